@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.26)
+project(opprof LANGUAGES CXX ASM)
+
+option(OPPROF_WERROR "Treat compiler warnings as errors" OFF)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+set(native ${CMAKE_CURRENT_SOURCE_DIR}/instrument/native)
+set(layout_header ${CMAKE_CURRENT_BINARY_DIR}/layout.h)
+add_custom_command(
+  OUTPUT ${layout_header}
+  COMMAND Python::Interpreter -B ${native}/write_layout_header.py ${layout_header}
+  DEPENDS ${native}/write_layout_header.py ${native}/../layout.py)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(cpu_header cpu_x86_64.h)
+  set(cpu_sources ${native}/trampoline_x86_64.S)
+else()
+  set(cpu_header cpu_generic.h)
+endif()
+
+python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
+  ${layout_header}
+  ${cpu_sources}
+  ${native}/clock.cpp
+  ${native}/mark_sink.cpp
+  ${native}/mark_types.cpp
+  ${native}/module.cpp
+  ${native}/names.cpp
+  ${native}/op_stack.cpp
+  ${native}/phase_hooks.cpp
+  ${native}/ranges.cpp
+  ${native}/recording.cpp
+  ${native}/rows.cpp
+  ${native}/segment.cpp
+  ${native}/slots.cpp
+  ${native}/threads.cpp
+  ${native}/torch.cpp)
+
+set_target_properties(_native PROPERTIES
+  CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden)
+target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(_native PRIVATE OPPROF_CPU_HEADER="${cpu_header}")
+target_compile_options(_native PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics;-fno-plt>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wconversion>"
+  "$<$<BOOL:${OPPROF_WERROR}>:-Werror>")
+
+# The agent loads before the program's libraries. If it pulled in the system's libstdc++, a program
+# that brings a newer one would fail to start. Hooks can fire until exit, hence nodelete.
+target_link_options(_native PRIVATE
+  -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
+target_link_libraries(_native PRIVATE pthread)
+
+install(TARGETS _native DESTINATION opprof/instrument)

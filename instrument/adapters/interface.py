@@ -1,0 +1,14 @@
+"""What the agent asks of an adapter."""
+
+from typing import Protocol
+
+
+class Adapter(Protocol):
+    def switch_on(self) -> list[str]:
+        """Self-test and hook the framework, and return a warning for each part that stays off.
+
+        If ops cannot be recorded at all, raise with the cause, and leave nothing hooked.
+        """
+
+    def switch_off(self) -> None:
+        """Undo `switch_on`. Calls that are in flight may still reach the native hooks."""

@@ -1,0 +1,165 @@
+"""The one definition of the shared segment. The native core's layout.h is generated from it.
+
+Any change here needs a new VERSION: writer and reader refuse each other unless they agree.
+"""
+
+from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
+from enum import IntEnum
+
+MAGIC = int.from_bytes(b"opprofSG", "little")
+VERSION = 1
+
+# With every table full, the segment and the writer's private state stay under 64 MB.
+MAX_THREADS = 512
+MAX_DEPTH = 128
+MAX_NAMES = 8192
+MAX_NAME_BYTES = 1024
+NAME_POOL_BYTES = 1 << 20
+NOTE_BYTES = 1 << 16
+MAX_ROWS = 6144
+OVERFLOW_ROWS = 1024
+
+# The first threads to run an op are nearly always the busy ones.
+LARGE_RINGS = 8
+LARGE_RING_EVENTS = 1 << 16
+SMALL_RING_EVENTS = 1 << 8
+TOTAL_EVENTS = LARGE_RINGS * LARGE_RING_EVENTS + (MAX_THREADS - LARGE_RINGS) * SMALL_RING_EVENTS
+
+# 16 buckets to each doubling, from 1 ns to 73 minutes.
+SUB_BUCKET_BITS = 4
+HISTOGRAM_BUCKETS = 624
+
+
+class Phase(IntEnum):
+    OTHER = 0
+    INFERSHAPE = 1
+    COMPUTE = 2
+    ALLOC = 3
+    WAIT = 4
+
+
+class Framework(IntEnum):
+    USER = 0
+    TORCH = 1
+
+
+class Span(IntEnum):
+    """What a name or an event stands for."""
+
+    OP = 0
+    RANGE = 1
+    PHASE = 2
+
+
+class Loss(IntEnum):
+    """Indexes of the header's counters of what could not be recorded in full."""
+
+    TOO_DEEP = 0
+    TOO_MANY_THREADS = 1
+    NO_ROW = 2
+    CHANGED_THREAD = 3
+    NAME_CUT = 4
+
+
+PHASE_COUNT = len(Phase)
+FRAMEWORK_COUNT = len(Framework)
+
+# Name ids that exist from the start. Each framework's overflow op is OTHER_OPS + its number.
+NO_RANGE = 0
+OTHER_RANGES = 1
+OTHER_OPS = 2
+
+
+class Header(Structure):
+    _fields_ = (
+        ("magic", c_uint64),
+        ("version", c_uint64),
+        ("epoch", c_uint64),
+        ("nested", c_uint64),
+        ("first_op_ns", c_uint64),
+        ("started_ns", c_uint64),  # 0 until the warm-up is over
+        ("note_bytes", c_uint64),
+        ("name_count", c_uint64),
+        ("row_count", c_uint64),
+        ("thread_count", c_uint64),
+        ("losses", c_uint64 * len(Loss)),
+        ("padding", c_uint64 * (502 - len(Loss))),
+    )
+
+
+class Control(Structure):
+    """The only page that a reader writes to."""
+
+    _fields_ = (("stop_requested", c_uint64), ("padding", c_uint64 * 511))
+
+
+class Name(Structure):
+    _fields_ = (
+        ("offset", c_uint32),
+        ("length", c_uint16),
+        ("framework", c_uint8),
+        ("span", c_uint8),
+    )
+
+
+class Thread(Structure):
+    _fields_ = (
+        ("events_written", c_uint64),
+        ("ring_start", c_uint64),
+        ("ring_events", c_uint64),
+        ("tid", c_uint64),
+        ("tenants", c_uint64),  # above 1 once a later thread has taken over the slot
+        ("padding", c_uint64 * 3),
+    )
+
+
+class Timing(Structure):
+    _fields_ = (
+        ("calls", c_uint64),
+        ("total_ns", c_uint64),
+        ("min_ns", c_uint64),
+        ("max_ns", c_uint64),
+    )
+
+
+class Row(Structure):
+    """Totals of one op under one range, or of one range, on one thread.
+
+    `sequence` is odd during an update. Self time is the sum of the phases, so that it adds up even
+    in a row whose writer was killed half way.
+    """
+
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("epoch", c_uint64),
+        ("whole", Timing),
+        ("phases", Timing * PHASE_COUNT),
+        ("thread", c_uint64),
+        ("name", c_uint64),
+        ("range", c_uint64),
+        ("padding", c_uint64 * 3),
+        ("histogram", c_uint64 * HISTOGRAM_BUCKETS),
+    )
+
+
+class Event(Structure):
+    _fields_ = (
+        ("start_ns", c_uint64),
+        ("duration_ns", c_uint64),
+        ("name", c_uint32),  # a name id, or the Phase of a Span.PHASE
+        ("span", c_uint16),
+        ("depth", c_uint16),
+    )
+
+
+class Segment(Structure):
+    _fields_ = (
+        ("header", Header),
+        ("control", Control),
+        ("notes", c_uint8 * NOTE_BYTES),  # "key=value" texts, each ended by a NUL
+        ("threads", Thread * MAX_THREADS),
+        ("names", Name * MAX_NAMES),
+        ("name_pool", c_uint8 * NAME_POOL_BYTES),
+        ("rows", Row * MAX_ROWS),
+        ("events", Event * TOTAL_EVENTS),
+    )

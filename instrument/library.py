@@ -1,0 +1,111 @@
+"""A shared library that the program has loaded: its symbols, and the slots it calls through."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_RTLD_DI_LINKMAP = 2
+_DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
+_DT_RELACOUNT = 0x6FFFFFF9
+_RELOCATION = struct.Struct("=QIIq")  # offset, type, symbol, addend
+_SYMBOL_SIZE = 24
+
+_loader = ctypes.CDLL(None)
+_loader.dlsym.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
+_loader.dlsym.restype = ctypes.c_void_p
+
+
+class _LinkMap(ctypes.Structure):
+    _fields_ = (("base", ctypes.c_size_t), ("path", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
+
+
+class Slot(NamedTuple):
+    symbol: str
+    address: int
+
+
+def read_pointer(address: int) -> int:
+    return ctypes.c_size_t.from_address(address).value
+
+
+class Library:
+    def __init__(self, name: str) -> None:
+        """Raises OSError unless the program has loaded it: opprof loads no framework itself."""
+        self.name = name
+        self._library = ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
+        link_map = ctypes.POINTER(_LinkMap)()
+        handle = ctypes.c_void_p(self._library._handle)
+        if _loader.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map)) != 0:
+            raise OSError(f"the loader does not describe {name}")
+        self._base: int = link_map.contents.base
+        self._dynamic_address: int = link_map.contents.dynamic
+        self._dynamic: dict[int, int] = {}
+        entry = self._dynamic_address
+        while tag := read_pointer(entry):
+            self._dynamic[tag] = read_pointer(entry + 8)
+            entry += 16
+
+    @classmethod
+    def if_loaded(cls, name: str) -> "Library | None":
+        try:
+            return cls(name)
+        except OSError:
+            return None
+
+    def find(self, symbol: str) -> int:
+        """The address in this library or its dependencies, or 0."""
+        return _loader.dlsym(self._library._handle, symbol.encode()) or 0
+
+    def require(self, symbol: str) -> int:
+        if address := self.find(symbol):
+            return address
+        raise LookupError(f"{self.name} has no {self.demangle(symbol)}")
+
+    def callee(self, slot: Slot) -> int:
+        """The function that a call through the slot reaches, or 0.
+
+        A slot that was never called still points at the library's own lazy-binding stub.
+        """
+        bound = read_pointer(slot.address)
+        if not self._base <= bound < self._dynamic_address:
+            return bound
+        return _loader.dlsym(None, slot.symbol.encode()) or self.find(slot.symbol)
+
+    def call_slots(self, prefixes: tuple[str, ...]) -> Iterator[Slot]:
+        """The slots of the functions whose mangled names start so."""
+        return self._slots(self._address(_DT_JMPREL), self._dynamic.get(_DT_PLTRELSZ, 0), prefixes)
+
+    def data_slots(self, prefixes: tuple[str, ...]) -> Iterator[Slot]:
+        """The slots that hold the addresses of the variables whose mangled names start so."""
+        without_symbols = self._dynamic.get(_DT_RELACOUNT, 0) * _RELOCATION.size
+        size = self._dynamic.get(_DT_RELASZ, 0) - without_symbols
+        return self._slots(self._address(_DT_RELA) + without_symbols, size, prefixes)
+
+    def demangle(self, symbol: str) -> str:
+        if not symbol.startswith("_Z"):
+            return symbol
+        demangler = getattr(self._library, "__cxa_demangle")
+        demangler.restype = ctypes.c_void_p
+        text = demangler(symbol.encode(), None, None, None)
+        if not text:
+            return symbol
+        try:
+            return ctypes.string_at(text).decode()
+        finally:
+            _loader.free(ctypes.c_void_p(text))
+
+    def _address(self, tag: int) -> int:
+        # glibc has added the base to these entries; other loaders have not.
+        value = self._dynamic.get(tag, 0)
+        return value if value >= self._base else value + self._base
+
+    def _slots(self, table: int, size: int, prefixes: tuple[str, ...]) -> Iterator[Slot]:
+        symbols, strings = self._address(_DT_SYMTAB), self._address(_DT_STRTAB)
+        wanted = tuple(prefix.encode() for prefix in prefixes)
+        word_at, string_at = ctypes.c_uint32.from_address, ctypes.string_at
+        for offset, _, symbol, _ in _RELOCATION.iter_unpack(string_at(table, size)):
+            name = string_at(strings + word_at(symbols + symbol * _SYMBOL_SIZE).value)
+            if name.startswith(wanted):
+                yield Slot(name.decode(), self._base + offset)

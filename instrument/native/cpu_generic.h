@@ -1,0 +1,14 @@
+// Processors without a port: time comes from the kernel, and there are no phase hooks.
+#pragma once
+
+#include <cstdint>
+
+namespace opprof::cpu {
+
+constexpr const char* kClockSource = "none";
+
+inline uint64_t ticks() { return 0; }
+
+inline const void* trampoline(uint32_t) { return nullptr; }
+
+}  // namespace opprof::cpu

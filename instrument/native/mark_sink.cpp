@@ -1,0 +1,102 @@
+#include "mark_sink.h"
+
+#include <cstring>
+
+#include "op_stack.h"
+#include "ranges.h"
+#include "recording.h"
+#include "segment.h"
+
+namespace opprof {
+namespace {
+
+struct OpTicket {
+  ThreadState* owner;
+  OpKey key;
+  uint32_t epoch;
+};
+
+struct PhaseTicket {
+  ThreadState* owner;
+  OpKey op;
+  uint8_t outer_mark;
+};
+
+template <typename Ticket>
+bool wrap(const Ticket& ticket, MarkTicket* wrapped) {
+  static_assert(sizeof ticket <= sizeof *wrapped);
+  memcpy(wrapped, &ticket, sizeof ticket);
+  return true;
+}
+
+template <typename Ticket>
+Ticket unwrap(const MarkTicket* wrapped) {
+  Ticket ticket;
+  memcpy(&ticket, wrapped, sizeof ticket);
+  return ticket;
+}
+
+ThreadState* recording_thread() { return is_recording() ? this_thread() : nullptr; }
+
+bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
+  ThreadState* thread = recording_thread();
+  if (thread == nullptr) return false;
+  const OpKey key = ++thread->last_serial << 1 | 1;
+  return begin_op(*thread, key, {name, length}, Framework::kUser, OpRole::kMark) &&
+         wrap(OpTicket{thread, key, thread->top().epoch}, ticket);
+}
+
+void end_op_mark(const MarkTicket* wrapped) {
+  const auto ticket = unwrap<OpTicket>(wrapped);
+  if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
+  abandon_op(*ticket.owner, ticket.key);
+  if (is_counting(ticket.epoch)) count_loss(Loss::kChangedThread);
+}
+
+bool begin_phase_mark(const char* name, size_t length, MarkTicket* ticket) {
+  ThreadState* thread = opprof_thread;
+  const int phase = phase_by_name(name, length);
+  if (thread == nullptr || thread->depth == 0 || phase < 0) return false;
+  const OpKey op = thread->top().key;
+  const uint8_t outer_mark = mark_phase(*thread, op, static_cast<uint8_t>(phase + 1));
+  return wrap(PhaseTicket{thread, op, outer_mark}, ticket);
+}
+
+void end_phase_mark(const MarkTicket* wrapped) {
+  const auto ticket = unwrap<PhaseTicket>(wrapped);
+  if (ticket.owner == opprof_thread) mark_phase(*ticket.owner, ticket.op, ticket.outer_mark);
+}
+
+bool begin_range_mark(const char* name, size_t length, MarkTicket* ticket) {
+  ThreadState* thread = recording_thread();
+  return thread != nullptr &&
+         wrap(begin_range(*thread, {name, length}, RangeUse::kLabelsOps), ticket);
+}
+
+void end_range_mark(const MarkTicket* wrapped) { end_range(unwrap<RangeTicket>(wrapped)); }
+
+void* active_segment(size_t* size) {
+  *size = sizeof(Segment);
+  return owns_segment() ? segment : nullptr;
+}
+
+}  // namespace
+
+const MarkSink this_agents_sink = {
+    {begin_op_mark, end_op_mark},
+    {begin_phase_mark, end_phase_mark},
+    {begin_range_mark, end_range_mark},
+    active_segment,
+};
+
+int phase_by_name(const char* name, size_t length) {
+  const std::string_view text{name, length};
+  if (text == "compute") return static_cast<int>(Phase::kCompute);
+  if (text == "infershape") return static_cast<int>(Phase::kInfershape);
+  if (text == "alloc") return static_cast<int>(Phase::kAlloc);
+  if (text == "wait") return static_cast<int>(Phase::kWait);
+  if (text == "other") return static_cast<int>(Phase::kOther);
+  return -1;
+}
+
+}  // namespace opprof

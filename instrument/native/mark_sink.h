@@ -1,0 +1,39 @@
+// How marks reach the agent. The two may belong to different installations of opprof, so the
+// structs here are frozen: a change needs a new capsule name, with the old one still served.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace opprof {
+
+constexpr const char* kSwitchboardName = "opprof.switchboard.v1";
+
+// What a sink needs to end a mark. Only the sink that filled it in knows what it holds.
+struct MarkTicket {
+  uint64_t words[4];
+};
+
+struct MarkCalls {
+  bool (*begin)(const char* name, size_t length, MarkTicket* ticket);  // false: nothing to end
+  void (*end)(const MarkTicket* ticket);
+};
+
+struct MarkSink {
+  MarkCalls op;
+  MarkCalls phase;
+  MarkCalls range;
+  void* (*active_segment)(size_t* size);  // null in a forked child that has none of its own
+};
+
+// One per interpreter, shared through a capsule that whoever comes first creates.
+struct Switchboard {
+  const MarkSink* sink;
+};
+
+extern const MarkSink this_agents_sink;
+
+// The Phase with this name, or -1.
+int phase_by_name(const char* name, size_t length);
+
+}  // namespace opprof

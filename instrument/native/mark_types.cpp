@@ -1,0 +1,197 @@
+#include "mark_types.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+namespace opprof {
+namespace {
+
+// One `with` block that is still open.
+struct Entry {
+  void (*end)(const MarkTicket*);  // null if the mark was inert when the block began
+  pthread_t thread;
+  MarkTicket ticket;
+};
+
+// The same object may be entered recursively, and by several threads. The GIL guards `entries`.
+struct Mark {
+  PyObject base;
+  PyObject* name;
+  PyObject* escaped_name;  // holds `text` if the name is not valid UTF-8
+  const char* text;
+  Py_ssize_t length;
+  MarkCalls MarkSink::* calls;
+  Entry* entries;
+  size_t open_entries;
+  size_t capacity;
+  Entry only_entry;
+};
+
+Mark& as_mark(PyObject* object) { return *reinterpret_cast<Mark*>(object); }
+
+bool encode_name(Mark& mark) {
+  mark.text = PyUnicode_AsUTF8AndSize(mark.name, &mark.length);
+  if (mark.text != nullptr) return true;
+  PyErr_Clear();
+  mark.escaped_name = PyUnicode_AsEncodedString(mark.name, "utf-8", "backslashreplace");
+  if (mark.escaped_name == nullptr) return false;
+  mark.text = PyBytes_AsString(mark.escaped_name);
+  mark.length = PyBytes_Size(mark.escaped_name);
+  return true;
+}
+
+PyObject* name_argument(PyObject* arguments, PyObject* keywords) {
+  const Py_ssize_t positional = PyTuple_Size(arguments);
+  PyObject* name = nullptr;
+  if (positional + (keywords != nullptr ? PyDict_Size(keywords) : 0) == 1) {
+    name = positional == 1 ? PyTuple_GetItem(arguments, 0) : PyDict_GetItemString(keywords, "name");
+  }
+  if (name != nullptr && PyUnicode_Check(name)) return name;
+  PyErr_SetString(PyExc_TypeError,
+                  "a mark takes one argument, its name as a str: write opprof.op(\"name\")");
+  return nullptr;
+}
+
+template <MarkCalls MarkSink::* kCalls>
+PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  PyObject* name = name_argument(arguments, keywords);
+  PyObject* self = name != nullptr ? PyType_GenericAlloc(type, 0) : nullptr;
+  if (self == nullptr) return nullptr;
+  Mark& mark = as_mark(self);
+  mark.name = Py_NewRef(name);
+  mark.calls = kCalls;
+  mark.entries = &mark.only_entry;
+  mark.capacity = 1;
+  if (encode_name(mark)) {
+    const auto length = static_cast<size_t>(mark.length);
+    if (kCalls != &MarkSink::phase || phase_by_name(mark.text, length) >= 0) return self;
+    PyErr_Format(PyExc_ValueError,
+                 "%R is not a phase: use infershape, compute, alloc, wait or other", name);
+  }
+  Py_DECREF(self);
+  return nullptr;
+}
+
+void delete_mark(PyObject* self) {
+  Mark& mark = as_mark(self);
+  PyTypeObject* type = Py_TYPE(self);
+  Py_DECREF(mark.name);
+  Py_XDECREF(mark.escaped_name);
+  if (mark.entries != &mark.only_entry) PyMem_Free(mark.entries);
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+bool grow_entries(Mark& mark) {
+  auto* larger = static_cast<Entry*>(PyMem_Malloc(4 * mark.capacity * sizeof(Entry)));
+  if (larger == nullptr) return false;
+  std::copy_n(mark.entries, mark.open_entries, larger);
+  if (mark.entries != &mark.only_entry) PyMem_Free(mark.entries);
+  mark.entries = larger;
+  mark.capacity *= 4;
+  return true;
+}
+
+PyObject* enter_mark(PyObject* self, PyObject*) {
+  Mark& mark = as_mark(self);
+  if (mark.open_entries == mark.capacity && !grow_entries(mark)) return PyErr_NoMemory();
+  Entry& entry = mark.entries[mark.open_entries++];
+  entry.end = nullptr;
+  entry.thread = pthread_self();
+  if (const MarkSink* sink = switchboard->sink) {
+    const MarkCalls& calls = sink->*mark.calls;
+    const auto length = static_cast<size_t>(mark.length);
+    if (calls.begin(mark.text, length, &entry.ticket)) entry.end = calls.end;
+  }
+  return Py_NewRef(self);
+}
+
+// This thread's latest block; failing that the latest of all, as when a generator changes threads.
+Entry* entry_to_close(Mark& mark) {
+  Entry* const latest = mark.entries + mark.open_entries - 1;
+  for (size_t back = 0; back < mark.open_entries; ++back) {
+    if ((latest - back)->thread == pthread_self()) return latest - back;
+  }
+  return latest;
+}
+
+PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
+  Mark& mark = as_mark(self);
+  if (mark.open_entries == 0) Py_RETURN_NONE;
+  Entry* entry = entry_to_close(mark);
+  if (entry->end != nullptr) entry->end(&entry->ticket);
+  std::copy(entry + 1, mark.entries + mark.open_entries--, entry);
+  Py_RETURN_NONE;
+}
+
+PyObject* decorate(PyObject* self, PyObject* arguments, PyObject*) {
+  PyObject* function;
+  if (!PyArg_ParseTuple(arguments, "O:mark", &function)) return nullptr;
+  PyObject* decorators = PyImport_ImportModule("opprof.instrument.decorators");
+  if (decorators == nullptr) return nullptr;
+  PyObject* marked =
+      PyObject_CallMethod(decorators, "marked", "OOO", function, Py_TYPE(self), as_mark(self).name);
+  Py_DECREF(decorators);
+  return marked;
+}
+
+// A model that keeps a mark as an attribute must stay fit to be copied and saved.
+PyObject* reduce_mark(PyObject* self, PyObject*) {
+  return Py_BuildValue("O(O)", Py_TYPE(self), as_mark(self).name);
+}
+
+PyMethodDef methods[] = {
+    {"__enter__", enter_mark, METH_NOARGS, nullptr},
+    {"__exit__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(exit_mark)), METH_FASTCALL,
+     nullptr},
+    {"__reduce__", reduce_mark, METH_NOARGS, nullptr},
+    {},
+};
+
+bool add_type(PyObject* module, const char* name, newfunc constructor, const char* doc) {
+  PyType_Slot slots[] = {
+      {Py_tp_new, reinterpret_cast<void*>(constructor)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(delete_mark)},
+      {Py_tp_call, reinterpret_cast<void*>(decorate)},
+      {Py_tp_methods, methods},
+      {Py_tp_doc, const_cast<char*>(doc)},
+      {},
+  };
+  PyType_Spec spec = {name, sizeof(Mark), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE, slots};
+  PyObject* type = PyType_FromSpec(&spec);
+  const bool added =
+      type != nullptr && PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type)) == 0;
+  Py_XDECREF(type);
+  return added;
+}
+
+Switchboard* find_or_create_switchboard() {
+  static Switchboard ours{};
+  PyObject* shared = PyInterpreterState_GetDict(PyInterpreterState_Get());
+  if (PyObject* capsule = PyDict_GetItemString(shared, kSwitchboardName)) {
+    return static_cast<Switchboard*>(PyCapsule_GetPointer(capsule, kSwitchboardName));
+  }
+  PyObject* capsule = PyCapsule_New(&ours, kSwitchboardName, nullptr);
+  const bool stored =
+      capsule != nullptr && PyDict_SetItemString(shared, kSwitchboardName, capsule) == 0;
+  Py_XDECREF(capsule);
+  return stored ? &ours : nullptr;
+}
+
+}  // namespace
+
+int add_mark_types(PyObject* module) {
+  if (switchboard == nullptr) switchboard = find_or_create_switchboard();
+  const bool added =
+      switchboard != nullptr &&
+      add_type(module, "opprof.op", new_mark<&MarkSink::op>,
+               "op(name)\n--\n\nTime a block or a function as an op with a row of its own.") &&
+      add_type(module, "opprof.phase", new_mark<&MarkSink::phase>,
+               "phase(name)\n--\n\nCharge a block or a function to a phase of the running op.") &&
+      add_type(module, "opprof.range", new_mark<&MarkSink::range>,
+               "range(name)\n--\n\nLabel the ops within a block or a function, hiding none.");
+  return added ? 0 : -1;
+}
+
+}  // namespace opprof

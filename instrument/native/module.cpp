@@ -1,0 +1,144 @@
+// The native core as a Python module. _native.pyi documents each function.
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "mark_types.h"
+#include "phase_hooks.h"
+#include "recording.h"
+#include "segment.h"
+#include "slots.h"
+#include "torch.h"
+
+namespace opprof {
+namespace {
+
+template <typename T = const void>
+T* as_pointer(uintptr_t address) {
+  return reinterpret_cast<T*>(address);
+}
+
+PyObject* from_pointer(const void* pointer) {
+  return PyLong_FromVoidPtr(const_cast<void*>(pointer));
+}
+
+PyObject* py_open_segment(PyObject*, PyObject*) {
+  if (owns_segment()) Py_RETURN_NONE;
+  const int fd = open_segment();
+  return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
+PyObject* py_active_segment(PyObject*, PyObject*) {
+  size_t size;
+  void* memory = switchboard->sink != nullptr ? switchboard->sink->active_segment(&size) : nullptr;
+  if (memory == nullptr) Py_RETURN_NONE;
+  constexpr int kReadOnly = 0x100;  // PyBUF_READ, which the stable ABI names only from 3.11
+  return PyMemoryView_FromMemory(static_cast<char*>(memory), static_cast<Py_ssize_t>(size),
+                                 kReadOnly);
+}
+
+PyObject* py_start(PyObject*, PyObject* arguments) {
+  int nested;
+  uint64_t warmup_ns;
+  if (!PyArg_ParseTuple(arguments, "pk", &nested, &warmup_ns)) return nullptr;
+  if (!owns_segment()) return PyErr_Format(PyExc_RuntimeError, "no segment is open");
+  start_recording(nested != 0, warmup_ns);
+  switchboard->sink = &this_agents_sink;
+  Py_RETURN_NONE;
+}
+
+PyObject* py_stop(PyObject*, PyObject*) {
+  stop_recording();
+  if (switchboard->sink == &this_agents_sink) switchboard->sink = nullptr;
+  Py_RETURN_NONE;
+}
+
+PyObject* py_add_note(PyObject*, PyObject* arguments) {
+  const char* text;
+  Py_ssize_t length;
+  if (!PyArg_ParseTuple(arguments, "y#", &text, &length)) return nullptr;
+  if (owns_segment()) add_note({text, static_cast<size_t>(length)});
+  Py_RETURN_NONE;
+}
+
+PyObject* py_write_slot(PyObject*, PyObject* arguments) {
+  uintptr_t slot, function;
+  if (!PyArg_ParseTuple(arguments, "kk", &slot, &function)) return nullptr;
+  if (write_slot(as_pointer<const void*>(slot), as_pointer(function))) Py_RETURN_NONE;
+  return PyErr_SetFromErrno(PyExc_OSError);
+}
+
+PyObject* py_make_trampoline(PyObject*, PyObject* arguments) {
+  uintptr_t target;
+  uint8_t phase;
+  uint32_t stack_words;
+  if (!PyArg_ParseTuple(arguments, "kbI", &target, &phase, &stack_words)) return nullptr;
+  if (phase >= kPhaseCount) return PyErr_Format(PyExc_ValueError, "no such phase");
+  return from_pointer(make_trampoline(as_pointer(target), Phase{phase}, stack_words));
+}
+
+PyObject* py_torch_self_test(PyObject*, PyObject* arguments) {
+  torch::Functions found;
+  if (!PyArg_ParseTuple(arguments, "kkkkkkk", &found.add_global_callback,
+                        &found.add_thread_local_callback, &found.remove_callback,
+                        &found.step_callbacks_unless_empty, &found.name, &found.is_async,
+                        &found.omp_ancestor_thread_num)) {
+    return nullptr;
+  }
+  return PyBool_FromLong(torch::self_test(found));
+}
+
+PyObject* py_torch_add_callbacks(PyObject*, PyObject*) {
+  torch::add_callbacks();
+  Py_RETURN_NONE;
+}
+
+PyObject* py_torch_remove_callbacks(PyObject*, PyObject*) {
+  torch::remove_callbacks();
+  Py_RETURN_NONE;
+}
+
+PyObject* py_torch_callback_filter(PyObject*, PyObject*) {
+  return from_pointer(torch::callback_filter());
+}
+
+PyObject* py_torch_kernel_chooser(PyObject*, PyObject* arguments) {
+  uintptr_t get_call_ptr;
+  if (!PyArg_ParseTuple(arguments, "k", &get_call_ptr)) return nullptr;
+  return from_pointer(torch::kernel_chooser(get_call_ptr));
+}
+
+PyObject* py_torch_add_kernel(PyObject*, PyObject* arguments) {
+  uintptr_t kernel, trampoline;
+  if (!PyArg_ParseTuple(arguments, "kk", &kernel, &trampoline)) return nullptr;
+  torch::add_kernel(as_pointer(kernel), as_pointer(trampoline));
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"open_segment", py_open_segment, METH_NOARGS, nullptr},
+    {"active_segment", py_active_segment, METH_NOARGS, nullptr},
+    {"start", py_start, METH_VARARGS, nullptr},
+    {"stop", py_stop, METH_NOARGS, nullptr},
+    {"add_note", py_add_note, METH_VARARGS, nullptr},
+    {"write_slot", py_write_slot, METH_VARARGS, nullptr},
+    {"make_trampoline", py_make_trampoline, METH_VARARGS, nullptr},
+    {"torch_self_test", py_torch_self_test, METH_VARARGS, nullptr},
+    {"torch_add_callbacks", py_torch_add_callbacks, METH_NOARGS, nullptr},
+    {"torch_remove_callbacks", py_torch_remove_callbacks, METH_NOARGS, nullptr},
+    {"torch_callback_filter", py_torch_callback_filter, METH_NOARGS, nullptr},
+    {"torch_kernel_chooser", py_torch_kernel_chooser, METH_VARARGS, nullptr},
+    {"torch_add_kernel", py_torch_add_kernel, METH_VARARGS, nullptr},
+    {},
+};
+
+PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(add_mark_types)}, {}};
+
+PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, "_native", nullptr, 0, functions, slots, nullptr, nullptr, nullptr,
+};
+
+}  // namespace
+}  // namespace opprof
+
+PyMODINIT_FUNC PyInit__native() { return PyModuleDef_Init(&opprof::definition); }

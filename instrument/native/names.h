@@ -1,0 +1,22 @@
+// Names to small ids. Looked up by content, because frameworks reuse the addresses of their names.
+#pragma once
+
+#include <string_view>
+
+#include "layout.h"
+
+namespace opprof {
+
+using NameId = uint16_t;
+
+// Takes no lock for a known name. With the table full, a new name gets overflow_name()'s id.
+NameId intern_name(std::string_view text, Framework framework, Span span);
+
+// The name under which calls are counted when there is no room for their own.
+NameId overflow_name(Framework framework, Span span);
+NameId overflow_name(NameId name);
+
+void add_reserved_names();
+void copy_names_to(Segment& other);
+
+}  // namespace opprof

@@ -1,0 +1,170 @@
+#include "op_stack.h"
+
+#include <algorithm>
+
+#include "ranges.h"
+#include "recording.h"
+#include "segment.h"
+
+namespace opprof {
+namespace {
+
+constexpr OpKey kAbandoned = 0;
+constexpr int kPhaseBits = 3;
+constexpr uint64_t kPhaseMask = (1 << kPhaseBits) - 1;
+constexpr auto kOther = static_cast<uint8_t>(Phase::kOther);
+
+uint8_t current_phase(const OpFrame& frame) {
+  return static_cast<uint8_t>(frame.marked_phase != 0 ? frame.marked_phase - 1u
+                                                      : frame.hooked_phases & kPhaseMask);
+}
+
+// Gives the time since the last change to the innermost op, and returns where that time ends.
+uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
+  const uint64_t from_ns = thread.charged_until_ns;
+  now_ns = std::max(now_ns, from_ns);
+  const uint8_t phase = current_phase(frame);
+  frame.phases.ns[phase] += now_ns - from_ns;
+  if (phase != kOther && frame.epoch != 0) {
+    thread.write_event({from_ns, now_ns - from_ns, phase, static_cast<uint16_t>(Span::kPhase),
+                        static_cast<uint16_t>(thread.depth)});
+  }
+  return thread.charged_until_ns = now_ns;
+}
+
+// A hook for the phase that is running already would only cost two clock reads.
+void update_hookable_phases(ThreadState& thread, const OpFrame& frame) {
+  const bool stack_is_full = frame.hooked_phases >> (64 - kPhaseBits) != 0;
+  thread.hookable_phases = frame.marked_phase != 0 || stack_is_full
+                               ? 0
+                               : static_cast<uint8_t>(~(1u << current_phase(frame)));
+}
+
+void follow_top_frame(ThreadState& thread) {
+  if (thread.depth == 0) {
+    thread.hookable_phases = 0;
+    thread.inside_operator = false;
+    return;
+  }
+  const OpFrame& frame = thread.top();
+  update_hookable_phases(thread, frame);
+  thread.inside_operator =
+      !recording.nested && (frame.role == OpRole::kOperator || frame.rowless_operator != 0);
+}
+
+OpFrame* find_frame(ThreadState& thread, OpKey key) {
+  for (uint32_t depth = load(thread.depth); depth > 0; --depth) {
+    if (load(thread.frames[depth - 1].key) == key) return &thread.frames[depth - 1];
+  }
+  return nullptr;
+}
+
+void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
+  if (!is_counting(frame.epoch)) return;
+  const uint64_t duration_ns = end_ns - frame.start_ns;
+  add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
+  thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
+                      static_cast<uint16_t>(&frame - thread.frames)});
+}
+
+void drop_abandoned_ops(ThreadState& thread) {
+  while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
+    charge(thread, thread.top(), thread.clock.now());
+    --thread.depth;
+    follow_top_frame(thread);
+  }
+}
+
+}  // namespace
+
+uint64_t now_with_upkeep(ThreadState& thread) {
+  const uint64_t now_ns = thread.clock.now();
+  if (!thread.clock.is_stale(now_ns)) return now_ns;
+  if (load(segment->control.stop_requested) != 0) stop_recording();
+  thread.clock.correct(thread.depth == 0);
+  return thread.clock.now();
+}
+
+bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework framework,
+              OpRole role) {
+  drop_abandoned_ops(thread);
+  if (role == OpRole::kOperator && thread.depth > 0 && !recording.nested &&
+      thread.top().role == OpRole::kMark) {
+    thread.top().rowless_operator = key;
+    thread.inside_operator = true;
+    return false;
+  }
+  if (thread.depth == kMaxDepth) {
+    count_loss(Loss::kTooDeep);
+    return false;
+  }
+
+  OpFrame& frame = thread.frames[thread.depth];
+  frame.key = key;
+  frame.rowless_operator = 0;
+  frame.hooked_phases = kOther;
+  frame.phases = {{}, 1u << kOther};
+  frame.name = intern_name(name, framework, Span::kOp);
+  frame.range = current_range(thread);
+  frame.marked_phase = 0;
+  frame.role = role;
+
+  // The clock is read last, so that the work above is no part of the op's time.
+  uint64_t now_ns = now_with_upkeep(thread);
+  if (thread.depth > 0) now_ns = charge(thread, thread.top(), now_ns);
+  frame.start_ns = thread.charged_until_ns = now_ns;
+  frame.epoch = load(recording.counting_epoch);
+  if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
+  ++thread.depth;
+  follow_top_frame(thread);
+  return true;
+}
+
+void end_op(ThreadState& thread, OpKey key) {
+  if (OpFrame* frame = find_frame(thread, key)) {
+    record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
+    // Tasks and greenlets end their ops out of order, so this may not be the top frame.
+    std::copy(frame + 1, thread.frames + thread.depth, frame);
+    --thread.depth;
+  } else {
+    for (uint32_t depth = 0; depth < thread.depth; ++depth) {
+      if (thread.frames[depth].rowless_operator == key) thread.frames[depth].rowless_operator = 0;
+    }
+  }
+  follow_top_frame(thread);
+}
+
+void abandon_op(ThreadState& owner, OpKey key) {
+  OpFrame* frame = find_frame(owner, key);
+  if (frame != nullptr) replace(frame->key, key, kAbandoned);
+}
+
+uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
+  OpFrame* frame = find_frame(thread, key);
+  if (frame == nullptr) return 0;
+  charge(thread, thread.top(), thread.clock.now());
+  const uint8_t previous = frame->marked_phase;
+  frame->marked_phase = marked_phase;
+  frame->phases.seen |= 1u << current_phase(*frame);
+  follow_top_frame(thread);
+  return previous;
+}
+
+void opprof_enter_phase(ThreadState* thread, Phase phase) {
+  OpFrame& frame = thread->top();
+  charge(*thread, frame, thread->clock.now());
+  frame.hooked_phases = frame.hooked_phases << kPhaseBits | static_cast<uint8_t>(phase);
+  frame.phases.seen |= 1u << static_cast<uint8_t>(phase);
+  update_hookable_phases(*thread, frame);
+}
+
+void opprof_leave_phase() {
+  ThreadState* thread = opprof_thread;
+  if (thread == nullptr || thread->depth == 0) return;  // the function forked, or switched stacks
+  OpFrame& frame = thread->top();
+  charge(*thread, frame, thread->clock.now());
+  frame.hooked_phases >>= kPhaseBits;
+  update_hookable_phases(*thread, frame);
+}
+
+}  // namespace opprof

@@ -1,0 +1,31 @@
+// A thread's open ops. Each nanosecond is charged to one phase of the innermost op with a row,
+// which is why phases add up to Self and Ratios to 1, in whatever order ops end.
+#pragma once
+
+#include <string_view>
+
+#include "threads.h"
+
+namespace opprof {
+
+// Applies the nesting rules, so the op may get no row. Returns whether it did.
+bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework framework,
+              OpRole role);
+
+// Ignores a key that has no open op.
+void end_op(ThreadState& thread, OpKey key);
+
+// For an op that ends on another thread than `owner`, where it cannot be timed.
+void abandon_op(ThreadState& owner, OpKey key);
+
+// Sets the phase mark (a Phase plus 1, or 0) of the open op with this key, and returns the old one.
+uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase);
+
+// Called by trampolines, around a function that belongs to a phase.
+extern "C" void opprof_enter_phase(ThreadState* thread, Phase phase);
+extern "C" void opprof_leave_phase();
+
+// The time, with the thread's clock corrected and the reader's requests seen to when that is due.
+uint64_t now_with_upkeep(ThreadState& thread);
+
+}  // namespace opprof

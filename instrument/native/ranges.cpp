@@ -1,0 +1,62 @@
+#include "ranges.h"
+
+#include <algorithm>
+
+#include "op_stack.h"
+#include "recording.h"
+
+namespace opprof {
+namespace {
+
+OpenRange* free_label(ThreadState& thread) {
+  for (uint32_t slot = 0; slot < thread.range_slots_used; ++slot) {
+    if (load(thread.ranges[slot].serial) == 0) return &thread.ranges[slot];
+  }
+  if (thread.range_slots_used == kMaxOpenRanges) return nullptr;
+  return &thread.ranges[thread.range_slots_used++];
+}
+
+}  // namespace
+
+RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use) {
+  RangeTicket ticket{};
+  ticket.name = intern_name(name, Framework::kUser, Span::kRange);
+  if (use == RangeUse::kLabelsOps) ticket.label = free_label(thread);
+  if (ticket.label != nullptr) {
+    ticket.serial = ++thread.last_serial;
+    ticket.depth = static_cast<uint16_t>(ticket.label - thread.ranges);
+    ticket.label->name = ticket.name;
+    publish(ticket.label->serial, ticket.serial);
+    thread.newest_range = ticket.label;
+  }
+  ticket.start_ns = now_with_upkeep(thread);
+  ticket.epoch = load(recording.counting_epoch);
+  if (ticket.epoch == 0) ticket.epoch = epoch_for_early_range(ticket.start_ns);
+  return ticket;
+}
+
+void end_range(const RangeTicket& ticket) {
+  if (ticket.label != nullptr) replace(ticket.label->serial, ticket.serial, uint64_t{0});
+  if (!is_counting(ticket.epoch)) return;
+  ThreadState* thread = this_thread();
+  if (thread == nullptr) return;
+  const uint64_t duration_ns =
+      std::max(now_with_upkeep(*thread), ticket.start_ns) - ticket.start_ns;
+  add_call({thread->slot, ticket.name, kNoRange}, ticket.epoch, duration_ns, PhaseTimes{});
+  thread->write_event({ticket.start_ns, duration_ns, ticket.name,
+                       static_cast<uint16_t>(Span::kRange), ticket.depth});
+}
+
+void find_newest_range(ThreadState& thread) {
+  thread.newest_range = nullptr;
+  uint64_t newest = 0;
+  for (uint32_t slot = 0; slot < thread.range_slots_used; ++slot) {
+    const uint64_t serial = load(thread.ranges[slot].serial);
+    if (serial > newest) {
+      newest = serial;
+      thread.newest_range = &thread.ranges[slot];
+    }
+  }
+}
+
+}  // namespace opprof

@@ -1,0 +1,83 @@
+#include "recording.h"
+
+#include <cstring>
+
+#include "clock.h"
+#include "rows.h"
+#include "segment.h"
+#include "threads.h"
+
+namespace opprof {
+namespace {
+
+bool segment_is_ours = false;
+uint32_t latest_epoch = 0;
+uint64_t warmup_period_ns = 0;
+
+// The child still maps its parent's segment, and must not write to it.
+void in_forked_child() {
+  recording = {};
+  segment_is_ours = false;
+  forget_rows();
+  forget_threads();
+  TableLock::release();
+}
+
+uint32_t begin_counting(uint64_t now_ns) {
+  TableLock lock;
+  if (recording.on && recording.counting_epoch == 0) {
+    publish(segment->header.started_ns, now_ns);
+    publish(recording.counting_epoch, latest_epoch);
+  }
+  return recording.counting_epoch;
+}
+
+}  // namespace
+
+int open_segment() {
+  const bool is_first = segment == nullptr;
+  const int fd = map_new_segment();
+  if (fd < 0) return fd;
+  if (is_first) {
+    calibrate_clock();
+    watch_thread_exits();
+    pthread_atfork(TableLock::acquire, TableLock::release, in_forked_child);
+  }
+  segment_is_ours = true;
+  return fd;
+}
+
+bool owns_segment() { return segment_is_ours; }
+
+void start_recording(bool nested, uint64_t warmup_ns) {
+  TableLock lock;
+  Header& header = segment->header;
+  header.nested = recording.nested = nested;
+  header.first_op_ns = header.started_ns = 0;
+  memset(header.losses, 0, sizeof header.losses);
+  segment->control.stop_requested = 0;
+  warmup_period_ns = warmup_ns;
+  publish(header.epoch, ++latest_epoch);
+  publish(recording.counting_epoch, 0);
+  publish(recording.on, true);
+}
+
+void stop_recording() {
+  TableLock lock;
+  publish(recording.on, false);
+  publish(recording.counting_epoch, 0);
+}
+
+uint32_t epoch_after_warmup(uint64_t now_ns) {
+  uint64_t& first_op_ns = segment->header.first_op_ns;
+  if (load(first_op_ns) == 0) replace(first_op_ns, uint64_t{0}, now_ns);
+  if (warmup_period_ns != 0 && now_ns < load(first_op_ns) + warmup_period_ns) return 0;
+  return begin_counting(now_ns);
+}
+
+uint32_t epoch_for_early_range(uint64_t now_ns) {
+  if (warmup_period_ns == 0) return begin_counting(now_ns);
+  return load(segment->header.first_op_ns) != 0 ? epoch_after_warmup(now_ns) : 0;
+}
+
+}  // namespace opprof

@@ -1,0 +1,39 @@
+// The process-wide switch: off, waiting out the warm-up, or counting.
+#pragma once
+
+#include <cstdint>
+
+#include "atomics.h"
+
+namespace opprof {
+
+struct Recording {
+  bool on;
+  bool nested;
+  uint32_t counting_epoch;  // 0 while off or warming up
+};
+
+inline Recording recording{};
+
+inline bool is_recording() { return load(recording.on); }
+
+// A call counts if it began and ended in the same epoch, after the warm-up.
+inline bool is_counting(uint32_t epoch) {
+  return epoch != 0 && epoch == load(recording.counting_epoch);
+}
+
+// Gives this process a segment of its own, as map_new_segment() does.
+int open_segment();
+bool owns_segment();
+
+// Starts a new epoch. Its clock, or its warm-up, runs from the first op.
+void start_recording(bool nested, uint64_t warmup_ns);
+void stop_recording();
+
+// The epoch for an op that begins while none is counting: 0 until the warm-up is over.
+uint32_t epoch_after_warmup(uint64_t now_ns);
+
+// The epoch for a range that begins while none is counting. Only ops start a warm-up.
+uint32_t epoch_for_early_range(uint64_t now_ns);
+
+}  // namespace opprof

@@ -1,0 +1,27 @@
+// Exact totals. Each row has one writer, the thread that it belongs to.
+#pragma once
+
+#include "layout.h"
+#include "names.h"
+
+namespace opprof {
+
+struct PhaseTimes {
+  uint64_t ns[kPhaseCount];
+  uint32_t seen;  // a bit per Phase: one that lasted 0 ns differs from one that never ran
+};
+
+struct RowKey {
+  uint16_t thread;
+  NameId name;
+  NameId range;
+};
+
+void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
+
+bool rows_are_scarce();
+
+// For a forked child, whose new segment has no rows.
+void forget_rows();
+
+}  // namespace opprof

@@ -1,0 +1,57 @@
+#include "segment.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "atomics.h"
+#include "names.h"
+
+namespace opprof {
+namespace {
+
+bool install_mapping(int fd) {
+  // The seals keep a reader from shrinking the file, which would kill this process with SIGBUS.
+  if (ftruncate(fd, sizeof(Segment)) != 0) return false;
+  if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) return false;
+  void* memory = mmap(nullptr, sizeof(Segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (memory == MAP_FAILED) return false;
+
+  auto* fresh = static_cast<Segment*>(memory);
+  fresh->header.magic = kMagic;
+  fresh->header.version = kVersion;
+  if (segment == nullptr) {
+    segment = fresh;
+    add_reserved_names();
+    return true;
+  }
+  copy_names_to(*fresh);
+  const int onto_old = MREMAP_MAYMOVE | MREMAP_FIXED;
+  if (mremap(fresh, sizeof(Segment), sizeof(Segment), onto_old, segment) != MAP_FAILED) return true;
+  munmap(fresh, sizeof(Segment));
+  return false;
+}
+
+}  // namespace
+
+int map_new_segment() {
+  const int fd = memfd_create("opprof", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (fd < 0 || install_mapping(fd)) return fd;
+  const int cause = errno;
+  close(fd);
+  errno = cause;
+  return -1;
+}
+
+void add_note(std::string_view note) {
+  TableLock lock;
+  const uint64_t used = segment->header.note_bytes;
+  if (used + note.size() + 1 > kNoteBytes) return;
+  memcpy(segment->notes + used, note.data(), note.size());
+  publish(segment->header.note_bytes, used + note.size() + 1);
+}
+
+}  // namespace opprof

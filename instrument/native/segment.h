@@ -1,0 +1,23 @@
+// The shared memory itself. Once mapped it stays, because hooks can fire after switching off.
+#pragma once
+
+#include <string_view>
+
+#include "layout.h"
+
+namespace opprof {
+
+inline Segment* segment = nullptr;
+
+// Maps a new segment and returns its descriptor, which the caller closes; or -1, with errno set.
+// In a forked child it takes the place of the parent's, and inherits its names.
+int map_new_segment();
+
+// Appends a text for the reader. One that does not fit is left out.
+void add_note(std::string_view note);
+
+inline void count_loss(Loss loss) {
+  __atomic_fetch_add(&segment->header.losses[static_cast<size_t>(loss)], 1, __ATOMIC_RELAXED);
+}
+
+}  // namespace opprof

@@ -1,0 +1,41 @@
+#include "slots.h"
+
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "atomics.h"
+
+namespace opprof {
+namespace {
+
+uintptr_t page_size() { return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE)); }
+
+uintptr_t page_of(uintptr_t address) { return address & ~(page_size() - 1); }
+
+// The loader makes the whole pages of a RELRO area read-only, and leaves a last partial one alone.
+int protects_slot(dl_phdr_info* library, size_t, void* slot) {
+  const auto address = reinterpret_cast<uintptr_t>(slot);
+  for (int index = 0; index < library->dlpi_phnum; ++index) {
+    const auto& area = library->dlpi_phdr[index];
+    if (area.p_type != PT_GNU_RELRO) continue;
+    const uintptr_t start = library->dlpi_addr + area.p_vaddr;
+    if (page_of(start) <= address && address < page_of(start + area.p_memsz)) return 1;
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool write_slot(const void** slot, const void* function) {
+  const bool read_only = dl_iterate_phdr(protects_slot, slot) != 0;
+  auto* page = reinterpret_cast<void*>(page_of(reinterpret_cast<uintptr_t>(slot)));
+  if (read_only && mprotect(page, page_size(), PROT_READ | PROT_WRITE) != 0) return false;
+  publish(*slot, function);
+  if (read_only) mprotect(page, page_size(), PROT_READ);
+  return true;
+}
+
+}  // namespace opprof

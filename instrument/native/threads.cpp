@@ -1,0 +1,100 @@
+#include "threads.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "segment.h"
+
+namespace opprof {
+
+[[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_thread = nullptr;
+
+namespace {
+
+// Past this many, threads take over the slots of ended ones. A server with a thread per request
+// would otherwise fill the row pool with copies of the same ops.
+constexpr uint16_t kSlotsBeforeReuse = 64;
+
+ThreadState states[kMaxThreads];
+uint16_t slots_used = 0;
+uint16_t slots_taken = 0;
+pthread_key_t exit_key;
+
+void release_thread(void* state) {
+  if (state != opprof_thread) return;  // left over from before a fork
+  opprof_thread = nullptr;
+  TableLock lock;
+  static_cast<ThreadState*>(state)->in_use = false;
+  publish(slots_taken, slots_taken - 1);
+}
+
+// Prefers a slot that is shared already, so that few threads lose their identity.
+ThreadState* ended_thread() {
+  ThreadState* found = nullptr;
+  for (ThreadState* state = states; state != states + slots_used; ++state) {
+    if (state->in_use) continue;
+    if (state->record->tenants > 1) return state;
+    found = state;
+  }
+  return found;
+}
+
+ThreadState* new_slot() {
+  const uint16_t slot = slots_used++;
+  Thread& record = segment->threads[slot];
+  if (slot < kLargeRings) {
+    record.ring_start = slot * kLargeRingEvents;
+    record.ring_events = kLargeRingEvents;
+  } else {
+    record.ring_start = kLargeRings * kLargeRingEvents + (slot - kLargeRings) * kSmallRingEvents;
+    record.ring_events = kSmallRingEvents;
+  }
+  ThreadState& state = states[slot];
+  state.slot = slot;
+  state.record = &record;
+  state.ring = segment->events + record.ring_start;
+  state.ring_mask = record.ring_events - 1;
+  return &state;
+}
+
+ThreadState* take_slot() {
+  if (load(slots_taken) == kMaxThreads) return nullptr;
+  TableLock lock;
+  ThreadState* state = nullptr;
+  if (slots_used >= kSlotsBeforeReuse || rows_are_scarce()) state = ended_thread();
+  if (state == nullptr && slots_used < kMaxThreads) state = new_slot();
+  if (state == nullptr) return nullptr;
+  state->in_use = true;
+  state->record->tid = static_cast<uint64_t>(syscall(SYS_gettid));
+  state->record->tenants += 1;
+  publish(slots_taken, slots_taken + 1);
+  publish(segment->header.thread_count, slots_used);
+  return state;
+}
+
+}  // namespace
+
+ThreadState* adopt_thread() {
+  ThreadState* state = take_slot();
+  if (state == nullptr) {
+    count_loss(Loss::kTooManyThreads);
+    return nullptr;
+  }
+  state->hookable_phases = 0;
+  state->inside_operator = false;
+  state->depth = 0;
+  state->newest_range = nullptr;
+  state->range_slots_used = 0;
+  state->clock.start();
+  pthread_setspecific(exit_key, state);
+  return opprof_thread = state;
+}
+
+void watch_thread_exits() { pthread_key_create(&exit_key, release_thread); }
+
+void forget_threads() {
+  opprof_thread = nullptr;
+  slots_used = slots_taken = 0;
+}
+
+}  // namespace opprof

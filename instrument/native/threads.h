@@ -1,0 +1,80 @@
+// What the writer keeps for each thread, in private memory that is never freed.
+#pragma once
+
+#include "atomics.h"
+#include "clock.h"
+#include "layout.h"
+#include "names.h"
+#include "rows.h"
+
+namespace opprof {
+
+// Pairs an op's end with its begin: a framework's own object, or an odd serial number for a mark.
+using OpKey = uintptr_t;
+
+enum class OpRole : uint8_t {
+  kOperator,   // a framework's operator: by default nothing that it calls has a row
+  kMark,       // operators within it have no row by default
+  kContainer,  // a backward node, custom op or compiled region: hides nothing
+};
+
+struct OpFrame {
+  OpKey key;
+  OpKey rowless_operator;  // the operator that is running within this mark, if any
+  uint64_t start_ns;
+  uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
+  PhaseTimes phases;
+  uint32_t epoch;
+  NameId name;
+  NameId range;
+  uint8_t marked_phase;  // the Phase plus 1, or 0
+  OpRole role;
+};
+
+struct OpenRange {
+  uint64_t serial;  // 0 when free; cleared by whichever thread ends the range
+  NameId name;
+};
+
+constexpr size_t kMaxOpenRanges = 64;
+
+struct alignas(64) ThreadState {
+  uint8_t hookable_phases;  // a bit per Phase that a hook would switch to now; read by trampolines
+  bool inside_operator;     // whether calls by a framework are hidden now
+  bool in_use;
+  uint16_t slot;
+  uint32_t depth;
+  uint64_t charged_until_ns;
+  ThreadClock clock;
+  Thread* record;
+  Event* ring;
+  uint64_t ring_mask;
+  uint64_t last_serial;
+  OpenRange* newest_range;
+  uint32_t range_slots_used;
+  OpenRange ranges[kMaxOpenRanges];
+  OpFrame frames[kMaxDepth];
+
+  OpFrame& top() { return frames[depth - 1]; }
+
+  void write_event(const Event& event) {
+    const uint64_t written = record->events_written;
+    ring[written & ring_mask] = event;
+    publish(record->events_written, written + 1);
+  }
+};
+
+// Initial-exec TLS is the cheapest kind, and scarce in a library that is loaded late.
+extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_thread;
+
+// Gives the calling thread a state. Returns null, and counts the loss, if all are taken.
+ThreadState* adopt_thread();
+
+inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
+
+void watch_thread_exits();
+
+// For a forked child, whose new segment has no threads.
+void forget_threads();
+
+}  // namespace opprof

@@ -1,0 +1,52 @@
+"""Build step: turn layout.py into the C++ header named on the command line."""
+
+import ctypes
+import enum
+import runpy
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def constant_name(upper_case: str) -> str:
+    return "k" + upper_case.title().replace("_", "")
+
+
+def declaration(name: str, ctype: type[Any]) -> str:
+    if issubclass(ctype, ctypes.Array):
+        return declaration(f"{name}[{len(ctype())}]", ctype._type_)  # type: ignore[arg-type]
+    if issubclass(ctype, ctypes.Structure):
+        return f"{ctype.__name__} {name}"
+    return f"uint{8 * ctypes.sizeof(ctype)}_t {name}"
+
+
+def struct_lines(name: str, struct: type[ctypes.Structure]) -> Iterator[str]:
+    yield f"struct {name} {{"
+    for field, ctype, *_ in struct._fields_:
+        yield f"  {declaration(field, ctype)};"
+    yield "};"
+    yield f"static_assert(sizeof({name}) == {ctypes.sizeof(struct)});"
+    for field, *_ in struct._fields_:
+        yield f"static_assert(offsetof({name}, {field}) == {getattr(struct, field).offset});"
+
+
+def header_lines(layout: dict[str, Any]) -> Iterator[str]:
+    yield "// Generated from instrument/layout.py."
+    yield "#pragma once\n#include <cstddef>\n#include <cstdint>\nnamespace opprof {"
+    for name, value in layout.items():
+        if name.isupper():
+            yield f"constexpr uint64_t {constant_name(name)} = {value}u;"
+        elif not isinstance(value, type) or value.__module__ != layout["__name__"]:
+            continue
+        elif issubclass(value, enum.Enum):
+            members = ", ".join(f"{constant_name(item.name)} = {item.value}" for item in value)
+            yield f"enum class {name} : uint8_t {{ {members} }};"
+        else:
+            yield from struct_lines(name, value)
+    yield "}  // namespace opprof\n"
+
+
+if __name__ == "__main__":
+    definitions = runpy.run_path(str(Path(__file__).parent.parent / "layout.py"))
+    Path(sys.argv[1]).write_text("\n".join(header_lines(definitions)))

@@ -1,0 +1,1 @@
+"""Observes profiled processes from outside, and turns what it sees into a Profile."""

@@ -1,0 +1,113 @@
+"""Follows one process's segment."""
+
+from __future__ import annotations
+
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from opprof.instrument import layout
+from opprof.model.process import OpKey, Process, RangeKey
+from opprof.sampler.events import EventReader
+from opprof.sampler.rows import RowReader
+from opprof.sampler.segment import Segment
+from opprof.sampler.slices import Slicer
+
+_LOSS_WARNINGS = {
+    layout.Loss.TOO_DEEP: f"calls were nested over {layout.MAX_DEPTH} deep and have no row. "
+    "Their time is in the op around them.",
+    layout.Loss.TOO_MANY_THREADS: f"calls are not counted, because over {layout.MAX_THREADS} "
+    "threads were running ops at once.",
+    layout.Loss.NO_ROW: "calls are not counted, because the table of totals was full.",
+    layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
+    "counted. Use opprof.range for such work.",
+    layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",
+}
+
+
+class ProcessSampler:
+    def __init__(self, segment: Segment, pid: int) -> None:
+        self.segment = segment
+        self.pid = pid
+        self._id = uuid.uuid4().hex
+        self._epoch = segment.header("epoch")
+        self._rows = RowReader(segment)
+        self._events = EventReader(segment)
+        self._slicer = Slicer()
+        self._end_ns = 0
+
+    @property
+    def is_warming_up(self) -> bool:
+        return bool(self.segment.header("first_op_ns")) and not self.started_ns
+
+    @property
+    def started_ns(self) -> int:
+        return self.segment.header("started_ns")
+
+    def skip_earlier_events(self) -> None:
+        self._events.skip_backlog()
+
+    def poll(self, *, alive: bool = True) -> None:
+        self._rows.poll(writer_is_dead=not alive)
+        self._events.poll()
+        # Of a dead process we know only that it lived until we last saw it, or until its last op.
+        self._end_ns = max(time.monotonic_ns() if alive else self._end_ns, self._events.last_end_ns)
+        if alive and self.started_ns and self._slicer.is_due(self._end_ns):
+            self._slicer.add(self._end_ns, self._rows.sums())
+
+    def totals(self) -> Process:
+        """The process as of the last poll, without the slices and the timeline."""
+        notes = self.segment.notes()
+
+        def noted(wanted: str) -> list[str]:
+            return [value for key, value in notes if key == wanted]
+
+        ops, ranges = self._rows.totals()
+        ranks = [int(rank) for rank in noted("rank") if rank.isdecimal() and len(rank) < 10]
+        versions = (framework.partition(" ") for framework in noted("framework"))
+        return Process(
+            id=self._id,
+            pid=self.pid,
+            host=socket.gethostname(),
+            command=tuple(noted("argument")),
+            epoch=self._epoch,
+            rank=ranks[-1] if ranks else None,
+            frameworks={name: version for name, _, version in versions},
+            wall_offset_ns=wall_offset_ns(),
+            start_ns=min(self.started_ns or self._end_ns, self._end_ns),
+            end_ns=self._end_ns,
+            threads=tuple(
+                tid if tenants == 1 else None
+                for tid, tenants in self.segment.threads()[["tid", "tenants"]].tolist()
+            ),
+            ops=ops,
+            ranges=ranges,
+            lost_events=self._events.lost,
+            warnings=(*noted("warning"), *self._limit_warnings({*ops, *ranges})),
+        )
+
+    def process(self) -> Process:
+        slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
+        return replace(self.totals(), slices=slices, timeline=self._events.timeline())
+
+    def _limit_warnings(self, keys: set[OpKey | RangeKey]) -> Iterator[str]:
+        for loss, count in self.segment.losses().items():
+            yield f"{count:,} {_LOSS_WARNINGS[loss]}"
+        reserved = self.segment.names()[layout.OTHER_RANGES : layout.OTHER_OPS + 1]
+        used = {key.op.name if isinstance(key, OpKey) else key.name for key in keys}
+        used.update(key.range for key in keys if isinstance(key, OpKey) and key.range)
+        for name in reserved:
+            if name.text in used:
+                yield (
+                    f"There are too many distinct names, so the later ones are counted as "
+                    f'"{name.text}". Keep changing values, such as step numbers, out of names.'
+                )
+
+
+@cache
+def wall_offset_ns() -> int:
+    """One anchor for all processes on this host, so that they stay aligned with each other."""
+    return time.time_ns() - time.monotonic_ns()

@@ -1,0 +1,139 @@
+"""Reads a segment. The writer may be running, dead or corrupt, so every index is checked."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import mmap
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.errors import OpprofError
+from opprof.instrument import layout
+
+_SEGMENT = np.dtype(layout.Segment)
+_ROW = np.dtype(layout.Row)
+_WORD_BYTES = 8
+_ROW_WORDS = ctypes.sizeof(layout.Row) // _WORD_BYTES
+_SUMMARY_WORDS = layout.Row.padding.offset // _WORD_BYTES
+_SEQLOCK_ATTEMPTS = 50
+
+# A row without its histogram.
+ROW_SUMMARY = np.dtype([(name, _ROW[name]) for name in (_ROW.names or ())[:-2]])
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    text: str
+    framework: str
+    is_range: bool
+
+
+class Segment:
+    def __init__(self, memory: mmap.mmap | memoryview) -> None:
+        identity = np.frombuffer(memory, np.uint64, 2).tolist() if len(memory) >= 16 else []
+        if identity != [layout.MAGIC, layout.VERSION] or len(memory) != _SEGMENT.itemsize:
+            raise OpprofError(
+                "the agent in this process comes from another version of opprof. "
+                "Use one version for the command and in the program's environment."
+            )
+        self._whole: Any = np.frombuffer(memory, _SEGMENT, 1)[0]
+        self._row_words = np.frombuffer(
+            memory, np.uint64, layout.MAX_ROWS * _ROW_WORDS, layout.Segment.rows.offset
+        )
+        self._control: mmap.mmap | None = None
+        self._names: list[Name] = []
+
+    @classmethod
+    def from_descriptor(cls, descriptor: int) -> Segment:
+        if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            raise OpprofError("its segment is not sealed, so reading it would not be safe.")
+        segment = cls(mmap.mmap(descriptor, os.fstat(descriptor).st_size, prot=mmap.PROT_READ))
+        segment._control = mmap.mmap(descriptor, layout.Segment.notes.offset)
+        return segment
+
+    def header(self, field: str) -> int:
+        return int(self._whole["header"][field])
+
+    def losses(self) -> dict[layout.Loss, int]:
+        counts = self._whole["header"]["losses"].tolist()
+        return {loss: counts[loss] for loss in layout.Loss if counts[loss]}
+
+    @property
+    def stop_requested(self) -> bool:
+        return bool(self._whole["control"]["stop_requested"])
+
+    def request_stop(self) -> None:
+        if self._control is not None:
+            self._control[layout.Segment.control.offset + layout.Control.stop_requested.offset] = 1
+
+    def notes(self) -> list[tuple[str, str]]:
+        text = _decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
+        pairs = (note.partition("=") for note in text.split("\0")[:-1])
+        return [(key, value) for key, _, value in pairs]
+
+    def names(self) -> list[Name]:
+        pool = self._whole["name_pool"]
+        for offset, length, framework, span in self._whole["names"][
+            len(self._names) : self.header("name_count")
+        ].tolist():
+            known = framework < layout.FRAMEWORK_COUNT
+            self._names.append(
+                Name(
+                    _decode(pool[offset : offset + length].tobytes()),
+                    layout.Framework(framework if known else 0).name.lower(),
+                    span == layout.Span.RANGE,
+                )
+            )
+        return self._names
+
+    def threads(self) -> NDArray[np.void]:
+        threads: NDArray[np.void] = self._whole["threads"][: self.header("thread_count")].copy()
+        return threads
+
+    def row_summaries(self) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
+        """Every row without its histogram, and whether each was read between two updates."""
+        count = min(self.header("row_count"), layout.MAX_ROWS)
+        # One gather reads a row's sequence, its fields and its sequence again within nanoseconds.
+        # Three separate reads from Python would never fit between two calls of a hot op.
+        columns = np.append(np.arange(_SUMMARY_WORDS), 0)
+        words = np.zeros((count, _SUMMARY_WORDS), np.uint64)
+        settled = np.zeros(count, np.bool_)
+        for _ in range(_SEQLOCK_ATTEMPTS):
+            pending = np.flatnonzero(~settled)
+            if not len(pending):
+                break
+            read = self._row_words.take(pending[:, None] * _ROW_WORDS + columns)
+            words[pending] = read[:, :-1]
+            settled[pending] = (read[:, 0] == read[:, -1]) & (read[:, 0] & np.uint64(1) == 0)
+        return words.view(ROW_SUMMARY).reshape(count), settled
+
+    def histograms(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        """Counters that only grow, so a copy is at worst a few calls ahead of its row."""
+        counts: NDArray[np.int64] = self._whole["rows"]["histogram"][rows].view(np.int64)
+        return counts
+
+    def events_since(self, thread: int, cursor: int) -> tuple[NDArray[np.void], int]:
+        """The thread's events after `cursor` that are still in its ring, and the new cursor."""
+        record = self._whole["threads"][thread]
+        start, size = int(record["ring_start"]), int(record["ring_events"])
+        ring = self._whole["events"][start : start + size]
+        written = int(record["events_written"])
+        first = max(cursor, written - size)
+        if first >= written or len(ring) != size:
+            return ring[:0].copy(), cursor
+        head = first % size
+        tail = head + written - first
+        # As bytes, because NumPy copies records field by field.
+        pieces = (ring[head:tail].view(np.uint8), ring[: max(tail - size, 0)].view(np.uint8))
+        events = np.concatenate(pieces).view(ring.dtype)
+        overwritten = int(record["events_written"]) + 1 - size - first
+        return events[max(overwritten, 0) :], written
+
+
+def _decode(text: bytes) -> str:
+    return text.decode("utf-8", "backslashreplace")

@@ -1,0 +1,93 @@
+"""Explains why no op has arrived."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+import psutil
+
+from opprof.model.process import Process
+
+_PYTHON = re.compile(r"python[\d.]*")
+_FLAGS_THAT_SKIP_THE_AGENT = "IES"
+_FLAGS_WITH_A_VALUE = "WX"
+_FLAGS_THAT_NAME_THE_PROGRAM = "cm"
+_BOOT_FOLDER = os.path.join("instrument", "boot")
+
+
+def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: bool) -> str:
+    """For a job in which no agent has failed, as far as is known."""
+    frameworks = sorted({name for process in processes for name in process.frameworks})
+    if warming_up:
+        if running:
+            return "Warming up: ops are running, and will be counted once --warmup is over."
+        return "No op was counted: the program ended during the warm-up. Use a shorter --warmup."
+    opening = "No op yet" if running else "No op was seen"
+    if frameworks:
+        ran = "has run" if running else "ran"
+        return f"{opening}: the program imported {' and '.join(frameworks)}, but {ran} no op."
+    if processes:
+        imported = "has imported" if running else "imported"
+        return (
+            f"{opening}: the program {imported} no framework that opprof knows (torch). "
+            'Other code can be marked with `with opprof.op("name"):`.'
+        )
+    return (
+        f"{opening}: no Python process under this command has loaded the agent. The command must "
+        "start CPython 3.10 or newer on this machine, without -I, -E or -S, and keep PYTHONPATH "
+        "and the OPPROF_ variables in its environment."
+    )
+
+
+def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, str]:
+    """The running Python processes under the command that cannot load the agent, and why."""
+    try:
+        root = psutil.Process(root_pid)
+        family = [root, *root.children(recursive=True)]
+    except psutil.Error:
+        return {}
+    blocked = {}
+    for process in family:
+        try:
+            if process.pid in connected or not _is_python(process.exe()):
+                continue
+            if cause := blocking_flag(process.cmdline()) or _lost_environment(process.environ()):
+                blocked[process.pid] = cause
+        except psutil.Error:
+            continue
+    return blocked
+
+
+def blocking_flag(command: Sequence[str]) -> str | None:
+    if not command or not _is_python(command[0]):
+        return None
+    arguments = iter(command[1:])
+    for argument in arguments:
+        if not argument.startswith("-") or argument.startswith("--"):
+            return None
+        for position, flag in enumerate(argument[1:], 2):
+            if flag in _FLAGS_THAT_SKIP_THE_AGENT:
+                return f"Python's -{flag} flag skips the start-up file that loads it. Drop the flag"
+            if flag in _FLAGS_THAT_NAME_THE_PROGRAM:
+                return None
+            if flag in _FLAGS_WITH_A_VALUE:
+                if position == len(argument):
+                    next(arguments, None)
+                break
+    return None
+
+
+def _is_python(path: str) -> bool:
+    return _PYTHON.fullmatch(os.path.basename(path)) is not None
+
+
+def _lost_environment(environment: dict[str, str]) -> str | None:
+    if not environment:
+        return None  # also how a process looks in the middle of exec or exit
+    if "OPPROF_VIEWER" not in environment:
+        return "a wrapper cleared its environment. Pass on PYTHONPATH and the OPPROF_ variables"
+    if _BOOT_FOLDER not in environment.get("PYTHONPATH", ""):
+        return 'a wrapper replaced PYTHONPATH. Extend it instead: PYTHONPATH="$PYTHONPATH:mine"'
+    return None

@@ -1,0 +1,45 @@
+"""Cuts a run of any length into a bounded number of slices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.model.process import OpKey, OpName, OpSlices, RangeKey, Slices
+
+MAX_SLICES = 128
+_SHORTEST_SLICE_NS = 20_000_000
+
+
+class Slicer:
+    def __init__(self) -> None:
+        self._slice_ns = _SHORTEST_SLICE_NS
+        self._checkpoints: list[tuple[int, NDArray[np.int64]]] = []
+
+    def is_due(self, now_ns: int) -> bool:
+        return not self._checkpoints or now_ns - self._checkpoints[-1][0] >= self._slice_ns
+
+    def add(self, now_ns: int, sums: NDArray[np.int64]) -> None:
+        self._checkpoints.append((now_ns, sums))
+        if len(self._checkpoints) == MAX_SLICES:
+            self._slice_ns = 2 * (now_ns - self._checkpoints[0][0]) // MAX_SLICES
+            del self._checkpoints[::2]
+
+    def slices(
+        self, end_ns: int, sums: NDArray[np.int64], keys: Sequence[OpKey | RangeKey | None]
+    ) -> Slices:
+        """The last slice ends with `sums`, so that the slices add up to the totals."""
+        checkpoints = [*(each for each in self._checkpoints if each[0] < end_ns), (end_ns, sums)]
+        running = np.zeros((len(sums), 3, len(checkpoints) + 1), np.int64)
+        for index, (_, then) in enumerate(checkpoints, 1):
+            running[: len(then), :, index] = then
+        by_op: dict[OpName, NDArray[np.int64]] = {}
+        for key, per_slice in zip(keys, np.diff(running), strict=True):
+            if isinstance(key, OpKey) and per_slice[0].any():
+                by_op[key.op] = by_op.get(key.op, 0) + per_slice
+        return Slices(
+            tuple(time_ns for time_ns, _ in checkpoints),
+            {op: OpSlices(*map(tuple, columns.tolist())) for op, columns in by_op.items()},
+        )

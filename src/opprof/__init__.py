@@ -1,0 +1,28 @@
+"""opprof: top for deep-learning operators.
+
+Importing this package is cheap, and its marks do nothing unless the process is being profiled.
+"""
+
+from opprof.errors import OpprofError
+from opprof.instrument._native import op, phase, range
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from opprof.api import Run, load, profile
+    from opprof.model.profile import Profile
+
+__version__ = "0.1.0"
+__all__ = ["OpprofError", "Profile", "Run", "load", "op", "phase", "profile", "range"]
+
+
+def __getattr__(name: str) -> object:
+    # These need NumPy and protobuf, which a program that only has marks should not pay for.
+    if name not in __all__:
+        raise AttributeError(f"module 'opprof' has no attribute {name!r}")
+    from opprof import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

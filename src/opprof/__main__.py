@@ -1,0 +1,5 @@
+import sys
+
+from opprof.cli import main
+
+sys.exit(main())

@@ -1,0 +1,131 @@
+"""The parts of the Python API that need more than the standard library."""
+
+from __future__ import annotations
+
+import os
+import threading
+from dataclasses import replace
+
+from opprof.errors import OpprofError
+from opprof.formats import snapshot_file
+from opprof.instrument import _native, agent
+from opprof.model.process import Process, with_newest_events
+from opprof.model.profile import Profile, merge
+from opprof.sampler.process import ProcessSampler
+from opprof.sampler.segment import Segment
+
+__all__ = ["Profile", "Run", "load", "profile"]
+
+
+def load(path: str | os.PathLike[str], *more_paths: str | os.PathLike[str]) -> Profile:
+    """Open a snapshot, or merge several. Raises OpprofError for a file that is not one."""
+    return merge([snapshot_file.load(each) for each in (path, *more_paths)])
+
+
+def profile(*, nested: bool = False) -> Run:
+    """Profile this process, on all its threads, for the length of a `with` block."""
+    return Run(nested=nested)
+
+
+class _OwnAgent:
+    """Keeps this package's agent on for as long as any block needs it."""
+
+    def __init__(self) -> None:
+        self._forget_blocks()
+        os.register_at_fork(after_in_child=self._forget_blocks)
+
+    def _forget_blocks(self) -> None:
+        self._lock = threading.Lock()
+        self._blocks: set[Run] = set()
+
+    def acquire(self, block: Run, *, nested: bool) -> memoryview:
+        """The active segment, which is another agent's if the process is profiled already."""
+        with self._lock:
+            if _native.active_segment() is None:
+                _start_agent(nested=nested)
+                self._blocks.add(block)
+            elif self._blocks:
+                self._blocks.add(block)
+            memory = _native.active_segment()
+            assert memory is not None
+            return memory
+
+    def release(self, block: Run) -> None:
+        with self._lock:
+            if self._blocks == {block}:
+                agent.stop()
+            self._blocks.discard(block)
+
+
+def _start_agent(*, nested: bool) -> None:
+    try:
+        descriptor = _native.open_segment()
+    except OSError as error:
+        raise OpprofError(
+            f"cannot create opprof's shared memory: {error.strerror}. "
+            "Check this process's limits on memory, file size and open files."
+        ) from error
+    if descriptor is not None:
+        os.close(descriptor)
+    agent.start_recording(nested=nested, warmup_ns=0, new_segment=descriptor is not None)
+    agent.watch_frameworks()
+
+
+_own_agent = _OwnAgent()
+
+
+class Run:
+    """What `opprof.profile()` returns."""
+
+    def __init__(self, *, nested: bool = False) -> None:
+        self._nested = nested
+        self._sampler: ProcessSampler | None = None
+        self._at_entry: Process | None = None
+        self._result: Profile | None = None
+
+    def __enter__(self) -> Run:
+        if self._sampler is not None:
+            raise OpprofError("this block is running already: call opprof.profile() for another.")
+        segment = Segment(_own_agent.acquire(self, nested=self._nested))
+        self._sampler = ProcessSampler(segment, os.getpid())
+        self._sampler.skip_earlier_events()
+        self._sampler.poll()
+        self._at_entry = self._sampler.totals()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._result = self._read()
+        finally:
+            self._sampler = None
+            _own_agent.release(self)
+
+    def result(self) -> Profile:
+        """The figures of the block; inside it, those so far."""
+        if self._sampler is not None:
+            return self._read()
+        if self._result is None:
+            raise OpprofError("nothing was profiled yet: use `with opprof.profile() as run:`.")
+        return self._result
+
+    def _read(self) -> Profile:
+        assert self._sampler is not None and self._at_entry is not None
+        self._sampler.poll()
+        process = self._sampler.process()
+        if self._at_entry.ops or self._at_entry.ranges:
+            process = process.since(self._at_entry)
+        process = replace(process, start_ns=self._at_entry.end_ns)
+        nested = bool(self._sampler.segment.header("nested"))
+        return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
+
+    def _warnings(self, nested: bool) -> tuple[str, ...]:
+        assert self._sampler is not None
+        warnings = []
+        if nested != self._nested:
+            warnings.append(f"This block joined a running profile, which has nested={nested}.")
+        if self._sampler.is_warming_up or self._sampler.segment.stop_requested:
+            warnings.append(
+                "This block joined a running profile that was not counting, because of its "
+                "--warmup or --duration. Calls are missing."
+            )
+        return tuple(warnings)

@@ -1,0 +1,2 @@
+class OpprofError(Exception):
+    """An expected failure. Its message gives the cause and the remedy."""

@@ -1,0 +1,193 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Snapshot(_message.Message):
+    __slots__ = ["magic", "format_version", "opprof_version", "nested", "processes", "warnings", "end_marker"]
+    MAGIC_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    OPPROF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    NESTED_FIELD_NUMBER: _ClassVar[int]
+    PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    END_MARKER_FIELD_NUMBER: _ClassVar[int]
+    magic: str
+    format_version: int
+    opprof_version: str
+    nested: bool
+    processes: _containers.RepeatedCompositeFieldContainer[Process]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    end_marker: str
+    def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., end_marker: _Optional[str] = ...) -> None: ...
+
+class Process(_message.Message):
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings"]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORKS_FIELD_NUMBER: _ClassVar[int]
+    WALL_OFFSET_NS_FIELD_NUMBER: _ClassVar[int]
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    END_NS_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    RANGES_FIELD_NUMBER: _ClassVar[int]
+    SLICES_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_FIELD_NUMBER: _ClassVar[int]
+    LOST_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    epoch: int
+    pid: int
+    host: str
+    command: _containers.RepeatedScalarFieldContainer[str]
+    rank: int
+    exit_code: int
+    frameworks: _containers.RepeatedCompositeFieldContainer[Framework]
+    wall_offset_ns: int
+    start_ns: int
+    end_ns: int
+    threads: _containers.RepeatedCompositeFieldContainer[Thread]
+    ops: _containers.RepeatedCompositeFieldContainer[OpRow]
+    ranges: _containers.RepeatedCompositeFieldContainer[RangeRow]
+    slices: Slices
+    timeline: Timeline
+    lost_events: int
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Framework(_message.Message):
+    __slots__ = ["name", "version"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+
+class Thread(_message.Message):
+    __slots__ = ["tid"]
+    TID_FIELD_NUMBER: _ClassVar[int]
+    tid: int
+    def __init__(self, tid: _Optional[int] = ...) -> None: ...
+
+class OpRow(_message.Message):
+    __slots__ = ["name", "framework", "thread", "range", "totals"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    RANGE_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    framework: str
+    thread: int
+    range: str
+    totals: Totals
+    def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., thread: _Optional[int] = ..., range: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+
+class RangeRow(_message.Message):
+    __slots__ = ["name", "thread", "totals"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    thread: int
+    totals: Totals
+    def __init__(self, name: _Optional[str] = ..., thread: _Optional[int] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+
+class Timing(_message.Message):
+    __slots__ = ["calls", "total_ns", "min_ns", "max_ns"]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+    MIN_NS_FIELD_NUMBER: _ClassVar[int]
+    MAX_NS_FIELD_NUMBER: _ClassVar[int]
+    calls: int
+    total_ns: int
+    min_ns: int
+    max_ns: int
+    def __init__(self, calls: _Optional[int] = ..., total_ns: _Optional[int] = ..., min_ns: _Optional[int] = ..., max_ns: _Optional[int] = ...) -> None: ...
+
+class Totals(_message.Message):
+    __slots__ = ["whole", "infershape", "compute", "alloc", "wait", "other", "first_bucket", "bucket_counts", "approximate"]
+    WHOLE_FIELD_NUMBER: _ClassVar[int]
+    INFERSHAPE_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_FIELD_NUMBER: _ClassVar[int]
+    ALLOC_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    OTHER_FIELD_NUMBER: _ClassVar[int]
+    FIRST_BUCKET_FIELD_NUMBER: _ClassVar[int]
+    BUCKET_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    APPROXIMATE_FIELD_NUMBER: _ClassVar[int]
+    whole: Timing
+    infershape: Timing
+    compute: Timing
+    alloc: Timing
+    wait: Timing
+    other: Timing
+    first_bucket: int
+    bucket_counts: _containers.RepeatedScalarFieldContainer[int]
+    approximate: bool
+    def __init__(self, whole: _Optional[_Union[Timing, _Mapping]] = ..., infershape: _Optional[_Union[Timing, _Mapping]] = ..., compute: _Optional[_Union[Timing, _Mapping]] = ..., alloc: _Optional[_Union[Timing, _Mapping]] = ..., wait: _Optional[_Union[Timing, _Mapping]] = ..., other: _Optional[_Union[Timing, _Mapping]] = ..., first_bucket: _Optional[int] = ..., bucket_counts: _Optional[_Iterable[int]] = ..., approximate: bool = ...) -> None: ...
+
+class Slices(_message.Message):
+    __slots__ = ["ends_ns", "ops"]
+    ENDS_NS_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    ends_ns: _containers.RepeatedScalarFieldContainer[int]
+    ops: _containers.RepeatedCompositeFieldContainer[OpSlices]
+    def __init__(self, ends_ns: _Optional[_Iterable[int]] = ..., ops: _Optional[_Iterable[_Union[OpSlices, _Mapping]]] = ...) -> None: ...
+
+class OpSlices(_message.Message):
+    __slots__ = ["name", "framework", "calls", "total_ns", "self_ns"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+    SELF_NS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    framework: str
+    calls: _containers.RepeatedScalarFieldContainer[int]
+    total_ns: _containers.RepeatedScalarFieldContainer[int]
+    self_ns: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., calls: _Optional[_Iterable[int]] = ..., total_ns: _Optional[_Iterable[int]] = ..., self_ns: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Timeline(_message.Message):
+    __slots__ = ["labels", "start_deltas_ns", "durations_ns", "label_indexes", "threads", "depths"]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    START_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
+    DURATIONS_NS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_INDEXES_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    DEPTHS_FIELD_NUMBER: _ClassVar[int]
+    labels: _containers.RepeatedCompositeFieldContainer[Label]
+    start_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
+    durations_ns: _containers.RepeatedScalarFieldContainer[int]
+    label_indexes: _containers.RepeatedScalarFieldContainer[int]
+    threads: _containers.RepeatedScalarFieldContainer[int]
+    depths: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., label_indexes: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[int]] = ..., depths: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Label(_message.Message):
+    __slots__ = ["name", "kind", "framework"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+        OP: _ClassVar[Label.Kind]
+        RANGE: _ClassVar[Label.Kind]
+        PHASE: _ClassVar[Label.Kind]
+    OP: Label.Kind
+    RANGE: Label.Kind
+    PHASE: Label.Kind
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: Label.Kind
+    framework: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[Label.Kind, str]] = ..., framework: _Optional[str] = ...) -> None: ...

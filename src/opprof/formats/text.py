@@ -1,0 +1,76 @@
+"""Numbers and users' text, for people to read."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from rich.cells import cell_len, set_cell_size
+
+MISSING = "–"
+
+# Control characters, line separators, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_TIME_UNITS = ((1, "ns"), (1e3, "µs"), (1e6, "ms"), (1e9, "s"))
+_COUNT_UNITS = ((1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T"))
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever a terminal would act on spelled out."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def command_line(command: Sequence[str]) -> str:
+    """With the program's folder left out, which says little and takes much room."""
+    return printable(shlex.join([command[0].rpartition("/")[2], *command[1:]] if command else []))
+
+
+def duration(ns: float | None) -> str:
+    if ns is None:
+        return MISSING
+    if ns < 999.5:
+        return f"{ns:.0f} ns"
+    scale, unit = next((each for each in _TIME_UNITS if ns / each[0] < 999.5), _TIME_UNITS[-1])
+    return f"{_three_digits(ns / scale)} {unit}"
+
+
+def count(number: float) -> str:
+    """At most six characters."""
+    if number < 99_999.5:
+        return f"{number:,.0f}"
+    scale, unit = next((each for each in _COUNT_UNITS if number / each[0] < 999.5), _COUNT_UNITS[-1])
+    return f"{_three_digits(number / scale)}{unit}"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    """A share that was measured never reads as zero unless it is."""
+    if share is None:
+        return MISSING
+    smallest = 10**-decimals
+    if 0 < share * 100 < smallest / 2:
+        return f"<{smallest:.{decimals}f}%"
+    return f"{share * 100:.{decimals}f}%"
+
+
+def clock(ns: int) -> str:
+    minutes, seconds = divmod(ns // 1_000_000_000, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
+
+
+def plural(number: int, noun: str, suffix: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else suffix}"
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells. A long text loses its middle, as op names often differ at the end."""
+    if cell_len(text) <= width:
+        return set_cell_size(text, width)
+    head = (width - 1) // 3
+    tail = set_cell_size(text[::-1], max(width - 1 - head, 0))[::-1]
+    return set_cell_size(f"{set_cell_size(text, max(head, 0))}…{tail}", width)
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:.{2 if number < 9.995 else 1 if number < 99.95 else 0}f}"

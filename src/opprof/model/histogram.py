@@ -1,0 +1,76 @@
+"""Latencies in log-scale buckets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Part of the snapshot format. 16 buckets to each doubling put a bucket's middle within 3.2% of
+# any value in it.
+SUB_BUCKET_BITS = 4
+BUCKET_COUNT = 624
+
+
+def bucket_of(ns: int) -> int:
+    shift = max(ns.bit_length() - 1 - SUB_BUCKET_BITS, 0)
+    return min((shift << SUB_BUCKET_BITS) + (ns >> shift), BUCKET_COUNT - 1)
+
+
+def bucket_start(bucket: int) -> int:
+    shift = max((bucket >> SUB_BUCKET_BITS) - 1, 0)
+    return (bucket - (shift << SUB_BUCKET_BITS)) << shift
+
+
+def bucket_middle(bucket: int) -> int:
+    return (bucket_start(bucket) + bucket_start(bucket + 1)) // 2
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Histogram:
+    """The counts from the first bucket that is in use to the last."""
+
+    first_bucket: int = 0
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @classmethod
+    def of(cls, counts: NDArray[np.int64], first_bucket: int = 0) -> Histogram:
+        used = np.flatnonzero(counts)
+        if not len(used):
+            return cls()
+        return cls(first_bucket + int(used[0]), counts[used[0] : used[-1] + 1].copy())
+
+    @classmethod
+    def combined(cls, histograms: Iterable[Histogram]) -> Histogram:
+        counts = np.zeros(BUCKET_COUNT, np.int64)
+        for histogram in histograms:
+            counts[histogram._buckets] += histogram.counts
+        return cls.of(counts)
+
+    def without(self, earlier: Histogram) -> Histogram:
+        counts = np.zeros(BUCKET_COUNT, np.int64)
+        counts[self._buckets] = self.counts
+        counts[earlier._buckets] -= earlier.counts
+        return Histogram.of(np.maximum(counts, 0))
+
+    def percentile(self, percent: float) -> int | None:
+        """The latency that this share of the calls did not exceed; None without calls."""
+        if not len(self.counts):
+            return None
+        running = self.counts.cumsum()
+        rank = max(math.ceil(int(running[-1]) * percent / 100), 1)
+        return bucket_middle(self.first_bucket + int(running.searchsorted(rank)))
+
+    @property
+    def _buckets(self) -> slice:
+        return slice(self.first_bucket, self.first_bucket + len(self.counts))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Histogram)
+            and self.first_bucket == other.first_bucket
+            and np.array_equal(self.counts, other.counts)
+        )

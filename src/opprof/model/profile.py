@@ -1,0 +1,99 @@
+"""A profile: the processes of a run, and the tables that follow from them."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opprof.errors import OpprofError
+from opprof.model.process import Process, with_newest_events
+from opprof.model.stats import Grouping, OpStats, OpTable, op_stats
+from opprof.model.totals import Timing
+
+
+@dataclass(frozen=True)
+class Profile:
+    processes: tuple[Process, ...] = ()
+    nested: bool = False
+    run_warnings: tuple[str, ...] = ()  # those that are about no one process
+
+    @cached_property
+    def ops(self) -> Mapping[str, OpStats]:
+        return OpTable(self.rows())
+
+    @cached_property
+    def ranges(self) -> Mapping[str, Timing]:
+        """Ranges by name, the longest first."""
+        parts: dict[str, list[Timing]] = {}
+        for process in self.processes:
+            for key, totals in process.ranges.items():
+                parts.setdefault(key.name, []).append(totals.whole)
+        sums = [(name, Timing.combined(timings)) for name, timings in parts.items()]
+        return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
+
+    @property
+    def duration_ns(self) -> int:
+        """The wall time during which any process was being measured."""
+        total = covered_until = 0
+        for start, end in sorted(
+            (each.start_ns + each.wall_offset_ns, each.end_ns + each.wall_offset_ns)
+            for each in self.processes
+        ):
+            total += max(end - max(start, covered_until), 0)
+            covered_until = max(covered_until, end)
+        return total
+
+    @property
+    def lost_events(self) -> int:
+        """Timeline events that were overwritten before they were read. No total depends on them."""
+        return sum(process.lost_events for process in self.processes)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        of_processes = (warning for process in self.processes for warning in process.warnings)
+        return tuple(dict.fromkeys((*self.run_warnings, *of_processes)))
+
+    def rows(self, by: Grouping = "op") -> list[OpStats]:
+        """One row for each op, or each op and thread, process or range; the largest Ratio first."""
+        return op_stats(self.processes, by)
+
+    def since(self, earlier: Profile) -> Profile:
+        """What came after an earlier profile of the same run."""
+        before = {(process.id, process.epoch): process for process in earlier.processes}
+        processes = (
+            process.since(start) if (start := before.get((process.id, process.epoch))) else process
+            for process in self.processes
+        )
+        return replace(self, processes=tuple(processes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot that `opprof.load` and the commands open."""
+        # The formats depend on the model, so this one convenience looks them up only when called.
+        importlib.import_module("opprof.formats.snapshot_file").save(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Profile: {len(self.ops)} ops in {self.duration_ns / 1e9:.3g} s>"
+
+
+def merge(profiles: Sequence[Profile]) -> Profile:
+    """Of two records of one process and epoch, the newer stands."""
+    if len({profile.nested for profile in profiles}) > 1:
+        raise OpprofError(
+            "cannot merge profiles recorded with and without --nested, because their rows mean "
+            "different things. Open them one at a time, or record them alike."
+        )
+    newest: dict[tuple[str, int], Process] = {}
+    for process in (process for profile in profiles for process in profile.processes):
+        known = newest.get((process.id, process.epoch))
+        if known is None or _recency(process) > _recency(known):
+            newest[process.id, process.epoch] = process
+    warnings = dict.fromkeys(warning for each in profiles for warning in each.run_warnings)
+    processes = tuple(with_newest_events(list(newest.values())))
+    return Profile(processes, profiles[0].nested, tuple(warnings))
+
+
+def _recency(process: Process) -> tuple[int, bool]:
+    return process.end_ns, process.exit_code is not None

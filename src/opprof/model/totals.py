@@ -1,0 +1,95 @@
+"""Sums over the calls of an op. None always means "not measured"."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from opprof.model.histogram import Histogram
+
+Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
+PHASES: tuple[Phase, ...] = ("infershape", "compute", "alloc", "wait", "other")
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """For a phase, one call is all of its time within one call of the op."""
+
+    calls: int
+    total_ns: int
+    min_ns: int | None = None
+    max_ns: int | None = None
+
+    @property
+    def ave_ns(self) -> float:
+        return self.total_ns / self.calls
+
+    @classmethod
+    def combined(cls, timings: Sequence[Timing]) -> Timing:
+        minima = [timing.min_ns for timing in timings if timing.min_ns is not None]
+        maxima = [timing.max_ns for timing in timings if timing.max_ns is not None]
+        return cls(
+            sum(timing.calls for timing in timings),
+            sum(timing.total_ns for timing in timings),
+            min(minima) if len(minima) == len(timings) else None,
+            max(maxima) if len(maxima) == len(timings) else None,
+        )
+
+    def since(self, earlier: Timing | None) -> Timing:
+        """Extremes cannot be subtracted, so they become unknown."""
+        if earlier is None:
+            return self
+        return Timing(self.calls - earlier.calls, self.total_ns - earlier.total_ns)
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    whole: Timing
+    phases: Mapping[Phase, Timing] = field(default_factory=dict)
+    histogram: Histogram = field(default_factory=Histogram)
+    approximate: bool = False  # whether the whole's min and max come from the histogram
+
+    @property
+    def self_ns(self) -> int:
+        return sum(timing.total_ns for timing in self.phases.values())
+
+    def percentile(self, percent: float) -> int | None:
+        return self._within_extremes(self.histogram.percentile(percent))
+
+    @classmethod
+    def combined(cls, parts: Sequence[Totals]) -> Totals:
+        if len(parts) == 1:
+            return parts[0]
+        phases = {
+            phase: Timing.combined(timings)
+            for phase in PHASES
+            if (timings := [part.phases[phase] for part in parts if phase in part.phases])
+        }
+        return cls(
+            Timing.combined([part.whole for part in parts]),
+            phases,
+            Histogram.combined(part.histogram for part in parts),
+            any(part.approximate for part in parts),
+        )
+
+    def since(self, earlier: Totals | None) -> Totals | None:
+        """The calls that came after `earlier`; None if there were none."""
+        if earlier is None:
+            return self
+        whole = self.whole.since(earlier.whole)
+        if whole.calls <= 0:
+            return None
+        phases = {
+            phase: later
+            for phase, timing in self.phases.items()
+            if (later := timing.since(earlier.phases.get(phase))).calls > 0
+        }
+        histogram = self.histogram.without(earlier.histogram)
+        extremes = (self._within_extremes(histogram.percentile(percent)) for percent in (0, 100))
+        return Totals(Timing(whole.calls, whole.total_ns, *extremes), phases, histogram, True)
+
+    def _within_extremes(self, ns: int | None) -> int | None:
+        if ns is None or self.whole.min_ns is None or self.whole.max_ns is None:
+            return ns
+        return min(max(ns, self.whole.min_ns), self.whole.max_ns)

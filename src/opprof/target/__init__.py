@@ -1,0 +1,1 @@
+"""Starts the profiled program, and stands between it and the terminal where needed."""

@@ -1,0 +1,96 @@
+"""The command to launch, and the environment that makes it load the agent."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opprof.errors import OpprofError
+
+
+@dataclass(frozen=True, slots=True)
+class AgentOptions:
+    nested: bool = False
+    warmup_s: float = 0.0
+
+
+def runnable(command: Sequence[str]) -> list[str]:
+    """The command as it can be executed. Raises OpprofError if it cannot."""
+    name = command[0]
+    path = shutil.which(name)
+    looks_like_python = name.endswith(".py")
+    as_python = f"Put the interpreter first: -- python {shlex.join(command)}"
+    if path is None:
+        if looks_like_python and os.path.isfile(name):
+            raise OpprofError(f"cannot run {name}: it is not an executable on PATH. {as_python}")
+        if os.path.isdir(name):
+            raise OpprofError(f"cannot run {name}: it is a folder. Name a program in it.")
+        if os.path.exists(name):
+            remedy = "`chmod +x` it" if os.sep in name else f"write ./{name}"
+            raise OpprofError(f"cannot run {name}: it is not an executable on PATH; {remedy}.")
+        raise OpprofError(f"cannot run {name}: command not found. Check its spelling and PATH.")
+    if _is_bare_script(path):
+        if looks_like_python:
+            raise OpprofError(f"cannot run {name}: it has no #! line. {as_python}")
+        return ["/bin/sh", path, *command[1:]]  # as a shell would
+    return list(command)
+
+
+def launch_error(command: Sequence[str], cause: str | None) -> OpprofError:
+    return OpprofError(f"cannot run {command[0]}: {cause}. Check that it runs without opprof.")
+
+
+def exit_status(return_code: int) -> int:
+    """As a shell reports it: 128 + N for signal N."""
+    return return_code if return_code >= 0 else 128 - return_code
+
+
+def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, str]:
+    """Our own environment, plus what instrument/boot/sitecustomize.py and launched.py read."""
+    # In an editable install, the native core is not beside the Python files.
+    python_folder, native_folder = map(_folder_of, ("agent", "_native"))
+    if os.pathsep in f"{python_folder}{native_folder}":
+        raise OpprofError(
+            f"opprof is installed in {python_folder}, and PYTHONPATH cannot hold a path with a "
+            "colon. Install it elsewhere."
+        )
+    environment = _environment_as_received()
+    search_path = (str(python_folder / "boot"), environment.get("PYTHONPATH"))
+    return environment | {
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        "OPPROF_AGENT_PATH": f"{python_folder}{os.pathsep}{native_folder}",
+        "OPPROF_VIEWER": viewer_contact,
+        "OPPROF_NESTED": str(int(options.nested)),
+        "OPPROF_WARMUP_NS": str(round(options.warmup_s * 1e9)),
+    }
+
+
+def _folder_of(agent_module: str) -> Path:
+    spec = importlib.util.find_spec(f"opprof.instrument.{agent_module}")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).resolve().parent
+
+
+def _environment_as_received() -> dict[str, str]:
+    """Python sets LC_CTYPE for itself under the C locale, which the program should not inherit."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError):
+        received = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environment.pop("LC_CTYPE", None)
+        environment.update(each.split("=", 1) for each in received if each.startswith("LC_CTYPE="))
+    return environment
+
+
+def _is_bare_script(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            opening = file.read(128)
+    except OSError:
+        return False
+    return not opening.startswith(b"#!") and b"\0" not in opening
