@@ -27,17 +27,18 @@ python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
   ${native}/module.cpp
   ${native}/names.cpp
   ${native}/op_stack.cpp
-  ${native}/phase_hooks.cpp
   ${native}/ranges.cpp
   ${native}/recording.cpp
   ${native}/rows.cpp
   ${native}/segment.cpp
   ${native}/slots.cpp
   ${native}/threads.cpp
-  ${native}/torch.cpp)
+  ${native}/torch.cpp
+  ${native}/trampolines.cpp)
 
 set_target_properties(_native PROPERTIES
-  CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden)
+  CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden
+  INTERPROCEDURAL_OPTIMIZATION ON)
 target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(_native PRIVATE OPPROF_CPU_HEADER="${cpu_header}")
 target_compile_options(_native PRIVATE

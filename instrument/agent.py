@@ -16,9 +16,12 @@ _LONGEST_COMMAND_BYTES = 16384
 # A forked child repeats its parent's notes in its own segment.
 _framework_notes: list[tuple[str, str]] = []
 _switched_on: set[str] = set()
+_nested = False
 
 
 def start_recording(*, nested: bool, warmup_ns: int, new_segment: bool) -> None:
+    global _nested
+    _nested = nested
     if new_segment:
         _describe_process()
     _native.start(nested, warmup_ns)
@@ -51,7 +54,7 @@ def _switch_on(framework: str) -> None:
     try:
         version = getattr(sys.modules[framework], "__version__", "")
         _add_framework_note("framework", f"{framework} {version}")
-        for limitation in _adapter(framework).switch_on():
+        for limitation in _adapter(framework).switch_on(nested=_nested):
             _add_framework_note("warning", limitation)
         _switched_on.add(framework)
     except Exception as error:

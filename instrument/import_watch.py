@@ -35,7 +35,9 @@ class ImportWatch:
         self._searching.add(name)
         try:
             for finder in list(sys.meta_path):
-                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                spec = (
+                    finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                )
                 if spec is not None:
                     self._watch_loader(spec.loader, name)
                     return spec
@@ -43,7 +45,7 @@ class ImportWatch:
             self._searching.discard(name)
         return None
 
-    def _watch_loader(self, loader: "Any", name: str) -> None:
+    def _watch_loader(self, loader: "Any", name: str) -> None:  # noqa: ANN401
         if "exec_module" in getattr(loader, "__dict__", ["exec_module"]):
             return  # watched already, or not an object whose method can be shadowed
         execute = loader.exec_module

@@ -42,6 +42,7 @@ class Library:
         self._base: int = link_map.contents.base
         self._dynamic_address: int = link_map.contents.dynamic
         self._dynamic: dict[int, int] = {}
+        self._tables: dict[int, list[tuple[bytes, int]]] = {}
         entry = self._dynamic_address
         while tag := read_pointer(entry):
             self._dynamic[tag] = read_pointer(entry + 8)
@@ -102,10 +103,18 @@ class Library:
         return value if value >= self._base else value + self._base
 
     def _slots(self, table: int, size: int, prefixes: tuple[str, ...]) -> Iterator[Slot]:
-        symbols, strings = self._address(_DT_SYMTAB), self._address(_DT_STRTAB)
+        if table not in self._tables:
+            self._tables[table] = self._read_table(table, size)
         wanted = tuple(prefix.encode() for prefix in prefixes)
-        word_at, string_at = ctypes.c_uint32.from_address, ctypes.string_at
-        for offset, _, symbol, _ in _RELOCATION.iter_unpack(string_at(table, size)):
-            name = string_at(strings + word_at(symbols + symbol * _SYMBOL_SIZE).value)
+        for name, offset in self._tables[table]:
             if name.startswith(wanted):
                 yield Slot(name.decode(), self._base + offset)
+
+    def _read_table(self, table: int, size: int) -> list[tuple[bytes, int]]:
+        """Symbol names with the offsets of their slots."""
+        symbols, strings = self._address(_DT_SYMTAB), self._address(_DT_STRTAB)
+        word_at, text_at = ctypes.c_uint32.from_address, ctypes.c_char_p
+        return [
+            (text_at(strings + word_at(symbols + symbol * _SYMBOL_SIZE).value).value or b"", offset)
+            for offset, _, symbol, _ in _RELOCATION.iter_unpack(ctypes.string_at(table, size))
+        ]

@@ -16,7 +16,7 @@ from opprof.errors import OpprofError
 from opprof.instrument import layout
 
 _SEGMENT = np.dtype(layout.Segment)
-_ROW = np.dtype(layout.Row)
+_ROW: np.dtype[np.void] = np.dtype(layout.Row)
 _WORD_BYTES = 8
 _ROW_WORDS = ctypes.sizeof(layout.Row) // _WORD_BYTES
 _SUMMARY_WORDS = layout.Row.padding.offset // _WORD_BYTES

@@ -4,7 +4,7 @@ from typing import Protocol
 
 
 class Adapter(Protocol):
-    def switch_on(self) -> list[str]:
+    def switch_on(self, *, nested: bool) -> list[str]:
         """Self-test and hook the framework, and return a warning for each part that stays off.
 
         If ops cannot be recorded at all, raise with the cause, and leave nothing hooked.

@@ -1,16 +1,21 @@
 """PyTorch: ops from its RecordFunction callbacks, phases from the slots in its libraries."""
 
+import os
 from functools import cache
+from typing import NamedTuple
 
 from .. import _native
 from ..library import Library
 from ..patches import Patches
+from .torch_entries import add_entry_hooks
 from .torch_phases import add_phase_hooks
 
+_ADD_GLOBAL_CALLBACK = "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
+_ADD_LOCAL_CALLBACK = "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE"
 _STEP_CALLBACKS = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE"
 _REQUIRED_FUNCTIONS = (
-    "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
-    "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE",
+    _ADD_GLOBAL_CALLBACK,
+    _ADD_LOCAL_CALLBACK,
     "_ZN2at14removeCallbackEm",
     _STEP_CALLBACKS,
     "_ZNK2at14RecordFunction4nameEv",
@@ -18,24 +23,35 @@ _REQUIRED_FUNCTIONS = (
 )
 
 
-def switch_on() -> list[str]:
-    patches, warnings = _prepare()
+class _Hooks(NamedTuple):
+    phases: Patches
+    shortcuts: Patches  # for outermost ops only
+    warnings: list[str]
+
+
+def switch_on(*, nested: bool) -> list[str]:
+    hooks = _prepare()
+    warnings = hooks.warnings
     try:
-        patches.apply()
+        hooks.phases.apply()
+        if not nested:
+            hooks.shortcuts.apply()
     except OSError as error:
+        hooks.phases.revert()
         warnings = [f"torch's phases are not timed: its libraries cannot be patched ({error})."]
     _native.torch_add_callbacks()
     return warnings
 
 
 def switch_off() -> None:
-    patches, _ = _prepare()
+    hooks = _prepare()
     _native.torch_remove_callbacks()
-    patches.revert()
+    hooks.shortcuts.revert()
+    hooks.phases.revert()
 
 
 @cache  # trampolines are never given back, so each is made once
-def _prepare() -> tuple[Patches, list[str]]:
+def _prepare() -> _Hooks:
     cpu = Library.if_loaded("libtorch_cpu.so")
     if cpu is None:
         raise LookupError("the module named torch has not loaded libtorch_cpu.so")
@@ -43,9 +59,21 @@ def _prepare() -> tuple[Patches, list[str]]:
     if not _native.torch_self_test(*functions, cpu.find("omp_get_ancestor_thread_num")):
         raise RuntimeError("this build lays out its profiling callbacks in an unknown way")
 
-    libraries = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
-    patches = Patches()
+    phases, shortcuts = Patches(), Patches()
+    if (machine := os.uname().machine) != "x86_64":
+        warning = f"torch's phases are not timed on {machine}: the hooks exist for x86-64 only."
+        return _Hooks(phases, shortcuts, [warning])
+    with_kernels = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
+    warnings = add_phase_hooks(with_kernels, phases)
+    if python_bindings := Library.if_loaded("libtorch_python.so"):
+        add_entry_hooks(python_bindings, shortcuts)
+        _add_callback_filter([*with_kernels, python_bindings], shortcuts)
+    return _Hooks(phases, shortcuts, warnings)
+
+
+def _add_callback_filter(libraries: list[Library], patches: Patches) -> None:
+    replaced = (_ADD_GLOBAL_CALLBACK, _ADD_LOCAL_CALLBACK, _STEP_CALLBACKS)
+    stand_ins = dict(zip(replaced, _native.torch_stand_ins(), strict=True))
     for library in libraries:
-        for slot in library.call_slots((_STEP_CALLBACKS,)):
-            patches.add(slot, _native.torch_callback_filter())
-    return patches, add_phase_hooks(libraries, patches)
+        for slot in library.call_slots(replaced):
+            patches.add(slot, stand_ins[slot.symbol])

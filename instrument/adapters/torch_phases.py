@@ -1,6 +1,5 @@
 """Which of torch's functions count as which phase. docs/frameworks.md lists them for users."""
 
-import os
 import re
 from collections import Counter
 
@@ -58,8 +57,6 @@ _ONLY_PICKS_A_BACKEND = "_fused_sdp_choice_stub"
 
 def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
     """Hook each library's slots, and return warnings. The first library is the CPU one."""
-    if (machine := os.uname().machine) != "x86_64":
-        return [f"torch's phases are not timed on {machine}: the hooks exist for x86-64 only."]
     warnings = []
     for library in libraries:
         hooked = _hook_functions(library, patches)
@@ -78,7 +75,7 @@ def _hook_functions(library: Library, patches: Patches) -> Counter[Phase]:
         phase, words = _classify(library, slot.symbol)
         if phase is None or words is None or not (callee := library.callee(slot)):
             continue
-        if trampoline := _native.make_trampoline(callee, phase, words):
+        if trampoline := _native.phase_trampoline(callee, phase, words):
             patches.add(slot, trampoline)
             hooked[phase] += 1
     return hooked
@@ -115,7 +112,7 @@ def _hook_stub_kernels(cpu: Library, patches: Patches) -> None:
     for kernel, sizes in words_by_kernel.items():
         known = [words for words in sizes if words is not None]
         if len(known) == len(sizes) and (
-            trampoline := _native.make_trampoline(kernel, Phase.COMPUTE, max(known))
+            trampoline := _native.phase_trampoline(kernel, Phase.COMPUTE, max(known))
         ):
             _native.torch_add_kernel(kernel, trampoline)
     patches.add(chooser, _native.torch_kernel_chooser(cpu.callee(chooser)))

@@ -14,6 +14,6 @@ constexpr const char* kClockSource = "tsc\n";
 
 inline uint64_t ticks() { return __rdtsc(); }
 
-inline const void* trampoline(uint32_t index) { return opprof_trampolines + 16 * index; }
+inline const void* trampoline(uint32_t index) { return opprof_trampolines + 64 * index; }
 
 }  // namespace opprof::cpu

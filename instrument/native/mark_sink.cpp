@@ -42,7 +42,8 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
   ThreadState* thread = recording_thread();
   if (thread == nullptr) return false;
   const OpKey key = ++thread->last_serial << 1 | 1;
-  return begin_op(*thread, key, {name, length}, Framework::kUser, OpRole::kMark) &&
+  const NameId id = intern_name({name, length}, Framework::kUser, Span::kOp);
+  return begin_op(*thread, key, id, OpRole::kMark) &&
          wrap(OpTicket{thread, key, thread->top().epoch}, ticket);
 }
 

@@ -4,11 +4,11 @@
 #include <Python.h>
 
 #include "mark_types.h"
-#include "phase_hooks.h"
 #include "recording.h"
 #include "segment.h"
 #include "slots.h"
 #include "torch.h"
+#include "trampolines.h"
 
 namespace opprof {
 namespace {
@@ -68,13 +68,24 @@ PyObject* py_write_slot(PyObject*, PyObject* arguments) {
   return PyErr_SetFromErrno(PyExc_OSError);
 }
 
-PyObject* py_make_trampoline(PyObject*, PyObject* arguments) {
+PyObject* py_phase_trampoline(PyObject*, PyObject* arguments) {
   uintptr_t target;
   uint8_t phase;
   uint32_t stack_words;
   if (!PyArg_ParseTuple(arguments, "kbI", &target, &phase, &stack_words)) return nullptr;
   if (phase >= kPhaseCount) return PyErr_Format(PyExc_ValueError, "no such phase");
-  return from_pointer(make_trampoline(as_pointer(target), Phase{phase}, stack_words));
+  return from_pointer(phase_trampoline(as_pointer(target), Phase{phase}, stack_words));
+}
+
+PyObject* py_op_trampoline(PyObject*, PyObject* arguments) {
+  uintptr_t target;
+  const char* name;
+  uint8_t framework;
+  uint32_t stack_words;
+  if (!PyArg_ParseTuple(arguments, "ksbI", &target, &name, &framework, &stack_words))
+    return nullptr;
+  if (framework >= kFrameworkCount) return PyErr_Format(PyExc_ValueError, "no such framework");
+  return from_pointer(op_trampoline(as_pointer(target), name, Framework{framework}, stack_words));
 }
 
 PyObject* py_torch_self_test(PyObject*, PyObject* arguments) {
@@ -98,8 +109,10 @@ PyObject* py_torch_remove_callbacks(PyObject*, PyObject*) {
   Py_RETURN_NONE;
 }
 
-PyObject* py_torch_callback_filter(PyObject*, PyObject*) {
-  return from_pointer(torch::callback_filter());
+PyObject* py_torch_stand_ins(PyObject*, PyObject*) {
+  const torch::Functions ours = torch::stand_ins();
+  return Py_BuildValue("kkk", ours.add_global_callback, ours.add_thread_local_callback,
+                       ours.step_callbacks_unless_empty);
 }
 
 PyObject* py_torch_kernel_chooser(PyObject*, PyObject* arguments) {
@@ -122,11 +135,12 @@ PyMethodDef functions[] = {
     {"stop", py_stop, METH_NOARGS, nullptr},
     {"add_note", py_add_note, METH_VARARGS, nullptr},
     {"write_slot", py_write_slot, METH_VARARGS, nullptr},
-    {"make_trampoline", py_make_trampoline, METH_VARARGS, nullptr},
+    {"phase_trampoline", py_phase_trampoline, METH_VARARGS, nullptr},
+    {"op_trampoline", py_op_trampoline, METH_VARARGS, nullptr},
     {"torch_self_test", py_torch_self_test, METH_VARARGS, nullptr},
     {"torch_add_callbacks", py_torch_add_callbacks, METH_NOARGS, nullptr},
     {"torch_remove_callbacks", py_torch_remove_callbacks, METH_NOARGS, nullptr},
-    {"torch_callback_filter", py_torch_callback_filter, METH_NOARGS, nullptr},
+    {"torch_stand_ins", py_torch_stand_ins, METH_NOARGS, nullptr},
     {"torch_kernel_chooser", py_torch_kernel_chooser, METH_VARARGS, nullptr},
     {"torch_add_kernel", py_torch_add_kernel, METH_VARARGS, nullptr},
     {},

@@ -12,6 +12,7 @@ namespace {
 constexpr OpKey kAbandoned = 0;
 constexpr int kPhaseBits = 3;
 constexpr uint64_t kPhaseMask = (1 << kPhaseBits) - 1;
+constexpr unsigned kAllPhaseBits = (1 << kPhaseCount) - 1;
 constexpr auto kOther = static_cast<uint8_t>(Phase::kOther);
 
 uint8_t current_phase(const OpFrame& frame) {
@@ -33,23 +34,25 @@ uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
 }
 
 // A hook for the phase that is running already would only cost two clock reads.
-void update_hookable_phases(ThreadState& thread, const OpFrame& frame) {
+void arm_hooks(ThreadState& thread, const OpFrame& frame) {
   const bool stack_is_full = frame.hooked_phases >> (64 - kPhaseBits) != 0;
-  thread.hookable_phases = frame.marked_phase != 0 || stack_is_full
-                               ? 0
-                               : static_cast<uint8_t>(~(1u << current_phase(frame)));
+  unsigned armed = 0;
+  if (frame.marked_phase == 0 && !stack_is_full) armed = kAllPhaseBits ^ 1u << current_phase(frame);
+  if (!thread.inside_operator && thread.depth < kMaxDepth) armed |= kOpHookBit;
+  thread.armed_hooks = static_cast<uint8_t>(armed);
 }
 
 void follow_top_frame(ThreadState& thread) {
+  thread.nobody_else_watches = false;
   if (thread.depth == 0) {
-    thread.hookable_phases = 0;
     thread.inside_operator = false;
+    thread.armed_hooks = kOpHookBit;
     return;
   }
   const OpFrame& frame = thread.top();
-  update_hookable_phases(thread, frame);
   thread.inside_operator =
       !recording.nested && (frame.role == OpRole::kOperator || frame.rowless_operator != 0);
+  arm_hooks(thread, frame);
 }
 
 OpFrame* find_frame(ThreadState& thread, OpKey key) {
@@ -85,13 +88,12 @@ uint64_t now_with_upkeep(ThreadState& thread) {
   return thread.clock.now();
 }
 
-bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework framework,
-              OpRole role) {
+bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   drop_abandoned_ops(thread);
   if (role == OpRole::kOperator && thread.depth > 0 && !recording.nested &&
       thread.top().role == OpRole::kMark) {
     thread.top().rowless_operator = key;
-    thread.inside_operator = true;
+    follow_top_frame(thread);
     return false;
   }
   if (thread.depth == kMaxDepth) {
@@ -104,7 +106,7 @@ bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework f
   frame.rowless_operator = 0;
   frame.hooked_phases = kOther;
   frame.phases = {{}, 1u << kOther};
-  frame.name = intern_name(name, framework, Span::kOp);
+  frame.name = name;
   frame.range = current_range(thread);
   frame.marked_phase = 0;
   frame.role = role;
@@ -121,17 +123,20 @@ bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework f
 }
 
 void end_op(ThreadState& thread, OpKey key) {
-  if (OpFrame* frame = find_frame(thread, key)) {
-    record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
-    // Tasks and greenlets end their ops out of order, so this may not be the top frame.
-    std::copy(frame + 1, thread.frames + thread.depth, frame);
-    --thread.depth;
-  } else {
-    for (uint32_t depth = 0; depth < thread.depth; ++depth) {
-      if (thread.frames[depth].rowless_operator == key) thread.frames[depth].rowless_operator = 0;
+  // Tasks and greenlets end their ops out of order, so this need not be the top frame.
+  OpFrame* const stack_end = thread.frames + thread.depth;
+  for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
+    if (frame->rowless_operator == key) {
+      frame->rowless_operator = 0;
+    } else if (load(frame->key) == key) {
+      record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
+      std::copy(frame + 1, stack_end, frame);
+      --thread.depth;
+    } else {
+      continue;
     }
+    return follow_top_frame(thread);
   }
-  follow_top_frame(thread);
 }
 
 void abandon_op(ThreadState& owner, OpKey key) {
@@ -150,21 +155,20 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
   return previous;
 }
 
-void opprof_enter_phase(ThreadState* thread, Phase phase) {
-  OpFrame& frame = thread->top();
-  charge(*thread, frame, thread->clock.now());
+void enter_phase(ThreadState& thread, Phase phase) {
+  OpFrame& frame = thread.top();
+  charge(thread, frame, thread.clock.now());
   frame.hooked_phases = frame.hooked_phases << kPhaseBits | static_cast<uint8_t>(phase);
   frame.phases.seen |= 1u << static_cast<uint8_t>(phase);
-  update_hookable_phases(*thread, frame);
+  arm_hooks(thread, frame);
 }
 
-void opprof_leave_phase() {
-  ThreadState* thread = opprof_thread;
-  if (thread == nullptr || thread->depth == 0) return;  // the function forked, or switched stacks
-  OpFrame& frame = thread->top();
-  charge(*thread, frame, thread->clock.now());
+void leave_phase(ThreadState& thread) {
+  if (thread.depth == 0) return;  // the function forked, or switched stacks
+  OpFrame& frame = thread.top();
+  charge(thread, frame, thread.clock.now());
   frame.hooked_phases >>= kPhaseBits;
-  update_hookable_phases(*thread, frame);
+  arm_hooks(thread, frame);
 }
 
 }  // namespace opprof

@@ -2,15 +2,12 @@
 // which is why phases add up to Self and Ratios to 1, in whatever order ops end.
 #pragma once
 
-#include <string_view>
-
 #include "threads.h"
 
 namespace opprof {
 
 // Applies the nesting rules, so the op may get no row. Returns whether it did.
-bool begin_op(ThreadState& thread, OpKey key, std::string_view name, Framework framework,
-              OpRole role);
+bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role);
 
 // Ignores a key that has no open op.
 void end_op(ThreadState& thread, OpKey key);
@@ -21,9 +18,9 @@ void abandon_op(ThreadState& owner, OpKey key);
 // Sets the phase mark (a Phase plus 1, or 0) of the open op with this key, and returns the old one.
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase);
 
-// Called by trampolines, around a function that belongs to a phase.
-extern "C" void opprof_enter_phase(ThreadState* thread, Phase phase);
-extern "C" void opprof_leave_phase();
+// For hooks, which nest properly. Entering needs an open op.
+void enter_phase(ThreadState& thread, Phase phase);
+void leave_phase(ThreadState& thread);
 
 // The time, with the thread's clock corrected and the reader's requests seen to when that is due.
 uint64_t now_with_upkeep(ThreadState& thread);

@@ -80,7 +80,7 @@ ThreadState* adopt_thread() {
     count_loss(Loss::kTooManyThreads);
     return nullptr;
   }
-  state->hookable_phases = 0;
+  state->armed_hooks = kOpHookBit;
   state->inside_operator = false;
   state->depth = 0;
   state->newest_range = nullptr;

@@ -37,10 +37,12 @@ struct OpenRange {
 };
 
 constexpr size_t kMaxOpenRanges = 64;
+constexpr uint8_t kOpHookBit = 0x80;
 
 struct alignas(64) ThreadState {
-  uint8_t hookable_phases;  // a bit per Phase that a hook would switch to now; read by trampolines
-  bool inside_operator;     // whether calls by a framework are hidden now
+  uint8_t armed_hooks;   // a bit per Phase, and kOpHookBit: trampolines of other kinds pass through
+  bool inside_operator;  // whether calls by a framework are hidden now
+  bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
   bool in_use;
   uint16_t slot;
   uint32_t depth;

@@ -6,9 +6,9 @@
 #include <new>
 
 #include "op_stack.h"
-#include "phase_hooks.h"
 #include "ranges.h"
 #include "recording.h"
+#include "trampolines.h"
 
 namespace opprof::torch {
 namespace {
@@ -61,6 +61,7 @@ struct StepCallbacks {
   bool needs_ids;
   alignas(8) bool engaged;
 
+  StepCallbacks() : engaged(false) {}
   StepCallbacks(const StepCallbacks&);  // never defined: a copy fails to link
   ~StepCallbacks() {}
 };
@@ -104,14 +105,15 @@ ContextPointer start_function(const RecordFunction* function) {
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
   // An asynchronous function ends on some other thread, and would stay on this one's stack.
   if (!is_aten && call<bool>(library.is_async, function)) return {nullptr};
-  begin_op(*thread, key_of(function), name, Framework::kTorch,
+  begin_op(*thread, key_of(function), intern_name(name, Framework::kTorch, Span::kOp),
            is_aten ? OpRole::kOperator : OpRole::kContainer);
   return {nullptr};
 }
 
 ContextPointer start_backward_node(const RecordFunction* function) {
   if (ThreadState* thread = recording_thread()) {
-    begin_op(*thread, key_of(function), name_of(function), Framework::kTorch, OpRole::kContainer);
+    const NameId name = intern_name(name_of(function), Framework::kTorch, Span::kOp);
+    begin_op(*thread, key_of(function), name, OpRole::kContainer);
   }
   return {nullptr};
 }
@@ -145,15 +147,30 @@ StepCallbacks step_callbacks(Scope scope) {
   return call<StepCallbacks>(library.step_callbacks_unless_empty, scope);
 }
 
-// Anyone else's callback, such as torch.profiler's, must go on seeing every op.
-StepCallbacks filter_callbacks(Scope scope) {
-  StepCallbacks result = step_callbacks(scope);
-  const ThreadState* thread = opprof_thread;
-  if (thread != nullptr && thread->inside_operator && result.engaged && result.count == 1 &&
-      result.pairs == result.inline_pairs && result.pairs->start == start_function) {
+[[gnu::noinline]] StepCallbacks ask_who_watches(ThreadState& thread) {
+  StepCallbacks result = step_callbacks(Scope::kFunction);
+  if (result.engaged && result.count == 1 && result.pairs == result.inline_pairs &&
+      result.pairs->start == start_function) {
     result.engaged = false;
+    thread.nobody_else_watches = true;
   }
   return result;
+}
+
+// Anyone else's callback, such as torch.profiler's, must go on seeing every op.
+StepCallbacks filter_callbacks(Scope scope) {
+  ThreadState* thread = opprof_thread;
+  if (thread == nullptr || !thread->inside_operator || scope != Scope::kFunction) {
+    return step_callbacks(scope);
+  }
+  return thread->nobody_else_watches ? StepCallbacks() : ask_who_watches(*thread);
+}
+
+// An op can call back into Python, which can start a profiler.
+template <uintptr_t Functions::* kOriginal>
+uint64_t notice_new_callback(Callback callback) {
+  if (opprof_thread != nullptr) opprof_thread->nobody_else_watches = false;
+  return call<uint64_t>(library.*kOriginal, callback);
 }
 
 // Whether torch reports the probe for this scope, in the places where we expect its parts.
@@ -175,8 +192,9 @@ struct Kernel {
   const void* trampoline;
 };
 
-// Twice as many as there are trampolines, so every probe ends.
-constexpr size_t kKernelSlots = 2 * OPPROF_MAX_HOOKS;
+// One more than there are trampolines would do to make every probe end.
+constexpr size_t kKernelSlots = 8192;
+static_assert(kKernelSlots > OPPROF_MAX_HOOKS);
 Kernel kernels[kKernelSlots];
 uintptr_t original_get_call_ptr;
 
@@ -226,7 +244,15 @@ void remove_callbacks() {
   for (const uint64_t handle : handles) call<void>(library.remove_callback, handle);
 }
 
-const void* callback_filter() { return reinterpret_cast<const void*>(filter_callbacks); }
+Functions stand_ins() {
+  Functions ours{};
+  ours.add_global_callback =
+      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_global_callback>);
+  ours.add_thread_local_callback =
+      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_thread_local_callback>);
+  ours.step_callbacks_unless_empty = reinterpret_cast<uintptr_t>(filter_callbacks);
+  return ours;
+}
 
 const void* kernel_chooser(uintptr_t get_call_ptr) {
   original_get_call_ptr = get_call_ptr;

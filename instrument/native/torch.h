@@ -22,8 +22,8 @@ bool self_test(const Functions& functions);
 void add_callbacks();
 void remove_callbacks();
 
-// Stands in for at::getStepCallbacksUnlessEmpty, and spares hidden ops the cost of a callback.
-const void* callback_filter();
+// Stand-ins that spare hidden ops the cost of a callback while ours is the only one.
+Functions stand_ins();
 
 // Stands in for DispatchStubImpl::get_call_ptr, and answers with the kernel's trampoline.
 const void* kernel_chooser(uintptr_t get_call_ptr);

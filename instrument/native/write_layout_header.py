@@ -42,7 +42,7 @@ def header_lines(layout: dict[str, Any]) -> Iterator[str]:
         elif issubclass(value, enum.Enum):
             members = ", ".join(f"{constant_name(item.name)} = {item.value}" for item in value)
             yield f"enum class {name} : uint8_t {{ {members} }};"
-        else:
+        elif issubclass(value, ctypes.Structure):
             yield from struct_lines(name, value)
     yield "}  // namespace opprof\n"
 

@@ -5,14 +5,24 @@ Importing this package is cheap, and its marks do nothing unless the process is 
 
 from opprof.errors import OpprofError
 from opprof.instrument._native import op, phase, range
+from opprof.version import VERSION as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from opprof.api import Run, load, profile
     from opprof.model.profile import Profile
 
-__version__ = "0.1.0"
-__all__ = ["OpprofError", "Profile", "Run", "load", "op", "phase", "profile", "range"]
+__all__ = [
+    "OpprofError",
+    "Profile",
+    "Run",
+    "__version__",
+    "load",
+    "op",
+    "phase",
+    "profile",
+    "range",
+]
 
 
 def __getattr__(name: str) -> object:
@@ -25,4 +35,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return __all__

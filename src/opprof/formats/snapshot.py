@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.metadata import version
 from typing import get_args
 
 import numpy as np
@@ -13,6 +12,7 @@ from opprof.model.process import OpKey, OpName, OpSlices, Process, RangeKey, Sli
 from opprof.model.profile import Profile
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
 from opprof.model.totals import PHASES, Timing, Totals
+from opprof.version import VERSION
 
 MAGIC = "opprof"
 END_MARKER = "end"
@@ -25,7 +25,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
     return pb.Snapshot(
         magic=MAGIC,
         format_version=FORMAT_VERSION,
-        opprof_version=version("opprof"),
+        opprof_version=VERSION,
         nested=profile.nested,
         processes=map(_write_process, profile.processes),
         warnings=profile.run_warnings,

@@ -28,7 +28,7 @@ def load(path: PathLike) -> Profile:
             content = opening + file.read() if opening == _OPENING else opening
     except OSError as error:
         raise OpprofError(
-            f"cannot read {path}: {error.strerror}. Give the path of a snapshot from `opprof record`."
+            f"cannot read {path}: {error.strerror}. Name a snapshot from `opprof record`."
         ) from error
     if not content:
         raise OpprofError(f"{path} is empty. {_RECORD_AGAIN}")

@@ -76,11 +76,9 @@ def _heading(profile: Profile) -> list[str]:
     if not ops:
         return ["   ".join(facts)]
     shares = (f"{phase} {text.percent(share)}" for phase, share in phase_shares(ops).items())
-    return [
-        "   ".join(facts),
-        f"{text.plural(sum(op.calls for op in ops), 'call')} in {text.duration(profile.duration_ns)}"
-        f", {text.duration(sum(op.self_ns for op in ops))} inside ops: {', '.join(shares)}",
-    ]
+    calls = text.plural(sum(op.calls for op in ops), "call")
+    wall, in_ops = map(text.duration, (profile.duration_ns, sum(op.self_ns for op in ops)))
+    return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(shares)}"]
 
 
 def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:

@@ -39,7 +39,9 @@ def count(number: float) -> str:
     """At most six characters."""
     if number < 99_999.5:
         return f"{number:,.0f}"
-    scale, unit = next((each for each in _COUNT_UNITS if number / each[0] < 999.5), _COUNT_UNITS[-1])
+    scale, unit = next(
+        (each for each in _COUNT_UNITS if number / each[0] < 999.5), _COUNT_UNITS[-1]
+    )
     return f"{_three_digits(number / scale)}{unit}"
 
 

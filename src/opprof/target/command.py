@@ -83,7 +83,9 @@ def _environment_as_received() -> dict[str, str]:
     with contextlib.suppress(OSError):
         received = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         environment.pop("LC_CTYPE", None)
-        environment.update(each.split("=", 1) for each in received if each.startswith("LC_CTYPE="))
+        for name, _, value in (each.partition("=") for each in received):
+            if name == "LC_CTYPE":
+                environment[name] = value
     return environment
 
 

@@ -1,0 +1,97 @@
+#include "trampolines.h"
+
+#include <unwind.h>
+
+#include <cstring>
+
+#include "op_stack.h"
+#include "recording.h"
+
+namespace opprof {
+
+struct Hook {
+  const void* target;
+  uint16_t stack_bytes;  // a multiple of 16, which keeps the stack aligned
+  uint8_t armed_bit;
+  Phase phase;
+  Framework framework;
+  NameId name;  // 0 until the first call: most operators never run, and should take no room
+};
+
+static_assert(sizeof(Hook) == OPPROF_HOOK_SIZE);
+static_assert(offsetof(Hook, target) == OPPROF_HOOK_TARGET);
+static_assert(offsetof(Hook, stack_bytes) == OPPROF_HOOK_STACK_BYTES);
+static_assert(offsetof(Hook, armed_bit) == OPPROF_HOOK_ARMED_BIT);
+static_assert(offsetof(ThreadState, armed_hooks) == OPPROF_THREAD_ARMED_HOOKS);
+
+extern "C" {
+Hook opprof_hooks[OPPROF_MAX_HOOKS];
+}
+
+namespace {
+
+// Trampolines nest as calls do, so the innermost op with this key is the one that ends.
+constexpr OpKey kHookedOp = 2;
+
+const char* op_names[OPPROF_MAX_HOOKS];
+
+uint32_t phase_hooks_used = 0;
+uint32_t op_hooks_used = 0;
+
+uint16_t stack_bytes(uint32_t words) { return static_cast<uint16_t>((words + 1) / 2 * 16); }
+
+}  // namespace
+
+extern "C" {
+
+[[gnu::used, gnu::flatten]] void opprof_enter_phase(ThreadState* thread, Hook* hook) {
+  enter_phase(*thread, hook->phase);
+}
+
+[[gnu::used, gnu::flatten]] void opprof_leave_phase() {
+  if (opprof_thread != nullptr) leave_phase(*opprof_thread);
+}
+
+[[gnu::used]] void opprof_enter_op(ThreadState* thread, Hook* hook) {
+  if (!is_recording()) return;
+  if (load(hook->name) == 0) {
+    publish(hook->name, intern_name(op_names[hook - opprof_hooks], hook->framework, Span::kOp));
+  }
+  begin_op(*thread, kHookedOp, load(hook->name), OpRole::kOperator);
+}
+
+[[gnu::used]] void opprof_leave_op() {
+  if (opprof_thread != nullptr) end_op(*opprof_thread, kHookedOp);
+}
+
+// These two run when an exception passes through a trampoline. As personality routines they need
+// no landing pad, and so no C++ runtime.
+[[gnu::used]] _Unwind_Reason_Code opprof_unwind_phase(int, _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0) opprof_leave_phase();
+  return _URC_CONTINUE_UNWIND;
+}
+
+[[gnu::used]] _Unwind_Reason_Code opprof_unwind_op(int, _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0) opprof_leave_op();
+  return _URC_CONTINUE_UNWIND;
+}
+}
+
+const void* phase_trampoline(const void* target, Phase phase, uint32_t stack_words) {
+  if (phase_hooks_used == OPPROF_MAX_PHASE_HOOKS) return nullptr;
+  const uint32_t index = phase_hooks_used++;
+  const auto bit = static_cast<uint8_t>(1u << static_cast<uint8_t>(phase));
+  opprof_hooks[index] = {target, stack_bytes(stack_words), bit, phase, {}, 0};
+  return cpu::trampoline(index);
+}
+
+const void* op_trampoline(const void* target, const char* name, Framework framework,
+                          uint32_t stack_words) {
+  const uint32_t index = OPPROF_MAX_PHASE_HOOKS + op_hooks_used;
+  if (index == OPPROF_MAX_HOOKS || (op_names[index] = strdup(name)) == nullptr) return nullptr;
+  ++op_hooks_used;
+  opprof_hooks[index] = {target, stack_bytes(stack_words), kOpHookBit, {}, framework, 0};
+  return cpu::trampoline(index);
+}
+
+}  // namespace opprof

@@ -1,0 +1,30 @@
+// Trampolines: stand-ins for a function of any type, which time it as an operator or as a phase.
+// The assembler includes this file too, for the numbers that both sides must agree on.
+#pragma once
+
+#define OPPROF_MAX_PHASE_HOOKS 3072  // these come first; the rest are for operators
+#define OPPROF_MAX_HOOKS 6144
+#define OPPROF_HOOK_SIZE 16
+#define OPPROF_HOOK_TARGET 0
+#define OPPROF_HOOK_STACK_BYTES 8
+#define OPPROF_HOOK_ARMED_BIT 10
+#define OPPROF_THREAD_ARMED_HOOKS 0
+
+#ifndef __ASSEMBLER__
+
+#include "layout.h"
+
+namespace opprof {
+
+// `stack_words` must cover all that `target` takes on the stack; more does no harm.
+// Both return null if the processor has no port, or all trampolines are in use.
+const void* phase_trampoline(const void* target, Phase phase, uint32_t stack_words);
+
+// It counts nothing on a thread that has not run an op yet, so the adapter needs a second way to
+// see ops, which leaves out those that begin inside an operator.
+const void* op_trampoline(const void* target, const char* name, Framework framework,
+                          uint32_t stack_words);
+
+}  // namespace opprof
+
+#endif

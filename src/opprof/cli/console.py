@@ -1,0 +1,41 @@
+"""opprof's own words on the standard streams."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+
+from opprof.errors import OpprofError
+
+FAILURE = 2
+
+_PLAIN_SYMBOLS = str.maketrans({"µ": "u", "–": "-", "≈": "~", "…": "..."})
+
+
+def say(message: str) -> None:
+    """One line on stderr. A closed stderr must not keep opprof from finishing its work."""
+    from opprof.formats.text import printable
+
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            print(f"opprof: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    """On stdout, in whatever encoding that has."""
+    if sys.stdout is None:
+        return
+    encoding = sys.stdout.encoding
+    if not encoding.lower().startswith("utf"):
+        text = text.translate(_PLAIN_SYMBOLS).encode(encoding, "backslashreplace").decode(encoding)
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or Python would try again at exit, and complain
+        raise OpprofError(
+            f"cannot write the output: {error.strerror}. Send it elsewhere."
+        ) from error

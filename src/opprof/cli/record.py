@@ -1,0 +1,42 @@
+"""`opprof record`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+
+from opprof.cli.console import say
+from opprof.cli.session import Plan, Session
+from opprof.errors import OpprofError
+from opprof.formats import text
+from opprof.model.profile import Profile
+from opprof.target.command import AgentOptions
+from opprof.target.foreground import ForegroundProgram
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.command:
+        raise OpprofError(
+            "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`."
+        )
+    options = AgentOptions(arguments.nested, arguments.warmup)
+    profile, status = run_in_foreground(
+        Plan(arguments.command, options, arguments.output, arguments.duration)
+    )
+    for warning in profile.warnings:
+        say(warning)
+    if profile.ops and os.isatty(2) and os.path.isfile(arguments.output):
+        calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
+        say(f"recorded {calls}. See them with `opprof top {shlex.quote(arguments.output)}`.")
+    return status
+
+
+def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
+    """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
+    session = Session(plan, ForegroundProgram)
+    try:
+        status = session.conclude(session.program.wait())
+    finally:
+        session.program.close()
+    return session.profile(), status

@@ -1,0 +1,121 @@
+"""Hands the terminal to the screen, and tidies up after it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+
+from opprof.cli.console import FAILURE, say
+from opprof.cli.session import Plan, Session
+from opprof.model.profile import Profile
+from opprof.target.terminal import TerminalProgram
+from opprof.tui.app import OpprofApp, Outcome
+from opprof.tui.feed import SavedFeed
+
+_PATIENCE_S = 5.0
+_OUTPUT_PERIOD_S = 0.1
+
+
+class _LiveFeed:
+    def __init__(self, session: Session[TerminalProgram]) -> None:
+        self._session = session
+        self.program = session.program
+
+    def totals(self) -> Profile:
+        if self.program.has_ended:
+            self._session.finish(self.program.exit_code)
+        return self._session.totals()
+
+    def profile(self) -> Profile:
+        return self._session.profile()
+
+
+class _OutputPrinter:
+    def __init__(self, program: TerminalProgram) -> None:
+        self._program = program
+        self._position = 0
+
+    def catch_up(self) -> None:
+        output, end = self._program.output_since(self._position)
+        if dropped := end - self._position - len(output):
+            say(f"the first {dropped:,} bytes of output were not kept; `opprof record` keeps all.")
+        self._position = end
+        with contextlib.suppress(OSError):  # the terminal may be gone
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+
+    def follow(self, timeout_s: float = float("inf")) -> bool:
+        """Prints until the program ends, and returns whether it did in time."""
+        while timeout_s > 0 and not self._program.wait(_OUTPUT_PERIOD_S):
+            timeout_s -= _OUTPUT_PERIOD_S
+            self.catch_up()
+        return self._program.has_ended
+
+
+def browse_on_screen(profile: Profile) -> None:
+    _run(OpprofApp(SavedFeed(profile)))
+
+
+def watch_on_screen(plan: Plan) -> int:
+    session = Session(plan, TerminalProgram)
+    program = session.program
+    app = OpprofApp(_LiveFeed(session))
+    outcome = _run(app)
+    printer = _OutputPrinter(program)
+    printer.catch_up()
+
+    if outcome is Outcome.SIGNALLED and not program.has_ended:
+        session.finish(None)
+        say(f"the program runs on as process {program.pid}, and its output is discarded.")
+        return 128 + app.signal_number
+    if outcome is Outcome.END_PROGRAM:
+        _end_program(program, printer)
+    elif not program.has_ended:
+        say("the screen has failed. The program runs on; Ctrl-C interrupts it.")
+        signal.signal(signal.SIGINT, lambda *_: program.send_signal(signal.SIGINT))
+        printer.follow()
+
+    program.wait_for_last_output()
+    printer.catch_up()
+    if program.exit_code is None:
+        say("the process that kept the program's terminal was killed, so its status is unknown.")
+        session.finish(None)
+        return FAILURE
+    status = session.conclude(program.exit_code)
+    if not (profile := session.totals()).ops:
+        for warning in profile.warnings:
+            say(warning)
+    return status
+
+
+def _run(app: OpprofApp) -> Outcome | None:
+    # Textual reads stdin and draws on stderr. Where those were redirected, they were the program's.
+    saved = {stream: os.dup(stream) for stream in (0, 2) if not os.isatty(stream)}
+    if saved:
+        terminal = os.open("/dev/tty", os.O_RDWR)
+        for stream in saved:
+            os.dup2(terminal, stream)
+        os.close(terminal)
+    try:
+        return app.run()
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)
+
+
+def _end_program(program: TerminalProgram, printer: _OutputPrinter) -> None:
+    """Asks as Ctrl-C would, then as `kill` would. Only the user decides to kill outright."""
+    try:
+        program.send_signal(signal.SIGINT)
+        program.send_signal(signal.SIGCONT)
+        if printer.follow(_PATIENCE_S):
+            return
+        say(f"process {program.pid} has not ended, so it gets SIGTERM. Ctrl-C kills it.")
+        program.send_signal(signal.SIGTERM)
+        printer.follow()
+    except KeyboardInterrupt:
+        program.send_signal(signal.SIGKILL)
+        program.wait()

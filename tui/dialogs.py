@@ -1,0 +1,104 @@
+"""The help, and the question before ending the program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from opprof.formats import text
+from opprof.tui import palette
+from opprof.tui.hints import Hint, HintBar
+
+_KEYS = (
+    ("↑ ↓ PgUp PgDn", "Select an op. Enter, or a click, shows its phases and latencies"),
+    ("s  S  i", "Sort by the next or the previous column; invert. Or click a title"),
+    ("/", "Filter by name. Esc clears the filter"),
+    ("g", "Group by thread, range or process"),
+    ("w", "Window: since the start, the last 10 s, the last 60 s"),
+    ("Space", "Pause the figures. The program and the counting go on"),
+    ("r  R", "Reset the figures on screen; undo that"),
+    ("e", "Export the whole run as a snapshot in this folder"),
+    ("1  2", "Ops; the program's output, where keys go to it until Esc"),
+    ("q", "Quit. Asks first if the program is still running"),
+)
+_TERMS = (
+    ("Total  Self", "Time in finished calls; the same without ops that have their own rows"),
+    ("Ratio", "The op's Self over all ops' Self"),
+    ("Infer", "The share of Self that is shape inference; a lower bound"),
+    ("p50  p99  ≈", "From a histogram, within 5%"),
+    (text.MISSING, "Not observed, which is not the same as zero"),
+)
+_PHASES = {
+    "infershape": "Working out the output's shape, dtype and strides",
+    "compute": "The kernel; for a GPU op, its launch",
+    "alloc": "Allocating the output",
+    "wait": "Blocked on a device",
+    "other": "Dispatch, or work that no hook sees",
+}
+
+
+class HelpDialog(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
+
+    def __init__(self, warnings: Sequence[str], lost_events: int) -> None:
+        super().__init__()
+        self._warnings = [("!", text.printable(warning)) for warning in warnings]
+        self._terms = list(_TERMS)
+        if lost_events:
+            lost = f"{lost_events:,} timeline events came too fast to keep. Totals are exact"
+            self._terms.append(("Lost", lost))
+
+    def compose(self) -> ComposeResult:
+        phases = [
+            (f"{glyph} {name}", _PHASES[name]) for name, glyph in palette.PHASE_GLYPHS.items()
+        ]
+        sections = {
+            "Warnings": self._warnings,
+            "Keys": _KEYS,
+            "Terms": self._terms,
+            "Phases": phases,
+        }
+        with VerticalScroll() as box:
+            box.border_title = "Help"
+            box.border_subtitle = "↑ ↓ scroll   Esc close"
+            yield Static(
+                Group(*(_section(title, rows) for title, rows in sections.items() if rows))
+            )
+
+    def on_click(self) -> None:
+        self.dismiss()
+
+
+def _section(title: str, rows: Sequence[tuple[str, str]]) -> Group:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style=f"bold {palette.ACCENT}", min_width=13, no_wrap=True)
+    table.add_column(overflow="fold")
+    for term, meaning in rows:
+        table.add_row(Text(term), Text(meaning))
+    return Group(Text(title, "bold underline"), table, Text())
+
+
+class QuitDialog(ModalScreen[bool]):
+    """Dismissed with whether to end the program."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y,Y", "dismiss(True)"),
+        Binding("n,N,escape", "dismiss(False)"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        answers = HintBar()
+        answers.show([Hint("y", "End it", "dismiss(True)"), Hint("n", "Go back", "dismiss(False)")])
+        with Vertical():
+            yield Static(Text(" The program is still running. End it and quit?", "bold"))
+            yield Static(Text(" It gets SIGINT, as from Ctrl-C, and SIGTERM 5 s later.\n"))
+            yield answers

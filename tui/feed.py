@@ -1,0 +1,48 @@
+"""What the screen needs from the rest of opprof."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from opprof.model.profile import Profile
+
+
+class Program(Protocol):
+    @property
+    def exit_code(self) -> int | None: ...
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    def output_since(self, position: int, at_most: int | None = None) -> tuple[bytes, int]:
+        """The newest output after `position`, and the position of its end."""
+
+    def type(self, keys: bytes) -> bool:
+        """Returns whether the program's terminal took all the keys."""
+
+    def resize(self, columns: int, lines: int) -> None: ...
+
+
+class Feed(Protocol):
+    @property
+    def program(self) -> Program | None:
+        """None for a saved profile."""
+
+    def totals(self) -> Profile:
+        """The present figures; cheap enough to ask for several times a second."""
+
+    def profile(self) -> Profile:
+        """Everything, for a snapshot. May be called from another thread."""
+
+
+@dataclass(frozen=True)
+class SavedFeed:
+    saved: Profile
+    program: None = None
+
+    def totals(self) -> Profile:
+        return self.saved
+
+    def profile(self) -> Profile:
+        return self.saved

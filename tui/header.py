@@ -1,0 +1,77 @@
+"""The two lines on top: what is running, and where its op time goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from opprof.formats import text
+from opprof.formats.table import describe_processes, phase_shares
+from opprof.model.profile import Profile
+from opprof.tui import charts, palette
+from opprof.tui.drawing import Lines, spread
+from opprof.tui.feed import Program
+
+_GAP = "   "
+_SHORTEST_COMMAND = 16
+
+
+class Header(Lines):
+    _whole = Profile()
+    _shown = Profile()
+    _rates: Sequence[float] = ()
+
+    def __init__(self, program: Program | None) -> None:
+        super().__init__()
+        self._program = program
+
+    def show(self, whole: Profile, shown: Profile, rates: Sequence[float]) -> None:
+        self._whole, self._shown, self._rates = whole, shown, rates
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        return [self._identity(width), self._time_in_ops(width)]
+
+    def _identity(self, width: int) -> Text:
+        right = Text.assemble(_GAP, text.clock(self._whole.duration_ns), _GAP)
+        if self._program is not None and not self._program.has_ended and self._rates:
+            recent = list(self._rates)[-(6 if width < 120 else 20) :]
+            right.append(f"{text.count(recent[-1])} ops/s ")
+            right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
+        right.append(self._state()).append(" ")
+
+        command, *facts = describe_processes(self._whole) or [""]
+        facts += ["nested"] * self._whole.nested
+        name = Text.assemble((" opprof ", f"bold reverse {palette.ACCENT}"), " ")
+        room = width - name.cell_len - right.cell_len
+        shortest = min(Text(command).cell_len, max(_SHORTEST_COMMAND, room * 2 // 3))
+        while facts and Text(_GAP.join(["", *facts])).cell_len + shortest > room:
+            facts.pop()
+        rest = Text(_GAP.join(["", *facts]), palette.FAINT)
+        command = text.fit(command, max(room - rest.cell_len, 1)).rstrip()
+        return spread(Text.assemble(name, (command, "bold"), rest), right, width)
+
+    def _state(self) -> Text:
+        if self._program is None:
+            return Text("snapshot", palette.FAINT)
+        if not self._program.has_ended:
+            return Text("● running", palette.GOOD)
+        if (code := self._program.exit_code) is None:
+            return Text("■ lost track", f"bold {palette.BAD}")
+        return Text(f"■ exited {code}", f"bold {palette.BAD}" if code else "bold")
+
+    def _time_in_ops(self, width: int) -> Text:
+        ops = self._shown.ops.values()
+        if not ops:
+            return Text()
+        line = Text.assemble(" ", (text.duration(sum(op.self_ns for op in ops)), "bold"), " in ops")
+        shares = phase_shares(ops)
+        for phase, share in shares.items():
+            line.append(f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
+            line.append(f"{phase} {text.percent(share, 0 if width < 100 else 1)}")
+        lost = self._whole.lost_events
+        note = Text(
+            f"{_GAP}timeline lost {text.count(lost)} events; totals are exact ", palette.FAINT
+        )
+        return spread(line, note, width) if lost and len(line) + len(note) <= width else line

@@ -1,0 +1,81 @@
+"""The lines of the op table: what is filtered in, how it is grouped, and in what order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opprof.formats import text
+from opprof.formats.columns import group_label, sort_rows
+from opprof.model.process import OpName
+from opprof.model.profile import Profile
+from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
+
+
+class OpLine(NamedTuple):
+    label: str
+    row: OpStats
+
+    @property
+    def identity(self) -> object:
+        return self.row.name, self.row.framework, self.row.group, self.row.process_id
+
+
+class GroupLine(NamedTuple):
+    label: str
+    summary: str
+
+
+@dataclass
+class Listing:
+    sort: str = "ratio"
+    reverse: bool = False
+    filter: str = ""
+    grouping: Grouping = "op"
+
+    def sort_by(self, key: str) -> None:
+        """Choosing the present column again turns the order around."""
+        self.reverse = key == self.sort and not self.reverse
+        self.sort = key
+
+    def next_grouping(self, profile: Profile) -> None:
+        """Skips those that would put everything into one group."""
+        useful: list[Grouping] = ["op", "thread"]
+        if any(key.range is not None for each in profile.processes for key in each.ops):
+            useful.append("range")
+        if len(profile.processes) > 1:
+            useful.append("process")
+        position = useful.index(self.grouping) if self.grouping in useful else -1
+        self.grouping = useful[(position + 1) % len(useful)]
+
+    def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
+        """Ratios stay those of the whole profile, whatever is filtered out."""
+        rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
+        names = display_names(OpName(row.name, row.framework) for row in rows)
+        groups: dict[tuple[str, GroupValue], list[OpLine]] = {}
+        for row in sort_rows(rows, self.sort, reverse=self.reverse):
+            label = text.printable(names[OpName(row.name, row.framework)])
+            if self.filter.casefold() in label.casefold():
+                groups.setdefault((row.process_id, row.group), []).append(OpLine(label, row))
+
+        lines: list[OpLine | GroupLine] = []
+        for members in sorted(groups.values(), key=_ratio, reverse=True):
+            if self.grouping != "op":
+                lines.append(self._heading(profile, members))
+            lines += members
+        return lines
+
+    def _heading(self, profile: Profile, members: list[OpLine]) -> GroupLine:
+        value = members[0].row.group
+        in_ops = text.duration(sum(line.row.self_ns for line in members))
+        summary = f"{text.percent(_ratio(members))}, {in_ops} in these ops"
+        if isinstance(value, str) and (timing := profile.ranges.get(value)):
+            runs = text.plural(timing.calls, "call")
+            summary += f"; the range took {text.duration(timing.total_ns)} in {runs}"
+        label = group_label(self.grouping, value)
+        outside_ranges = self.grouping == "range" and value is None
+        return GroupLine(label if outside_ranges else f"{self.grouping} {label}", summary)
+
+
+def _ratio(members: list[OpLine]) -> float:
+    return sum(line.row.ratio for line in members)

@@ -1,0 +1,110 @@
+"""Which columns of the op table fit a width, and how each is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from opprof.formats import text
+from opprof.formats.columns import COLUMNS
+from opprof.tui import charts, palette
+from opprof.tui.listing import GroupLine, OpLine
+
+_ORDER = (
+    *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
+    *("ratio", "ratio_bar", "infershape", "compute", "phase_bar"),
+)
+# The narrowest width of each, gap included, in the order in which they are let in.
+_BY_IMPORTANCE = {
+    "ratio": 7,
+    "calls": 7,
+    "ave": 8,
+    "infershape": 7,
+    "total": 8,
+    "phase_bar": 9,
+    "ratio_bar": 5,
+    "p99": 8,
+    "p50": 8,
+    "max": 9,
+    "min": 9,
+    "self": 8,
+    "compute": 9,
+}
+_SORTED_BY = {"ratio_bar": "ratio", "phase_bar": "compute"}
+_NARROWEST_NAME = 20
+_ROOMY_NAME = 32
+_WIDEST_NAME = 72
+_WIDEST_BAR = {"phase_bar": 41, "ratio_bar": 31}
+_HIGH_INFERSHAPE_SHARE = 0.25
+
+
+class TableLayout:
+    def __init__(self, width: int, longest_name: int, sort: str, *, with_self: bool) -> None:
+        """The sorted column is always among those shown."""
+        widths = {"name": _NARROWEST_NAME}
+        for key in sorted(_BY_IMPORTANCE, key=lambda key: key != sort):
+            if key == "self" and not with_self and key != sort:
+                continue
+            if key != sort and sum(widths.values()) + _BY_IMPORTANCE[key] > width:
+                break
+            widths[key] = _BY_IMPORTANCE[key]
+
+        def widen(key: str, by: int) -> None:
+            if key in widths:
+                widths[key] += max(min(by, width - sum(widths.values())), 0)
+
+        widen("name", min(longest_name + 2, _ROOMY_NAME) - widths["name"])
+        figures = [key for key in widths if key != "name"]
+        if width - sum(widths.values()) >= len(figures):
+            for key in figures:
+                widen(key, 1)
+        widen("name", min(longest_name + 2, _WIDEST_NAME) - widths["name"])
+        widen("phase_bar", min((width - sum(widths.values())) * 3 // 5, _room(widths, "phase_bar")))
+        widen("ratio_bar", _room(widths, "ratio_bar"))
+        widen("name", width)
+        self._widths = {key: widths[key] for key in _ORDER if key in widths}
+
+    def sort_key_at(self, x: int) -> str | None:
+        for key, width in self._widths.items():
+            if (x := x - width) < 0:
+                return _SORTED_BY.get(key, key)
+        return None
+
+    def header(self, sort: str, *, ascending: bool) -> Text:
+        result = Text()
+        for key, width in self._widths.items():
+            title = COLUMNS[key].title if key in COLUMNS else "Phases" * (key == "phase_bar")
+            if key == sort:
+                title = ("▲" if ascending else "▼") + title
+            is_figure = key in COLUMNS and key != "name"
+            cell = title.rjust(width) if is_figure else f" {title}".ljust(width)
+            result.append(cell, f"bold {palette.ACCENT}" if key == sort else "bold")
+        return result
+
+    def line(self, line: OpLine | GroupLine) -> Text:
+        if isinstance(line, GroupLine):
+            label = (f" {line.label}  ", f"bold {palette.ACCENT}")
+            return Text.assemble(label, (line.summary, palette.FAINT))
+        return Text.assemble(*self._cells(line))
+
+    def _cells(self, line: OpLine) -> Iterator[Text]:
+        row = line.row
+        for key, width in self._widths.items():
+            if key == "name":
+                yield Text(" " + text.fit(line.label, width - 1))
+            elif key == "ratio_bar":
+                yield Text(" " + charts.bar(row.ratio, width - 1), palette.ACCENT)
+            elif key == "phase_bar":
+                amounts = {phase: timing.total_ns for phase, timing in row.phases.items()}
+                yield Text(" ") + charts.phase_bar(amounts, width - 1)
+            else:
+                cell = COLUMNS[key].show(row)
+                style = palette.FAINT if cell == text.MISSING else ""
+                if key == "infershape" and (row.infershape_share or 0) >= _HIGH_INFERSHAPE_SHARE:
+                    style = f"bold {palette.PHASE_COLOURS['infershape']}"
+                yield Text(cell.rjust(width), style)
+
+
+def _room(widths: dict[str, int], bar: str) -> int:
+    return _WIDEST_BAR[bar] - widths.get(bar, 0)
