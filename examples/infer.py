@@ -5,10 +5,9 @@ opprof top -- python examples/infer.py
 """
 
 import argparse
-from collections.abc import Iterator
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 PROMPTS = (
     "The best way to make a program faster is",
@@ -16,16 +15,6 @@ PROMPTS = (
     "The meeting was held on Tuesday, and",
     "In machine learning, a tensor is",
 )
-
-
-@torch.inference_mode()
-def decode(model: PreTrainedModel, tokens: torch.Tensor, count: int) -> Iterator[int]:
-    cache = None
-    for _ in range(count):
-        output = model(tokens, past_key_values=cache, use_cache=True)
-        cache = output.past_key_values
-        tokens = output.logits[:, -1].argmax(dim=-1, keepdim=True)
-        yield int(tokens)
 
 
 def main() -> None:
@@ -39,10 +28,16 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     model = AutoModelForCausalLM.from_pretrained(arguments.model).to(device).eval()
     for round_number in range(arguments.rounds):
-        prompt = PROMPTS[round_number % len(PROMPTS)]
-        tokens = tokenizer(prompt, return_tensors="pt").input_ids.to(device)
-        continuation = tokenizer.decode(list(decode(model, tokens, arguments.tokens)))
-        print(prompt, " ".join(continuation.split()), flush=True)
+        prompt = tokenizer(PROMPTS[round_number % len(PROMPTS)], return_tensors="pt").to(device)
+        with torch.inference_mode():
+            tokens = model.generate(
+                **prompt,
+                max_new_tokens=arguments.tokens,
+                do_sample=False,
+                no_repeat_ngram_size=3,
+                pad_token_id=tokenizer.eos_token_id,
+            )
+        print(" ".join(tokenizer.decode(tokens[0]).split()), flush=True)
 
 
 if __name__ == "__main__":

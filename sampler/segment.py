@@ -16,14 +16,14 @@ from opprof.errors import OpprofError
 from opprof.instrument import layout
 
 _SEGMENT = np.dtype(layout.Segment)
-_ROW: np.dtype[np.void] = np.dtype(layout.Row)
+_ROW: Any = np.dtype(layout.Row)
 _WORD_BYTES = 8
 _ROW_WORDS = ctypes.sizeof(layout.Row) // _WORD_BYTES
 _SUMMARY_WORDS = layout.Row.padding.offset // _WORD_BYTES
 _SEQLOCK_ATTEMPTS = 50
 
 # A row without its histogram.
-ROW_SUMMARY = np.dtype([(name, _ROW[name]) for name in (_ROW.names or ())[:-2]])
+ROW_SUMMARY = np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]])
 
 
 @dataclass(frozen=True, slots=True)

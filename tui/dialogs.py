@@ -19,8 +19,8 @@ from opprof.tui import palette
 from opprof.tui.hints import Hint, HintBar
 
 _KEYS = (
-    ("↑ ↓ PgUp PgDn", "Select an op. Enter, or a click, shows its phases and latencies"),
-    ("s  S  i", "Sort by the next or the previous column; invert. Or click a title"),
+    ("↑ ↓ PgUp PgDn", "Select an op. Enter or a click shows its details"),
+    ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
     ("/", "Filter by name. Esc clears the filter"),
     ("g", "Group by thread, range or process"),
     ("w", "Window: since the start, the last 10 s, the last 60 s"),
@@ -31,7 +31,8 @@ _KEYS = (
     ("q", "Quit. Asks first if the program is still running"),
 )
 _TERMS = (
-    ("Total  Self", "Time in finished calls; the same without ops that have their own rows"),
+    ("Total", "Time in finished calls"),
+    ("Self", "Total, less the ops within that have rows of their own"),
     ("Ratio", "The op's Self over all ops' Self"),
     ("Infer", "The share of Self that is shape inference; a lower bound"),
     ("p50  p99  ≈", "From a histogram, within 5%"),

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from opprof.model.totals import Phase
 
-ACCENT = "#61afef"
-FAINT = "#8a919e"
-GOOD = "#8cc265"
-WARNING = "#e5b95c"
-BAD = "#ef6b73"
-BAND = "on #262b35"
-SELECTED = "bold on #2c4468"
+# All are among the 256 standard colours, so that a terminal without true colour shows the same.
+ACCENT = "#5fafff"
+FAINT = "#8a8a8a"
+GOOD = "#87d75f"
+WARNING = "#ffd75f"
+BAD = "#ff5f5f"
+BAND = "on #303030"
+SELECTED = "bold on #444444"
 SELECTED_WITHOUT_COLOUR = "reverse"
 
 PHASE_GLYPHS: dict[Phase, str] = {
@@ -21,9 +22,9 @@ PHASE_GLYPHS: dict[Phase, str] = {
     "other": "░",
 }
 PHASE_COLOURS: dict[Phase, str] = {
-    "infershape": "#f2b84b",
-    "compute": "#5fae72",
-    "alloc": "#c678dd",
-    "wait": "#56b6c2",
+    "infershape": "#ffaf5f",
+    "compute": "#5faf5f",
+    "alloc": "#af87d7",
+    "wait": "#5fd7d7",
     "other": FAINT,
 }

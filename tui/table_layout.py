@@ -18,17 +18,17 @@ _ORDER = (
 # The narrowest width of each, gap included, in the order in which they are let in.
 _BY_IMPORTANCE = {
     "ratio": 7,
-    "calls": 7,
-    "ave": 8,
+    "calls": 8,
+    "ave": 9,
     "infershape": 7,
-    "total": 8,
+    "total": 9,
     "phase_bar": 9,
     "ratio_bar": 5,
-    "p99": 8,
-    "p50": 8,
+    "p99": 9,
+    "p50": 9,
     "max": 9,
     "min": 9,
-    "self": 8,
+    "self": 9,
     "compute": 9,
 }
 _SORTED_BY = {"ratio_bar": "ratio", "phase_bar": "compute"}
@@ -37,6 +37,7 @@ _ROOMY_NAME = 32
 _WIDEST_NAME = 72
 _WIDEST_BAR = {"phase_bar": 41, "ratio_bar": 31}
 _HIGH_INFERSHAPE_SHARE = 0.25
+_AS_IS = "not reverse"  # in a selected row, a reversed bar would read as its opposite
 
 
 class TableLayout:
@@ -94,10 +95,10 @@ class TableLayout:
             if key == "name":
                 yield Text(" " + text.fit(line.label, width - 1))
             elif key == "ratio_bar":
-                yield Text(" " + charts.bar(row.ratio, width - 1), palette.ACCENT)
+                yield Text(" " + charts.bar(row.ratio, width - 1), f"{_AS_IS} {palette.ACCENT}")
             elif key == "phase_bar":
                 amounts = {phase: timing.total_ns for phase, timing in row.phases.items()}
-                yield Text(" ") + charts.phase_bar(amounts, width - 1)
+                yield Text.assemble(" ", charts.phase_bar(amounts, width - 1), style=_AS_IS)
             else:
                 cell = COLUMNS[key].show(row)
                 style = palette.FAINT if cell == text.MISSING else ""

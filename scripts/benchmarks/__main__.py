@@ -1,0 +1,36 @@
+"""Runs the chosen benchmarks, and exits with 1 if one misses its target."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from benchmarks import coverage, memory, overhead
+from benchmarks.figure import Figure
+
+BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
+    **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
+    "coverage": coverage.measure,
+    "memory": memory.measure,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]}")
+    print(f"Python {platform.python_version()} on {platform.machine()}")
+    missed = False
+    for name in names:
+        print(f"\n{name}", flush=True)
+        for figure in BENCHMARKS[name]():
+            print(figure, flush=True)
+            missed |= figure.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
