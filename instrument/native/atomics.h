@@ -21,6 +21,9 @@ bool replace(T& field, T expected, T value) {
                                      __ATOMIC_ACQUIRE);
 }
 
+// Keeps the common path free of taken branches, which cost more than the work itself.
+inline bool rarely(bool condition) { return __builtin_expect(condition, false); }
+
 // One lock for all that is rare: a new name, row, thread or note. Recording a call never takes it.
 class TableLock {
  public:

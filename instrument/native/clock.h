@@ -3,11 +3,12 @@
 
 #include <cstdint>
 
+#include "atomics.h"
 #include OPPROF_CPU_HEADER
 
 namespace opprof {
 
-uint64_t monotonic_ns();
+[[gnu::noinline]] uint64_t monotonic_ns();
 
 // Measures the counter's rate, which takes 0.1 ms. Without a usable counter, clocks ask the kernel.
 void calibrate_clock();
@@ -17,12 +18,12 @@ class ThreadClock {
  public:
   void start();
 
-  uint64_t now() const { return scale_ == 0 ? monotonic_ns() : at(cpu::ticks()); }
+  uint64_t now() const { return rarely(scale_ == 0) ? monotonic_ns() : at(cpu::ticks()); }
 
   bool is_stale(uint64_t now_ns) const { return now_ns - anchor_ns_ > kCorrectionPeriodNs; }
 
   // Sets the clock by the kernel's and refines its rate. Open ops forbid a step back.
-  void correct(bool may_step_back);
+  [[gnu::cold, gnu::noinline]] void correct(bool may_step_back);
 
  private:
   static constexpr uint64_t kCorrectionPeriodNs = 10'000'000;

@@ -65,7 +65,8 @@ NameId append(std::string_view text, Framework framework, Span span) {
   return id;
 }
 
-[[gnu::noinline]] NameId add_name(std::string_view text, Framework framework, Span span) {
+[[gnu::cold, gnu::noinline]] NameId add_name(std::string_view text, Framework framework,
+                                             Span span) {
   if (!has_room(text.size(), span)) return overflow_name(framework, span);
   TableLock lock;
   NameId id;

@@ -16,8 +16,8 @@ constexpr unsigned kAllPhaseBits = (1 << kPhaseCount) - 1;
 constexpr auto kOther = static_cast<uint8_t>(Phase::kOther);
 
 uint8_t current_phase(const OpFrame& frame) {
-  return static_cast<uint8_t>(frame.marked_phase != 0 ? frame.marked_phase - 1u
-                                                      : frame.hooked_phases & kPhaseMask);
+  return static_cast<uint8_t>(rarely(frame.marked_phase != 0) ? frame.marked_phase - 1u
+                                                              : frame.hooked_phases & kPhaseMask);
 }
 
 // Gives the time since the last change to the innermost op, and returns where that time ends.
@@ -36,10 +36,10 @@ uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
 // A hook for the phase that is running already would only cost two clock reads.
 void arm_hooks(ThreadState& thread, const OpFrame& frame) {
   const bool stack_is_full = frame.hooked_phases >> (64 - kPhaseBits) != 0;
-  unsigned armed = 0;
-  if (frame.marked_phase == 0 && !stack_is_full) armed = kAllPhaseBits ^ 1u << current_phase(frame);
-  if (!thread.inside_operator && thread.depth < kMaxDepth) armed |= kOpHookBit;
-  thread.armed_hooks = static_cast<uint8_t>(armed);
+  const bool times_phases = !rarely((frame.marked_phase != 0) | stack_is_full);
+  const bool times_ops = !thread.inside_operator & (thread.depth < kMaxDepth);
+  const unsigned phase_bits = times_phases ? kAllPhaseBits ^ 1u << current_phase(frame) : 0;
+  thread.armed_hooks = static_cast<uint8_t>(phase_bits | (times_ops ? kOpHookBit : 0));
 }
 
 void follow_top_frame(ThreadState& thread) {
@@ -63,14 +63,14 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
 }
 
 void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
-  if (!is_counting(frame.epoch)) return;
+  if (rarely(!is_counting(frame.epoch))) return;
   const uint64_t duration_ns = end_ns - frame.start_ns;
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
   thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
                       static_cast<uint16_t>(&frame - thread.frames)});
 }
 
-void drop_abandoned_ops(ThreadState& thread) {
+[[gnu::cold, gnu::noinline]] void drop_abandoned_ops(ThreadState& thread) {
   while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
     charge(thread, thread.top(), thread.clock.now());
     --thread.depth;
@@ -89,14 +89,14 @@ uint64_t now_with_upkeep(ThreadState& thread) {
 }
 
 bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
-  drop_abandoned_ops(thread);
-  if (role == OpRole::kOperator && thread.depth > 0 && !recording.nested &&
+  if (rarely(thread.depth > 0) && load(thread.top().key) == kAbandoned) drop_abandoned_ops(thread);
+  if (role == OpRole::kOperator && rarely(thread.depth > 0) && !recording.nested &&
       thread.top().role == OpRole::kMark) {
     thread.top().rowless_operator = key;
     follow_top_frame(thread);
     return false;
   }
-  if (thread.depth == kMaxDepth) {
+  if (rarely(thread.depth == kMaxDepth)) {
     count_loss(Loss::kTooDeep);
     return false;
   }
@@ -113,7 +113,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
 
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = now_with_upkeep(thread);
-  if (thread.depth > 0) now_ns = charge(thread, thread.top(), now_ns);
+  if (rarely(thread.depth > 0)) now_ns = charge(thread, thread.top(), now_ns);
   frame.start_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
   if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
@@ -126,11 +126,11 @@ void end_op(ThreadState& thread, OpKey key) {
   // Tasks and greenlets end their ops out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
-    if (frame->rowless_operator == key) {
+    if (rarely(frame->rowless_operator == key)) {
       frame->rowless_operator = 0;
-    } else if (load(frame->key) == key) {
+    } else if (!rarely(load(frame->key) != key)) {
       record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
-      std::copy(frame + 1, stack_end, frame);
+      if (rarely(frame + 1 != stack_end)) std::copy(frame + 1, stack_end, frame);
       --thread.depth;
     } else {
       continue;
@@ -164,7 +164,7 @@ void enter_phase(ThreadState& thread, Phase phase) {
 }
 
 void leave_phase(ThreadState& thread) {
-  if (thread.depth == 0) return;  // the function forked, or switched stacks
+  if (rarely(thread.depth == 0)) return;  // the function forked, or switched stacks
   OpFrame& frame = thread.top();
   charge(thread, frame, thread.clock.now());
   frame.hooked_phases >>= kPhaseBits;

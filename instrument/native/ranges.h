@@ -21,12 +21,11 @@ enum class RangeUse { kLabelsOps, kRunsInBackground };
 RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use);
 void end_range(const RangeTicket& ticket);
 
-void find_newest_range(ThreadState& thread);
+[[gnu::noinline]] void find_newest_range(ThreadState& thread);
 
 inline NameId current_range(ThreadState& thread) {
-  if (thread.newest_range != nullptr && load(thread.newest_range->serial) == 0) {
-    find_newest_range(thread);
-  }
+  if (!rarely(thread.newest_range != nullptr)) return kNoRange;
+  if (load(thread.newest_range->serial) == 0) find_newest_range(thread);
   return thread.newest_range != nullptr ? thread.newest_range->name : kNoRange;
 }
 

@@ -28,10 +28,10 @@ bool owns_segment();
 
 // Starts a new epoch. Its clock, or its warm-up, runs from the first op.
 void start_recording(bool nested, uint64_t warmup_ns);
-void stop_recording();
+[[gnu::cold, gnu::noinline]] void stop_recording();
 
 // The epoch for an op that begins while none is counting: 0 until the warm-up is over.
-uint32_t epoch_after_warmup(uint64_t now_ns);
+[[gnu::cold, gnu::noinline]] uint32_t epoch_after_warmup(uint64_t now_ns);
 
 // The epoch for a range that begins while none is counting. Only ops start a warm-up.
 uint32_t epoch_for_early_range(uint64_t now_ns);

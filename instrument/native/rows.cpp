@@ -32,7 +32,7 @@ uint64_t& find(RowKey key, uint64_t& found) {
   size_t probe = ((packed >> 16) * 0x9e3779b97f4a7c15) >> (64 - kIndexBits);
   for (;; probe = (probe + 1) % kIndexSize) {
     found = load(row_index[probe]);
-    if (found == 0 || (found & ~kRowNumberMask) == packed) return row_index[probe];
+    if (!rarely((found & ~kRowNumberMask) != packed && found != 0)) return row_index[probe];
   }
 }
 
@@ -59,7 +59,7 @@ Row* row_within(uint64_t limit, RowKey key) {
   return &row;
 }
 
-[[gnu::noinline]] Row* closest_row(RowKey key) {
+[[gnu::cold, gnu::noinline]] Row* closest_row(RowKey key) {
   if (Row* row = row_within(kLabelledRowLimit, key)) return row;
   if (Span{segment->names[key.name].span} == Span::kOp) {
     const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
@@ -81,7 +81,7 @@ void add(Timing& timing, uint64_t ns) {
   timing.calls += 1;
 }
 
-[[gnu::noinline]] void start_epoch(Row& row, uint32_t epoch) {
+[[gnu::cold, gnu::noinline]] void start_epoch(Row& row, uint32_t epoch) {
   // A row that was never used is zero already, and writing zeros would make its pages resident.
   if (row.epoch != 0) {
     row.whole = {};

@@ -160,10 +160,10 @@ StepCallbacks step_callbacks(Scope scope) {
 // Anyone else's callback, such as torch.profiler's, must go on seeing every op.
 StepCallbacks filter_callbacks(Scope scope) {
   ThreadState* thread = opprof_thread;
-  if (thread == nullptr || !thread->inside_operator || scope != Scope::kFunction) {
+  if (rarely(thread == nullptr || !thread->inside_operator || scope != Scope::kFunction)) {
     return step_callbacks(scope);
   }
-  return thread->nobody_else_watches ? StepCallbacks() : ask_who_watches(*thread);
+  return rarely(!thread->nobody_else_watches) ? ask_who_watches(*thread) : StepCallbacks();
 }
 
 // An op can call back into Python, which can start a profiler.

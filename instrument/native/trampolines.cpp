@@ -40,6 +40,10 @@ uint32_t op_hooks_used = 0;
 
 uint16_t stack_bytes(uint32_t words) { return static_cast<uint16_t>((words + 1) / 2 * 16); }
 
+[[gnu::cold, gnu::noinline]] void give_name(Hook& hook) {
+  publish(hook.name, intern_name(op_names[&hook - opprof_hooks], hook.framework, Span::kOp));
+}
+
 }  // namespace
 
 extern "C" {
@@ -49,19 +53,19 @@ extern "C" {
 }
 
 [[gnu::used, gnu::flatten]] void opprof_leave_phase() {
-  if (opprof_thread != nullptr) leave_phase(*opprof_thread);
+  if (rarely(opprof_thread == nullptr)) return;
+  leave_phase(*opprof_thread);
 }
 
-[[gnu::used]] void opprof_enter_op(ThreadState* thread, Hook* hook) {
-  if (!is_recording()) return;
-  if (load(hook->name) == 0) {
-    publish(hook->name, intern_name(op_names[hook - opprof_hooks], hook->framework, Span::kOp));
-  }
+[[gnu::used, gnu::flatten]] void opprof_enter_op(ThreadState* thread, Hook* hook) {
+  if (rarely(!is_recording())) return;
+  if (load(hook->name) == 0) give_name(*hook);
   begin_op(*thread, kHookedOp, load(hook->name), OpRole::kOperator);
 }
 
-[[gnu::used]] void opprof_leave_op() {
-  if (opprof_thread != nullptr) end_op(*opprof_thread, kHookedOp);
+[[gnu::used, gnu::flatten]] void opprof_leave_op() {
+  if (rarely(opprof_thread == nullptr)) return;
+  end_op(*opprof_thread, kHookedOp);
 }
 
 // These two run when an exception passes through a trampoline. As personality routines they need
