@@ -41,9 +41,15 @@ class OpprofApp(App[Outcome]):
         return MainScreen(self._feed, self._clock)
 
     def on_mount(self) -> None:
+        if self.is_headless:
+            return
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            if not self.is_headless and signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, self._leave_for, number)
+            if signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, self._leave_for, number)
+        # After a SIGSTOP, Textual's own handler starts a second input thread, which blocks exit.
+        for number in (signal.SIGTSTP, signal.SIGCONT):
+            loop.add_signal_handler(number, self._retake_terminal, number)
 
     async def action_quit(self) -> None:
         if self._feed.program is None or self._feed.program.has_ended:
@@ -58,3 +64,8 @@ class OpprofApp(App[Outcome]):
     def _leave_for(self, signal_number: int) -> None:
         self.signal_number = signal_number
         self.exit(Outcome.SIGNALLED)
+
+    def _retake_terminal(self, signal_number: int) -> None:
+        with self.suspend():
+            if signal_number == signal.SIGTSTP:
+                os.kill(os.getpid(), signal.SIGSTOP)

@@ -15,7 +15,7 @@ for _ in range({count}):
 """
 
 # Every thread slot, ring, stack level, row and name.
-_EVERY_TABLE_FULL = """
+EVERY_TABLE_FULL = """
 import threading, opprof
 def nest(depth):
     with opprof.op("deep"):
@@ -33,7 +33,7 @@ for number in range(520):
     ready.acquire()
 """
 
-_PRINT_RESIDENT_KB = """
+PRINT_RESIDENT_KB = """
 print(next(line for line in open("/proc/self/status") if line.startswith("VmRSS")).split()[1])
 """
 
@@ -42,11 +42,11 @@ def measure() -> Iterator[Figure]:
     programs = {
         "after 100,000 torch ops": _TORCH_OPS.format(count=100_000),
         "after 10,000,000 torch ops": _TORCH_OPS.format(count=10_000_000),
-        "with every table full": _EVERY_TABLE_FULL,
+        "with every table full": EVERY_TABLE_FULL,
     }
     record = [sys.executable, "-m", "opprof", "record", "-o", os.devnull, "--"]
     for name, program in programs.items():
-        command = [sys.executable, "-c", program + _PRINT_RESIDENT_KB]
+        command = [sys.executable, "-c", program + PRINT_RESIDENT_KB]
         plain, profiled = (
             int(subprocess.run(each, capture_output=True, check=True).stdout)
             for each in (command, record + command)

@@ -43,7 +43,8 @@ class _OutputPrinter:
             say(f"the first {dropped:,} bytes of output were not kept; `opprof record` keeps all.")
         self._position = end
         with contextlib.suppress(OSError):  # the terminal may be gone
-            sys.stdout.buffer.write(output)
+            # Each terminal adds a carriage return to a newline.
+            sys.stdout.buffer.write(output.replace(b"\r\n", b"\n"))
             sys.stdout.flush()
 
     def follow(self, timeout_s: float = float("inf")) -> bool:

@@ -16,7 +16,10 @@ class ForegroundProgram:
         self._relay = SignalRelay()
         try:
             # Descriptors that we inherited, as from `3<file`, are the program's.
-            self._process = subprocess.Popen(command, env=environment, close_fds=False)
+            # With a preexec_fn Popen avoids posix_spawn, which leaves two signals ignored.
+            self._process = subprocess.Popen(
+                command, env=environment, close_fds=False, preexec_fn=lambda: None
+            )
         except OSError as error:
             self._relay.close()
             raise launch_error(command, error.strerror) from error

@@ -1,0 +1,59 @@
+import contextlib
+import os
+import signal
+import subprocess
+from typing import NamedTuple
+
+import pytest
+
+pytest.register_assert_rewrite("tests.helpers")
+
+import opprof  # noqa: E402
+from tests.helpers import OPPROF, cli  # noqa: E402
+
+
+class Recorded(NamedTuple):
+    profile: opprof.Profile
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    return tmp_path / "run.opprof"
+
+
+@pytest.fixture
+def record(snapshot):
+    def record(command, *flags, status=0, **options):
+        result = cli("record", "-o", snapshot, *flags, "--", *command, **options)
+        assert result.returncode == status, result.stderr
+        return Recorded(opprof.load(snapshot), result.stdout, result.stderr)
+
+    return record
+
+
+@pytest.fixture
+def start_recording(snapshot):
+    """Starts `opprof record` in a process group of its own, and ends that group afterwards."""
+    started = []
+
+    def start(command, *flags, prefix=()):
+        process = subprocess.Popen(
+            [*prefix, *OPPROF, "record", "-o", snapshot, *flags, "--", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            bufsize=1,
+            start_new_session=True,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()

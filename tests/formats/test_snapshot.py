@@ -1,0 +1,67 @@
+import os
+import random
+
+import pytest
+from google.protobuf import text_format
+
+import opprof
+from opprof.formats import snapshot_pb2
+from tests import builders
+from tests.helpers import calls
+
+
+@pytest.fixture
+def content(snapshot):
+    with opprof.profile() as run, opprof.range("r"), opprof.op("a"), opprof.phase("compute"):
+        pass
+    run.result().save(snapshot)
+    return snapshot.read_bytes()
+
+
+def test_it_is_one_plain_message_with_magic_first_and_marker_last(content):
+    lines = text_format.MessageToString(snapshot_pb2.Snapshot.FromString(content)).splitlines()
+    assert (lines[0], lines[-1]) == ('magic: "opprof"', 'end_marker: "end"')
+    assert content.startswith(b"\n\x06opprof") and content.endswith(b"end")
+
+
+def test_a_cut_anywhere_is_noticed(content, snapshot):
+    for length in {*range(1, 300), *range(len(content) - 300, len(content))}:
+        snapshot.write_bytes(content[:length])
+        with pytest.raises(opprof.OpprofError, match="truncated"):
+            opprof.load(snapshot)
+
+
+def test_damage_is_refused_or_harmless(content, snapshot):
+    generator, refused = random.Random(0), 0
+    for _ in range(500):
+        damaged = bytearray(content)
+        damaged[generator.randrange(len(damaged))] = generator.randrange(256)
+        snapshot.write_bytes(damaged)
+        try:
+            [(row.p99_ns, row.ave_ns) for row in opprof.load(snapshot).rows("thread")]
+        except opprof.OpprofError:
+            refused += 1
+    assert refused
+
+
+def test_a_newer_format_asks_for_an_upgrade(content, snapshot):
+    message = snapshot_pb2.Snapshot.FromString(content)
+    message.format_version += 1
+    snapshot.write_bytes(message.SerializeToString())
+    with pytest.raises(opprof.OpprofError, match="Upgrade"):
+        opprof.load(snapshot)
+
+
+def test_saving_follows_a_link_keeps_the_mode_and_leaves_nothing_else(content, snapshot, tmp_path):
+    snapshot.chmod(0o600)
+    (tmp_path / "latest").symlink_to(snapshot)
+    builders.profile({"new": builders.totals([1])}).save(tmp_path / "latest")
+    assert calls(opprof.load(snapshot)) == {"new": 1} and snapshot.stat().st_mode & 0o777 == 0o600
+    assert sorted(os.listdir(tmp_path)) == ["latest", snapshot.name]
+
+
+def test_what_is_not_a_file_is_never_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(opprof.OpprofError, match="not a file"):
+        opprof.Profile().save(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()

@@ -1,0 +1,70 @@
+"""Runs real programs under the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+TARGETS = ROOT / "tests" / "targets"
+OPPROF = [sys.executable, "-m", "opprof"]
+
+
+def target(name, *arguments):
+    return [sys.executable, str(TARGETS / f"{name}.py"), *map(str, arguments)]
+
+
+def python(code, *arguments):
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def run(command, *, env=None, **options):
+    """`env` is added to the environment; a value of None takes a variable out."""
+    merged = {
+        name: value for name, value in (os.environ | (env or {})).items() if value is not None
+    }
+    options.setdefault("input", "")
+    return subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=merged, timeout=240, **options
+    )
+
+
+def cli(*arguments, **options):
+    return run([*OPPROF, *arguments], **options)
+
+
+def report_json(*arguments):
+    result = cli("report", *arguments, "--format", "json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def calls(profile):
+    return {name: op.calls for name, op in profile.ops.items()}
+
+
+def assert_adds_up(profile):
+    assert abs(sum(op.ratio for op in profile.ops.values()) - 1) < 1e-9
+    for op in profile.ops.values():
+        assert op.self_ns <= op.total_ns
+        assert op.min_ns <= op.p50_ns <= op.p99_ns <= op.max_ns
+        assert op.totals.histogram.counts.sum() == op.calls
+        assert all(phase.calls <= op.calls for phase in op.phases.values())
+
+
+def assert_one_message(result, *words):
+    assert result.returncode == 2
+    assert result.stdout == ""
+    assert result.stderr.startswith("opprof: ") and result.stderr.count("\n") == 1, result.stderr
+    for word in words:
+        assert word in result.stderr
+
+
+def wait_for(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result

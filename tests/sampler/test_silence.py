@@ -1,0 +1,43 @@
+"""When no op arrives, opprof says why."""
+
+import sys
+
+import pytest
+
+from opprof.sampler.silence import blocking_flag
+from tests.helpers import python
+
+NAP = f'"{sys.executable}" {{}} -c "import time; time.sleep(1.5)"; exit'
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (["true"], "no Python process under this command"),
+        (python("pass"), "imported no framework that opprof knows"),
+        ([sys.executable, "-I", "-c", "pass"], "-I flag"),
+        (["sh", "-c", NAP.format("-S")], "-S flag"),
+        (["sh", "-c", "PYTHONPATH=. " + NAP.format("")], "replaced PYTHONPATH"),
+        (["sh", "-c", "env -i A=1 " + NAP.format("")], "cleared its environment"),
+        (["sh", "-c", "ulimit -f 1; " + NAP.format("")], "File too large"),
+    ],
+)
+def test_the_reason_is_given_once_and_kept(record, command, reason):
+    profile, _, stderr = record(command)
+    assert reason in stderr and stderr.count("\n") == 1
+    assert reason in profile.warnings[0] and not profile.ops
+
+
+@pytest.mark.parametrize(
+    ("command", "blocked"),
+    [
+        ("python3.11 -uE x.py", True),
+        ("python -X dev -S x.py", True),
+        ("python x.py -I", False),
+        ("python -m tool -S", False),
+        ("python -WIgnore x.py", False),
+        ("gcc -I .", False),
+    ],
+)
+def test_only_the_interpreters_own_flags_count(command, blocked):
+    assert bool(blocking_flag(command.split())) == blocked

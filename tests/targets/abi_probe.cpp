@@ -1,0 +1,53 @@
+// Functions that use each part of the calling convention, and callers that reach them by pointer.
+
+#include <cstdarg>
+#include <stdexcept>
+
+struct TwoFloats {
+  double first, second;
+};
+struct TwoIntegers {
+  long first, second;
+};
+struct Large {
+  long values[5];
+};
+
+extern "C" {
+
+TwoFloats floats(double a, double b, double c, double d, double e, double f, double g, double h,
+                 double i, double j) {
+  return {a + 2 * b + 3 * c + 4 * d + 5 * e, 6 * f + 7 * g + 8 * h + 9 * i + 10 * j};
+}
+
+TwoIntegers integers(long a, long b, long c, long d, long e, long f, long g, long h, long i) {
+  return {a + 2 * b + 3 * c + 4 * d, 5 * e + 6 * f + 7 * g + 8 * h + 9 * i};
+}
+
+Large large(Large input, long factor) {
+  for (long& value : input.values) value *= factor;
+  return input;
+}
+
+long double extended(long double value) { return value * 3; }
+
+double variadic(int count, ...) {
+  va_list arguments;
+  va_start(arguments, count);
+  double sum = 0;
+  while (count-- > 0) sum += va_arg(arguments, double);
+  va_end(arguments);
+  return sum;
+}
+
+void thrower() { throw std::runtime_error("passes through"); }
+
+bool catches(void (*function)()) {
+  try {
+    function();
+  } catch (const std::runtime_error&) {
+    return true;
+  }
+  return false;
+}
+}
