@@ -122,13 +122,13 @@ def test_containers_hide_nothing():
         def backward(context, gradient):
             return gradient.neg()
 
-    @torch.library.custom_op("opprof_tests::shift", mutates_args=())
-    def shift(x: torch.Tensor) -> torch.Tensor:
-        return x.cos()
+    library = torch.library.Library("opprof_tests", "DEF")
+    library.define("shift(Tensor x) -> Tensor")
+    library.impl("shift", torch.cos, "CPU")
 
     def step():
         Double.apply(torch.ones(1, requires_grad=True)).backward()
-        shift(X)
+        torch.ops.opprof_tests.shift(X)
 
     counted = calls(profiled(step))
     for name in ("Double", "DoubleBackward", "opprof_tests::shift"):
