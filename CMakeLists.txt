@@ -27,6 +27,7 @@ python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
   ${native}/module.cpp
   ${native}/names.cpp
   ${native}/op_stack.cpp
+  ${native}/paddle.cpp
   ${native}/ranges.cpp
   ${native}/recording.cpp
   ${native}/rows.cpp

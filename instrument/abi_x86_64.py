@@ -9,7 +9,10 @@ _LARGEST_IN_REGISTERS = 2
 
 _SCALAR = r"(?:bool|char|short|int|long|long long|unsigned \w+|float|double)"
 _SMALL = r"c10::(?:ScalarType|Layout|MemoryFormat|Device|DeviceType|Half|BFloat16)"
-_ENUM = r"at::native::(?:ReductionType|TransposeType|GeluType|ADAM_MODE)"
+_ENUM = (
+    r"at::native::(?:ReductionType|TransposeType|GeluType|ADAM_MODE)"
+    r"|phi::(?:DataType|MetaConfig)|common::DataLayout"
+)
 # A type with a destructor is passed as a pointer to a copy.
 _BY_ADDRESS = (
     r"(?:at::(?:Tensor|Generator|OptionalTensorRef)|c10::(?:Scalar|SymInt|Storage)"

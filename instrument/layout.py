@@ -41,6 +41,7 @@ class Phase(IntEnum):
 class Framework(IntEnum):
     USER = 0
     TORCH = 1
+    PADDLE = 2
 
 
 class Span(IntEnum):

@@ -31,7 +31,7 @@ def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: 
     if processes:
         imported = "has imported" if running else "imported"
         return (
-            f"{opening}: the program {imported} no framework that opprof knows (torch). "
+            f"{opening}: the program {imported} no framework that opprof knows (torch, paddle). "
             'Other code can be marked with `with opprof.op("name"):`.'
         )
     return (

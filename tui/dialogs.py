@@ -26,6 +26,7 @@ _KEYS = (
     ("w", "Window: since the start, the last 10 s, the last 60 s"),
     ("Space", "Pause the figures. The program and the counting go on"),
     ("r  R", "Reset the figures on screen; undo that"),
+    ("b  B", "Make these figures the baseline, and reset; drop it"),
     ("e", "Export the whole run as a snapshot in this folder"),
     ("1  2", "Ops; the program's output, where keys go to it until Esc"),
     ("q", "Quit. Asks first if the program is still running"),
@@ -35,6 +36,7 @@ _TERMS = (
     ("Self", "Total, less the ops within that have rows of their own"),
     ("Ratio", "The op's Self over all ops' Self"),
     ("Infer", "The share of Self that is shape inference; a lower bound"),
+    ("Change", "Ave against the baseline; bold if 5% clear of the drift"),
     ("p50  p99  ≈", "From a histogram, within 5%"),
     (text.MISSING, "Not observed, which is not the same as zero"),
 )

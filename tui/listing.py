@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opprof.formats import text
-from opprof.formats.columns import group_label, sort_rows
-from opprof.model.process import OpName
+from opprof.formats.columns import COLUMNS, Column, group_label, sort_rows
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
+from opprof.tui.baseline import Baseline
 
 
 class OpLine(NamedTuple):
@@ -32,6 +32,20 @@ class Listing:
     reverse: bool = False
     filter: str = ""
     grouping: Grouping = "op"
+    baseline: Baseline | None = None
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        if self.baseline is None:
+            return COLUMNS
+        return COLUMNS | {
+            "change": Column("change", "Change", self.baseline.change, text.signed_percent)
+        }
+
+    def set_baseline(self, profile: Profile | None) -> None:
+        self.baseline = None if profile is None else Baseline(profile)
+        if self.sort not in self.columns:
+            self.sort_by("ratio")
 
     def sort_by(self, key: str) -> None:
         """Choosing the present column again turns the order around."""
@@ -51,10 +65,12 @@ class Listing:
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Ratios stay those of the whole profile, whatever is filtered out."""
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
-        names = display_names(OpName(row.name, row.framework) for row in rows)
+        if self.baseline is not None:
+            self.baseline.follow(profile)
+        names = display_names(row.op for row in rows)
         groups: dict[tuple[str, GroupValue], list[OpLine]] = {}
-        for row in sort_rows(rows, self.sort, reverse=self.reverse):
-            label = text.printable(names[OpName(row.name, row.framework)])
+        for row in sort_rows(rows, self.columns[self.sort], reverse=self.reverse):
+            label = text.printable(names[row.op])
             if self.filter.casefold() in label.casefold():
                 groups.setdefault((row.process_id, row.group), []).append(OpLine(label, row))
 

@@ -15,7 +15,7 @@ from textual.widgets import Input
 
 from opprof.errors import OpprofError
 from opprof.formats import text
-from opprof.formats.columns import COLUMNS
+from opprof.model.profile import Profile
 from opprof.tui import palette
 from opprof.tui.detail import DetailPane
 from opprof.tui.dialogs import HelpDialog
@@ -32,7 +32,7 @@ from opprof.tui.output import OutputPane
 _UPDATE_PERIOD_S = 0.5
 _LINES_AROUND_A_TAB = 4
 _LINES_FOR_DETAIL = 36
-_LIVE_ONLY = ("window", "pause", "reset", "undo_reset", "show_output")
+_LIVE_ONLY = ("window", "pause", "reset", "undo_reset", "baseline", "show_output")
 
 
 class MainScreen(Screen[None]):
@@ -52,16 +52,19 @@ class MainScreen(Screen[None]):
         Binding("space,p", "pause"),
         Binding("r", "reset"),
         Binding("R", "undo_reset"),
+        Binding("b", "baseline"),
+        Binding("B", "clear_baseline"),
         Binding("enter,d", "detail"),
         Binding("e", "export"),
     ]
 
-    def __init__(self, feed: Feed, clock: Callable[[], float]) -> None:
+    def __init__(self, feed: Feed, baseline: Profile | None, clock: Callable[[], float]) -> None:
         super().__init__()
         self._feed = feed
         self._clock = clock
         self._history = History()
         self._listing = Listing()
+        self._listing.set_baseline(baseline)
         self._is_final = False
         self._exporting = threading.Lock()
         self._header = Header(feed.program)
@@ -129,7 +132,7 @@ class MainScreen(Screen[None]):
         self.set_focus(self._filter)
 
     def action_sort(self, step: int) -> None:
-        keys = list(COLUMNS)
+        keys = list(self._listing.columns)
         self._sort_by(keys[(keys.index(self._listing.sort) + step) % len(keys)])
 
     def action_group(self) -> None:
@@ -152,6 +155,20 @@ class MainScreen(Screen[None]):
 
     def action_undo_reset(self) -> None:
         self._history.undo_reset()
+        self._update()
+
+    def action_baseline(self) -> None:
+        if not (shown := self._history.shown()).ops:
+            self.notify("There are no figures yet to make a baseline of.", severity="warning")
+            return
+        self._listing.set_baseline(shown)
+        # Without a reset the baseline's own calls would water down every change.
+        if not self._is_final:
+            self.action_reset()
+        self._update()
+
+    def action_clear_baseline(self) -> None:
+        self._listing.set_baseline(None)
         self._update()
 
     def action_detail(self) -> None:
@@ -200,8 +217,6 @@ class MainScreen(Screen[None]):
     def _update(self) -> None:
         whole, shown = self._history.latest, self._history.shown()
         self._header.show(whole, shown, self._history.rates)
-        self._tabs.show(self._tab_hints(), self._view_summary())
-        self._keys.show(self._key_hints())
         if not whole.ops:
             when_empty = [text.printable(warning) for warning in whole.warnings] or ["No ops."]
         elif shown.ops:
@@ -212,6 +227,8 @@ class MainScreen(Screen[None]):
             ]
         self._table.show(self._listing.lines(shown), when_empty)
         self._detail.show(self._table.selected)
+        self._tabs.show(self._tab_hints(), self._view_summary())
+        self._keys.show(self._key_hints())
         self._notices.show(whole.warnings if whole.ops else (), self._feed.program)
 
     def _tab_hints(self) -> list[Hint]:
@@ -225,6 +242,8 @@ class MainScreen(Screen[None]):
             parts.append(Text(" PAUSED ", f"bold reverse {palette.WARNING}"))
         if self._feed.program is not None:
             parts.append(Text(self._history.describe()))
+        if self._listing.baseline is not None:
+            parts.append(Text(self._listing.baseline.describe()))
         if self._listing.grouping != "op":
             parts.append(Text(f"by {self._listing.grouping}"))
         if self._listing.filter:
@@ -246,5 +265,6 @@ class MainScreen(Screen[None]):
             Hint("⏎", "detail", "detail"),
             Hint("e", "export", "export"),
             Hint("r", "reset", "reset"),
+            Hint("b", "baseline", "baseline"),
         ]
         return always + [hint for hint in hints if self.check_action(hint.action, ())]

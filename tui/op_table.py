@@ -88,10 +88,9 @@ class OpTable(ScrollView, can_focus=True):
             self.post_message(self.Opened())
 
     def render_line(self, y: int) -> Strip:
-        layout, listing = self._layout_now(), self._listing
+        layout = self._layout_now()
         if y == 0:
-            ascending = listing.reverse != (listing.sort == "name")
-            return to_strip(self, layout.header(listing.sort, ascending=ascending), palette.BAND)
+            return to_strip(self, layout.header(), palette.BAND)
         if not self._lines:
             return to_strip(self, self._explanation(y))
         index = self.scroll_offset.y + y - 1
@@ -123,6 +122,6 @@ class OpTable(ScrollView, can_focus=True):
             ops = self._op_lines().values()
             longest_name = max((cell_len(line.label) for line in ops), default=0)
             with_self = any(line.row.self_ns != line.row.total_ns for line in ops)
-            layout = TableLayout(width, longest_name, self._listing.sort, with_self=with_self)
+            layout = TableLayout(width, longest_name, self._listing, with_self=with_self)
             self._cached_layout = width, layout
         return self._cached_layout[1]

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from opprof.formats import text
-from opprof.formats.columns import COLUMNS
 from opprof.tui import charts, palette
-from opprof.tui.listing import GroupLine, OpLine
+from opprof.tui.listing import GroupLine, Listing, OpLine
 
 _ORDER = (
-    *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
+    *("name", "calls", "total", "self", "min", "max", "ave", "change", "p50", "p99"),
     *("ratio", "ratio_bar", "infershape", "compute", "phase_bar"),
 )
 # The narrowest width of each, gap included, in the order in which they are let in.
@@ -20,6 +19,7 @@ _BY_IMPORTANCE = {
     "ratio": 7,
     "calls": 8,
     "ave": 9,
+    "change": 8,
     "infershape": 7,
     "total": 9,
     "phase_bar": 9,
@@ -41,11 +41,13 @@ _AS_IS = "not reverse"  # in a selected row, a reversed bar would read as its op
 
 
 class TableLayout:
-    def __init__(self, width: int, longest_name: int, sort: str, *, with_self: bool) -> None:
+    def __init__(self, width: int, longest_name: int, listing: Listing, *, with_self: bool) -> None:
         """The sorted column is always among those shown."""
+        self._listing, self._columns, sort = listing, listing.columns, listing.sort
+        wanted = {*self._columns, *_WIDEST_BAR} - (set() if with_self else {"self"}) | {sort}
         widths = {"name": _NARROWEST_NAME}
         for key in sorted(_BY_IMPORTANCE, key=lambda key: key != sort):
-            if key == "self" and not with_self and key != sort:
+            if key not in wanted:
                 continue
             if key != sort and sum(widths.values()) + _BY_IMPORTANCE[key] > width:
                 break
@@ -72,13 +74,19 @@ class TableLayout:
                 return _SORTED_BY.get(key, key)
         return None
 
-    def header(self, sort: str, *, ascending: bool) -> Text:
+    def header(self) -> Text:
+        sort = self._listing.sort
+        ascending = self._listing.reverse != (sort == "name")
         result = Text()
         for key, width in self._widths.items():
-            title = COLUMNS[key].title if key in COLUMNS else "Phases" * (key == "phase_bar")
+            title = (
+                self._columns[key].title
+                if key in self._columns
+                else "Phases" * (key == "phase_bar")
+            )
             if key == sort:
                 title = ("▲" if ascending else "▼") + title
-            is_figure = key in COLUMNS and key != "name"
+            is_figure = key in self._columns and key != "name"
             cell = title.rjust(width) if is_figure else f" {title}".ljust(width)
             result.append(cell, f"bold {palette.ACCENT}" if key == sort else "bold")
         return result
@@ -99,8 +107,12 @@ class TableLayout:
             elif key == "phase_bar":
                 amounts = {phase: timing.total_ns for phase, timing in row.phases.items()}
                 yield Text.assemble(" ", charts.phase_bar(amounts, width - 1), style=_AS_IS)
+            elif key == "change" and self._listing.baseline is not None:
+                change = self._listing.baseline.cell(row)
+                change.align("right", width)
+                yield change
             else:
-                cell = COLUMNS[key].show(row)
+                cell = self._columns[key].show(row)
                 style = palette.FAINT if cell == text.MISSING else ""
                 if key == "infershape" and (row.infershape_share or 0) >= _HIGH_INFERSHAPE_SHARE:
                     style = f"bold {palette.PHASE_COLOURS['infershape']}"

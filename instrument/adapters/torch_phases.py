@@ -1,13 +1,13 @@
 """Which of torch's functions count as which phase. docs/frameworks.md lists them for users."""
 
 import re
-from collections import Counter
 
 from .. import _native
 from ..abi_x86_64 import stack_words
 from ..layout import Phase
 from ..library import Library, read_pointer
 from ..patches import Patches
+from ..phase_hooks import PhaseRules, hook_phases
 
 _CXX_FUNCTIONS = {
     Phase.INFERSHAPE: re.compile(
@@ -34,13 +34,10 @@ _CXX_PREFIXES = (
     "_ZNK2at18TensorIteratorBase",
     *(f"_ZN2at{length}infer" for length in range(10, 40)),
 )
-# Demangling is the slow part, so only the names that stand a chance are demangled.
 _CANDIDATE = re.compile(
     "structured_|TensorIteratorBase|infer|computeStride|[0-9]empty_|resize_bytes"
     "|mkldnn_|cudnn_convolution|index_select_out|embedding_dense"
 )
-
-# C functions, with the number of words that their arguments take.
 _C_KERNELS = {
     **dict.fromkeys(("sgemm_", "dgemm_", "cgemm_", "zgemm_", "sgemv_", "dgemv_"), 15),
     **dict.fromkeys((f"cblas_{kind}gemm_batch" for kind in "sdcz"), 16),
@@ -48,6 +45,7 @@ _C_KERNELS = {
     **dict.fromkeys(("cudaLaunchKernel", "__cudaLaunchKernel"), 8),
     "cudaLaunchKernelExC": 3,
 }
+_RULES = PhaseRules(_CXX_PREFIXES, _CANDIDATE, _CXX_FUNCTIONS, _C_KERNELS)
 
 _GET_CALL_PTR = "_ZN2at6native16DispatchStubImpl12get_call_ptrE"
 _STUB_VARIABLES = "_ZN2at6native12DispatchStubIPF"
@@ -59,7 +57,7 @@ def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
     """Hook each library's slots, and return warnings. The first library is the CPU one."""
     warnings = []
     for library in libraries:
-        hooked = _hook_functions(library, patches)
+        hooked = hook_phases(library, _RULES, patches)
         if missing := [phase.name.lower() for phase in _CXX_FUNCTIONS if not hooked[phase]]:
             warnings.append(
                 f"{' and '.join(missing)} are not timed in {library.name}: this build calls its "
@@ -67,30 +65,6 @@ def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
             )
     _hook_stub_kernels(libraries[0], patches)
     return warnings
-
-
-def _hook_functions(library: Library, patches: Patches) -> Counter[Phase]:
-    hooked: Counter[Phase] = Counter()
-    for slot in library.call_slots((*_CXX_PREFIXES, *_C_KERNELS)):
-        phase, words = _classify(library, slot.symbol)
-        if phase is None or words is None or not (callee := library.callee(slot)):
-            continue
-        if trampoline := _native.phase_trampoline(callee, phase, words):
-            patches.add(slot, trampoline)
-            hooked[phase] += 1
-    return hooked
-
-
-def _classify(library: Library, symbol: str) -> tuple[Phase | None, int | None]:
-    if symbol in _C_KERNELS:
-        return Phase.COMPUTE, stack_words(", ".join(["long"] * _C_KERNELS[symbol]))
-    if _CANDIDATE.search(symbol):
-        name, _, rest = library.demangle(symbol).partition("(")
-        parameters, _, qualifiers = rest.rpartition(")")
-        for phase, pattern in _CXX_FUNCTIONS.items():
-            if pattern.fullmatch(name) and qualifiers in ("", " const"):
-                return phase, stack_words(parameters)
-    return None, None
 
 
 def _hook_stub_kernels(cpu: Library, patches: Patches) -> None:

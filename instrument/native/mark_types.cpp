@@ -76,6 +76,11 @@ PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
 void delete_mark(PyObject* self) {
   Mark& mark = as_mark(self);
   PyTypeObject* type = Py_TYPE(self);
+  // A mark that was entered and then dropped must not label or hide ops for ever.
+  while (mark.open_entries > 0) {
+    const Entry& entry = mark.entries[--mark.open_entries];
+    if (entry.end != nullptr) entry.end(&entry.ticket);
+  }
   Py_DECREF(mark.name);
   Py_XDECREF(mark.escaped_name);
   if (mark.entries != &mark.only_entry) PyMem_Free(mark.entries);

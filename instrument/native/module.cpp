@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "mark_types.h"
+#include "paddle.h"
 #include "recording.h"
 #include "segment.h"
 #include "slots.h"
@@ -128,6 +129,17 @@ PyObject* py_torch_add_kernel(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
+PyObject* py_paddle_stand_ins(PyObject*, PyObject* arguments) {
+  paddle::Functions found;
+  if (!PyArg_ParseTuple(arguments, "kkkkk", &found.begin_with_text, &found.begin_with_string,
+                        &found.end, &found.is_enabled, &found.modern_name)) {
+    return nullptr;
+  }
+  const paddle::Functions ours = paddle::stand_ins(found);
+  return Py_BuildValue("kkkk", ours.begin_with_text, ours.begin_with_string, ours.end,
+                       ours.is_enabled);
+}
+
 PyMethodDef functions[] = {
     {"open_segment", py_open_segment, METH_NOARGS, nullptr},
     {"active_segment", py_active_segment, METH_NOARGS, nullptr},
@@ -143,6 +155,7 @@ PyMethodDef functions[] = {
     {"torch_stand_ins", py_torch_stand_ins, METH_NOARGS, nullptr},
     {"torch_kernel_chooser", py_torch_kernel_chooser, METH_VARARGS, nullptr},
     {"torch_add_kernel", py_torch_add_kernel, METH_VARARGS, nullptr},
+    {"paddle_stand_ins", py_paddle_stand_ins, METH_VARARGS, nullptr},
     {},
 };
 

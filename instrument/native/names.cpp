@@ -90,6 +90,11 @@ NameId intern_name(std::string_view text, Framework framework, Span span) {
   return id != 0 ? id : add_name(text, framework, span);
 }
 
+std::string_view text_of(NameId name) {
+  const Name& entry = segment->names[name];
+  return {reinterpret_cast<const char*>(segment->name_pool) + entry.offset, entry.length};
+}
+
 NameId overflow_name(Framework framework, Span span) {
   if (span == Span::kRange) return kOtherRanges;
   return static_cast<NameId>(kOtherOps + static_cast<uint8_t>(framework));

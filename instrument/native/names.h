@@ -12,6 +12,8 @@ using NameId = uint16_t;
 // Takes no lock for a known name. With the table full, a new name gets overflow_name()'s id.
 NameId intern_name(std::string_view text, Framework framework, Span span);
 
+std::string_view text_of(NameId name);
+
 // The name under which calls are counted when there is no room for their own.
 NameId overflow_name(Framework framework, Span span);
 NameId overflow_name(NameId name);

@@ -11,12 +11,12 @@ namespace opprof {
 namespace {
 
 bool segment_is_ours = false;
-uint32_t latest_epoch = 0;
 uint64_t warmup_period_ns = 0;
 
 // The child still maps its parent's segment, and must not write to it.
 void in_forked_child() {
-  recording = {};
+  recording.on = false;
+  recording.counting_epoch = 0;
   segment_is_ours = false;
   forget_rows();
   forget_threads();
@@ -27,7 +27,7 @@ uint32_t begin_counting(uint64_t now_ns) {
   TableLock lock;
   if (recording.on && recording.counting_epoch == 0) {
     publish(segment->header.started_ns, now_ns);
-    publish(recording.counting_epoch, latest_epoch);
+    publish(recording.counting_epoch, recording.epoch);
   }
   return recording.counting_epoch;
 }
@@ -57,7 +57,8 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   memset(header.losses, 0, sizeof header.losses);
   segment->control.stop_requested = 0;
   warmup_period_ns = warmup_ns;
-  publish(header.epoch, ++latest_epoch);
+  publish(recording.epoch, recording.epoch + 1);
+  publish(header.epoch, recording.epoch);
   publish(recording.counting_epoch, 0);
   publish(recording.on, true);
 }

@@ -10,7 +10,8 @@ namespace opprof {
 struct Recording {
   bool on;
   bool nested;
-  uint32_t counting_epoch;  // 0 while off or warming up
+  uint32_t epoch;
+  uint32_t counting_epoch;  // the same, but 0 while off or warming up
 };
 
 inline Recording recording{};

@@ -36,7 +36,13 @@ struct OpenRange {
   NameId name;
 };
 
+struct OpenScope {
+  OpKey key;
+  bool is_phase;
+};
+
 constexpr size_t kMaxOpenRanges = 64;
+constexpr size_t kMaxOpenScopes = kMaxDepth;
 constexpr uint8_t kOpHookBit = 0x80;
 
 struct alignas(64) ThreadState {
@@ -54,8 +60,11 @@ struct alignas(64) ThreadState {
   uint64_t last_serial;
   OpenRange* newest_range;
   uint32_t range_slots_used;
+  uint32_t open_scopes;
+  uint32_t scopes_epoch;
   OpenRange ranges[kMaxOpenRanges];
   OpFrame frames[kMaxDepth];
+  OpenScope scopes[kMaxOpenScopes];
 
   OpFrame& top() { return frames[depth - 1]; }
 

@@ -8,6 +8,7 @@
 #include "op_stack.h"
 #include "ranges.h"
 #include "recording.h"
+#include "slots.h"
 #include "trampolines.h"
 
 namespace opprof::torch {
@@ -77,11 +78,6 @@ uint64_t handles[3];
 
 // OpenMP workers run pieces of another thread's op, and would show them as ops of their own.
 [[gnu::tls_model("initial-exec")]] __thread bool is_openmp_worker = false;
-
-template <typename Result, typename... Arguments>
-Result call(uintptr_t function, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
-}
 
 ThreadState* recording_thread() {
   if (!is_recording()) return nullptr;

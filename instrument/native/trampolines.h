@@ -2,8 +2,8 @@
 // The assembler includes this file too, for the numbers that both sides must agree on.
 #pragma once
 
-#define OPPROF_MAX_PHASE_HOOKS 3072  // these come first; the rest are for operators
-#define OPPROF_MAX_HOOKS 6144
+#define OPPROF_MAX_PHASE_HOOKS 4096  // these come first; the rest are for operators
+#define OPPROF_MAX_HOOKS 7168
 #define OPPROF_HOOK_SIZE 16
 #define OPPROF_HOOK_TARGET 0
 #define OPPROF_HOOK_STACK_BYTES 8

@@ -17,7 +17,7 @@ SORT_COLUMNS = (
 )
 
 _LAUNCHING = ("top", "record")
-_LONGEST_TIME_S = 1e9
+_LARGEST_AMOUNT = 1e9
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         "opprof top [options] -- COMMAND...\n       opprof top FILE...",
     )
     top.add_argument("files", nargs="*", metavar="FILE", help="snapshots to open")
+    top.add_argument("--baseline", metavar="FILE", help="show each op's change from this snapshot")
     _add_recording_options(top, output_is_required=False)
 
     record = add(
@@ -80,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     _add_report_options(add("report", "print the op table of snapshots"))
+    _add_diff_options(add("diff", "compare two snapshots, telling changes from noise"))
     _add_demo_options(add("demo", "watch a small built-in model, which needs no framework"))
     return parser
 
@@ -106,7 +108,16 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
 
 def _add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
-    parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
+    parser.add_argument("--format", choices=("table", "classic", "json", "csv"))
+    for phase in ("infershape", "compute"):
+        parser.add_argument(
+            *(f"--profile_{phase}", f"--profile-{phase}"),
+            dest="phases",
+            action="append_const",
+            const=phase,
+            default=[],
+            help=f"add each op's {phase} to the classic table, which becomes the default format",
+        )
     parser.add_argument(
         "--by", choices=GROUPINGS, default="op", help="one row for each op and each of these"
     )
@@ -119,6 +130,21 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(SORT_COLUMNS)} (default: ratio)",
     )
     parser.add_argument("--limit", type=_count, metavar="N", help="print the first N rows only")
+
+
+def _add_diff_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE")
+    parser.add_argument("after", metavar="AFTER")
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument(
+        "--fail-above",
+        type=_percent,
+        metavar="PERCENT",
+        help="exit with 1 if an op, or everything, is slower by more than this",
+    )
+    parser.add_argument(
+        "--ignore-drift", action="store_true", help="do not fail because all ops are slower alike"
+    )
 
 
 def _add_demo_options(parser: argparse.ArgumentParser) -> None:
@@ -141,12 +167,20 @@ def _column(text: str) -> str:
 
 
 def _seconds(text: str) -> float:
+    return _amount(text, "a number of seconds, such as 2.5")
+
+
+def _percent(text: str) -> float:
+    return _amount(text.removesuffix("%"), "a percentage, such as 10")
+
+
+def _amount(text: str, expected: str) -> float:
     try:
-        if 0 <= (seconds := float(text)) <= _LONGEST_TIME_S:
-            return seconds
+        if 0 <= (amount := float(text)) <= _LARGEST_AMOUNT:
+            return amount
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 2.5")
+    raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
 
 
 def _count(text: str) -> int:

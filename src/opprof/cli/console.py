@@ -9,7 +9,9 @@ from opprof.errors import OpprofError
 
 FAILURE = 2
 
-_PLAIN_SYMBOLS = str.maketrans({"µ": "u", "–": "-", "≈": "~", "…": "..."})
+_PLAIN_SYMBOLS = str.maketrans(
+    {"µ": "u", "–": "-", "≈": "~", "…": "...", "→": "->", "±": "+-", "×": "x"}
+)
 
 
 def say(message: str) -> None:

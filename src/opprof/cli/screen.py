@@ -55,14 +55,14 @@ class _OutputPrinter:
         return self._program.has_ended
 
 
-def browse_on_screen(profile: Profile) -> None:
-    _run(OpprofApp(SavedFeed(profile)))
+def browse_on_screen(profile: Profile, baseline: Profile | None) -> None:
+    _run(OpprofApp(SavedFeed(profile), baseline))
 
 
-def watch_on_screen(plan: Plan) -> int:
+def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     session = Session(plan, TerminalProgram)
     program = session.program
-    app = OpprofApp(_LiveFeed(session))
+    app = OpprofApp(_LiveFeed(session), baseline)
     outcome = _run(app)
     printer = _OutputPrinter(program)
     printer.catch_up()

@@ -43,14 +43,13 @@ COLUMNS = {
 }
 
 
-def sort_rows(rows: Iterable[OpStats], key: str, *, reverse: bool = False) -> list[OpStats]:
+def sort_rows(rows: Iterable[OpStats], column: Column, *, reverse: bool = False) -> list[OpStats]:
     """Names from A to Z and figures from the largest. What was not measured is always last."""
-    value = COLUMNS[key].value
     measured: list[OpStats] = []
     missing: list[OpStats] = []
     for row in rows:
-        (missing if value(row) is None else measured).append(row)
-    return sorted(measured, key=value, reverse=(key != "name") != reverse) + missing
+        (missing if column.value(row) is None else measured).append(row)
+    return sorted(measured, key=column.value, reverse=(column.key != "name") != reverse) + missing
 
 
 def group_label(by: Grouping, value: GroupValue) -> str:

@@ -8,7 +8,6 @@ from rich.cells import cell_len
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS, group_label
-from opprof.model.process import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats, display_names
 from opprof.model.totals import PHASES, Phase
@@ -82,7 +81,7 @@ def _heading(profile: Profile) -> list[str]:
 
 
 def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:
-    names = display_names(OpName(op.name, op.framework) for op in profile.ops.values())
+    names = display_names(op.op for op in profile.ops.values())
     has_children = any(row.self_ns != row.total_ns for row in rows)
     hidden = {"name", "calls"} | (set() if has_children else {"self"})
     figures = [column for key, column in COLUMNS.items() if key not in hidden]
@@ -90,7 +89,7 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
     cells = [["Op", *[by.title()] * grouped, "Calls", *(column.title for column in figures)]]
     cells += (
         [
-            text.printable(names[OpName(row.name, row.framework)]),
+            text.printable(names[row.op]),
             *[group_label(by, row.group)] * grouped,
             f"{row.calls:,}",
             *(column.show(row) for column in figures),

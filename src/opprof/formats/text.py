@@ -55,6 +55,15 @@ def percent(share: float | None, decimals: int = 1) -> str:
     return f"{share * 100:.{decimals}f}%"
 
 
+def signed_percent(change: float | None) -> str:
+    """At most seven characters."""
+    if change is None:
+        return MISSING
+    if change >= 9.995:
+        return f"{count(1 + change) if change >= 99 else format(1 + change, '.1f')}×"
+    return f"{change * 100:+.1f}%".replace("-0.0%", "+0.0%")
+
+
 def clock(ns: int) -> str:
     minutes, seconds = divmod(ns // 1_000_000_000, 60)
     hours, minutes = divmod(minutes, 60)

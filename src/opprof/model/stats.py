@@ -35,6 +35,10 @@ class OpStats:
     process_id: str = ""  # set when grouped by thread or process
 
     @property
+    def op(self) -> OpName:
+        return OpName(self.name, self.framework)
+
+    @property
     def calls(self) -> int:
         return self.totals.whole.calls
 
@@ -132,8 +136,8 @@ class OpTable(Mapping[str, OpStats]):
     """Ops by name. "framework:name" always works, and is the key where a name is shared."""
 
     def __init__(self, rows: Sequence[OpStats]) -> None:
-        names = display_names(OpName(row.name, row.framework) for row in rows)
-        self._rows = {names[OpName(row.name, row.framework)]: row for row in rows}
+        names = display_names(row.op for row in rows)
+        self._rows = {names[row.op]: row for row in rows}
         self._qualified = {f"{row.framework}:{row.name}": row for row in rows}
 
     def __getitem__(self, name: str) -> OpStats:
