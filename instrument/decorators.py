@@ -4,14 +4,16 @@ import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 MarkType = Callable[[str], AbstractContextManager[object]]
 
 
 def marked(function: Callable[..., Any], mark: MarkType, name: str) -> Callable[..., Any]:
     """Wrap `function` so that the mark covers its work, not the making of a coroutine."""
-    if not callable(function):
+    if isinstance(function, staticmethod | classmethod):
+        return cast(Callable[..., Any], type(function)(marked(function.__func__, mark, name)))
+    if not callable(function) or isinstance(function, type):
         raise TypeError(f"a mark can decorate a function, not {type(function).__name__}")
     if inspect.isasyncgenfunction(function):
         raise TypeError("a mark cannot decorate an async generator: use `with` inside it")

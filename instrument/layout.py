@@ -17,7 +17,6 @@ MAX_NAME_BYTES = 1024
 NAME_POOL_BYTES = 1 << 20
 NOTE_BYTES = 1 << 16
 MAX_ROWS = 6144
-OVERFLOW_ROWS = 1024
 
 # The first threads to run an op are nearly always the busy ones.
 LARGE_RINGS = 8
@@ -57,13 +56,16 @@ class Loss(IntEnum):
 
     TOO_DEEP = 0
     TOO_MANY_THREADS = 1
-    NO_ROW = 2
+    INTERLEAVED = 2
     CHANGED_THREAD = 3
     NAME_CUT = 4
 
 
 PHASE_COUNT = len(Phase)
 FRAMEWORK_COUNT = len(Framework)
+
+# The first thread entry is no real thread: it holds the rows that several threads write to.
+SHARED_THREAD = 0
 
 # Name ids that exist from the start. Each framework's overflow op is OTHER_OPS + its number.
 NO_RANGE = 0
@@ -77,6 +79,7 @@ class Header(Structure):
         ("version", c_uint64),
         ("epoch", c_uint64),
         ("nested", c_uint64),
+        ("warmup_ns", c_uint64),
         ("first_op_ns", c_uint64),
         ("started_ns", c_uint64),  # 0 until the warm-up is over
         ("note_bytes", c_uint64),
@@ -84,7 +87,7 @@ class Header(Structure):
         ("row_count", c_uint64),
         ("thread_count", c_uint64),
         ("losses", c_uint64 * len(Loss)),
-        ("padding", c_uint64 * (502 - len(Loss))),
+        ("padding", c_uint64 * (501 - len(Loss))),
     )
 
 
@@ -158,7 +161,7 @@ class Segment(Structure):
         ("header", Header),
         ("control", Control),
         ("notes", c_uint8 * NOTE_BYTES),  # "key=value" texts, each ended by a NUL
-        ("threads", Thread * MAX_THREADS),
+        ("threads", Thread * (1 + MAX_THREADS)),
         ("names", Name * MAX_NAMES),
         ("name_pool", c_uint8 * NAME_POOL_BYTES),
         ("rows", Row * MAX_ROWS),

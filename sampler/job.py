@@ -17,7 +17,9 @@ from opprof.sampler.inbox import Arrival, Inbox
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.silence import blocking_flag, explain_silence, find_blocked_agents
 
-_SEARCH_PERIOD_S = 0.25
+# How often to look for processes that cannot load the agent, before the first op and after it.
+_EAGER_SEARCH_PERIOD_S = 0.25
+_SEARCH_PERIOD_S = 2.0
 _MOST_IDLE_PROCESSES = 8
 
 
@@ -53,8 +55,9 @@ class JobSampler:
                 self.started_ns = self.started_ns or sampler.started_ns or None
                 if not alive:
                     self._retire(sampler)
-            if self.started_ns is None and time.monotonic() >= self._next_search:
-                self._next_search = time.monotonic() + _SEARCH_PERIOD_S
+            if time.monotonic() >= self._next_search:
+                period_s = _SEARCH_PERIOD_S if self.started_ns else _EAGER_SEARCH_PERIOD_S
+                self._next_search = time.monotonic() + period_s
                 connected = {sampler.pid for sampler in self._live}
                 for pid, cause in find_blocked_agents(self._launched.pid, connected).items():
                     self._failures.setdefault(cause, pid)
@@ -89,7 +92,9 @@ class JobSampler:
             shown = [each for each in seen if _has_figures(each) or each.warnings] or seen
             shown = [self._with_exit_code(each) for each in shown] or [self._launched]
             shown.sort(key=lambda process: (process.pid != self._launched.pid, process.pid))
-            return Profile(tuple(shown), self._nested, self._warnings(seen))
+            return Profile(
+                tuple(shown), self._nested, self._warnings(seen), self._launched.exit_code
+            )
 
     def _with_exit_code(self, process: Process) -> Process:
         # Only a parent learns an exit code, and we are the parent of the command alone.
@@ -102,10 +107,10 @@ class JobSampler:
             f"The agent could not load in process {pid}: {cause.rstrip('.')}."
             for cause, pid in self._failures.items()
         )
-        if failures or any(process.ops or process.warnings for process in seen):
+        if (failures and not seen) or any(process.ops or process.warnings for process in seen):
             return failures
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
-        return (explain_silence(seen, warming_up=warming_up, running=not self._finished),)
+        return *failures, explain_silence(seen, warming_up=warming_up, running=not self._finished)
 
     def _receive(self) -> None:
         for received in self._inbox.receive():

@@ -17,11 +17,12 @@ from opprof.sampler.segment import Segment
 from opprof.sampler.slices import Slicer
 
 _LOSS_WARNINGS = {
-    layout.Loss.TOO_DEEP: f"calls were nested over {layout.MAX_DEPTH} deep and have no row. "
-    "Their time is in the op around them.",
+    layout.Loss.TOO_DEEP: f"calls began with {layout.MAX_DEPTH} ops open on their thread. Their "
+    "Self and phases are in another op's row, and only the marks among them are counted.",
     layout.Loss.TOO_MANY_THREADS: f"calls are not counted, because over {layout.MAX_THREADS} "
     "threads were running ops at once.",
-    layout.Loss.NO_ROW: "calls are not counted, because the table of totals was full.",
+    layout.Loss.INTERLEAVED: "ops overlapped others on one thread, as asyncio tasks do, so Self "
+    "and phases may be in the wrong op's row. Keep `await` out of op marks.",
     layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
     "counted. Use opprof.range for such work.",
     layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",
@@ -42,6 +43,12 @@ class ProcessSampler:
     @property
     def is_warming_up(self) -> bool:
         return bool(self.segment.header("first_op_ns")) and not self.started_ns
+
+    def was_warming_up(self, at_ns: int) -> bool:
+        """Whether ops since then have been left out."""
+        return self.is_warming_up or (
+            bool(self.segment.header("warmup_ns")) and self.started_ns > at_ns
+        )
 
     @property
     def started_ns(self) -> int:
@@ -96,14 +103,15 @@ class ProcessSampler:
     def _limit_warnings(self, keys: set[OpKey | RangeKey]) -> Iterator[str]:
         for loss, count in self.segment.losses().items():
             yield f"{count:,} {_LOSS_WARNINGS[loss]}"
-        reserved = self.segment.names()[layout.OTHER_RANGES : layout.OTHER_OPS + 1]
+        names = [name.text for name in self.segment.names()[: layout.OTHER_OPS + 1]]
         used = {key.op.name if isinstance(key, OpKey) else key.name for key in keys}
         used.update(key.range for key in keys if isinstance(key, OpKey) and key.range)
-        for name in reserved:
-            if name.text in used:
+        for overflow in names[layout.OTHER_RANGES :]:
+            if overflow in used:
                 yield (
-                    f"There are too many distinct names, so the later ones are counted as "
-                    f'"{name.text}". Keep changing values, such as step numbers, out of names.'
+                    f'The table of totals is full, so some calls are counted under "{overflow}". '
+                    "Each name takes a row on each thread: keep values such as step numbers out "
+                    "of names."
                 )
 
 

@@ -18,7 +18,6 @@ _BOOT_FOLDER = os.path.join("instrument", "boot")
 
 
 def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: bool) -> str:
-    """For a job in which no agent has failed, as far as is known."""
     frameworks = sorted({name for process in processes for name in process.frameworks})
     if warming_up:
         if running:

@@ -87,3 +87,43 @@ print(opprof.instrument._native.__file__, run.result().ops["a"].calls)
 
 def test_the_version_is_the_packages():
     assert opprof.__version__ == importlib.metadata.version("opprof")
+
+
+def test_a_block_is_not_crowded_out_by_earlier_ones():
+    code = """
+import opprof, torch
+x = torch.ones(1)
+with opprof.profile():
+    for n in range(9000):
+        with opprof.range(f"step {n}"), opprof.op(f"op {n}"): x.neg()
+with opprof.profile() as run, opprof.range("fresh"):
+    x.cos(), x.neg(), x.neg()
+print(sorted((row.name, row.group, row.calls) for row in run.result().rows("range")))
+"""
+    assert run(python(code)).stdout == "[('aten::cos', 'fresh', 1), ('aten::neg', 'fresh', 2)]\n"
+
+
+def test_a_forked_child_can_choose_its_own_nesting():
+    code = """
+import opprof, os, torch
+x = torch.ones(1)
+with opprof.profile():
+    if os.fork() == 0:
+        with opprof.profile(nested=True) as run:
+            x.tanh(), x.tanh(), x.tanh()
+        print(run.result().ops["aten::tanh"].calls, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    assert run(python(code)).stdout == "3\n"
+
+
+def test_a_block_that_began_in_the_warmup_says_so(record):
+    code = """
+import opprof, time
+with opprof.profile() as run:
+    with opprof.op("a"): time.sleep(0.2)
+    with opprof.op("a"): pass
+print(*run.result().warnings)
+"""
+    assert "Calls are missing" in record(python(code), "--warmup", "0.1").stdout

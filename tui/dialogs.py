@@ -57,7 +57,9 @@ class HelpDialog(ModalScreen[None]):
         self._warnings = [("!", text.printable(warning)) for warning in warnings]
         self._terms = list(_TERMS)
         if lost_events:
-            lost = f"{lost_events:,} timeline events came too fast to keep. Totals are exact"
+            lost = (
+                f"{lost_events:,} timeline events came too fast to keep. No total depends on them"
+            )
             self._terms.append(("Lost", lost))
 
     def compose(self) -> ComposeResult:

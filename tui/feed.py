@@ -15,6 +15,9 @@ class Program(Protocol):
     @property
     def has_ended(self) -> bool: ...
 
+    @property
+    def is_stopped(self) -> bool: ...
+
     def output_since(self, position: int, at_most: int | None = None) -> tuple[bytes, int]:
         """The newest output after `position`, and the position of its end."""
 

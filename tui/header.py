@@ -35,7 +35,12 @@ class Header(Lines):
 
     def _identity(self, width: int) -> Text:
         right = Text.assemble(_GAP, text.clock(self._whole.duration_ns), _GAP)
-        if self._program is not None and not self._program.has_ended and self._rates:
+        if (
+            self._program is not None
+            and not self._program.has_ended
+            and self._rates
+            and self._whole.ops
+        ):
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
@@ -56,6 +61,8 @@ class Header(Lines):
         if self._program is None:
             return Text("snapshot", palette.FAINT)
         if not self._program.has_ended:
+            if self._program.is_stopped:
+                return Text("‖ stopped", palette.WARNING)
             return Text("● running", palette.GOOD)
         if (code := self._program.exit_code) is None:
             return Text("■ lost track", f"bold {palette.BAD}")
@@ -72,6 +79,6 @@ class Header(Lines):
             line.append(f"{phase} {text.percent(share, 0 if width < 100 else 1)}")
         lost = self._whole.lost_events
         note = Text(
-            f"{_GAP}timeline lost {text.count(lost)} events; totals are exact ", palette.FAINT
+            f"{_GAP}timeline lost {text.count(lost)} events (totals need none) ", palette.FAINT
         )
         return spread(line, note, width) if lost and len(line) + len(note) <= width else line

@@ -1,5 +1,6 @@
 #include "mark_sink.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "op_stack.h"
@@ -11,9 +12,12 @@ namespace opprof {
 namespace {
 
 struct OpTicket {
-  ThreadState* owner;
+  ThreadState* owner;  // null if the stack had no room, which many concurrent tasks can cause
   OpKey key;
+  uint64_t start_ns;
   uint32_t epoch;
+  NameId name;
+  NameId range;
 };
 
 struct PhaseTicket {
@@ -43,12 +47,25 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
   if (thread == nullptr) return false;
   const OpKey key = ++thread->last_serial << 1 | 1;
   const NameId id = intern_name({name, length}, Framework::kUser, Span::kOp);
-  return begin_op(*thread, key, id, OpRole::kMark) &&
-         wrap(OpTicket{thread, key, thread->top().epoch}, ticket);
+  if (begin_op(*thread, key, id, OpRole::kMark)) {
+    return wrap(OpTicket{thread, key, 0, thread->top().epoch, id, kNoRange}, ticket);
+  }
+  const uint32_t epoch = load(recording.counting_epoch);
+  return wrap(OpTicket{nullptr, key, thread->clock.now(), epoch, id, current_range(*thread)},
+              ticket);
+}
+
+// The call and its Total count. Its Self has been charged to an op that is on the stack.
+void end_stackless_op(const OpTicket& ticket) {
+  ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
+  if (thread == nullptr) return;
+  const uint64_t duration_ns = std::max(thread->clock.now(), ticket.start_ns) - ticket.start_ns;
+  add_call({thread->slot, ticket.name, ticket.range}, ticket.epoch, duration_ns, PhaseTimes{});
 }
 
 void end_op_mark(const MarkTicket* wrapped) {
   const auto ticket = unwrap<OpTicket>(wrapped);
+  if (ticket.owner == nullptr) return end_stackless_op(ticket);
   if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
   abandon_op(*ticket.owner, ticket.key);
   if (is_counting(ticket.epoch)) count_loss(Loss::kChangedThread);

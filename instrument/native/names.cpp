@@ -105,7 +105,11 @@ NameId overflow_name(NameId name) {
   return overflow_name(Framework{entry.framework}, Span{entry.span});
 }
 
-void add_reserved_names() {
+bool names_are_scarce() { return names_used > kMaxNames / 4 || pool_used > kNamePoolBytes / 4; }
+
+void reset_names() {
+  if (names_used != 0) memset(name_index, 0, sizeof name_index);
+  names_used = pool_used = 0;
   append("", Framework::kUser, Span::kRange);
   append("(other ranges)", Framework::kUser, Span::kRange);
   for (uint8_t framework = 0; framework < kFrameworkCount; ++framework) {

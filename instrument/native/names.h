@@ -18,7 +18,11 @@ std::string_view text_of(NameId name);
 NameId overflow_name(Framework framework, Span span);
 NameId overflow_name(NameId name);
 
-void add_reserved_names();
+bool names_are_scarce();
+
+// Empties the table but for the reserved names. Every id that is kept elsewhere becomes void.
+void reset_names();
+
 void copy_names_to(Segment& other);
 
 }  // namespace opprof

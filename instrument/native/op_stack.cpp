@@ -70,6 +70,11 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
                       static_cast<uint16_t>(&frame - thread.frames)});
 }
 
+[[gnu::cold, gnu::noinline]] void remove_buried_frame(OpFrame* frame, OpFrame* stack_end) {
+  if (is_counting(frame->epoch) && load(frame[1].key) != kAbandoned) count_loss(Loss::kInterleaved);
+  std::copy(frame + 1, stack_end, frame);
+}
+
 [[gnu::cold, gnu::noinline]] void drop_abandoned_ops(ThreadState& thread) {
   while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
     charge(thread, thread.top(), thread.clock.now());
@@ -130,7 +135,7 @@ void end_op(ThreadState& thread, OpKey key) {
       frame->rowless_operator = 0;
     } else if (!rarely(load(frame->key) != key)) {
       record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
-      if (rarely(frame + 1 != stack_end)) std::copy(frame + 1, stack_end, frame);
+      if (rarely(frame + 1 != stack_end)) remove_buried_frame(frame, stack_end);
       --thread.depth;
     } else {
       continue;

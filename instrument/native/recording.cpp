@@ -6,6 +6,7 @@
 #include "rows.h"
 #include "segment.h"
 #include "threads.h"
+#include "trampolines.h"
 
 namespace opprof {
 namespace {
@@ -21,6 +22,16 @@ void in_forked_child() {
   forget_rows();
   forget_threads();
   TableLock::release();
+}
+
+// What earlier epochs have used up must not crowd out this one's ops.
+void reclaim_tables() {
+  if (!rows_are_scarce() && !names_are_scarce()) return;
+  forget_rows();
+  publish(segment->header.row_count, 0);
+  forget_range_labels();
+  forget_op_names();
+  reset_names();
 }
 
 uint32_t begin_counting(uint64_t now_ns) {
@@ -56,7 +67,8 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   header.first_op_ns = header.started_ns = 0;
   memset(header.losses, 0, sizeof header.losses);
   segment->control.stop_requested = 0;
-  warmup_period_ns = warmup_ns;
+  header.warmup_ns = warmup_period_ns = warmup_ns;
+  reclaim_tables();
   publish(recording.epoch, recording.epoch + 1);
   publish(header.epoch, recording.epoch);
   publish(recording.counting_epoch, 0);

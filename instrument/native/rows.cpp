@@ -1,5 +1,7 @@
 #include "rows.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -9,9 +11,11 @@
 namespace opprof {
 namespace {
 
-// As the pool fills, new range labels are given up first, then new op names. Calls stay exact.
-constexpr uint64_t kOpRowLimit = kMaxRows - kOverflowRows;
-constexpr uint64_t kLabelledRowLimit = kOpRowLimit / 4 * 3;
+// As the pool fills, new range labels are given up first, then threads, and only then op names.
+// The last few rows are for the overflow names, so every call is counted somewhere.
+constexpr uint64_t kLabelledRowLimit = kMaxRows / 2;
+constexpr uint64_t kOwnRowLimit = kMaxRows / 3 * 2;
+constexpr uint64_t kNamedRowLimit = kMaxRows - kFrameworkCount - 1;
 
 // Never more than half full, so every probe ends. An entry is the packed key and the row's number.
 constexpr size_t kIndexBits = 14;
@@ -44,8 +48,9 @@ Row* existing_row(RowKey key) {
 
 Row* row_within(uint64_t limit, RowKey key) {
   if (Row* row = existing_row(key)) return row;
-  if (load(rows_used) >= limit) return nullptr;
+  if (load(rows_used) >= limit) return existing_row(key);  // another thread may just have made it
   TableLock lock;
+  if (Row* row = existing_row(key)) return row;
   const uint64_t number = rows_used;
   if (number >= limit) return nullptr;
   Row& row = segment->rows[number];
@@ -59,13 +64,16 @@ Row* row_within(uint64_t limit, RowKey key) {
   return &row;
 }
 
-[[gnu::cold, gnu::noinline]] Row* closest_row(RowKey key) {
-  if (Row* row = row_within(kLabelledRowLimit, key)) return row;
-  if (Span{segment->names[key.name].span} == Span::kOp) {
-    const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
-    if (Row* row = row_within(kOpRowLimit, {key.thread, key.name, range})) return row;
+Row& closest_row(RowKey key) {
+  if (Row* row = row_within(kLabelledRowLimit, key)) return *row;
+  const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
+  Row* row = nullptr;
+  if (Span{segment->names[key.name].span} == Span::kRange) {
+    row = row_within(kOwnRowLimit, {kSharedThread, key.name, kNoRange});
+  } else if (!(row = row_within(kOwnRowLimit, {key.thread, key.name, range}))) {
+    row = row_within(kNamedRowLimit, {kSharedThread, key.name, range});
   }
-  return row_within(kMaxRows, {key.thread, overflow_name(key.name), kNoRange});
+  return row ? *row : *row_within(kMaxRows, {kSharedThread, overflow_name(key.name), kNoRange});
 }
 
 size_t histogram_bucket(uint64_t ns) {
@@ -91,27 +99,44 @@ void add(Timing& timing, uint64_t ns) {
   row.epoch = epoch;
 }
 
+// The caller has made the sequence odd.
+void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  if (row.epoch != epoch) start_epoch(row, epoch);
+  row.histogram[histogram_bucket(duration_ns)] += 1;
+  for (uint32_t left = phases.seen; left != 0; left &= left - 1) {
+    const int phase = __builtin_ctz(left);
+    add(row.phases[phase], phases.ns[phase]);
+  }
+  add(row.whole, duration_ns);
+}
+
+// The row may be a shared one, so its sequence doubles as a lock.
+[[gnu::cold, gnu::noinline]] void add_to_closest_row(RowKey key, uint32_t epoch,
+                                                     uint64_t duration_ns,
+                                                     const PhaseTimes& phases) {
+  Row& row = closest_row(key);
+  uint64_t sequence;
+  while (sequence = load(row.sequence) & ~uint64_t{1},
+         !replace(row.sequence, sequence, sequence + 1)) {
+    sched_yield();
+  }
+  update(row, epoch, duration_ns, phases);
+  publish(row.sequence, sequence + 2);
+}
+
 }  // namespace
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
   Row* row = existing_row(key);
-  if (row == nullptr) row = closest_row(key);
-  if (row == nullptr) return count_loss(Loss::kNoRow);
-
+  if (row == nullptr) return add_to_closest_row(key, epoch, duration_ns, phases);
   const uint64_t sequence = row->sequence;
   publish(row->sequence, sequence + 1);
-  __atomic_thread_fence(__ATOMIC_RELEASE);
-  if (row->epoch != epoch) start_epoch(*row, epoch);
-  row->histogram[histogram_bucket(duration_ns)] += 1;
-  for (uint32_t left = phases.seen; left != 0; left &= left - 1) {
-    const int phase = __builtin_ctz(left);
-    add(row->phases[phase], phases.ns[phase]);
-  }
-  add(row->whole, duration_ns);
+  update(*row, epoch, duration_ns, phases);
   publish(row->sequence, sequence + 2);
 }
 
-bool rows_are_scarce() { return load(rows_used) > kOpRowLimit / 4; }
+bool rows_are_scarce() { return load(rows_used) > kLabelledRowLimit / 2; }
 
 void forget_rows() {
   if (rows_used != 0) memset(row_index, 0, sizeof row_index);

@@ -1,4 +1,4 @@
-// Exact totals. Each row has one writer, the thread that it belongs to.
+// Exact totals. A row has one writer, its own thread, until rows run short.
 #pragma once
 
 #include "layout.h"
@@ -21,7 +21,7 @@ void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes
 
 bool rows_are_scarce();
 
-// For a forked child, whose new segment has no rows.
+// For a forked child, whose new segment has no rows, and between epochs.
 void forget_rows();
 
 }  // namespace opprof

@@ -25,7 +25,7 @@ bool install_mapping(int fd) {
   fresh->header.version = kVersion;
   if (segment == nullptr) {
     segment = fresh;
-    add_reserved_names();
+    reset_names();
     return true;
   }
   copy_names_to(*fresh);

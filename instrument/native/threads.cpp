@@ -41,7 +41,7 @@ ThreadState* ended_thread() {
 
 ThreadState* new_slot() {
   const uint16_t slot = slots_used++;
-  Thread& record = segment->threads[slot];
+  Thread& record = segment->threads[kSharedThread + 1 + slot];
   if (slot < kLargeRings) {
     record.ring_start = slot * kLargeRingEvents;
     record.ring_events = kLargeRingEvents;
@@ -50,7 +50,7 @@ ThreadState* new_slot() {
     record.ring_events = kSmallRingEvents;
   }
   ThreadState& state = states[slot];
-  state.slot = slot;
+  state.slot = static_cast<uint16_t>(&record - segment->threads);
   state.record = &record;
   state.ring = segment->events + record.ring_start;
   state.ring_mask = record.ring_events - 1;
@@ -68,7 +68,7 @@ ThreadState* take_slot() {
   state->record->tid = static_cast<uint64_t>(syscall(SYS_gettid));
   state->record->tenants += 1;
   publish(slots_taken, slots_taken + 1);
-  publish(segment->header.thread_count, slots_used);
+  publish(segment->header.thread_count, 1 + slots_used);
   return state;
 }
 
@@ -92,6 +92,12 @@ ThreadState* adopt_thread() {
 }
 
 void watch_thread_exits() { pthread_key_create(&exit_key, release_thread); }
+
+void forget_range_labels() {
+  for (ThreadState* state = states; state != states + slots_used; ++state) {
+    for (OpenRange& label : state->ranges) publish(label.serial, 0);
+  }
+}
 
 void forget_threads() {
   opprof_thread = nullptr;

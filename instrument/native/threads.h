@@ -85,6 +85,9 @@ inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt
 
 void watch_thread_exits();
 
+// For when names are forgotten: ranges that are still open then label nothing.
+void forget_range_labels();
+
 // For a forked child, whose new segment has no threads.
 void forget_threads();
 

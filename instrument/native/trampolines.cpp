@@ -98,4 +98,10 @@ const void* op_trampoline(const void* target, const char* name, Framework framew
   return cpu::trampoline(index);
 }
 
+void forget_op_names() {
+  for (uint32_t used = 0; used < op_hooks_used; ++used) {
+    publish(opprof_hooks[OPPROF_MAX_PHASE_HOOKS + used].name, 0);
+  }
+}
+
 }  // namespace opprof

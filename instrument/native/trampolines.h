@@ -25,6 +25,9 @@ const void* phase_trampoline(const void* target, Phase phase, uint32_t stack_wor
 const void* op_trampoline(const void* target, const char* name, Framework framework,
                           uint32_t stack_words);
 
+// For when names are forgotten: each trampoline looks its name up again.
+void forget_op_names();
+
 }  // namespace opprof
 
 #endif

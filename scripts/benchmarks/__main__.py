@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from benchmarks import coverage, memory, overhead
+from benchmarks import coverage, memory, overhead, verdicts
 from benchmarks.figure import Figure
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
     "coverage": coverage.measure,
     "memory": memory.measure,
+    "verdicts": verdicts.measure,
 }
 
 

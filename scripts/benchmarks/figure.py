@@ -11,13 +11,15 @@ class Figure:
     remark: str = ""
     at_most: float | None = None
     decimals: int = 1
+    at_least: float | None = None
 
     @property
     def missed(self) -> bool:
-        return self.at_most is not None and self.value > self.at_most
+        too_high = self.at_most is not None and self.value > self.at_most
+        return too_high or (self.at_least is not None and self.value < self.at_least)
 
     def __str__(self) -> str:
         line = f"  {self.name:<34}{self.value:>9.{self.decimals}f}{self.unit:<4} {self.remark}"
-        if self.at_most is not None:
-            line += f"  target {self.at_most:g}{self.unit}: {'MISSED' if self.missed else 'met'}"
+        if (target := self.at_least if self.at_most is None else self.at_most) is not None:
+            line += f"  target {target:g}{self.unit}: {'MISSED' if self.missed else 'met'}"
         return line.rstrip()

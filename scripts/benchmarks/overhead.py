@@ -29,12 +29,17 @@ class Comparison(NamedTuple):
     rounds: int
     sets: int
     at_most: float | None = None
-    with_nested: bool = True
+    with_nested: bool = False
 
 
 COMPARISONS = {
-    "tiny_mlp": Comparison("torch.profiler", steps=2, rounds=30, sets=10, at_most=1.10),
-    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=10, sets=4, with_nested=False),
+    "tiny_mlp": Comparison(
+        "torch.profiler", steps=2, rounds=30, sets=10, at_most=1.10, with_nested=True
+    ),
+    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=10, sets=4),
+    "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.08),
+    "paddle_predictor_without_onednn": Comparison("paddle.profiler", steps=40, rounds=30, sets=6),
+    "paddle_dynamic": Comparison("paddle.profiler", steps=10, rounds=30, sets=6),
 }
 
 

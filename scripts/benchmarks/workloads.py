@@ -1,7 +1,10 @@
 """The programs that are measured. Each function builds one, and returns a step of it."""
 
+import runpy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -58,4 +61,21 @@ def resnet50() -> Workload:
     return _torch_workload(lambda: model(image))
 
 
-WORKLOADS = {each.__name__: each for each in (tiny_mlp, distilgpt2, resnet50)}
+def _paddle_workload(mode: str) -> Workload:
+    import paddle
+
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "paddle_pyramid.py"))
+    targets = [paddle.profiler.ProfilerTarget.CPU]
+    return Workload(
+        example["MODES"][mode](),
+        lambda: paddle.profiler.Profiler(targets=targets, on_trace_ready=lambda _: None),
+    )
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "tiny_mlp": tiny_mlp,
+    "distilgpt2": distilgpt2,
+    "paddle_predictor": partial(_paddle_workload, "predictor"),
+    "paddle_predictor_without_onednn": partial(_paddle_workload, "predictor_without_onednn"),
+    "paddle_dynamic": partial(_paddle_workload, "dynamic"),
+}

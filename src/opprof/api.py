@@ -58,6 +58,7 @@ class _OwnAgent:
 
 
 def _start_agent(*, nested: bool) -> None:
+    agent.stop()  # a child forked inside a block has inherited that block's hooks
     try:
         descriptor = _native.open_segment()
     except OSError as error:
@@ -119,11 +120,14 @@ class Run:
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 
     def _warnings(self, nested: bool) -> tuple[str, ...]:
-        assert self._sampler is not None
+        assert self._sampler is not None and self._at_entry is not None
         warnings = []
         if nested != self._nested:
             warnings.append(f"This block joined a running profile, which has nested={nested}.")
-        if self._sampler.is_warming_up or self._sampler.segment.stop_requested:
+        if (
+            self._sampler.was_warming_up(self._at_entry.end_ns)
+            or self._sampler.segment.stop_requested
+        ):
             warnings.append(
                 "This block joined a running profile that was not counting, because of its "
                 "--warmup or --duration. Calls are missing."

@@ -76,3 +76,15 @@ def test_a_command_that_is_not_utf8_is_kept_as_text(record, tmp_path):
     script.write_text("import opprof\nwith opprof.op('a'): pass")
     for command in ([sys.executable, script], [shutil.which("true"), script]):
         assert record(command).profile.processes[0].command[1].endswith("caf\\xe9.py")
+
+
+def test_a_wrappers_exit_status_is_kept_apart_from_its_childs(record):
+    wrapper = [
+        "sh",
+        "-c",
+        '"$@"; exit 3',
+        "sh",
+        *python("import opprof\nwith opprof.op('a'): pass"),
+    ]
+    profile = record(wrapper, status=3).profile
+    assert (profile.exit_code, [each.exit_code for each in profile.processes]) == (3, [None])

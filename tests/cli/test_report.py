@@ -68,6 +68,7 @@ def test_json_follows_the_contract(saved):
         "gpu": None,
         "lost_events": 0,
         "warnings": [],
+        "exit_code": None,
     }
 
 

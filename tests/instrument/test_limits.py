@@ -30,20 +30,41 @@ def test_short_threads_share_slots(record):
     code = """
 import opprof, threading
 for _ in range(3000):
-    thread = threading.Thread(target=opprof.op("request")(int))
+    thread = threading.Thread(target=opprof.op("request")(lambda: None))
     thread.start()
     thread.join()
 """
     profile = record(python(code)).profile
     assert calls(profile) == {"request": 3000} and not profile.warnings
-    assert len(profile.processes[0].threads) < 100 and None in profile.processes[0].threads
+    assert len(profile.processes[0].threads) < 100 and profile.rows("thread")[0].group is None
+
+
+def test_a_large_thread_pool_costs_no_op_its_name_or_a_call(record):
+    code = """
+import threading, torch, opprof
+x, barrier = torch.ones(1), threading.Barrier(100)
+def work():
+    for n in range(100):
+        with opprof.op(f"op {n}"): pass
+    barrier.wait()
+    for _ in range(500):
+        x.neg()  # releases the GIL, so threads really meet in the shared row
+for _ in range(100):
+    threading.Thread(target=work).start()
+"""
+    profile = record(python(code)).profile
+    assert calls(profile) == {f"op {n}": 100 for n in range(100)} | {
+        "aten::ones": 1,
+        "aten::neg": 50_000,
+    }
+    assert not profile.warnings
 
 
 def test_with_every_table_full_the_target_grows_by_less_than_64_mb(record):
     command = python(memory.EVERY_TABLE_FULL + memory.PRINT_RESIDENT_KB)
     profile, resident_kb, _ = record(command)
     assert (int(resident_kb) - int(run(command).stdout)) * 1024 < 64e6
-    assert len(profile.processes[0].threads) == layout.MAX_THREADS
+    assert len(profile.processes[0].threads) == 1 + layout.MAX_THREADS
     assert any("threads were running ops at once" in warning for warning in profile.warnings)
 
 

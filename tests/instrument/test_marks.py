@@ -128,14 +128,15 @@ def test_tasks_that_interleave_marks_are_all_counted():
         await asyncio.sleep(delay)
 
     async def main():
-        await asyncio.gather(*(serve(0.001 * n) for n in range(1, 21)))
+        await asyncio.gather(*(serve(0.0001 * n) for n in range(500)))
 
     with opprof.profile() as run:
         asyncio.run(main())
         with opprof.op("after"):
             pass
     profile = run.result()
-    assert calls(profile) == {"serve": 20, "after": 1} and profile.ranges["request"].calls == 20
+    assert calls(profile) == {"serve": 500, "after": 1} and profile.ranges["request"].calls == 500
+    assert any("overlapped" in warning for warning in profile.warnings)
     assert profile.ops["serve"].self_ns <= profile.duration_ns
     assert [row.group for row in profile.rows("range") if row.name == "after"] == [None]
     assert_adds_up(profile)
@@ -171,12 +172,31 @@ def test_marks_that_end_on_another_thread():
     assert profile.warnings[0].startswith("1 op marks ended on another thread")
 
 
-def test_nesting_past_the_limit_is_counted_as_a_loss():
+def test_marks_past_the_depth_limit_are_counted_with_a_warning():
     nest = opprof.op("deep")(lambda depth: depth and nest(depth - 1))
     with opprof.profile() as run:
         nest(layout.MAX_DEPTH + 9)
-    assert calls(run.result()) == {"deep": layout.MAX_DEPTH}
-    assert run.result().warnings[0].startswith("10 calls were nested over")
+    assert calls(run.result()) == {"deep": layout.MAX_DEPTH + 10}
+    assert run.result().warnings[0].startswith("10 calls began with 128 ops open")
+
+
+def test_decorating_static_and_class_methods():
+    class Model:
+        @opprof.op("a")
+        @staticmethod
+        def double(x):
+            return 2 * x
+
+        @opprof.op("a")
+        @classmethod
+        def own_class(cls):
+            return cls
+
+    with opprof.profile() as run:
+        assert (Model().double(2), Model().own_class()) == (4, Model)
+    assert calls(run.result()) == {"a": 2}
+    with pytest.raises(TypeError, match="can decorate a function"):
+        opprof.op("a")(Model)
 
 
 def test_any_text_is_a_name():

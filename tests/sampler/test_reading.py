@@ -108,7 +108,7 @@ def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record):
     timeline, sliced = process.timeline, process.slices.ops[OpName("a", "user")]
     assert 65_000 < len(timeline.events) <= MAX_EVENTS
     assert timeline.labels[timeline.events["label"][-1]].name == "last"
-    whole = process.ops[OpKey(OpName("a", "user"), 0)].whole
+    whole = opprof.Profile((process,)).ops["a"]
     assert (sum(sliced.calls), sum(sliced.total_ns)) == (2_000_000, whole.total_ns)
     assert len(sliced.calls) > 2
 

@@ -28,6 +28,15 @@ def test_the_reason_is_given_once_and_kept(record, command, reason):
     assert reason in profile.warnings[0] and not profile.ops
 
 
+def test_a_child_without_the_agent_is_reported_even_after_ops(record):
+    code = """
+import opprof, subprocess, sys, time
+with opprof.op("a"): time.sleep(0.5)
+subprocess.run([sys.executable, "-E", "-c", "import time; time.sleep(3.5)"])
+"""
+    assert "-E flag" in record(python(code)).stderr
+
+
 @pytest.mark.parametrize(
     ("command", "blocked"),
     [

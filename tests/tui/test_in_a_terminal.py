@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 import opprof
+from tests import builders
 from tests.helpers import OPPROF, calls, python, target, wait_for
 from tests.tui.terminal import Terminal
 
@@ -106,6 +107,14 @@ def is_running(process):
         return False
 
 
+def test_a_question_to_the_terminal_is_answered_and_not_repeated_on_leaving(open_terminal):
+    code = "import os, tty; tty.setcbreak(0); os.write(1, b'\\033[6n'); print(os.read(0, 20))"
+    terminal = open_terminal("top", "--", *python(code))
+    terminal.wait_for("exited 0")
+    terminal.type("q")
+    assert "[1;1R" in terminal.finish()[1] and b"\x1b[6n" not in terminal.output
+
+
 def test_redirected_streams_stay_the_programs(open_terminal, tmp_path):
     (tmp_path / "in").write_text("from a file\n")
     redirect = ("sh", "-c", 'exec "$@" <in 2>errors', "sh")
@@ -134,3 +143,10 @@ def test_an_exported_snapshot_opens_on_screen(open_terminal, tmp_path):
     browsing.wait_for("snapshot", "fused_embedding_seq_pool", " 320 ", "Calls by latency")
     browsing.type("q")
     assert browsing.finish()[0] == 0
+
+
+def test_a_baseline_file_adds_a_live_change_column(open_terminal, snapshot):
+    builders.profile({"nap": builders.totals([1000] * 20)}).save(snapshot)
+    terminal = open_terminal("top", "--baseline", snapshot, "--", *python(LOOPING))
+    terminal.wait_for("Change", "nap ", "×")
+    assert re.search(r"nap .* [\d,]{5,}×", terminal.text)  # 10 ms against 1 µs

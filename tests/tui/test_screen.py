@@ -17,15 +17,20 @@ class SimulatedRun:
     """A feed and its program. Each second adds 100 calls of `hash`; `fc` ran once at the start."""
 
     exit_code = None
-    has_ended = False
+    has_ended = is_stopped = False
 
     def __init__(self):
         self.program = self
         self.seconds = 1
+        self.later_call_ns = 1000
 
     def totals(self):
         ops = {
-            "hash": totals([1000] * 100 * self.seconds, infershape=0.5, compute=0.25),
+            "hash": totals(
+                [1000] * 100 + [self.later_call_ns] * 100 * (self.seconds - 1),
+                infershape=0.5,
+                compute=0.25,
+            ),
             OpKey(OpName("fc", "user"), 1, "load"): totals([9_000_000]),
         }
         return builders.profile(ops, end_ns=self.seconds * 10**9)
@@ -172,6 +177,19 @@ async def test_the_keys_at_the_bottom_can_be_clicked(viewer):
     assert "Filter by name" in await viewer.text()
     await viewer.press("q")
     assert "Filter by name" not in await viewer.text() and viewer.pilot.app.is_running
+
+
+@on_screen()
+async def test_a_baseline_adds_a_change_column_over_the_calls_since(viewer):
+    await viewer.press("b")
+    viewer.feed.later_call_ns = 1500
+    viewer.advance(2)
+    header, row = (await viewer.lines())[3:5]
+    assert "Change" in header and row.split()[:2] == ["hash", "200"] and "+50.0%" in row
+    await viewer.press("s", "s", "s")
+    assert "▼Change" in (await viewer.lines())[3]
+    await viewer.press("B")
+    assert "Change" not in await viewer.text() and "▼Ratio" in await viewer.text()
 
 
 @on_screen(many_ops)

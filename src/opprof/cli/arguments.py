@@ -155,7 +155,7 @@ def _add_demo_options(parser: argparse.ArgumentParser) -> None:
         "--repeat",
         type=_count,
         metavar="N",
-        help="run the model N times (default: until you quit; 1000 with -o or without a terminal)",
+        help="run the model N times (default: 100000; 1000 with -o or without a terminal)",
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="write a snapshot here")
 

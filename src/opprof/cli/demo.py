@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from opprof.cli.session import Plan
 from opprof.cli.top import has_screen, watch
 from opprof.target.command import AgentOptions
 
-_DEFAULT_REPEAT = 1000
+_REPEAT = 1000
+_REPEAT_ON_SCREEN = 100_000  # not endless, because a program outlives a screen that is killed
 
 
 def run(arguments: argparse.Namespace) -> int:
-    command = [sys.executable, "-m", "opprof.demo"]
+    is_watched = has_screen() and not arguments.output
+    repeat = arguments.repeat or (_REPEAT_ON_SCREEN if is_watched else _REPEAT)
+    command = [sys.executable, "-m", "opprof.demo", "--repeat", str(repeat)]
     if arguments.cache_shapes:
         command.append("--cache-shapes")
-    if arguments.repeat or arguments.output or not has_screen():
-        command += ["--repeat", str(arguments.repeat or _DEFAULT_REPEAT)]
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a random.py in the working folder would be imported
     return watch(Plan(command, AgentOptions(), arguments.output))

@@ -36,7 +36,9 @@ def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
     """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
     session = Session(plan, ForegroundProgram)
     try:
-        status = session.conclude(session.program.wait())
+        exit_code = session.program.wait()
+        session.finish(exit_code)
+        status = session.conclude(exit_code)
     finally:
         session.program.close()
     return session.profile(), status

@@ -65,30 +65,30 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     app = OpprofApp(_LiveFeed(session), baseline)
     outcome = _run(app)
     printer = _OutputPrinter(program)
-    printer.catch_up()
 
-    if outcome is Outcome.SIGNALLED and not program.has_ended:
-        session.finish(None)
-        say(f"the program runs on as process {program.pid}, and its output is discarded.")
-        return 128 + app.signal_number
     if outcome is Outcome.END_PROGRAM:
         _end_program(program, printer)
-    elif not program.has_ended:
-        say("the screen has failed. The program runs on; Ctrl-C interrupts it.")
+    elif outcome is None and not program.has_ended:
         signal.signal(signal.SIGINT, lambda *_: program.send_signal(signal.SIGINT))
+        say("the screen has failed. The program runs on; Ctrl-C interrupts it.")
         printer.follow()
 
-    program.wait_for_last_output()
-    printer.catch_up()
+    # The snapshot comes first: printing may take long, and be interrupted.
+    session.finish(program.exit_code)
+    with contextlib.suppress(KeyboardInterrupt):
+        if program.has_ended:
+            program.wait_for_last_output()
+        printer.catch_up()
+    if not program.has_ended:
+        say(f"the program runs on as process {program.pid}, and its output is discarded.")
+        return session.conclude(128 + app.signal_number)
     if program.exit_code is None:
         say("the process that kept the program's terminal was killed, so its status is unknown.")
-        session.finish(None)
-        return FAILURE
-    status = session.conclude(program.exit_code)
+        return session.conclude(FAILURE)
     if not (profile := session.totals()).ops:
         for warning in profile.warnings:
             say(warning)
-    return status
+    return session.conclude(program.exit_code)
 
 
 def _run(app: OpprofApp) -> Outcome | None:

@@ -76,11 +76,10 @@ class Session(Generic[Program]):
         self._sampler.finish()
         self._save()
 
-    def conclude(self, exit_code: int) -> int:
-        """opprof's exit status. A snapshot that could not be written goes somewhere else."""
-        self.finish(exit_code)
+    def conclude(self, status: int) -> int:
+        """opprof's exit status, after `finish`. An unwritten snapshot goes somewhere else."""
         if self._save_error is None:
-            return exit_code
+            return status
         try:
             descriptor, path = tempfile.mkstemp(prefix="rescued-", suffix=".opprof")
             os.close(descriptor)
@@ -88,7 +87,7 @@ class Session(Generic[Program]):
             say(f"{self._save_error} The snapshot is in {path} instead.")
         except (OSError, OpprofError):
             say(self._save_error)
-        return exit_code or FAILURE
+        return status or FAILURE
 
     def _sample(self) -> None:
         next_save = time.monotonic() + _SAVE_PERIOD_S

@@ -16,7 +16,7 @@ _DISTINCT_BATCHES = 50
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score random queries against random titles.")
     parser.add_argument("--cache-shapes", action="store_true")
-    parser.add_argument("--repeat", type=int, help="default: until interrupted")
+    parser.add_argument("--repeat", type=int, default=1000)
     arguments = parser.parse_args()
 
     random = np.random.default_rng(0)

@@ -57,7 +57,7 @@ def _preamble(diff: Diff) -> Iterator[str]:
         )
     else:
         drift = text.signed_percent(diff.drift)
-        yield f"Drift: {drift}, the shift that all ops share. Net, Effect and verdicts leave it out."
+        yield f"Drift: {drift}, the shift that all ops share. Net, Effect and Verdict omit it."
     if round(diff.work_ratio, 2) != 1:
         yield f"The second run did {diff.work_ratio:.3g} times the work. Effect is for equal work."
 

@@ -50,6 +50,7 @@ def as_json(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
         "gpu": None,
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
+        "exit_code": profile.exit_code,
     }
     return json.dumps(document, indent=2) + "\n"
 

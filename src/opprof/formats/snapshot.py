@@ -29,6 +29,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
         nested=profile.nested,
         processes=map(_write_process, profile.processes),
         warnings=profile.run_warnings,
+        exit_code=profile.exit_code,
         end_marker=END_MARKER,
     )
 
@@ -36,7 +37,8 @@ def to_message(profile: Profile) -> pb.Snapshot:
 def from_message(snapshot: pb.Snapshot) -> Profile:
     """Raises ValueError if the message contradicts itself."""
     processes = tuple(map(_read_process, snapshot.processes))
-    return Profile(processes, snapshot.nested, tuple(snapshot.warnings))
+    exit_code = snapshot.exit_code if snapshot.HasField("exit_code") else None
+    return Profile(processes, snapshot.nested, tuple(snapshot.warnings), exit_code)
 
 
 def _require(condition: object, otherwise: str) -> None:

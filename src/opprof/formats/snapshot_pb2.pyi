@@ -7,13 +7,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Snapshot(_message.Message):
-    __slots__ = ["magic", "format_version", "opprof_version", "nested", "processes", "warnings", "end_marker"]
+    __slots__ = ["magic", "format_version", "opprof_version", "nested", "processes", "warnings", "exit_code", "end_marker"]
     MAGIC_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     OPPROF_VERSION_FIELD_NUMBER: _ClassVar[int]
     NESTED_FIELD_NUMBER: _ClassVar[int]
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     END_MARKER_FIELD_NUMBER: _ClassVar[int]
     magic: str
     format_version: int
@@ -21,8 +22,9 @@ class Snapshot(_message.Message):
     nested: bool
     processes: _containers.RepeatedCompositeFieldContainer[Process]
     warnings: _containers.RepeatedScalarFieldContainer[str]
+    exit_code: int
     end_marker: str
-    def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., end_marker: _Optional[str] = ...) -> None: ...
+    def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
     __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings"]

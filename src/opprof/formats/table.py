@@ -69,8 +69,8 @@ def describe_processes(profile: Profile) -> list[str]:
 
 def _heading(profile: Profile) -> list[str]:
     facts = [*describe_processes(profile), *(["nested"] if profile.nested else [])]
-    if profile.processes and (exit_code := profile.processes[0].exit_code):
-        facts.append(f"exit status {exit_code}")
+    if profile.exit_code:
+        facts.append(f"exit status {profile.exit_code}")
     ops = profile.ops.values()
     if not ops:
         return ["   ".join(facts)]
@@ -112,7 +112,7 @@ def _footnotes(profile: Profile) -> Iterator[str]:
     if profile.lost_events:
         yield (
             f"{text.plural(profile.lost_events, 'timeline event')} came too fast to keep. "
-            "The figures above count every call."
+            "No figure above depends on them."
         )
     for warning in profile.warnings:
         yield f"Warning: {text.printable(warning)}"

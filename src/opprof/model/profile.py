@@ -19,6 +19,7 @@ class Profile:
     processes: tuple[Process, ...] = ()
     nested: bool = False
     run_warnings: tuple[str, ...] = ()  # those that are about no one process
+    exit_code: int | None = None  # of the launched command, which may be a mere wrapper
 
     @cached_property
     def ops(self) -> Mapping[str, OpStats]:
@@ -92,7 +93,8 @@ def merge(profiles: Sequence[Profile]) -> Profile:
             newest[process.id, process.epoch] = process
     warnings = dict.fromkeys(warning for each in profiles for warning in each.run_warnings)
     processes = tuple(with_newest_events(list(newest.values())))
-    return Profile(processes, profiles[0].nested, tuple(warnings))
+    exit_codes = [each.exit_code for each in profiles if each.exit_code is not None]
+    return Profile(processes, profiles[0].nested, tuple(warnings), max(exit_codes, default=None))
 
 
 def _recency(process: Process) -> tuple[int, bool]:

@@ -13,6 +13,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -22,6 +23,10 @@ import threading
 
 MAX_BACKLOG_BYTES = 32 << 20
 _CHUNK_BYTES = 1 << 16
+
+# Requests for the cursor's position, the terminal's state, its type and its colours.
+_QUERY = re.compile(rb"\x1b(\[[56]n|\[>?0?c|\]1[01];\?(?:\x07|\x1b\\))")
+_ANSWERS = {b"[6n": b"\x1b[1;1R", b"[5n": b"\x1b[0n", b"[c": b"\x1b[?6c", b"[0c": b"\x1b[?6c"}
 
 
 class Backlog:
@@ -84,6 +89,14 @@ def start_program(slave: int, control: int) -> subprocess.Popen[bytes]:
     )
 
 
+def answer_queries(master: int, output: bytes) -> bytes:
+    """A program may wait for an answer. Printed again later, a query would get a stray one."""
+    if answers := b"".join(_ANSWERS.get(query, b"") for query in _QUERY.findall(output)):
+        with contextlib.suppress(OSError):
+            os.write(master, answers)
+    return _QUERY.sub(b"", output)
+
+
 def relay(master: int, backlog: Backlog) -> None:
     """Until no process has the terminal open, and the screen has had everything."""
     terminal_is_open = True
@@ -98,7 +111,7 @@ def relay(master: int, backlog: Backlog) -> None:
                 backlog.send()
                 continue
             try:
-                backlog.add(os.read(master, _CHUNK_BYTES))
+                backlog.add(answer_queries(master, os.read(master, _CHUNK_BYTES)))
             except BlockingIOError:
                 pass
             except OSError:

@@ -16,6 +16,8 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
+import psutil
+
 from opprof.target import supervisor
 from opprof.target.command import exit_status, launch_error
 
@@ -78,6 +80,13 @@ class TerminalProgram:
     def has_ended(self) -> bool:
         """`exit_code` is set by then, unless the supervisor was killed."""
         return self._ended.is_set()
+
+    @property
+    def is_stopped(self) -> bool:
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        except psutil.Error:
+            return False
 
     def wait(self, timeout_s: float | None = None) -> bool:
         return self._ended.wait(timeout_s)
