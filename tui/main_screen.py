@@ -254,7 +254,7 @@ class MainScreen(Screen[None]):
         always = [Hint("q", "quit", "app.quit"), Hint("?", "help", "help")]
         if not self._ops_tab.display:
             output = [Hint("Esc", "back to ops", "show_ops"), Hint("PgUp PgDn", "scroll")]
-            typing = [*output, Hint("All other keys", "go to the program")]
+            typing = [*output, Hint("Typing", "goes to the program")]
             return always + output if self._is_final else typing
         hints = [
             Hint("/", "filter", "filter"),

@@ -79,8 +79,8 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
          text_of(thread.top().name) == name;
 }
 
-[[gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key, string_view name,
-                                       const String* as_string) {
+[[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key, string_view name,
+                                                  const String* as_string) {
   if (remove_prefix(name, "Global_")) {
     open_op_scope(thread, key, backward_node_name(name), OpRole::kContainer);
   } else if (repeats_open_op(thread, name)) {
@@ -111,29 +111,41 @@ void open_phase(ThreadState& thread, OpKey key, string_view name) {
   }
 }
 
-void open_event(OpKey key, string_view name, const String* as_string, int type) {
+[[gnu::noinline, gnu::flatten]] void open_event(OpKey key, string_view name,
+                                                const String* as_string, int type) {
   if (type != kOperatorEvent) {
-    if (opprof_thread != nullptr) open_phase(*opprof_thread, key, name);
-  } else if (ThreadState* thread = is_recording() ? this_thread() : nullptr) {
+    if (!rarely(opprof_thread == nullptr)) open_phase(*opprof_thread, key, name);
+  } else if (ThreadState* thread = rarely(!is_recording()) ? nullptr : this_thread()) {
     close_scopes_of_earlier_epochs(*thread);
     open_op(*thread, key, name, as_string);
   }
 }
 
-[[gnu::flatten]] void begin_with_text(OpKey event, const char* name, int type, uint32_t level,
+[[gnu::noinline]] void begin_ordinary(OpKey event, const char* name, int type, uint32_t level,
                                       int role) {
   call<void>(library.begin_with_text, event, name, type, level, role);
-  if (level <= kOrdinaryLevel && name != nullptr) open_event(event, name, nullptr, type);
+  if (!rarely(name == nullptr)) open_event(event, name, nullptr, type);
 }
 
-[[gnu::flatten]] void begin_with_string(OpKey event, const String* name, int type, uint32_t level,
-                                        int role) {
+// Most events are of no interest. They go straight on, without even a stack frame.
+void begin_with_text(OpKey event, const char* name, int type, uint32_t level, int role) {
+  if (rarely(level <= kOrdinaryLevel)) return begin_ordinary(event, name, type, level, role);
+  call<void>(library.begin_with_text, event, name, type, level, role);
+}
+
+void begin_with_string(OpKey event, const String* name, int type, uint32_t level, int role) {
   call<void>(library.begin_with_string, event, name, type, level, role);
-  if (level <= kOrdinaryLevel) open_event(event, {name->data, name->size}, name, type);
+  if (!rarely(level > kOrdinaryLevel)) open_event(event, {name->data, name->size}, name, type);
 }
 
-[[gnu::flatten]] void end(OpKey event) {
-  if (opprof_thread != nullptr) close_scope(*opprof_thread, event);
+[[gnu::noinline, gnu::flatten]] void end_ours(ThreadState& thread, OpKey event) {
+  close_scope(thread, event);
+  call<void>(library.end, event);
+}
+
+void end(OpKey event) {
+  ThreadState* thread = opprof_thread;
+  if (rarely(thread != nullptr && may_be_open(*thread, event))) return end_ours(*thread, event);
   call<void>(library.end, event);
 }
 

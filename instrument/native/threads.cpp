@@ -86,6 +86,7 @@ ThreadState* adopt_thread() {
   state->newest_range = nullptr;
   state->range_slots_used = 0;
   state->open_scopes = 0;
+  state->scope_filter = 0;
   state->clock.start();
   pthread_setspecific(exit_key, state);
   return opprof_thread = state;

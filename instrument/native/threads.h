@@ -38,11 +38,12 @@ struct OpenRange {
 
 struct OpenScope {
   OpKey key;
+  uint64_t outer_filter;
   bool is_phase;
 };
 
 constexpr size_t kMaxOpenRanges = 64;
-constexpr size_t kMaxOpenScopes = kMaxDepth;
+constexpr size_t kMaxOpenScopes = 64;
 constexpr uint8_t kOpHookBit = 0x80;
 
 struct alignas(64) ThreadState {
@@ -58,13 +59,14 @@ struct alignas(64) ThreadState {
   Event* ring;
   uint64_t ring_mask;
   uint64_t last_serial;
+  uint64_t scope_filter;
   OpenRange* newest_range;
   uint32_t range_slots_used;
   uint32_t open_scopes;
   uint32_t scopes_epoch;
   OpenRange ranges[kMaxOpenRanges];
-  OpFrame frames[kMaxDepth];
   OpenScope scopes[kMaxOpenScopes];
+  OpFrame frames[kMaxDepth];
 
   OpFrame& top() { return frames[depth - 1]; }
 
@@ -79,7 +81,7 @@ struct alignas(64) ThreadState {
 extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_thread;
 
 // Gives the calling thread a state. Returns null, and counts the loss, if all are taken.
-ThreadState* adopt_thread();
+[[gnu::cold, gnu::noinline]] ThreadState* adopt_thread();
 
 inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
 

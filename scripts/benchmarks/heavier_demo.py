@@ -1,7 +1,7 @@
 """The demo, with the op that is named on the command line doing 40% more work.
 
-Two of its five calls infer and compute twice. Every op gets the same wrapper, so that the extra work
-is the only difference between runs.
+Two of its five calls infer and compute twice. Every op gets the same wrapper, so that the extra
+work is the only difference between runs.
 """
 
 import itertools

@@ -47,7 +47,7 @@ def test_input_goes_to_the_program_and_output_is_printed_on_leaving(open_termina
     terminal = open_terminal("top", "--", *python(ASKING))
     terminal.wait_for("asked", "running", "› name?")
     terminal.type("2")
-    terminal.wait_for("tty True 80", "go to the program")
+    terminal.wait_for("tty True 80", "goes to the program")
     terminal.type("quinn 1\r")
     terminal.wait_for("hello quinn 1", "exited 5")
     terminal.type("1")
