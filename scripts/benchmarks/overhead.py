@@ -1,7 +1,7 @@
 """How much longer a program runs under each profiler.
 
-Each mode has its own process, under the real `opprof record` where that applies. They take turns on
-one core in a shuffled order, and each block is compared with the unprofiled one of the same round.
+Each mode has its own process, under the real `opprof record` where that applies. They take turns
+in a shuffled order, and each block is compared with the unprofiled one of the same round.
 A process's memory layout shifts its speed by a few percent, so the whole set is started afresh
 several times, and the interval is taken over those sets.
 """
@@ -38,7 +38,9 @@ COMPARISONS = {
     ),
     "distilgpt2": Comparison("torch.profiler", steps=1, rounds=10, sets=4),
     "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.08),
-    "paddle_predictor_without_onednn": Comparison("paddle.profiler", steps=40, rounds=30, sets=6),
+    "paddle_predictor_without_onednn": Comparison(
+        "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.08
+    ),
     "paddle_dynamic": Comparison("paddle.profiler", steps=10, rounds=30, sets=6),
 }
 

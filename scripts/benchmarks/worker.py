@@ -12,7 +12,9 @@ from benchmarks.workloads import WORKLOADS
 
 
 def main(name: str, steps: int, use_own_profiler: bool) -> None:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    # A Predictor frees memory on a second thread. On one core that would double its time.
+    if "predictor" not in name:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     workload = WORKLOADS[name]()
     for _ in sys.stdin:
         # Starting and stopping a profiler is not timed, nor the step that warms the caches again.
