@@ -13,7 +13,9 @@ class Patches:
         self._replacements[slot.address] = replacement
 
     def apply(self) -> None:
-        """All or nothing."""
+        """All or nothing. Does nothing if they are in place already."""
+        if self._originals:
+            return
         try:
             for address, replacement in self._replacements.items():
                 original = read_pointer(address)

@@ -4,10 +4,11 @@ import os
 import re
 import sys
 from functools import cache
+from typing import NamedTuple
 
 from .. import _native
 from ..layout import Phase
-from ..library import Library
+from ..library import Library, Slot
 from ..patches import Patches
 from ..phase_hooks import PhaseRules, hook_phases
 from . import paddle_ranges
@@ -34,20 +35,27 @@ _UNBRACKETED = PhaseRules(
 )
 
 
+class _Hooks(NamedTuple):
+    # These stay in, idle: an op that is running when the others come out must still be closed.
+    ends: Patches
+    others: Patches
+    warnings: list[str]
+
+
 def switch_on(*, nested: bool) -> list[str]:
-    patches, warnings = _prepare()
-    patches.apply()
-    return warnings + paddle_ranges.switch_on()
+    hooks = _prepare()
+    hooks.ends.apply()
+    hooks.others.apply()
+    return hooks.warnings + paddle_ranges.switch_on()
 
 
 def switch_off() -> None:
     paddle_ranges.switch_off()
-    patches, _ = _prepare()
-    patches.revert()
+    _prepare().others.revert()
 
 
 @cache  # trampolines are never given back, so each is made once
-def _prepare() -> tuple[Patches, list[str]]:
+def _prepare() -> _Hooks:
     module = sys.modules.get("paddle.base.libpaddle")
     if module is None or module.__file__ is None:
         raise LookupError("the module named paddle has not loaded libpaddle.so")
@@ -59,24 +67,22 @@ def _prepare() -> tuple[Patches, list[str]]:
 
     originals = [bindings.require(symbol) for symbol in (*_REPLACED, _MODERN_NAME)]
     stand_ins = dict(zip(_REPLACED, _native.paddle_stand_ins(*originals), strict=True))
-    patches = Patches()
+    hooks = _Hooks(Patches(), Patches(), [])
     for library in libraries:
-        _replace_events(library, stand_ins, patches, required=library is bindings)
+        for slot in _event_slots(library, required=library is bindings):
+            (hooks.ends if slot.symbol == _END else hooks.others).add(slot, stand_ins[slot.symbol])
+    if (machine := os.uname().machine) == "x86_64":
+        for library in libraries:
+            hook_phases(library, _UNBRACKETED, hooks.others)
+    else:
+        hooks.warnings.append(f"The phases of Paddle's oneDNN ops are not timed on {machine}.")
+    return hooks
 
-    if (machine := os.uname().machine) != "x86_64":
-        return patches, [f"The phases of Paddle's oneDNN ops are not timed on {machine}."]
-    for library in libraries:
-        hook_phases(library, _UNBRACKETED, patches)
-    return patches, []
 
-
-def _replace_events(
-    library: Library, stand_ins: dict[str, int], patches: Patches, *, required: bool
-) -> None:
+def _event_slots(library: Library, *, required: bool) -> list[Slot]:
     slots = {slot.symbol: slot for slot in library.call_slots(_REPLACED)}
     begins = _BEGIN_WITH_TEXT in slots or _BEGIN_WITH_STRING in slots
     # Seeing events begin but never end would leave every op open.
     if (begins or required) and not (begins and _END in slots):
         raise LookupError(f"{os.path.basename(library.name)} calls its event functions directly")
-    for symbol, slot in slots.items():
-        patches.add(slot, stand_ins[symbol])
+    return list(slots.values())

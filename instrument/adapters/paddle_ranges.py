@@ -6,12 +6,12 @@ send every layer down a slower path. So its two methods are wrapped instead.
 
 import functools
 import sys
-import weakref
 from typing import Any
 
 from .. import _native
 
-_marks: "weakref.WeakKeyDictionary[Any, _native.range]" = weakref.WeakKeyDictionary()
+_OPEN_RANGES = "_opprof_ranges"  # an attribute of an event, for as long as it is open
+
 _originals: dict[str, Any] = {}
 
 
@@ -19,27 +19,30 @@ def switch_on() -> list[str]:
     try:
         event_class = sys.modules["paddle.profiler.utils"].RecordEvent
         begin, end = event_class.begin, event_class.end
+        modes = sys.modules["paddle.base.dygraph.base"]
+        is_simulating, is_converting = modes.in_sot_simulation_mode, modes.in_to_static_mode
     except (KeyError, AttributeError):
         return ["paddle.profiler.RecordEvent makes no range in this version. Use opprof.range."]
-    # While to_static traces a function, a mark would break its graph.
-    is_tracing = getattr(
-        sys.modules.get("paddle.base.dygraph.base"), "in_sot_simulation_mode", bool
-    )
 
-    @functools.wraps(begin)
+    # While to_static traces a function, a mark would break its graph, or time the tracing.
     def begin_range(self: Any) -> None:  # noqa: ANN401
         begin(self)
-        if not is_tracing() and isinstance(self.name, str):
-            _marks.setdefault(self, _native.range(self.name)).__enter__()
+        if not is_simulating() and not is_converting() and isinstance(self.name, str):
+            vars(self).setdefault(_OPEN_RANGES, []).append(_native.range(self.name).__enter__())
 
-    @functools.wraps(end)
     def end_range(self: Any) -> None:  # noqa: ANN401
-        if not is_tracing() and self in _marks:
-            _marks[self].__exit__()
+        if not is_simulating() and (ranges := vars(self).get(_OPEN_RANGES)):
+            ranges.pop().__exit__()
+            if not ranges:
+                vars(self).pop(_OPEN_RANGES, None)
         end(self)
 
-    _originals.update(begin=begin, end=end)
-    event_class.begin, event_class.end = begin_range, end_range
+    for name, wrapper, original in (("begin", begin_range, begin), ("end", end_range, end)):
+        # to_static compiles every function that it meets, unless its path begins like Paddle's.
+        path = f"{original.__code__.co_filename} (wrapped by opprof)"
+        wrapper.__code__ = wrapper.__code__.replace(co_filename=path)
+        _originals[name] = original
+        setattr(event_class, name, functools.wraps(original)(wrapper))
     return []
 
 

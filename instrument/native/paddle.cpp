@@ -12,12 +12,14 @@ namespace {
 using std::string_view;
 
 constexpr int kOperatorEvent = 0;
+constexpr int kInnerEvent = 8;
 constexpr uint32_t kOrdinaryLevel = 1;  // higher levels are the executor's own housekeeping
 
-// The start of libstdc++'s std::string, which the functions' mangled names vouch for.
+// libstdc++'s std::string, which the functions' mangled names vouch for. Only ever read.
 struct String {
   const char* data;
   size_t size;
+  char storage[16];
 };
 
 Functions library;
@@ -43,88 +45,102 @@ bool remove_suffix(string_view& text, string_view suffix) {
 
 NameId intern(string_view name) { return intern_name(name, Framework::kPaddle, Span::kOp); }
 
+// The legacy IR has names of its own: its "sum" is add_n, and its "reduce_sum" is sum.
+string_view modern_name(string_view legacy) {
+  const String argument{legacy.data(), legacy.size(), {}};
+  const String* modern = call<const String*>(library.modern_name, &argument);
+  const string_view translated{modern->data, modern->size};
+  return translated == "deprecated" ? legacy : translated;
+}
+
 // "Conv2dTransposeGradNode" is what a static graph calls conv2d_transpose_grad.
 NameId backward_node_name(string_view node) {
+  constexpr string_view kSuffix = "_grad";
   char name[128];
-  remove_suffix(node, "Final");
-  if (!ends_with(node, "GradNode") || 2 * node.size() > sizeof name) return intern(node);
-  remove_suffix(node, "Node");
+  if (2 * node.size() > sizeof name) return intern(node);
+  if (remove_suffix(node, "GradNodeCompat")) {
+    node = modern_name(node);
+  } else if (!remove_suffix(node, "GradNode") && !remove_suffix(node, "GradNodeFinal")) {
+    return intern(node);
+  }
   size_t length = 0;
   for (const char letter : node) {
+    if (length + 2 + kSuffix.size() > sizeof name) break;
     const bool is_capital = letter >= 'A' && letter <= 'Z';
     if (is_capital && length > 0 && name[length - 1] != '_') name[length++] = '_';
     name[length++] = is_capital ? static_cast<char>(letter - 'A' + 'a') : letter;
   }
-  return intern({name, length});
+  memcpy(name + length, kSuffix.data(), kSuffix.size());
+  return intern({name, length + kSuffix.size()});
 }
 
-// The legacy IR has names of its own: its "sum" is add_n, and its "reduce_sum" is sum.
-NameId legacy_name(string_view name, const String* as_string) {
-  if (as_string != nullptr) {
-    const String* modern = call<const String*>(library.modern_name, as_string);
-    const string_view translated{modern->data, modern->size};
-    if (translated != "deprecated") name = translated;
+// These mostly wait for the executor's threads to run their ops. As ops themselves they would count
+// that time twice, so they are ranges. Returns the range's name, or an empty one.
+string_view subgraph_name(string_view event) {
+  if (event == "Global_Dy2StGradNode" || event == "Global_GradNodeRunProgram") {
+    return "run_program_grad";
   }
-  return intern(name);
+  remove_suffix(event, "_instruction");
+  if (event == "conditional_block") return "if";
+  const bool runs_ops =
+      event == "while" || event == "if" || event == "pylayer" || event == "run_program";
+  return runs_ops ? event : string_view{};
 }
 
-bool runs_other_ops(string_view name) {
-  return ends_with(name, "_instruction") || name == "while" || name == "conditional_block" ||
-         name == "run_program" || name == "pylayer";
-}
-
-// A legacy op in a dynamic graph has two events: "hash dygraph", and "hash" within it.
+// A legacy op in a dynamic graph has two events: "hash dygraph" or a backward node, and one within.
 bool repeats_open_op(ThreadState& thread, string_view name) {
-  return thread.depth > 0 && thread.top().role == OpRole::kOperator &&
-         text_of(thread.top().name) == name;
+  if (thread.depth == 0 || thread.top().role == OpRole::kMark) return false;
+  const string_view open = text_of(thread.top().name);
+  return open == name || open == modern_name(name);
 }
 
-[[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key, string_view name,
-                                                  const String* as_string) {
-  if (remove_prefix(name, "Global_")) {
+[[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key,
+                                                  string_view name) {
+  if (const string_view subgraph = subgraph_name(name); !subgraph.empty()) {
+    open_range_scope(thread, key, subgraph);
+  } else if (remove_prefix(name, "Global_")) {
     open_op_scope(thread, key, backward_node_name(name), OpRole::kContainer);
   } else if (repeats_open_op(thread, name)) {
-    thread.top().name = legacy_name(name, as_string);
+    thread.top().name = intern(modern_name(name));
   } else if (!thread.inside_operator && !name.empty()) {
-    const bool is_container = runs_other_ops(name);
-    open_op_scope(thread, key, is_container ? intern(name) : legacy_name(name, as_string),
-                  is_container ? OpRole::kContainer : OpRole::kOperator);
+    const bool is_legacy = !ends_with(name, "_instruction");
+    open_op_scope(thread, key, intern(is_legacy ? modern_name(name) : name), OpRole::kOperator);
   }
 }
 
-void open_op(ThreadState& thread, OpKey key, string_view name, const String* as_string) {
+void open_op(ThreadState& thread, OpKey key, string_view name) {
   if (remove_prefix(name, "pd_op.") || remove_suffix(name, " dygraph") ||
       remove_prefix(name, "onednn_op.")) {
     if (!rarely(thread.inside_operator))
       open_op_scope(thread, key, intern(name), OpRole::kOperator);
   } else {
-    open_unusual_op(thread, key, name, as_string);
+    open_unusual_op(thread, key, name);
   }
 }
 
-void open_phase(ThreadState& thread, OpKey key, string_view name) {
-  if (ends_with(name, " kernel launch") || name == "compute" || ends_with(name, " compute")) {
+// Plain names count only with Paddle's own type, since a user may call an event "compute" too.
+void open_phase(ThreadState& thread, OpKey key, string_view name, int type) {
+  const bool is_inner = type == kInnerEvent;
+  if (ends_with(name, " kernel launch") || (is_inner && ends_with(name, "compute"))) {
     open_phase_scope(thread, key, Phase::kCompute);
-  } else if (ends_with(name, "::infermeta") || ends_with(name, " infer_meta") ||
-             name == "infer_shape") {
+  } else if (ends_with(name, "::infermeta") ||
+             (is_inner && (ends_with(name, " infer_meta") || name == "infer_shape"))) {
     open_phase_scope(thread, key, Phase::kInfershape);
   }
 }
 
-[[gnu::noinline, gnu::flatten]] void open_event(OpKey key, string_view name,
-                                                const String* as_string, int type) {
+[[gnu::noinline, gnu::flatten]] void open_event(OpKey key, string_view name, int type) {
   if (type != kOperatorEvent) {
-    if (!rarely(opprof_thread == nullptr)) open_phase(*opprof_thread, key, name);
+    if (!rarely(opprof_thread == nullptr)) open_phase(*opprof_thread, key, name, type);
   } else if (ThreadState* thread = rarely(!is_recording()) ? nullptr : this_thread()) {
-    close_scopes_of_earlier_epochs(*thread);
-    open_op(*thread, key, name, as_string);
+    open_op(*thread, key, name);
   }
 }
 
 [[gnu::noinline]] void begin_ordinary(OpKey event, const char* name, int type, uint32_t level,
                                       int role) {
   call<void>(library.begin_with_text, event, name, type, level, role);
-  if (!rarely(name == nullptr)) open_event(event, name, nullptr, type);
+  if (!rarely(name == nullptr)) open_event(event, name, type);
 }
 
 // Most events are of no interest. They go straight on, without even a stack frame.
@@ -135,7 +151,7 @@ void begin_with_text(OpKey event, const char* name, int type, uint32_t level, in
 
 void begin_with_string(OpKey event, const String* name, int type, uint32_t level, int role) {
   call<void>(library.begin_with_string, event, name, type, level, role);
-  if (!rarely(level > kOrdinaryLevel)) open_event(event, {name->data, name->size}, name, type);
+  if (!rarely(level > kOrdinaryLevel)) open_event(event, {name->data, name->size}, type);
 }
 
 [[gnu::noinline, gnu::flatten]] void end_ours(ThreadState& thread, OpKey event) {

@@ -2,8 +2,10 @@
 // come twice, and an exception may keep another from coming at all.
 #pragma once
 
+#include <cstdlib>
+
 #include "op_stack.h"
-#include "recording.h"
+#include "ranges.h"
 #include "segment.h"
 
 namespace opprof {
@@ -15,22 +17,35 @@ inline bool may_be_open(const ThreadState& thread, OpKey key) {
   return (thread.scope_filter & filter_bit(key)) != 0;
 }
 
-inline void push_scope(ThreadState& thread, OpKey key, bool is_phase) {
-  thread.scopes[thread.open_scopes++] = {key, thread.scope_filter, is_phase};
+inline void push_scope(ThreadState& thread, OpKey key, Span span, RangeTicket* range = nullptr) {
+  thread.scopes[thread.open_scopes++] = {key, thread.scope_filter, range, span};
   thread.scope_filter |= filter_bit(key);
 }
 
 inline void open_op_scope(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   if (rarely(thread.open_scopes == kMaxOpenScopes)) return count_loss(Loss::kTooDeep);
-  push_scope(thread, key, false);
+  push_scope(thread, key, Span::kOp);
   begin_op(thread, key, name, role);
 }
 
 inline void open_phase_scope(ThreadState& thread, OpKey key, Phase phase) {
   const bool armed = (thread.armed_hooks >> static_cast<uint8_t>(phase) & 1) != 0;
   if (rarely(!armed || thread.open_scopes == kMaxOpenScopes)) return;
-  push_scope(thread, key, true);
+  push_scope(thread, key, Span::kPhase);
   enter_phase(thread, phase);
+}
+
+inline void open_range_scope(ThreadState& thread, OpKey key, std::string_view name) {
+  if (thread.open_scopes == kMaxOpenScopes) return count_loss(Loss::kTooDeep);
+  if (auto* ticket = static_cast<RangeTicket*>(malloc(sizeof(RangeTicket)))) {
+    *ticket = begin_range(thread, name, RangeUse::kLabelsOps);
+    push_scope(thread, key, Span::kRange, ticket);
+  }
+}
+
+[[gnu::cold, gnu::noinline]] inline void close_range_scope(RangeTicket* ticket) {
+  end_range(*ticket);
+  free(ticket);
 }
 
 // Also closes what was left open within. Ignores a key that has no open scope.
@@ -41,19 +56,14 @@ inline void close_scope(ThreadState& thread, OpKey key) {
   do {
     const OpenScope& scope = thread.scopes[--thread.open_scopes];
     thread.scope_filter = scope.outer_filter;
-    scope.is_phase ? leave_phase(thread) : end_op(thread, scope.key);
+    if (scope.span == Span::kPhase) {
+      leave_phase(thread);
+    } else if (scope.span == Span::kOp) {
+      end_op(thread, scope.key);
+    } else {
+      close_range_scope(scope.range);
+    }
   } while (rarely(thread.open_scopes >= position));
-}
-
-[[gnu::cold, gnu::noinline]] inline void close_all_scopes(ThreadState& thread) {
-  while (thread.open_scopes > 0) close_scope(thread, thread.scopes[0].key);
-}
-
-// The end of a scope that was open when the hooks came out was never seen. Call before opening one.
-inline void close_scopes_of_earlier_epochs(ThreadState& thread) {
-  const uint32_t epoch = load(recording.epoch);
-  if (thread.scopes_epoch != epoch) close_all_scopes(thread);
-  thread.scopes_epoch = epoch;
 }
 
 }  // namespace opprof

@@ -36,10 +36,13 @@ struct OpenRange {
   NameId name;
 };
 
+struct RangeTicket;
+
 struct OpenScope {
   OpKey key;
   uint64_t outer_filter;
-  bool is_phase;
+  RangeTicket* range;
+  Span span;
 };
 
 constexpr size_t kMaxOpenRanges = 64;
@@ -63,7 +66,6 @@ struct alignas(64) ThreadState {
   OpenRange* newest_range;
   uint32_t range_slots_used;
   uint32_t open_scopes;
-  uint32_t scopes_epoch;
   OpenRange ranges[kMaxOpenRanges];
   OpenScope scopes[kMaxOpenScopes];
   OpFrame frames[kMaxDepth];

@@ -63,6 +63,8 @@ def test_the_table_has_calls_averages_phases_and_changed_counts(diff):
         (scaled(1, fc=1.2), "--fail-above 25%", 0),
         (scaled(1, fc=0.5), "--fail-above 0", 0),
         (scaled(1.04, fc=1.04), "--fail-above 1", 0),
+        (scaled(1.18, fc=1.18), "--fail-above 20", 1),
+        (scaled(1.18, fc=1.18), "--fail-above 20 --ignore-drift", 0),
         (scaled(1.3), "--fail-above 10", 1),
         (scaled(1.3), "--fail-above 10 --ignore-drift", 0),
         (scaled(1.3, fc=1.2), "--fail-above 10 --ignore-drift", 1),

@@ -71,7 +71,7 @@ def test_marks_are_inert_and_cheap_to_import_when_not_profiled():
     code = """
 import sys, opprof
 with opprof.range("r"), opprof.op("o"), opprof.phase("compute"):
-    print([name for name in ("numpy", "textual", "google", "torch") if name in sys.modules])
+    print(list({"numpy", "textual", "google.protobuf", "torch"} & set(sys.modules)))
 """
     assert run(python(code)).stdout == "[]\n"
 

@@ -28,43 +28,40 @@ def common_name(event):
     return name
 
 
-def counts(ops, rename=str):
+def counts(ops):
     result = Counter()
-    for name, (count, *_) in ops.items():
-        result[rename(name)] += count
+    for event, op in ops.items():
+        result[common_name(event)] += op["calls"]
     return result
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_counts_equal_paddle_profilers_apart_and_together(mode):
-    apart, together = figures(mode)["rounds"][0], figures(mode)["together"]
-    expected = counts(apart["paddle"], common_name)
-    assert expected["hash"] == 6 * 20
-    assert counts(apart["opprof"]) == counts(together["opprof"]) == expected
-    assert counts(together["paddle"]) == counts(apart["paddle"])
+    expected = counts(figures(mode)["paddle"])
+    assert expected["hash"] == 6 * 40
+    assert counts(figures(mode)["paddle together"]) == expected
+    for run_name in ("opprof", "opprof together"):
+        assert {name: op["calls"] for name, op in figures(mode)[run_name].items()} == expected
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "predictor_without_onednn"])
 def test_infershape_shares_agree_with_paddle_profilers_within_ten_points(mode):
-    rounds = figures(mode)["rounds"]
-    for event, (count, _, infershape_ns) in rounds[0]["paddle"].items():
-        if count >= 100 and infershape_ns:
-            theirs, ours = (
-                statistics.median(
-                    each[profiler][name][2] / each[profiler][name][1] for each in rounds
-                )
-                for profiler, name in (("paddle", event), ("opprof", common_name(event)))
-            )
-            assert ours == pytest.approx(theirs, abs=0.10), event
+    """Of the median call, which one preempted call cannot move."""
+    compared = 0
+    for event, theirs in figures(mode)["paddle"].items():
+        if theirs["calls"] >= 200 and (expected := statistics.median(theirs["shares"])):
+            ours = figures(mode)["opprof"][common_name(event)]
+            assert statistics.median(ours["shares"]) == pytest.approx(expected, abs=0.10), event
+            assert ours["events_match_totals"]
+            compared += 1
+    assert compared >= 5
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "to_static", "predictor"])
 def test_every_op_has_both_phases(mode):
-    ops = figures(mode)["rounds"][0]["opprof"]
-    without = [
-        name for name, (_, _, infershape, compute) in ops.items() if not (infershape and compute)
-    ]
-    assert set(without) <= {"builtin_combine_instruction"} and "add_n" in ops
+    ops = figures(mode)["opprof"]
+    without = {name for name, op in ops.items() if not {"infershape", "compute"} < {*op["phases"]}}
+    assert without <= {"builtin_combine_instruction"} and "add_n" in ops
 
 
 @pytest.mark.parametrize("mode", ["train", "predictor"])
@@ -136,6 +133,8 @@ def test_legacy_ops_count_once_under_their_modern_names(record, flags):
 import numpy, paddle
 x = paddle.ones([2, 1], "int64")
 paddle._legacy_C_ops.hash(x, "num_hash", 2, "mod_by", 9)
+weight = paddle.to_tensor([1.0], stop_gradient=False)
+paddle._legacy_C_ops.elementwise_add(weight, weight).backward()
 paddle.enable_static()
 with paddle.pir_utils.OldIrGuard():
     x = paddle.static.data("x", [2], "float32")
@@ -147,7 +146,7 @@ with paddle.pir_utils.OldIrGuard():
         executor.run(feed={"x": numpy.ones(2, "float32")}, fetch_list=[y])
 """
     profile = record(python(code), *flags, env={"FLAGS_enable_pir_in_executor": "0"}).profile
-    assert calls(profile)["hash"] == 1
+    assert [calls(profile)[name] for name in ("hash", "add", "add_grad")] == [1, 1, 1]
     # The legacy executor's first run builds the program, and has no op events.
     assert calls(profile)["add_n"] == calls(profile)["sum"] >= 2
     assert profile.ops["add_n"].compute_ns and "reduce_sum" not in profile.ops
@@ -156,7 +155,12 @@ with paddle.pir_utils.OldIrGuard():
 def test_to_static_traces_as_it_would_and_loops_hide_nothing(record, tmp_path):
     (tmp_path / "traced.py").write_text("""
 import paddle
+from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 from paddle.profiler import RecordEvent
+
+def uncompiled(x):
+    with RecordEvent("block"):
+        return x.tanh()
 
 def marked(x):
     event = RecordEvent("inside")
@@ -171,7 +175,10 @@ def loop(x, count):
     return x
 
 x = paddle.ones([3])
+paddle.jit.to_static(uncompiled)(x)
 print(paddle.jit.to_static(marked)(x).tolist())
+print(paddle.jit.to_static(marked, full_graph=True)(x).tolist())
+print([OpcodeExecutorCache().translate_count])
 print(paddle.jit.to_static(loop, full_graph=True)(x, paddle.to_tensor(7)).tolist())
 """)
     command = [sys.executable, tmp_path / "traced.py"]
@@ -182,3 +189,48 @@ print(paddle.jit.to_static(loop, full_graph=True)(x, paddle.to_tensor(7)).tolist
     assert re.findall(results, stdout) == re.findall(results, plain) != []
     assert len(re.findall(breaks, stdout)) == len(re.findall(breaks, plain))
     assert sum(count for name, count in calls(profile).items() if name.startswith("sin")) == 7
+    assert "inside" not in profile.ranges and profile.ranges["while"].calls == 1
+
+
+def test_waiting_for_the_executors_threads_is_not_counted_as_an_op(record):
+    code = """
+import paddle
+model = paddle.jit.to_static(paddle.nn.Linear(8, 8), full_graph=True)
+for _ in range(3):
+    model(paddle.ones([2, 8])).sum().backward()
+"""
+    profile = record(python(code)).profile
+    assert profile.ranges["run_program_grad"].calls == profile.ops["matmul_grad"].calls == 3
+    assert not [name for name in profile.ops if "run_program" in name or "dy2" in name]
+
+
+def test_an_op_in_flight_when_a_block_ends_hides_nothing_from_the_next():
+    code = """
+import threading, time, opprof, paddle, torch
+from concurrent.futures import ThreadPoolExecutor
+x, starting = paddle.ones([2000, 2000]), threading.Event()
+with ThreadPoolExecutor(1) as pool:
+    with opprof.profile():
+        running = pool.submit(lambda: (starting.set(), paddle.matmul(x, x)))
+        starting.wait()
+        time.sleep(0.02)
+    running.result()
+    with opprof.profile() as run:
+        pool.submit(torch.ones, 1).result()
+print(list(run.result().ops))
+"""
+    assert run(python(code)).stdout == "['aten::ones']\n"
+
+
+def test_unusual_record_events(record):
+    code = """
+import opprof, paddle
+class Unhashable(paddle.profiler.RecordEvent):
+    __hash__ = None
+event = Unhashable("one")
+with event: pass
+event.name = "compute"
+with paddle.profiler.Profiler(on_trace_ready=id), opprof.op("mine"), event: pass
+"""
+    profile = record(python(code)).profile
+    assert {"one", "compute"} <= set(profile.ranges) and profile.ops["mine"].compute_ns is None

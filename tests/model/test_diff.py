@@ -126,6 +126,15 @@ def test_set_up_ops_do_not_look_changed_in_a_longer_run():
     assert diff.work_ratio == 4 and all(each.calls_change is None for each in diff.ops)
 
 
+def test_two_ops_whose_counts_disagree_are_pointed_out():
+    def run(calls):
+        return builders.profile(
+            {"a": builders.totals([10] * calls), "b": builders.totals([90] * 100)}
+        )
+
+    assert any(each.calls_change for each in compare(run(1000), run(3000)).ops)
+
+
 def test_changed_calls_and_added_and_removed_ops_are_ordered_by_effect():
     after = simulated_run(1, slices=80, calls={"g": 20, "e": 0, "new": 30})
     diff = compare(simulated_run(0), after)

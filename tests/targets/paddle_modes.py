@@ -1,12 +1,12 @@
-"""Runs the Paddle example for some steps under paddle.profiler, under opprof, or under both.
+"""Runs the Paddle example under paddle.profiler, under opprof, and under both.
 
-Prints JSON: for each profiler each op's calls, time and infershape time.
+Prints JSON with each op's figures. `shares` has the infershape share of every single call.
 """
 
 import contextlib
 import json
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import paddle
@@ -16,14 +16,52 @@ import opprof
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 import paddle_pyramid
 
-STEPS = 20
+STEPS = 40
 
 
-def steps_under_opprof():
+@contextlib.contextmanager
+def under_opprof(ops):
     with opprof.profile() as run:
-        run_steps()
-    ops = run.result().ops.values()
-    return {op.name: [op.calls, op.self_ns, op.infershape_ns, op.compute_ns] for op in ops}
+        yield
+    for op in run.result().ops.values():
+        ops[op.name] = {"calls": op.calls, "phases": list(op.phases), "shares": []}
+    timeline, pending, total = run.result().processes[0].timeline, Counter(), Counter()
+    for _, duration, label, thread, _ in timeline.events.tolist():
+        name, kind, _ = timeline.labels[label]
+        if kind == "op":  # it comes after its phases
+            ops[name]["shares"].append(pending[thread] / max(duration, 1))
+            total[name] += pending.pop(thread, 0)
+        elif name == "infershape":
+            pending[thread] += duration
+    for op in run.result().ops.values():
+        ops[op.name]["events_match_totals"] = total[op.name] == (op.infershape_ns or 0)
+
+
+@contextlib.contextmanager
+def under_paddle_profiler(ops):
+    targets = [paddle.profiler.ProfilerTarget.CPU]
+    with paddle.profiler.Profiler(targets=targets, on_trace_ready=id) as profiler:
+        yield
+    shares = defaultdict(list)
+    for root in profiler.profiler_result.get_data().values():
+        for op in outermost_ops(root):
+            shares[op.name].append(infershape_ns(op) / max(op.end_ns - op.start_ns, 1))
+    ops.update({name: {"calls": len(each), "shares": each} for name, each in shares.items()})
+
+
+def outermost_ops(node):
+    is_op = node.type == paddle.profiler.TracerEventType.Operator
+    if is_op:
+        yield node
+    if not is_op or node.name.startswith("Global_"):
+        for child in node.children_node:
+            yield from outermost_ops(child)
+
+
+def infershape_ns(node):
+    if node.name.endswith(("infer_meta", "infermeta", "infer_shape")):
+        return node.end_ns - node.start_ns
+    return sum(map(infershape_ns, node.children_node))
 
 
 def run_steps():
@@ -31,39 +69,13 @@ def run_steps():
         step()
 
 
-@contextlib.contextmanager
-def paddle_profiler(ops):
-    profiler = paddle.profiler.Profiler(
-        targets=[paddle.profiler.ProfilerTarget.CPU], on_trace_ready=id
-    )
-    with profiler:
-        yield
-    for root in profiler.profiler_result.get_data().values():
-        add_up(root, None, ops)
-
-
-def add_up(node, op, ops):
-    duration = node.end_ns - node.start_ns
-    if node.type == paddle.profiler.TracerEventType.Operator and op is None:
-        ops[node.name][0] += 1
-        ops[node.name][1] += duration
-        op = None if node.name.startswith("Global_") else node.name
-    elif op and node.name.endswith(("infer_meta", "infermeta", "infer_shape")):
-        ops[op][2] += duration
-    for child in node.children_node:
-        add_up(child, op, ops)
-
-
 step = paddle_pyramid.MODES[sys.argv[1]]()
-step()
-figures = {"rounds": []}
-for _ in range(5):
-    theirs = defaultdict(lambda: [0, 0, 0])
-    with paddle_profiler(theirs):
-        run_steps()
-    ours = steps_under_opprof()
-    figures["rounds"].append({"paddle": theirs, "opprof": ours})
-theirs = defaultdict(lambda: [0, 0, 0])
-with paddle_profiler(theirs):
-    ours = steps_under_opprof()
-print(json.dumps(figures | {"together": {"paddle": theirs, "opprof": ours}}))
+run_steps()
+figures = {name: {} for name in ("paddle", "opprof", "paddle together", "opprof together")}
+with under_paddle_profiler(figures["paddle"]):
+    run_steps()
+with under_opprof(figures["opprof"]):
+    run_steps()
+with under_paddle_profiler(figures["paddle together"]), under_opprof(figures["opprof together"]):
+    run_steps()
+print(json.dumps(figures))

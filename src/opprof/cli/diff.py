@@ -38,8 +38,9 @@ def open_for_comparison(path: str) -> Profile:
 
 def _failures(diff: Diff, threshold: float, *, ignore_drift: bool) -> list[str]:
     failures = [
-        f"{change.op.name} {text.signed_percent(change.net_change)}"
-        for change in diff.regressions(threshold)
+        f"{change.op.name} {text.signed_percent(change.change)} "
+        f"(net of drift {text.signed_percent(change.net_change)})"
+        for change in diff.regressions(threshold, ignore_drift=ignore_drift)
     ]
     if diff.drifted_slower(threshold) and not ignore_drift:
         failures.append(f"all ops {text.signed_percent(diff.drift)} (--ignore-drift allows that)")

@@ -51,8 +51,13 @@ class Diff:
     work_ratio: float  # how many times the first run's work the second did
     warnings: tuple[str, ...]
 
-    def regressions(self, above: float) -> list[OpChange]:
-        return [op for op in self.ops if op.verdict == "slower" and (op.net_change or 0) > above]
+    def regressions(self, above: float, *, ignore_drift: bool) -> list[OpChange]:
+        """Unless it is ignored, a drift toward slower adds to an op's own slowdown."""
+
+        def slowdown(op: OpChange) -> float:
+            return max(op.net_change or 0, 0 if ignore_drift else op.change or 0)
+
+        return [op for op in self.ops if op.verdict == "slower" and slowdown(op) > above]
 
     def drifted_slower(self, above: float) -> bool:
         return self.drift is not None and self.drift >= SMALLEST_CHANGE and self.drift > above
@@ -143,8 +148,11 @@ class _Comparison:
 
     def _work_ratio_for(self, op: OpName, old: OpStats | None, new: OpStats | None) -> float:
         """Set-up ops run as often in a long run as in a short one."""
-        same_calls = old is not None and new is not None and old.calls == new.calls
-        return 1 if same_calls and not self._noise_after.runs_throughout(op) else self.work_ratio
+        if old is None or new is None or old.calls != new.calls:
+            return self.work_ratio
+        return (
+            1 if new.calls < FEWEST_CALLS or self._noise_after.runs_briefly(op) else self.work_ratio
+        )
 
     def _noise_bound(self, op: OpName, old: OpStats, new: OpStats) -> float | None:
         """The largest log of an Ave ratio that chance could explain."""

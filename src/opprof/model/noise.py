@@ -49,12 +49,12 @@ class RunNoise:
         residuals = total_ns / total_ns.sum() - expected / expected.sum()
         return Noise(math.sqrt(blocks / (blocks - 1) * (residuals**2).sum()), blocks)
 
-    def runs_throughout(self, op: OpName) -> bool:
-        """As an op in the main loop does, and one that sets up the model does not."""
+    def runs_briefly(self, op: OpName) -> bool:
+        """Whether the slices show it in under half the run, as an op that sets up the model is."""
         if op not in self._blocks:
             return False
         busy = np.count_nonzero(sum(sums[0] for sums in self._blocks.values()))
-        return bool(busy >= _FEWEST_BLOCKS and np.count_nonzero(self._blocks[op][0]) > busy / 2)
+        return bool(busy >= _FEWEST_BLOCKS and np.count_nonzero(self._blocks[op][0]) <= busy / 2)
 
 
 def _blocks(profile: Profile) -> dict[OpName, NDArray[np.float64]]:
