@@ -35,12 +35,14 @@ class Baseline:
         return None if before is None else ave_change(before, row)
 
     def cell(self, row: OpStats) -> Text:
-        """The plain change of Ave. It stands out if it is well clear of the drift."""
+        """The plain change of Ave. It stands out if it holds with the drift taken out, too."""
         before, change = self._rows.get(row.op), self.change(row)
         if before is None or change is None:
             return Text(text.MISSING if before else "new", palette.FAINT)
         net_change = (1 + change) / (1 + (self._drift or 0)) - 1
         style = ""
-        if abs(net_change) >= SMALLEST_CHANGE and min(before.calls, row.calls) >= FEWEST_CALLS:
+        both = (change, net_change)
+        stands_out = min(both) >= SMALLEST_CHANGE or max(both) <= -SMALLEST_CHANGE
+        if stands_out and min(before.calls, row.calls) >= FEWEST_CALLS:
             style = f"bold {palette.BAD if net_change > 0 else palette.GOOD}"
         return Text(text.signed_percent(change), style)

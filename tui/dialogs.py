@@ -36,7 +36,7 @@ _TERMS = (
     ("Self", "Total, less the ops within that have rows of their own"),
     ("Ratio", "The op's Self over all ops' Self"),
     ("Infer", "The share of Self that is shape inference; a lower bound"),
-    ("Change", "Ave against the baseline; bold if 5% clear of the drift"),
+    ("Change", "Ave against the baseline; bold if it is not mere drift"),
     ("p50  p99  ≈", "From a histogram, within 5%"),
     (text.MISSING, "Not observed, which is not the same as zero"),
 )

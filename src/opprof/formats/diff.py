@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from opprof.formats import text
 from opprof.formats.report import SCHEMA, op_record
 from opprof.formats.table import aligned
 from opprof.model.diff import FEWEST_CALLS, Diff, OpChange, time_per_call
 from opprof.model.noise import FEWEST_OPS_FOR_DRIFT
-from opprof.model.stats import OpStats, display_names
+from opprof.model.stats import display_names
 from opprof.model.totals import PHASES
 
 _FIGURES = ("change", "verdict", "net_change", "noise", "effect", "cause")
@@ -34,11 +34,8 @@ def diff_as_json(diff: Diff) -> str:
 def diff_as_table(diff: Diff) -> str:
     names = display_names(change.op for change in diff.ops)
     labels = [text.printable(names[change.op]) for change in diff.ops]
-    header = ["Op", "Calls", "Ave", "Change", "Net", "Noise", "Effect", "Verdict"]
-    title, *rows = aligned([header, *map(_cells, labels, diff.ops)], (0, len(header) - 1))
-    lines = [*_preamble(diff), "", title]
-    for row, change in zip(rows, diff.ops, strict=True):
-        lines += filter(None, (row, _phase_line(change)))
+    header = ["Op", "Calls", "Ave", "Change", "Net", "Effect", "Verdict"]
+    verdicts = aligned([header, *map(_cells, labels, diff.ops)], (0, len(header) - 1))
     notes = [
         f"Calls of {label} for equal work: {text.signed_percent(change.calls_change)}. That alone "
         f"changes the time in ops by {text.signed_percent(change.calls_effect)}."
@@ -46,7 +43,8 @@ def diff_as_table(diff: Diff) -> str:
         if change.calls_change is not None
     ]
     notes += (f"Warning: {text.printable(warning)}" for warning in diff.warnings)
-    return "\n".join([*lines, *([""] if notes else []), *notes]) + "\n"
+    sections = (list(_preamble(diff)), verdicts, _phase_lines(labels, diff), notes)
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
 def _preamble(diff: Diff) -> Iterator[str]:
@@ -62,35 +60,48 @@ def _preamble(diff: Diff) -> Iterator[str]:
         yield f"The second run did {diff.work_ratio:.3g} times the work. Effect is for equal work."
 
 
-def _both(change: OpChange, show: Callable[[OpStats], str]) -> str:
-    return " → ".join(show(row) if row else text.MISSING for row in (change.before, change.after))
+def _pair(before: str, after: str) -> str:
+    """A unit that both share is written once."""
+    figure, _, unit = before.partition(" ")
+    return f"{figure if unit and after.endswith(f' {unit}') else before} → {after}"
 
 
 def _cells(label: str, change: OpChange) -> list[str]:
-    verdict: str = change.verdict
-    if change.cause:
-        verdict += f" ({change.cause})"
-    elif change.verdict == "inconclusive":
-        few = any(row and row.calls < FEWEST_CALLS for row in (change.before, change.after))
-        verdict += " (few calls)" if few else " (noise)"
+    rows = (change.before, change.after)
+    calls = [text.count(row.calls) if row else text.MISSING for row in rows]
     return [
         label,
-        _both(change, lambda row: f"{row.calls:,}"),
-        _both(change, lambda row: text.duration(row.ave_ns)),
-        text.signed_percent(change.change),
-        text.signed_percent(change.net_change),
-        text.MISSING if change.noise is None else f"±{text.percent(change.noise, 0)}",
-        text.signed_percent(change.effect),
-        verdict + (", calls changed" if change.calls_change is not None else ""),
+        calls[0] if calls[0] == calls[1] else _pair(*calls),
+        _pair(*(text.duration(row.ave_ns if row else None) for row in rows)),
+        *map(text.signed_percent, (change.change, change.net_change, change.effect)),
+        _verdict(change) + (", calls changed" if change.calls_change is not None else ""),
     ]
 
 
-def _phase_line(change: OpChange) -> str:
-    before, after = (time_per_call(row) if row else {} for row in (change.before, change.after))
-    if {*before, *after} <= {"other"}:
-        return ""
-    return "    " + ", ".join(
-        f"{part} {text.duration(before.get(part))} → {text.duration(after.get(part))}"
-        for part in (*PHASES, "children")
-        if part in before or part in after
-    )
+def _verdict(change: OpChange) -> str:
+    if change.verdict != "inconclusive":
+        return f"{change.verdict} ({change.cause})" if change.cause else change.verdict
+    if any(row and row.calls < FEWEST_CALLS for row in (change.before, change.after)):
+        return "inconclusive (few calls)"
+    return f"inconclusive (±{text.percent(change.noise, 0)})" if change.noise else "inconclusive"
+
+
+def _phase_lines(labels: list[str], diff: Diff) -> list[str]:
+    times = [
+        [time_per_call(row) if row else {} for row in (change.before, change.after)]
+        for change in diff.ops
+    ]
+    seen = {part for pair in times for run in pair for part in run}
+    if seen <= {"other"}:
+        return []
+    parts = [part for part in (*PHASES, "children") if part in seen]
+    cells = [["Ave by phase", *parts]]
+    for label, pair in zip(labels, times, strict=True):
+        figures = (
+            _pair(*(text.duration(run.get(part)) for run in pair))
+            if any(part in run for run in pair)
+            else text.MISSING
+            for part in parts
+        )
+        cells.append([label, *figures])
+    return aligned(cells)
