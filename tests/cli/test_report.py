@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from opprof.cli import arguments
+from opprof.cli import file_options
 from opprof.formats.columns import COLUMNS
 from opprof.model.process import OpKey, OpName, RangeKey
 from opprof.model.stats import GROUPINGS
@@ -135,4 +135,4 @@ def test_a_closed_pipe_or_a_full_disk_is_no_traceback(snapshot):
 
 
 def test_the_choices_are_the_models():
-    assert (GROUPINGS, tuple(COLUMNS)) == (arguments.GROUPINGS, arguments.SORT_COLUMNS)
+    assert (GROUPINGS, tuple(COLUMNS)) == (file_options.GROUPINGS, file_options.SORT_COLUMNS)

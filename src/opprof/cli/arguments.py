@@ -6,18 +6,12 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
+from opprof.cli import values
+from opprof.cli.file_options import add_diff_options, add_export_options, add_report_options
 from opprof.errors import OpprofError
 from opprof.version import VERSION
 
-# Spelled out, so that `--help` need not import the model. A test keeps them in step.
-GROUPINGS = ("op", "thread", "process", "range")
-SORT_COLUMNS = (
-    *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
-    *("ratio", "infershape", "compute"),
-)
-
 _LAUNCHING = ("top", "record")
-_LARGEST_AMOUNT = 1e9
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         "opprof top [options] -- COMMAND...\n       opprof top FILE...",
     )
     top.add_argument("files", nargs="*", metavar="FILE", help="snapshots to open")
+    top.add_argument("--replay", action="store_true", help="play the files as if they were live")
     top.add_argument("--baseline", metavar="FILE", help="show each op's change from this snapshot")
     _add_recording_options(top, output_is_required=False)
 
@@ -75,13 +70,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_recording_options(record, output_is_required=True)
     record.add_argument(
         "--duration",
-        type=_seconds,
+        type=values.seconds,
         metavar="SECONDS",
         help="stop recording this long after the first counted op; the program runs on",
     )
 
-    _add_report_options(add("report", "print the op table of snapshots"))
-    _add_diff_options(add("diff", "compare two snapshots, telling changes from noise"))
+    add_report_options(add("report", "print the op table of snapshots"))
+    add_diff_options(add("diff", "compare two snapshots, telling changes from noise"))
+    add_export_options(add("export", "merge files, or convert them for another viewer"))
     _add_demo_options(add("demo", "watch a small built-in model, which needs no framework"))
     return parser
 
@@ -99,51 +95,10 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
     )
     parser.add_argument(
         "--warmup",
-        type=_seconds,
+        type=values.seconds,
         default=0.0,
         metavar="SECONDS",
         help="leave out this much time, counted from each process's first op",
-    )
-
-
-def _add_report_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
-    parser.add_argument("--format", choices=("table", "classic", "json", "csv"))
-    for phase in ("infershape", "compute"):
-        parser.add_argument(
-            *(f"--profile_{phase}", f"--profile-{phase}"),
-            dest="phases",
-            action="append_const",
-            const=phase,
-            default=[],
-            help=f"add each op's {phase} to the classic table, which becomes the default format",
-        )
-    parser.add_argument(
-        "--by", choices=GROUPINGS, default="op", help="one row for each op and each of these"
-    )
-    parser.add_argument(
-        "--sort",
-        choices=SORT_COLUMNS,
-        type=_column,
-        default="ratio",
-        metavar="COLUMN",
-        help=f"{', '.join(SORT_COLUMNS)} (default: ratio)",
-    )
-    parser.add_argument("--limit", type=_count, metavar="N", help="print the first N rows only")
-
-
-def _add_diff_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("before", metavar="BEFORE")
-    parser.add_argument("after", metavar="AFTER")
-    parser.add_argument("--format", choices=("table", "json"), default="table")
-    parser.add_argument(
-        "--fail-above",
-        type=_percent,
-        metavar="PERCENT",
-        help="exit with 1 if an op, or everything, is slower by more than this",
-    )
-    parser.add_argument(
-        "--ignore-drift", action="store_true", help="do not fail because all ops are slower alike"
     )
 
 
@@ -153,37 +108,8 @@ def _add_demo_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--repeat",
-        type=_count,
+        type=values.count,
         metavar="N",
         help="run the model N times (default: 100000; 1000 with -o or without a terminal)",
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="write a snapshot here")
-
-
-def _column(text: str) -> str:
-    """Also takes a column's title, or its key in the JSON."""
-    key = text.lower().removesuffix("_ns")
-    return {"op": "name", "infer": "infershape"}.get(key, key)
-
-
-def _seconds(text: str) -> float:
-    return _amount(text, "a number of seconds, such as 2.5")
-
-
-def _percent(text: str) -> float:
-    return _amount(text.removesuffix("%"), "a percentage, such as 10")
-
-
-def _amount(text: str, expected: str) -> float:
-    try:
-        if 0 <= (amount := float(text)) <= _LARGEST_AMOUNT:
-            return amount
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18 or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
-    return int(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 
 from opprof.errors import OpprofError
@@ -12,6 +13,14 @@ FAILURE = 2
 _PLAIN_SYMBOLS = str.maketrans(
     {"µ": "u", "–": "-", "≈": "~", "…": "...", "→": "->", "±": "+-", "×": "x"}
 )
+
+
+def has_screen() -> bool:
+    """Whether stdout is a terminal that can be drawn on, and is ours to take."""
+    try:
+        return os.environ.get("TERM") != "dumb" and os.tcgetpgrp(1) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def say(message: str) -> None:

@@ -6,8 +6,9 @@ import argparse
 import os
 import sys
 
+from opprof.cli.console import has_screen
 from opprof.cli.session import Plan
-from opprof.cli.top import has_screen, watch
+from opprof.cli.top import watch
 from opprof.target.command import AgentOptions
 
 _REPEAT = 1000

@@ -12,7 +12,6 @@ from opprof.cli.session import Plan, Session
 from opprof.model.profile import Profile
 from opprof.target.terminal import TerminalProgram
 from opprof.tui.app import OpprofApp, Outcome
-from opprof.tui.feed import SavedFeed
 
 _PATIENCE_S = 5.0
 _OUTPUT_PERIOD_S = 0.1
@@ -55,15 +54,11 @@ class _OutputPrinter:
         return self._program.has_ended
 
 
-def browse_on_screen(profile: Profile, baseline: Profile | None) -> None:
-    _run(OpprofApp(SavedFeed(profile), baseline))
-
-
 def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     session = Session(plan, TerminalProgram)
     program = session.program
     app = OpprofApp(_LiveFeed(session), baseline)
-    outcome = _run(app)
+    outcome = run_screen(app)
     printer = _OutputPrinter(program)
 
     if outcome is Outcome.END_PROGRAM:
@@ -91,7 +86,7 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     return session.conclude(program.exit_code)
 
 
-def _run(app: OpprofApp) -> Outcome | None:
+def run_screen(app: OpprofApp) -> Outcome | None:
     # Textual reads stdin and draws on stderr. Where those were redirected, they were the program's.
     saved = {stream: os.dup(stream) for stream in (0, 2) if not os.isatty(stream)}
     if saved:

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
-import shlex
-import shutil
 
-from opprof.cli.console import show
+from opprof.cli.browse import browse, print_tables
+from opprof.cli.console import has_screen
 from opprof.cli.diff import open_for_comparison
 from opprof.cli.record import run_in_foreground
-from opprof.cli.report import open_files
 from opprof.cli.session import Plan
 from opprof.errors import OpprofError
-from opprof.formats.diff import diff_as_table
-from opprof.formats.table import as_table
-from opprof.model.diff import compare, require_comparable
+from opprof.model.diff import require_comparable
 from opprof.model.profile import Profile
 from opprof.target.command import AgentOptions
 
@@ -34,15 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
             "no command to run. Put it after --, as in `opprof top -- python infer.py`; "
             "or give a snapshot to open; or try `opprof demo`."
         )
-    return _browse(arguments, baseline)
-
-
-def has_screen() -> bool:
-    """Whether stdout is a terminal that can be drawn on, and is ours to take."""
-    try:
-        return os.environ.get("TERM") != "dumb" and os.tcgetpgrp(1) == os.getpgrp()
-    except OSError:
-        return False
+    return browse(arguments, baseline)
 
 
 def watch(plan: Plan, baseline: Profile | None = None) -> int:
@@ -51,36 +38,5 @@ def watch(plan: Plan, baseline: Profile | None = None) -> int:
 
         return watch_on_screen(plan, baseline)
     profile, status = run_in_foreground(plan)
-    _print_tables(profile, baseline)
+    print_tables(profile, baseline)
     return status
-
-
-def _browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
-    first = arguments.files[0]
-    if not os.path.isfile(first) and shutil.which(first):
-        raise OpprofError(
-            f"{first} is a command, not a snapshot. "
-            f"Put -- before it: `opprof top -- {shlex.join(arguments.files)}`."
-        )
-    if arguments.warmup:
-        raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
-    profile = open_files(arguments.files)
-    if arguments.nested and not profile.nested:
-        raise OpprofError(f"{first} has outermost ops only. Record it again with --nested.")
-    if baseline is not None:
-        require_comparable(baseline.nested, profile.nested)
-    if arguments.output is not None:
-        profile.save(arguments.output)
-    if has_screen():
-        from opprof.cli.screen import browse_on_screen
-
-        browse_on_screen(profile, baseline)
-    else:
-        _print_tables(profile, baseline)
-    return 0
-
-
-def _print_tables(profile: Profile, baseline: Profile | None) -> None:
-    show(as_table(profile, profile.rows(), "op"))
-    if baseline is not None and profile.ops:
-        show("\n" + diff_as_table(compare(baseline, profile)))

@@ -1,0 +1,49 @@
+"""`opprof top FILE...`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import shutil
+
+from opprof.cli.console import has_screen, show
+from opprof.cli.report import open_files
+from opprof.errors import OpprofError
+from opprof.formats.diff import diff_as_table
+from opprof.formats.table import as_table
+from opprof.model.diff import compare, require_comparable
+from opprof.model.profile import Profile
+
+
+def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
+    first = arguments.files[0]
+    if not os.path.isfile(first) and shutil.which(first):
+        raise OpprofError(
+            f"{first} is a command, not a snapshot. "
+            f"Put -- before it: `opprof top -- {shlex.join(arguments.files)}`."
+        )
+    if arguments.warmup:
+        raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
+    profile = open_files(arguments.files)
+    if arguments.nested and not profile.nested:
+        raise OpprofError(f"{first} has outermost ops only. Record it again with --nested.")
+    if baseline is not None:
+        require_comparable(baseline.nested, profile.nested)
+    if arguments.output is not None:
+        profile.save(arguments.output)
+    if has_screen():
+        from opprof.cli.screen import run_screen
+        from opprof.tui.app import OpprofApp
+        from opprof.tui.feed import SavedFeed
+
+        run_screen(OpprofApp(SavedFeed(profile), baseline))
+    else:
+        print_tables(profile, baseline)
+    return 0
+
+
+def print_tables(profile: Profile, baseline: Profile | None) -> None:
+    show(as_table(profile, profile.rows(), "op"))
+    if baseline is not None and profile.ops:
+        show("\n" + diff_as_table(compare(baseline, profile)))

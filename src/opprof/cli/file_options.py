@@ -1,0 +1,69 @@
+"""The options of the commands that only read files."""
+
+from __future__ import annotations
+
+import argparse
+
+from opprof.cli import values
+
+# Spelled out, so that `--help` need not import the model. A test keeps them in step.
+GROUPINGS = ("op", "thread", "process", "range")
+SORT_COLUMNS = (
+    *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
+    *("ratio", "infershape", "compute"),
+)
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
+    parser.add_argument("--format", choices=("table", "classic", "json", "csv"))
+    for phase in ("infershape", "compute"):
+        parser.add_argument(
+            *(f"--profile_{phase}", f"--profile-{phase}"),
+            dest="phases",
+            action="append_const",
+            const=phase,
+            default=[],
+            help=f"add each op's {phase} to the classic table, which becomes the default format",
+        )
+    parser.add_argument(
+        "--by", choices=GROUPINGS, default="op", help="one row for each op and each of these"
+    )
+    parser.add_argument(
+        "--sort",
+        choices=SORT_COLUMNS,
+        type=_column,
+        default="ratio",
+        metavar="COLUMN",
+        help=f"{', '.join(SORT_COLUMNS)} (default: ratio)",
+    )
+    parser.add_argument(
+        "--limit", type=values.count, metavar="N", help="print the first N rows only"
+    )
+
+
+def add_diff_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE")
+    parser.add_argument("after", metavar="AFTER")
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument(
+        "--fail-above",
+        type=values.percent,
+        metavar="PERCENT",
+        help="exit with 1 if an op, or everything, is slower by more than this",
+    )
+    parser.add_argument(
+        "--ignore-drift", action="store_true", help="do not fail because all ops are slower alike"
+    )
+
+
+def add_export_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
+    parser.add_argument("--format", choices=("snapshot",), required=True)
+    parser.add_argument("-o", "--output", metavar="FILE", required=True)
+
+
+def _column(text: str) -> str:
+    """Also takes a column's title, or its key in the JSON."""
+    key = text.lower().removesuffix("_ns")
+    return {"op": "name", "infer": "infershape"}.get(key, key)
