@@ -14,6 +14,7 @@ add_custom_command(
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(cpu_header cpu_x86_64.h)
   set(cpu_sources ${native}/trampoline_x86_64.S)
+  set(stub_source ${native}/attach_stub_x86_64.S)
 else()
   set(cpu_header cpu_generic.h)
 endif()
@@ -30,12 +31,15 @@ python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
   ${native}/paddle.cpp
   ${native}/ranges.cpp
   ${native}/recording.cpp
+  ${native}/recording_functions.cpp
   ${native}/rows.cpp
   ${native}/segment.cpp
+  ${native}/side_thread.cpp
   ${native}/slots.cpp
   ${native}/threads.cpp
   ${native}/torch.cpp
-  ${native}/trampolines.cpp)
+  ${native}/trampolines.cpp
+  ${native}/viewers.cpp)
 
 set_target_properties(_native PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden
@@ -54,3 +58,14 @@ target_link_options(_native PRIVATE
 target_link_libraries(_native PRIVATE pthread)
 
 install(TARGETS _native DESTINATION opprof/instrument)
+
+# Bare machine code, to be copied into another process.
+if(stub_source)
+  add_custom_command(
+    OUTPUT attach_stub.bin
+    COMMAND ${CMAKE_ASM_COMPILER} -c ${stub_source} -o attach_stub.o
+    COMMAND ${CMAKE_OBJCOPY} -O binary -j .text attach_stub.o attach_stub.bin
+    DEPENDS ${stub_source})
+  add_custom_target(attach_stub ALL DEPENDS attach_stub.bin)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/attach_stub.bin DESTINATION opprof/instrument)
+endif()

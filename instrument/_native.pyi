@@ -16,18 +16,33 @@ class op(_Mark): ...
 class phase(_Mark): ...
 class range(_Mark): ...
 
-def open_segment() -> int | None:
-    """Create this process's segment and return its descriptor; None if it has one already."""
+VERSION: int
+
+def open_segment() -> bool:
+    """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
+
+def open_lease() -> int:
+    """A descriptor of the segment. The process counts as watched until its last copy is closed."""
+
+def set_held(held: bool, /) -> None:
+    """Whether the process counts as watched without a lease."""
+
+def is_watched() -> bool: ...
+def is_recording() -> bool: ...
+def call_when_unwatched(function: Callable[[], object] | None, /) -> None:
+    """It runs on a thread of its own, once an op has found that nobody watches."""
 
 def active_segment() -> memoryview | None:
     """The segment of the agent that is switched on, whichever installation it came from."""
 
-def start(nested: bool, warmup_ns: int, /) -> None:
-    """Begin a new epoch, and make this agent the one that marks go to."""
+def start(nested: bool, warmup_ns: int, trusting: bool, /) -> None:
+    """Begin a new epoch, and make this agent the one that marks go to. See viewers.h."""
 
+def count_after(delay_ns: int, /) -> None: ...
 def stop() -> None: ...
 def add_note(note: bytes, /) -> None: ...
-def write_slot(slot: int, function: int, /) -> None: ...
+def is_read_only(slot: int, /) -> bool: ...
+def write_slot(slot: int, function: int, read_only: bool, /) -> None: ...
 def phase_trampoline(target: int, phase: int, stack_words: int, /) -> int:
     """A function that times `target` as `phase`; 0 if there is none to be had."""
 

@@ -1,90 +1,195 @@
-"""Switches recording and the framework adapters on and off."""
+"""Keeps the process recorded for as long as anyone watches: viewers, or profile() blocks.
 
+The first to come starts an epoch with its options, and later ones join that.
+"""
+
+import _thread
+import atexit
 import os
-import sys
 
-from . import _native
+from . import _native, frameworks, notes
 from .adapters import ADAPTERS
 from .import_watch import ImportWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .adapters.interface import Adapter
+    from .viewer import Viewer
 
-_LONGEST_COMMAND_BYTES = 16384
+VERSION = _native.VERSION
 
-# A forked child repeats its parent's notes in its own segment.
-_framework_notes: list[tuple[str, str]] = []
-_switched_on: set[str] = set()
-_nested = False
-
-
-def start_recording(*, nested: bool, warmup_ns: int, new_segment: bool) -> None:
-    global _nested
-    _nested = nested
-    if new_segment:
-        _describe_process()
-    _native.start(nested, warmup_ns)
+# The hooks do not see an op that is running when they go in, and take the ops within it for
+# outermost ones. So after an attach, counting waits for most such ops to end.
+_SETTLING_NS = 50_000_000
 
 
-def watch_frameworks() -> None:
-    """Hook the frameworks that are imported already, and the others when they are."""
-    for framework in ADAPTERS:
-        if sys.modules.get(framework) is not None:
-            _switch_on(framework)
+class Options:
+    def __init__(self, *, nested: bool, warmup_ns: int = 0, launched: bool = False) -> None:
+        self.nested = nested
+        self.warmup_ns = warmup_ns
+        self.launched = launched
+
+
+# A fork waits for this lock, so that a child never inherits half of a switch or a lease in transit.
+_lock = _thread.RLock()
+_options: Options | None = None  # None while off
+_identity = ""
+_viewers: list["Viewer"] = []
+_blocks: set[object] = set()
+_watched_at_fork = False
+_is_registered = False
+
+
+def is_on() -> bool:
+    return _options is not None
+
+
+def serve(viewer: "Viewer", options: Options) -> None:
+    """Hand the segment to a viewer. Raises, with nothing left switched on for it, if that fails."""
+    with _lock:
+        line = viewer.connect()
+        try:
+            was_watched = _prepare_segment()
+            lease = _open_lease()
+            try:
+                if not (was_watched and _native.is_recording()):
+                    _start(options)
+                    _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
+                viewer.hand_over(line, lease)
+            finally:
+                os.close(lease)
+            _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
+        finally:
+            line.close()
+            stop_if_unwatched()
+
+
+def begin_block(block: object, *, nested: bool) -> None:
+    with _lock:
+        was_watched = _prepare_segment()
+        _blocks.add(block)
+        _native.set_held(True)
+        if not (was_watched and _native.is_recording()):
+            _start(Options(nested=nested))
+            _native.count_after(0)
+
+
+def end_block(block: object) -> None:
+    with _lock:
+        if block in _blocks:  # not so in a child that was forked inside the block
+            _blocks.remove(block)
+            _native.set_held(bool(_blocks))
+            stop_if_unwatched()
+
+
+def stop_if_unwatched() -> None:
+    with _lock:
+        if not _native.is_watched():
+            _stop()
+
+
+def _prepare_segment() -> bool:
+    """Returns whether someone is watching it already."""
+    global _identity
+    _register_once()
+    if _native.is_watched():
+        return True
+    _stop()
+    if _native.open_segment():
+        _identity = os.urandom(16).hex()
+    return False
+
+
+def _open_lease() -> int:
+    try:
+        return _native.open_lease()
+    except OSError as error:
+        raise RuntimeError(
+            f"its segment cannot be shared ({error.strerror}), as when the program has closed "
+            "opprof's descriptor. Attach when the present recording is over"
+        ) from error
+
+
+def _start(options: Options) -> None:
+    global _options
+    _stop()
+    _options = options
+    _native.start(options.nested, options.warmup_ns, options.launched)
+    notes.describe_process(_identity)
     _import_watch.install()
 
 
-def stop() -> None:
-    _native.stop()
-    _import_watch.uninstall()
-    while _switched_on:
-        _adapter(_switched_on.pop()).switch_off()
+def _stop() -> None:
+    global _options
+    if _options is not None:
+        _options = None
+        _native.stop()
+        _import_watch.uninstall()
+        frameworks.switch_off()
+        _viewers.clear()
 
 
-def _adapter(framework: str) -> "Adapter":
-    name = f"{__package__}.adapters.{ADAPTERS[framework]}"
-    __import__(name)
-    return sys.modules[name]
+def _on_import(framework: str) -> None:
+    with _lock:
+        if _options is not None and _native.is_watched():
+            frameworks.switch_on(framework, nested=_options.nested)
 
 
-def _switch_on(framework: str) -> None:
-    if framework in _switched_on:
-        return
+def _before_fork() -> None:
+    global _watched_at_fork
+    _lock.acquire()
+    _watched_at_fork = _native.is_watched()
+
+
+def _in_forked_child() -> None:
+    """Without a viewer the inherited hooks stay in, idle: most children soon exec or exit."""
+    global _lock
+    _lock = _thread.RLock()
+    _blocks.clear()
+    inherited, _viewers[:] = _viewers[:], []
+    for viewer in inherited if _watched_at_fork else ():
+        try:  # noqa: SIM105
+            _serve_in_child(viewer)
+        except Exception:
+            pass  # Python would print it on the program's stderr
+
+
+def _serve_in_child(viewer: "Viewer") -> None:
+    global _identity
+    assert _options is not None
+    line = viewer.connect()
     try:
-        version = getattr(sys.modules[framework], "__version__", "")
-        _add_framework_note("framework", f"{framework} {version}")
-        for limitation in _adapter(framework).switch_on(nested=_nested):
-            _add_framework_note("warning", limitation)
-        _switched_on.add(framework)
-    except Exception as error:
-        _add_framework_note(
-            "warning",
-            f"{framework}'s ops are not recorded: {error}. Marks still work; "
-            "docs/frameworks.md lists the versions that are supported.",
+        if _native.open_segment():
+            _identity = os.urandom(16).hex()
+            _native.start(_options.nested, _options.warmup_ns, _options.launched)
+            notes.describe_process(_identity)
+            frameworks.repeat_notes()
+            _native.count_after(0)
+        lease = _native.open_lease()
+        try:
+            viewer.hand_over(line, lease)
+        finally:
+            os.close(lease)
+        _viewers.append(viewer)
+    finally:
+        line.close()
+
+
+def _after_fork() -> None:
+    # This hook also runs for a fork that began before it was registered.
+    if _lock._is_owned():  # type: ignore[attr-defined]
+        _lock.release()
+
+
+def _register_once() -> None:
+    """Not on import: a second copy of this package may share the native code, and stay unused."""
+    global _is_registered
+    if not _is_registered:
+        _is_registered = True
+        os.register_at_fork(
+            before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child
         )
+        _native.call_when_unwatched(stop_if_unwatched)
+        atexit.register(_native.call_when_unwatched, None)
 
 
-def _describe_process() -> None:
-    room = _LONGEST_COMMAND_BYTES
-    for argument in sys.orig_argv:
-        if room > 0:
-            _add_note("argument", argument if len(argument) < room else argument[:room] + "…")
-            room -= len(argument) + len("argument= ")
-    if "RANK" in os.environ:
-        _add_note("rank", os.environ["RANK"])
-    for key, value in _framework_notes:
-        _add_note(key, value)
-
-
-def _add_framework_note(key: str, value: str) -> None:
-    if (key, value) not in _framework_notes:
-        _framework_notes.append((key, value))
-        _add_note(key, value)
-
-
-def _add_note(key: str, value: str) -> None:
-    _native.add_note(f"{key}={value}".encode("utf-8", "surrogateescape"))
-
-
-_import_watch = ImportWatch(frozenset(ADAPTERS), _switch_on)
+_import_watch = ImportWatch(tuple(ADAPTERS), _on_import)

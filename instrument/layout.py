@@ -1,13 +1,14 @@
 """The one definition of the shared segment. The native core's layout.h is generated from it.
 
-Any change here needs a new VERSION: writer and reader refuse each other unless they agree.
+Any change here, or in what attached.py and api.py ask of a loaded agent, needs a new VERSION:
+writer and reader refuse each other unless they agree.
 """
 
 from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 1
+VERSION = 2
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -80,6 +81,7 @@ class Header(Structure):
         ("epoch", c_uint64),
         ("nested", c_uint64),
         ("warmup_ns", c_uint64),
+        ("ready_ns", c_uint64),  # no call that begins earlier counts; all ones while off
         ("first_op_ns", c_uint64),
         ("started_ns", c_uint64),  # 0 until the warm-up is over
         ("note_bytes", c_uint64),
@@ -87,12 +89,12 @@ class Header(Structure):
         ("row_count", c_uint64),
         ("thread_count", c_uint64),
         ("losses", c_uint64 * len(Loss)),
-        ("padding", c_uint64 * (501 - len(Loss))),
+        ("padding", c_uint64 * (500 - len(Loss))),
     )
 
 
 class Control(Structure):
-    """The only page that a reader writes to."""
+    """The only page that a reader writes to. It matters only where leases cannot be checked."""
 
     _fields_ = (("stop_requested", c_uint64), ("padding", c_uint64 * 511))
 
@@ -113,7 +115,8 @@ class Thread(Structure):
         ("ring_events", c_uint64),
         ("tid", c_uint64),
         ("tenants", c_uint64),  # above 1 once a later thread has taken over the slot
-        ("padding", c_uint64 * 3),
+        ("earlier_events", c_uint64),  # those written before this epoch
+        ("padding", c_uint64 * 2),
     )
 
 

@@ -12,7 +12,8 @@ _DT_RELACOUNT = 0x6FFFFFF9
 _RELOCATION = struct.Struct("=QIIq")  # offset, type, symbol, addend
 _SYMBOL_SIZE = 24
 
-_loader = ctypes.CDLL(None)
+# PyDLL keeps the GIL. Beside a busy thread, each of thousands of calls would wait 5 ms for it.
+_loader = ctypes.PyDLL(None)
 _loader.dlsym.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
 _loader.dlsym.restype = ctypes.c_void_p
 
@@ -34,7 +35,7 @@ class Library:
     def __init__(self, name: str) -> None:
         """Raises OSError unless the program has loaded it: opprof loads no framework itself."""
         self.name = name
-        self._library = ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
+        self._library = ctypes.PyDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
         link_map = ctypes.POINTER(_LinkMap)()
         handle = ctypes.c_void_p(self._library._handle)
         if _loader.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map)) != 0:

@@ -8,9 +8,11 @@ class Patches:
     def __init__(self) -> None:
         self._replacements: dict[int, int] = {}
         self._originals: dict[int, int] = {}
+        self._read_only: dict[int, bool] = {}
 
     def add(self, slot: Slot, replacement: int) -> None:
         self._replacements[slot.address] = replacement
+        self._read_only[slot.address] = _native.is_read_only(slot.address)
 
     def apply(self) -> None:
         """All or nothing. Does nothing if they are in place already."""
@@ -19,7 +21,7 @@ class Patches:
         try:
             for address, replacement in self._replacements.items():
                 original = read_pointer(address)
-                _native.write_slot(address, replacement)
+                _native.write_slot(address, replacement, self._read_only[address])
                 self._originals[address] = original
         except OSError:
             self.revert()
@@ -30,4 +32,4 @@ class Patches:
             address, original = self._originals.popitem()
             # Another tool may have taken the slot since; ours then stays in its chain, idle.
             if read_pointer(address) == self._replacements[address]:
-                _native.write_slot(address, original)
+                _native.write_slot(address, original, self._read_only[address])

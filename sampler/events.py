@@ -17,7 +17,9 @@ _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout
 class EventReader:
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
-        self._cursors: dict[int, int] = {}
+        self._cursors: dict[int, int] = dict(
+            enumerate(segment.threads()["earlier_events"].tolist())
+        )
         self._polls: deque[list[tuple[int, NDArray[np.void]]]] = deque()
         self._kept = 0
         self.lost = 0

@@ -1,4 +1,4 @@
-"""Where launched processes hand over their segments.
+"""Where processes hand over their segments.
 
 A descriptor waits in the socket's backlog, so even a process that has exited by the time it is
 fetched loses nothing. The address is abstract: no port, and nothing on disk.
@@ -34,19 +34,27 @@ class Failure(NamedTuple):
 
 class Inbox:
     def __init__(self) -> None:
-        address = f"opprof-{secrets.token_hex(8)}"
-        # Any user can see the address, but only the program's environment has the token.
+        self._address = f"opprof-{secrets.token_hex(8)}"
+        # Any user can see the address, but only the profiled processes have the token.
         self._token = secrets.token_hex(16)
-        self.contact = f"{address} {self._token} {os.geteuid()}"
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind("\0" + address)
-        self._listener.listen(socket.SOMAXCONN)
-        self._listener.setblocking(False)
+        self._listeners: list[socket.socket] = []
         self._callers: list[socket.socket] = []
+        self.listen_on(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+
+    def contact(self, our_uid: int | None = None) -> str:
+        """For the agent. In a user namespace of its own it knows us by another uid."""
+        return f"{self._address} {self._token} {os.geteuid() if our_uid is None else our_uid}"
+
+    def listen_on(self, listener: socket.socket) -> None:
+        """Each network namespace needs a socket of its own."""
+        listener.bind("\0" + self._address)
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        self._listeners.append(listener)
 
     def receive(self) -> Iterator[Arrival | Failure]:
         waiting, self._callers = self._callers, []
-        for source in (waiting, self._accept()):
+        for source in (waiting, *map(self._accept, self._listeners)):
             for caller in source:
                 try:
                     message, descriptors, _, _ = socket.recv_fds(caller, _LONGEST_MESSAGE, 1)
@@ -61,13 +69,13 @@ class Inbox:
                     yield received
 
     def close(self) -> None:
-        for each in (self._listener, *self._callers):
+        for each in (*self._listeners, *self._callers):
             each.close()
 
-    def _accept(self) -> Iterator[socket.socket]:
+    def _accept(self, listener: socket.socket) -> Iterator[socket.socket]:
         for _ in range(socket.SOMAXCONN):
             try:
-                caller, _ = self._listener.accept()
+                caller, _ = listener.accept()
             except OSError:
                 return
             caller.setblocking(False)

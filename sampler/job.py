@@ -1,10 +1,9 @@
-"""Follows every process of a launched command."""
+"""Follows every process of a job, launched or attached to."""
 
 from __future__ import annotations
 
 import socket
 import threading
-import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,34 +14,62 @@ from opprof.model.process import Process, with_newest_events
 from opprof.model.profile import Profile
 from opprof.sampler.inbox import Arrival, Inbox
 from opprof.sampler.process import ProcessSampler
-from opprof.sampler.silence import blocking_flag, explain_silence, find_blocked_agents
+from opprof.sampler.silence import explain_silence
 
-# How often to look for processes that cannot load the agent, before the first op and after it.
-_EAGER_SEARCH_PERIOD_S = 0.25
-_SEARCH_PERIOD_S = 2.0
 _MOST_IDLE_PROCESSES = 8
+_MOST_FAILURES = 1000
 
 
 class JobSampler:
     """Safe to use from several threads. Someone must call `poll` many times a second."""
 
-    def __init__(self, inbox: Inbox, pid: int, command: Sequence[str], *, nested: bool) -> None:
+    def __init__(
+        self,
+        inbox: Inbox,
+        pid: int,
+        command: Sequence[str],
+        *,
+        nested: bool,
+        attached: bool = False,
+    ) -> None:
         self._inbox = inbox
-        self._nested = nested
-        self._launched = Process(
+        self._is_attached = attached
+        self._root = Process(
             uuid.uuid4().hex, pid, socket.gethostname(), tuple(map(_valid_text, command))
         )
         self._lock = threading.RLock()
         self._live: dict[ProcessSampler, psutil.Process | None] = {}
+        self._left: dict[ProcessSampler, psutil.Process | None] = {}
         self._ended: list[Process] = []
         self._ended_idle: list[Process] = []
-        self._failures: dict[str, int] = {}  # the first pid with each cause
-        self._next_search = 0.0
+        self._failures: dict[int, str] = {}
+        self._remarks: list[str] = []
         self._ended_in_warmup = False
         self._finished = False
+        self.nested = nested
+        self.has_had_answer = False
         self.started_ns: int | None = None  # when the first op was counted
-        if cause := blocking_flag(command):
-            self._failures[cause] = pid
+
+    @property
+    def live(self) -> set[int]:
+        with self._lock:
+            return {sampler.pid for sampler in self._live}
+
+    @property
+    def is_ready(self) -> bool:
+        with self._lock:
+            return all(sampler.is_ready for sampler in self._live)
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """The processes in which the agent did not load, and why."""
+        with self._lock:
+            return dict(self._failures)
+
+    def add_failure(self, pid: int, cause: str) -> None:
+        with self._lock:
+            if len(self._failures) < _MOST_FAILURES:
+                self._failures.setdefault(pid, cause)
 
     def poll(self) -> None:
         with self._lock:
@@ -50,31 +77,38 @@ class JobSampler:
                 return
             self._receive()
             for sampler, process in list(self._live.items()):
-                alive = _is_alive(process)
+                alive = is_alive(process)
                 sampler.poll(alive=alive)
                 self.started_ns = self.started_ns or sampler.started_ns or None
                 if not alive:
                     self._retire(sampler)
-            if time.monotonic() >= self._next_search:
-                period_s = _SEARCH_PERIOD_S if self.started_ns else _EAGER_SEARCH_PERIOD_S
-                self._next_search = time.monotonic() + period_s
-                connected = {sampler.pid for sampler in self._live}
-                for pid, cause in find_blocked_agents(self._launched.pid, connected).items():
-                    self._failures.setdefault(cause, pid)
 
     def finish(self) -> None:
-        """Take the last figures, and tell the processes that live on to stop recording."""
+        """Take the last figures, and let go of the processes that live on."""
         with self._lock:
             self.poll()
             self._finished = True
-            for sampler in list(self._live):
-                sampler.segment.request_stop()
-                self._retire(sampler)
             self._inbox.close()
+            self._left |= self._live
+            for sampler in list(self._live):
+                self._retire(sampler)
+                if not self._is_attached:
+                    sampler.segment.request_stop()
+                sampler.segment.release()
+
+    def left_switched_on(self) -> list[int]:
+        """After `finish`: the processes that have not yet noticed that nobody watches."""
+        return [
+            sampler.pid
+            for sampler, process in self._left.items()
+            if sampler.segment.is_switched_on
+            and not sampler.segment.has_other_viewers()
+            and is_alive(process)
+        ]
 
     def set_exit_code(self, exit_code: int) -> None:
         with self._lock:
-            self._launched = replace(self._launched, exit_code=exit_code)
+            self._root = replace(self._root, exit_code=exit_code)
 
     def totals(self) -> Profile:
         """The present figures, without the live processes' slices and timelines."""
@@ -90,41 +124,60 @@ class JobSampler:
             seen = [*self._ended, *self._ended_idle, *map(read, self._live)]
             # A job's helpers, such as a resource tracker, would only clutter the list.
             shown = [each for each in seen if _has_figures(each) or each.warnings] or seen
-            shown = [self._with_exit_code(each) for each in shown] or [self._launched]
-            shown.sort(key=lambda process: (process.pid != self._launched.pid, process.pid))
-            return Profile(
-                tuple(shown), self._nested, self._warnings(seen), self._launched.exit_code
-            )
+            shown = [self._with_exit_code(each) for each in shown] or [self._root]
+            shown.sort(key=lambda process: (process.pid != self._root.pid, process.pid))
+            return Profile(tuple(shown), self.nested, self._warnings(seen), self._root.exit_code)
 
     def _with_exit_code(self, process: Process) -> Process:
         # Only a parent learns an exit code, and we are the parent of the command alone.
-        if process.pid != self._launched.pid:
+        if process.pid != self._root.pid:
             return process
-        return replace(process, exit_code=self._launched.exit_code)
+        return replace(process, exit_code=self._root.exit_code)
 
     def _warnings(self, seen: list[Process]) -> tuple[str, ...]:
-        failures = tuple(
+        first_with_cause = {
+            cause.replace(f"process {pid}", "the process"): pid
+            for pid, cause in reversed(self._failures.items())
+        }
+        failures = self._remarks + [
             f"The agent could not load in process {pid}: {cause.rstrip('.')}."
-            for cause, pid in self._failures.items()
-        )
+            for cause, pid in first_with_cause.items()
+        ]
         if (failures and not seen) or any(process.ops or process.warnings for process in seen):
-            return failures
+            return tuple(failures)
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
         return *failures, explain_silence(seen, warming_up=warming_up, running=not self._finished)
 
     def _receive(self) -> None:
         for received in self._inbox.receive():
-            if not isinstance(received, Arrival):
-                self._failures.setdefault(received.cause, received.pid)
-                continue
-            for replaced_by_exec in [each for each in self._live if each.pid == received.pid]:
-                replaced_by_exec.poll(alive=False)
-                self._retire(replaced_by_exec)
-            sampler = ProcessSampler(received.segment, received.pid)
-            process = self._live[sampler] = _find_process(received.pid)
-            if process is None:  # at once, or a long backlog would use up our descriptors
-                sampler.poll(alive=False)
-                self._retire(sampler)
+            if isinstance(received, Arrival):
+                self._admit(ProcessSampler(received.segment, received.pid))
+            else:
+                self.add_failure(received.pid, received.cause)
+
+    def _admit(self, sampler: ProcessSampler) -> None:
+        # A forked child can both come by itself and be attached to.
+        if any(each.id == sampler.id for each in self._live) or not self._fits_options(sampler):
+            return sampler.segment.release()
+        self.has_had_answer = True
+        for replaced_by_exec in [each for each in self._live if each.pid == sampler.pid]:
+            replaced_by_exec.poll(alive=False)
+            self._retire(replaced_by_exec)
+        process = self._live[sampler] = _find_process(sampler.pid)
+        if process is None:  # at once, or a long backlog would use up our descriptors
+            sampler.poll(alive=False)
+            self._retire(sampler)
+
+    def _fits_options(self, sampler: ProcessSampler) -> bool:
+        if (nested := bool(sampler.segment.header("nested"))) == self.nested:
+            return True
+        already = f"another opprof records it {'with' if nested else 'without'} --nested"
+        if self.has_had_answer or not self._is_attached:
+            self.add_failure(sampler.pid, f"{already}, and the two do not mix. Attach in that way")
+            return False
+        self.nested = nested
+        self._remarks.append(f"Process {sampler.pid} is shown as it was found: {already}.")
+        return True
 
     def _retire(self, sampler: ProcessSampler) -> None:
         """Keeps the figures and lets go of the segment."""
@@ -155,7 +208,7 @@ def _find_process(pid: int) -> psutil.Process | None:
         return None
 
 
-def _is_alive(process: psutil.Process | None) -> bool:
+def is_alive(process: psutil.Process | None) -> bool:
     try:
         return bool(process and process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.Error:

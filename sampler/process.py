@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from opprof.instrument import layout
 from opprof.model.process import OpKey, Process, RangeKey
@@ -30,10 +32,12 @@ _LOSS_WARNINGS = {
 
 
 class ProcessSampler:
-    def __init__(self, segment: Segment, pid: int) -> None:
+    def __init__(self, segment: Segment, pid: int, identity: str | None = None) -> None:
         self.segment = segment
         self.pid = pid
-        self._id = uuid.uuid4().hex
+        # The agent's own is the same for every viewer, so their snapshots merge without doubling.
+        self.id = identity or dict(segment.notes()).get("id") or uuid.uuid4().hex
+        self._clock_lead_ns = _clock_offset_ns(pid) - _clock_offset_ns(os.getpid())
         self._epoch = segment.header("epoch")
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
@@ -43,6 +47,11 @@ class ProcessSampler:
     @property
     def is_warming_up(self) -> bool:
         return bool(self.segment.header("first_op_ns")) and not self.started_ns
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether an op that begins now is seen."""
+        return not self.segment.is_switched_on or self._now_ns() > self.segment.header("ready_ns")
 
     def was_warming_up(self, at_ns: int) -> bool:
         """Whether ops since then have been left out."""
@@ -61,7 +70,10 @@ class ProcessSampler:
         self._rows.poll(writer_is_dead=not alive)
         self._events.poll()
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
-        self._end_ns = max(time.monotonic_ns() if alive else self._end_ns, self._events.last_end_ns)
+        is_counting = alive and self.segment.is_switched_on
+        self._end_ns = max(
+            self._now_ns() if is_counting else self._end_ns, self._events.last_end_ns
+        )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
 
@@ -76,14 +88,14 @@ class ProcessSampler:
         ranks = [int(rank) for rank in noted("rank") if rank.isdecimal() and len(rank) < 10]
         versions = (framework.partition(" ") for framework in noted("framework"))
         return Process(
-            id=self._id,
+            id=self.id,
             pid=self.pid,
             host=socket.gethostname(),
             command=tuple(noted("argument")),
             epoch=self._epoch,
             rank=ranks[-1] if ranks else None,
             frameworks={name: version for name, _, version in versions},
-            wall_offset_ns=wall_offset_ns(),
+            wall_offset_ns=wall_offset_ns() - self._clock_lead_ns,
             start_ns=min(self.started_ns or self._end_ns, self._end_ns),
             end_ns=self._end_ns,
             threads=tuple(
@@ -100,6 +112,9 @@ class ProcessSampler:
         slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
         return replace(self.totals(), slices=slices, timeline=self._events.timeline())
 
+    def _now_ns(self) -> int:
+        return time.monotonic_ns() + self._clock_lead_ns
+
     def _limit_warnings(self, keys: set[OpKey | RangeKey]) -> Iterator[str]:
         for loss, count in self.segment.losses().items():
             yield f"{count:,} {_LOSS_WARNINGS[loss]}"
@@ -113,6 +128,15 @@ class ProcessSampler:
                     "Each name takes a row on each thread: keep values such as step numbers out "
                     "of names."
                 )
+
+
+def _clock_offset_ns(pid: int) -> int:
+    """A container may have a time namespace, in which CLOCK_MONOTONIC is shifted."""
+    try:
+        _, seconds, nanoseconds, *_ = Path(f"/proc/{pid}/timens_offsets").read_text().split()
+    except (OSError, ValueError):
+        return 0
+    return int(seconds) * 10**9 + int(nanoseconds)
 
 
 @cache

@@ -6,6 +6,8 @@ import ctypes
 import fcntl
 import mmap
 import os
+import struct
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +17,16 @@ from numpy.typing import NDArray
 from opprof.errors import OpprofError
 from opprof.instrument import layout
 
+AGENT_VERSION = layout.VERSION
+
 _SEGMENT = np.dtype(layout.Segment)
 _ROW: Any = np.dtype(layout.Row)
 _WORD_BYTES = 8
 _ROW_WORDS = ctypes.sizeof(layout.Row) // _WORD_BYTES
 _SUMMARY_WORDS = layout.Row.padding.offset // _WORD_BYTES
 _SEQLOCK_ATTEMPTS = 50
+_SWITCHED_OFF = 2**64 - 1
+_FILE_LOCK = struct.Struct("hhqqi4x")
 
 # A row without its histogram.
 ROW_SUMMARY = np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]])
@@ -46,6 +52,7 @@ class Segment:
             memory, np.uint64, layout.MAX_ROWS * _ROW_WORDS, layout.Segment.rows.offset
         )
         self._control: mmap.mmap | None = None
+        self._lease: int | None = None
         self._names: list[Name] = []
 
     @classmethod
@@ -54,6 +61,8 @@ class Segment:
             raise OpprofError("its segment is not sealed, so reading it would not be safe.")
         segment = cls(mmap.mmap(descriptor, os.fstat(descriptor).st_size, prot=mmap.PROT_READ))
         segment._control = mmap.mmap(descriptor, layout.Segment.notes.offset)
+        segment._lease = os.dup(descriptor)
+        weakref.finalize(segment, os.close, segment._lease)
         return segment
 
     def header(self, field: str) -> int:
@@ -64,10 +73,26 @@ class Segment:
         return {loss: counts[loss] for loss in layout.Loss if counts[loss]}
 
     @property
-    def stop_requested(self) -> bool:
-        return bool(self._whole["control"]["stop_requested"])
+    def is_switched_on(self) -> bool:
+        return self.header("ready_ns") != _SWITCHED_OFF
+
+    def release(self) -> None:
+        """Gives up the lease. With the last one gone, the agent switches off."""
+        self._lock_request(fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
+
+    def has_other_viewers(self) -> bool:
+        return self._lock_request(fcntl.F_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK
+
+    def _lock_request(self, command: int, kind: int) -> int:
+        assert self._lease is not None
+        try:
+            answer = fcntl.fcntl(self._lease, command, _FILE_LOCK.pack(kind, 0, 0, 0, 0))
+        except OSError:  # a sandbox without such locks
+            return fcntl.F_UNLCK
+        return int(_FILE_LOCK.unpack(answer)[0])
 
     def request_stop(self) -> None:
+        """For a launched process that cannot check its leases."""
         if self._control is not None:
             self._control[layout.Segment.control.offset + layout.Control.stop_requested.offset] = 1
 

@@ -11,14 +11,15 @@ boot_folder = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if entry != boot_folder]
 sys.path_importer_cache.pop(boot_folder, None)
 
-if "OPPROF_VIEWER" in os.environ and "_opprof_agent" not in sys.modules:
+if "OPPROF_VIEWER" in os.environ and "_opprof_agent.launched" not in sys.modules:
     try:
         if sys.hexversion < 0x030A0000 or sys.implementation.name != "cpython":
             raise RuntimeError("it needs CPython 3.10 or newer, not " + sys.version.split()[0])
         if "t" in sys.abiflags:
             raise RuntimeError("it needs a Python build with the GIL, not a free-threaded one")
-        package = sys.modules["_opprof_agent"] = type(sys)("_opprof_agent")
+        package = type(sys)("_opprof_agent")
         package.__path__ = os.environ["OPPROF_AGENT_PATH"].split(os.pathsep)
+        sys.modules.setdefault("_opprof_agent", package)  # another opprof may have attached
         __import__("_opprof_agent.launched").launched.start()
     except Exception as error:
         try:

@@ -5,8 +5,7 @@
 
 #include "mark_types.h"
 #include "paddle.h"
-#include "recording.h"
-#include "segment.h"
+#include "recording_functions.h"
 #include "slots.h"
 #include "torch.h"
 #include "trampolines.h"
@@ -23,49 +22,17 @@ PyObject* from_pointer(const void* pointer) {
   return PyLong_FromVoidPtr(const_cast<void*>(pointer));
 }
 
-PyObject* py_open_segment(PyObject*, PyObject*) {
-  if (owns_segment()) Py_RETURN_NONE;
-  const int fd = open_segment();
-  return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
-}
-
-PyObject* py_active_segment(PyObject*, PyObject*) {
-  size_t size;
-  void* memory = switchboard->sink != nullptr ? switchboard->sink->active_segment(&size) : nullptr;
-  if (memory == nullptr) Py_RETURN_NONE;
-  constexpr int kReadOnly = 0x100;  // PyBUF_READ, which the stable ABI names only from 3.11
-  return PyMemoryView_FromMemory(static_cast<char*>(memory), static_cast<Py_ssize_t>(size),
-                                 kReadOnly);
-}
-
-PyObject* py_start(PyObject*, PyObject* arguments) {
-  int nested;
-  uint64_t warmup_ns;
-  if (!PyArg_ParseTuple(arguments, "pk", &nested, &warmup_ns)) return nullptr;
-  if (!owns_segment()) return PyErr_Format(PyExc_RuntimeError, "no segment is open");
-  start_recording(nested != 0, warmup_ns);
-  switchboard->sink = &this_agents_sink;
-  Py_RETURN_NONE;
-}
-
-PyObject* py_stop(PyObject*, PyObject*) {
-  stop_recording();
-  if (switchboard->sink == &this_agents_sink) switchboard->sink = nullptr;
-  Py_RETURN_NONE;
-}
-
-PyObject* py_add_note(PyObject*, PyObject* arguments) {
-  const char* text;
-  Py_ssize_t length;
-  if (!PyArg_ParseTuple(arguments, "y#", &text, &length)) return nullptr;
-  if (owns_segment()) add_note({text, static_cast<size_t>(length)});
-  Py_RETURN_NONE;
+PyObject* py_is_read_only(PyObject*, PyObject* arguments) {
+  uintptr_t slot;
+  if (!PyArg_ParseTuple(arguments, "k", &slot)) return nullptr;
+  return PyBool_FromLong(is_read_only(as_pointer<const void*>(slot)));
 }
 
 PyObject* py_write_slot(PyObject*, PyObject* arguments) {
   uintptr_t slot, function;
-  if (!PyArg_ParseTuple(arguments, "kk", &slot, &function)) return nullptr;
-  if (write_slot(as_pointer<const void*>(slot), as_pointer(function))) Py_RETURN_NONE;
+  int read_only;
+  if (!PyArg_ParseTuple(arguments, "kkp", &slot, &function, &read_only)) return nullptr;
+  if (write_slot(as_pointer<const void*>(slot), as_pointer(function), read_only)) Py_RETURN_NONE;
   return PyErr_SetFromErrno(PyExc_OSError);
 }
 
@@ -141,11 +108,7 @@ PyObject* py_paddle_stand_ins(PyObject*, PyObject* arguments) {
 }
 
 PyMethodDef functions[] = {
-    {"open_segment", py_open_segment, METH_NOARGS, nullptr},
-    {"active_segment", py_active_segment, METH_NOARGS, nullptr},
-    {"start", py_start, METH_VARARGS, nullptr},
-    {"stop", py_stop, METH_NOARGS, nullptr},
-    {"add_note", py_add_note, METH_VARARGS, nullptr},
+    {"is_read_only", py_is_read_only, METH_VARARGS, nullptr},
     {"write_slot", py_write_slot, METH_VARARGS, nullptr},
     {"phase_trampoline", py_phase_trampoline, METH_VARARGS, nullptr},
     {"op_trampoline", py_op_trampoline, METH_VARARGS, nullptr},
@@ -159,7 +122,11 @@ PyMethodDef functions[] = {
     {},
 };
 
-PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(add_mark_types)}, {}};
+PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, reinterpret_cast<void*>(add_mark_types)},
+    {Py_mod_exec, reinterpret_cast<void*>(add_recording_functions)},
+    {},
+};
 
 PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, "_native", nullptr, 0, functions, slots, nullptr, nullptr, nullptr,

@@ -5,6 +5,7 @@
 #include "ranges.h"
 #include "recording.h"
 #include "segment.h"
+#include "viewers.h"
 
 namespace opprof {
 namespace {
@@ -88,7 +89,7 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
 uint64_t now_with_upkeep(ThreadState& thread) {
   const uint64_t now_ns = thread.clock.now();
   if (!thread.clock.is_stale(now_ns)) return now_ns;
-  if (load(segment->control.stop_requested) != 0) stop_recording();
+  check_viewers(now_ns);
   thread.clock.correct(thread.depth == 0);
   return thread.clock.now();
 }

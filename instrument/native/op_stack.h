@@ -22,7 +22,7 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase);
 void enter_phase(ThreadState& thread, Phase phase);
 void leave_phase(ThreadState& thread);
 
-// The time, with the thread's clock corrected and the reader's requests seen to when that is due.
+// The time, with the thread's clock corrected and the viewers checked when that is due.
 uint64_t now_with_upkeep(ThreadState& thread);
 
 }  // namespace opprof

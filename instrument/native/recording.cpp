@@ -7,9 +7,13 @@
 #include "segment.h"
 #include "threads.h"
 #include "trampolines.h"
+#include "viewers.h"
 
 namespace opprof {
 namespace {
+
+constexpr std::string_view kDescriptorLost =
+    "warning=Counting has stopped, because the process closed opprof's descriptor. Attach again.";
 
 bool segment_is_ours = false;
 uint64_t warmup_period_ns = 0;
@@ -21,6 +25,7 @@ void in_forked_child() {
   segment_is_ours = false;
   forget_rows();
   forget_threads();
+  forget_viewers();
   TableLock::release();
 }
 
@@ -34,6 +39,12 @@ void reclaim_tables() {
   reset_names();
 }
 
+void switch_off() {
+  if (segment_is_ours) publish(segment->header.ready_ns, UINT64_MAX);
+  publish(recording.on, false);
+  publish(recording.counting_epoch, 0);
+}
+
 uint32_t begin_counting(uint64_t now_ns) {
   TableLock lock;
   if (recording.on && recording.counting_epoch == 0) {
@@ -45,17 +56,19 @@ uint32_t begin_counting(uint64_t now_ns) {
 
 }  // namespace
 
-int open_segment() {
+bool open_segment() {
   const bool is_first = segment == nullptr;
-  const int fd = map_new_segment();
-  if (fd < 0) return fd;
+  const int fd = map_new_segment(segment_is_ours);
+  if (fd < 0) return false;
+  keep_descriptor(fd);
+  forget_rows();
   if (is_first) {
     calibrate_clock();
     watch_thread_exits();
     pthread_atfork(TableLock::acquire, TableLock::release, in_forked_child);
   }
   segment_is_ours = true;
-  return fd;
+  return true;
 }
 
 bool owns_segment() { return segment_is_ours; }
@@ -64,7 +77,11 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   TableLock lock;
   Header& header = segment->header;
   header.nested = recording.nested = nested;
-  header.first_op_ns = header.started_ns = 0;
+  header.ready_ns = UINT64_MAX;
+  header.first_op_ns = header.started_ns = header.note_bytes = 0;
+  for (Thread& thread : segment->threads) {
+    if (thread.tenants != 0) thread.earlier_events = load(thread.events_written);
+  }
   memset(header.losses, 0, sizeof header.losses);
   segment->control.stop_requested = 0;
   header.warmup_ns = warmup_period_ns = warmup_ns;
@@ -75,13 +92,27 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   publish(recording.on, true);
 }
 
+void count_after(uint64_t delay_ns) {
+  publish(segment->header.ready_ns, delay_ns == 0 ? 0 : monotonic_ns() + delay_ns);
+}
+
 void stop_recording() {
   TableLock lock;
-  publish(recording.on, false);
-  publish(recording.counting_epoch, 0);
+  switch_off();
+}
+
+bool stop_recording_if_unwatched() {
+  {
+    TableLock lock;
+    if (!recording.on || is_watched()) return false;
+    switch_off();
+  }
+  if (!has_descriptor() && load(segment->control.stop_requested) == 0) add_note(kDescriptorLost);
+  return true;
 }
 
 uint32_t epoch_after_warmup(uint64_t now_ns) {
+  if (now_ns < load(segment->header.ready_ns)) return 0;
   uint64_t& first_op_ns = segment->header.first_op_ns;
   if (load(first_op_ns) == 0) replace(first_op_ns, uint64_t{0}, now_ns);
   if (warmup_period_ns != 0 && now_ns < load(first_op_ns) + warmup_period_ns) return 0;
@@ -89,6 +120,7 @@ uint32_t epoch_after_warmup(uint64_t now_ns) {
 }
 
 uint32_t epoch_for_early_range(uint64_t now_ns) {
+  if (now_ns < load(segment->header.ready_ns)) return 0;
   if (warmup_period_ns == 0) return begin_counting(now_ns);
   return load(segment->header.first_op_ns) != 0 ? epoch_after_warmup(now_ns) : 0;
 }

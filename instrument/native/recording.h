@@ -23,13 +23,20 @@ inline bool is_counting(uint32_t epoch) {
   return epoch != 0 && epoch == load(recording.counting_epoch);
 }
 
-// Gives this process a segment of its own, as map_new_segment() does.
-int open_segment();
+// Gives this process a new segment of its own. Returns false, with errno set, if it cannot.
+bool open_segment();
 bool owns_segment();
 
-// Starts a new epoch. Its clock, or its warm-up, runs from the first op.
+// Starts a new epoch, with no notes. Nothing counts until count_after() is called.
 void start_recording(bool nested, uint64_t warmup_ns);
-[[gnu::cold, gnu::noinline]] void stop_recording();
+
+// The epoch's clock, or its warm-up, runs from the first op after this delay.
+void count_after(uint64_t delay_ns);
+
+void stop_recording();
+
+// Returns whether it stopped. A viewer whose lease is open by then is never cut off.
+bool stop_recording_if_unwatched();
 
 // The epoch for an op that begins while none is counting: 0 until the warm-up is over.
 [[gnu::cold, gnu::noinline]] uint32_t epoch_after_warmup(uint64_t now_ns);

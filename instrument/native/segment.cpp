@@ -13,7 +13,7 @@
 namespace opprof {
 namespace {
 
-bool install_mapping(int fd) {
+bool install_mapping(int fd, bool with_threads) {
   // The seals keep a reader from shrinking the file, which would kill this process with SIGBUS.
   if (ftruncate(fd, sizeof(Segment)) != 0) return false;
   if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) return false;
@@ -29,6 +29,10 @@ bool install_mapping(int fd) {
     return true;
   }
   copy_names_to(*fresh);
+  if (with_threads) {
+    memcpy(fresh->threads, segment->threads, sizeof fresh->threads);
+    fresh->header.thread_count = segment->header.thread_count;
+  }
   const int onto_old = MREMAP_MAYMOVE | MREMAP_FIXED;
   if (mremap(fresh, sizeof(Segment), sizeof(Segment), onto_old, segment) != MAP_FAILED) return true;
   munmap(fresh, sizeof(Segment));
@@ -37,9 +41,9 @@ bool install_mapping(int fd) {
 
 }  // namespace
 
-int map_new_segment() {
+int map_new_segment(bool with_threads) {
   const int fd = memfd_create("opprof", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (fd < 0 || install_mapping(fd)) return fd;
+  if (fd < 0 || install_mapping(fd, with_threads)) return fd;
   const int cause = errno;
   close(fd);
   errno = cause;
@@ -51,6 +55,7 @@ void add_note(std::string_view note) {
   const uint64_t used = segment->header.note_bytes;
   if (used + note.size() + 1 > kNoteBytes) return;
   memcpy(segment->notes + used, note.data(), note.size());
+  segment->notes[used + note.size()] = 0;
   publish(segment->header.note_bytes, used + note.size() + 1);
 }
 

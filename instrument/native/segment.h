@@ -9,9 +9,9 @@ namespace opprof {
 
 inline Segment* segment = nullptr;
 
-// Maps a new segment and returns its descriptor, which the caller closes; or -1, with errno set.
-// In a forked child it takes the place of the parent's, and inherits its names.
-int map_new_segment();
+// Maps a new segment and returns its descriptor; or -1, with errno set. It takes the place of an
+// earlier one, and inherits its names. A forked child has none of its threads to inherit.
+int map_new_segment(bool with_threads);
 
 // Appends a text for the reader. One that does not fit is left out.
 void add_note(std::string_view note);

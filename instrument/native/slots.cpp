@@ -29,8 +29,9 @@ int protects_slot(dl_phdr_info* library, size_t, void* slot) {
 
 }  // namespace
 
-bool write_slot(const void** slot, const void* function) {
-  const bool read_only = dl_iterate_phdr(protects_slot, slot) != 0;
+bool is_read_only(const void** slot) { return dl_iterate_phdr(protects_slot, slot) != 0; }
+
+bool write_slot(const void** slot, const void* function, bool read_only) {
   auto* page = reinterpret_cast<void*>(page_of(reinterpret_cast<uintptr_t>(slot)));
   if (read_only && mprotect(page, page_size(), PROT_READ | PROT_WRITE) != 0) return false;
   publish(*slot, function);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "segment.h"
+#include "viewers.h"
 
 namespace opprof {
 
@@ -88,6 +89,7 @@ ThreadState* adopt_thread() {
   state->open_scopes = 0;
   state->scope_filter = 0;
   state->clock.start();
+  check_viewers(state->clock.now());  // a server's threads may all end before their first upkeep
   pthread_setspecific(exit_key, state);
   return opprof_thread = state;
 }

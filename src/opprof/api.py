@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-import threading
+import sys
+import uuid
 from dataclasses import replace
+from typing import Any
 
 from opprof.errors import OpprofError
 from opprof.formats import snapshot_file
@@ -27,52 +29,25 @@ def profile(*, nested: bool = False) -> Run:
     return Run(nested=nested)
 
 
-class _OwnAgent:
-    """Keeps this package's agent on for as long as any block needs it."""
-
-    def __init__(self) -> None:
-        self._forget_blocks()
-        os.register_at_fork(after_in_child=self._forget_blocks)
-
-    def _forget_blocks(self) -> None:
-        self._lock = threading.Lock()
-        self._blocks: set[Run] = set()
-
-    def acquire(self, block: Run, *, nested: bool) -> memoryview:
-        """The active segment, which is another agent's if the process is profiled already."""
-        with self._lock:
-            if _native.active_segment() is None:
-                _start_agent(nested=nested)
-                self._blocks.add(block)
-            elif self._blocks:
-                self._blocks.add(block)
-            memory = _native.active_segment()
-            assert memory is not None
-            return memory
-
-    def release(self, block: Run) -> None:
-        with self._lock:
-            if self._blocks == {block}:
-                agent.stop()
-            self._blocks.discard(block)
+def _agent() -> Any:  # noqa: ANN401
+    """The one that launching or attaching has loaded, or else this package's own."""
+    loaded = sys.modules.get("_opprof_agent.agent")
+    return loaded if getattr(loaded, "VERSION", None) == agent.VERSION else agent
 
 
-def _start_agent(*, nested: bool) -> None:
-    agent.stop()  # a child forked inside a block has inherited that block's hooks
-    try:
-        descriptor = _native.open_segment()
-    except OSError as error:
-        raise OpprofError(
-            f"cannot create opprof's shared memory: {error.strerror}. "
-            "Check this process's limits on memory, file size and open files."
-        ) from error
-    if descriptor is not None:
-        os.close(descriptor)
-    agent.start_recording(nested=nested, warmup_ns=0, new_segment=descriptor is not None)
-    agent.watch_frameworks()
-
-
-_own_agent = _OwnAgent()
+def _begin_block(block: Run, chosen: Any, *, nested: bool) -> Segment:  # noqa: ANN401
+    # An agent of another version that is on is left alone; reading its segment says what is wrong.
+    if chosen.is_on() or _native.active_segment() is None:
+        try:
+            chosen.begin_block(block, nested=nested)
+        except OSError as error:
+            raise OpprofError(
+                f"cannot create opprof's shared memory: {error.strerror}. "
+                "Check this process's limits on memory, file size and open files."
+            ) from error
+    memory = _native.active_segment()
+    assert memory is not None
+    return Segment(memory)
 
 
 class Run:
@@ -87,8 +62,9 @@ class Run:
     def __enter__(self) -> Run:
         if self._sampler is not None:
             raise OpprofError("this block is running already: call opprof.profile() for another.")
-        segment = Segment(_own_agent.acquire(self, nested=self._nested))
-        self._sampler = ProcessSampler(segment, os.getpid())
+        self._agent = _agent()
+        segment = _begin_block(self, self._agent, nested=self._nested)
+        self._sampler = ProcessSampler(segment, os.getpid(), identity=uuid.uuid4().hex)
         self._sampler.skip_earlier_events()
         self._sampler.poll()
         self._at_entry = self._sampler.totals()
@@ -99,7 +75,7 @@ class Run:
             self._result = self._read()
         finally:
             self._sampler = None
-            _own_agent.release(self)
+            self._agent.end_block(self)
 
     def result(self) -> Profile:
         """The figures of the block; inside it, those so far."""
@@ -124,12 +100,9 @@ class Run:
         warnings = []
         if nested != self._nested:
             warnings.append(f"This block joined a running profile, which has nested={nested}.")
-        if (
-            self._sampler.was_warming_up(self._at_entry.end_ns)
-            or self._sampler.segment.stop_requested
-        ):
+        if self._sampler.was_warming_up(self._at_entry.end_ns):
             warnings.append(
-                "This block joined a running profile that was not counting, because of its "
-                "--warmup or --duration. Calls are missing."
+                "This block joined a running profile that was not counting yet, because of its "
+                "--warmup. Calls are missing."
             )
         return tuple(warnings)

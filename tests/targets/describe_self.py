@@ -12,9 +12,9 @@ def main():
     with opprof.op("ran"):
         print(sys.path, sys.argv, sys.flags, sep="\n")
         print(getattr(sys.modules.get("sitecustomize"), "__file__", None))
-        print(
-            sorted(os.listdir("/proc/self/fd")), os.listdir("/proc/self/task") == [str(os.getpid())]
-        )
+        # The agent keeps one descriptor, far above those that the program gets.
+        print(sorted(number for number in map(int, os.listdir("/proc/self/fd")) if number < 100))
+        print(os.listdir("/proc/self/task") == [str(os.getpid())])
         with open("/proc/self/status") as status:
             print(
                 re.findall(r"Sig(?:Blk|Ign|Cgt):.*", status.read()), signal.getsignal(signal.SIGHUP)

@@ -54,41 +54,50 @@ def _parser() -> argparse.ArgumentParser:
 
     top = add(
         "top",
-        "watch a program's ops live, or browse snapshots",
-        "opprof top [options] -- COMMAND...\n       opprof top FILE...",
+        "watch a program's ops live, or browse snapshots and traces",
+        "opprof top [options] -- COMMAND...\n       opprof top [options] [--pid PID]\n"
+        "       opprof top [--replay] FILE...",
     )
-    top.add_argument("files", nargs="*", metavar="FILE", help="snapshots to open")
+    top.add_argument("files", nargs="*", metavar="FILE", help="snapshots or traces to open")
     top.add_argument("--replay", action="store_true", help="play the files as if they were live")
     top.add_argument("--baseline", metavar="FILE", help="show each op's change from this snapshot")
     _add_recording_options(top, output_is_required=False)
 
     record = add(
         "record",
-        "run a program and save a snapshot of its ops",
-        "opprof record [options] -o FILE -- COMMAND...",
+        "run a program, or attach to one, and save a snapshot of its ops",
+        "opprof record [options] -o FILE -- COMMAND...\n"
+        "       opprof record [options] -o FILE --pid PID",
     )
     _add_recording_options(record, output_is_required=True)
     record.add_argument(
         "--duration",
         type=values.seconds,
         metavar="SECONDS",
-        help="stop recording this long after the first counted op; the program runs on",
+        help="stop this long after the first counted op, or after attaching; the program runs on",
     )
 
     add_report_options(add("report", "print the op table of snapshots"))
     add_diff_options(add("diff", "compare two snapshots, telling changes from noise"))
     add_export_options(add("export", "merge files, or convert them for another viewer"))
     _add_demo_options(add("demo", "watch a small built-in model, which needs no framework"))
+    add("doctor", "check what works here, and say how to fix what does not").add_argument(
+        "--pid", type=values.pid, help="check this running process, by attaching for a moment"
+    )
     return parser
 
 
 def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_required: bool) -> None:
     parser.add_argument(
+        "--pid", type=values.pid, help="attach to this running process and the Pythons under it"
+    )
+    parser.add_argument(
         "-o",
         "--output",
+        type=values.path_on_this_host,
         metavar="FILE",
         required=output_is_required,
-        help="write a snapshot here, every few seconds and at the end",
+        help="write a snapshot here, every few seconds and at the end; {host} is the host's name",
     )
     parser.add_argument(
         "--nested", action="store_true", help="give ops inside other ops rows of their own"

@@ -16,14 +16,20 @@ from opprof.target.foreground import ForegroundProgram
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.command:
+    if arguments.command and arguments.pid:
+        raise OpprofError("give either --pid or a command after --, not both.")
+    if not arguments.command and not arguments.pid:
         raise OpprofError(
-            "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`."
+            "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`, "
+            "or give --pid."
         )
     options = AgentOptions(arguments.nested, arguments.warmup)
-    profile, status = run_in_foreground(
-        Plan(arguments.command, options, arguments.output, arguments.duration)
-    )
+    if arguments.pid:
+        profile, status = follow(arguments.pid, options, arguments.output, arguments.duration)
+    else:
+        profile, status = run_in_foreground(
+            Plan(arguments.command, options, arguments.output, arguments.duration)
+        )
     for warning in profile.warnings:
         say(warning)
     if profile.ops and os.isatty(2) and os.path.isfile(arguments.output):
@@ -42,3 +48,14 @@ def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
     finally:
         session.program.close()
     return session.profile(), status
+
+
+def follow(
+    pid: int, options: AgentOptions, output: str | None, duration_s: float | None = None
+) -> tuple[Profile, int]:
+    """The same for a process that is running already."""
+    from opprof.cli.attachment import Attachment, AttachPlan
+
+    attachment = Attachment(AttachPlan(pid, options, output, duration_s))
+    attachment.record_until_done()
+    return attachment.profile(), attachment.conclude(0)

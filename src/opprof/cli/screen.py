@@ -6,6 +6,9 @@ import contextlib
 import os
 import signal
 import sys
+from typing import TypeVar
+
+from textual.app import App
 
 from opprof.cli.console import FAILURE, say
 from opprof.cli.session import Plan, Session
@@ -15,6 +18,8 @@ from opprof.tui.app import OpprofApp, Outcome
 
 _PATIENCE_S = 5.0
 _OUTPUT_PERIOD_S = 0.1
+
+_Result = TypeVar("_Result")
 
 
 class _LiveFeed:
@@ -86,7 +91,7 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     return session.conclude(program.exit_code)
 
 
-def run_screen(app: OpprofApp) -> Outcome | None:
+def run_screen(app: App[_Result]) -> _Result | None:
     # Textual reads stdin and draws on stderr. Where those were redirected, they were the program's.
     saved = {stream: os.dup(stream) for stream in (0, 2) if not os.isatty(stream)}
     if saved:

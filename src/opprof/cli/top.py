@@ -7,7 +7,7 @@ import argparse
 from opprof.cli.browse import browse, print_tables
 from opprof.cli.console import has_screen
 from opprof.cli.diff import open_for_comparison
-from opprof.cli.record import run_in_foreground
+from opprof.cli.record import follow, run_in_foreground
 from opprof.cli.session import Plan
 from opprof.errors import OpprofError
 from opprof.model.diff import require_comparable
@@ -16,20 +16,26 @@ from opprof.target.command import AgentOptions
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.command and arguments.files:
-        raise OpprofError("give either snapshots to open or a command after --, not both.")
+    if sum(map(bool, (arguments.command, arguments.files, arguments.pid))) > 1:
+        raise OpprofError("give either files to open, --pid or a command after --, not both.")
+    if arguments.replay and not arguments.files:
+        raise OpprofError("--replay plays a snapshot or a trace. Name the file.")
+    if arguments.command == []:
+        raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
     baseline = None if arguments.baseline is None else open_for_comparison(arguments.baseline)
+    if arguments.files:
+        return browse(arguments, baseline)
+    if baseline is not None:
+        require_comparable(baseline.nested, arguments.nested)
+    options = AgentOptions(arguments.nested, arguments.warmup)
     if arguments.command:
-        if baseline is not None:
-            require_comparable(baseline.nested, arguments.nested)
-        options = AgentOptions(arguments.nested, arguments.warmup)
         return watch(Plan(arguments.command, options, arguments.output), baseline)
-    if not arguments.files:
-        raise OpprofError(
-            "no command to run. Put it after --, as in `opprof top -- python infer.py`; "
-            "or give a snapshot to open; or try `opprof demo`."
-        )
-    return browse(arguments, baseline)
+    if (pid := arguments.pid) is None:
+        from opprof.cli.choose import choose_process
+
+        if (pid := choose_process()) is None:
+            return 0
+    return _watch_running(pid, options, arguments.output, baseline)
 
 
 def watch(plan: Plan, baseline: Profile | None = None) -> int:
@@ -38,5 +44,18 @@ def watch(plan: Plan, baseline: Profile | None = None) -> int:
 
         return watch_on_screen(plan, baseline)
     profile, status = run_in_foreground(plan)
+    print_tables(profile, baseline)
+    return status
+
+
+def _watch_running(
+    pid: int, options: AgentOptions, output: str | None, baseline: Profile | None
+) -> int:
+    if has_screen():
+        from opprof.cli.attached_screen import watch_attached
+        from opprof.cli.attachment import AttachPlan
+
+        return watch_attached(AttachPlan(pid, options, output), baseline)
+    profile, status = follow(pid, options, output)
     print_tables(profile, baseline)
     return status

@@ -1,10 +1,12 @@
-"""Reads the numbers on the command line."""
+"""Reads the values on the command line."""
 
 from __future__ import annotations
 
 import argparse
+import os
 
 _LARGEST_AMOUNT = 1e9
+_LARGEST_PID = 2**31 - 1
 
 
 def seconds(text: str) -> float:
@@ -28,3 +30,14 @@ def count(text: str) -> int:
     if not text.isdecimal() or len(text) > 18 or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
+
+
+def pid(text: str) -> int:
+    if not text.isdecimal() or len(text) > 10 or not 1 <= int(text) <= _LARGEST_PID:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a process id, such as 4121")
+    return int(text)
+
+
+def path_on_this_host(text: str) -> str:
+    """One command line then serves every node of a job, even on a shared file system."""
+    return text.replace("{host}", os.uname().nodename.replace(os.sep, "_"))

@@ -19,6 +19,10 @@ class AgentOptions:
     nested: bool = False
     warmup_s: float = 0.0
 
+    @property
+    def warmup_ns(self) -> int:
+        return round(self.warmup_s * 1e9)
+
 
 def runnable(command: Sequence[str]) -> list[str]:
     """The command as it can be executed. Raises OpprofError if it cannot."""
@@ -54,7 +58,7 @@ def exit_status(return_code: int) -> int:
 def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, str]:
     """Our own environment, plus what instrument/boot/sitecustomize.py and launched.py read."""
     # In an editable install, the native core is not beside the Python files.
-    python_folder, native_folder = map(_folder_of, ("agent", "_native"))
+    python_folder, native_folder = agent_file("agent").parent, agent_file("_native").parent
     if os.pathsep in f"{python_folder}{native_folder}":
         raise OpprofError(
             f"opprof is installed in {python_folder}, and PYTHONPATH cannot hold a path with a "
@@ -67,14 +71,14 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
         "OPPROF_AGENT_PATH": f"{python_folder}{os.pathsep}{native_folder}",
         "OPPROF_VIEWER": viewer_contact,
         "OPPROF_NESTED": str(int(options.nested)),
-        "OPPROF_WARMUP_NS": str(round(options.warmup_s * 1e9)),
+        "OPPROF_WARMUP_NS": str(options.warmup_ns),
     }
 
 
-def _folder_of(agent_module: str) -> Path:
+def agent_file(agent_module: str) -> Path:
     spec = importlib.util.find_spec(f"opprof.instrument.{agent_module}")
     assert spec is not None and spec.origin is not None
-    return Path(spec.origin).resolve().parent
+    return Path(spec.origin).resolve()
 
 
 def _environment_as_received() -> dict[str, str]:

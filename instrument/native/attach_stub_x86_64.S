@@ -1,0 +1,181 @@
+// The code that opprof copies into a process to attach to it. It starts a thread, which runs a text
+// as Python. It is one page with no relocations, followed by the data that target/attach/stub.py
+// fills in, in the order below.
+
+        .set    data, entry + 4096
+        .set    next, data
+.macro  words names:vararg
+        .irp    name, \names
+        .set    \name, next
+        .set    next, next + 8
+        .endr
+.endm
+        words   state, failure, source, payload, payload_size
+        words   __errno_location, pthread_sigmask, pthread_create, pthread_detach
+        words   Py_IsInitialized, Py_AddPendingCall, PyInterpreterState_Main, PyThreadState_New
+        words   PyEval_RestoreThread, PyDict_New, PyBytes_FromStringAndSize, PyDict_SetItemString
+        words   PyRun_StringFlags, Py_DecRef, PyErr_Clear, PyThreadState_Clear
+        words   PyThreadState_DeleteCurrent
+
+        .set    FREE, 0
+        .set    QUEUED, 1
+        .set    STARTING, 2
+        .set    RUNNING, 3
+        .set    TRY_LATER, -1
+
+        .set    SYS_madvise, 28
+        .set    SYS_futex, 202
+        .set    MADV_DONTNEED, 4
+        .set    FUTEX_WAIT_PRIVATE, 128
+        .set    FUTEX_WAKE_PRIVATE, 129
+        .set    SIG_SETMASK, 2
+        .set    Py_file_input, 257
+
+        .text
+
+// entry(bool parked) runs on the main thread, wherever that was interrupted. Unless it was parked in
+// a wait it may hold a lock of malloc or the loader, and so only asks Python to call `start` later.
+entry:  push    %rbx
+        push    %rbp
+        push    %r12
+        mov     %edi, %r12d
+        call    *__errno_location(%rip)
+        mov     %rax, %rbx
+        mov     (%rbx), %ebp
+        call    *Py_IsInitialized(%rip)
+        test    %eax, %eax
+        jz      2f
+        test    %r12d, %r12d
+        jz      1f
+        call    start
+        jmp     3f
+1:      lea     start(%rip), %rdi
+        xor     %esi, %esi
+        call    *Py_AddPendingCall(%rip)
+        test    %eax, %eax
+        jz      3f
+2:      movl    $TRY_LATER, failure(%rip)
+        movl    $FREE, state(%rip)
+3:      mov     %ebp, (%rbx)
+        pop     %r12
+        pop     %rbp
+        pop     %rbx
+        ret
+
+// Always returns 0. A pending call that comes after the thread was started otherwise does nothing.
+        .set    OLD_MASK, 0
+        .set    THREAD, 128
+start:  endbr64
+        sub     $136, %rsp
+        mov     $QUEUED, %eax
+        mov     $STARTING, %ecx
+        lock cmpxchg %ecx, state(%rip)
+        jne     2f
+        mov     $SIG_SETMASK, %edi              // the thread must take none of the program's signals
+        lea     all_signals(%rip), %rsi
+        lea     OLD_MASK(%rsp), %rdx
+        call    *pthread_sigmask(%rip)
+        lea     THREAD(%rsp), %rdi
+        xor     %esi, %esi
+        lea     run(%rip), %rdx
+        xor     %ecx, %ecx
+        call    *pthread_create(%rip)
+        test    %eax, %eax
+        jz      3f
+        mov     %eax, failure(%rip)
+        movl    $FREE, state(%rip)
+        jmp     1f
+3:      mov     THREAD(%rsp), %rdi
+        call    *pthread_detach(%rip)
+        // Python cannot begin to exit while its main thread is here. Once the new thread has its
+        // state, an exit treats it like any daemon thread.
+        mov     $SYS_futex, %eax
+        lea     state(%rip), %rdi
+        mov     $FUTEX_WAIT_PRIVATE, %esi
+        mov     $STARTING, %edx
+        lea     longest_wait(%rip), %r10
+        syscall
+1:      mov     $SIG_SETMASK, %edi
+        lea     OLD_MASK(%rsp), %rsi
+        xor     %edx, %edx
+        call    *pthread_sigmask(%rip)
+2:      xor     %eax, %eax
+        add     $136, %rsp
+        ret
+
+// The thread: %rbx is its state, %rbp the text's globals and %r12 the payload.
+run:    endbr64
+        push    %rbx
+        push    %rbp
+        push    %r12
+        call    *Py_IsInitialized(%rip)
+        test    %eax, %eax
+        jz      2f
+        call    *PyInterpreterState_Main(%rip)
+        mov     %rax, %rdi
+        call    *PyThreadState_New(%rip)
+        mov     %rax, %rbx
+        movl    $RUNNING, state(%rip)
+        mov     $SYS_futex, %eax
+        lea     state(%rip), %rdi
+        mov     $FUTEX_WAKE_PRIVATE, %esi
+        mov     $1, %edx
+        syscall
+        test    %rbx, %rbx
+        jz      2f
+        mov     %rbx, %rdi
+        call    *PyEval_RestoreThread(%rip)
+
+        call    *PyDict_New(%rip)
+        mov     %rax, %rbp
+        mov     payload(%rip), %rdi
+        mov     payload_size(%rip), %rsi
+        call    *PyBytes_FromStringAndSize(%rip)
+        mov     %rax, %r12
+        test    %rbp, %rbp
+        jz      1f
+        test    %r12, %r12
+        jz      1f
+        mov     %rbp, %rdi
+        lea     payload_name(%rip), %rsi
+        mov     %r12, %rdx
+        call    *PyDict_SetItemString(%rip)
+        test    %eax, %eax
+        jnz     1f
+        mov     source(%rip), %rdi
+        mov     $Py_file_input, %esi
+        mov     %rbp, %rdx
+        mov     %rbp, %rcx
+        xor     %r8d, %r8d
+        call    *PyRun_StringFlags(%rip)
+        mov     %rax, %rdi
+        call    *Py_DecRef(%rip)                // which takes null
+1:      call    *PyErr_Clear(%rip)
+        mov     %r12, %rdi
+        call    *Py_DecRef(%rip)
+        mov     %rbp, %rdi
+        call    *Py_DecRef(%rip)
+        mov     %rbx, %rdi
+        call    *PyThreadState_Clear(%rip)
+        call    *PyThreadState_DeleteCurrent(%rip)
+
+2:      mov     $SYS_madvise, %eax
+        mov     payload(%rip), %rdi
+        mov     payload_size(%rip), %rsi
+        mov     $MADV_DONTNEED, %edx
+        syscall
+        movl    $FREE, state(%rip)
+        pop     %r12
+        pop     %rbp
+        pop     %rbx
+        ret
+
+        .p2align 3
+longest_wait:
+        .quad   0, 100000000
+all_signals:                                    // pthread_sigmask leaves out the C library's own
+        .fill   128, 1, 0xff
+payload_name:
+        .asciz  "PAYLOAD"
+
+        .section .note.GNU-stack, "", @progbits

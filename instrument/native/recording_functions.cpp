@@ -1,0 +1,106 @@
+#include "recording_functions.h"
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "mark_types.h"
+#include "recording.h"
+#include "segment.h"
+#include "side_thread.h"
+#include "viewers.h"
+
+namespace opprof {
+namespace {
+
+PyObject* py_open_segment(PyObject*, PyObject*) {
+  if (owns_segment() && has_descriptor()) Py_RETURN_FALSE;
+  if (!open_segment()) return PyErr_SetFromErrno(PyExc_OSError);
+  Py_RETURN_TRUE;
+}
+
+PyObject* py_open_lease(PyObject*, PyObject*) {
+  const int lease = open_lease();
+  return lease < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(lease);
+}
+
+PyObject* py_set_held(PyObject*, PyObject* held) {
+  set_held(held == Py_True);
+  Py_RETURN_NONE;
+}
+
+PyObject* py_is_watched(PyObject*, PyObject*) { return PyBool_FromLong(is_watched()); }
+
+PyObject* py_is_recording(PyObject*, PyObject*) {
+  TableLock lock;  // waits for a check of the viewers that is under way
+  return PyBool_FromLong(is_recording());
+}
+
+PyObject* py_call_when_unwatched(PyObject*, PyObject* function) {
+  set_side_function(function == Py_None ? nullptr : function);
+  Py_RETURN_NONE;
+}
+
+PyObject* py_active_segment(PyObject*, PyObject*) {
+  size_t size;
+  void* memory = switchboard->sink != nullptr ? switchboard->sink->active_segment(&size) : nullptr;
+  if (memory == nullptr) Py_RETURN_NONE;
+  constexpr int kReadOnly = 0x100;  // PyBUF_READ, which the stable ABI names only from 3.11
+  return PyMemoryView_FromMemory(static_cast<char*>(memory), static_cast<Py_ssize_t>(size),
+                                 kReadOnly);
+}
+
+PyObject* py_start(PyObject*, PyObject* arguments) {
+  int nested, trusting;
+  uint64_t warmup_ns;
+  if (!PyArg_ParseTuple(arguments, "pkp", &nested, &warmup_ns, &trusting)) return nullptr;
+  if (!owns_segment()) return PyErr_Format(PyExc_RuntimeError, "no segment is open");
+  set_trusting(trusting != 0);
+  start_recording(nested != 0, warmup_ns);
+  switchboard->sink = &this_agents_sink;
+  Py_RETURN_NONE;
+}
+
+PyObject* py_count_after(PyObject*, PyObject* arguments) {
+  uint64_t delay_ns;
+  if (!PyArg_ParseTuple(arguments, "k", &delay_ns)) return nullptr;
+  if (owns_segment()) count_after(delay_ns);
+  Py_RETURN_NONE;
+}
+
+PyObject* py_stop(PyObject*, PyObject*) {
+  stop_recording();
+  if (switchboard->sink == &this_agents_sink) switchboard->sink = nullptr;
+  Py_RETURN_NONE;
+}
+
+PyObject* py_add_note(PyObject*, PyObject* arguments) {
+  const char* text;
+  Py_ssize_t length;
+  if (!PyArg_ParseTuple(arguments, "y#", &text, &length)) return nullptr;
+  if (owns_segment()) add_note({text, static_cast<size_t>(length)});
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"open_segment", py_open_segment, METH_NOARGS, nullptr},
+    {"open_lease", py_open_lease, METH_NOARGS, nullptr},
+    {"set_held", py_set_held, METH_O, nullptr},
+    {"is_watched", py_is_watched, METH_NOARGS, nullptr},
+    {"is_recording", py_is_recording, METH_NOARGS, nullptr},
+    {"call_when_unwatched", py_call_when_unwatched, METH_O, nullptr},
+    {"active_segment", py_active_segment, METH_NOARGS, nullptr},
+    {"start", py_start, METH_VARARGS, nullptr},
+    {"count_after", py_count_after, METH_VARARGS, nullptr},
+    {"stop", py_stop, METH_NOARGS, nullptr},
+    {"add_note", py_add_note, METH_VARARGS, nullptr},
+    {},
+};
+
+}  // namespace
+
+int add_recording_functions(PyObject* module) {
+  if (PyModule_AddIntConstant(module, "VERSION", kVersion) != 0) return -1;
+  return PyModule_AddFunctions(module, functions);
+}
+
+}  // namespace opprof

@@ -1,0 +1,69 @@
+#include "side_thread.h"
+
+#include <Python.h>
+#include <signal.h>
+
+#include "atomics.h"
+
+// In the stable ABI, but not in its headers.
+extern "C" void PyThreadState_DeleteCurrent();
+
+namespace opprof {
+namespace {
+
+PyObject* side_function = nullptr;
+PyInterpreterState* interpreter = nullptr;
+int threads_arriving = 0;
+
+// With a state made in time, Python treats this as a daemon thread should it finalise meanwhile.
+PyThreadState* new_state_unless_exiting() {
+  {
+    TableLock lock;
+    if (side_function == nullptr) return nullptr;
+    ++threads_arriving;
+  }
+  PyThreadState* state = Py_IsInitialized() ? PyThreadState_New(interpreter) : nullptr;
+  TableLock lock;
+  publish(threads_arriving, threads_arriving - 1);
+  return state;
+}
+
+void* run(void*) {
+  PyThreadState* state = new_state_unless_exiting();
+  if (state == nullptr) return nullptr;
+  PyEval_RestoreThread(state);
+  if (side_function != nullptr) Py_XDECREF(PyObject_CallNoArgs(side_function));
+  PyErr_Clear();
+  PyThreadState_Clear(state);
+  PyThreadState_DeleteCurrent();
+  return nullptr;
+}
+
+// Bounded, because a forked child inherits the count but not the thread.
+void let_threads_arrive() {
+  for (int waited_ms = 0; waited_ms < 200 && load(threads_arriving) != 0; ++waited_ms) usleep(1000);
+}
+
+}  // namespace
+
+void set_side_function(PyObject* function) {
+  Py_XINCREF(function);  // for good: a thread may be running it
+  {
+    TableLock lock;
+    side_function = function;
+    interpreter = PyInterpreterState_Get();
+  }
+  if (function == nullptr) let_threads_arrive();
+}
+
+void run_on_side_thread() {
+  // The new thread inherits the mask, and so takes none of the program's signals.
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_t thread;
+  if (pthread_create(&thread, nullptr, run, nullptr) == 0) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+}  // namespace opprof

@@ -1,0 +1,14 @@
+// Runs one Python function on a short-lived thread, for hooks, which may not touch Python.
+#pragma once
+
+struct _object;
+
+namespace opprof {
+
+// Needs the GIL. Null takes the function away, and must come before the interpreter is finalised.
+void set_side_function(_object* function);
+
+// From any thread. Does not wait.
+void run_on_side_thread();
+
+}  // namespace opprof

@@ -1,0 +1,47 @@
+"""`opprof top --pid` on a terminal."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+
+from opprof.cli.attachment import Attachment, AttachPlan
+from opprof.cli.console import FAILURE, say
+from opprof.model.diff import require_comparable
+from opprof.model.profile import Profile
+
+
+class _AttachedFeed:
+    program = None
+
+    def __init__(self, attachment: Attachment) -> None:
+        self.attachment = attachment
+
+    def totals(self) -> Profile:
+        if self.attachment.has_ended:
+            self.attachment.finish()
+        return self.attachment.totals()
+
+    def profile(self) -> Profile:
+        return self.attachment.profile()
+
+
+def watch_attached(plan: AttachPlan, baseline: Profile | None) -> int:
+    # Loading Textual takes about as long as the process takes to answer.
+    loading = threading.Thread(target=importlib.import_module, args=("opprof.cli.screen",))
+    attachment = Attachment(plan, meanwhile=loading.start)
+    try:
+        loading.join()
+        from opprof.cli.screen import run_screen
+        from opprof.tui.app import OpprofApp
+
+        if baseline is not None:
+            require_comparable(baseline.nested, attachment.totals().nested)
+        app = OpprofApp(_AttachedFeed(attachment), baseline)
+        outcome = run_screen(app)
+    finally:
+        attachment.detach()
+    if outcome is None:
+        say("the screen has failed. The process runs on, with opprof detached.")
+        return attachment.conclude(FAILURE)
+    return attachment.conclude(128 + app.signal_number if app.signal_number else 0)

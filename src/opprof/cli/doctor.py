@@ -1,0 +1,172 @@
+"""`opprof doctor`. Each finding comes from trying the thing."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib.util
+import platform
+import subprocess
+import sys
+import textwrap
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from opprof.cli.attachment import Attachment, AttachPlan
+from opprof.cli.console import show
+from opprof.cli.session import Plan, Session
+from opprof.errors import OpprofError
+from opprof.formats import text
+from opprof.formats.table import describe_processes, phase_shares
+from opprof.model.profile import Profile
+from opprof.target.command import AgentOptions
+from opprof.version import VERSION
+
+_PROBES = {
+    "torch": "import torch; x = torch.ones(8, 8); x + x; x @ x",
+    "paddle": "import paddle; x = paddle.ones([8, 8]); x + x; x @ x",
+}
+_MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
+_IDLE_PROBE = "print(flush=True); input()"
+_LONGEST_PROBE_S = 120
+_WATCH_S = 1.0
+_CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+_SUBJECT_WIDTH, _DETAIL_WIDTH = 20, 75
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "FAIL", "warn", "-"]
+    subject: str
+    detail: str
+
+
+class _Probe(subprocess.Popen[str]):
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
+        pipe = subprocess.PIPE
+        super().__init__(
+            command,
+            env=environment,
+            cwd="/",  # a torch.py in the working folder is not the framework
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            errors="backslashreplace",
+        )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    findings = _in_process(arguments.pid) if arguments.pid else _in_this_environment()
+    for state, subject, detail in findings:
+        opening = f"{state:<5}{text.printable(subject):<{_SUBJECT_WIDTH - 1}} "
+        lines = textwrap.wrap(
+            text.printable(detail), _DETAIL_WIDTH, break_on_hyphens=False, break_long_words=False
+        )
+        show(opening + ("\n" + " " * len(opening)).join(lines) + "\n")
+    return 0
+
+
+def _in_this_environment() -> Iterator[Finding]:
+    python = f"Python {platform.python_version()} ({sys.executable}), {platform.machine()}"
+    yield Finding("ok", f"opprof {VERSION}", python)
+    yield _launching()
+    yield _attaching()
+    for framework, code in _PROBES.items():
+        if importlib.util.find_spec(framework) is None:
+            remedy = "For a program in another environment, use `opprof doctor --pid PID`."
+            yield Finding("-", framework, f"Not installed here. {remedy}")
+            continue
+        profile, failure = _launch(code)
+        if failure:
+            yield Finding("FAIL", framework, f"It does not run ({failure}). Reinstall it.")
+        else:
+            yield from _framework(profile, framework)
+            yield from (Finding("FAIL", framework, warning) for warning in profile.warnings)
+    yield from _other_sources()
+
+
+def _in_process(pid: int) -> Iterator[Finding]:
+    attachment = Attachment(AttachPlan(pid, AgentOptions()))
+    try:
+        attachment.wait_for_descendants()
+        time.sleep(_WATCH_S)
+    finally:
+        attachment.detach()
+    profile = attachment.profile()
+    yield Finding("ok", "Attaching", "   ".join(describe_processes(profile)[:2]))
+    for framework in _PROBES:
+        yield from _framework(profile, framework)
+    if any(op.framework == "user" for op in profile.ops.values()):
+        yield Finding("ok", "Marks", _seen(profile, "user"))
+    yield from (Finding("warn", "", warning) for warning in profile.warnings)
+    yield from _other_sources()
+
+
+def _launch(code: str) -> tuple[Profile, str]:
+    """The profile of a small program, and its last words if it failed."""
+    session = Session(Plan([sys.executable, "-c", code], AgentOptions()), _Probe)
+    try:
+        _, errors = session.program.communicate(timeout=_LONGEST_PROBE_S)
+    except subprocess.TimeoutExpired:
+        session.program.kill()
+        errors = f"{session.program.communicate()[1]}\nit took over {_LONGEST_PROBE_S} s"
+    session.finish(status := session.program.returncode)
+    last_words = (errors.strip().splitlines() or [f"exit status {status}"])[-1]
+    return session.profile(), last_words if status else ""
+
+
+def _launching() -> Finding:
+    profile, failure = _launch(_MARK_PROBE)
+    if profile.ops:
+        return Finding("ok", "Launching", "A child process loads the agent, and its marks arrive.")
+    return Finding("FAIL", "Launching", " ".join(profile.warnings) or f"{failure}. Reinstall opprof.")
+
+
+def _attaching() -> Finding:
+    with _Probe([sys.executable, "-c", _IDLE_PROBE]) as child:
+        assert child.stdout is not None
+        child.stdout.readline()
+        try:
+            Attachment(AttachPlan(child.pid, AgentOptions())).detach()
+        except OpprofError as error:
+            cause = str(error).replace(f"process {child.pid}", "a process")
+            return Finding("FAIL", "Attaching", cause.replace(f"--pid {child.pid}", "--pid PID"))
+        finally:
+            child.kill()
+    return Finding("ok", "Attaching", "A running process of yours answers.")
+
+
+def _framework(profile: Profile, framework: str) -> Iterator[Finding]:
+    versions = {each.frameworks.get(framework) for each in profile.processes} - {None}
+    subject = " ".join([framework, *sorted(filter(None, versions))])
+    if not versions:
+        yield Finding("-", framework, "Not imported.")
+    elif seen := _seen(profile, framework):
+        yield Finding("ok", subject, seen)
+    elif any(warning.startswith(f"{framework}'s ops are not") for warning in profile.warnings):
+        yield Finding("FAIL", subject, "Not hooked; see below.")
+    else:
+        yield Finding("ok", subject, "Hooked, but no op ran, so no phase could be checked.")
+
+
+def _seen(profile: Profile, framework: str) -> str:
+    ops = [op for op in profile.ops.values() if op.framework == framework]
+    phases = [phase for phase in phase_shares(ops) if phase != "other"]
+    return f"Seen: {', '.join(['ops', *phases])}." if ops else ""
+
+
+def _other_sources() -> Iterator[Finding]:
+    with contextlib.suppress(OSError):
+        if (source := _CLOCK_SOURCE.read_text().strip()) == "tsc":
+            yield Finding("ok", "Clock", "The processor's counter is read directly.")
+        else:
+            yield Finding(
+                "warn",
+                "Clock",
+                f"The kernel's clock source is {source}, so timing an op costs more. If tsc is "
+                "available, boot with clocksource=tsc.",
+            )
+    yield Finding(
+        "-", "GPU", "GPU work is not recorded live. Open a torch.profiler trace to see it."
+    )

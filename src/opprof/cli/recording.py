@@ -1,0 +1,85 @@
+"""Keeps a job sampled and saved, until its last snapshot."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import time
+from dataclasses import replace
+
+from opprof.cli.console import FAILURE, say
+from opprof.errors import OpprofError
+from opprof.model.profile import Profile
+from opprof.sampler.job import JobSampler
+
+_POLL_PERIOD_S = 0.04
+_SAVE_PERIOD_S = 3.0
+
+
+class Recording:
+    def __init__(self, sampler: JobSampler, output: str | None) -> None:
+        self._sampler, self._output = sampler, output
+        self._save_error: str | None = None
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._sample, daemon=True)
+        self._thread.start()
+
+    def totals(self) -> Profile:
+        """For the screen, which is also where a failure to save has to show."""
+        profile = self._sampler.totals()
+        if self._save_error is None:
+            return profile
+        return replace(profile, run_warnings=(*profile.run_warnings, self._save_error))
+
+    def profile(self) -> Profile:
+        return self._sampler.profile()
+
+    def finish(self, exit_code: int | None = None) -> None:
+        """Takes the last figures and saves them. Later calls do nothing."""
+        if self._stopping.is_set():
+            return
+        self._stopping.set()
+        self._thread.join()
+        if exit_code is not None:
+            self._sampler.set_exit_code(exit_code)
+        self._sampler.finish()
+        self._save()
+
+    def conclude(self, status: int) -> int:
+        """opprof's exit status, after `finish`. An unwritten snapshot goes somewhere else."""
+        if self._save_error is None:
+            return status
+        try:
+            descriptor, path = tempfile.mkstemp(prefix="rescued-", suffix=".opprof")
+            os.close(descriptor)
+            self.profile().save(path)
+            say(f"{self._save_error} The snapshot is in {path} instead.")
+        except (OSError, OpprofError):
+            say(self._save_error)
+        return status or FAILURE
+
+    def _tend(self) -> bool:
+        """Runs after each poll, on the sampling thread. Returns whether to go on."""
+        raise NotImplementedError
+
+    def _sample(self) -> None:
+        next_save = time.monotonic() + _SAVE_PERIOD_S
+        while not self._stopping.wait(_POLL_PERIOD_S):
+            self._sampler.poll()
+            if not self._tend():
+                self._sampler.finish()
+                self._save()
+                return
+            if time.monotonic() >= next_save:
+                self._save()
+                next_save = time.monotonic() + _SAVE_PERIOD_S
+
+    def _save(self) -> None:
+        if self._output is None:
+            return
+        try:
+            self.profile().save(self._output)
+            self._save_error = None
+        except OpprofError as error:
+            self._save_error = str(error)

@@ -1,0 +1,114 @@
+"""Attaches to a process and, as they appear, to the Pythons under it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Collection
+
+import psutil
+
+from opprof.errors import OpprofError
+from opprof.sampler.inbox import Inbox
+from opprof.sampler.job import JobSampler, is_alive
+from opprof.sampler.segment import AGENT_VERSION
+from opprof.target.attach import network, procfs
+from opprof.target.attach.family import Family
+from opprof.target.attach.injection import Injection
+from opprof.target.attach.interpreter import NotPythonError
+from opprof.target.command import AgentOptions
+
+_SEARCH_PERIOD_S = 0.1
+_MOST_OF_A_CORE_FOR_SEARCHING = 0.03
+_MOST_AT_ONCE = 16
+_LONGEST_DETACH_S = 2.0
+
+
+class Recruiter:
+    def __init__(self, root: psutil.Process, inbox: Inbox, sampler: JobSampler) -> None:
+        self._family, self._inbox, self._sampler = Family(root), inbox, sampler
+        self._namespaces = {network.namespace_of("self")}
+        self._injections: list[Injection] = []
+        self._awaited: dict[int, psutil.Process] = {}
+        self._has_searched = False
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every process that was found has answered, failed or ended."""
+        return self._has_searched and not self._awaited
+
+    def inject(self, pid: int, options: AgentOptions) -> Injection:
+        uid = os.geteuid()
+        with contextlib.suppress(OSError):  # the injector will say why it is out of reach
+            uid = procfs.uid_as_seen_by(pid, uid)
+            if (namespace := network.namespace_of(pid)) not in self._namespaces:
+                self._inbox.listen_on(network.socket_beside(pid))
+                self._namespaces.add(namespace)
+        return Injection.to_attach(pid, AGENT_VERSION, self._inbox.contact(uid), options)
+
+    def follow_descendants(self, options: AgentOptions) -> None:
+        self._thread = threading.Thread(target=self._follow, args=(options,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread is not None:
+            self._thread.join()
+
+    def _follow(self, options: AgentOptions) -> None:
+        waiting: list[int] = []
+        while True:
+            began_s = time.thread_time()
+            for pid in self._family.newcomers(self._sampler.live):
+                with contextlib.suppress(psutil.Error):
+                    self._awaited[pid] = psutil.Process(pid)
+                    waiting.append(pid)
+            self._has_searched = True
+            pause_s = (time.thread_time() - began_s) / _MOST_OF_A_CORE_FOR_SEARCHING
+            while waiting and len(self._injections) < _MOST_AT_ONCE:
+                self._start(waiting.pop(0), options)
+            self._collect()
+            if self._stopping.wait(
+                _SEARCH_PERIOD_S if self._awaited else max(pause_s, _SEARCH_PERIOD_S)
+            ):
+                break
+        for injection in self._injections:
+            injection.conclude()
+
+    def _start(self, pid: int, options: AgentOptions) -> None:
+        try:
+            self._injections.append(self.inject(pid, options))
+        except (OpprofError, OSError) as error:
+            self._give_up(pid, error)
+
+    def _collect(self) -> None:
+        for injection in [each for each in self._injections if each.is_over]:
+            self._injections.remove(injection)
+            if error := injection.conclude():
+                self._give_up(injection.pid, error)
+        answered = {*self._sampler.live, *self._sampler.failures}
+        self._awaited = {
+            pid: process
+            for pid, process in self._awaited.items()
+            if pid not in answered and is_alive(process)
+        }
+
+    def _give_up(self, pid: int, error: Exception) -> None:
+        if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):
+            self._sampler.add_failure(pid, str(error))
+
+
+def wake_to_detach(pids: Collection[int]) -> None:
+    """An agent notices with the next op that its viewers have left. An idle one has to be told."""
+    waiting = list(pids)
+    while batch := [Injection.to_detach(pid, AGENT_VERSION) for pid in waiting[:_MOST_AT_ONCE]]:
+        del waiting[:_MOST_AT_ONCE]
+        deadline = time.monotonic() + _LONGEST_DETACH_S
+        while time.monotonic() < deadline and not all(each.is_over for each in batch):
+            time.sleep(0.01)
+        for injection in batch:
+            injection.conclude()

@@ -1,0 +1,162 @@
+"""Borrows a process's main thread for a few calls, and puts it back exactly as it was.
+
+This process may be killed at any moment, so no step leaves the thread in need of it. Before the
+first call, the thread's whole state goes onto its stack as a signal frame. Every call returns
+through getpid into sigreturn, which would restore that frame. If we live, we step in at getpid.
+"""
+
+from __future__ import annotations
+
+import errno
+import signal
+import struct
+import time
+from typing import NamedTuple
+
+from opprof.target.attach import frame_x86_64 as frame
+from opprof.target.attach.frame_x86_64 import GENERAL_REGISTERS, VECTOR_REGISTERS, Registers
+from opprof.target.attach.interpreter import Interpreter
+from opprof.target.attach.procfs import Mapping, Memory
+from opprof.target.attach.ptrace import FAULTS, Tracee
+
+MMAP, MUNMAP = 9, 11
+# Stopping a thread in one of these can cut it short, which careless code takes for the whole.
+WRITING_CALLS = (1, 18, 20, 40, 44, 46, 307)
+_EPOLL_CALLS = (232, 281)
+_FUTEX = 202
+# read, poll, readv, select, pause, nanosleep, connect, accept, recvfrom, recvmsg, wait4, flock,
+# rt_sigtimedwait, rt_sigsuspend, restart_syscall, clock_nanosleep, waitid, pselect6, ppoll,
+# accept4, recvmmsg, io_uring_enter and epoll_pwait2
+WAITING_CALLS = (
+    *(0, 7, 19, 23, 34, 35, 42, 43, 45, 47, 61, 73, 128, 130, 219, 230, 247, 270, 271, 288, 299),
+    *(426, 441, *_EPOLL_CALLS, _FUTEX),
+)
+# Conditions, semaphores and joins wait so. The C library's own locks, such as malloc's, do not.
+_FUTEX_WAIT_BITSET, _FUTEX_COMMAND = 9, 0x7F
+
+_GETPID_CODE = bytes.fromhex("b8270000000f05")  # mov $39, %eax; syscall
+_SIGRETURN_CODES = (bytes.fromhex("48c7c00f0000000f05"), bytes.fromhex("b80f0000000f05"))
+_DIRECTION_FLAG = 1 << 10
+_C_LIBRARYS_SIGNALS = (32, 33)
+_ALL_BUT_FAULTS = sum(
+    1 << number - 1
+    for number in range(1, 65)
+    if number not in (*FAULTS, signal.SIGTRAP, *_C_LIBRARYS_SIGNALS)
+)
+_LONGEST_CALL_S = 5.0
+_LARGEST_C_LIBRARY = 1 << 24
+
+
+class WayBack(NamedTuple):
+    """Addresses in the process's C library."""
+
+    code: Mapping
+    getpid: int
+    after_its_syscall: int
+    sigreturn: int
+
+    @classmethod
+    def find(cls, interpreter: Interpreter, memory: Memory) -> WayBack:
+        getpid = interpreter.c_function("getpid")
+        for code in (each for each in interpreter.maps if each.start <= getpid < each.end):
+            text = memory.read(code.start, min(code.end - code.start, _LARGEST_C_LIBRARY))
+            sigreturn = max(text.find(each) for each in _SIGRETURN_CODES)
+            opening = memory.read(getpid, 4 + len(_GETPID_CODE)).find(_GETPID_CODE)
+            if sigreturn >= 0 and opening in (0, 4):  # it may begin with endbr64
+                end = getpid + opening + len(_GETPID_CODE)
+                return cls(code, getpid, end, code.start + sigreturn)
+        raise OSError("its C library is not a glibc from 2.25 on")
+
+
+class MainThread:
+    """For a thread that is interrupted. Call `put_back` whatever happens."""
+
+    def __init__(self, tracee: Tracee, memory: Memory, way_back: WayBack) -> None:
+        self._tracee, self._memory, self._way_back = tracee, memory, way_back
+        self._original = _without_early_return(self._registers())
+        self._vectors = tracee.registers(VECTOR_REGISTERS)
+        self._signal_mask = tracee.signal_mask()
+        self._frame = 0
+        self._is_running = False
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether it waits in a place where it holds no lock of malloc or the loader."""
+        at, code = self._original, self._way_back.code
+        if at.orig_rax not in WAITING_CALLS or at.rax not in frame.INTERRUPTED:
+            return False
+        if at.orig_rax == _FUTEX:
+            return bool(at.rsi & _FUTEX_COMMAND == _FUTEX_WAIT_BITSET)
+        return bool(at.orig_rax != 0 or code.start <= at.rip < code.end)  # the loader reads too
+
+    @property
+    def is_in_restartable_sequence(self) -> bool:
+        """The kernel could not tell that one was interrupted, if we took the thread out of it."""
+        area = self._tracee.restartable_sequence_area()
+        if not area or not (sequence := self._memory.number(area + 8)):
+            return False
+        start, length = struct.unpack("<QQ", self._memory.read(sequence + 8, 16))
+        return bool(start <= self._original.rip < start + length)
+
+    def system_call(self, number: int, *arguments: int) -> int:
+        values = dict(zip(("rdi", "rsi", "rdx", "r10", "r8", "r9"), arguments, strict=False))
+        instruction = self._way_back.after_its_syscall - 2
+        result = self._run(rip=instruction, rsp=self._lay_frame(), rax=number, **values)
+        if -4096 < result < 0:
+            raise OSError(f"a system call failed there with {errno.errorcode.get(-result)}")
+        return result
+
+    def call(self, function: int, argument: int) -> None:
+        return_slot = self._lay_frame() - 8
+        self._memory.write(return_slot, struct.pack("<Q", self._way_back.getpid))
+        self._run(rip=function, rsp=return_slot, rax=0, rdi=argument)
+
+    def put_back(self) -> None:
+        if self._is_running:
+            return  # a call that is stuck has its frame to return through
+        if self._frame:
+            self._tracee.set_registers(VECTOR_REGISTERS, self._vectors)
+            self._tracee.set_signal_mask(self._signal_mask)
+        self._tracee.set_registers(GENERAL_REGISTERS, bytes(self._original))
+        self._tracee.detach()
+
+    def _lay_frame(self) -> int:
+        if not self._frame:
+            address, content = frame.signal_frame(
+                self._original, self._vectors, self._signal_mask, self._way_back.sigreturn
+            )
+            self._memory.write(address, content)
+            self._frame = address
+        return self._frame
+
+    def _run(self, **values: int) -> int:
+        if self._is_running:
+            raise TimeoutError
+        flags = self._original.eflags & ~_DIRECTION_FLAG
+        start = self._original.changed(orig_rax=-1, eflags=flags, **values)
+        self._tracee.set_registers(GENERAL_REGISTERS, bytes(start))
+        self._tracee.set_signal_mask(self._signal_mask | _ALL_BUT_FAULTS)
+        deadline = time.monotonic() + _LONGEST_CALL_S
+        has_begun = False
+        while True:
+            self._is_running = True
+            is_sound = self._tracee.run_to_system_call(deadline)
+            self._is_running = False
+            if not is_sound:
+                raise OSError("a call in it was refused by a fault or by its seccomp filter")
+            now = self._registers()
+            if (now.rip, now.rsp) == (self._way_back.after_its_syscall, self._frame):
+                if has_begun:
+                    return int(now.rax)
+                has_begun = True
+
+    def _registers(self) -> Registers:
+        return Registers.from_buffer_copy(self._tracee.registers(GENERAL_REGISTERS))
+
+
+def _without_early_return(registers: Registers) -> Registers:
+    """Any stop ends an epoll wait with EINTR. One with no timeout can simply begin again."""
+    has_no_timeout = registers.r10 & 1 << 31
+    if registers.orig_rax in _EPOLL_CALLS and registers.rax == -errno.EINTR and has_no_timeout:
+        return registers.changed(rax=frame.RESTART_UNLESS_HANDLED)
+    return registers

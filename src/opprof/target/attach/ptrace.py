@@ -1,0 +1,101 @@
+"""The ptrace requests that opprof uses, on one thread."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import struct
+import time
+from typing import Literal
+
+_CONT, _DETACH, _SYSCALL = 7, 17, 24
+_GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4205, 0x4206, 0x4207
+_GETSIGMASK, _SETSIGMASK, _GET_RSEQ_CONFIGURATION = 0x420A, 0x420B, 0x420F
+_MARK_SYSCALL_STOPS = 1
+_SYSCALL_STOP = signal.SIGTRAP | 0x80
+_EVENT_STOP = 128
+_ANY_KIND_OF_CHILD = 0x40000000
+_LARGEST_REGISTER_SET = 1 << 16
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_libc.ptrace.restype = ctypes.c_long
+
+FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGSYS)
+
+
+class Tracee:
+    """Should this process die, the kernel detaches it and lets the thread run on."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+        self._request(_SEIZE, 0, _MARK_SYSCALL_STOPS)
+
+    def interrupt(self, timeout_s: float) -> Literal["interrupted", "stopped"]:
+        """It is "stopped" if job control had got there first."""
+        self._request(_INTERRUPT)
+        deadline = time.monotonic() + timeout_s
+        while True:
+            number, event = self._wait(deadline)
+            if event == _EVENT_STOP:
+                return "interrupted" if number == signal.SIGTRAP else "stopped"
+            self._request(_CONT, 0, number)  # a signal that came first is the program's
+            self._request(_INTERRUPT)
+
+    def run_to_system_call(self, deadline: float) -> bool:
+        """Runs until one begins or ends. Returns False if the thread faults instead."""
+        passed_on = 0
+        while True:
+            self._request(_SYSCALL, 0, passed_on)
+            number, event = self._wait(deadline)
+            if number == _SYSCALL_STOP or number in FAULTS:
+                return number == _SYSCALL_STOP
+            passed_on = 0 if event else number  # after a SIGSTOP it stops again when we detach
+
+    def detach(self) -> None:
+        self._request(_DETACH)
+
+    def registers(self, kind: int) -> bytes:
+        buffer = ctypes.create_string_buffer(_LARGEST_REGISTER_SET)
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+        self._request(_GETREGSET, kind, vector)
+        return buffer.raw[: vector[1]]
+
+    def set_registers(self, kind: int, content: bytes) -> None:
+        buffer = ctypes.create_string_buffer(content, len(content))
+        self._request(
+            _SETREGSET, kind, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+        )
+
+    def signal_mask(self) -> int:
+        mask = ctypes.c_uint64()
+        self._request(_GETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        return mask.value
+
+    def set_signal_mask(self, mask: int) -> None:
+        self._request(_SETSIGMASK, 8, ctypes.byref(ctypes.c_uint64(mask)))
+
+    def restartable_sequence_area(self) -> int:
+        configuration = ctypes.create_string_buffer(24)
+        try:
+            self._request(_GET_RSEQ_CONFIGURATION, len(configuration), configuration)
+        except OSError:  # before Linux 5.13
+            return 0
+        return int(struct.unpack_from("<Q", configuration)[0])
+
+    def _wait(self, deadline: float) -> tuple[int, int]:
+        """The signal and the event of the next stop."""
+        while True:
+            pid, status = os.waitpid(self._pid, os.WNOHANG | _ANY_KIND_OF_CHILD)
+            if pid and not os.WIFSTOPPED(status):
+                raise ProcessLookupError
+            if pid:
+                return os.WSTOPSIG(status), status >> 16
+            if not signal.sigtimedwait({signal.SIGCHLD}, max(deadline - time.monotonic(), 0)):
+                raise TimeoutError
+
+    def _request(self, request: int, address: int = 0, data: object = 0) -> None:
+        if _libc.ptrace(request, self._pid, address, data) == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
