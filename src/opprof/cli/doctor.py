@@ -43,7 +43,9 @@ class Finding(NamedTuple):
 
 
 class _Probe(subprocess.Popen[str]):
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str] | None = None
+    ) -> None:
         pipe = subprocess.PIPE
         super().__init__(
             command,
@@ -120,7 +122,9 @@ def _launching() -> Finding:
     profile, failure = _launch(_MARK_PROBE)
     if profile.ops:
         return Finding("ok", "Launching", "A child process loads the agent, and its marks arrive.")
-    return Finding("FAIL", "Launching", " ".join(profile.warnings) or f"{failure}. Reinstall opprof.")
+    return Finding(
+        "FAIL", "Launching", " ".join(profile.warnings) or f"{failure}. Reinstall opprof."
+    )
 
 
 def _attaching() -> Finding:
