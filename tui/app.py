@@ -20,7 +20,7 @@ from opprof.tui.main_screen import MainScreen
 
 
 class Outcome(enum.Enum):
-    QUIT = enum.auto()  # with no program running
+    QUIT = enum.auto()  # with no program of ours running; an attached process runs on
     END_PROGRAM = enum.auto()
     SIGNALLED = enum.auto()  # the screen was told to go, which is not the program's concern
 

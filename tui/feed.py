@@ -27,10 +27,24 @@ class Program(Protocol):
     def resize(self, columns: int, lines: int) -> None: ...
 
 
-class Feed(Protocol):
+class Attachment(Protocol):
+    """A process that opprof did not start, so it has neither its terminal nor its exit status."""
+
     @property
-    def program(self) -> Program | None:
-        """None for a saved profile."""
+    def has_ended(self) -> bool: ...
+
+    @property
+    def is_stopped(self) -> bool: ...
+
+
+class Feed(Protocol):
+    """With neither a program nor an attachment, the figures are saved ones and never change."""
+
+    @property
+    def program(self) -> Program | None: ...
+
+    @property
+    def attachment(self) -> Attachment | None: ...
 
     def totals(self) -> Profile:
         """The present figures; cheap enough to ask for several times a second."""
@@ -43,9 +57,20 @@ class Feed(Protocol):
 class SavedFeed:
     saved: Profile
     program: None = None
+    attachment: None = None
 
     def totals(self) -> Profile:
         return self.saved
 
     def profile(self) -> Profile:
         return self.saved
+
+
+def is_live(feed: Feed) -> bool:
+    """Whether the figures come in over time. It stays true when they have ended."""
+    return feed.program is not None or feed.attachment is not None
+
+
+def is_running(feed: Feed) -> bool:
+    source = feed.program or feed.attachment
+    return source is not None and not source.has_ended

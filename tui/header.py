@@ -11,7 +11,7 @@ from opprof.formats.table import describe_processes, phase_shares
 from opprof.model.profile import Profile
 from opprof.tui import charts, palette
 from opprof.tui.drawing import Lines, spread
-from opprof.tui.feed import Program
+from opprof.tui.feed import Feed, is_running
 
 _GAP = "   "
 _SHORTEST_COMMAND = 16
@@ -22,9 +22,9 @@ class Header(Lines):
     _shown = Profile()
     _rates: Sequence[float] = ()
 
-    def __init__(self, program: Program | None) -> None:
+    def __init__(self, feed: Feed) -> None:
         super().__init__()
-        self._program = program
+        self._feed = feed
 
     def show(self, whole: Profile, shown: Profile, rates: Sequence[float]) -> None:
         self._whole, self._shown, self._rates = whole, shown, rates
@@ -35,12 +35,7 @@ class Header(Lines):
 
     def _identity(self, width: int) -> Text:
         right = Text.assemble(_GAP, text.clock(self._whole.duration_ns), _GAP)
-        if (
-            self._program is not None
-            and not self._program.has_ended
-            and self._rates
-            and self._whole.ops
-        ):
+        if is_running(self._feed) and self._rates and self._whole.ops:
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
@@ -58,13 +53,16 @@ class Header(Lines):
         return spread(Text.assemble(name, (command, "bold"), rest), right, width)
 
     def _state(self) -> Text:
-        if self._program is None:
+        program = self._feed.program
+        if (source := program or self._feed.attachment) is None:
             return Text("snapshot", palette.FAINT)
-        if not self._program.has_ended:
-            if self._program.is_stopped:
+        if not source.has_ended:
+            if source.is_stopped:
                 return Text("‖ stopped", palette.WARNING)
-            return Text("● running", palette.GOOD)
-        if (code := self._program.exit_code) is None:
+            return Text("● running" if program else "● attached", palette.GOOD)
+        if program is None:
+            return Text("■ ended", "bold")
+        if (code := program.exit_code) is None:
             return Text("■ lost track", f"bold {palette.BAD}")
         return Text(f"■ exited {code}", f"bold {palette.BAD}" if code else "bold")
 

@@ -20,7 +20,7 @@ from opprof.tui import palette
 from opprof.tui.detail import DetailPane
 from opprof.tui.dialogs import HelpDialog
 from opprof.tui.export import export_snapshot
-from opprof.tui.feed import Feed
+from opprof.tui.feed import Feed, is_live, is_running
 from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
 from opprof.tui.history import History
@@ -32,7 +32,7 @@ from opprof.tui.output import OutputPane
 _UPDATE_PERIOD_S = 0.5
 _LINES_AROUND_A_TAB = 4
 _LINES_FOR_DETAIL = 36
-_LIVE_ONLY = ("window", "pause", "reset", "undo_reset", "baseline", "show_output")
+_LIVE_ONLY = ("window", "pause", "reset", "undo_reset", "baseline")
 
 
 class MainScreen(Screen[None]):
@@ -67,7 +67,7 @@ class MainScreen(Screen[None]):
         self._listing.set_baseline(baseline)
         self._is_final = False
         self._exporting = threading.Lock()
-        self._header = Header(feed.program)
+        self._header = Header(feed)
         self._tabs, self._keys = HintBar(), HintBar(id="keys")
         self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
         self._ops_tab = Vertical(self._table, self._detail, self._notices)
@@ -96,7 +96,7 @@ class MainScreen(Screen[None]):
         if self._is_final:
             return
         program = self._feed.program
-        self._is_final = program is None or program.has_ended
+        self._is_final = not is_running(self._feed)
         self._history.add(self._clock(), self._feed.totals())
         # A program that failed before its first op has said why, and that is what the user needs.
         if self._is_final and program and program.exit_code and not self._history.latest.ops:
@@ -104,7 +104,9 @@ class MainScreen(Screen[None]):
         self._update()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._feed.program is not None or action not in _LIVE_ONLY
+        if action == "show_output":
+            return self._output is not None
+        return is_live(self._feed) or action not in _LIVE_ONLY
 
     def action_help(self) -> None:
         profile = self._history.latest
@@ -240,7 +242,7 @@ class MainScreen(Screen[None]):
         parts = []
         if self._history.is_paused:
             parts.append(Text(" PAUSED ", f"bold reverse {palette.WARNING}"))
-        if self._feed.program is not None:
+        if is_live(self._feed):
             parts.append(Text(self._history.describe()))
         if self._listing.baseline is not None:
             parts.append(Text(self._listing.baseline.describe()))

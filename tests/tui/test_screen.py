@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from opprof.model.process import OpKey, OpName
-from opprof.tui.app import OpprofApp
+from opprof.tui.app import OpprofApp, Outcome
 from opprof.tui.emulator import Emulator
 from opprof.tui.feed import SavedFeed
 from opprof.tui.op_table import OpTable
@@ -16,7 +16,7 @@ from tests.builders import AWKWARD_NAMES, totals
 class SimulatedRun:
     """A feed and its program. Each second adds 100 calls of `hash`; `fc` ran once at the start."""
 
-    exit_code = None
+    exit_code = attachment = None
     has_ended = is_stopped = False
 
     def __init__(self):
@@ -40,6 +40,12 @@ class SimulatedRun:
 
     def resize(self, columns, lines):
         pass
+
+
+class SimulatedAttachment(SimulatedRun):
+    def __init__(self):
+        super().__init__()
+        self.program, self.attachment = None, self
 
 
 class Viewer:
@@ -190,6 +196,26 @@ async def test_a_baseline_adds_a_change_column_over_the_calls_since(viewer):
     assert "▼Change" in (await viewer.lines())[3]
     await viewer.press("B")
     assert "Change" not in await viewer.text() and "▼Ratio" in await viewer.text()
+
+
+@on_screen(SimulatedAttachment)
+async def test_an_attached_process_is_live_and_has_no_output_tab(viewer):
+    await viewer.press("r", "o")
+    viewer.advance(2)
+    text = await viewer.text()
+    assert "● attached" in text and "100 ops/s" in text and "Output" not in text
+    viewer.feed.is_stopped = True
+    viewer.advance(1)
+    assert "‖ stopped" in await viewer.text()
+    viewer.feed.has_ended = True
+    viewer.advance(1)
+    assert "■ ended" in await viewer.text() and await viewer.rows() == [("hash", "400")]
+
+
+@on_screen(SimulatedAttachment)
+async def test_leaving_an_attached_process_asks_nothing(viewer):
+    await viewer.press("q")
+    assert viewer.pilot.app.return_value is Outcome.QUIT
 
 
 @on_screen(many_ops)

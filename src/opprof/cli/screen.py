@@ -23,6 +23,8 @@ _Result = TypeVar("_Result")
 
 
 class _LiveFeed:
+    attachment = None
+
     def __init__(self, session: Session[TerminalProgram]) -> None:
         self._session = session
         self.program = session.program
