@@ -1,12 +1,17 @@
 """Profiles with chosen figures, for testing what is derived from them."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
+from opprof.model.attribution import LAUNCH, attribute
+from opprof.model.counters import Counter as Samples
+from opprof.model.gpu import HOST, UNKNOWN, Work, blank_gpu_events
 from opprof.model.histogram import BUCKET_COUNT, Histogram, bucket_of
-from opprof.model.process import OpKey, OpName, Process
+from opprof.model.process import OpKey, OpName, Process, RangeKey
 from opprof.model.profile import Profile
+from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.model.totals import Timing, Totals
 
 AWKWARD_NAMES = (
@@ -59,3 +64,128 @@ def process(ops, **fields):
 
 def profile(ops, **fields):
     return Profile((process(ops, **fields),))
+
+
+class Span(NamedTuple):
+    """One call on a CPU thread. Its depth is worked out."""
+
+    name: str
+    start_ns: int
+    duration_ns: int
+    kind: str = "op"
+    thread: int = 0
+
+
+class OnGpu(NamedTuple):
+    """A kernel, copy or memset. Its op and range are the spans around `launch_ns` on `thread`."""
+
+    name: str
+    start_ns: int
+    duration_ns: int
+    launch_ns: int = UNKNOWN
+    thread: int = 0
+    kind: str = "kernel"
+    direction: str = ""
+    device: int = 0
+    stream: int = 7
+    bytes: int = UNKNOWN
+    source: int = UNKNOWN
+    destination: int = UNKNOWN
+    grid: tuple = (UNKNOWN,) * 3
+    block: tuple = (UNKNOWN,) * 3
+
+
+def timeline(spans, missing=()):
+    def label(span):
+        return Label(span.name, span.kind, {"op": "torch", "range": "user"}.get(span.kind, ""))
+
+    def depth(index, span):
+        return sum(
+            (other.thread, other.kind == "range") == (span.thread, span.kind == "range")
+            and other.start_ns + other.duration_ns >= span.start_ns + span.duration_ns
+            for other in ordered[:index]
+        )
+
+    ordered = sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns))
+    labels = tuple(dict.fromkeys(map(label, ordered)))
+    rows = [
+        (span.start_ns, span.duration_ns, labels.index(label(span)), span.thread, depth(i, span))
+        for i, span in enumerate(ordered)
+    ]
+    return Timeline(labels, np.array(rows, EVENT), tuple(missing))
+
+
+def gpu(work, cpu_timeline):
+    works = tuple(dict.fromkeys(Work(each.name, each.kind, each.direction) for each in work))
+    events = blank_gpu_events(len(work))
+    for index, each in enumerate(work):
+        events["work"][index] = works.index(Work(each.name, each.kind, each.direction))
+        for column in set(OnGpu._fields) & set(events.dtype.names):
+            events[column][index] = getattr(each, column)
+    launches = [
+        (each.launch_ns, 0, index, each.thread)
+        for index, each in enumerate(work)
+        if each.launch_ns != UNKNOWN
+    ]
+    return attribute(events, works, np.arange(len(work)), np.array(launches, LAUNCH), cpu_timeline)
+
+
+def traced_process(spans, work=None, missing=(), **fields):
+    """A process with a timeline of `Span`s and, unless `work` is None, a GPU with those `OnGpu`s.
+
+    Its ops and ranges have totals to match, except that an op's Self includes its children.
+    """
+    cpu = timeline(spans, missing)
+    ops, ranges = {}, {}
+    for span in spans:
+        around = [
+            other
+            for other in spans
+            if (other.kind, other.thread) == ("range", span.thread)
+            and other.start_ns <= span.start_ns < other.start_ns + other.duration_ns
+        ]
+        within = min(around, key=lambda other: other.duration_ns).name if around else None
+        if span.kind == "op":
+            key = OpKey(OpName(span.name, "torch"), span.thread, within)
+            ops.setdefault(key, []).append(span.duration_ns)
+        elif span.kind == "range":
+            ranges.setdefault(RangeKey(span.name, span.thread), []).append(span.duration_ns)
+    made = {
+        "ranges": {key: Totals.of(np.array(each)) for key, each in ranges.items()},
+        "timeline": cpu,
+        "gpu": None if work is None else gpu(work, cpu),
+        "end_ns": max(each.start_ns + each.duration_ns for each in (*spans, *(work or ()))),
+    }
+    return process({key: totals(each) for key, each in ops.items()}, **made | fields)
+
+
+def gpu_process(**fields):
+    """A step that uploads a batch, runs two kernels, and copies the result to another GPU."""
+    spans = [
+        Span("step", 0, 100_000, "range"),
+        Span("aten::to", 1_000, 9_000),
+        Span("cudaMemcpyAsync", 2_000, 7_000, "call"),
+        Span("aten::linear", 20_000, 10_000),
+        Span("cudaLaunchKernel", 24_000, 4_000, "call"),
+        Span("aten::relu", 32_000, 6_000),
+        Span("cudaLaunchKernel", 33_000, 4_000, "call"),
+        Span("aten::copy_", 70_000, 5_000, thread=1),
+    ]
+    upload = {"kind": "memcpy", "direction": "HtoD", "source": HOST, "destination": 0}
+    peer = {"kind": "memcpy", "direction": "PtoP", "source": 0, "destination": 1}
+    work = [
+        OnGpu("Memcpy HtoD", 4_000, 4_000, 2_000, stream=20, bytes=40_000, **upload),
+        OnGpu("gemm", 29_000, 30_000, 24_000, grid=(8, 4, 1), block=(128, 1, 1)),
+        OnGpu("relu", 59_000, 2_000, 33_000, grid=(64, 1, 1), block=(256, 1, 1)),
+        OnGpu("Memcpy PtoP", 76_000, 3_000, 71_000, 1, stream=20, bytes=90_000, **peer),
+        OnGpu("Memset", 90_000, 1_000, kind="memset", device=1, bytes=512),
+    ]
+    allocated = Samples(
+        "Allocated", np.array([1_500, 21_000]), np.array([40e3, 130e3]), "bytes", device=0
+    )
+    named = {
+        "counters": (allocated,),
+        "device_names": {0: "NVIDIA A100", 1: "NVIDIA A100"},
+        "thread_names": {0: "python", 1: "pt_autograd_0"},
+    }
+    return traced_process(spans, work, **named | fields)

@@ -10,7 +10,7 @@ from opprof.cli import values
 GROUPINGS = ("op", "thread", "process", "range")
 SORT_COLUMNS = (
     *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
-    *("ratio", "infershape", "compute"),
+    *("ratio", "infershape", "compute", "gpu", "gpu_ratio"),
 )
 
 

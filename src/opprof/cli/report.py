@@ -39,5 +39,5 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def open_files(paths: Sequence[str]) -> Profile:
+def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
     return merge([snapshot_file.load(path) for path in paths])

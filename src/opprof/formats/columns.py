@@ -39,6 +39,8 @@ COLUMNS = {
         Column("ratio", "Ratio", lambda row: row.ratio, text.percent),
         Column("infershape", "Infer", lambda row: row.infershape_share, text.percent),
         Column("compute", "Compute", lambda row: row.phase_share("compute"), text.percent),
+        Column("gpu", "GPU", lambda row: row.gpu_ns, text.duration),
+        Column("gpu_ratio", "GPU Ratio", lambda row: row.gpu_ratio, text.percent),
     )
 }
 

@@ -84,6 +84,8 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
     names = display_names(op.op for op in profile.ops.values())
     has_children = any(row.self_ns != row.total_ns for row in rows)
     hidden = {"name", "calls"} | (set() if has_children else {"self"})
+    if profile.gpu is None:
+        hidden |= {"gpu", "gpu_ratio"}
     figures = [column for key, column in COLUMNS.items() if key not in hidden]
     grouped = by != "op"
     cells = [["Op", *[by.title()] * grouped, "Calls", *(column.title for column in figures)]]

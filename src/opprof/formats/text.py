@@ -45,6 +45,16 @@ def count(number: float) -> str:
     return f"{_three_digits(number / scale)}{unit}"
 
 
+def size(byte_count: float) -> str:
+    """In powers of 1,000, as bandwidths are given."""
+    if byte_count < 999.5:
+        return f"{byte_count:.0f} B"
+    scale, unit = next(
+        (each for each in _COUNT_UNITS if byte_count / each[0] < 999.5), _COUNT_UNITS[-1]
+    )
+    return f"{_three_digits(byte_count / scale)} {unit}B"
+
+
 def percent(share: float | None, decimals: int = 1) -> str:
     """A share that was measured never reads as zero unless it is."""
     if share is None:

@@ -29,6 +29,9 @@ def bucket_middle(bucket: int) -> int:
     return (bucket_start(bucket) + bucket_start(bucket + 1)) // 2
 
 
+_BUCKET_STARTS = np.array([bucket_start(bucket) for bucket in range(BUCKET_COUNT)])
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Histogram:
     """The counts from the first bucket that is in use to the last."""
@@ -42,6 +45,11 @@ class Histogram:
         if not len(used):
             return cls()
         return cls(first_bucket + int(used[0]), counts[used[0] : used[-1] + 1].copy())
+
+    @classmethod
+    def of_latencies(cls, latencies_ns: NDArray[np.int64]) -> Histogram:
+        buckets = _BUCKET_STARTS.searchsorted(latencies_ns, "right") - 1
+        return cls.of(np.bincount(buckets))
 
     @classmethod
     def combined(cls, histograms: Iterable[Histogram]) -> Histogram:

@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opprof.model.timeline import MAX_EVENTS, Timeline
+from opprof.model.counters import Counter
+from opprof.model.gpu import Gpu
+from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals
 
+__all__ = ["OpKey", "OpName", "OpSlices", "Process", "RangeKey", "Slices", "with_newest_events"]
+
 _Key = TypeVar("_Key")
-
-
-class OpName(NamedTuple):
-    name: str
-    framework: str
-
-
-class OpKey(NamedTuple):
-    op: OpName
-    thread: int  # an index into Process.threads
-    range: str | None = None  # the innermost range around the call
-
-
-class RangeKey(NamedTuple):
-    name: str
-    thread: int
 
 
 class OpSlices(NamedTuple):
@@ -48,7 +38,10 @@ class Slices:
 
 @dataclass(frozen=True, slots=True)
 class Process:
-    """Times are on the host's CLOCK_MONOTONIC; adding `wall_offset_ns` gives Unix time."""
+    """Times are on the host's CLOCK_MONOTONIC, or a trace's own clock.
+
+    Adding `wall_offset_ns` gives Unix time. A trace may not name its host, which is then "".
+    """
 
     id: str
     pid: int
@@ -68,29 +61,69 @@ class Process:
     timeline: Timeline = field(default_factory=Timeline)
     lost_events: int = 0
     warnings: tuple[str, ...] = ()
+    gpu: Gpu | None = None  # None where no GPU was observed
+    counters: tuple[Counter, ...] = ()
+    device_names: Mapping[int, str] = field(default_factory=dict)
+    thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
+
+    @property
+    def event_count(self) -> int:
+        """All that counts toward the timeline's cap."""
+        on_gpu = len(self.gpu.events) if self.gpu else 0
+        samples = sum(len(counter.times_ns) for counter in self.counters)
+        return len(self.timeline.events) + on_gpu + samples
 
     def since(self, earlier: Process) -> Process:
+        later = self._with_events_after(earlier.end_ns)
+        gpu = later.gpu
+        if gpu and earlier.gpu:
+            gpu = replace(gpu, totals=_since(gpu.totals, earlier.gpu.totals))
         return replace(
-            self,
+            later,
             start_ns=max(self.start_ns, earlier.end_ns),
             ops=_since(self.ops, earlier.ops),
             ranges=_since(self.ranges, earlier.ranges),
             slices=Slices(),
-            timeline=self.timeline.ending_after(earlier.end_ns),
+            gpu=gpu,
             lost_events=self.lost_events - earlier.lost_events,
+        )
+
+    def expired_until(self, time_ns: int) -> Process:
+        """Without the events that had ended by then, and with that stretch marked."""
+        kept = self._with_events_after(time_ns)
+        if kept.event_count == self.event_count:
+            return self
+        earlier = (each.end_ns for each in self.timeline.missing if each.reason == "expired")
+        until_ns = max(min(time_ns, self.end_ns), self.start_ns, *earlier)
+        lost = (each for each in kept.timeline.missing if each.reason != "expired")
+        missing = (Missing(self.start_ns, until_ns, "expired"), *lost)
+        return replace(kept, timeline=replace(kept.timeline, missing=missing))
+
+    def _with_events_after(self, time_ns: int) -> Process:
+        return replace(
+            self,
+            timeline=self.timeline.ending_after(time_ns),
+            gpu=self.gpu and self.gpu.ending_after(time_ns),
+            counters=tuple(counter.after(time_ns) for counter in self.counters),
         )
 
 
 def with_newest_events(processes: Sequence[Process], limit: int = MAX_EVENTS) -> list[Process]:
     """The processes, with at most `limit` events among them."""
-    if sum(len(process.timeline.events) for process in processes) <= limit:
+    if sum(process.event_count for process in processes) <= limit:
         return list(processes)
-    ends = np.concatenate([each.timeline.ends_ns + each.wall_offset_ns for each in processes])
-    newest_dropped = int(np.partition(ends, -limit - 1)[-limit - 1])
-    return [
-        replace(each, timeline=each.timeline.ending_after(newest_dropped - each.wall_offset_ns))
-        for each in processes
-    ]
+    ends = np.concatenate([ns + each.wall_offset_ns for each in processes for ns in _ends_ns(each)])
+    ends.partition(-limit - 1)
+    newest_dropped = int(ends[-limit - 1])
+    del ends
+    return [each.expired_until(newest_dropped - each.wall_offset_ns) for each in processes]
+
+
+def _ends_ns(process: Process) -> Iterator[NDArray[np.int64]]:
+    yield process.timeline.ends_ns
+    if process.gpu:
+        yield process.gpu.ends_ns
+    yield from (counter.times_ns for counter in process.counters)
 
 
 def _since(now: Mapping[_Key, Totals], earlier: Mapping[_Key, Totals]) -> dict[_Key, Totals]:

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opprof.errors import OpprofError
+from opprof.model.gpu_stats import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.model.process import Process, with_newest_events
 from opprof.model.stats import Grouping, OpStats, OpTable, op_stats
+from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import Timing
 
 
@@ -34,6 +36,16 @@ class Profile:
                 parts.setdefault(key.name, []).append(totals.whole)
         sums = [(name, Timing.combined(timings)) for name, timings in parts.items()]
         return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
+
+    @cached_property
+    def gpu(self) -> GpuSummary | None:
+        """None where no GPU was observed."""
+        return gpu_summary(self.processes)
+
+    @cached_property
+    def kernels(self) -> Sequence[KernelStats]:
+        """One row for each op and each kernel, copy or memset it launched; the longest first."""
+        return kernel_stats(self.processes)
 
     @property
     def duration_ns(self) -> int:
@@ -92,7 +104,7 @@ def merge(profiles: Sequence[Profile]) -> Profile:
         if known is None or _recency(process) > _recency(known):
             newest[process.id, process.epoch] = process
     warnings = dict.fromkeys(warning for each in profiles for warning in each.run_warnings)
-    processes = tuple(with_newest_events(list(newest.values())))
+    processes = tuple(with_newest_events(list(newest.values()), MAX_OPENED_EVENTS))
     exit_codes = [each.exit_code for each in profiles if each.exit_code is not None]
     return Profile(processes, profiles[0].nested, tuple(warnings), max(exit_codes, default=None))
 

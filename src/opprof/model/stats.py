@@ -12,6 +12,7 @@ from opprof.model.totals import Phase, Timing, Totals
 
 Grouping = Literal["op", "thread", "process", "range"]
 GroupValue = int | str | None
+_RowKey = tuple[OpName, str, GroupValue]
 
 # Each gives a row's group: what keeps equal ids on different hosts apart, and the value to show.
 _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = {
@@ -33,6 +34,8 @@ class OpStats:
     ratio: float
     group: GroupValue = None
     process_id: str = ""  # set when grouped by thread or process
+    gpu_ns: int | None = None  # None unless a GPU was observed in a process that ran the op
+    gpu_ratio: float | None = None  # of all GPU time, including what no op launched
 
     @property
     def op(self) -> OpName:
@@ -112,17 +115,35 @@ class OpStats:
 
 def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]:
     """One row for each op and group, the largest Ratio first."""
-    parts: dict[tuple[OpName, tuple[str, GroupValue]], list[Totals]] = {}
+    parts: dict[_RowKey, list[Totals]] = {}
+    gpu_ns: dict[_RowKey, int] = {}
+    all_gpu_ns = 0
     for process in processes:
+        launched = _gpu_ns_by_op(process)
+        all_gpu_ns += sum(launched.values())
         for key, totals in process.ops.items():
-            parts.setdefault((key.op, _GROUP_OF[by](process, key)), []).append(totals)
+            row = key.op, *_GROUP_OF[by](process, key)
+            parts.setdefault(row, []).append(totals)
+            if process.gpu:
+                gpu_ns[row] = gpu_ns.get(row, 0) + launched[key]
     sums = {key: Totals.combined(totals) for key, totals in parts.items()}
     all_self_ns = sum(totals.self_ns for totals in sums.values()) or 1
-    rows = [
-        OpStats(*op, totals, totals.self_ns / all_self_ns, value, process_id)
-        for (op, (process_id, value)), totals in sums.items()
-    ]
-    return sorted(rows, key=lambda row: (-row.ratio, row.name))
+
+    def stats(row: _RowKey, totals: Totals) -> OpStats:
+        op, process_id, value = row
+        on_gpu = gpu_ns.get(row)
+        gpu_ratio = None if on_gpu is None else on_gpu / (all_gpu_ns or 1)
+        ratio = totals.self_ns / all_self_ns
+        return OpStats(*op, totals, ratio, value, process_id, on_gpu, gpu_ratio)
+
+    return sorted(map(stats, sums, sums.values()), key=lambda row: (-row.ratio, row.name))
+
+
+def _gpu_ns_by_op(process: Process) -> Counter[OpKey | None]:
+    launched: Counter[OpKey | None] = Counter()
+    for key, totals in process.gpu.totals.items() if process.gpu else ():
+        launched[key.origin.op] += totals.whole.total_ns
+    return launched
 
 
 def display_names(ops: Iterable[OpName]) -> dict[OpName, str]:

@@ -8,8 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# The most events that a profile keeps, over all its processes. The newest stay.
+# The most events that a recording keeps, over all its processes. The newest stay. GPU work and
+# counter samples count as events.
 MAX_EVENTS = 200_000
+# The same for opened files. A recording is rewritten every few seconds, but these are read once.
+MAX_OPENED_EVENTS = 2_000_000
 
 EVENT = np.dtype(
     [
@@ -17,11 +20,13 @@ EVENT = np.dtype(
         ("duration_ns", np.int64),
         ("label", np.uint32),  # an index into Timeline.labels
         ("thread", np.uint16),  # an index into Process.threads
+        # Ranges count the ranges around them. All other kinds count the ops and calls around them.
         ("depth", np.uint16),
     ]
 )
 
-SpanKind = Literal["op", "range", "phase"]
+# A "call" is one into the GPU's runtime or driver, such as cudaLaunchKernel.
+SpanKind = Literal["op", "range", "phase", "call"]
 
 
 class Label(NamedTuple):
@@ -30,10 +35,22 @@ class Label(NamedTuple):
     framework: str
 
 
+class Missing(NamedTuple):
+    """A stretch in which events are absent, so that an empty lane does not mean an idle one."""
+
+    start_ns: int
+    end_ns: int
+    reason: Literal["lost", "expired"]  # never read, or dropped to stay within the cap
+    thread: int | None = None  # None for all lanes of the process, its GPU streams included
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Timeline:
+    """The events are in no particular order."""
+
     labels: tuple[Label, ...] = ()
     events: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, EVENT))
+    missing: tuple[Missing, ...] = ()
 
     @property
     def ends_ns(self) -> NDArray[np.int64]:
@@ -41,11 +58,16 @@ class Timeline:
         return ends
 
     def ending_after(self, time_ns: int) -> Timeline:
-        return Timeline(self.labels, self.events[self.ends_ns > time_ns])
+        missing = (
+            each._replace(start_ns=max(each.start_ns, time_ns))
+            for each in self.missing
+            if each.end_ns > time_ns
+        )
+        return Timeline(self.labels, self.events[self.ends_ns > time_ns], tuple(missing))
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Timeline)
-            and self.labels == other.labels
+            and (self.labels, self.missing) == (other.labels, other.missing)
             and np.array_equal(self.events, other.events)
         )

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opprof.model.histogram import Histogram
 
 Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
@@ -24,6 +27,10 @@ class Timing:
     @property
     def ave_ns(self) -> float:
         return self.total_ns / self.calls
+
+    @classmethod
+    def of(cls, calls_ns: NDArray[np.int64]) -> Timing:
+        return cls(len(calls_ns), int(calls_ns.sum()), int(calls_ns.min()), int(calls_ns.max()))
 
     @classmethod
     def combined(cls, timings: Sequence[Timing]) -> Timing:
@@ -56,6 +63,12 @@ class Totals:
 
     def percentile(self, percent: float) -> int | None:
         return self._within_extremes(self.histogram.percentile(percent))
+
+    @classmethod
+    def of(
+        cls, calls_ns: NDArray[np.int64], phases: Mapping[Phase, Timing] | None = None
+    ) -> Totals:
+        return cls(Timing.of(calls_ns), phases or {}, Histogram.of_latencies(calls_ns))
 
     @classmethod
     def combined(cls, parts: Sequence[Totals]) -> Totals:

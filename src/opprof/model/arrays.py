@@ -1,0 +1,23 @@
+"""Grouping for columns of events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray[np.intp]]]:
+    """Each distinct row of the integer columns, in ascending order, and where it occurs."""
+    if not len(columns[0]):
+        return
+    order = np.lexsort(columns[::-1])
+    changes = np.zeros(len(order) - 1, np.bool_)
+    for column in columns:
+        ordered = column[order]
+        changes |= ordered[1:] != ordered[:-1]
+    del ordered
+    for members in np.split(order, np.flatnonzero(changes) + 1):
+        yield [int(column[members[0]]) for column in columns], members

@@ -1,0 +1,121 @@
+"""The work that one process gave its GPUs: exact totals, and single events as columns.
+
+    gpu = process.gpu                      # None where no GPU was observed
+    event = gpu.events[0]                  # a GPU_EVENT, on the same clock as the CPU's timeline
+    gpu.works[event["work"]]               # Work("Memcpy HtoD", "memcpy", "HtoD")
+    gpu.origins[event["origin"]].op_name   # OpName("aten::to", "torch"), or None
+
+`events` is in no particular order. It is capped together with `Process.timeline`, whose `missing`
+stretches apply to it too. `totals` covers all the work, whatever has expired.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.model.arrays import groups
+from opprof.model.keys import OpKey, OpName
+from opprof.model.totals import Totals
+
+GpuKind = Literal["kernel", "memcpy", "memset"]
+GPU_KINDS: tuple[GpuKind, ...] = ("kernel", "memcpy", "memset")
+
+UNKNOWN = -1  # in any signed column below: not recorded, or without meaning for this kind of work
+HOST = -2  # as a copy's source or destination
+
+GPU_EVENT = np.dtype(
+    [
+        ("start_ns", np.int64),
+        ("duration_ns", np.int64),  # can be 0 in a trace with whole microseconds
+        ("launch_ns", np.int64),  # when the call that launched it began, on its origin's thread
+        ("bytes", np.int64),  # of a copy or memset
+        ("stream", np.int64),
+        ("work", np.uint32),  # an index into Gpu.works
+        ("origin", np.uint32),  # an index into Gpu.origins
+        ("grid", np.int32, (3,)),  # a kernel's blocks in x, y and z
+        ("block", np.int16, (3,)),  # and the threads in each
+        ("device", np.int16),
+        ("source", np.int16),  # of a copy: a device or HOST
+        ("destination", np.int16),
+    ]
+)
+
+
+def blank_gpu_events(count: int = 0) -> NDArray[np.void]:
+    """Events in which everything is UNKNOWN, to be filled in."""
+    return np.full(count * GPU_EVENT.itemsize, UNKNOWN, np.int8).view(GPU_EVENT)
+
+
+class Work(NamedTuple):
+    name: str  # a kernel's is demangled, and can be thousands of characters long
+    kind: GpuKind = "kernel"
+    direction: str = ""  # of a copy: "HtoD", "DtoH", "DtoD", "PtoP" (between devices) and so on
+
+
+class Origin(NamedTuple):
+    """Where work was launched. All is None if its launch was not seen."""
+
+    thread: int | None = None  # an index into Process.threads
+    op: OpKey | None = None  # the innermost op with a row around the launch
+    range: str | None = None  # the innermost range around the launch, which may lie within the op
+
+    @property
+    def op_name(self) -> OpName | None:
+        return self.op.op if self.op else None
+
+
+class Stream(NamedTuple):
+    device: int
+    id: int
+
+
+class GpuKey(NamedTuple):
+    work: Work
+    origin: Origin
+    stream: Stream
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Gpu:
+    totals: Mapping[GpuKey, Totals] = field(default_factory=dict)  # these have no phases
+    works: tuple[Work, ...] = ()
+    origins: tuple[Origin, ...] = ()
+    events: NDArray[np.void] = field(default_factory=blank_gpu_events)
+
+    @property
+    def streams(self) -> list[Stream]:
+        return sorted({key.stream for key in self.totals})
+
+    @property
+    def ends_ns(self) -> NDArray[np.int64]:
+        ends: NDArray[np.int64] = self.events["start_ns"] + self.events["duration_ns"]
+        return ends
+
+    def ending_after(self, time_ns: int) -> Gpu:
+        """With the same totals."""
+        return replace(self, events=self.events[self.ends_ns > time_ns])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Gpu)
+            and (self.totals, self.works, self.origins)
+            == (other.totals, other.works, other.origins)
+            and np.array_equal(self.events, other.events)
+        )
+
+
+def totals_of(
+    events: NDArray[np.void], works: tuple[Work, ...], origins: tuple[Origin, ...]
+) -> dict[GpuKey, Totals]:
+    columns = [events[name] for name in ("work", "origin", "device", "stream")]
+    return {
+        GpuKey(works[work], origins[origin], Stream(device, stream)): Totals.of(
+            events["duration_ns"][members]
+        )
+        for (work, origin, device, stream), members in groups(columns)
+    }
