@@ -28,7 +28,7 @@ _KEYS = (
     ("r  R", "Reset the figures on screen; undo that"),
     ("b  B", "Make these figures the baseline, and reset; drop it"),
     ("e", "Export the whole run as a snapshot in this folder"),
-    ("1  2", "Ops; the program's output, where keys go to it until Esc"),
+    ("1  4", "Ops; the program's output, where keys go to it until Esc"),
     ("q", "Quit. Asks first if the program is still running"),
 )
 _TERMS = (

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 from textual import events
+from textual.widget import Widget
 
 from opprof.tui import palette
 from opprof.tui.drawing import Lines, spread
@@ -27,6 +28,7 @@ class Hint(NamedTuple):
 class HintBar(Lines):
     """Hints that do not fit are left out, from the last one back."""
 
+    target: Widget | None = None  # whose actions the hints name; by default, the screen's
     _hints: Sequence[Hint] = ()
     _aside = Text()
 
@@ -43,7 +45,7 @@ class HintBar(Lines):
     async def on_click(self, event: events.Click) -> None:
         hint = next((hint for hint, end in self._placed(self.size.width) if event.x < end), None)
         if hint is not None and hint.action:
-            await self.screen.run_action(hint.action)
+            await (self.target or self.screen).run_action(hint.action)
 
     def _placed(self, width: int) -> list[tuple[Hint, int]]:
         placed, end = [], 0

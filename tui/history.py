@@ -6,12 +6,20 @@ from collections import deque
 from typing import NamedTuple
 
 from opprof.formats import text
+from opprof.model.process import Process
 from opprof.model.profile import Profile
 
 WINDOWS_S = (None, 10, 60)
 
 _RATES_KEPT = 60
 _SHORTEST_RATE_SPAN_S = 0.25
+
+
+ProcessKey = tuple[str, int]
+
+
+def key_of(process: Process) -> ProcessKey:
+    return process.id, process.epoch
 
 
 class _Reading(NamedTuple):

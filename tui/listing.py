@@ -11,6 +11,8 @@ from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
 from opprof.tui.baseline import Baseline
 
+_OF_GPU = ("gpu", "gpu_ratio")
+
 
 class OpLine(NamedTuple):
     label: str
@@ -33,14 +35,18 @@ class Listing:
     filter: str = ""
     grouping: Grouping = "op"
     baseline: Baseline | None = None
+    has_gpu: bool = False
 
     @property
     def columns(self) -> dict[str, Column]:
-        if self.baseline is None:
-            return COLUMNS
-        return COLUMNS | {
-            "change": Column("change", "Change", self.baseline.change, text.signed_percent)
+        columns = {
+            key: column for key, column in COLUMNS.items() if self.has_gpu or key not in _OF_GPU
         }
+        if self.baseline is not None:
+            columns["change"] = Column(
+                "change", "Change", self.baseline.change, text.signed_percent
+            )
+        return columns
 
     def set_baseline(self, profile: Profile | None) -> None:
         self.baseline = None if profile is None else Baseline(profile)
@@ -64,6 +70,7 @@ class Listing:
 
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Ratios stay those of the whole profile, whatever is filtered out."""
+        self.has_gpu |= any(process.gpu for process in profile.processes)
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
         if self.baseline is not None:
             self.baseline.follow(profile)

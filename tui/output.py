@@ -8,10 +8,14 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
+from textual.widget import Widget
 
 from opprof.tui.drawing import Lines
 from opprof.tui.emulator import Emulator
 from opprof.tui.feed import Program
+from opprof.tui.hints import Hint
+from opprof.tui.tab import Tab
+from opprof.tui.view import View
 
 # Emulation is slow, so a flood is followed by its tail. Leaving opprof still prints all of it.
 _REPLAYED_BYTES = 96 << 10
@@ -32,6 +36,26 @@ _KEY_BYTES = {
 }
 # Ctrl-Z would stop the program, with no shell there to resume it.
 _NOT_TYPED = ("escape", "ctrl+z")
+
+
+class OutputTab(Tab):
+    KEY, LABEL = "4", "Output"
+
+    def __init__(self, view: View, program: Program) -> None:
+        self._pane = OutputPane(program)
+        super().__init__(view, self._pane)
+
+    @property
+    def main_widget(self) -> Widget:
+        return self._pane
+
+    @property
+    def takes_typing(self) -> bool:
+        return not self.view.is_final
+
+    def hints(self) -> list[Hint]:
+        hints = [Hint("Esc", "back to ops", "screen.open_tab('1')"), Hint("PgUp PgDn", "scroll")]
+        return hints + [Hint("Typing", "goes to the program")] * self.takes_typing
 
 
 class OutputPane(Lines, can_focus=True):

@@ -12,7 +12,7 @@ from opprof.tui.listing import GroupLine, Listing, OpLine
 
 _ORDER = (
     *("name", "calls", "total", "self", "min", "max", "ave", "change", "p50", "p99"),
-    *("ratio", "ratio_bar", "infershape", "compute", "phase_bar"),
+    *("ratio", "ratio_bar", "gpu", "gpu_ratio", "infershape", "compute", "phase_bar"),
 )
 # The narrowest width of each, gap included, in the order in which they are let in.
 _BY_IMPORTANCE = {
@@ -20,8 +20,10 @@ _BY_IMPORTANCE = {
     "calls": 8,
     "ave": 9,
     "change": 8,
+    "gpu": 9,
     "infershape": 7,
     "total": 9,
+    "gpu_ratio": 11,
     "phase_bar": 9,
     "ratio_bar": 5,
     "p99": 9,

@@ -46,7 +46,7 @@ def open_terminal(tmp_path):
 def test_input_goes_to_the_program_and_output_is_printed_on_leaving(open_terminal):
     terminal = open_terminal("top", "--", *python(ASKING))
     terminal.wait_for("asked", "running", "› name?")
-    terminal.type("2")
+    terminal.type("4")
     terminal.wait_for("tty True 80", "goes to the program")
     terminal.type("quinn 1\r")
     terminal.wait_for("hello quinn 1", "exited 5")

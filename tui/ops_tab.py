@@ -1,0 +1,160 @@
+"""The tab with the op table."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+from opprof.formats import text
+from opprof.model.profile import Profile
+from opprof.tui import palette
+from opprof.tui.detail import DetailPane
+from opprof.tui.feed import is_live
+from opprof.tui.hints import Hint
+from opprof.tui.listing import Listing
+from opprof.tui.notices import Notices
+from opprof.tui.op_table import OpTable
+from opprof.tui.tab import Tab
+from opprof.tui.view import View
+
+_LINES_FOR_DETAIL = 36
+
+
+class OpsTab(Tab):
+    KEY, LABEL = "1", "Ops"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter"),
+        Binding("s,right", "sort(1)"),
+        Binding("S,left", "sort(-1)"),
+        Binding("i", "sort(0)"),
+        Binding("g", "group"),
+        Binding("b", "baseline"),
+        Binding("B", "clear_baseline"),
+        Binding("enter,d", "detail"),
+    ]
+
+    def __init__(self, view: View, baseline: Profile | None) -> None:
+        self._listing = Listing()
+        self._listing.set_baseline(baseline)
+        self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
+        self._filter = Input(placeholder="Filter by name: Enter keeps it, Esc clears it")
+        super().__init__(view, self._table, self._detail, self._notices, self._filter)
+
+    @property
+    def main_widget(self) -> Widget:
+        return self._table
+
+    def on_mount(self) -> None:
+        self._detail.display = self.app.size.height >= _LINES_FOR_DETAIL
+
+    def on_resize(self) -> None:
+        self._detail.set_class(self.app.size.height >= _LINES_FOR_DETAIL, "tall")
+
+    def on_hide(self) -> None:
+        self._filter.display = False
+
+    def show(self) -> None:
+        whole = self.view.history.latest
+        self._table.show(self._listing.lines(self.view.shown), self._why_empty())
+        self._detail.show(self._table.selected)
+        self._notices.show(whole.warnings if whole.ops else (), self.view.feed.program)
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint("/", "filter", "filter"),
+            Hint("s", "sort", "sort(1)"),
+            Hint("g", "group", "group"),
+            Hint("w", "window", "screen.window"),
+            self.pause_hint(),
+            Hint("⏎", "detail", "detail"),
+            Hint("e", "export", "screen.export"),
+            Hint("r", "reset", "screen.reset"),
+            Hint("b", "baseline", "baseline"),
+        ]
+
+    def settings(self) -> list[Text]:
+        listing, parts = self._listing, self.window_setting()
+        if listing.baseline is not None:
+            parts.append(Text(listing.baseline.describe()))
+        if listing.grouping != "op":
+            parts.append(Text(f"by {listing.grouping}"))
+        if listing.filter:
+            parts.append(Text(f"filter: {text.printable(listing.filter)}", palette.WARNING))
+        return parts
+
+    def go_back(self) -> bool:
+        if self._filter.display or self._listing.filter:
+            self._filter.value = ""
+            self.on_input_submitted()
+        elif self._detail.display and self.view.only is None:
+            self._detail.display = False
+        else:
+            return False
+        return True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "baseline" or is_live(self.view.feed)
+
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self.screen.set_focus(self._filter)
+
+    def action_sort(self, step: int) -> None:
+        keys = list(self._listing.columns)
+        self._sort_by(keys[(keys.index(self._listing.sort) + step) % len(keys)])
+
+    def action_group(self) -> None:
+        self._listing.next_grouping(self.view.narrowed(self.view.history.latest))
+        self._table.back_to_top()
+        self.changed()
+
+    async def action_baseline(self) -> None:
+        if not self.view.shown.ops:
+            self.notify("There are no figures yet to make a baseline of.", severity="warning")
+            return
+        self._listing.set_baseline(self.view.shown)
+        # Without a reset the baseline's own calls would water down every change.
+        if not self.view.is_final:
+            await self.screen.run_action("reset")
+        self.changed()
+
+    def action_clear_baseline(self) -> None:
+        self._listing.set_baseline(None)
+        self.changed()
+
+    def action_detail(self) -> None:
+        self._detail.display = not self._detail.display
+
+    def on_op_table_selected(self) -> None:
+        self._detail.show(self._table.selected)
+
+    def on_op_table_opened(self) -> None:
+        self._detail.display = True
+
+    def on_op_table_header_clicked(self, message: OpTable.HeaderClicked) -> None:
+        self._sort_by(message.sort_key)
+
+    def on_input_changed(self, message: Input.Changed) -> None:
+        self._listing.filter = message.value
+        self.changed()
+
+    def on_input_submitted(self) -> None:
+        self._filter.display = False
+        self.screen.set_focus(self._table)
+
+    def _sort_by(self, key: str) -> None:
+        self._listing.sort_by(key)
+        self._table.back_to_top()
+        self.changed()
+
+    def _why_empty(self) -> list[str]:
+        whole = self.view.narrowed(self.view.history.latest)
+        if not whole.ops:
+            return [text.printable(warning) for warning in whole.warnings] or ["No ops."]
+        if self.view.shown.ops:
+            return ["No op matches the filter. Esc clears it."]
+        return ["No op has finished in this time. w changes the window; R undoes a reset."]

@@ -1,0 +1,60 @@
+"""What the main screen asks of a tab. Each has its own widgets and keys."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.containers import Vertical
+from textual.message import Message
+from textual.widget import Widget
+
+from opprof.tui.feed import is_live
+from opprof.tui.hints import Hint
+from opprof.tui.view import View
+
+
+class Tab(Vertical):
+    KEY: ClassVar[str]
+    LABEL: ClassVar[str]
+
+    class Changed(Message):
+        """The view, or something in the lines around the tab, is no longer as drawn."""
+
+    def __init__(self, view: View, *children: Widget) -> None:
+        super().__init__(*children)
+        self.view = view
+        self.display = False
+
+    @property
+    def main_widget(self) -> Widget:
+        """The one that has the focus, and from which keys bubble up to the tab."""
+        raise NotImplementedError
+
+    @property
+    def takes_typing(self) -> bool:
+        """Whether letters are text here, and so do not work as commands."""
+        return False
+
+    def show(self) -> None:
+        """Draws the view. Only the tab in front is asked to."""
+
+    def hints(self) -> list[Hint]:
+        return []
+
+    def settings(self) -> list[Text]:
+        """Whatever the user has changed about this tab, for the line above it."""
+        return []
+
+    def go_back(self) -> bool:
+        """Undoes one thing for Esc, and returns whether there was one."""
+        return False
+
+    def changed(self) -> None:
+        self.post_message(self.Changed())
+
+    def pause_hint(self) -> Hint:
+        return Hint("p", "resume" if self.view.history.is_paused else "pause", "screen.pause")
+
+    def window_setting(self) -> list[Text]:
+        return [Text(self.view.history.describe())] if is_live(self.view.feed) else []
