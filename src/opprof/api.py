@@ -9,19 +9,24 @@ from dataclasses import replace
 from typing import Any
 
 from opprof.errors import OpprofError
-from opprof.formats import snapshot_file
+from opprof.formats import files
 from opprof.instrument import _native, agent
 from opprof.model.process import Process, with_newest_events
-from opprof.model.profile import Profile, merge
+from opprof.model.profile import Profile
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment import Segment
 
 __all__ = ["Profile", "Run", "load", "profile"]
 
 
-def load(path: str | os.PathLike[str], *more_paths: str | os.PathLike[str]) -> Profile:
-    """Open a snapshot, or merge several. Raises OpprofError for a file that is not one."""
-    return merge([snapshot_file.load(each) for each in (path, *more_paths)])
+def load(
+    path: str | os.PathLike[str], *more_paths: str | os.PathLike[str], nested: bool = False
+) -> Profile:
+    """Open a snapshot, a torch.profiler trace or a folder of them, or merge several.
+
+    `nested` gives a trace's inner ops rows of their own. Raises OpprofError for any other file.
+    """
+    return files.load((path, *more_paths), nested=nested)
 
 
 def profile(*, nested: bool = False) -> Run:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 
 from opprof.cli.console import say, show
+from opprof.cli.report import open_files
 from opprof.errors import OpprofError
-from opprof.formats import snapshot_file, text
+from opprof.formats import text
 from opprof.formats.diff import diff_as_json, diff_as_table
 from opprof.model.diff import Diff, compare
 from opprof.model.profile import Profile
@@ -17,7 +18,8 @@ _OVER_THRESHOLD = 1
 def run(arguments: argparse.Namespace) -> int:
     if arguments.ignore_drift and arguments.fail_above is None:
         raise OpprofError("--ignore-drift only changes what --fail-above does. Give that too.")
-    diff = compare(open_for_comparison(arguments.before), open_for_comparison(arguments.after))
+    paths = arguments.before, arguments.after
+    diff = compare(*(open_for_comparison(path, nested=arguments.nested) for path in paths))
     show((diff_as_json if arguments.format == "json" else diff_as_table)(diff))
     if arguments.fail_above is None:
         return 0
@@ -27,9 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     return _OVER_THRESHOLD if failures else 0
 
 
-def open_for_comparison(path: str) -> Profile:
+def open_for_comparison(path: str, *, nested: bool = False) -> Profile:
     """A recording that caught nothing must not pass for one in which nothing got slower."""
-    profile = snapshot_file.load(path)
+    profile = open_files([path], nested=nested)
     if not profile.ops:
         why = " ".join(profile.warnings) or "Record it again."
         raise OpprofError(f"{path} has no ops to compare. {why}")

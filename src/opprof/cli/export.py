@@ -8,5 +8,5 @@ from opprof.cli.report import open_files
 
 
 def run(arguments: argparse.Namespace) -> int:
-    open_files(arguments.files).save(arguments.output)
+    open_files(arguments.files, nested=arguments.nested).save(arguments.output)
     return 0

@@ -15,7 +15,7 @@ SORT_COLUMNS = (
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
+    _add_files(parser)
     parser.add_argument("--format", choices=("table", "classic", "json", "csv"))
     for phase in ("infershape", "compute"):
         parser.add_argument(
@@ -45,6 +45,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 def add_diff_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE")
     parser.add_argument("after", metavar="AFTER")
+    _add_nested(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table")
     parser.add_argument(
         "--fail-above",
@@ -58,9 +59,27 @@ def add_diff_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots; several are merged")
+    _add_files(parser)
     parser.add_argument("--format", choices=("snapshot",), required=True)
     parser.add_argument("-o", "--output", metavar="FILE", required=True)
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="snapshots, torch.profiler traces or folders of them; several are merged",
+    )
+    _add_nested(parser)
+
+
+def _add_nested(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nested",
+        action="store_true",
+        help="give a trace's ops inside other ops rows of their own",
+    )
 
 
 def _column(text: str) -> str:

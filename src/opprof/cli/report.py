@@ -6,13 +6,14 @@ import argparse
 from collections.abc import Sequence
 
 from opprof.cli.console import say, show
+from opprof.cli.progress import reading_progress
 from opprof.errors import OpprofError
-from opprof.formats import snapshot_file
+from opprof.formats import files
 from opprof.formats.classic import as_classic
 from opprof.formats.columns import COLUMNS, sort_rows
 from opprof.formats.report import as_csv, as_json
 from opprof.formats.table import as_table
-from opprof.model.profile import Profile, merge
+from opprof.model.profile import Profile
 from opprof.model.stats import Grouping
 from opprof.model.totals import PHASES
 
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"the classic table is by thread. For --by {arguments.by}, use another format."
         )
     by: Grouping = "thread" if format_name == "classic" else arguments.by
-    profile = open_files(arguments.files)
+    profile = open_files(arguments.files, nested=arguments.nested)
     rows = sort_rows(profile.rows(by), COLUMNS[arguments.sort])[: arguments.limit]
     if format_name in ("table", "json"):
         show((as_json if format_name == "json" else as_table)(profile, rows, by))
@@ -40,4 +41,5 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
-    return merge([snapshot_file.load(path) for path in paths])
+    with reading_progress() as progress:
+        return files.load(paths, nested=nested, progress=progress)

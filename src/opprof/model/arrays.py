@@ -1,4 +1,4 @@
-"""Grouping for columns of events."""
+"""Grouping and look-up for columns of events."""
 
 from __future__ import annotations
 
@@ -21,3 +21,13 @@ def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray
     del ordered
     for members in np.split(order, np.flatnonzero(changes) + 1):
         yield [int(column[members[0]]) for column in columns], members
+
+
+def places_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Where each wanted value first occurs in `known`, or -1."""
+    if not len(known):
+        return np.full(len(wanted), -1)
+    order = known.argsort(kind="stable")
+    places = order[np.minimum(known[order].searchsorted(wanted), len(known) - 1)]
+    places[known[places] != wanted] = -1
+    return places

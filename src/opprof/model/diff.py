@@ -67,7 +67,7 @@ def require_comparable(before_nested: bool, after_nested: bool) -> None:
     if before_nested != after_nested:
         raise OpprofError(
             "cannot compare profiles recorded with and without --nested, because their rows mean "
-            "different things. Record them alike."
+            "different things. Record them alike. A trace is nested if it is opened with --nested."
         )
 
 

@@ -40,7 +40,8 @@ class Nesting:
 
 def depths(parents: NDArray[np.int32]) -> NDArray[np.int32]:
     """How many spans lie around each."""
-    depth, above = (parents != NONE).astype(np.int32), parents.copy()
+    depth: NDArray[np.int32] = (parents != NONE).astype(np.int32)
+    above = parents.copy()
     while (inner := above != NONE).any():
         outer = above[inner]
         depth[inner] += depth[outer]

@@ -96,7 +96,8 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     if len({profile.nested for profile in profiles}) > 1:
         raise OpprofError(
             "cannot merge profiles recorded with and without --nested, because their rows mean "
-            "different things. Open them one at a time, or record them alike."
+            "different things. Open them one at a time, or record them alike. A trace is nested "
+            "if it is opened with --nested."
         )
     newest: dict[tuple[str, int], Process] = {}
     for process in (process for profile in profiles for process in profile.processes):

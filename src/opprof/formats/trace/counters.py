@@ -1,0 +1,84 @@
+"""A trace's counters: memory in use, kernel metrics and plain counter events."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opprof.formats.trace import fields
+from opprof.model.counters import Counter
+
+_SAMPLE = np.dtype([("time_ns", np.int64), ("value", np.float64)])
+_pack = struct.Struct("=qd").pack
+_CPU = 0  # as a memory event's "Device Type"
+# Old traces give only each allocation's size, so the sum starts at 0, whatever was in use.
+_NET_ALLOCATED = "Allocated since the start"
+_IDS = ("External id", "Ev Idx", "correlation", "device", "context", "stream")
+
+
+class _Series(NamedTuple):
+    pid: int | None  # None where the event does not name its process
+    name: str
+    unit: str = ""
+    device: int | None = None
+
+
+class CounterEvents:
+    def __init__(self) -> None:
+        self._samples: defaultdict[_Series, bytearray] = defaultdict(bytearray)
+        self._has_kernel_metrics = False
+
+    def add_instant(self, event: dict[str, Any]) -> None:
+        if event.get("name") != "[memory]":
+            return
+        args = event["args"]
+        on_gpu = args.get("Device Type", _CPU) != _CPU
+        device = fields.whole(args.get("Device Id"), 2**15, 0) if on_gpu else None
+        if "Total Allocated" not in args:
+            values = {_NET_ALLOCATED: args["Bytes"]}
+        else:
+            values = {"Allocated": args["Total Allocated"]}
+            if on_gpu:  # the CPU's allocator reserves nothing, and writes 0
+                values["Reserved"] = args.get("Total Reserved")
+        for name, value in values.items():
+            self._add(_Series(fields.number(event.get("pid")), name, "bytes", device), event, value)
+
+    def add_sample(self, event: dict[str, Any]) -> None:
+        for key, value in event["args"].items():
+            name = event["name"] if len(event["args"]) == 1 else f"{event['name']} {key}"
+            self._add(_Series(fields.number(event.get("pid")), fields.text(name)), event, value)
+
+    def add_kernel_metrics(self, event: dict[str, Any]) -> None:
+        self._has_kernel_metrics = True
+        device = fields.whole(event.get("pid"), 2**15, 0)
+        for name, value in event["args"].items():
+            if name not in _IDS:
+                self._add(_Series(None, fields.text(name), device=device), event, value)
+
+    def take(self) -> Iterator[tuple[int | None, Counter]]:
+        """Each counter with its pid."""
+        for series in sorted(self._samples, key=str):
+            samples = np.frombuffer(self._samples.pop(series), _SAMPLE)
+            order = samples["time_ns"].argsort(kind="stable")
+            times_ns, values = samples["time_ns"][order], samples["value"][order]
+            if series.name == _NET_ALLOCATED:
+                values = values.cumsum()
+            yield series.pid, Counter(series.name, times_ns, values, series.unit, series.device)
+
+    def warnings(self) -> Iterator[str]:
+        if self._has_kernel_metrics:
+            yield (
+                "The kernel metrics are in the kernels' order, but their times were not measured: "
+                "the profiler spreads them evenly over the run."
+            )
+
+    def _add(self, series: _Series, event: dict[str, Any], value: object) -> None:
+        if isinstance(value, int | Decimal) and math.isfinite(value):
+            sample = _pack(fields.nanoseconds(event["ts"]), float(value))
+            self._samples[series] += sample

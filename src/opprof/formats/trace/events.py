@@ -1,0 +1,146 @@
+"""Sorts a trace's events, as they stream by, into packed columns."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opprof.formats.json_stream import Malformed
+from opprof.formats.text import plural
+from opprof.formats.trace import fields
+from opprof.formats.trace.counters import CounterEvents
+from opprof.formats.trace.gpu_events import GpuEvents
+from opprof.model.gpu import UNKNOWN
+from opprof.model.timeline import Label, SpanKind
+
+SPAN = np.dtype(
+    [
+        ("start_ns", np.int64),
+        ("duration_ns", np.int64),
+        ("id", np.int64),  # a call's correlation id; for the others, a number that rises with time
+        ("label", np.uint32),
+    ]
+)
+_pack_span = struct.Struct("=qqqI").pack
+
+_MOST_THREADS = 2**16 - 1
+_FRAMEWORKS = {"op": "torch", "range": "user", "call": ""}
+# torch's own ranges, which traces from before `user_annotation` list among the ops.
+_OLD_RANGE = re.compile(r"(ProfilerStep|Optimizer\.\w+|enumerate\(DataLoader\))#")
+_THREAD_NAME = re.compile(r"thread -?\d+ \((.*)\)", re.DOTALL)
+
+Event = dict[str, Any]
+Identifier = int | str
+
+
+def identifier(written: object) -> Identifier:
+    number = fields.number(written)
+    return fields.text(str(written)) if number is None else number
+
+
+class Events:
+    def __init__(self) -> None:
+        self.labels: dict[Label, int] = {}
+        self.spans: dict[Identifier, dict[Identifier, bytearray]] = {}  # SPANs, by pid and tid
+        self.gpu = GpuEvents()
+        self.counters = CounterEvents()
+        self.process_names: dict[Identifier, str] = {}
+        self.thread_names: dict[tuple[Identifier, Identifier], str] = {}
+        self.notes: list[str] = []
+        self._unreadable = 0
+        self._unfinished = 0
+        # The same again, under the values as they are written, which is faster.
+        self._labels_seen: dict[tuple[str, SpanKind], int] = {}
+        self._threads_seen: dict[tuple[object, object], bytearray] = {}
+
+    @property
+    def found_any(self) -> bool:
+        return bool(self.spans or self.gpu.works)
+
+    def add_all(self, events: Iterable[Any]) -> None:
+        by_category: dict[str, Callable[[Event], None]] = {
+            **dict.fromkeys(("cpu_op", "Operator"), partial(self._add_span, "op")),
+            "user_annotation": partial(self._add_span, "range"),
+            **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime"), self._add_call),
+            **dict.fromkeys(("kernel", "Kernel"), partial(self.gpu.add, "kernel")),
+            **dict.fromkeys(("gpu_memcpy", "Memcpy"), partial(self.gpu.add, "memcpy")),
+            **dict.fromkeys(("gpu_memset", "Memset"), partial(self.gpu.add, "memset")),
+            "cuda_profiler_range": self.counters.add_kernel_metrics,
+        }
+        by_type: dict[str, Callable[[Event], None]] = {
+            "M": self._add_name,
+            "C": self.counters.add_sample,
+            **dict.fromkeys("iI", self.counters.add_instant),
+        }
+        for event in events:
+            try:
+                kind = event.get("ph")
+                add = by_category.get(event.get("cat")) if kind == "X" else by_type.get(kind)
+                if add is not None:
+                    add(event)
+            except fields.BAD_VALUE:
+                self._unreadable += 1
+
+    def warnings(self) -> Iterator[str]:
+        if self._unreadable:
+            yield (
+                f"Left out {plural(self._unreadable, 'event')} with a missing or impossible name, "
+                "time or duration."
+            )
+        if self._unfinished:
+            yield (
+                f"{plural(self._unfinished, 'call')} had not ended when the profiler stopped, "
+                "and counted until then."
+            )
+        yield from self.notes
+        yield from self.counters.warnings()
+
+    def _add_call(self, event: Event) -> None:
+        self._add_span("call", event, "correlation")
+        if "size" in (args := event.get("args") or {}):
+            self.gpu.add_size_of_launch(args)
+
+    def _add_span(self, kind: SpanKind, event: Event, id_key: str = "External id") -> None:
+        start_ns, duration_ns = fields.nanoseconds(event["ts"]), fields.nanoseconds(event["dur"])
+        if duration_ns < 0:
+            raise ValueError(duration_ns)
+        args = event.get("args") or {}
+        label = self._labels_seen.get((event["name"], kind))
+        if label is None:
+            label = self._new_label(event["name"], kind)
+        thread = event.get("pid", 0), event.get("tid", 0)
+        spans = self._threads_seen.get(thread)
+        if spans is None:
+            spans = self._new_thread(*thread)
+        spans += _pack_span(
+            start_ns, duration_ns, fields.whole(args.get(id_key), 2**63, UNKNOWN), label
+        )
+        if args.get("finished") is False:
+            self._unfinished += 1
+
+    def _new_label(self, name: str, listed_as: SpanKind) -> int:
+        kind = "range" if listed_as == "op" and _OLD_RANGE.match(name) else listed_as
+        label = Label(fields.text(name), kind, _FRAMEWORKS[kind])
+        index = self._labels_seen[name, listed_as] = self.labels.setdefault(label, len(self.labels))
+        return index
+
+    def _new_thread(self, pid: object, tid: object) -> bytearray:
+        if len(self._threads_seen) == _MOST_THREADS:
+            raise Malformed(f"it has over {_MOST_THREADS:,} threads")
+        threads = self.spans.setdefault(identifier(pid), {})
+        spans = self._threads_seen[pid, tid] = threads.setdefault(identifier(tid), bytearray())
+        return spans
+
+    def _add_name(self, event: Event) -> None:
+        if event.get("name") == "process_name":
+            self.process_names[identifier(event["pid"])] = fields.text(event["args"]["name"])
+        elif event.get("name") == "thread_name":
+            name = fields.text(event["args"]["name"])
+            within = _THREAD_NAME.fullmatch(name)
+            thread = identifier(event["pid"]), identifier(event["tid"])
+            self.thread_names[thread] = within[1] if within else name

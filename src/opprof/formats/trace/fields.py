@@ -1,0 +1,44 @@
+"""Single values of a trace. Those of the wrong type or size raise one of BAD_VALUE."""
+
+from __future__ import annotations
+
+import re
+import struct
+from decimal import Decimal
+
+BAD_VALUE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+
+# 126 years, so that a start plus a duration still fits 64 bits.
+LATEST_NS = 4 * 10**18
+_LATEST_US = LATEST_NS // 1000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,18})")
+
+
+def nanoseconds(microseconds: object) -> int:
+    if isinstance(microseconds, str):
+        microseconds = Decimal(microseconds)
+    if not isinstance(microseconds, int | Decimal) or not -_LATEST_US < microseconds < _LATEST_US:
+        raise ValueError(microseconds)
+    return round(microseconds * 1000)
+
+
+def number(identifier: object) -> int | None:
+    """Of a process, thread, device or stream, which old traces write as "5555" or "stream 7"."""
+    found = _NUMBERED.fullmatch(str(identifier))
+    return int(found[1]) if found else None
+
+
+def whole(value: object, limit: int, otherwise: int) -> int:
+    """For a detail that an event can do without."""
+    return value if type(value) is int and 0 <= value < limit else otherwise
+
+
+def text(name: str) -> str:
+    """With bytes that were not UTF-8 spelled out, as they are in a recording."""
+
+    def spelled_out(found: re.Match[str]) -> str:
+        code = ord(found[0])
+        return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
+
+    return _SURROGATE.sub(spelled_out, name)

@@ -1,0 +1,94 @@
+"""A trace's kernels, copies and memsets."""
+
+from __future__ import annotations
+
+import re
+import struct
+from array import array
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.formats.trace import fields
+from opprof.model.arrays import places_in
+from opprof.model.demangle import demangle
+from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, GpuKind, Work
+
+_pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
+_DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
+_NO_SHAPE = (UNKNOWN,) * 3
+_DEVICES = 2**15
+
+
+class GpuEvents:
+    def __init__(self) -> None:
+        self.works: dict[Work, int] = {}
+        self._works_seen: dict[tuple[str, GpuKind], tuple[int, str]] = {}
+        self._events = bytearray()
+        self._correlations = array("q")
+        self._launch_sizes = array("q")  # pairs of a correlation id and a size
+
+    def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
+        start_ns, duration_ns = fields.nanoseconds(event["ts"]), fields.nanoseconds(event["dur"])
+        if duration_ns < 0:
+            raise ValueError(duration_ns)
+        args = event.get("args") or {}
+        device = fields.whole(_first(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN)
+        stream = _first(args.get("stream"), event.get("tid"))
+        name = event["name"]
+        work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
+        self._events += _pack(
+            *(start_ns, duration_ns, UNKNOWN, fields.whole(args.get("bytes"), 2**63, UNKNOWN)),
+            *(stream, work, 0, *_shape(args.get("grid"), 2**31), *_shape(args.get("block"), 2**15)),
+            device,
+            _end_of_copy(direction[:1], args.get("fromDevice"), device),
+            _end_of_copy(direction[-1:], args.get("toDevice"), device),
+        )
+        self._correlations.append(fields.whole(args.get("correlation"), 2**63, UNKNOWN))
+
+    def add_size_of_launch(self, args: dict[str, Any]) -> None:
+        """ROCm gives the size of a copy with the call that launched it."""
+        correlation, size = fields.number(args.get("correlation")), fields.number(args["size"])
+        if correlation is not None and size is not None and min(correlation, size) >= 0:
+            self._launch_sizes.extend((correlation, size))
+
+    def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+        """The GPU_EVENTs, and the correlation id of each."""
+        events = np.frombuffer(self._events, GPU_EVENT)
+        correlations = np.frombuffer(self._correlations, np.int64)
+        self._events, self._correlations = bytearray(), array("q")
+        if self._launch_sizes:
+            known, sizes = np.frombuffer(self._launch_sizes, np.int64).reshape(-1, 2).T
+            places = places_in(known, correlations)
+            has_size = np.array([work.kind != "kernel" for work in self.works], np.bool_)
+            unsized = (places >= 0) & (events["bytes"] == UNKNOWN) & has_size[events["work"]]
+            events["bytes"][unsized] = sizes[places[unsized]]
+        return events, correlations
+
+    def _new_work(self, name: str, kind: GpuKind) -> tuple[int, str]:
+        found = _DIRECTION.search(name) if kind == "memcpy" else None
+        work = Work(demangle(fields.text(name)), kind, found[0] if found else "")
+        index = self.works.setdefault(work, len(self.works))
+        self._works_seen[name, kind] = index, work.direction
+        return index, work.direction
+
+
+def _first(preferred: object, fallback: object) -> int:
+    if type(preferred) is int and -(2**63) <= preferred < 2**63:
+        return preferred
+    numbers = map(fields.number, (preferred, fallback))
+    return next((number for number in numbers if number is not None), UNKNOWN)
+
+
+def _shape(sizes: object, limit: int) -> tuple[int, ...]:
+    if not isinstance(sizes, list) or len(sizes) != 3:
+        return _NO_SHAPE
+    return tuple([fields.whole(size, limit, UNKNOWN) for size in sizes])
+
+
+def _end_of_copy(letter: str, named_device: object, own_device: int) -> int:
+    """H is the host, D and A are memory on the copy's own device, and P is a peer."""
+    if letter == "H":
+        return HOST
+    return fields.whole(named_device, _DEVICES, own_device if letter in ("D", "A") else UNKNOWN)
