@@ -25,9 +25,7 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
         )
     if arguments.warmup:
         raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
-    profile = open_files(arguments.files)
-    if arguments.nested and not profile.nested:
-        raise OpprofError(f"{first} has outermost ops only. Record it again with --nested.")
+    profile = open_files(arguments.files, nested=arguments.nested)
     if baseline is not None:
         require_comparable(baseline.nested, profile.nested)
     if arguments.output is not None:

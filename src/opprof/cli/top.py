@@ -22,7 +22,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("--replay plays a snapshot or a trace. Name the file.")
     if arguments.command == []:
         raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
-    baseline = None if arguments.baseline is None else open_for_comparison(arguments.baseline)
+    baseline = None
+    if arguments.baseline is not None:
+        baseline = open_for_comparison(arguments.baseline, nested=arguments.nested)
     if arguments.files:
         return browse(arguments, baseline)
     if baseline is not None:

@@ -128,7 +128,9 @@ def _slices(threads: Sequence[ThreadSpans], labels: Labels) -> Slices:
     for thread, thread_ends_ns in zip(threads, ends_ns, strict=True):
         for (label,), members in groups([thread.op_events["label"]]):
             slice_of = np.searchsorted(bounds_ns, thread_ends_ns[members])
-            calls, total_ns, self_ns = sums.setdefault(label, np.zeros((3, len(bounds_ns)), np.int64))
+            calls, total_ns, self_ns = sums.setdefault(
+                label, np.zeros((3, len(bounds_ns)), np.int64)
+            )
             np.add.at(calls, slice_of, 1)
             np.add.at(total_ns, slice_of, thread.op_events["duration_ns"][members])
             np.add.at(self_ns, slice_of, thread.self_ns[members])
