@@ -36,6 +36,11 @@ def phase_bar(amounts: Mapping[Phase, float], width: int) -> Text:
     return result.append(" " * (width - drawn))
 
 
+def rate(per_second: float) -> str:
+    """A slow one keeps its fraction, so that it does not read as none."""
+    return f"{per_second:.2g}" if per_second < 9.95 else text.count(per_second)
+
+
 def sparkline(values: Sequence[float]) -> str:
     highest = max(values, default=0) or 1
     return "".join(_HEIGHTS[1 + round(max(value, 0) / highest * 7)] for value in values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opprof.formats import text
@@ -12,7 +13,7 @@ from opprof.model.profile import Profile
 WINDOWS_S = (None, 10, 60)
 
 _RATES_KEPT = 60
-_SHORTEST_RATE_SPAN_S = 0.25
+_CLOSEST_READINGS_S = 0.5
 
 
 ProcessKey = tuple[str, int]
@@ -25,13 +26,15 @@ def key_of(process: Process) -> ProcessKey:
 class _Reading(NamedTuple):
     time_s: float
     profile: Profile
-    calls: int
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, shortest_rate_span_s: float = 0.25) -> None:
         self.window_s: int | None = None
-        self.rates: deque[float] = deque(maxlen=_RATES_KEPT)  # calls a second
+        self._shortest_rate_span_s = shortest_rate_span_s
+        self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
+        self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
+        self._ended: set[ProcessKey] = set()
         self._readings: deque[_Reading] = deque()
         self._paused: tuple[_Reading, ...] | None = None
         self._reset: _Reading | None = None
@@ -45,11 +48,19 @@ class History:
         """Pausing does not hold this one back."""
         return self._readings[-1].profile
 
+    def rates_of(self, process: ProcessKey | None) -> Sequence[float]:
+        """Recent calls a second, of one process or of all."""
+        return self._rates.get(process, ())
+
+    def has_ended(self, process: ProcessKey) -> bool:
+        return process in self._ended
+
     def add(self, time_s: float, profile: Profile) -> None:
-        calls = sum(row.whole.calls for each in profile.processes for row in each.ops.values())
-        if self._readings and (span := time_s - self._readings[-1].time_s) >= _SHORTEST_RATE_SPAN_S:
-            self.rates.append((calls - self._readings[-1].calls) / span)
-        self._readings.append(_Reading(time_s, profile, calls))
+        self._add_rates(time_s, profile)
+        readings = self._readings
+        if len(readings) > 1 and time_s - readings[-2].time_s < _CLOSEST_READINGS_S:
+            readings.pop()
+        readings.append(_Reading(time_s, profile))
         longest_s = max(filter(None, WINDOWS_S))
         while len(self._readings) > 1 and time_s - self._readings[1].time_s >= longest_s:
             self._readings.popleft()
@@ -80,6 +91,30 @@ class History:
             return "since start"
         # After a stall there may be no reading from just that long ago.
         return f"last {self.window_s if start is None else int(now.time_s - start.time_s)} s"
+
+    def _add_rates(self, time_s: float, profile: Profile) -> None:
+        then_s, before = self._counted or (None, {})
+        if then_s is not None and time_s - then_s < self._shortest_rate_span_s:
+            return
+        now = {
+            key_of(each): (sum(row.whole.calls for row in each.ops.values()), each.end_ns)
+            for each in profile.processes
+        }
+        self._counted = time_s, now
+        if then_s is None:
+            return
+        # A process's end is when it was last seen alive, so it stands still only for a dead one.
+        self._ended = {key for key in now.keys() & before if now[key][1] == before[key][1]}
+        made: dict[ProcessKey | None, int] = {
+            key: calls - before.get(key, (0, 0))[0] for key, (calls, _) in now.items()
+        }
+        made[None] = sum(made.values())
+        self._rates = {
+            key: self._rates.get(key, deque(maxlen=_RATES_KEPT))
+            for key in made.keys() - self._ended
+        }
+        for key, rates in self._rates.items():
+            rates.append(made[key] / (time_s - then_s))
 
     def _ends(self) -> tuple[_Reading, _Reading | None]:
         readings = self._paused or self._readings

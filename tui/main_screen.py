@@ -22,6 +22,7 @@ from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
 from opprof.tui.ops_tab import OpsTab
 from opprof.tui.output import OutputTab
+from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.tab import Tab
 from opprof.tui.view import View
 
@@ -39,6 +40,7 @@ class MainScreen(Screen[None]):
         Binding("tab", "next_tab(1)"),
         Binding("shift+tab", "next_tab(-1)"),
         Binding("escape", "back"),
+        Binding("a", "all_processes"),
         Binding("w", "window"),
         Binding("space,p", "pause"),
         Binding("r", "reset"),
@@ -53,7 +55,7 @@ class MainScreen(Screen[None]):
         self._exporting = threading.Lock()
         self._header = Header(feed)
         self._tab_bar, self._keys = HintBar(id="tabs"), HintBar(id="keys")
-        tabs: list[Tab] = [OpsTab(self._view, baseline)]
+        tabs: list[Tab] = [OpsTab(self._view, baseline), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
         self._tabs = {tab.KEY: tab for tab in tabs}
@@ -106,8 +108,14 @@ class MainScreen(Screen[None]):
     def action_back(self) -> None:
         if self._tab.go_back():
             self._update()
+        elif self._view.only is not None and not isinstance(self._tab, OutputTab):
+            self.action_all_processes()
         else:
             self.action_open_tab(OpsTab.KEY)
+
+    def action_all_processes(self) -> None:
+        self._view.only = None
+        self._update()
 
     def action_window(self) -> None:
         self._view.history.next_window()
@@ -147,7 +155,9 @@ class MainScreen(Screen[None]):
     def _update(self) -> None:
         view = self._view
         view.settle()
-        self._header.show(view.history.latest, view.shown, view.history.rates)
+        self._header.show(
+            view.narrowed(view.history.latest), view.shown, view.history.rates_of(view.only)
+        )
         self._tab.show()
         tabs = [
             Hint(key, tab.LABEL, f"open_tab('{key}')", tab is self._tab)
@@ -158,12 +168,19 @@ class MainScreen(Screen[None]):
 
     def _settings(self) -> Text:
         parts = self._tab.settings()
+        if process := self._view.chosen_process:
+            name = f"pid {process.pid}"
+            if process.rank is not None and not self._view.is_worker(process):
+                name = f"rank {process.rank}"
+            parts.insert(0, Text(f" only {name} ", f"bold reverse {palette.WARNING}"))
         if self._view.history.is_paused:
             parts.insert(0, Text(" PAUSED ", f"bold reverse {palette.WARNING}"))
         return Text("  ").join(parts).append(" ")
 
     def _key_hints(self) -> list[Hint]:
         hints = [Hint("q", "quit", "app.quit"), Hint("?", "help", "screen.help")]
+        if self._view.only is not None:
+            hints.append(Hint("a", "all processes", "screen.all_processes"))
         return [
             hint
             for hint in hints * (not self._tab.takes_typing) + self._tab.hints()

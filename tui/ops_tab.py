@@ -15,6 +15,7 @@ from opprof.tui import palette
 from opprof.tui.detail import DetailPane
 from opprof.tui.feed import is_live
 from opprof.tui.hints import Hint
+from opprof.tui.lag import describe_lag
 from opprof.tui.listing import Listing
 from opprof.tui.notices import Notices
 from opprof.tui.op_table import OpTable
@@ -61,7 +62,8 @@ class OpsTab(Tab):
         whole = self.view.history.latest
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
         self._detail.show(self._table.selected)
-        self._notices.show(whole.warnings if whole.ops else (), self.view.feed.program)
+        lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
+        self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
 
     def hints(self) -> list[Hint]:
         return [
@@ -129,10 +131,10 @@ class OpsTab(Tab):
     def action_detail(self) -> None:
         self._detail.display = not self._detail.display
 
-    def on_op_table_selected(self) -> None:
+    def on_row_list_selected(self) -> None:
         self._detail.show(self._table.selected)
 
-    def on_op_table_opened(self) -> None:
+    def on_row_list_opened(self) -> None:
         self._detail.display = True
 
     def on_op_table_header_clicked(self, message: OpTable.HeaderClicked) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opprof.model.process import Process
 from opprof.model.profile import Profile
+from opprof.model.ranks import Lag, find_lag, ranks_of
 from opprof.tui.feed import Feed
 from opprof.tui.history import History, ProcessKey, key_of
 
@@ -18,6 +19,8 @@ class View:
         self.only: ProcessKey | None = None
         self.every_process = Profile()  # within the window
         self.shown = Profile()  # within the window, and narrowed
+        self.ranks: set[ProcessKey] = set()
+        self.lag: Lag | None = None
 
     @property
     def chosen_process(self) -> Process | None:
@@ -30,6 +33,18 @@ class View:
             self.only = None
         self.every_process = self.history.shown()
         self.shown = self.narrowed(self.every_process)
+        # From the whole run: in a short window a rank may show none of the signs that it is one.
+        self.ranks = set(map(key_of, ranks_of(self.history.latest.processes)))
+        processes = self.every_process.processes
+        self.lag = find_lag([each for each in processes if key_of(each) in self.ranks])
+
+    def is_worker(self, process: Process) -> bool:
+        return process.rank is not None and key_of(process) not in self.ranks
+
+    def name_of(self, process: Process) -> str:
+        if process.rank is None:
+            return f"pid {process.pid}"
+        return f"{'worker of ' * self.is_worker(process)}rank {process.rank}, pid {process.pid}"
 
     def narrowed(self, profile: Profile) -> Profile:
         if self.only is None:

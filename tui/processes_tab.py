@@ -1,0 +1,82 @@
+"""The tab that lists the processes, and narrows the other tabs to one."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Static
+
+from opprof.formats import text
+from opprof.tui import palette
+from opprof.tui.hints import Hint
+from opprof.tui.history import key_of
+from opprof.tui.lag import describe_lag
+from opprof.tui.process_table import ProcessTable
+from opprof.tui.tab import Tab
+from opprof.tui.view import View
+
+_LONGEST_COMMAND = 400
+
+
+class ProcessesTab(Tab):
+    KEY, LABEL = "3", "Processes"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
+
+    def __init__(self, view: View) -> None:
+        self._table, self._about, self._verdict = ProcessTable(), Static(), Static()
+        super().__init__(view, self._table, self._about, self._verdict)
+
+    @property
+    def main_widget(self) -> Widget:
+        return self._table
+
+    def show(self) -> None:
+        self._table.show(self.view)
+        for line, content in ((self._about, self._selected()), (self._verdict, self._on_ranks())):
+            line.display = bool(content)
+            line.update(content)
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint("⏎", "show only this one", "choose"),
+            Hint("w", "window", "screen.window"),
+            self.pause_hint(),
+            Hint("r", "reset", "screen.reset"),
+            Hint("e", "export", "screen.export"),
+        ]
+
+    def settings(self) -> list[Text]:
+        return self.window_setting()
+
+    def action_choose(self) -> None:
+        selected = self._table.selected
+        self.view.only = None if selected == self.view.only else selected
+        self.changed()
+
+    def on_row_list_opened(self) -> None:
+        self.action_choose()
+
+    def on_row_list_selected(self) -> None:
+        self.show()
+
+    def _selected(self) -> Text:
+        """What the table has no room for."""
+        for process in self.view.every_process.processes:
+            if key_of(process) == self._table.selected:
+                versions = (f"{name} {version}" for name, version in process.frameworks.items())
+                seen = f"seen for {text.duration(process.end_ns - process.start_ns)}"
+                facts = ", ".join(filter(None, (process.host, *versions, seen)))
+                command = text.command_line(process.command)[:_LONGEST_COMMAND]
+                return Text.assemble(command, (f"   {text.printable(facts)}", palette.FAINT))
+        return Text()
+
+    def _on_ranks(self) -> Text:
+        count = len(self.view.ranks)
+        if self.view.lag is not None:
+            return Text(f"! {describe_lag(self.view.lag, count)}", palette.WARNING)
+        return Text(
+            f"None of the {count} ranks stands out as lagging." * (count > 1), palette.FAINT
+        )
