@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-pytest.register_assert_rewrite("tests.helpers")
+pytest.register_assert_rewrite("tests.helpers", "tests.attach.running")
 
 import opprof  # noqa: E402
 from tests.helpers import OPPROF, cli  # noqa: E402

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 TARGETS = ROOT / "tests" / "targets"
@@ -68,3 +71,12 @@ def wait_for(condition, timeout=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+def find_python(version):
+    environment = os.environ | {"PYENV_VERSION": version}
+    if path := shutil.which(f"python{version}"):
+        ask = [path, "-c", "import sys; print(sys.executable)"]
+        if found := subprocess.run(ask, capture_output=True, text=True, env=environment).stdout:
+            return found.strip()
+    pytest.skip(f"Python {version} is not installed")

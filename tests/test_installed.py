@@ -1,6 +1,7 @@
 """Installed as a user would, outside the checkout."""
 
 import os
+import platform
 import shutil
 import site
 import subprocess
@@ -69,6 +70,7 @@ def test_the_wheel_serves_every_python_and_ships_its_schema(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert "-cp310-abi3-" in wheel.name
     assert {"opprof/formats/snapshot.proto", "opprof/tui/app.tcss", "opprof/py.typed"} < set(names)
+    assert "opprof/instrument/attach_stub.bin" in names or platform.machine() != "x86_64"
     assert not [name for name in names if "/native/" in name or name.startswith("tests")]
 
 

@@ -22,6 +22,7 @@
         .set    STARTING, 2
         .set    RUNNING, 3
         .set    TRY_LATER, -1
+        .set    RAISED, -2
 
         .set    SYS_madvise, 28
         .set    SYS_futex, 202
@@ -149,7 +150,10 @@ run:    endbr64
         xor     %r8d, %r8d
         call    *PyRun_StringFlags(%rip)
         mov     %rax, %rdi
-        call    *Py_DecRef(%rip)                // which takes null
+        test    %rax, %rax
+        jnz     3f
+        movl    $RAISED, failure(%rip)
+3:      call    *Py_DecRef(%rip)                // which takes null
 1:      call    *PyErr_Clear(%rip)
         mov     %r12, %rdi
         call    *Py_DecRef(%rip)

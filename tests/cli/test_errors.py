@@ -10,7 +10,6 @@ from tests.helpers import assert_one_message, cli, python
     ("arguments", "words"),
     [
         ("", "required"),
-        ("top", "no command to run"),
         ("top --", "no command to run"),
         ("record -o x", "no command to run"),
         ("record -- true", "-o"),

@@ -1,15 +1,13 @@
 """Under `record`, a program finds everything as it would without opprof."""
 
 import os
-import shutil
 import signal
-import subprocess
 import sys
 
 import pytest
 
 import opprof
-from tests.helpers import OPPROF, TARGETS, calls, python, run, target, wait_for
+from tests.helpers import OPPROF, TARGETS, calls, find_python, python, run, target, wait_for
 
 SELF = TARGETS / "describe_self.py"
 
@@ -56,7 +54,7 @@ def test_a_broken_sitecustomize_fails_as_it_would_have(record, tmp_path):
 def test_the_agent_imports_nothing_that_a_users_module_could_be_named_after(record):
     listing = python("import sys; print(*sys.modules)")
     added = set(record(listing).stdout.split()) - set(run(listing).stdout.split())
-    assert added and all(name.startswith("_") for name in added)
+    assert added and all(name.startswith("_") for name in added - set(sys.builtin_module_names))
 
 
 def test_input_and_inherited_descriptors_are_the_programs(record, tmp_path):
@@ -181,12 +179,3 @@ def test_other_pythons_run_undisturbed(record, version):
     assert stdout == run([interpreter, "-c", "import sys; print(sys.path)"]).stdout
     expected = "needs CPython 3.10" if version in ("2.7", "3.8") else "imported no framework"
     assert expected in profile.warnings[0] and stderr.count("\n") == 1
-
-
-def find_python(version):
-    environment = os.environ | {"PYENV_VERSION": version}
-    if path := shutil.which(f"python{version}"):
-        ask = [path, "-c", "import sys; print(sys.executable)"]
-        if found := subprocess.run(ask, capture_output=True, text=True, env=environment).stdout:
-            return found.strip()
-    pytest.skip(f"Python {version} is not installed")

@@ -25,7 +25,8 @@ from opprof.target.attach.main_thread_x86_64 import (
     WayBack,
 )
 from opprof.target.attach.ptrace import Tracee
-from opprof.target.attach.stub import TRY_LATER, Errand, Stub
+from opprof.target.attach.seccomp_x86_64 import require_harmless_filters
+from opprof.target.attach.stub import RAISED, TRY_LATER, Errand, Stub
 
 FAILED, NOT_PYTHON = 2, 3
 
@@ -100,7 +101,10 @@ def _inject(pid: int, errand: Errand) -> None:
                 with contextlib.suppress(NotNowError), _borrowed(pid, memory, way_back) as thread:
                     if thread.is_parked:
                         stub.enter(thread)
-        _require_success(pid, stub.failure)
+        with contextlib.suppress(OSError):  # it may answer and then exit
+            while stub.is_running and _pause():
+                pass
+            _require_success(pid, stub.failure)
 
 
 @contextlib.contextmanager
@@ -120,6 +124,7 @@ def _borrowed(pid: int, memory: procfs.Memory, way_back: WayBack) -> Iterator[Ma
         raise
     try:
         memory.read(way_back.getpid, 1)  # fails if the addresses are those from before an exec
+        require_harmless_filters(pid, tracee)
         if thread.is_in_restartable_sequence:
             raise NotNowError(f"process {pid} was never at a safe place. Attach again.")
         yield thread
@@ -130,6 +135,11 @@ def _borrowed(pid: int, memory: procfs.Memory, way_back: WayBack) -> Iterator[Ma
 def _require_success(pid: int, failure: int) -> None:
     if failure == TRY_LATER:
         raise NotNowError(f"the Python in process {pid} is starting or exiting. Attach again.")
+    if failure == RAISED:
+        raise OpprofError(
+            f"process {pid} cannot connect to opprof: it has too many open files, or may not use "
+            "Unix sockets. Raise its limit (`prlimit --nofile`), or allow those."
+        )
     if failure:
         raise OpprofError(
             f"process {pid} cannot start a thread: {os.strerror(failure)}. Raise its limits on "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -12,6 +13,7 @@ from typing import Literal
 _CONT, _DETACH, _SYSCALL = 7, 17, 24
 _GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4205, 0x4206, 0x4207
 _GETSIGMASK, _SETSIGMASK, _GET_RSEQ_CONFIGURATION = 0x420A, 0x420B, 0x420F
+_GET_SECCOMP_FILTER, _LARGEST_FILTER, _FILTER_STEP_BYTES = 0x420C, 1 << 15, 8
 _MARK_SYSCALL_STOPS = 1
 _SYSCALL_STOP = signal.SIGTRAP | 0x80
 _EVENT_STOP = 128
@@ -85,6 +87,16 @@ class Tracee:
             return 0
         return int(struct.unpack_from("<Q", configuration)[0])
 
+    def seccomp_filters(self) -> list[bytes]:
+        """Needs CAP_SYS_ADMIN, and no filter of our own."""
+        buffer = ctypes.create_string_buffer(_LARGEST_FILTER)
+        filters: list[bytes] = []
+        with contextlib.suppress(FileNotFoundError):
+            while True:
+                steps = self._request(_GET_SECCOMP_FILTER, len(filters), buffer)
+                filters.append(buffer.raw[: steps * _FILTER_STEP_BYTES])
+        return filters
+
     def _wait(self, deadline: float) -> tuple[int, int]:
         """The signal and the event of the next stop."""
         while True:
@@ -96,6 +108,7 @@ class Tracee:
             if not signal.sigtimedwait({signal.SIGCHLD}, max(deadline - time.monotonic(), 0)):
                 raise TimeoutError
 
-    def _request(self, request: int, address: int = 0, data: object = 0) -> None:
-        if _libc.ptrace(request, self._pid, address, data) == -1:
+    def _request(self, request: int, address: int = 0, data: object = 0) -> int:
+        if (result := int(_libc.ptrace(request, self._pid, address, data))) == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return result

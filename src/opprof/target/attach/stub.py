@@ -24,7 +24,7 @@ _STATE, _FAILURE, _SOURCE, _PAYLOAD = _PAGE, _PAGE + 8, _PAGE + 1024, 8 * _PAGE
 _MAP_FIXED = 0x10
 # Always the same, so that a later attach can use the place again. Only touched pages take memory.
 _SIZE = 8 << 20
-TRY_LATER = 0xFFFFFFFF
+TRY_LATER, RAISED = 0xFFFFFFFF, 0xFFFFFFFE
 
 
 class State(enum.IntEnum):
@@ -58,8 +58,12 @@ class Stub:
         return self._memory.number(self._address + _STATE, 4) == State.QUEUED
 
     @property
+    def is_running(self) -> bool:
+        return self._memory.number(self._address + _STATE, 4) in (State.STARTING, State.RUNNING)
+
+    @property
     def failure(self) -> int:
-        """0, TRY_LATER, or the errno of pthread_create."""
+        """0, TRY_LATER, RAISED by the Python text, or the errno of pthread_create."""
         return self._memory.number(self._address + _FAILURE, 4)
 
     def install(self, thread: MainThread) -> None:

@@ -1,0 +1,10 @@
+import sys
+
+from tests.helpers import ROOT, run
+
+
+def test_a_short_soak():
+    command = [sys.executable, "-m", "soaking", "--attaches", 15]
+    result = run(command, env={"PYTHONPATH": str(ROOT / "scripts")})
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("unharmed by 3 attaches") == 5
