@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from benchmarks import coverage, memory, overhead, verdicts
+from benchmarks import attaching, coverage, memory, overhead, verdicts
 from benchmarks.figure import Figure
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
+    **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
     "coverage": coverage.measure,
     "memory": memory.measure,
     "verdicts": verdicts.measure,

@@ -1,5 +1,8 @@
 """One line of results."""
 
+import random
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -23,3 +26,10 @@ class Figure:
         if (target := self.at_least if self.at_most is None else self.at_most) is not None:
             line += f"  target {target:g}{self.unit}: {'MISSED' if self.missed else 'met'}"
         return line.rstrip()
+
+
+def mean_ratio(name: str, ratios: Sequence[float], at_most: float | None = None) -> Figure:
+    """With a bootstrapped interval."""
+    means = sorted(statistics.mean(random.choices(ratios, k=len(ratios))) for _ in range(2000))
+    interval = f"95%: {means[50]:.3f} to {means[-51]:.3f}"
+    return Figure(name, statistics.mean(ratios), "×", interval, at_most, decimals=3)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import opprof
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, mean_ratio
 
 _BASELINE = "no profiler"
 _UNTIMED_ROUNDS = 3
@@ -57,10 +57,7 @@ def measure(workload: str) -> Iterator[Figure]:
             statistics.median(a / b for a, b in zip(times[mode], times[_BASELINE], strict=True))
             for times in sets
         ]
-        means = sorted(statistics.mean(random.choices(ratios, k=len(ratios))) for _ in range(2000))
-        interval = f"95%: {means[50]:.3f} to {means[-51]:.3f}"
-        target = comparison.at_most if mode == "opprof" else None
-        yield Figure(mode, statistics.mean(ratios), "×", interval, target, decimals=3)
+        yield mean_ratio(mode, ratios, comparison.at_most if mode == "opprof" else None)
 
 
 def _run_set(workload: str, comparison: Comparison) -> dict[str, list[int]]:

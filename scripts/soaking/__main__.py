@@ -37,12 +37,12 @@ def _visit(
     if subject.name == "importing":
         time.sleep(chance.uniform(0, 0.5))
     visit = Visit(subject, snapshot, chance)
-    try:
-        way(visit)
-        visit.viewer.wait(60)
-    finally:
-        visit.viewer.kill()
-        visit.viewer.communicate()
+    with visit.viewer:
+        try:
+            way(visit)
+            visit.viewer.wait(60)
+        finally:
+            visit.viewer.kill()
     subject.check()
 
 

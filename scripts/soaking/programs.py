@@ -15,7 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-Loop = Iterator[object]
+Loop = Iterator[None]
 
 
 def matmul() -> Loop:
