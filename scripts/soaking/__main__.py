@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -51,6 +52,8 @@ def main() -> int:
     parser.add_argument("--attaches", type=int, default=200)
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
+    # A shell's background job ignores SIGINT, and the viewers would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     print(f"seed {arguments.seed}", flush=True)
     try:
         done = soak(arguments.attaches, random.Random(arguments.seed))
