@@ -27,7 +27,10 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
             help=f"add each op's {phase} to the classic table, which becomes the default format",
         )
     parser.add_argument(
-        "--by", choices=GROUPINGS, default="op", help="one row for each op and each of these"
+        "--by",
+        choices=(*GROUPINGS, "kernel"),
+        default="op",
+        help="one row for each op and each of these",
     )
     parser.add_argument(
         "--sort",
@@ -60,7 +63,9 @@ def add_diff_options(parser: argparse.ArgumentParser) -> None:
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
     _add_files(parser)
-    parser.add_argument("--format", choices=("snapshot",), required=True)
+    parser.add_argument(
+        "--format", choices=("snapshot", "perfetto", "chrome", "pprof"), required=True
+    )
     parser.add_argument("-o", "--output", metavar="FILE", required=True)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
+from typing import Literal
 
 from opprof.cli.console import say, show
 from opprof.cli.progress import reading_progress
@@ -11,8 +13,10 @@ from opprof.errors import OpprofError
 from opprof.formats import files
 from opprof.formats.classic import as_classic
 from opprof.formats.columns import COLUMNS, sort_rows
-from opprof.formats.report import as_csv, as_json
-from opprof.formats.table import as_table
+from opprof.formats.kernels import sort_kernels
+from opprof.formats.report import as_csv, as_json, kernel_records, op_records
+from opprof.formats.table import as_kernel_table, as_table
+from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping
 from opprof.model.totals import PHASES
@@ -25,19 +29,40 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError(
             f"the classic table is by thread. For --by {arguments.by}, use another format."
         )
-    by: Grouping = "thread" if format_name == "classic" else arguments.by
+    by: Grouping | Literal["kernel"] = "thread" if format_name == "classic" else arguments.by
     profile = open_files(arguments.files, nested=arguments.nested)
-    rows = sort_rows(profile.rows(by), COLUMNS[arguments.sort])[: arguments.limit]
+    column = COLUMNS[arguments.sort]
+    if by == "kernel":
+        kernels = sort_kernels(_kernels(profile), column)[: arguments.limit]
+        records, table = (
+            partial(kernel_records, kernels),
+            partial(as_kernel_table, profile, kernels),
+        )
+    else:
+        rows = sort_rows(profile.rows(by), column)[: arguments.limit]
+        records, table = (
+            partial(op_records, profile, rows, by),
+            partial(as_table, profile, rows, by),
+        )
     if format_name in ("table", "json"):
-        show((as_json if format_name == "json" else as_table)(profile, rows, by))
+        show(table() if format_name == "table" else as_json(profile, records()))
         return 0
     if format_name == "csv":
-        show(as_csv(rows, by))
+        show(as_csv(records()))
     else:
         show(as_classic(profile, rows, phases, by_ratio=arguments.sort == "ratio"))
     for warning in profile.warnings:  # these two formats have no place for them
         say(warning)
     return 0
+
+
+def _kernels(profile: Profile) -> Sequence[KernelStats]:
+    if profile.gpu is None:
+        raise OpprofError(
+            "--by kernel needs GPU work, and none was recorded. Open a torch.profiler trace "
+            "that was made with ProfilerActivity.CUDA."
+        )
+    return profile.kernels
 
 
 def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:

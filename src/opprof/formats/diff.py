@@ -23,7 +23,9 @@ def diff_as_json(diff: Diff) -> str:
             **change.op._asdict(),
             "before": change.before and op_record(change.before),
             "after": change.after and op_record(change.after),
-            **{field: getattr(change, field) for field in (*_FIGURES, *_CALL_FIGURES)},
+            **{
+                field: getattr(change, field) for field in (*_FIGURES, *_CALL_FIGURES, "gpu_change")
+            },
         }
         for change in diff.ops
     ]
@@ -43,7 +45,8 @@ def diff_as_table(diff: Diff) -> str:
         if change.calls_change is not None
     ]
     notes += (f"Warning: {text.printable(warning)}" for warning in diff.warnings)
-    sections = (list(_preamble(diff)), verdicts, _phase_lines(labels, diff), notes)
+    details = _phase_lines(labels, diff), _gpu_lines(labels, diff)
+    sections = (list(_preamble(diff)), verdicts, *details, notes)
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -105,3 +108,26 @@ def _phase_lines(labels: list[str], diff: Diff) -> list[str]:
         )
         cells.append([label, *figures])
     return aligned(cells)
+
+
+def _gpu_lines(labels: list[str], diff: Diff) -> list[str]:
+    """The largest GPU time first. Verdicts are about the CPU, so these have none."""
+
+    def largest_ns(change: OpChange) -> int:
+        return max(row.gpu_ns or 0 for row in (change.before, change.after) if row)
+
+    on_gpu = [each for each in zip(labels, diff.ops, strict=True) if largest_ns(each[1])]
+    cells = [
+        [
+            label,
+            _pair(
+                *(
+                    text.duration(row.gpu_ave_ns if row else None)
+                    for row in (change.before, change.after)
+                )
+            ),
+            text.signed_percent(change.gpu_change),
+        ]
+        for label, change in sorted(on_gpu, key=lambda each: -largest_ns(each[1]))
+    ]
+    return aligned([["GPU time", "Per call", "Change"], *cells]) if cells else []

@@ -6,28 +6,65 @@ import csv
 import io
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from opprof.formats import text
+from opprof.formats.kernels import as_op_row
+from opprof.model.gpu_stats import GpuSummary, KernelStats
+from opprof.model.keys import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats
 
 SCHEMA = 1
 
-_MEASURED_FIELDS = (
+_FIELDS = (
     *("name", "framework", "calls", "total_ns", "self_ns", "min_ns", "max_ns", "ave_ns"),
     *("p50_ns", "p99_ns", "ratio"),
-    *("infershape_ns", "compute_ns", "alloc_ns", "wait_ns", "other_ns"),
+    *("infershape_ns", "compute_ns", "alloc_ns", "wait_ns", "other_ns", "gpu_ns", "gpu_ratio"),
 )
-_GPU_FIELDS = ("gpu_ns", "gpu_ratio")  # no GPU is observed yet
+_KERNEL_FIELDS = ("kernel", "kind", "ranges")
+_PLACE_FIELDS = {"thread": ("pid", "host", "rank"), "process": ("host", "rank")}
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
-
-def op_record(row: OpStats, by: Grouping = "op") -> dict[str, object]:
-    record = {field: getattr(row, field) for field in _MEASURED_FIELDS}
-    return record | dict.fromkeys(_GPU_FIELDS) | ({} if by == "op" else {by: row.group})
+Record = dict[str, object]
 
 
-def as_json(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
+class Records(NamedTuple):
+    fields: tuple[str, ...]
+    rows: list[Record]
+
+
+def op_record(row: OpStats) -> Record:
+    return {field: getattr(row, field) for field in _FIELDS}
+
+
+def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
+    """Where there are several processes, a thread or process is given with its host and rank."""
+    if by == "op":
+        return Records(_FIELDS, list(map(op_record, rows)))
+    processes = {process.id: process for process in profile.processes}
+    place = _PLACE_FIELDS.get(by, ()) if len(processes) > 1 else ()
+    records = [
+        op_record(row)
+        | {by: row.group}
+        | {field: getattr(processes[row.process_id], field) for field in place}
+        for row in rows
+    ]
+    return Records((*_FIELDS, by, *place), records)
+
+
+def kernel_records(kernels: Sequence[KernelStats]) -> Records:
+    records: list[Record] = [
+        op_record(as_op_row(row))
+        | (row.op._asdict() if row.op else dict.fromkeys(OpName._fields))
+        | {"self_ns": row.gpu_ns, "other_ns": None}
+        | {"kernel": row.work.name, "kind": row.work.kind, "ranges": row.ranges}
+        for row in kernels
+    ]
+    return Records((*_FIELDS, *_KERNEL_FIELDS), records)
+
+
+def as_json(profile: Profile, records: Records) -> str:
     document = {
         "schema": SCHEMA,
         "duration_ns": profile.duration_ns,
@@ -42,12 +79,12 @@ def as_json(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
             }
             for process in profile.processes
         ],
-        "ops": [op_record(row, by) for row in rows],
+        "ops": records.rows,
         "ranges": [
             {"name": name, "calls": timing.calls, "total_ns": timing.total_ns}
             for name, timing in profile.ranges.items()
         ],
-        "gpu": None,
+        "gpu": profile.gpu and _gpu_record(profile.gpu),
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,
@@ -55,16 +92,29 @@ def as_json(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def as_csv(rows: Sequence[OpStats], by: Grouping) -> str:
+def _gpu_record(gpu: GpuSummary) -> Record:
+    timings = {"kernels": gpu.kernels, "memcpys": gpu.memcpys, "memsets": gpu.memsets}
+    return {
+        **{
+            kind: {"count": each.calls, "total_ns": each.total_ns} for kind, each in timings.items()
+        },
+        "streams": gpu.streams,
+        "unattributed_ns": gpu.unattributed_ns,
+    }
+
+
+def as_csv(records: Records) -> str:
     """A figure that was not measured is an empty cell."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow((*_MEASURED_FIELDS, *_GPU_FIELDS, *(() if by == "op" else (by,))))
-    writer.writerows(map(_csv_cell, op_record(row, by).values()) for row in rows)
+    writer.writerow(records.fields)
+    writer.writerows([_csv_cell(row[field]) for field in records.fields] for row in records.rows)
     return output.getvalue()
 
 
 def _csv_cell(value: object) -> object:
+    if isinstance(value, tuple):
+        value = "; ".join(value)
     if not isinstance(value, str):
         return value
     cell = text.printable(value)

@@ -27,7 +27,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +46,9 @@ class Process(_message.Message):
     TIMELINE_FIELD_NUMBER: _ClassVar[int]
     LOST_EVENTS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    GPU_FIELD_NUMBER: _ClassVar[int]
+    COUNTERS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -64,7 +67,10 @@ class Process(_message.Message):
     timeline: Timeline
     lost_events: int
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    gpu: Gpu
+    counters: _containers.RepeatedCompositeFieldContainer[Counter]
+    devices: _containers.RepeatedCompositeFieldContainer[Device]
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
 
 class Framework(_message.Message):
     __slots__ = ["name", "version"]
@@ -75,10 +81,12 @@ class Framework(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Thread(_message.Message):
-    __slots__ = ["tid"]
+    __slots__ = ["tid", "name"]
     TID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
     tid: int
-    def __init__(self, tid: _Optional[int] = ...) -> None: ...
+    name: str
+    def __init__(self, tid: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class OpRow(_message.Message):
     __slots__ = ["name", "framework", "thread", "range", "totals"]
@@ -161,20 +169,22 @@ class OpSlices(_message.Message):
     def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., calls: _Optional[_Iterable[int]] = ..., total_ns: _Optional[_Iterable[int]] = ..., self_ns: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Timeline(_message.Message):
-    __slots__ = ["labels", "start_deltas_ns", "durations_ns", "label_indexes", "threads", "depths"]
+    __slots__ = ["labels", "start_deltas_ns", "durations_ns", "label_indexes", "threads", "depths", "missing"]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     START_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
     DURATIONS_NS_FIELD_NUMBER: _ClassVar[int]
     LABEL_INDEXES_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     DEPTHS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     start_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
     durations_ns: _containers.RepeatedScalarFieldContainer[int]
     label_indexes: _containers.RepeatedScalarFieldContainer[int]
     threads: _containers.RepeatedScalarFieldContainer[int]
     depths: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., label_indexes: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[int]] = ..., depths: _Optional[_Iterable[int]] = ...) -> None: ...
+    missing: _containers.RepeatedCompositeFieldContainer[Missing]
+    def __init__(self, labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., label_indexes: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[int]] = ..., depths: _Optional[_Iterable[int]] = ..., missing: _Optional[_Iterable[_Union[Missing, _Mapping]]] = ...) -> None: ...
 
 class Label(_message.Message):
     __slots__ = ["name", "kind", "framework"]
@@ -183,9 +193,11 @@ class Label(_message.Message):
         OP: _ClassVar[Label.Kind]
         RANGE: _ClassVar[Label.Kind]
         PHASE: _ClassVar[Label.Kind]
+        CALL: _ClassVar[Label.Kind]
     OP: Label.Kind
     RANGE: Label.Kind
     PHASE: Label.Kind
+    CALL: Label.Kind
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
@@ -193,3 +205,125 @@ class Label(_message.Message):
     kind: Label.Kind
     framework: str
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[Label.Kind, str]] = ..., framework: _Optional[str] = ...) -> None: ...
+
+class Missing(_message.Message):
+    __slots__ = ["start_ns", "end_ns", "reason", "thread"]
+    class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+        LOST: _ClassVar[Missing.Reason]
+        EXPIRED: _ClassVar[Missing.Reason]
+    LOST: Missing.Reason
+    EXPIRED: Missing.Reason
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    END_NS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    start_ns: int
+    end_ns: int
+    reason: Missing.Reason
+    thread: int
+    def __init__(self, start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., reason: _Optional[_Union[Missing.Reason, str]] = ..., thread: _Optional[int] = ...) -> None: ...
+
+class Device(_message.Message):
+    __slots__ = ["index", "name"]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    name: str
+    def __init__(self, index: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
+
+class Gpu(_message.Message):
+    __slots__ = ["works", "origins", "rows", "events"]
+    WORKS_FIELD_NUMBER: _ClassVar[int]
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    works: _containers.RepeatedCompositeFieldContainer[Work]
+    origins: _containers.RepeatedCompositeFieldContainer[Origin]
+    rows: _containers.RepeatedCompositeFieldContainer[GpuRow]
+    events: GpuEvents
+    def __init__(self, works: _Optional[_Iterable[_Union[Work, _Mapping]]] = ..., origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[GpuRow, _Mapping]]] = ..., events: _Optional[_Union[GpuEvents, _Mapping]] = ...) -> None: ...
+
+class Work(_message.Message):
+    __slots__ = ["name", "kind", "direction"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+        KERNEL: _ClassVar[Work.Kind]
+        MEMCPY: _ClassVar[Work.Kind]
+        MEMSET: _ClassVar[Work.Kind]
+    KERNEL: Work.Kind
+    MEMCPY: Work.Kind
+    MEMSET: Work.Kind
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DIRECTION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: Work.Kind
+    direction: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[Work.Kind, str]] = ..., direction: _Optional[str] = ...) -> None: ...
+
+class Origin(_message.Message):
+    __slots__ = ["thread", "op", "range"]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    RANGE_FIELD_NUMBER: _ClassVar[int]
+    thread: int
+    op: OpRow
+    range: str
+    def __init__(self, thread: _Optional[int] = ..., op: _Optional[_Union[OpRow, _Mapping]] = ..., range: _Optional[str] = ...) -> None: ...
+
+class GpuRow(_message.Message):
+    __slots__ = ["work", "origin", "device", "stream", "totals"]
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    work: int
+    origin: int
+    device: int
+    stream: int
+    totals: Totals
+    def __init__(self, work: _Optional[int] = ..., origin: _Optional[int] = ..., device: _Optional[int] = ..., stream: _Optional[int] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+
+class GpuEvents(_message.Message):
+    __slots__ = ["start_deltas_ns", "durations_ns", "launch_deltas_ns", "work_indexes", "origin_indexes", "devices", "streams", "sizes", "sources", "destinations", "grids", "blocks"]
+    START_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
+    DURATIONS_NS_FIELD_NUMBER: _ClassVar[int]
+    LAUNCH_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
+    WORK_INDEXES_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_INDEXES_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    DESTINATIONS_FIELD_NUMBER: _ClassVar[int]
+    GRIDS_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
+    start_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
+    durations_ns: _containers.RepeatedScalarFieldContainer[int]
+    launch_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
+    work_indexes: _containers.RepeatedScalarFieldContainer[int]
+    origin_indexes: _containers.RepeatedScalarFieldContainer[int]
+    devices: _containers.RepeatedScalarFieldContainer[int]
+    streams: _containers.RepeatedScalarFieldContainer[int]
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    sources: _containers.RepeatedScalarFieldContainer[int]
+    destinations: _containers.RepeatedScalarFieldContainer[int]
+    grids: _containers.RepeatedScalarFieldContainer[int]
+    blocks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., launch_deltas_ns: _Optional[_Iterable[int]] = ..., work_indexes: _Optional[_Iterable[int]] = ..., origin_indexes: _Optional[_Iterable[int]] = ..., devices: _Optional[_Iterable[int]] = ..., streams: _Optional[_Iterable[int]] = ..., sizes: _Optional[_Iterable[int]] = ..., sources: _Optional[_Iterable[int]] = ..., destinations: _Optional[_Iterable[int]] = ..., grids: _Optional[_Iterable[int]] = ..., blocks: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Counter(_message.Message):
+    __slots__ = ["name", "unit", "device", "time_deltas_ns", "values"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    TIME_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    unit: str
+    device: int
+    time_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, name: _Optional[str] = ..., unit: _Optional[str] = ..., device: _Optional[int] = ..., time_deltas_ns: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...

@@ -8,6 +8,8 @@ from rich.cells import cell_len
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS, group_label
+from opprof.formats.kernels import kernel_cells
+from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats, display_names
 from opprof.model.totals import PHASES, Phase
@@ -17,9 +19,16 @@ _WIDEST_ALIGNED_CELL = 64
 
 
 def as_table(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
-    sections = [_heading(profile)]
-    if rows:
-        sections.append(_op_lines(profile, rows, by))
+    return _page(profile, _op_lines(profile, rows, by) if rows else [])
+
+
+def as_kernel_table(profile: Profile, kernels: Sequence[KernelStats]) -> str:
+    cells = list(kernel_cells(profile, kernels))
+    return _page(profile, aligned(cells, (0, len(cells[0]) - 1)))
+
+
+def _page(profile: Profile, table: list[str]) -> str:
+    sections = [_heading(profile) + _gpu_lines(profile), table]
     if profile.ranges:
         sections.append(_range_lines(profile))
     sections.append(list(_footnotes(profile)))
@@ -80,6 +89,37 @@ def _heading(profile: Profile) -> list[str]:
     return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(shares)}"]
 
 
+def _gpu_lines(profile: Profile) -> list[str]:
+    if (gpu := profile.gpu) is None:
+        return []
+    counted = (
+        (text.plural(gpu.kernels.calls, "kernel"), gpu.kernels),
+        (f"{gpu.memcpys.calls:,} {'copy' if gpu.memcpys.calls == 1 else 'copies'}", gpu.memcpys),
+        (text.plural(gpu.memsets.calls, "memset"), gpu.memsets),
+    )
+    parts = [f"{count} {text.duration(each.total_ns)}" for count, each in counted if each.calls]
+    line = f"GPU, on {text.plural(gpu.streams, 'stream')}: {', '.join(parts) or 'no work'}"
+    if gpu.unattributed_ns:
+        line += f"; {text.duration(gpu.unattributed_ns)} of it under no op"
+    return [line]
+
+
+def _place_columns(profile: Profile, by: Grouping) -> dict[str, dict[str, str]]:
+    """What tells several processes apart: for each title, the cell of each process id."""
+    processes = {process.id: process for process in profile.processes}
+    if by not in ("thread", "process") or len(processes) < 2:
+        return {}
+    columns = {}
+    for field in ("host", "rank", *(["pid"] if by == "thread" else [])):
+        values = {key: getattr(process, field) for key, process in processes.items()}
+        if any(value not in (None, "") for value in values.values()):
+            columns["Process" if field == "pid" else field.title()] = {
+                key: text.MISSING if value in (None, "") else text.printable(str(value))
+                for key, value in values.items()
+            }
+    return columns
+
+
 def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:
     names = display_names(op.op for op in profile.ops.values())
     has_children = any(row.self_ns != row.total_ns for row in rows)
@@ -88,17 +128,21 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
         hidden |= {"gpu", "gpu_ratio"}
     figures = [column for key, column in COLUMNS.items() if key not in hidden]
     grouped = by != "op"
-    cells = [["Op", *[by.title()] * grouped, "Calls", *(column.title for column in figures)]]
+    place = _place_columns(profile, by)
+    cells = [
+        ["Op", *place, *[by.title()] * grouped, "Calls", *(column.title for column in figures)]
+    ]
     cells += (
         [
             text.printable(names[row.op]),
+            *(column[row.process_id] for column in place.values()),
             *[group_label(by, row.group)] * grouped,
             f"{row.calls:,}",
             *(column.show(row) for column in figures),
         ]
         for row in rows
     )
-    return aligned(cells, (0, 1) if grouped else (0,))
+    return aligned(cells, range(1 + len(place) + grouped))
 
 
 def _range_lines(profile: Profile) -> list[str]:

@@ -43,6 +43,12 @@ class OpChange:
     calls_change: float | None = None  # for equal work; None unless the count really changed
     calls_effect: float | None = None
 
+    @property
+    def gpu_change(self) -> float | None:
+        """Of the GPU time per call, with no allowance for drift or noise."""
+        before, after = (row.gpu_ave_ns if row else None for row in (self.before, self.after))
+        return after / before - 1 if before and after is not None else None
+
 
 @dataclass(frozen=True, slots=True)
 class Diff:

@@ -66,6 +66,10 @@ class OpStats:
         return self.totals.whole.ave_ns
 
     @property
+    def gpu_ave_ns(self) -> float | None:
+        return None if self.gpu_ns is None else self.gpu_ns / self.calls
+
+    @property
     def p50_ns(self) -> int | None:
         return self.totals.percentile(50)
 
