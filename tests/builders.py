@@ -189,3 +189,14 @@ def gpu_process(**fields):
         "thread_names": {0: "python", 1: "pt_autograd_0"},
     }
     return traced_process(spans, work, **named | fields)
+
+
+def two_hosts():
+    """Two ranks with one pid. The second has awkward names, overlaps, and a clock 1 ms ahead."""
+    spans = [Span(name, 1_000 * (n + 1), 500) for n, name in enumerate(AWKWARD_NAMES)]
+    spans += [Span("early", 0, 1_200, "range"), Span("late", 1_100, 50_000, "range")]
+    work = [
+        OnGpu(span.name, span.start_ns + 300, 1_500, span.start_ns + 100) for span in spans[:-2]
+    ]
+    awkward = traced_process(spans, work, id="two", host="b", rank=1, wall_offset_ns=10**6)
+    return Profile((gpu_process(rank=0), awkward))

@@ -1,0 +1,61 @@
+"""Chrome's trace event JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from opprof.formats.export import tracks
+from opprof.formats.trace.document import EXPORT_KEY
+from opprof.model.profile import Profile
+from opprof.version import VERSION
+
+_ARROW = '"cat": "arrow", "name": "arrow"'
+# Perfetto shows the escapes in a name as they are written, so there are as few as possible.
+_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def as_chrome(profile: Profile) -> Iterator[bytes]:
+    heading = {
+        EXPORT_KEY: VERSION,
+        "displayTimeUnit": "ns",
+        "baseTimeNanoseconds": tracks.origin_ns(profile),
+    }
+    yield f'{_json(heading).removesuffix("}")}, "traceEvents": ['.encode()
+    separator = "\n"
+    for entry in tracks.entries(profile):
+        for event in _events(entry):
+            yield (separator + event).encode()
+            separator = ",\n"
+    yield b"\n]}\n"
+
+
+def _events(entry: tracks.Entry) -> Iterator[str]:
+    match entry:
+        case tracks.Begin(track, time_ns, each):
+            place = f'"pid": {track.pid}, "tid": {track.tid}, "ts": {_microseconds(time_ns)}'
+            details = f', "args": {_json(each.details)}' if each.details else ""
+            yield (
+                f'{{"ph": "X", "cat": "{each.category}", "name": {_json(each.name)}, {place}, '
+                f'"dur": {_microseconds(each.duration_ns)}{details}}}'
+            )
+            for end, arrows in (('"f", "bp": "e"', each.arrows_in), ('"s"', each.arrows_out)):
+                for arrow in arrows:
+                    yield f'{{"ph": {end}, {_ARROW}, "id": {arrow}, {place}}}'
+        case tracks.Sample(counter, time_ns, value):
+            yield (
+                f'{{"ph": "C", "name": {_json(counter.name)}, "pid": {counter.pid}, '
+                f'"ts": {_microseconds(time_ns)}, '
+                f'"args": {_json({counter.unit or "value": value})}}}'
+            )
+        case tracks.ProcessTrack(pid, name):
+            yield _json({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
+        case tracks.SliceTrack(pid, tid, name):
+            yield _json(
+                {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}
+            )
+
+
+def _microseconds(ns: int) -> str:
+    """Written out, because a float would lose nanoseconds in a long run."""
+    return f"{ns // 1000}.{ns % 1000:03}"

@@ -1,0 +1,154 @@
+"""One process's events as the slices that trace viewers draw, with the arrows between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.formats.export.names import device_name, thread_name
+from opprof.model.arrays import groups, places_in
+from opprof.model.gpu import HOST, UNKNOWN, Gpu
+from opprof.model.nesting import NONE, Nesting
+from opprof.model.process import Process
+
+_OUTERMOST_FIRST = ("range", "op", "phase", "call")
+_ROWS_AT_ONCE = 10_000
+
+
+class Slice(NamedTuple):
+    start_ns: int
+    duration_ns: int
+    name: str
+    category: str
+    details: Mapping[str, int | str] = {}
+    arrows_out: Sequence[int] = ()
+    arrows_in: Sequence[int] = ()
+
+
+class Lane(NamedTuple):
+    name: str
+    slices: Iterator[Slice]  # by their start, each after those around it
+    thread: int | None = None  # an index into Process.threads, for a CPU lane
+
+
+class ProcessSlices:
+    def __init__(self, process: Process, first_arrow: int) -> None:
+        """Each GPU event has two arrow ids: one from its launch, and one to another device."""
+        self._process = process
+        self._gpu = process.gpu or Gpu()
+        self._first_arrow = first_arrow
+        self.next_arrow = first_arrow + 2 * len(self._gpu.events)
+        events = self._gpu.events
+        self._has_launch_arrow = np.zeros(len(events), np.bool_)
+        self._crosses_devices = (events["destination"] >= 0) & (
+            events["destination"] != events["device"]
+        )
+
+    def lanes(self) -> Iterator[Lane]:
+        """The threads come first, as their slices decide which launches have arrows."""
+        process, events = self._process, self._gpu.events
+        threads = [NONE if each.thread is None else each.thread for each in self._gpu.origins]
+        launching = np.array(threads, np.int64)[events["origin"]]
+        launched = {thread: members for (thread,), members in groups([launching])}
+        for (thread,), members in groups([process.timeline.events["thread"]]):
+            spans = self._in_nesting_order(process.timeline.events[members])
+            arrows = self._launch_arrows(spans, launched.get(thread, np.zeros(0, np.intp)))
+            yield Lane(thread_name(process, thread), self._thread(spans, arrows), thread)
+        for (device, stream), members in groups([events["device"], events["stream"]]):
+            yield Lane(f"{device_name(device)} stream {stream}", self._stream(members))
+        copies = np.flatnonzero(self._crosses_devices)
+        for (device,), members in groups([events["destination"][copies]]):
+            yield Lane(f"{device_name(device)} arrivals", self._arrivals(copies[members]))
+        if process.timeline.missing:
+            yield Lane("missing events", self._missing())
+
+    def _in_nesting_order(self, spans: NDArray[np.void]) -> NDArray[np.void]:
+        ranks = np.array(
+            [_OUTERMOST_FIRST.index(each.kind) for each in self._process.timeline.labels]
+        )
+        keys = (spans["depth"], ranks[spans["label"]], -spans["duration_ns"], spans["start_ns"])
+        return spans[np.lexsort(keys)]
+
+    def _launch_arrows(
+        self, spans: NDArray[np.void], launched: NDArray[np.intp]
+    ) -> dict[int, list[int]]:
+        """They start at the launching call, or where that is not kept, at the span around it."""
+        launches_ns = self._gpu.events["launch_ns"][launched]
+        sources = Nesting(spans["start_ns"], spans["start_ns"] + spans["duration_ns"]).innermost(
+            launches_ns, launches_ns
+        )
+        is_call = np.array([each.kind == "call" for each in self._process.timeline.labels])
+        calls = np.flatnonzero(is_call[spans["label"]])
+        places = places_in(spans["start_ns"][calls], launches_ns)
+        sources[places != NONE] = calls[places[places != NONE]]
+        # The GPU's clock can be a little off, and viewers drop an arrow that points back in time.
+        drawn = (sources != NONE) & (launches_ns != UNKNOWN)
+        drawn &= spans["start_ns"][sources] <= self._gpu.events["start_ns"][launched]
+        self._has_launch_arrow[launched[drawn]] = True
+        arrows: dict[int, list[int]] = {}
+        for source, index in zip(sources[drawn].tolist(), launched[drawn].tolist(), strict=True):
+            arrows.setdefault(source, []).append(self._first_arrow + 2 * index)
+        return arrows
+
+    def _thread(self, spans: NDArray[np.void], arrows: Mapping[int, list[int]]) -> Iterator[Slice]:
+        labels = self._process.timeline.labels
+        for index, (start_ns, duration_ns, label) in enumerate(
+            rows(spans["start_ns"], spans["duration_ns"], spans["label"])
+        ):
+            name, kind, _ = labels[label]
+            yield Slice(start_ns, duration_ns, name, kind, {}, arrows.get(index, ()))
+
+    def _stream(self, members: NDArray[np.intp]) -> Iterator[Slice]:
+        events = self._gpu.events
+        members = members[np.lexsort((events["duration_ns"][members], events["start_ns"][members]))]
+        names = events.dtype.names or ()
+        for index, *values in rows(members, *(events[name][members] for name in names)):
+            event = dict(zip(names, values, strict=True))
+            work, arrow = self._gpu.works[event["work"]], self._first_arrow + 2 * index
+            yield Slice(
+                *(event["start_ns"], event["duration_ns"], work.name, work.kind),
+                details=dict(self._details(event)),
+                arrows_out=(arrow + 1,) if self._crosses_devices[index] else (),
+                arrows_in=(arrow,) if self._has_launch_arrow[index] else (),
+            )
+
+    def _details(self, event: Mapping[str, Any]) -> Iterator[tuple[str, int | str]]:
+        origin = self._gpu.origins[event["origin"]]
+        if origin.op_name:
+            yield "op", origin.op_name.name
+        if origin.range is not None:
+            yield "range", origin.range
+        if event["launch_ns"] != UNKNOWN:
+            yield "launch_delay_ns", event["start_ns"] - event["launch_ns"]
+        if event["bytes"] != UNKNOWN:
+            yield "bytes", event["bytes"]
+        for end in ("source", "destination"):
+            if event[end] != UNKNOWN:
+                yield end, "host" if event[end] == HOST else device_name(event[end])
+        for shape in ("grid", "block"):
+            if UNKNOWN not in event[shape]:
+                yield shape, " x ".join(map(str, event[shape]))
+
+    def _arrivals(self, copies: NDArray[np.intp]) -> Iterator[Slice]:
+        """A copy is one slice, on the device that ran it. These mark its end on the other."""
+        ends_ns = self._gpu.ends_ns[copies]
+        for end_ns, index in sorted(rows(ends_ns, copies)):
+            name = f"from {device_name(int(self._gpu.events['device'][index]))}"
+            yield Slice(end_ns, 0, name, "arrival", arrows_in=(self._first_arrow + 2 * index + 1,))
+
+    def _missing(self) -> Iterator[Slice]:
+        for each in sorted(self._process.timeline.missing, key=lambda each: each[:2]):
+            where = "" if each.thread is None else f" on {thread_name(self._process, each.thread)}"
+            duration_ns = max(each.end_ns - each.start_ns, 0)
+            yield Slice(each.start_ns, duration_ns, each.reason + where, "missing")
+
+
+def rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
+    """As Python values, of which only a few are in memory at a time."""
+    for first in range(0, len(columns[0]), _ROWS_AT_ONCE):
+        yield from zip(
+            *(each[first : first + _ROWS_AT_ONCE].tolist() for each in columns), strict=True
+        )

@@ -1,0 +1,135 @@
+"""A profile as tracks of properly nested slices, which is what Perfetto and Chrome JSON both hold.
+
+Times count from `origin_ns`, the Unix time of the earliest event.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opprof.formats.export.names import device_name, process_name
+from opprof.formats.export.slices import Lane, ProcessSlices, Slice, rows
+from opprof.model.process import Process
+from opprof.model.profile import Profile
+
+_FIRST_MADE_UP_ID = 10_000_000  # above every id that Linux gives out
+
+
+@dataclass(frozen=True)
+class ProcessTrack:
+    pid: int
+    name: str
+
+
+@dataclass(frozen=True)
+class SliceTrack:
+    pid: int
+    tid: int
+    name: str
+    is_thread: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CounterTrack:
+    pid: int
+    name: str
+    unit: str
+
+
+class Begin(NamedTuple):
+    track: SliceTrack
+    time_ns: int
+    slice: Slice
+
+
+class End(NamedTuple):
+    track: SliceTrack
+    time_ns: int
+
+
+class Sample(NamedTuple):
+    track: CounterTrack
+    time_ns: int
+    value: float
+
+
+# A track comes before all that is on it.
+Entry = ProcessTrack | SliceTrack | CounterTrack | Begin | End | Sample
+
+
+def origin_ns(profile: Profile) -> int:
+    def earliest_ns(process: Process) -> int:
+        columns = [
+            process.timeline.events["start_ns"],
+            *(each.times_ns for each in process.counters),
+        ]
+        if process.gpu:
+            columns.append(process.gpu.events["start_ns"])
+        firsts = [int(column.min()) for column in columns if len(column)]
+        return min(
+            [process.start_ns, *firsts, *(each.start_ns for each in process.timeline.missing)]
+        )
+
+    return min((earliest_ns(each) + each.wall_offset_ns for each in profile.processes), default=0)
+
+
+def entries(profile: Profile) -> Iterator[Entry]:
+    origin, next_arrow = origin_ns(profile), 1
+    ids = _Ids()
+    for process in profile.processes:
+        pid, shift_ns = ids.unique(process.pid), process.wall_offset_ns - origin
+        yield ProcessTrack(pid, process_name(process))
+        slices = ProcessSlices(process, next_arrow)
+        next_arrow = slices.next_arrow
+        has_main_thread = False
+        for lane in slices.lanes():
+            tid = None if lane.thread is None else process.threads[lane.thread]
+            # The main thread has the id of its process.
+            is_main = tid == process.pid and not has_main_thread
+            has_main_thread |= is_main
+            yield from _laid_out(lane, pid, pid if is_main else ids.unique(tid), ids, shift_ns)
+        for counter in process.counters:
+            device = "" if counter.device is None else f"{device_name(counter.device)} "
+            yield (track := CounterTrack(pid, device + counter.name, counter.unit))
+            for time_ns, value in rows(counter.times_ns, counter.values):
+                yield Sample(track, time_ns + shift_ns, value)
+
+
+class _Ids:
+    """Viewers know one host only, and would merge the processes and threads that share an id."""
+
+    def __init__(self) -> None:
+        self._made_up = itertools.count(_FIRST_MADE_UP_ID)
+        self._taken: set[int] = set()
+
+    def unique(self, real: int | None) -> int:
+        if real is None or not 0 < real < _FIRST_MADE_UP_ID or real in self._taken:
+            return next(self._made_up)
+        self._taken.add(real)
+        return real
+
+
+def _laid_out(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Iterator[Entry]:
+    """A slice that overlaps another without lying within it goes to a further track."""
+    is_thread = lane.thread is not None
+    tracks: list[tuple[SliceTrack, list[int]]] = []  # with the ends of their open slices
+    for each in lane.slices:
+        start_ns = each.start_ns + shift_ns
+        end_ns = start_ns + each.duration_ns
+        for track, open_ends_ns in tracks:
+            while open_ends_ns and open_ends_ns[-1] <= start_ns:
+                yield End(track, open_ends_ns.pop())
+            if not open_ends_ns or (is_thread and end_ns <= open_ends_ns[-1]):
+                break
+        else:
+            name = f"{lane.name}, overlap {len(tracks)}" if tracks else lane.name
+            track = SliceTrack(pid, ids.unique(None) if tracks else tid, name, is_thread)
+            tracks.append((track, open_ends_ns := []))
+            yield track
+        open_ends_ns.append(end_ns)
+        yield Begin(track, start_ns, each)
+    for track, open_ends_ns in tracks:
+        yield from (End(track, end_ns) for end_ns in reversed(open_ends_ns))
