@@ -8,7 +8,7 @@ from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 2
+VERSION = 3
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -42,6 +42,7 @@ class Framework(IntEnum):
     USER = 0
     TORCH = 1
     PADDLE = 2
+    CUPY = 3
 
 
 class Span(IntEnum):
@@ -50,6 +51,7 @@ class Span(IntEnum):
     OP = 0
     RANGE = 1
     PHASE = 2
+    LEVEL = 3  # of memory: an event's duration is the bytes in use, and its depth the device
 
 
 class Loss(IntEnum):

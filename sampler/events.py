@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Timeline
+from opprof.model.arrays import groups
+from opprof.model.counters import Counter
+from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
 from opprof.sampler.segment import Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
+_MOST_LOST_STRETCHES = 1000
+
+
+class Batch(NamedTuple):
+    """What one poll found in one thread's ring, in the order in which the events ended."""
+
+    thread: int
+    events: NDArray[np.void]  # as in the segment
+    follows_a_loss: bool
 
 
 class EventReader:
@@ -20,55 +33,107 @@ class EventReader:
         self._cursors: dict[int, int] = dict(
             enumerate(segment.threads()["earlier_events"].tolist())
         )
-        self._polls: deque[list[tuple[int, NDArray[np.void]]]] = deque()
+        self._polls: deque[list[Batch]] = deque()
         self._kept = 0
+        self._read_until_ns: dict[int, int] = {}
+        self._lost_stretches: deque[Missing] = deque(maxlen=_MOST_LOST_STRETCHES)
+        self._losing: set[int] = set()
         self.lost = 0
         self.last_end_ns = 0
 
     def skip_backlog(self) -> None:
         self._cursors = dict(enumerate(self._segment.threads()["events_written"].tolist()))
 
-    def poll(self) -> None:
+    def poll(self) -> list[Batch]:
         batches = []
         for thread, written in enumerate(self._segment.threads()["events_written"].tolist()):
             cursor = self._cursors.get(thread, 0)
             if written == cursor:
                 continue
             events, self._cursors[thread] = self._segment.events_since(thread, cursor)
-            self.lost += self._cursors[thread] - cursor - len(events)
-            if len(events):
-                batches.append((thread, events))
-                end_ns = int(events["start_ns"][-1]) + int(events["duration_ns"][-1])
-                self.last_end_ns = max(self.last_end_ns, end_ns)
+            if lost := self._cursors[thread] - cursor - len(events):
+                self.lost += lost
+                self._losing.add(thread)
+            if not len(events):
+                continue
+            if follows_a_loss := thread in self._losing:
+                self._losing.remove(thread)
+                since_ns = self._read_until_ns.get(thread) or self._segment.header("started_ns")
+                self._lost_stretches.append(Missing(since_ns, end_ns(events[0]), "lost", thread))
+            self._read_until_ns[thread] = end_ns(events[-1])
+            self.last_end_ns = max(self.last_end_ns, self._read_until_ns[thread])
+            batches.append(Batch(thread, events, follows_a_loss))
         if batches:
-            self._polls.append(batches)
-            self._kept += _count(batches)
-            while self._kept - _count(self._polls[0]) >= MAX_EVENTS:
-                self._kept -= _count(self._polls.popleft())
+            self._keep(batches)
+        return batches
 
-    def timeline(self) -> Timeline:
-        """May hold more than MAX_EVENTS: that cap applies to all processes together."""
-        batches = [_converted(*batch) for poll in self._polls for batch in poll]
-        if not batches:
-            return Timeline()
-        labels = _PHASE_LABELS + tuple(
+    def labels(self) -> tuple[Label, ...]:
+        return _PHASE_LABELS + tuple(
             Label(name.text, "range" if name.is_range else "op", name.framework)
             for name in self._segment.names()
         )
-        events = np.concatenate([batch.view(np.uint8) for batch in batches]).view(EVENT)
-        valid = events["label"] < len(labels)
-        return Timeline(labels, events if valid.all() else events[valid])
+
+    def timeline(self) -> Timeline:
+        """May hold more than MAX_EVENTS: that cap applies to all processes together."""
+        if not self._polls:
+            return Timeline()
+        labels = self.labels()
+        events = as_timeline_events(self._batches(), len(labels))
+        return Timeline(labels, events, tuple(self._lost_stretches))
+
+    def levels(self) -> list[Counter]:
+        """Of memory, as the adapters report it."""
+        parts = [each.events[each.events["span"] == layout.Span.LEVEL] for each in self._batches()]
+        if not any(map(len, parts)):
+            return []
+        events, names = np.concatenate(parts), self._segment.names()
+        events = events[np.argsort(events["start_ns"], kind="stable")]
+        return [
+            Counter(
+                names[name].text,
+                events["start_ns"][members].astype(np.int64),
+                events["duration_ns"][members].astype(np.float64),
+                "bytes",
+                device,
+            )
+            for (name, device), members in groups([events["name"], events["depth"]])
+            if name < len(names)
+        ]
+
+    def _batches(self) -> list[Batch]:
+        return [batch for poll in self._polls for batch in poll]
+
+    def _keep(self, batches: list[Batch]) -> None:
+        self._polls.append(batches)
+        self._kept += _count(batches)
+        while self._kept - _count(self._polls[0]) >= MAX_EVENTS:
+            self._kept -= _count(self._polls.popleft())
 
 
-def _count(batches: list[tuple[int, NDArray[np.void]]]) -> int:
-    return sum(len(events) for _, events in batches)
+def end_ns(event: np.void) -> int:
+    duration_ns = 0 if event["span"] == layout.Span.LEVEL else int(event["duration_ns"])
+    return min(int(event["start_ns"]) + duration_ns, 2**62)
 
 
-def _converted(thread: int, raw: NDArray[np.void]) -> NDArray[np.void]:
-    events = np.empty(len(raw), EVENT)
-    for column in ("start_ns", "duration_ns", "depth"):
-        events[column] = raw[column]
-    is_phase = raw["span"] == layout.Span.PHASE
-    events["label"] = np.where(is_phase, raw["name"], raw["name"] + len(_PHASE_LABELS))
-    events["thread"] = thread
-    return events
+def label_of_name(name: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    return name + np.uint32(len(_PHASE_LABELS))
+
+
+def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np.void]:
+    events = np.empty(_count(batches), EVENT)
+    is_span = np.empty(len(events), np.bool_)
+    position = 0
+    for thread, raw, _ in batches:
+        place = slice(position, position := position + len(raw))
+        for column in ("start_ns", "duration_ns", "depth"):
+            events[column][place] = raw[column]
+        is_phase = raw["span"] == layout.Span.PHASE
+        events["label"][place] = np.where(is_phase, raw["name"], label_of_name(raw["name"]))
+        events["thread"][place] = thread
+        is_span[place] = raw["span"] != layout.Span.LEVEL
+    valid = is_span & (events["label"] < label_count)
+    return events if valid.all() else events[valid]
+
+
+def _count(batches: Iterable[Batch]) -> int:
+    return sum(len(batch.events) for batch in batches)

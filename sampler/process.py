@@ -110,7 +110,8 @@ class ProcessSampler:
 
     def process(self) -> Process:
         slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
-        return replace(self.totals(), slices=slices, timeline=self._events.timeline())
+        timeline, levels = self._events.timeline(), tuple(self._events.levels())
+        return replace(self.totals(), slices=slices, timeline=timeline, counters=levels)
 
     def _now_ns(self) -> int:
         return time.monotonic_ns() + self._clock_lead_ns
