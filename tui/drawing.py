@@ -10,6 +10,8 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
+from opprof.tui import palette
+
 
 def to_strip(widget: Widget, line: Text, style: str = "") -> Strip:
     """The line, cut or padded to the widget's width."""
@@ -23,6 +25,13 @@ def spread(left: Text, right: Text, width: int) -> Text:
     left = left.copy()
     left.truncate(max(width - right.cell_len, 0), overflow="ellipsis", pad=True)
     return Text.assemble(left, right)
+
+
+def ruled(title: Text, width: int) -> Text:
+    """A line across, with the title set into it."""
+    title = title.copy()
+    title.truncate(max(width - 3, 1), overflow="ellipsis")
+    return Text.assemble(("─ ", palette.RULE), title, (" " + "─" * width, palette.RULE))
 
 
 class Lines(Widget):

@@ -31,6 +31,7 @@ class _Reading(NamedTuple):
 class History:
     def __init__(self, shortest_rate_span_s: float = 0.25) -> None:
         self.window_s: int | None = None
+        self.count = 0  # of readings so far
         self._shortest_rate_span_s = shortest_rate_span_s
         self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
         self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
@@ -56,6 +57,7 @@ class History:
         return process in self._ended
 
     def add(self, time_s: float, profile: Profile) -> None:
+        self.count += 1
         self._add_rates(time_s, profile)
         readings = self._readings
         if len(readings) > 1 and time_s - readings[-2].time_s < _CLOSEST_READINGS_S:

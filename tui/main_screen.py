@@ -24,6 +24,9 @@ from opprof.tui.ops_tab import OpsTab
 from opprof.tui.output import OutputTab
 from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.tab import Tab
+from opprof.tui.timeline.navigator import Navigator
+from opprof.tui.timeline.strip import Strip
+from opprof.tui.timeline.tab import TimelineTab
 from opprof.tui.view import View
 
 _UPDATE_PERIOD_S = 0.5
@@ -55,7 +58,8 @@ class MainScreen(Screen[None]):
         self._exporting = threading.Lock()
         self._header = Header(feed)
         self._tab_bar, self._keys = HintBar(id="tabs"), HintBar(id="keys")
-        tabs: list[Tab] = [OpsTab(self._view, baseline), ProcessesTab(self._view)]
+        navigator = Navigator(self._view)
+        tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
         self._tabs = {tab.KEY: tab for tab in tabs}
@@ -77,6 +81,9 @@ class MainScreen(Screen[None]):
 
     def on_tab_changed(self) -> None:
         self._update()
+
+    def on_lane_area_picked(self) -> None:
+        self.action_open_tab(TimelineTab.KEY)
 
     def read_feed(self) -> None:
         view, program = self._view, self._feed.program

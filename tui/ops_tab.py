@@ -20,9 +20,13 @@ from opprof.tui.listing import Listing
 from opprof.tui.notices import Notices
 from opprof.tui.op_table import OpTable
 from opprof.tui.tab import Tab
-from opprof.tui.view import View
+from opprof.tui.timeline.navigator import Navigator
+from opprof.tui.timeline.strip import Strip
+from opprof.tui.timeline.tab import ZOOM_BINDINGS
 
 _LINES_FOR_DETAIL = 36
+_LINES_PER_LANE = 8
+_MOST_LANES = 6
 
 
 class OpsTab(Tab):
@@ -36,14 +40,18 @@ class OpsTab(Tab):
         Binding("b", "baseline"),
         Binding("B", "clear_baseline"),
         Binding("enter,d", "detail"),
+        Binding("t", "strip"),
+        *ZOOM_BINDINGS,
     ]
 
-    def __init__(self, view: View, baseline: Profile | None) -> None:
+    def __init__(self, navigator: Navigator, baseline: Profile | None) -> None:
         self._listing = Listing()
         self._listing.set_baseline(baseline)
         self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
         self._filter = Input(placeholder="Filter by name: Enter keeps it, Esc clears it")
-        super().__init__(view, self._table, self._detail, self._notices, self._filter)
+        self._strip = Strip(navigator)
+        panes = (self._table, self._detail, self._strip, self._notices, self._filter)
+        super().__init__(navigator.view, *panes)
 
     @property
     def main_widget(self) -> Widget:
@@ -54,6 +62,7 @@ class OpsTab(Tab):
 
     def on_resize(self) -> None:
         self._detail.set_class(self.app.size.height >= _LINES_FOR_DETAIL, "tall")
+        self._show_strip()
 
     def on_hide(self) -> None:
         self._filter.display = False
@@ -62,6 +71,7 @@ class OpsTab(Tab):
         whole = self.view.history.latest
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
         self._detail.show(self._table.selected)
+        self._show_strip()
         lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
         self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
 
@@ -76,6 +86,7 @@ class OpsTab(Tab):
             Hint("e", "export", "screen.export"),
             Hint("r", "reset", "screen.reset"),
             Hint("b", "baseline", "baseline"),
+            Hint("t", "strip", "strip"),
         ]
 
     def settings(self) -> list[Text]:
@@ -130,12 +141,22 @@ class OpsTab(Tab):
 
     def action_detail(self) -> None:
         self._detail.display = not self._detail.display
+        self.changed()
+
+    def action_strip(self) -> None:
+        self._strip.is_wanted = not self._strip.is_wanted
+        self.changed()
+
+    def action_zoom(self, factor: float) -> None:
+        self._strip.navigator.zoom(factor)
+        self.changed()
 
     def on_row_list_selected(self) -> None:
         self._detail.show(self._table.selected)
 
     def on_row_list_opened(self) -> None:
         self._detail.display = True
+        self.changed()
 
     def on_op_table_header_clicked(self, message: OpTable.HeaderClicked) -> None:
         self._sort_by(message.sort_key)
@@ -147,6 +168,12 @@ class OpsTab(Tab):
     def on_input_submitted(self) -> None:
         self._filter.display = False
         self.screen.set_focus(self._table)
+
+    def _show_strip(self) -> None:
+        """On a low screen it gives way to the details."""
+        height = self.app.size.height
+        is_crowded = self._detail.display and height < _LINES_FOR_DETAIL
+        self._strip.show(0 if is_crowded else min(height // _LINES_PER_LANE, _MOST_LANES))
 
     def _sort_by(self, key: str) -> None:
         self._listing.sort_by(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opprof.model.timeline import SpanKind
 from opprof.model.totals import Phase
 
 # All are among the 256 standard colours, so that a terminal without true colour shows the same.
@@ -28,3 +29,21 @@ PHASE_COLOURS: dict[Phase, str] = {
     "wait": "#5fd7d7",
     "other": FAINT,
 }
+
+# On the timeline. Each name keeps one colour of its kind; the first also shades crowded cells.
+SPAN_COLOURS: dict[SpanKind, tuple[str, ...]] = {
+    "op": ("#5fafff", "#87d7ff", "#5f87d7", "#87afd7", "#5fd7ff", "#afd7ff", "#87afff"),
+    "range": ("#afaf87", "#d7d7af", "#d7af87", "#afafaf", "#d7afaf"),
+    "call": ("#5fafaf", "#87d7d7", "#87afaf"),
+    "phase": (FAINT,),
+}
+WORK_COLOURS: dict[str, tuple[str, ...]] = {
+    "kernel": ("#5faf5f", "#87d787", "#87af5f", "#afd787", "#5fd787"),
+    "memcpy": ("#ffaf5f",),
+    "memset": ("#d7875f",),
+    "collective": ("#af87d7",),
+}
+COUNTER = "#d787af"
+MARKED = "bold #ffffff"
+MISSING_STRETCH = {"lost": BAD, "expired": "#6c6c6c"}
+RULE = "#585858"

@@ -31,6 +31,9 @@ class SimulatedRun:
         }
         return builders.profile(ops, end_ns=self.seconds * 10**9)
 
+    def profile(self):
+        return self.totals()
+
     def output_since(self, position, at_most=None):
         return b"", 0
 

@@ -1,0 +1,204 @@
+"""The lanes under their ruler, and what the mouse does to them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+
+from opprof.formats import text
+from opprof.model.tracks import Times
+from opprof.tui import palette
+from opprof.tui.drawing import Lines, ruled, spread
+from opprof.tui.tab import Tab
+from opprof.tui.timeline.chart import Row, most_important
+from opprof.tui.timeline.gpu_words import describe_usage
+from opprof.tui.timeline.lanes import CounterLane, Heading, Lane, Mark
+from opprof.tui.timeline.navigator import Navigator
+from opprof.tui.timeline.ruler import locator, ruler
+
+_WHEEL_ZOOM = 1.5
+_WHEEL_PAN = 0.1
+_SELECTED, _COUNTERPART = "◆", "◇"
+
+
+class LaneArea(Lines):
+    """What the tab's canvas and the strip have in common."""
+
+    class Picked(Message):
+        pass
+
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__()
+        self.navigator = navigator
+        self._lane_at: dict[int, Lane] = {}  # by line
+        self._dragged_from: int | None = None
+        self._has_dragged = False
+
+    @property
+    def gutter(self) -> int:
+        width = self.size.width
+        return min(24 if width >= 120 else 17, width // 2)
+
+    @property
+    def cells(self) -> int:
+        return max(self.size.width - self.gutter - 1, 1)
+
+    def lane_lines(self, rows: Sequence[Row], top: int, lane_height: int = 1) -> list[Text]:
+        """`top` is the line at which they will be drawn."""
+        edges_ns, marks = self.navigator.viewport.edges(self.cells), self._marks()
+        lines: list[Text] = []
+        self._lane_at, previous = {}, None
+        for row in rows:
+            if isinstance(row, Heading):
+                lines.append(self._heading(row))
+            else:
+                self._lane_at |= {top + len(lines) + y: row for y in range(lane_height)}
+                lines += self._lane(row, previous, edges_ns, lane_height, marks.get(row))
+            previous = row
+        return lines
+
+    def group_of(self, lane: Lane) -> str:
+        return lane.group
+
+    def has_cursor(self, lane: Lane) -> bool:
+        return False
+
+    def scale(self) -> Text:
+        navigator, viewport = self.navigator, self.navigator.viewport
+        live = (" ● live" if navigator.is_following else "", palette.GOOD)
+        return Text.assemble((f"◀ {text.duration(viewport.span_ns)} ▶", "bold"), live)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._dragged_from, self._has_dragged = event.x, False
+        self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragged_from is not None and event.x != self._dragged_from:
+            self.navigator.pan((self._dragged_from - event.x) / self.cells)
+            self._dragged_from, self._has_dragged = event.x, True
+            self.changed()
+
+    def on_mouse_up(self) -> None:
+        self._dragged_from = None
+        self.release_mouse()
+
+    def on_click(self, event: events.Click) -> None:
+        if self._has_dragged or (lane := self._lane_at.get(event.y)) is None:
+            return
+        if event.chain > 1:
+            self.navigator.frame_selection()
+        elif 0 <= (x := event.x - self.gutter) < self.cells:
+            self.navigator.select_near(lane, *self.navigator.viewport.edges(self.cells)[x : x + 2])
+        else:
+            self.navigator.move_to(lane)
+        self.post_message(self.Picked())
+        self.changed()
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self.wheel(event, -1)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self.wheel(event, 1)
+
+    def wheel(self, event: events.MouseEvent, step: int) -> None:
+        viewport = self.navigator.viewport
+        if event.shift:
+            self.navigator.pan(step * _WHEEL_PAN)
+        else:
+            x = min(max(event.x - self.gutter, 0), self.cells - 1)
+            fixed_ns = viewport.start_ns + viewport.span_ns * (2 * x + 1) // (2 * self.cells)
+            self.navigator.zoom(_WHEEL_ZOOM**-step, fixed_ns)
+        self.changed()
+
+    def changed(self) -> None:
+        self.post_message(Tab.Changed())
+
+    def _marks(self) -> dict[Lane, Mark]:
+        if (selection := self.navigator.selection) is None:
+            return {}
+        marks = {selection.lane: Mark(selection.index, _SELECTED)}
+        if other := selection.counterpart(self.navigator.chart.lanes.values()):
+            marks[other.lane] = Mark(other.index, _COUNTERPART)
+        return marks
+
+    def _heading(self, heading: Heading) -> Text:
+        stretch = self.navigator.stretch(heading.process.wall_offset_ns)
+        alone = len(heading.devices) == 1
+        usages = [describe_usage(each, *stretch, with_cause=alone) for each in heading.devices]
+        title = Text.assemble((heading.title, f"bold {palette.ACCENT}"))
+        return ruled(Text("   ").join([title, *usages]), self.size.width)
+
+    def _lane(
+        self, lane: Lane, previous: Row | None, edges_ns: Times, height: int, mark: Mark | None
+    ) -> list[Text]:
+        above = previous if isinstance(previous, Lane) and previous.process is lane.process else None
+        same_group = above is not None and above.group == lane.group
+        group = "" if same_group else self.group_of(lane)
+        title = "↳" if above and same_group and above.title == lane.title else lane.title
+        room = max(self.gutter - 2, 1)
+        if isinstance(lane, CounterLane):
+            title = text.fit(title, max(room - len(group) - bool(group), 1)).rstrip()
+        elif len(group) + len(title) >= room:
+            group = group.replace("thread ", "")
+        has_cursor = self.has_cursor(lane)
+        style = f"bold {palette.ACCENT}" if has_cursor else palette.FAINT
+        names = spread(Text(group), Text(title, style), room)
+        labels = [Text.assemble(("▌" if has_cursor else " ", palette.ACCENT), names, " ")]
+        labels += [Text("▌" * has_cursor + " " * (room + 2 - has_cursor), palette.ACCENT)] * height
+        painted = lane.paint(edges_ns, height, mark)
+        return [Text.assemble(*pair) for pair in zip(labels, painted, strict=False)]
+
+
+class Canvas(LaneArea, can_focus=True):
+    """Leaves out the lesser lanes rather than scroll, unless it is told to show them all."""
+
+    shows_all = False
+    _rows: Sequence[Row] = ()
+    _top = 0
+
+    def has_cursor(self, lane: Lane) -> bool:
+        return lane is self._cursor
+
+    def move_cursor(self, step: int) -> None:
+        lanes = [row for row in self._rows if isinstance(row, Lane)]
+        if (lane := self.navigator.lane) in lanes:
+            place = lanes.index(lane) + step
+            self.navigator.move_to(lanes[min(max(place, 0), len(lanes) - 1)])
+
+    def wheel(self, event: events.MouseEvent, step: int) -> None:
+        if event.x >= self.gutter:
+            return super().wheel(event, step)
+        self.move_cursor(step)
+        self.changed()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        navigator, room = self.navigator, max(height - 2, 1)
+        self._cursor, everything = navigator.lane, navigator.chart.rows
+        if self._cursor is None:
+            self._rows, self._lane_at = (), {}
+            return [Text(), Text("   There are no events to draw.")]
+        self._rows = rows = everything if self.shows_all else most_important(everything, room)
+        if self._cursor not in rows:
+            kept = {*most_important(everything, room - 1), self._cursor}
+            self._rows = rows = [row for row in everything if row in kept]
+        place = rows.index(self._cursor)
+        self._top = max(min(self._top, place - 1, len(rows) - room), place - room + 1, 0)
+        visible = rows[self._top : self._top + room]
+        lane_height = 2 if 2 * len(rows) <= room else 1
+        return [
+            self._title(width, len(everything) - len(rows), len(rows) - len(visible)),
+            Text.assemble(" " * self.gutter, ruler(navigator.viewport, self.cells)),
+            *self.lane_lines(visible, 2, lane_height),
+        ]
+
+    def _title(self, width: int, left_out: int, scrolled_off: int) -> Text:
+        viewport = self.navigator.viewport
+        note = f"v: {text.plural(left_out, 'more lane')}" if left_out else ""
+        if scrolled_off:
+            note = f"↑↓ {text.plural(scrolled_off, 'more lane')}"
+        left = spread(Text.assemble(" ", self.scale()), Text(), max(self.gutter, 20))
+        right = Text(f" {text.duration(viewport.run_ns)} " + f"  {note} " * bool(note), palette.FAINT)
+        return Text.assemble(left, locator(viewport, max(width - len(left) - len(right), 1)), right)

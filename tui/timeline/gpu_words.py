@@ -1,0 +1,63 @@
+"""How busy a GPU is and why it is not, or why there is none to show."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from opprof.formats import text
+from opprof.model.gpu_activity import DeviceActivity
+from opprof.model.idle_causes import Cause
+from opprof.model.profile import Profile
+from opprof.tui import palette
+
+_WELL_USED = 0.85
+
+
+def describe_usage(
+    activity: DeviceActivity, start_ns: int, end_ns: int, *, with_cause: bool = False
+) -> Text:
+    line = Text(f"GPU {activity.device} ", "bold")
+    if (usage := activity.usage(start_ns, end_ns)) is None:
+        return line.append("was not observed in this stretch", f"not bold {palette.FAINT}")
+    colour = palette.GOOD if usage.busy_share >= _WELL_USED else palette.WARNING
+    line = Text.assemble(line, (f"busy {_share(usage.busy_share)}", f"bold {colour}"))
+    if usage.collectives_only_ns:
+        share = _share(usage.collectives_only_ns / usage.observed_ns)
+        line.append(f" ({share} only in collectives)", palette.WORK_COLOURS["collective"][0])
+    if usage.idle_ns:
+        line.append(f", idle {text.duration(usage.idle_ns)}")
+    for cause in activity.causes.between(start_ns, end_ns, 1) if with_cause else ():
+        line.append(f", {_share(cause.idle_ns / usage.idle_ns)} of that in ")
+        line.append(describe_cause(cause))
+    return line
+
+
+def describe_cause(cause: Cause) -> Text:
+    if cause.state == "queued":
+        return Text.assemble("launched work", (" that had yet to start", palette.FAINT))
+    if cause.state == "lost":
+        return Text("a stretch whose events were lost", palette.FAINT)
+    names = [text.printable(name) for name in (cause.op, cause.call) if name is not None]
+    within = None if cause.range is None else text.printable(cause.range)
+    if names:
+        return Text.assemble(" › ".join(names), (f"  in {within}" if within else "", palette.FAINT))
+    if within is None:
+        return Text("code outside any op or range")
+    return Text.assemble(within, ("  outside any op", palette.FAINT))
+
+
+def why_no_gpu(profile: Profile) -> str:
+    processes = profile.processes
+    if any(each.gpu for each in processes):
+        return "No GPU lanes: no kernel, copy or memset has been seen, so its use is unknown."
+    if any(label.kind == "call" for each in processes for label in each.timeline.labels):
+        return "No GPU lanes: the program called the GPU, but no kernel or copy was recorded."
+    versions = [each.frameworks["torch"] for each in processes if "torch" in each.frameworks]
+    if versions and all(version.endswith("+cpu") for version in versions):
+        return "No GPU lanes: this torch was built for the CPU only."
+    return "No GPU lanes: they need a torch.profiler trace with ProfilerActivity.CUDA."
+
+
+def _share(share: float) -> str:
+    """Never all, unless it is."""
+    return ">99%" if 0.995 <= share < 1 else text.percent(share, 0)

@@ -1,0 +1,182 @@
+"""Where the user is on the timeline. The strip and the tab share one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opprof.model.gpu_activity import DeviceActivity
+from opprof.model.nesting import NONE
+from opprof.tui.feed import is_live
+from opprof.tui.timeline.chart import Chart
+from opprof.tui.timeline.lanes import DeviceLane, Lane, StreamLane
+from opprof.tui.timeline.selection import Selection
+from opprof.tui.timeline.source import ChartSource
+from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
+from opprof.tui.view import View
+
+_LIVE_SPAN_NS = 5 * 10**9
+_PLACES_REMEMBERED = 50
+
+
+class _Place(NamedTuple):
+    start_ns: int
+    span_ns: int
+
+
+class Navigator:
+    def __init__(self, view: View, live_span_ns: int = _LIVE_SPAN_NS) -> None:
+        self.view, self.viewport = view, Viewport()
+        self.selection: Selection | None = None
+        self._source = ChartSource(view)
+        self._lane_key: object = None
+        self._live_span_ns = live_span_ns
+        self._user_has_zoomed = False
+        self._is_placed = self._was_following = False
+        self._earlier_places: list[_Place] = []
+
+    @property
+    def chart(self) -> Chart:
+        return self._source.chart
+
+    @property
+    def is_following(self) -> bool:
+        return is_live(self.view.feed) and not (self.view.is_final or self.view.history.is_paused)
+
+    @property
+    def lane(self) -> Lane | None:
+        """The one with the cursor. At first that is the one that tells most."""
+        lanes = self.chart.lanes
+        if self._lane_key in lanes:
+            return lanes[self._lane_key]
+        return min(
+            lanes.values(),
+            key=lambda lane: (lane.importance, not isinstance(lane, DeviceLane)),
+            default=None,
+        )
+
+    @property
+    def device(self) -> DeviceActivity | None:
+        """That of the cursor's lane, or else of its process, or else any."""
+        lane, devices = self.lane, self.chart.devices
+        if isinstance(lane, DeviceLane | StreamLane):
+            return lane.activity
+        own = (each for each in devices if lane and each.process is lane.process)
+        return next(own, devices[0] if devices else None)
+
+    def stretch(self, offset_ns: int) -> tuple[int, int]:
+        """What is in view, on a process's clock."""
+        return self.viewport.start_ns - offset_ns, self.viewport.end_ns - offset_ns
+
+    def update(self) -> None:
+        if not self._source.update():
+            return
+        chart, viewport = self.chart, self.viewport
+        viewport.first_ns, viewport.last_ns = chart.first_ns, chart.last_ns
+        self.selection = None
+        if self.is_following:
+            self._follow()
+        elif self._is_placed and not self._was_following:
+            viewport.show(viewport.start_ns, viewport.span_ns)
+        elif self._user_has_zoomed:
+            viewport.show(chart.last_ns, viewport.span_ns)
+        else:
+            viewport.show(chart.kept_from_ns, chart.last_ns - chart.kept_from_ns)
+        self._is_placed, self._was_following = bool(chart.lanes), self.is_following
+
+    def hold(self) -> None:
+        """Looking back pauses, or what one looks at would soon expire."""
+        if self.is_following:
+            self.view.history.toggle_pause()
+        self._was_following = False
+
+    def pan(self, screens: float) -> None:
+        self.hold()
+        self.viewport.pan(screens)
+
+    def zoom(self, factor: float, fixed_ns: int | None = None) -> None:
+        viewport, self._user_has_zoomed = self.viewport, True
+        if self.is_following:
+            longest_ns = max(viewport.run_ns, viewport.span_ns)
+            span_ns = min(round(viewport.span_ns / factor), longest_ns)
+            self._live_span_ns = max(span_ns, SHORTEST_SPAN_NS)
+            return self._follow()
+        if fixed_ns is None:
+            start_ns, end_ns = self.selection.span if self.selection else (0, 0)
+            start_ns, end_ns = max(start_ns, viewport.start_ns), min(end_ns, viewport.end_ns)
+            if start_ns > end_ns:
+                start_ns, end_ns = viewport.start_ns, viewport.end_ns
+            fixed_ns = (start_ns + end_ns) // 2
+        viewport.zoom(factor, fixed_ns)
+
+    def show_whole_run(self) -> None:
+        self._remember_place()
+        self.zoom(self.viewport.span_ns / self.viewport.run_ns)
+        if not self.is_following:
+            self.viewport.show(self.viewport.first_ns, self.viewport.run_ns)
+
+    def frame_selection(self) -> None:
+        if self.selection is not None:
+            self._remember_place()
+            self.viewport.frame(*self.selection.span)
+
+    def go_back(self) -> None:
+        """To before the last jump."""
+        if self._earlier_places:
+            self.hold()
+            self.viewport.show(*self._earlier_places.pop())
+
+    def move_to(self, lane: Lane) -> None:
+        """A selection moves along, to what the new lane has at that time."""
+        self._lane_key = lane.key
+        if self.selection is not None:
+            start_ns, end_ns = self.selection.span
+            self.select_near(lane, start_ns, max(end_ns, start_ns + 1))
+
+    def select(self, lane: Lane, index: int) -> None:
+        self.hold()
+        self._lane_key, self.selection = lane.key, Selection(lane, index)
+        self.viewport.reveal(*self.selection.span)
+
+    def select_near(self, lane: Lane, start_ns: int, end_ns: int) -> None:
+        edges_ns = np.array([start_ns, end_ns]) - lane.process.wall_offset_ns
+        self._lane_key, self.selection = lane.key, None
+        if (index := int(lane.track.touching(edges_ns)[0])) != NONE:
+            self.select(lane, index)
+
+    def select_next(self, step: int) -> None:
+        """In the cursor's lane. With no selection in view, the first or last event in it."""
+        if (lane := self.lane) is None or not len(lane.track):
+            return
+        in_view = lane.track.within(*self.stretch(lane.process.wall_offset_ns))
+        index = in_view.start if step > 0 else in_view.stop - 1
+        if self.selection and in_view.start - 1 <= self.selection.index <= in_view.stop:
+            index = self.selection.index + step
+        self.select(lane, min(max(index, 0), len(lane.track) - 1))
+
+    def select_gap(self, activity: DeviceActivity, index: int) -> None:
+        self.select(self.chart.lanes[DeviceLane(activity).key], index)
+
+    def select_next_gap(self, step: int) -> None:
+        """Among the longest in view."""
+        if (device := self.device) is None:
+            return
+        if gaps := device.longest_gaps(*self.stretch(device.process.wall_offset_ns)):
+            place, selection = 0, self.selection
+            if selection and isinstance(selection.lane, DeviceLane) and selection.index in gaps:
+                place = (gaps.index(selection.index) + step) % len(gaps)
+            self.select_gap(device, gaps[place])
+
+    def _follow(self) -> None:
+        chart = self.chart
+        # A fast program fills the timeline in less than the usual span.
+        if not self._user_has_zoomed and chart.kept_from_ns > chart.first_ns:
+            kept_ns = chart.last_ns - chart.kept_from_ns
+            if kept_ns < self._live_span_ns:
+                self._live_span_ns = round_step(kept_ns / 2.5)
+        self.viewport.follow(self._live_span_ns, chart.last_ns)
+
+    def _remember_place(self) -> None:
+        self._earlier_places.append(_Place(self.viewport.start_ns, self.viewport.span_ns))
+        del self._earlier_places[:-_PLACES_REMEMBERED]

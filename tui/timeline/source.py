@@ -1,0 +1,50 @@
+"""Keeps the chart in step with the feed, within a bounded share of a core."""
+
+from __future__ import annotations
+
+import time
+
+from opprof.model.profile import Profile
+from opprof.tui.history import ProcessKey
+from opprof.tui.timeline.chart import Chart
+from opprof.tui.view import View
+
+# A chart that costs more is made at every second reading of the totals, and so on.
+_BUDGET_PER_READING_S = 0.02
+
+
+class ChartSource:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._profile = Profile()
+        self._only: ProcessKey | None = None
+        self._read_at = self._asked_at = self._due_at = -1
+        self._is_final = self._is_held = False
+        self.chart = Chart(self._profile, view.name_of)
+
+    @property
+    def readings_per_chart(self) -> int:
+        return max(self._due_at - self._read_at, 1)
+
+    def update(self) -> bool:
+        """Returns whether there is a new chart."""
+        view, began_s = self._view, time.thread_time()
+        if must_read := self._must_read():
+            self._profile, self._is_final = view.feed.profile(), view.is_final
+        self._asked_at, self._is_held = view.history.count, view.history.is_paused
+        if not must_read and self._only == view.only:
+            return False
+        self._only, self.chart = view.only, Chart(view.narrowed(self._profile), view.name_of)
+        if must_read:
+            skipped = int((time.thread_time() - began_s) / _BUDGET_PER_READING_S)
+            self._read_at, self._due_at = self._asked_at, self._asked_at + 1 + skipped
+        return True
+
+    def _must_read(self) -> bool:
+        view = self._view
+        if self._is_final:
+            return False
+        if view.history.is_paused:
+            # A pause holds what is on screen, unless the timeline was not on screen.
+            return not self._is_held and self._asked_at != view.history.count
+        return view.is_final or self._is_held or view.history.count >= self._due_at

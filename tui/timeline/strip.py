@@ -1,0 +1,44 @@
+"""The few most telling lanes, under the op table."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from opprof.tui import palette
+from opprof.tui.drawing import ruled
+from opprof.tui.timeline.canvas import LaneArea
+from opprof.tui.timeline.gpu_words import describe_usage, why_no_gpu
+from opprof.tui.timeline.lanes import Lane
+
+
+class Strip(LaneArea):
+    is_wanted = True
+    _lanes: tuple[Lane, ...] = ()
+
+    def show(self, most_lanes: int) -> None:
+        most_lanes *= self.is_wanted
+        if most_lanes:
+            self.navigator.update()
+        lanes = list(self.navigator.chart.lanes.values())
+        kept = set(sorted(lanes, key=lambda lane: lane.importance)[:most_lanes])
+        self._lanes = tuple(lane for lane in lanes if lane in kept)
+        self.display = bool(self._lanes)
+        self.styles.height = len(self._lanes) + 1
+        self.redraw()
+
+    def group_of(self, lane: Lane) -> str:
+        process = lane.process
+        if all(each.process is process for each in self.navigator.chart.lanes.values()):
+            return lane.group
+        is_rank = process.rank is not None and not self.navigator.view.is_worker(process)
+        return f"rank {process.rank}" if is_rank else f"pid {process.pid}"
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        navigator = self.navigator
+        if (device := navigator.device) is None:
+            about = Text(why_no_gpu(navigator.chart.profile), palette.FAINT)
+        else:
+            stretch = navigator.stretch(device.process.wall_offset_ns)
+            about = describe_usage(device, *stretch, with_cause=True)
+        title = ruled(Text("   ").join([self.scale(), about]), width)
+        return [title, *self.lane_lines(self._lanes, 1)]

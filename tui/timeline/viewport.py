@@ -1,0 +1,63 @@
+"""The stretch of time that is on screen. Times are Unix nanoseconds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opprof.model.tracks import Times
+
+SHORTEST_SPAN_NS = 1000
+
+
+class Viewport:
+    def __init__(self) -> None:
+        self.first_ns, self.last_ns = 0, SHORTEST_SPAN_NS  # of the run
+        self.start_ns, self.span_ns = 0, SHORTEST_SPAN_NS
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + self.span_ns
+
+    @property
+    def run_ns(self) -> int:
+        return max(self.last_ns - self.first_ns, SHORTEST_SPAN_NS)
+
+    def show(self, start_ns: int, span_ns: int) -> None:
+        """As much of that as lies within the run."""
+        self.span_ns = min(max(span_ns, SHORTEST_SPAN_NS), self.run_ns)
+        self.start_ns = max(min(start_ns, self.last_ns - self.span_ns), self.first_ns)
+
+    def follow(self, span_ns: int, end_ns: int) -> None:
+        """The scale holds even while the run is shorter than the span, and fills from the left."""
+        self.span_ns = max(span_ns, SHORTEST_SPAN_NS)
+        self.start_ns = max(end_ns - self.span_ns, self.first_ns)
+
+    def frame(self, start_ns: int, end_ns: int) -> None:
+        """With a margin on both sides."""
+        span_ns = max((end_ns - start_ns) * 3 // 2, SHORTEST_SPAN_NS)
+        self.show((start_ns + end_ns - span_ns) // 2, span_ns)
+
+    def reveal(self, start_ns: int, end_ns: int) -> None:
+        if end_ns < self.start_ns or start_ns >= self.end_ns:
+            self.show(start_ns - self.span_ns // 4, self.span_ns)
+
+    def pan(self, screens: float) -> None:
+        self.show(self.start_ns + round(self.span_ns * screens), self.span_ns)
+
+    def zoom(self, factor: float, fixed_ns: int) -> None:
+        span_ns = min(max(round(self.span_ns / factor), SHORTEST_SPAN_NS), self.run_ns)
+        self.show(fixed_ns - (fixed_ns - self.start_ns) * span_ns // self.span_ns, span_ns)
+
+    def edges(self, cells: int) -> Times:
+        whole, rest = divmod(self.span_ns, cells)
+        steps = np.arange(cells + 1)
+        edges_ns: Times = self.start_ns + steps * whole + steps * rest // cells
+        return edges_ns
+
+
+def round_step(at_least_ns: float) -> int:
+    """The next of 1, 2, 5, 10, 20 and so on."""
+    power = 1
+    while power * 5 < at_least_ns:
+        power *= 10
+    return next(power * factor for factor in (1, 2, 5) if power * factor >= at_least_ns)
