@@ -1,4 +1,4 @@
-"""The pane with one op's phases and latency histogram."""
+"""The pane with one op's phases, latency histogram and work on the GPU."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from rich.text import Text
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS
+from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import PHASES, Phase
 from opprof.tui import charts, palette
 from opprof.tui.drawing import Lines, spread
+from opprof.tui.kernel_names import short_name
 from opprof.tui.listing import OpLine
 
 _FIGURES = ("min", "p50", "ave", "p99", "max", "total", "self")
@@ -19,13 +21,15 @@ _PHASE_TITLES = ("Share", "Total", "Ave", "Calls", "Min", "Max")
 _NAME_WIDTH = 13
 _CELL_WIDTH = 9
 _NARROWEST_CHART = 36
+_NARROWEST_KERNELS = 80
 
 
 class DetailPane(Lines):
     _line: OpLine | None = None
+    _profile = Profile()
 
-    def show(self, line: OpLine | None) -> None:
-        self._line = line
+    def show(self, line: OpLine | None, profile: Profile) -> None:
+        self._line, self._profile = line, profile
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -34,16 +38,44 @@ class DetailPane(Lines):
         row = self._line.row
         room = (width - _NAME_WIDTH - _NARROWEST_CHART - 3) // _CELL_WIDTH
         columns = min(max(room, 3), len(_PHASE_TITLES))
-        phases = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
         left = _NAME_WIDTH + columns * _CELL_WIDTH + 3
+        tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
+        if row.gpu_ns:
+            # On the GPU is where such an op's time goes, so the phases give way first.
+            keeps_phases = set(row.phases) != {"other"} and height - 2 >= len(tables) + 3
+            tables = tables if keeps_phases else []
+            tables += _kernel_lines(self._profile, row, height - 2 - len(tables))
+            left = width if width < _NARROWEST_KERNELS + _NARROWEST_CHART else width * 3 // 5
         chart = charts.histogram_chart(row.totals.histogram, width - left - 1, height - 3)
-        chart.insert(0, Text("Calls by latency (log scale)", "bold"))
-        beside = zip_longest(phases, chart, fillvalue=Text())
+        if chart:
+            chart.insert(0, Text("Calls by latency (log scale)", "bold"))
+        beside = zip_longest(tables, chart, fillvalue=Text())
         return [
             _title(self._line, width),
             _figures(row, width),
-            *(Text.assemble(spread(figures, Text(), left), bars) for figures, bars in beside),
+            *(Text.assemble(spread(figures, Text(" "), left), bars) for figures, bars in beside),
         ]
+
+
+def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
+    """Those of the op in all groups, as the kernels are not kept apart by group."""
+    kernels = [each for each in profile.kernels if each.op == row.op]
+    all_ns = sum(each.gpu_ns for each in kernels) or 1
+    shown = kernels if len(kernels) < room else kernels[: max(room - 2, 0)]
+    titles = "".join(title.rjust(_CELL_WIDTH) for title in ("GPU", "Share", "Calls", "Ave"))
+    lines = [Text(f"{titles}  Kernel or copy{', in all groups' * (all_ns != row.gpu_ns)}", "bold")]
+    for each in shown:
+        whole = each.totals.whole
+        cells = (
+            *(text.duration(each.gpu_ns), text.percent(each.gpu_ns / all_ns)),
+            *(text.count(whole.calls), text.duration(whole.ave_ns)),
+        )
+        figures = "".join(cell.rjust(_CELL_WIDTH) for cell in cells)
+        lines.append(Text(f"{figures}  {short_name(each.work)}"))
+    if rest := kernels[len(shown) :]:
+        rest_ns = text.duration(sum(each.gpu_ns for each in rest)).rjust(_CELL_WIDTH)
+        lines.append(Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more", palette.FAINT))
+    return lines
 
 
 def _title(line: OpLine, width: int) -> Text:

@@ -11,10 +11,11 @@ from opprof.formats.table import describe_processes, phase_shares
 from opprof.model.profile import Profile
 from opprof.tui import charts, palette
 from opprof.tui.drawing import Lines, spread
-from opprof.tui.feed import Feed, is_running
+from opprof.tui.feed import Feed, is_live, is_running
 
 _GAP = "   "
 _SHORTEST_COMMAND = 16
+_BRIEF_NS = 60 * 10**9
 
 
 class Header(Lines):
@@ -34,7 +35,9 @@ class Header(Lines):
         return [self._identity(width), self._time_in_ops(width)]
 
     def _identity(self, width: int) -> Text:
-        right = Text.assemble(_GAP, text.clock(self._whole.duration_ns), _GAP)
+        duration_ns = self._whole.duration_ns
+        is_brief = duration_ns < _BRIEF_NS and not is_live(self._feed)
+        right = Text.assemble(_GAP, (text.duration if is_brief else text.clock)(duration_ns), _GAP)
         if is_running(self._feed) and self._rates and self._whole.ops:
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
@@ -55,7 +58,7 @@ class Header(Lines):
     def _state(self) -> Text:
         program = self._feed.program
         if (source := program or self._feed.attachment) is None:
-            return Text("snapshot", palette.FAINT)
+            return Text("saved", palette.FAINT)
         if not source.has_ended:
             if source.is_stopped:
                 return Text("‖ stopped", palette.WARNING)
@@ -72,9 +75,18 @@ class Header(Lines):
             return Text()
         line = Text.assemble(" ", (text.duration(sum(op.self_ns for op in ops)), "bold"), " in ops")
         shares = phase_shares(ops)
-        for phase, share in shares.items():
+        gpu = self._shown.gpu
+        for phase, share in shares.items() if gpu is None or len(shares) > 1 else ():
             line.append(f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
             line.append(f"{phase} {text.percent(share, 0 if width < 100 else 1)}")
+        if gpu is not None:
+            line.append(_GAP).append(text.duration(gpu.total_ns), "bold").append(" on the GPU")
+            kinds = {"kernel": gpu.kernels, "memcpy": gpu.memcpys, "memset": gpu.memsets}
+            for kind, timing in kinds.items():
+                part = Text.assemble(("  ■ ", palette.WORK_COLOURS[kind][0]), f"{kind} ")
+                part.append(text.duration(timing.total_ns))
+                if timing.calls and line.cell_len + part.cell_len <= width:
+                    line.append(part)
         lost = self._whole.lost_events
         note = Text(
             f"{_GAP}timeline lost {text.count(lost)} events (totals need none) ", palette.FAINT

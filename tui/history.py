@@ -13,6 +13,7 @@ from opprof.model.profile import Profile
 WINDOWS_S = (None, 10, 60)
 
 _RATES_KEPT = 60
+_SHORTEST_RATE_SPAN_S = 0.25
 _CLOSEST_READINGS_S = 0.5
 
 
@@ -29,10 +30,10 @@ class _Reading(NamedTuple):
 
 
 class History:
-    def __init__(self, shortest_rate_span_s: float = 0.25) -> None:
+    def __init__(self, pace: float = 1) -> None:
         self.window_s: int | None = None
         self.count = 0  # of readings so far
-        self._shortest_rate_span_s = shortest_rate_span_s
+        self._shortest_rate_span_s = _SHORTEST_RATE_SPAN_S * pace
         self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
         self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
         self._ended: set[ProcessKey] = set()

@@ -10,7 +10,9 @@ from opprof.model.gpu import Work
 
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 # Such a kernel's name tells nothing, but that of the function it was made with does.
-_GENERIC = re.compile(r"(\w*elementwise_kernel\w*|reduce_kernel|multi_tensor_apply_kernel|Kernel2?)$")
+_GENERIC = re.compile(
+    r"(\w*elementwise_kernel\w*|reduce_kernel|multi_tensor_apply_kernel|Kernel2?)$"
+)
 _FUNCTION = re.compile(
     r"\b(cutlass_\w+|\w*Functor_?[a-z]\w*|\w+_kernel_(?:impl|cuda)\w*|\w+Functor|\w+Ops?|launch_\w+)\b"
 )

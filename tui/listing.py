@@ -11,7 +11,8 @@ from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
 from opprof.tui.baseline import Baseline
 
-_OF_GPU = ("gpu", "gpu_ratio")
+OF_GPU = ("gpu", "gpu_ratio")
+_OF_PHASES = ("infershape", "compute")
 
 
 class OpLine(NamedTuple):
@@ -36,11 +37,13 @@ class Listing:
     grouping: Grouping = "op"
     baseline: Baseline | None = None
     has_gpu: bool = False
+    has_phases: bool = True
 
     @property
     def columns(self) -> dict[str, Column]:
+        hidden = OF_GPU * (not self.has_gpu) + _OF_PHASES * (not self.has_phases)
         columns = {
-            key: column for key, column in COLUMNS.items() if self.has_gpu or key not in _OF_GPU
+            key: column for key, column in COLUMNS.items() if key not in hidden or key == self.sort
         }
         if self.baseline is not None:
             columns["change"] = Column(
@@ -72,6 +75,8 @@ class Listing:
         """Ratios stay those of the whole profile, whatever is filtered out."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
+        # A trace has no phases, and its GPU columns make better use of their room.
+        self.has_phases = not self.has_gpu or any(set(row.phases) - {"other"} for row in rows)
         if self.baseline is not None:
             self.baseline.follow(profile)
         names = display_names(row.op for row in rows)

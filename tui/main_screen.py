@@ -22,10 +22,10 @@ from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
 from opprof.tui.ops_tab import OpsTab
 from opprof.tui.output import OutputTab
+from opprof.tui.playback import Playback
 from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
-from opprof.tui.timeline.strip import Strip
 from opprof.tui.timeline.tab import TimelineTab
 from opprof.tui.view import View
 
@@ -49,11 +49,15 @@ class MainScreen(Screen[None]):
         Binding("r", "reset"),
         Binding("R", "undo_reset"),
         Binding("e", "export"),
+        Binding("greater_than_sign", "speed(1)"),
+        Binding("less_than_sign", "speed(-1)"),
     ]
 
     def __init__(self, feed: Feed, baseline: Profile | None, clock: Callable[[], float]) -> None:
         super().__init__()
-        self._feed, self._clock = feed, clock
+        self._feed = feed
+        self._playback = feed if isinstance(feed, Playback) else None
+        self._clock = self._playback.position_s if self._playback else clock
         self._view = View(feed)
         self._exporting = threading.Lock()
         self._header = Header(feed)
@@ -89,6 +93,10 @@ class MainScreen(Screen[None]):
         view, program = self._view, self._feed.program
         if view.is_final:
             return
+        if self._playback:
+            self._playback.tick(is_paused=view.history.is_paused)
+            if view.history.is_paused:
+                return
         view.is_final = not is_running(self._feed)
         view.history.add(self._clock(), self._feed.totals())
         # A program that failed before its first op has said why, and that is what the user needs.
@@ -141,13 +149,19 @@ class MainScreen(Screen[None]):
         self._view.history.undo_reset()
         self._update()
 
+    def action_speed(self, step: int) -> None:
+        if self._playback:
+            self._playback.change_speed(step)
+            self._update()
+
     def action_export(self) -> None:
         self.run_worker(self._export, thread=True)
 
     def _export(self) -> None:
         try:
             with self._exporting:
-                name = export_snapshot(self._feed.profile())
+                whole = self._playback.saved if self._playback else self._feed.profile()
+                name = export_snapshot(whole)
         except OpprofError as error:
             self.notify(text.printable(str(error)), severity="error", markup=False)
         else:
@@ -188,6 +202,8 @@ class MainScreen(Screen[None]):
         hints = [Hint("q", "quit", "app.quit"), Hint("?", "help", "screen.help")]
         if self._view.only is not None:
             hints.append(Hint("a", "all processes", "screen.all_processes"))
+        if self._playback and not self._view.is_final:
+            hints.append(Hint("< >", "speed", "screen.speed(1)"))
         return [
             hint
             for hint in hints * (not self._tab.takes_typing) + self._tab.hints()

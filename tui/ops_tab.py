@@ -70,7 +70,7 @@ class OpsTab(Tab):
     def show(self) -> None:
         whole = self.view.history.latest
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
-        self._detail.show(self._table.selected)
+        self._detail.show(self._table.selected, self.view.shown)
         self._show_strip()
         lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
         self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
@@ -152,7 +152,7 @@ class OpsTab(Tab):
         self.changed()
 
     def on_row_list_selected(self) -> None:
-        self._detail.show(self._table.selected)
+        self._detail.show(self._table.selected, self.view.shown)
 
     def on_row_list_opened(self) -> None:
         self._detail.display = True

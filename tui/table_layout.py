@@ -8,11 +8,11 @@ from rich.text import Text
 
 from opprof.formats import text
 from opprof.tui import charts, palette
-from opprof.tui.listing import GroupLine, Listing, OpLine
+from opprof.tui.listing import OF_GPU, GroupLine, Listing, OpLine
 
 _ORDER = (
     *("name", "calls", "total", "self", "min", "max", "ave", "change", "p50", "p99"),
-    *("ratio", "ratio_bar", "gpu", "gpu_ratio", "infershape", "compute", "phase_bar"),
+    *("ratio", "ratio_bar", "gpu", "gpu_ratio", "gpu_bar", "infershape", "compute", "phase_bar"),
 )
 # The narrowest width of each, gap included, in the order in which they are let in.
 _BY_IMPORTANCE = {
@@ -26,6 +26,7 @@ _BY_IMPORTANCE = {
     "gpu_ratio": 11,
     "phase_bar": 9,
     "ratio_bar": 5,
+    "gpu_bar": 5,
     "p99": 9,
     "p50": 9,
     "max": 9,
@@ -33,11 +34,11 @@ _BY_IMPORTANCE = {
     "self": 9,
     "compute": 9,
 }
-_SORTED_BY = {"ratio_bar": "ratio", "phase_bar": "compute"}
+_SORTED_BY = {"ratio_bar": "ratio", "gpu_bar": "gpu_ratio", "phase_bar": "compute"}
 _NARROWEST_NAME = 20
 _ROOMY_NAME = 32
 _WIDEST_NAME = 72
-_WIDEST_BAR = {"phase_bar": 41, "ratio_bar": 31}
+_WIDEST_BAR = {"phase_bar": 41, "gpu_bar": 31, "ratio_bar": 31}
 _HIGH_INFERSHAPE_SHARE = 0.25
 _AS_IS = "not reverse"  # in a selected row, a reversed bar would read as its opposite
 
@@ -46,7 +47,8 @@ class TableLayout:
     def __init__(self, width: int, longest_name: int, listing: Listing, *, with_self: bool) -> None:
         """The sorted column is always among those shown."""
         self._listing, self._columns, sort = listing, listing.columns, listing.sort
-        wanted = {*self._columns, *_WIDEST_BAR} - (set() if with_self else {"self"}) | {sort}
+        bars = (bar for bar, column in _SORTED_BY.items() if column in self._columns)
+        wanted = {*self._columns, *bars} - (set() if with_self else {"self"}) | {sort}
         widths = {"name": _NARROWEST_NAME}
         for key in sorted(_BY_IMPORTANCE, key=lambda key: key != sort):
             if key not in wanted:
@@ -66,6 +68,7 @@ class TableLayout:
                 widen(key, 1)
         widen("name", min(longest_name + 2, _WIDEST_NAME) - widths["name"])
         widen("phase_bar", min((width - sum(widths.values())) * 3 // 5, _room(widths, "phase_bar")))
+        widen("gpu_bar", min((width - sum(widths.values())) // 2, _room(widths, "gpu_bar")))
         widen("ratio_bar", _room(widths, "ratio_bar"))
         widen("name", width)
         self._widths = {key: widths[key] for key in _ORDER if key in widths}
@@ -106,6 +109,9 @@ class TableLayout:
                 yield Text(" " + text.fit(line.label, width - 1))
             elif key == "ratio_bar":
                 yield Text(" " + charts.bar(row.ratio, width - 1), f"{_AS_IS} {palette.ACCENT}")
+            elif key == "gpu_bar":
+                bar = charts.bar(row.gpu_ratio or 0, width - 1)
+                yield Text(" " + bar, f"{_AS_IS} {palette.WORK_COLOURS['kernel'][0]}")
             elif key == "phase_bar":
                 amounts = {phase: timing.total_ns for phase, timing in row.phases.items()}
                 yield Text.assemble(" ", charts.phase_bar(amounts, width - 1), style=_AS_IS)
@@ -115,7 +121,11 @@ class TableLayout:
                 yield change
             else:
                 cell = self._columns[key].show(row)
-                style = palette.FAINT if cell == text.MISSING else ""
+                style = (
+                    palette.FAINT
+                    if cell == text.MISSING or (key in OF_GPU and not row.gpu_ns)
+                    else ""
+                )
                 if key == "infershape" and (row.infershape_share or 0) >= _HIGH_INFERSHAPE_SHARE:
                     style = f"bold {palette.PHASE_COLOURS['infershape']}"
                 yield Text(cell.rjust(width), style)

@@ -9,12 +9,15 @@ from opprof.model.profile import Profile
 from opprof.model.ranks import Lag, find_lag, ranks_of
 from opprof.tui.feed import Feed
 from opprof.tui.history import History, ProcessKey, key_of
+from opprof.tui.playback import Playback
 
 
 class View:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
-        self.history = History()
+        # How much of the program's time passes in a second on screen.
+        self.pace = feed.speed if isinstance(feed, Playback) else 1
+        self.history = History(self.pace)
         self.is_final = False  # whether the history has the feed's last figures
         self.only: ProcessKey | None = None
         self.every_process = Profile()  # within the window

@@ -140,7 +140,7 @@ def test_an_exported_snapshot_opens_on_screen(open_terminal, tmp_path):
     live.wait_for("Saved the whole run")
     [exported] = tmp_path.glob("*.opprof")
     browsing = open_terminal("top", exported, size=(200, 50))
-    browsing.wait_for("snapshot", "fused_embedding_seq_pool", " 320 ", "Calls by latency")
+    browsing.wait_for("saved", "fused_embedding_seq_pool", " 320 ", "Calls by latency")
     browsing.type("q")
     assert browsing.finish()[0] == 0
 

@@ -38,17 +38,21 @@ class LaneArea(Lines):
         self._has_dragged = False
 
     @property
-    def gutter(self) -> int:
+    def names_width(self) -> int:
         width = self.size.width
         return min(24 if width >= 120 else 17, width // 2)
 
     @property
     def cells(self) -> int:
-        return max(self.size.width - self.gutter - 1, 1)
+        return max(self.size.width - self.names_width - 1, 1)
 
     def lane_lines(self, rows: Sequence[Row], top: int, lane_height: int = 1) -> list[Text]:
         """`top` is the line at which they will be drawn."""
         edges_ns, marks = self.navigator.viewport.edges(self.cells), self._marks()
+        # A run that is shorter than the view fills only part of it.
+        edges_ns = edges_ns[
+            : max(int(edges_ns.searchsorted(self.navigator.viewport.last_ns)), 1) + 1
+        ]
         lines: list[Text] = []
         self._lane_at, previous = {}, None
         for row in rows:
@@ -90,7 +94,7 @@ class LaneArea(Lines):
             return
         if event.chain > 1:
             self.navigator.frame_selection()
-        elif 0 <= (x := event.x - self.gutter) < self.cells:
+        elif 0 <= (x := event.x - self.names_width) < self.cells:
             self.navigator.select_near(lane, *self.navigator.viewport.edges(self.cells)[x : x + 2])
         else:
             self.navigator.move_to(lane)
@@ -108,7 +112,7 @@ class LaneArea(Lines):
         if event.shift:
             self.navigator.pan(step * _WHEEL_PAN)
         else:
-            x = min(max(event.x - self.gutter, 0), self.cells - 1)
+            x = min(max(event.x - self.names_width, 0), self.cells - 1)
             fixed_ns = viewport.start_ns + viewport.span_ns * (2 * x + 1) // (2 * self.cells)
             self.navigator.zoom(_WHEEL_ZOOM**-step, fixed_ns)
         self.changed()
@@ -134,20 +138,22 @@ class LaneArea(Lines):
     def _lane(
         self, lane: Lane, previous: Row | None, edges_ns: Times, height: int, mark: Mark | None
     ) -> list[Text]:
-        above = previous if isinstance(previous, Lane) and previous.process is lane.process else None
+        above = (
+            previous if isinstance(previous, Lane) and previous.process is lane.process else None
+        )
         same_group = above is not None and above.group == lane.group
         group = "" if same_group else self.group_of(lane)
         title = "↳" if above and same_group and above.title == lane.title else lane.title
-        room = max(self.gutter - 2, 1)
+        room = max(self.names_width - 2, 1)
         if isinstance(lane, CounterLane):
             title = text.fit(title, max(room - len(group) - bool(group), 1)).rstrip()
         elif len(group) + len(title) >= room:
             group = group.replace("thread ", "")
         has_cursor = self.has_cursor(lane)
         style = f"bold {palette.ACCENT}" if has_cursor else palette.FAINT
-        names = spread(Text(group), Text(title, style), room)
-        labels = [Text.assemble(("▌" if has_cursor else " ", palette.ACCENT), names, " ")]
-        labels += [Text("▌" * has_cursor + " " * (room + 2 - has_cursor), palette.ACCENT)] * height
+        names = [(Text(group), Text(title, style)), (Text(), Text(lane.subtitle, palette.FAINT))]
+        cursor = ("▌" if has_cursor else " ", palette.ACCENT)
+        labels = (Text.assemble(cursor, spread(*pair, room), " ") for pair in names)
         painted = lane.paint(edges_ns, height, mark)
         return [Text.assemble(*pair) for pair in zip(labels, painted, strict=False)]
 
@@ -169,7 +175,7 @@ class Canvas(LaneArea, can_focus=True):
             self.navigator.move_to(lanes[min(max(place, 0), len(lanes) - 1)])
 
     def wheel(self, event: events.MouseEvent, step: int) -> None:
-        if event.x >= self.gutter:
+        if event.x >= self.names_width:
             return super().wheel(event, step)
         self.move_cursor(step)
         self.changed()
@@ -190,7 +196,7 @@ class Canvas(LaneArea, can_focus=True):
         lane_height = 2 if 2 * len(rows) <= room else 1
         return [
             self._title(width, len(everything) - len(rows), len(rows) - len(visible)),
-            Text.assemble(" " * self.gutter, ruler(navigator.viewport, self.cells)),
+            Text.assemble(" " * self.names_width, ruler(navigator.viewport, self.cells)),
             *self.lane_lines(visible, 2, lane_height),
         ]
 
@@ -199,6 +205,8 @@ class Canvas(LaneArea, can_focus=True):
         note = f"v: {text.plural(left_out, 'more lane')}" if left_out else ""
         if scrolled_off:
             note = f"↑↓ {text.plural(scrolled_off, 'more lane')}"
-        left = spread(Text.assemble(" ", self.scale()), Text(), max(self.gutter, 20))
-        right = Text(f" {text.duration(viewport.run_ns)} " + f"  {note} " * bool(note), palette.FAINT)
+        left = spread(Text.assemble(" ", self.scale()), Text(), max(self.names_width, 20))
+        right = Text(
+            f" {text.duration(viewport.run_ns)} " + f"  {note} " * bool(note), palette.FAINT
+        )
         return Text.assemble(left, locator(viewport, max(width - len(left) - len(right), 1)), right)

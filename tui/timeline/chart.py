@@ -36,7 +36,9 @@ _BY_IMPORTANCE = (
 class Chart:
     def __init__(self, profile: Profile, name_of: Callable[[Process], str]) -> None:
         self.profile = profile
-        processes = [each for each in profile.processes if each.event_count or each.timeline.missing]
+        processes = [
+            each for each in profile.processes if each.event_count or each.timeline.missing
+        ]
         processes.sort(key=lambda each: (each.host, each.rank is not None, each.rank, each.pid))
         with_hosts = len({each.host for each in processes}) > 1
         self.rows: list[Row] = []
@@ -51,14 +53,14 @@ class Chart:
             self.rows += _device_lanes(process, devices)
         self.lanes = {row.key: row for row in self.rows if isinstance(row, Lane)}
 
-        held = [
-            ns + lane.process.wall_offset_ns
+        # A range can begin before the first op, from which a process's time is counted.
+        starts_ns = [each.start_ns + each.wall_offset_ns for each in processes] + [
+            lane.track.span(0)[0] + lane.process.wall_offset_ns
             for lane in self.lanes.values()
             if len(lane.track)
-            for ns in (lane.track.span(0)[0], lane.track.span(-1)[1])
         ]
-        self.first_ns = min([*held, *(p.start_ns + p.wall_offset_ns for p in processes)], default=0)
-        self.last_ns = max([*held, *(p.end_ns + p.wall_offset_ns for p in processes)], default=0)
+        self.first_ns = min(starts_ns, default=0)
+        self.last_ns = max((each.end_ns + each.wall_offset_ns for each in processes), default=0)
         expired_ns = (
             each.end_ns + process.wall_offset_ns
             for process in processes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.text import Text
 
 from opprof.formats import text
-from opprof.model.gpu_activity import DeviceActivity
+from opprof.model.gpu_activity import SHORT_GAP_NS, DeviceActivity
 from opprof.model.idle_causes import Cause
 from opprof.model.profile import Profile
 from opprof.tui import palette
@@ -24,11 +24,15 @@ def describe_usage(
     if usage.collectives_only_ns:
         share = _share(usage.collectives_only_ns / usage.observed_ns)
         line.append(f" ({share} only in collectives)", palette.WORK_COLOURS["collective"][0])
-    if usage.idle_ns:
-        line.append(f", idle {text.duration(usage.idle_ns)}")
-    for cause in activity.causes.between(start_ns, end_ns, 1) if with_cause else ():
-        line.append(f", {_share(cause.idle_ns / usage.idle_ns)} of that in ")
-        line.append(describe_cause(cause))
+    if not usage.idle_ns:
+        return line
+    line.append(f", idle {text.duration(usage.idle_ns)}")
+    if 2 * usage.in_short_gaps_ns > usage.idle_ns:
+        share = _share(usage.in_short_gaps_ns / usage.idle_ns)
+        line.append(f": {share} in gaps under {SHORT_GAP_NS / 1e6:g} ms, between launches")
+    elif with_cause:
+        [cause] = activity.causes.between(start_ns, end_ns, 1)
+        line.append(f": {_share(cause.idle_ns / usage.idle_ns)} in ").append(describe_cause(cause))
     return line
 
 

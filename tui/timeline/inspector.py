@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from rich.text import Text
@@ -130,7 +130,9 @@ class Inspector(Lines):
                 number = int(lane.tally.categories[place])
                 calls = (f"  ×{counts[place]:,}", palette.FAINT)
                 name = Text.assemble(lane.name(number), calls)
-                lines.append(_share(int(times_ns[place]), end_ns - start_ns, lane.colour(number), name))
+                lines.append(
+                    _share(int(times_ns[place]), end_ns - start_ns, lane.colour(number), name)
+                )
         return lines
 
 

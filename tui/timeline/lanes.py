@@ -33,7 +33,7 @@ _FRAMEWORK_PREFIXES = ("aten::", "autograd::engine::evaluate_function: ")
 
 
 class Mark(NamedTuple):
-    index: int
+    span: int  # an index into the lane's track
     glyph: str
 
 
@@ -51,6 +51,7 @@ class Lane:
     track: Track
     thread: int | None = None
     importance = 0
+    subtitle = ""  # shown where a lane has two lines
 
     def __init__(self, process: Process, group: str, title: str, *identity: object) -> None:
         self.process, self.group, self.title = process, group, title
@@ -68,11 +69,11 @@ class Lane:
         is_marked = False
         for index, x, width in runs(blocks):
             if index != NONE:
-                glyph = mark.glyph if mark and mark.index == index else ""
+                glyph = mark.glyph if mark and mark.span == index else ""
                 cells.put(x, self._block(index, width, glyph))
                 is_marked |= bool(glyph)
         if mark and not is_marked:
-            start_ns, end_ns = self.track.span(mark.index)
+            start_ns, end_ns = self.track.span(mark.span)
             if edges_ns[0] <= end_ns and start_ns <= edges_ns[-1]:
                 x = int(edges_ns[1:-1].searchsorted((start_ns + end_ns) // 2, "right"))
                 cells.put(x, Block(1, [mark.glyph] * height, palette.MARKED))
@@ -218,7 +219,7 @@ class CounterLane(Lane):
     """Each cell shows the mean, on a scale from zero to the run's highest value."""
 
     def __init__(self, process: Process, counter: Counter) -> None:
-        group = "" if counter.device is None else f"GPU {counter.device}"
+        group = "host" if counter.device is None else f"GPU {counter.device}"
         title = text.printable(counter.name)
         super().__init__(process, group, title, counter.name, counter.device)
         self.counter = counter
@@ -228,6 +229,7 @@ class CounterLane(Lane):
         self._areas = np.append(0, (counter.values * (ends_ns - times_ns)).cumsum())
         self._lowest = min(float(counter.values.min()), 0)
         self.highest = float(counter.values.max())
+        self.subtitle = f"up to {self.show(self.highest)}"
 
     def show(self, value: float) -> str:
         if self.counter.unit == "bytes":

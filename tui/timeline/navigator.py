@@ -26,12 +26,12 @@ class _Place(NamedTuple):
 
 
 class Navigator:
-    def __init__(self, view: View, live_span_ns: int = _LIVE_SPAN_NS) -> None:
+    def __init__(self, view: View) -> None:
         self.view, self.viewport = view, Viewport()
         self.selection: Selection | None = None
         self._source = ChartSource(view)
         self._lane_key: object = None
-        self._live_span_ns = live_span_ns
+        self._live_span_ns = round(_LIVE_SPAN_NS * view.pace)
         self._user_has_zoomed = False
         self._is_placed = self._was_following = False
         self._earlier_places: list[_Place] = []
@@ -67,7 +67,8 @@ class Navigator:
 
     def stretch(self, offset_ns: int) -> tuple[int, int]:
         """What is in view, on a process's clock."""
-        return self.viewport.start_ns - offset_ns, self.viewport.end_ns - offset_ns
+        viewport = self.viewport
+        return viewport.start_ns - offset_ns, min(viewport.end_ns, viewport.last_ns) - offset_ns
 
     def update(self) -> None:
         if not self._source.update():

@@ -37,7 +37,8 @@ class Selection:
         rows = np.flatnonzero((launches_ns >= start_ns) & (launches_ns < max(end_ns, start_ns + 1)))
         is_own = np.array([each.thread == self.lane.thread for each in gpu.origins], np.bool_)
         rows = rows[is_own[gpu.events["origin"][rows]]]
-        return rows[gpu.events["start_ns"][rows].argsort(kind="stable")]
+        in_order: NDArray[np.intp] = rows[gpu.events["start_ns"][rows].argsort(kind="stable")]
+        return in_order
 
     def counterpart(self, lanes: Iterable[Lane]) -> Selection | None:
         """The op that launched GPU work, the first work of an op, or the work that ended a gap."""

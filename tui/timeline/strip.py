@@ -31,7 +31,8 @@ class Strip(LaneArea):
         if all(each.process is process for each in self.navigator.chart.lanes.values()):
             return lane.group
         is_rank = process.rank is not None and not self.navigator.view.is_worker(process)
-        return f"rank {process.rank}" if is_rank else f"pid {process.pid}"
+        name = f"rank {process.rank}" if is_rank else f"pid {process.pid}"
+        return name + " GPU" * isinstance(lane, DeviceLane)
 
     def draw(self, width: int, height: int) -> list[Text]:
         navigator = self.navigator

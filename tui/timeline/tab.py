@@ -62,7 +62,10 @@ class TimelineTab(Tab):
     def hints(self) -> list[Hint]:
         navigator = self._navigator
         on_gpu = bool(navigator.chart.devices)
-        selected = [Hint("⏎", "zoom to it", "frame"), *[Hint("l", "launch", "counterpart")] * on_gpu]
+        selected = [
+            Hint("⏎", "zoom to it", "frame"),
+            *[Hint("l", "launch", "counterpart")] * on_gpu,
+        ]
         return [
             Hint("+ -", "zoom", "zoom(2)"),
             Hint("← →", "pan", "pan(-0.2)"),

@@ -15,10 +15,14 @@ from opprof.model.process import Process
 from opprof.model.ranks import is_collective_kernel
 from opprof.model.tracks import Longest, Track
 
+# Gaps shorter than this are the CPU falling behind with its launches, rather than a stall.
+SHORT_GAP_NS = 1_000_000
+
 
 class Usage(NamedTuple):
     observed_ns: int
     idle_ns: int
+    in_short_gaps_ns: int
     collectives_only_ns: int  # busy, but with nothing else than talking to, or waiting for, others
 
     @property
@@ -49,17 +53,20 @@ class DeviceActivity:
         )
         self.gaps = self._find_gaps()
         self._longest = Longest(self.gaps)
+        is_short = self.gaps.ends_ns - self.gaps.starts_ns < SHORT_GAP_NS
+        self._short_gaps = Track(self.gaps.starts_ns[is_short], self.gaps.ends_ns[is_short])
 
     def usage(self, start_ns: int, end_ns: int) -> Usage | None:
         """None if none of the stretch was observed."""
         start_ns, end_ns = max(start_ns, self.process.start_ns), min(end_ns, self.process.end_ns)
-        unobserved_ns, idle_ns, busy_ns, computing_ns = (
+        unobserved_ns, idle_ns, short_ns, busy_ns, computing_ns = (
             track.covered_between(start_ns, end_ns)
-            for track in (self._unobserved, self.gaps, self.busy, self.computing)
+            for track in (self._unobserved, self.gaps, self._short_gaps, self.busy, self.computing)
         )
         if (observed_ns := end_ns - start_ns - unobserved_ns) <= 0:
             return None
-        return Usage(observed_ns, idle_ns, min(busy_ns - computing_ns, observed_ns - idle_ns))
+        talking_ns = min(busy_ns - computing_ns, observed_ns - idle_ns)
+        return Usage(observed_ns, idle_ns, short_ns, talking_ns)
 
     def longest_gaps(self, start_ns: int, end_ns: int) -> list[int]:
         """Indexes into `gaps`."""

@@ -109,7 +109,9 @@ class _Survey:
         any_range, best = np.full(len(pieces), NONE), np.full(len(pieces), -1)
         is_lost = np.zeros(len(pieces), np.bool_)
         for thread, spans in self._spans.items():
-            here = np.stack([each.labels_around(pieces.starts_ns, pieces.ends_ns) for each in spans])
+            here = np.stack(
+                [each.labels_around(pieces.starts_ns, pieces.ends_ns) for each in spans]
+            )
             lost = Track.of(each[:2] for each in self._timeline.missing if each.thread == thread)
             lost_here = lost.at(pieces.starts_ns) != NONE
             is_working = (here[_OP] != NONE) | (here[_CALL] != NONE) | lost_here

@@ -42,7 +42,7 @@ class Track:
     def covered(self, edges_ns: Times) -> Times:
         """How much of the time between each edge and the next lies in any span."""
         if not len(self):
-            return np.zeros(len(edges_ns) - 1, np.int64)
+            return np.zeros_like(edges_ns[1:])
         last = self.starts_ns.searchsorted(edges_ns, "right") - 1
         until_ns = self._covered_ns[last] - np.maximum(self._reach_ns[last] - edges_ns, 0)
         return np.diff(np.where(last < 0, 0, until_ns))
@@ -75,7 +75,7 @@ class Track:
 
     def reaching_out(self, found: range, start_ns: int, end_ns: int) -> NDArray[np.intp]:
         """Those of the spans `within` a stretch that do not lie wholly inside it."""
-        early = np.arange(found.start, min(self.starts_ns.searchsorted(start_ns), found.stop))
+        early = np.arange(found.start, min(int(self.starts_ns.searchsorted(start_ns)), found.stop))
         late = np.arange(self._reach_ns.searchsorted(end_ns, "right"), found.stop)
         return np.union1d(early, late[self.ends_ns[late] > end_ns])
 
@@ -101,12 +101,16 @@ class Longest:
         found = track.within(start_ns, end_ns)
         # The first and last may be cut short, so their blocks are looked at in full.
         first, last = found.start // _BLOCK + 1, (found.stop - 1) // _BLOCK
-        candidates = np.arange(found.start, found.stop) if first >= last else np.concatenate(
-            [
-                np.arange(found.start, first * _BLOCK),
-                self._best_of_blocks[first:last].ravel(),
-                np.arange(last * _BLOCK, found.stop),
-            ]
+        candidates = (
+            np.arange(found.start, found.stop)
+            if first >= last
+            else np.concatenate(
+                [
+                    np.arange(found.start, first * _BLOCK),
+                    self._best_of_blocks[first:last].ravel(),
+                    np.arange(last * _BLOCK, found.stop),
+                ]
+            )
         )
         starts_ns = np.maximum(track.starts_ns[candidates], start_ns)
         shortness = starts_ns - np.minimum(track.ends_ns[candidates], end_ns)
