@@ -34,8 +34,8 @@ _TOP_ROW = re.compile(r" *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+%  (.*)")
 
 def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[Comparison]:
     slices, arrows, samples, errors, processes = query(engine, export, _QUERIES)
-    if export.read_bytes().startswith(b"{"):  # the processor leaves JSON's escapes in names
-        slices = [(kind, json.loads(f'"{name}"'), *sums) for kind, name, *sums in slices]
+    if export.read_bytes().startswith(b"{"):  # the processor leaves most of JSON's escapes in names
+        slices = [(kind, _unescaped(name), *sums) for kind, name, *sums in slices]
     calls: Counter[tuple[str, str]] = Counter()
     total_ns: Counter[tuple[str, str]] = Counter()
     expected_arrows: Counter[bool] = Counter()
@@ -56,6 +56,10 @@ def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[C
     yield f"{count:,} samples", samples, [(count,)]
     yield "processes", processes, [(len(profile.processes),)]
     yield "no errors", errors, []
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"\\(u....|.)", lambda escape: json.loads(f'"{escape[0]}"'), name)
 
 
 def compare_totals(profile: Profile, export: Path) -> Iterator[Comparison]:

@@ -6,8 +6,12 @@ from google.protobuf import text_format
 
 import opprof
 from opprof.formats import snapshot_pb2
+from opprof.formats.export.chrome import as_chrome
+from opprof.formats.export.perfetto import as_perfetto
+from opprof.formats.export.pprof import as_pprof
+from opprof.model.timeline import Missing
 from tests import builders
-from tests.helpers import calls
+from tests.helpers import ROOT, calls
 
 
 @pytest.fixture
@@ -65,3 +69,48 @@ def test_what_is_not_a_file_is_never_replaced(tmp_path):
     with pytest.raises(opprof.OpprofError, match="not a file"):
         opprof.Profile().save(tmp_path / "pipe")
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_a_snapshot_from_before_gpu_work_opens_whole():
+    profile = opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof")
+    assert calls(profile) == {
+        "aten::linear": 3,
+        "aten::relu": 3,
+        "aten::ones": 1,
+        "lookup": 1,
+        "aten::uniform_": 2,
+        "aten::empty": 2,
+        "aten::detach": 2,
+    }
+    linear = profile.ops["aten::linear"]
+    assert (linear.total_ns, linear.infershape_ns, linear.gpu_ns) == (5_423_947, 38_687, None)
+    assert (profile.ranges["step"].total_ns, profile.exit_code, profile.gpu) == (6_242_211, 3, None)
+    [process] = profile.processes
+    assert (process.host, process.rank, process.frameworks) == ("node", 1, {"torch": "2.13.0+cpu"})
+    assert (len(process.timeline.events), len(process.slices.ends_ns)) == (63, 19)
+
+
+def test_gpu_work_counters_and_gaps_are_kept(snapshot):
+    missing = (Missing(0, 5, "expired"), Missing(7, 9, "lost", 1))
+    processes = (
+        builders.gpu_process(missing=missing, threads=(41, -5)),
+        builders.two_hosts().processes[1],
+    )
+    opprof.Profile(processes).save(snapshot)
+    assert opprof.load(snapshot).processes == processes
+
+
+def test_damage_to_gpu_work_is_refused_or_harmless(snapshot):
+    opprof.Profile((builders.gpu_process(),)).save(snapshot)
+    content, generator, refused = snapshot.read_bytes(), random.Random(0), 0
+    for _ in range(400):
+        damaged = bytearray(content)
+        damaged[generator.randrange(len(damaged))] = generator.randrange(256)
+        snapshot.write_bytes(damaged)
+        try:
+            profile = opprof.load(snapshot)
+        except opprof.OpprofError:
+            refused += 1
+        else:
+            assert all(b"".join(export(profile)) for export in (as_chrome, as_perfetto, as_pprof))
+    assert refused

@@ -80,7 +80,7 @@ class JsonStream:
                     break
                 yield item
 
-    def keys(self) -> Iterator[str]:
+    def member_names(self) -> Iterator[str]:
         """The keys of the object that comes next. The caller takes the value of each."""
         for _ in self._entries("{", "}"):
             self._expect('"')

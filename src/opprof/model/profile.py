@@ -50,7 +50,7 @@ class Profile:
     @property
     def duration_ns(self) -> int:
         """The wall time during which any process was being measured."""
-        total = covered_until = 0
+        total, covered_until = 0, -(2**63)
         for start, end in sorted(
             (each.start_ns + each.wall_offset_ns, each.end_ns + each.wall_offset_ns)
             for each in self.processes

@@ -88,7 +88,7 @@ class _Document:
         stream.require_end()
 
     def _read_object(self, stream: JsonStream) -> None:
-        for count, key in enumerate(stream.keys()):
+        for count, key in enumerate(stream.member_names()):
             if key == EXPORT_KEY:
                 raise NotATrace("it is an export for other viewers, made by `opprof export`")
             if count > _MOST_KEYS and not self.has_events_key:

@@ -106,9 +106,7 @@ class Events:
             self.gpu.add_size_of_launch(args)
 
     def _add_span(self, kind: SpanKind, event: Event, id_key: str = "External id") -> None:
-        start_ns, duration_ns = fields.nanoseconds(event["ts"]), fields.nanoseconds(event["dur"])
-        if duration_ns < 0:
-            raise ValueError(duration_ns)
+        start_ns, duration_ns = fields.start_and_duration_ns(event)
         args = event.get("args") or {}
         label = self._labels_seen.get((event["name"], kind))
         if label is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Mapping
 from decimal import Decimal
 
 BAD_VALUE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
@@ -11,6 +12,8 @@ BAD_VALUE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 # 126 years, so that a start plus a duration still fits 64 bits.
 LATEST_NS = 4 * 10**18
 _LATEST_US = LATEST_NS // 1000
+# A month. A longer duration comes from a start or an end that was never set.
+_LONGEST_NS = 31 * 86_400 * 10**9
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,18})")
 
@@ -21,6 +24,13 @@ def nanoseconds(microseconds: object) -> int:
     if not isinstance(microseconds, int | Decimal) or not -_LATEST_US < microseconds < _LATEST_US:
         raise ValueError(microseconds)
     return round(microseconds * 1000)
+
+
+def start_and_duration_ns(event: Mapping[str, object]) -> tuple[int, int]:
+    start_ns, duration_ns = nanoseconds(event["ts"]), nanoseconds(event["dur"])
+    if not 0 <= duration_ns < _LONGEST_NS:
+        raise ValueError(duration_ns)
+    return start_ns, duration_ns
 
 
 def number(identifier: object) -> int | None:

@@ -30,9 +30,7 @@ class GpuEvents:
         self._launch_sizes = array("q")  # pairs of a correlation id and a size
 
     def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
-        start_ns, duration_ns = fields.nanoseconds(event["ts"]), fields.nanoseconds(event["dur"])
-        if duration_ns < 0:
-            raise ValueError(duration_ns)
+        start_ns, duration_ns = fields.start_and_duration_ns(event)
         args = event.get("args") or {}
         device = fields.whole(_first(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN)
         stream = _first(args.get("stream"), event.get("tid"))
