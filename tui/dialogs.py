@@ -17,18 +17,17 @@ from textual.widgets import Static
 from opprof.formats import text
 from opprof.tui import palette
 from opprof.tui.hints import Hint, HintBar
+from opprof.tui.tab import Tab
 
 _KEYS = (
-    ("↑ ↓ PgUp PgDn", "Select an op. Enter or a click shows its details"),
-    ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
-    ("/", "Filter by name. Esc clears the filter"),
-    ("g", "Group by thread, range or process"),
+    ("1  2  3  4", "Ops, Timeline, Processes, and Output, where keys go to the program"),
+    ("Space", "Pause the screen. The program and the counting go on"),
     ("w", "Window: since the start, the last 10 s, the last 60 s"),
-    ("Space", "Pause the figures. The program and the counting go on"),
     ("r  R", "Reset the figures on screen; undo that"),
-    ("b  B", "Make these figures the baseline, and reset; drop it"),
+    ("a", "Show all processes again, after choosing one"),
+    ("<  >", "Replay more slowly, or faster"),
     ("e", "Export the whole run as a snapshot in this folder"),
-    ("1  4", "Ops; the program's output, where keys go to it until Esc"),
+    ("Esc", "Step back: drop a filter, a selection or a chosen process"),
     ("q", "Quit. Asks first if the program is still running"),
 )
 _TERMS = (
@@ -36,6 +35,7 @@ _TERMS = (
     ("Self", "Total, less the ops within that have rows of their own"),
     ("Ratio", "The op's Self over all ops' Self"),
     ("Infer", "The share of Self that is shape inference; a lower bound"),
+    ("GPU", "Time in the kernels, copies and memsets that the op launched"),
     ("Change", "Ave against the baseline; bold if it is not mere drift"),
     ("p50  p99  ≈", "From a histogram, within 5%"),
     (text.MISSING, "Not observed, which is not the same as zero"),
@@ -52,8 +52,9 @@ _PHASES = {
 class HelpDialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
-    def __init__(self, warnings: Sequence[str], lost_events: int) -> None:
+    def __init__(self, tab: Tab, warnings: Sequence[str], lost_events: int) -> None:
         super().__init__()
+        self._tab = tab
         self._warnings = [("!", text.printable(warning)) for warning in warnings]
         self._terms = list(_TERMS)
         if lost_events:
@@ -68,7 +69,8 @@ class HelpDialog(ModalScreen[None]):
         ]
         sections = {
             "Warnings": self._warnings,
-            "Keys": _KEYS,
+            f"Keys in {self._tab.LABEL}": self._tab.KEY_HELP,
+            "Keys everywhere": _KEYS,
             "Terms": self._terms,
             "Phases": phases,
         }

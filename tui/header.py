@@ -12,6 +12,7 @@ from opprof.model.profile import Profile
 from opprof.tui import charts, palette
 from opprof.tui.drawing import Lines, spread
 from opprof.tui.feed import Feed, is_live, is_running
+from opprof.tui.playback import Playback
 
 _GAP = "   "
 _SHORTEST_COMMAND = 16
@@ -36,7 +37,8 @@ class Header(Lines):
 
     def _identity(self, width: int) -> Text:
         duration_ns = self._whole.duration_ns
-        is_brief = duration_ns < _BRIEF_NS and not is_live(self._feed)
+        is_saved = isinstance(self._feed, Playback) or not is_live(self._feed)
+        is_brief = is_saved and duration_ns < _BRIEF_NS
         right = Text.assemble(_GAP, (text.duration if is_brief else text.clock)(duration_ns), _GAP)
         if is_running(self._feed) and self._rates and self._whole.ops:
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
@@ -56,6 +58,10 @@ class Header(Lines):
         return spread(Text.assemble(name, (command, "bold"), rest), right, width)
 
     def _state(self) -> Text:
+        if isinstance(self._feed, Playback):
+            if self._feed.has_ended:
+                return Text("■ replayed", "bold")
+            return Text(f"▶ replay {self._feed.describe_speed()}", palette.GOOD)
         program = self._feed.program
         if (source := program or self._feed.attachment) is None:
             return Text("saved", palette.FAINT)

@@ -109,7 +109,7 @@ class MainScreen(Screen[None]):
 
     def action_help(self) -> None:
         profile = self._view.history.latest
-        self.app.push_screen(HelpDialog(profile.warnings, profile.lost_events))
+        self.app.push_screen(HelpDialog(self._tab, profile.warnings, profile.lost_events))
 
     def action_open_tab(self, key: str) -> None:
         if key in self._tabs:

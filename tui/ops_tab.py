@@ -31,6 +31,14 @@ _MOST_LANES = 6
 
 class OpsTab(Tab):
     KEY, LABEL = "1", "Ops"
+    KEY_HELP = (
+        ("↑ ↓ PgUp PgDn", "Select an op. Enter or a click shows its details"),
+        ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
+        ("/", "Filter by name. Esc clears the filter"),
+        ("g", "Group by thread, range or process"),
+        ("b  B", "Make these figures the baseline, and reset; drop it"),
+        ("t  +  -", "Hide or show the timeline's strip; zoom it"),
+    )
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter"),
         Binding("s,right", "sort(1)"),

@@ -23,6 +23,7 @@ _LONGEST_COMMAND = 400
 
 class ProcessesTab(Tab):
     KEY, LABEL = "3", "Processes"
+    KEY_HELP = (("↑ ↓ Enter", "Narrow the other tabs to one process. Or click it"),)
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
     def __init__(self, view: View) -> None:

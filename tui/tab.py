@@ -17,6 +17,7 @@ from opprof.tui.view import View
 class Tab(Vertical):
     KEY: ClassVar[str]
     LABEL: ClassVar[str]
+    KEY_HELP: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     class Changed(Message):
         """The view, or something in the lines around the tab, is no longer as drawn."""

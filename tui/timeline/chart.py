@@ -34,7 +34,9 @@ _BY_IMPORTANCE = (
 
 
 class Chart:
-    def __init__(self, profile: Profile, name_of: Callable[[Process], str]) -> None:
+    def __init__(
+        self, profile: Profile, name_of: Callable[[Process], str], *, is_growing: bool = False
+    ) -> None:
         self.profile = profile
         processes = [
             each for each in profile.processes if each.event_count or each.timeline.missing
@@ -44,7 +46,7 @@ class Chart:
         self.rows: list[Row] = []
         self.devices: list[DeviceActivity] = []
         for process in processes:
-            devices = device_activities(process)
+            devices = device_activities(process, is_growing=is_growing)
             self.devices += devices
             if len(processes) > 1:
                 host = f"{text.printable(process.host)}: " * with_hosts

@@ -9,6 +9,7 @@ from opprof.model.gpu_activity import SHORT_GAP_NS, DeviceActivity
 from opprof.model.idle_causes import Cause
 from opprof.model.profile import Profile
 from opprof.tui import palette
+from opprof.tui.kernel_names import short_name
 
 _WELL_USED = 0.85
 
@@ -37,11 +38,12 @@ def describe_usage(
 
 
 def describe_cause(cause: Cause) -> Text:
-    if cause.state == "queued":
-        return Text.assemble("launched work", (" that had yet to start", palette.FAINT))
     if cause.state == "lost":
         return Text("a stretch whose events were lost", palette.FAINT)
     names = [text.printable(name) for name in (cause.op, cause.call) if name is not None]
+    if cause.state == "queued":
+        names = ["a wait on the device, with work queued"]
+        names += [short_name(cause.queued)] if cause.queued else []
     within = None if cause.range is None else text.printable(cause.range)
     if names:
         return Text.assemble(" › ".join(names), (f"  in {within}" if within else "", palette.FAINT))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 
 from opprof.model.profile import Profile
+from opprof.tui.feed import is_live
 from opprof.tui.history import ProcessKey
+from opprof.tui.playback import Playback
 from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
 
@@ -22,10 +24,6 @@ class ChartSource:
         self._is_final = self._is_held = False
         self.chart = Chart(self._profile, view.name_of)
 
-    @property
-    def readings_per_chart(self) -> int:
-        return max(self._due_at - self._read_at, 1)
-
     def update(self) -> bool:
         """Returns whether there is a new chart."""
         view, began_s = self._view, time.thread_time()
@@ -34,7 +32,9 @@ class ChartSource:
         self._asked_at, self._is_held = view.history.count, view.history.is_paused
         if not must_read and self._only == view.only:
             return False
-        self._only, self.chart = view.only, Chart(view.narrowed(self._profile), view.name_of)
+        is_growing = is_live(view.feed) and not (self._is_final or isinstance(view.feed, Playback))
+        self._only = view.only
+        self.chart = Chart(view.narrowed(self._profile), view.name_of, is_growing=is_growing)
         if must_read:
             skipped = int((time.thread_time() - began_s) / _BUDGET_PER_READING_S)
             self._read_at, self._due_at = self._asked_at, self._asked_at + 1 + skipped

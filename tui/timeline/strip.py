@@ -8,7 +8,7 @@ from opprof.tui import palette
 from opprof.tui.drawing import ruled
 from opprof.tui.timeline.canvas import LaneArea
 from opprof.tui.timeline.gpu_words import describe_usage, why_no_gpu
-from opprof.tui.timeline.lanes import Lane
+from opprof.tui.timeline.lanes import DeviceLane, Lane
 
 
 class Strip(LaneArea):

@@ -21,6 +21,16 @@ _LINES_FOR_TALL_INSPECTOR = 36
 
 class TimelineTab(Tab):
     KEY, LABEL = "2", "Timeline"
+    KEY_HELP = (
+        ("+  -  0", "Zoom in, out, or to the whole run. Or turn the wheel"),
+        ("← → PgUp PgDn", "Pan, which pauses. Or drag. End goes back to the present"),
+        ("↑ ↓  v", "Choose a lane; show all lanes, even if they must scroll"),
+        ("n  N", "Select the lane's next or previous event. Or click one"),
+        ("g  G", "Select the GPU's longest idle gaps in view, one by one"),
+        ("l", "From GPU work to the op that launched it (◇), and back"),
+        ("Enter  ⌫", "Zoom to the selection (◆); go back to before that"),
+        ("▁▃▅▇  ╱╱╱", "How busy a cell is; events there were lost or have expired"),
+    )
     BINDINGS: ClassVar[list[BindingType]] = [
         *ZOOM_BINDINGS,
         Binding("left", "pan(-0.2)"),

@@ -7,7 +7,7 @@ import os
 import shlex
 import shutil
 
-from opprof.cli.console import has_screen, show
+from opprof.cli.console import FAILURE, has_screen, show
 from opprof.cli.report import open_files
 from opprof.errors import OpprofError
 from opprof.formats.diff import diff_as_table
@@ -26,6 +26,8 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
     if arguments.warmup:
         raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
     profile = open_files(arguments.files, nested=arguments.nested)
+    if arguments.replay and not any(process.event_count for process in profile.processes):
+        raise OpprofError(f"{first} has no single events to replay. Open it without --replay.")
     if baseline is not None:
         require_comparable(baseline.nested, profile.nested)
     if arguments.output is not None:
@@ -34,8 +36,11 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
         from opprof.cli.screen import run_screen
         from opprof.tui.app import OpprofApp
         from opprof.tui.feed import SavedFeed
+        from opprof.tui.playback import Playback
 
-        run_screen(OpprofApp(SavedFeed(profile), baseline))
+        feed = Playback(profile) if arguments.replay else SavedFeed(profile)
+        if run_screen(OpprofApp(feed, baseline)) is None:
+            return FAILURE
     else:
         print_tables(profile, baseline)
     return 0

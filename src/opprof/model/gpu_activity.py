@@ -36,7 +36,7 @@ class DeviceActivity:
     Work that other processes gave the same device is not known here.
     """
 
-    def __init__(self, process: Process, gpu: Gpu, device: int) -> None:
+    def __init__(self, process: Process, gpu: Gpu, device: int, *, is_growing: bool) -> None:
         self.process, self.gpu, self.device = process, gpu, device
         rows = np.flatnonzero(gpu.events["device"] == device)
         self.rows = rows[gpu.events["start_ns"][rows].argsort(kind="stable")]
@@ -48,9 +48,10 @@ class DeviceActivity:
         self.computing = (
             self.busy if computes.all() else Track(starts_ns[computes], ends_ns[computes])
         )
-        self._unobserved = Track.of(
-            (each.start_ns, each.end_ns) for each in process.timeline.missing if each.thread is None
-        )
+        unobserved = [each[:2] for each in process.timeline.missing if each.thread is None]
+        if is_growing:  # work is reported some time after it has ended
+            unobserved.append((min(int(ends_ns.max()), process.end_ns), process.end_ns))
+        self._unobserved = Track.of(unobserved)
         self.gaps = self._find_gaps()
         self._longest = Longest(self.gaps)
         is_short = self.gaps.ends_ns - self.gaps.starts_ns < SHORT_GAP_NS
@@ -93,8 +94,9 @@ class DeviceActivity:
         return Track(starts_ns[order], ends_ns[order]).holes()
 
 
-def device_activities(process: Process) -> list[DeviceActivity]:
+def device_activities(process: Process, *, is_growing: bool = False) -> list[DeviceActivity]:
     """Only of devices whose work was seen: a GPU that yielded nothing is not known to be idle."""
     if (gpu := process.gpu) is None:
         return []
-    return [DeviceActivity(process, gpu, each) for each in np.unique(gpu.events["device"]).tolist()]
+    devices = np.unique(gpu.events["device"]).tolist()
+    return [DeviceActivity(process, gpu, each, is_growing=is_growing) for each in devices]

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.model.attribution import Spans
-from opprof.model.gpu import UNKNOWN, Gpu
+from opprof.model.gpu import UNKNOWN, Gpu, Work
 from opprof.model.nesting import NONE
 from opprof.model.timeline import SpanKind, Timeline
 from opprof.model.tracks import Tally, Times, Track
@@ -24,6 +25,7 @@ State = Literal["cpu", "queued", "lost"]
 _STATES: tuple[State, ...] = ("cpu", "queued", "lost")
 _KINDS: tuple[SpanKind, ...] = ("op", "call", "range")
 _OP, _CALL, _RANGE = range(3)
+_Value = TypeVar("_Value")
 _STEP_NUMBER = re.compile(r"#\d+$")
 
 
@@ -35,20 +37,24 @@ class Cause(NamedTuple):
     op: str | None = None
     call: str | None = None
     range: str | None = None
+    queued: Work | None = None
 
 
 class IdleCauses:
     def __init__(self, timeline: Timeline, gpu: Gpu, gaps: Track, enders: NDArray[np.intp]) -> None:
         pieces, places, states = _Survey(timeline, gpu, gaps, enders).result()
-        size = len(timeline.labels) + 1
-        codes = np.ravel_multi_index((states, *(places + 1)), (len(_STATES), size, size, size))
-        self._tally = Tally(pieces, codes)
+        shape = (len(_STATES), *[max(len(timeline.labels), len(gpu.works)) + 1] * 3)
+        self._tally = Tally(pieces, np.ravel_multi_index((states, *(places + 1)), shape))
         names = [None, *(label.name for label in timeline.labels)]
-        found = np.unravel_index(self._tally.categories, (len(_STATES), size, size, size))
-        self._parts = [
-            Cause(0, _STATES[state], names[op], names[call], _without_step_number(names[within]))
-            for state, op, call, within in zip(*(each.tolist() for each in found), strict=True)
-        ]
+
+        def part(state: int, op: int, call: int, within: int) -> Cause:
+            range_name = _without_step_number(names[within])
+            if _STATES[state] == "queued":
+                return Cause(0, "queued", range=range_name, queued=gpu.works[call - 1])
+            return Cause(0, _STATES[state], names[op], names[call], range_name)
+
+        found = np.unravel_index(self._tally.categories, shape)
+        self._parts = list(map(part, *(each.tolist() for each in found)))
         numbers: dict[Cause, int] = {}
         self._group_of = np.array(
             [numbers.setdefault(_named(part), len(numbers)) for part in self._parts], np.intp
@@ -64,13 +70,14 @@ class IdleCauses:
         return [self._cause(group, times_ns) for group in largest if sums_ns[group] > 0]
 
     def _cause(self, group: int, times_ns: Times) -> Cause:
-        calls: Counter[str | None] = Counter()
-        ranges: Counter[str | None] = Counter()
-        for part in np.flatnonzero((self._group_of == group) & (times_ns > 0)).tolist():
-            calls[self._parts[part].call] += int(times_ns[part])
-            ranges[self._parts[part].range] += int(times_ns[part])
+        members = np.flatnonzero((self._group_of == group) & (times_ns > 0))
+        parts = [self._parts[index] for index in members.tolist()]
+        weights = times_ns[members].tolist()
         return self._groups[group]._replace(
-            idle_ns=calls.total(), call=_majority(calls), range=_majority(ranges)
+            idle_ns=sum(weights),
+            call=_majority([part.call for part in parts], weights),
+            range=_majority([part.range for part in parts], weights),
+            queued=_majority([part.queued for part in parts], weights),
         )
 
 
@@ -100,10 +107,14 @@ class _Survey:
         kept = (gap_of != NONE) & (cuts_ns[1:] > cuts_ns[:-1])
         self._pieces = Track(cuts_ns[:-1][kept], cuts_ns[1:][kept])
         self._launchers = launchers[gap_of[kept]]
+        self._next_works = np.append(gpu.events["work"], np.uint32(0))[enders[gap_of[kept]]]
         self._is_queued = self._pieces.starts_ns >= queued_ns[gap_of[kept]]
 
     def result(self) -> tuple[Track, NDArray[np.int64], NDArray[np.int64]]:
-        """The pieces; the labels of their ops, calls and ranges; and their states."""
+        """The pieces; the labels of their ops, calls and ranges; and their states.
+
+        A queued piece has the waiting work in the place of a call.
+        """
         pieces = self._pieces
         places = np.full((len(_KINDS), len(pieces)), NONE)
         any_range, best = np.full(len(pieces), NONE), np.full(len(pieces), -1)
@@ -123,6 +134,7 @@ class _Survey:
         places[_RANGE] = np.where(places[_RANGE] == NONE, any_range, places[_RANGE])
         states = np.select([self._is_queued, is_lost], [1, 2], 0)
         places[:_RANGE, states != 0] = NONE
+        places[_CALL, self._is_queued] = self._next_works[self._is_queued]
         return pieces, places, states
 
     def _queued_from(self, launchers: NDArray[np.int64], launches_ns: Times) -> Times:
@@ -148,6 +160,9 @@ def _named(part: Cause) -> Cause:
     return Cause(0, range=part.range) if part.call is None else Cause(0, call=part.call)
 
 
-def _majority(times_ns: Counter[str | None]) -> str | None:
-    [(name, ns)] = times_ns.most_common(1)
-    return name if 2 * ns > times_ns.total() else None
+def _majority(values: Sequence[_Value], weights: Sequence[int]) -> _Value | None:
+    sums: Counter[_Value] = Counter()
+    for value, weight in zip(values, weights, strict=True):
+        sums[value] += weight
+    [(value, weight)] = sums.most_common(1)
+    return value if 2 * weight > sum(weights) else None
