@@ -72,7 +72,8 @@ def test_a_piece_may_end_anywhere(monkeypatch):
     for cut in range(len(text)):
         stream = JsonStream(iter([text[:cut], text[cut:]]))
         found = {
-            key: list(stream.items()) if key == "a" else stream.value() for key in stream.keys()
+            key: list(stream.items()) if key == "a" else stream.value()
+            for key in stream.member_names()
         }
         assert found == json.loads(text)
         with pytest.raises(CutOff):

@@ -11,7 +11,8 @@ BAD_VALUE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 # 126 years, so that a start plus a duration still fits 64 bits.
 LATEST_NS = 4 * 10**18
-_LATEST_US = LATEST_NS // 1000
+_MOST_DIGITS = 20  # 1e999999 is short to write, and slow to round
+_THOUSAND = Decimal(1000)
 # A month. A longer duration comes from a start or an end that was never set.
 _LONGEST_NS = 31 * 86_400 * 10**9
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -21,9 +22,15 @@ _NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,18})")
 def nanoseconds(microseconds: object) -> int:
     if isinstance(microseconds, str):
         microseconds = Decimal(microseconds)
-    if not isinstance(microseconds, int | Decimal) or not -_LATEST_US < microseconds < _LATEST_US:
+    if isinstance(microseconds, Decimal) and microseconds.adjusted() < _MOST_DIGITS:
+        ns = round(microseconds * _THOUSAND)
+    elif type(microseconds) is int:
+        ns = microseconds * 1000
+    else:
         raise ValueError(microseconds)
-    return round(microseconds * 1000)
+    if abs(ns) >= LATEST_NS:
+        raise ValueError(microseconds)
+    return ns
 
 
 def start_and_duration_ns(event: Mapping[str, object]) -> tuple[int, int]:
