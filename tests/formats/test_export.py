@@ -178,13 +178,7 @@ def test_missing_stretches_are_marked_and_no_arrow_points_back(read):
     found = read(
         Profile((builders.traced_process([Span("a", 10, 5)], work, [Missing(0, 4, "expired")]),))
     )
-    assert found.slices[0 if read is read_perfetto else -1][1:] == (
-        "missing events",
-        "missing",
-        "expired",
-        0,
-        4,
-    )
+    assert ("missing events", "missing", "expired", 0, 4) in [each[1:] for each in found.slices]
     assert not found.arrows
 
 

@@ -114,3 +114,24 @@ def test_damage_to_gpu_work_is_refused_or_harmless(snapshot):
         else:
             assert all(b"".join(export(profile)) for export in (as_chrome, as_perfetto, as_pprof))
     assert refused
+
+
+def test_a_stored_snapshot_with_gpu_work_opens_whole():
+    profile = opprof.load(ROOT / "tests" / "fixtures" / "gpu.opprof")
+    assert (profile.gpu.total_ns, profile.gpu.streams, profile.gpu.unattributed_ns) == (
+        40_000,
+        3,
+        1_000,
+    )
+    assert (profile.kernels[0].op.name, profile.kernels[0].ranges) == ("aten::linear", ("step",))
+    [process] = profile.processes
+    assert process.gpu.events[["launch_ns", "bytes", "source", "destination"]][3].tolist() == (
+        71_000,
+        90_000,
+        0,
+        1,
+    )
+    assert process.gpu.events["grid"][1].tolist() == [8, 4, 1]
+    assert process.counters[0].values.tolist() == [40e3, 130e3]
+    assert (process.device_names[1], process.thread_names[1]) == ("NVIDIA A100", "pt_autograd_0")
+    assert process.timeline.missing == ((7, 9, "lost", 1),)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import threading
 import zlib
 
@@ -44,7 +45,8 @@ SPELLINGS = {
     "key order": json.dumps(json.loads(TEXT, object_pairs_hook=reversed_keys)),
     "gzip": gzip.compress(TEXT.encode()),
     "two gzip members": gzip.compress(TEXT.encode()[:99]) + gzip.compress(TEXT.encode()[99:]),
-    "times as strings": TEXT.replace("20.5", '"20.5"'),
+    "numbers as text": json.dumps(json.loads(TEXT, parse_int=str, parse_float=str)),
+    "whole numbers with a point": re.sub(r"(?<=[ \[])(\d+)(?=[,\]}])", r"\1.0", TEXT),
     "exponent": TEXT.replace("20.5", "2.05E1"),
     "infinite bandwidth": TEXT.replace('"bytes"', '"GB/s": Infinity, "bytes"'),
     "trailing comma": TEXT.replace("}]}", "},]}"),

@@ -194,11 +194,11 @@ def _with_facts(process: Process, facts: Mapping[str, Any]) -> Process:
     rank = fields.whole(job.get("rank"), 2**31, UNKNOWN) if isinstance(job, dict) else UNKNOWN
     host = fields.text(name) if isinstance(name := facts.get("host_name"), str) else ""
     device_names = {
-        device["id"]: fields.text(device["name"])
+        index: fields.text(device["name"])
         for device in (devices if isinstance(devices, list) else ())
         if isinstance(device, dict)
         and isinstance(device.get("name"), str)
-        and fields.whole(device.get("id"), 2**15, UNKNOWN) != UNKNOWN
+        and (index := fields.whole(device.get("id"), 2**15, UNKNOWN)) != UNKNOWN
     }
     return replace(
         process,

@@ -38,7 +38,7 @@ class CounterEvents:
         if event.get("name") != "[memory]":
             return
         args = event["args"]
-        on_gpu = args.get("Device Type", _CPU) != _CPU
+        on_gpu = fields.whole(args.get("Device Type"), 2**15, _CPU) != _CPU
         device = fields.whole(args.get("Device Id"), 2**15, 0) if on_gpu else None
         if "Total Allocated" not in args:
             values = {_NET_ALLOCATED: args["Bytes"]}
@@ -79,6 +79,8 @@ class CounterEvents:
             )
 
     def _add(self, series: _Series, event: dict[str, Any], value: object) -> None:
+        if isinstance(value, str):
+            value = fields.number(value)
         if isinstance(value, int | Decimal) and math.isfinite(value):
             sample = _pack(fields.nanoseconds(event["ts"]), float(value))
             self._samples[series] += sample

@@ -16,7 +16,7 @@ _THOUSAND = Decimal(1000)
 # A month. A longer duration comes from a start or an end that was never set.
 _LONGEST_NS = 31 * 86_400 * 10**9
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,18})")
+_NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,19})(?:\.0*)?")
 
 
 def nanoseconds(microseconds: object) -> int:
@@ -40,15 +40,16 @@ def start_and_duration_ns(event: Mapping[str, object]) -> tuple[int, int]:
     return start_ns, duration_ns
 
 
-def number(identifier: object) -> int | None:
-    """Of a process, thread, device or stream, which old traces write as "5555" or "stream 7"."""
-    found = _NUMBERED.fullmatch(str(identifier))
-    return int(found[1]) if found else None
+def number(written: object) -> int | None:
+    """Old traces write ids as "5555" or "stream 7", and tools that rewrite a trace as 7.0."""
+    found = _NUMBERED.fullmatch(str(written))
+    return int(found[1]) if found and abs(int(found[1])) < 2**63 else None
 
 
-def whole(value: object, limit: int, otherwise: int) -> int:
+def whole(written: object, limit: int, otherwise: int) -> int:
     """For a detail that an event can do without."""
-    return value if type(value) is int and 0 <= value < limit else otherwise
+    value = written if written is None or type(written) is int else number(written)
+    return value if value is not None and 0 <= value < limit else otherwise
 
 
 def text(name: str) -> str:
