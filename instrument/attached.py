@@ -1,12 +1,11 @@
 """Starts the agent in a process that is already running.
 
-This file is not imported. The attach stub runs its text on a new thread, with a request in PAYLOAD.
-The request brings the agent's files along, as the process may be unable to see or read them. The
-thread ends when the segment is handed over.
+This file is not imported. The attach stub runs its text on a new thread, after that of visits.py,
+with a request in PAYLOAD. The request brings the agent's files along, as the process may be unable
+to see or read them. The thread ends when the segment is handed over.
 """
 
 import _imp
-import _socket
 import marshal
 import os
 import sys
@@ -24,6 +23,7 @@ PLACE = "/<opprof agent>"  # absolute, or importlib.invalidate_caches would drop
 MEMFD_CLOEXEC = 1
 
 new_spec: "type[ModuleSpec]" = sys.modules["_frozen_importlib"].ModuleSpec
+visits: "Any" = globals()["visits"]
 
 
 class Files(list):  # type: ignore[type-arg]
@@ -114,13 +114,30 @@ def module_of(package: str, name: str) -> "Any":  # noqa: ANN401
 
 
 def attach(request: "dict[str, Any]") -> None:
-    if (package := loaded_package(request["version"])) is None:
-        package, module = PACKAGE, type(sys)(PACKAGE)
-        module.__path__ = Files(request["sources"], request["native"])
-        sys.modules.setdefault(PACKAGE, module)
-    agent = module_of(package, "agent")
+    with visits.importing:
+        if (package := loaded_package(request["version"])) is None:
+            package, module = PACKAGE, type(sys)(PACKAGE)
+            module.__path__ = Files(request["sources"], request["native"])
+            sys.modules.setdefault(PACKAGE, module)
+        agent, viewer = module_of(package, "agent"), module_of(package, "viewer")
+        agent._register_once()  # or a child could inherit its lock with nobody to let go of it
     options = agent.Options(nested=request["nested"], warmup_ns=request["warmup_ns"])
-    agent.serve(module_of(package, "viewer").Viewer(request["contact"]), options)
+    agent.serve(viewer.Viewer(request["contact"]), options)
+
+
+def tell_viewer(address: str, message: str) -> None:
+    """Keeps no descriptor open: a program that closes them all would get its number next."""
+    with visits.importing:
+        import _socket
+
+        line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        try:
+            line.setblocking(False)
+            line.connect("\0" + address)
+            if message:
+                line.send(message.encode("utf-8", "replace"), _socket.MSG_NOSIGNAL)
+        finally:
+            line.close()
 
 
 def main(request: "dict[str, Any]") -> None:
@@ -129,16 +146,14 @@ def main(request: "dict[str, Any]") -> None:
             module_of(package, "agent").stop_if_unwatched()
         return
     address, token, _ = request["contact"].split()
-    line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+    tell_viewer(address, "")  # raises if the viewer has given up, so that nothing is loaded
     try:
-        line.setblocking(False)
-        line.connect("\0" + address)  # if the viewer has given up, nothing is loaded
-        try:
-            attach(request)
-        except Exception as error:
-            line.send((token + str(error)).encode("utf-8", "replace"), _socket.MSG_NOSIGNAL)
-    finally:
-        line.close()
+        attach(request)
+    except Exception as error:
+        tell_viewer(address, token + (str(error) or type(error).__name__))
 
 
-main(marshal.loads(globals()["PAYLOAD"]))
+try:
+    main(marshal.loads(globals().pop("PAYLOAD")))
+finally:
+    visits.end()

@@ -37,7 +37,8 @@ class ImportWatch:
         self._is_on = False
         original = sys.meta_path
         sys.meta_path = [finder for finder in original if finder is not self]
-        if not _is_anyone_searching():
+        unshared = [*original]
+        if sys.getrefcount(original) == sys.getrefcount(unshared) or not _is_anyone_searching():
             original[:] = sys.meta_path
         sys.meta_path = original
 
@@ -108,7 +109,11 @@ def _wait_while_being_found(name: str) -> None:
 
 
 def _is_anyone_searching() -> bool:
-    for innermost in sys._current_frames().values():
+    try:
+        innermost_frames = sys._current_frames().values()
+    except Exception:  # an audit hook refuses
+        return True
+    for innermost in innermost_frames:
         frame: FrameType | None = innermost
         while frame is not None:
             if frame.f_code.co_name in ("_find_spec", "find_spec"):

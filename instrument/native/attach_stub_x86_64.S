@@ -1,6 +1,6 @@
-// The code that opprof copies into a process to attach to it. It starts a thread, which runs a text
-// as Python. It is one page with no relocations, followed by the data that target/attach/stub.py
-// fills in, in the order below.
+// The code that opprof copies into a process to attach to it. It starts a thread, which runs two
+// texts as Python. It is one page with no relocations, followed by the data that
+// target/attach/stub.py fills in, in the order below.
 
         .set    data, entry + 4096
         .set    next, data
@@ -10,12 +10,12 @@
         .set    next, next + 8
         .endr
 .endm
-        words   state, failure, source, payload, payload_size
+        words   state, failure, prelude, source, payload, payload_size
         words   __errno_location, pthread_sigmask, pthread_create, pthread_detach
         words   Py_IsInitialized, Py_AddPendingCall, PyInterpreterState_Main, PyThreadState_New
         words   PyEval_RestoreThread, PyDict_New, PyBytes_FromStringAndSize, PyDict_SetItemString
         words   PyRun_StringFlags, Py_DecRef, PyErr_Clear, PyThreadState_Clear
-        words   PyThreadState_DeleteCurrent
+        words   PyThreadState_DeleteCurrent, PyGC_Disable, PyGC_Enable
 
         .set    FREE, 0
         .set    QUEUED, 1
@@ -104,7 +104,7 @@ start:  endbr64
         add     $136, %rsp
         ret
 
-// The thread: %rbx is its state, %rbp the text's globals and %r12 the payload.
+// The thread: %rbx is its state, %rbp the texts' globals and %r12 the payload.
 run:    endbr64
         push    %rbx
         push    %rbp
@@ -127,14 +127,23 @@ run:    endbr64
         mov     %rbx, %rdi
         call    *PyEval_RestoreThread(%rip)
 
+        call    *PyGC_Disable(%rip)             // until the prelude has held it off in its own way
+        mov     %eax, %r12d
         call    *PyDict_New(%rip)
         mov     %rax, %rbp
+        mov     prelude(%rip), %rdi
+        call    run_text
+        xchg    %eax, %r12d
+        test    %eax, %eax
+        jz      4f
+        call    *PyGC_Enable(%rip)
+4:      test    %r12d, %r12d                    // %r12 is null if the prelude has failed
+        jz      1f
+
         mov     payload(%rip), %rdi
         mov     payload_size(%rip), %rsi
         call    *PyBytes_FromStringAndSize(%rip)
         mov     %rax, %r12
-        test    %rbp, %rbp
-        jz      1f
         test    %r12, %r12
         jz      1f
         mov     %rbp, %rdi
@@ -144,19 +153,10 @@ run:    endbr64
         test    %eax, %eax
         jnz     1f
         mov     source(%rip), %rdi
-        mov     $Py_file_input, %esi
-        mov     %rbp, %rdx
-        mov     %rbp, %rcx
-        xor     %r8d, %r8d
-        call    *PyRun_StringFlags(%rip)
-        mov     %rax, %rdi
-        test    %rax, %rax
-        jnz     3f
-        movl    $RAISED, failure(%rip)
-3:      call    *Py_DecRef(%rip)                // which takes null
+        call    run_text
 1:      call    *PyErr_Clear(%rip)
         mov     %r12, %rdi
-        call    *Py_DecRef(%rip)
+        call    *Py_DecRef(%rip)                // which takes null
         mov     %rbp, %rdi
         call    *Py_DecRef(%rip)
         mov     %rbx, %rdi
@@ -172,6 +172,27 @@ run:    endbr64
         pop     %r12
         pop     %rbp
         pop     %rbx
+        ret
+
+// run_text(text) returns whether it ran to its end, with %rbp as its globals.
+run_text:
+        sub     $8, %rsp
+        test    %rbp, %rbp
+        jz      1f
+        mov     $Py_file_input, %esi
+        mov     %rbp, %rdx
+        mov     %rbp, %rcx
+        xor     %r8d, %r8d
+        call    *PyRun_StringFlags(%rip)
+        test    %rax, %rax
+        jz      1f
+        mov     %rax, %rdi
+        call    *Py_DecRef(%rip)
+        mov     $1, %eax
+        jmp     2f
+1:      movl    $RAISED, failure(%rip)
+        xor     %eax, %eax
+2:      add     $8, %rsp
         ret
 
         .p2align 3

@@ -28,12 +28,31 @@ PyThreadState* new_state_unless_exiting() {
   return state;
 }
 
+// The keeper of instrument/visits.py, which only a process that was attached to has.
+PyObject* begin_visit() {
+  const bool was_collecting = PyGC_Disable() != 0;
+  PyObject* visits = PyDict_GetItemString(PyImport_GetModuleDict(), "_opprof_visits");
+  Py_XINCREF(visits);
+  if (visits != nullptr) Py_XDECREF(PyObject_CallMethod(visits, "begin", nullptr));
+  PyErr_Clear();
+  if (was_collecting) PyGC_Enable();
+  return visits;
+}
+
+void end_visit(PyObject* visits) {
+  if (visits != nullptr) Py_XDECREF(PyObject_CallMethod(visits, "end", nullptr));
+  PyErr_Clear();
+  Py_XDECREF(visits);
+}
+
 void* run(void*) {
   PyThreadState* state = new_state_unless_exiting();
   if (state == nullptr) return nullptr;
   PyEval_RestoreThread(state);
+  PyObject* visits = begin_visit();
   if (side_function != nullptr) Py_XDECREF(PyObject_CallNoArgs(side_function));
   PyErr_Clear();
+  end_visit(visits);
   PyThreadState_Clear(state);
   PyThreadState_DeleteCurrent();
   return nullptr;

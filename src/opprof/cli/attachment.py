@@ -58,6 +58,7 @@ class Attachment(Recording):
         except BaseException:
             self._recruiter.stop()
             self._sampler.finish()
+            self._have_hooks_taken_out()
             raise
         super().__init__(self._sampler, plan.output)
 
@@ -72,17 +73,17 @@ class Attachment(Recording):
         except psutil.Error:
             return False
 
-    def wait_for_descendants(self) -> None:
+    def wait_for_descendants(self, is_unwanted: Callable[[], bool] = lambda: False) -> None:
         deadline = time.monotonic() + _LONGEST_WAIT_FOR_DESCENDANTS_S
         while time.monotonic() < deadline and not (
-            self._recruiter.is_settled and self._sampler.is_ready
+            is_unwanted() or (self._recruiter.is_settled and self._sampler.is_ready)
         ):
             time.sleep(_STEP_S)
 
     def record_until_done(self) -> None:
         """Until the job ends, the duration is over or a signal comes. For the main thread."""
         with _noting_signals() as signals:
-            self.wait_for_descendants()
+            self.wait_for_descendants(lambda: bool(signals))
             if (duration_s := self._plan.duration_s) is not None:
                 self._deadline = time.monotonic() + self._plan.agent.warmup_s + duration_s
             others = len(self._sampler.live - {self._plan.pid})
@@ -96,6 +97,9 @@ class Attachment(Recording):
         """Saves the last figures, and has the hooks taken out where nobody else watches."""
         self._recruiter.stop()
         self.finish()
+        self._have_hooks_taken_out()
+
+    def _have_hooks_taken_out(self) -> None:
         deadline = time.monotonic() + _TIME_TO_NOTICE_S
         while (idle := self._sampler.left_switched_on()) and time.monotonic() < deadline:
             time.sleep(_STEP_S)
@@ -119,19 +123,19 @@ class Attachment(Recording):
             self._recruiter.follow_descendants(replace(options, nested=self._sampler.nested))
 
     def _await_root(self, injection: Injection) -> None:
-        def is_hopeless() -> bool:
-            if injection.is_over and (error := injection.conclude()):
-                raise error
-            if self._plan.pid in self._sampler.failures:
-                return True
-            if not is_alive(self._root) and injection.is_over:
-                raise OpprofError(f"process {self._plan.pid} has exited. Give a running one.")
-            return False
-
+        """The injector outlasts the thread that answers, so no answer can come after its end."""
+        pid = self._plan.pid
         try:
-            self._await(is_hopeless)
+            self._await(lambda: injection.is_over)
         finally:
-            injection.conclude()
+            error = injection.conclude()
+        if self._sampler.has_had_answer:
+            return
+        if error is not None:
+            raise error
+        if not is_alive(self._root):
+            raise OpprofError(f"process {pid} has exited. Give a running one.")
+        raise OpprofError(f"process {pid} has not answered, and may be exiting. Attach again.")
 
     def _await(self, is_hopeless: Callable[[], bool]) -> None:
         """Waits for the first segment, and raises the first failure if none can come any more."""

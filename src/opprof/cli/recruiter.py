@@ -24,6 +24,7 @@ _SEARCH_PERIOD_S = 0.1
 _MOST_OF_A_CORE_FOR_SEARCHING = 0.03
 _MOST_AT_ONCE = 16
 _LONGEST_DETACH_S = 2.0
+_OVERDUE_S = 3.0
 
 
 class Recruiter:
@@ -32,6 +33,7 @@ class Recruiter:
         self._namespaces = {network.namespace_of("self")}
         self._injections: list[Injection] = []
         self._awaited: dict[int, psutil.Process] = {}
+        self._found_at: dict[int, float] = {}
         self._has_searched = False
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -60,22 +62,26 @@ class Recruiter:
             self._thread.join()
 
     def _follow(self, options: AgentOptions) -> None:
-        waiting: list[int] = []
+        waiting: list[psutil.Process] = []
         while True:
             began_s = time.thread_time()
             for pid in self._family.newcomers(self._sampler.live):
                 with contextlib.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
-                    waiting.append(pid)
+                    self._found_at[pid] = time.monotonic()
+                    waiting.append(self._awaited[pid])
             self._has_searched = True
             pause_s = (time.thread_time() - began_s) / _MOST_OF_A_CORE_FOR_SEARCHING
             while waiting and len(self._injections) < _MOST_AT_ONCE:
-                self._start(waiting.pop(0), options)
+                if is_alive(process := waiting.pop(0)):  # or its pid may be another's by now
+                    self._start(process.pid, options)
             self._collect()
             if self._stopping.wait(
                 _SEARCH_PERIOD_S if self._awaited else max(pause_s, _SEARCH_PERIOD_S)
             ):
                 break
+        self._collect()
+        self._report_overdue()
         for injection in self._injections:
             injection.conclude()
 
@@ -96,6 +102,17 @@ class Recruiter:
             for pid, process in self._awaited.items()
             if pid not in answered and is_alive(process)
         }
+        self._found_at = {pid: self._found_at[pid] for pid in self._awaited}
+
+    def _report_overdue(self) -> None:
+        """Their ops are missing from the totals."""
+        for pid, found_at in self._found_at.items():
+            if time.monotonic() - found_at > _OVERDUE_S:
+                self._sampler.add_failure(
+                    pid,
+                    "it has not answered, as when a native call keeps its main thread or its GIL. "
+                    "Attach when that has returned",
+                )
 
     def _give_up(self, pid: int, error: Exception) -> None:
         if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):

@@ -28,8 +28,9 @@ class Injection:
         self._output: bytes | None = None
         stub = agent_file("_native").with_name("attach_stub.bin")
         code = stub.read_bytes() if stub.exists() else b""  # the injector names the processor
-        source = agent_file("attached").read_bytes()
-        orders = marshal.dumps((pid, code, source, marshal.dumps(request, _ANY_PYTHONS_MARSHAL)))
+        prelude, source = (agent_file(name).read_bytes() for name in ("visits", "attached"))
+        payload = marshal.dumps(request, _ANY_PYTHONS_MARSHAL)
+        orders = marshal.dumps((pid, code, source, payload, prelude))
         self._injector = subprocess.Popen(
             helper_command("opprof.target.attach.injector"),
             stdin=subprocess.PIPE,

@@ -101,10 +101,14 @@ def _inject(pid: int, errand: Errand) -> None:
                 with contextlib.suppress(NotNowError), _borrowed(pid, memory, way_back) as thread:
                     if thread.is_parked:
                         stub.enter(thread)
-        with contextlib.suppress(OSError):  # it may answer and then exit
+        try:
             while stub.is_running and _pause():
                 pass
             _require_success(pid, stub.failure)
+        except OSError:  # its memory is gone, perhaps before it has answered
+            raise NotNowError(
+                f"process {pid} has begun to run another program. Attach again."
+            ) from None
 
 
 @contextlib.contextmanager
@@ -137,8 +141,9 @@ def _require_success(pid: int, failure: int) -> None:
         raise NotNowError(f"the Python in process {pid} is starting or exiting. Attach again.")
     if failure == RAISED:
         raise OpprofError(
-            f"process {pid} cannot connect to opprof: it has too many open files, or may not use "
-            "Unix sockets. Raise its limit (`prlimit --nofile`), or allow those."
+            f"process {pid} cannot connect to opprof: it has too many open files, may not use "
+            "Unix sockets, or has an audit hook that refuses. Raise its limit (`prlimit "
+            "--nofile`), or allow what is forbidden."
         )
     if failure:
         raise OpprofError(

@@ -17,10 +17,10 @@ _PYTHON_FUNCTIONS = (
     *("Py_IsInitialized", "Py_AddPendingCall", "PyInterpreterState_Main", "PyThreadState_New"),
     *("PyEval_RestoreThread", "PyDict_New", "PyBytes_FromStringAndSize", "PyDict_SetItemString"),
     *("PyRun_StringFlags", "Py_DecRef", "PyErr_Clear", "PyThreadState_Clear"),
-    "PyThreadState_DeleteCurrent",
+    *("PyThreadState_DeleteCurrent", "PyGC_Disable", "PyGC_Enable"),
 )
 _PAGE = 4096
-_STATE, _FAILURE, _SOURCE, _PAYLOAD = _PAGE, _PAGE + 8, _PAGE + 1024, 8 * _PAGE
+_STATE, _FAILURE, _TEXTS, _PAYLOAD = _PAGE, _PAGE + 8, _PAGE + 1024, 8 * _PAGE
 _MAP_FIXED = 0x10
 # Always the same, so that a later attach can use the place again. Only touched pages take memory.
 _SIZE = 8 << 20
@@ -38,12 +38,14 @@ class Errand(NamedTuple):
     code: bytes  # the stub
     source: bytes  # Python
     payload: bytes
+    prelude: bytes = b""  # Python that runs first, with the garbage collector off
 
 
 class Stub:
     def __init__(self, errand: Errand, interpreter: Interpreter, memory: Memory) -> None:
         """Does all that can be done before the process is paused."""
-        if len(errand.payload) > _SIZE - _PAYLOAD or len(errand.source) >= _PAYLOAD - _SOURCE:
+        self._texts = errand.prelude + b"\0" + errand.source + b"\0"
+        if len(errand.payload) > _SIZE - _PAYLOAD or len(self._texts) > _PAYLOAD - _TEXTS:
             raise OSError("this build of opprof's agent is too large")
         self._errand, self._memory = errand, memory
         self._functions = [
@@ -71,10 +73,11 @@ class Stub:
         address = next(filter(self._is_free, self._earlier_places), 0) or self._map(thread)
         self._earlier_places.insert(0, address)
         self._address = address
-        _, source, payload = self._errand
-        self._memory.write(address + _SOURCE, source + b"\0")
+        payload, prelude = self._errand.payload, address + _TEXTS
+        source = prelude + len(self._errand.prelude) + 1
+        self._memory.write(prelude, self._texts)
         self._memory.write(address + _PAYLOAD, payload)
-        words = (State.QUEUED, 0, address + _SOURCE, address + _PAYLOAD, len(payload))
+        words = (State.QUEUED, 0, prelude, source, address + _PAYLOAD, len(payload))
         data = struct.pack(f"<{len(words) + len(self._functions)}Q", *words, *self._functions)
         self._memory.write(address + _STATE, data)
 
