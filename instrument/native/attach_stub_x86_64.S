@@ -203,4 +203,18 @@ all_signals:                                    // pthread_sigmask leaves out th
 payload_name:
         .asciz  "PAYLOAD"
 
+// The main thread resumes here if the pause has cut a read or a write short, with that call's
+// registers set for the rest. Below its red zone are the count so far and the place to return to.
+        .org    entry + 2048
+finish_transfer:
+        syscall
+        test    %rax, %rax
+        jns     1f
+        xor     %eax, %eax                      // as in the kernel, a count wins over an error
+1:      pop     %rcx
+        add     %rcx, %rax
+        sub     %rcx, %rsi
+        add     %rcx, %rdx
+        ret     $128
+
         .section .note.GNU-stack, "", @progbits

@@ -84,6 +84,40 @@ def test_a_blocked_write_is_not_cut_short(start, keep, snapshot):
     viewer.wait_until_attached().leave()
 
 
+def test_writes_that_flow_are_not_cut_short_either(start, attach):
+    program = start()
+    program.tell(
+        "import select, subprocess; block, counts = os.urandom(4 << 20), []",
+        "reader = subprocess.Popen(['cksum'], stdin=-1, stdout=-1); print(0, flush=True)",
+        "while not select.select([0], [], [], 0)[0]:\n"
+        " counts.append(os.write(reader.stdin.fileno(), block))",
+        "input(); got = reader.communicate()[0].split()[1]",
+        "{*counts} == {len(block)} and int(got) == sum(counts)",
+    )
+    program.answer()
+    for _ in range(2):
+        attach(program.pid).leave()
+    assert program.do("")
+
+
+@pytest.mark.parametrize(("rest", "whole"), [("far.send(b'def')", b"abcdef"), ("0", b"abc")])
+def test_a_read_that_waits_for_all_is_not_cut_short(start, attach, rest, whole):
+    program = start()
+    program.do(
+        "import socket; server = socket.create_server(('127.0.0.1', 0))",
+        "far = socket.create_connection(server.getsockname()); near, _ = server.accept()",
+        f"def finish(): input(); {rest}; far.close()",
+        "far.send(b'abc')",
+    )
+    program.do(
+        "threading.Thread(target=finish).start(); print(0, flush=True)",
+        "near.recv(6, socket.MSG_WAITALL)",
+    )
+    wait_until_asleep(program.pid)
+    attach(program.pid).leave()
+    assert program.do("") == whole
+
+
 def test_every_signal_reaches_the_program_during_attaches(start, keep, snapshot):
     program = start()
     program.do(

@@ -21,7 +21,8 @@ _RESTARTS_FROM_KERNEL_STATE = -516
 INTERRUPTED = (*_RESTARTS_AS_IT_WAS, _RESTARTS_FROM_KERNEL_STATE, -errno.EINTR)
 
 _SYSCALL_INSTRUCTION_BYTES = 2
-_RED_ZONE = 128
+RED_ZONE = 128
+_ROOM_FOR_A_CONTINUATION = 16
 _CONTEXT_BYTES = 512
 _HAS_XSTATE_AND_SS = 7
 _INVALID_STACK_FLAGS = 0x7F  # which sigreturn ignores, so the program's alternate stack stays
@@ -48,7 +49,7 @@ def signal_frame(
     A `ret` with the stack pointer at that address takes the thread back to where it was.
     """
     xstate = _with_frame_markers(vectors)
-    xstate_address = (registers.rsp - _RED_ZONE - len(xstate)) & -64
+    xstate_address = (registers.rsp - RED_ZONE - _ROOM_FOR_A_CONTINUATION - len(xstate)) & -64
     resumed = _as_after_a_signal(registers)
     context = struct.pack(
         "<QQQQQQ18qHHHH32xQ64xQ",

@@ -18,15 +18,11 @@ from collections.abc import Iterator
 from opprof.errors import OpprofError
 from opprof.target.attach import access, procfs
 from opprof.target.attach.interpreter import Interpreter, NotNowError, NotPythonError
-from opprof.target.attach.main_thread_x86_64 import (
-    WAITING_CALLS,
-    WRITING_CALLS,
-    MainThread,
-    WayBack,
-)
+from opprof.target.attach.main_thread_x86_64 import WAITING_CALLS, MainThread, WayBack
 from opprof.target.attach.ptrace import Tracee
 from opprof.target.attach.seccomp_x86_64 import require_harmless_filters
 from opprof.target.attach.stub import RAISED, TRY_LATER, Errand, Stub
+from opprof.target.attach.transfers_x86_64 import WRITING_CALLS
 
 FAILED, NOT_PYTHON = 2, 3
 
@@ -94,11 +90,13 @@ def _inject(pid: int, errand: Errand) -> None:
                 return
         with _borrowed(pid, memory, way_back) as thread:
             stub.install(thread)
+            stub.mend_transfer(thread)
             stub.enter(thread)
         # A busy thread may go to sleep without passing through Python, which would start the stub.
         while stub.is_queued and _pause():
             if stub.is_queued and procfs.system_call(pid) in WAITING_CALLS:
                 with contextlib.suppress(NotNowError), _borrowed(pid, memory, way_back) as thread:
+                    stub.mend_transfer(thread)
                     if thread.is_parked:
                         stub.enter(thread)
         try:

@@ -14,14 +14,13 @@ import time
 from typing import NamedTuple
 
 from opprof.target.attach import frame_x86_64 as frame
+from opprof.target.attach import transfers_x86_64 as transfers
 from opprof.target.attach.frame_x86_64 import GENERAL_REGISTERS, VECTOR_REGISTERS, Registers
 from opprof.target.attach.interpreter import Interpreter
 from opprof.target.attach.procfs import Mapping, Memory
 from opprof.target.attach.ptrace import FAULTS, Tracee
 
 MMAP, MUNMAP = 9, 11
-# Stopping a thread in one of these can cut it short, which careless code takes for the whole.
-WRITING_CALLS = (1, 18, 20, 40, 44, 46, 307)
 _EPOLL_CALLS = (232, 281)
 _FUTEX = 202
 # read, poll, readv, select, pause, nanosleep, connect, accept, recvfrom, recvmsg, wait4, flock,
@@ -73,7 +72,7 @@ class MainThread:
 
     def __init__(self, tracee: Tracee, memory: Memory, way_back: WayBack) -> None:
         self._tracee, self._memory, self._way_back = tracee, memory, way_back
-        self._original = _without_early_return(self._registers())
+        self._original = self._resumed = _without_early_return(self._registers())
         self._vectors = tracee.registers(VECTOR_REGISTERS)
         self._signal_mask = tracee.signal_mask()
         self._frame = 0
@@ -111,13 +110,19 @@ class MainThread:
         self._memory.write(return_slot, struct.pack("<Q", self._way_back.getpid))
         self._run(rip=function, rsp=return_slot, rax=0, rdi=argument)
 
+    def finish_transfer_through(self, routine: int) -> None:
+        """If the pause has cut a read or a write short, the thread will do the rest by itself."""
+        if transfers.is_cut_short(self._tracee.pid, self._original):
+            self._resumed, stack = transfers.continuation(self._original, routine)
+            self._memory.write(self._resumed.rsp, stack)
+
     def put_back(self) -> None:
         if self._is_running:
             return  # a call that is stuck has its frame to return through
         if self._frame:
             self._tracee.set_registers(VECTOR_REGISTERS, self._vectors)
             self._tracee.set_signal_mask(self._signal_mask)
-        self._tracee.set_registers(GENERAL_REGISTERS, bytes(self._original))
+        self._tracee.set_registers(GENERAL_REGISTERS, bytes(self._resumed))
         self._tracee.detach()
 
     def _lay_frame(self) -> int:

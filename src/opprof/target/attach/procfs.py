@@ -74,6 +74,14 @@ def system_call(pid: int) -> int | None:
         return None
 
 
+def socket_protocol(pid: int, descriptor: int) -> str | None:
+    try:
+        name = os.getxattr(f"/proc/{pid}/fd/{descriptor}", "system.sockprotoname")
+    except OSError:
+        return None
+    return name.rstrip(b"\0").decode("ascii", "replace")
+
+
 def uid_as_seen_by(pid: int, uid: int) -> int:
     if os.readlink(f"/proc/{pid}/ns/user") == os.readlink("/proc/self/ns/user"):
         return uid

@@ -31,7 +31,7 @@ class Tracee:
     """Should this process die, the kernel detaches it and lets the thread run on."""
 
     def __init__(self, pid: int) -> None:
-        self._pid = pid
+        self.pid = pid
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         self._request(_SEIZE, 0, _MARK_SYSCALL_STOPS)
 
@@ -100,7 +100,7 @@ class Tracee:
     def _wait(self, deadline: float) -> tuple[int, int]:
         """The signal and the event of the next stop."""
         while True:
-            pid, status = os.waitpid(self._pid, os.WNOHANG | _ANY_KIND_OF_CHILD)
+            pid, status = os.waitpid(self.pid, os.WNOHANG | _ANY_KIND_OF_CHILD)
             if pid and not os.WIFSTOPPED(status):
                 raise ProcessLookupError
             if pid:
@@ -109,6 +109,6 @@ class Tracee:
                 raise TimeoutError
 
     def _request(self, request: int, address: int = 0, data: object = 0) -> int:
-        if (result := int(_libc.ptrace(request, self._pid, address, data))) == -1:
+        if (result := int(_libc.ptrace(request, self.pid, address, data))) == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return result

@@ -21,6 +21,7 @@ _PYTHON_FUNCTIONS = (
 )
 _PAGE = 4096
 _STATE, _FAILURE, _TEXTS, _PAYLOAD = _PAGE, _PAGE + 8, _PAGE + 1024, 8 * _PAGE
+_FINISH_TRANSFER = 2048
 _MAP_FIXED = 0x10
 # Always the same, so that a later attach can use the place again. Only touched pages take memory.
 _SIZE = 8 << 20
@@ -83,6 +84,9 @@ class Stub:
 
     def enter(self, thread: MainThread) -> None:
         thread.call(self._address, thread.is_parked)
+
+    def mend_transfer(self, thread: MainThread) -> None:
+        thread.finish_transfer_through(self._address + _FINISH_TRANSFER)
 
     def _is_free(self, address: int) -> bool:
         code = self._errand.code
