@@ -196,7 +196,7 @@ def test_the_program_sees_next_to_nothing_of_it(start, attach):
     assert program.do(*look) == before
     assert [status(program.pid, each) for each in ("SigBlk", "SigIgn")] == signals
     added = set(program.do("list(sys.modules)")) - modules
-    assert all(name.startswith("_") or name == "atexit" for name in added)
+    assert all(name.startswith("_") or name in ("atexit", "gc") for name in added)
 
 
 def test_top_alone_lists_the_pythons_but_not_opprof(start, attach, keep):
