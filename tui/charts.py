@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from rich.text import Text
@@ -23,17 +23,17 @@ def bar(share: float, width: int) -> str:
     return ("█" * full + _WIDTHS[eighths])[:width].ljust(width)
 
 
-def phase_bar(amounts: Mapping[Phase, float], width: int) -> Text:
-    """Exactly `width` cells, shared out by rounding the running sum."""
+def phase_bar(amounts: Mapping[Phase, float], width: int) -> Iterator[tuple[str, str]]:
+    """Glyphs and their colours: exactly `width` cells, shared out by rounding the running sum."""
     total = sum(amounts.values())
-    result = Text()
     running, drawn = 0.0, 0
     for phase in PHASES if total else ():
         running += amounts.get(phase, 0)
-        cells = round(running / total * width) - drawn
-        result.append(palette.PHASE_GLYPHS[phase] * cells, palette.PHASE_COLOURS[phase])
+        if cells := round(running / total * width) - drawn:
+            yield palette.PHASE_GLYPHS[phase] * cells, palette.PHASE_COLOURS[phase]
         drawn += cells
-    return result.append(" " * (width - drawn))
+    if drawn < width:
+        yield " " * (width - drawn), ""
 
 
 def rate(per_second: float) -> str:

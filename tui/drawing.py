@@ -3,21 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 
 from rich.segment import Segment
-from rich.style import Style
+from rich.style import Style, StyleType
 from rich.text import Text
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from opprof.tui import palette
 
 
-def to_strip(widget: Widget, line: Text, style: str = "") -> Strip:
-    """The line, cut or padded to the widget's width."""
-    base = widget.rich_style + Style.parse(style or "none")
-    segments = Segment.apply_style(Text.assemble(line).render(widget.app.console), base)
-    return Strip(segments).adjust_cell_length(widget.size.width, base)
+class TextWidget(Widget):
+    """Turns Rich text into strips. Rich's own way took most of the screen's CPU time."""
+
+    ALLOW_SELECT = False
+    _base_style = Style()
+    _width = 0
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base_style, self._width = self.rich_style, self.size.width
+        return super().render_lines(crop)
+
+    def to_strip(self, line: Text, style: str = "") -> Strip:
+        """The line, cut or padded to the widget's width."""
+        plain, spans = line.plain, line.spans
+        cuts = sorted({0, len(plain), *(at for span in spans for at in span[:2])})
+        places = {at: place for place, at in enumerate(cuts)}
+        styles: list[tuple[StyleType, ...]] = [(style, line.style)] * (len(cuts) - 1)
+        for start, end, layer in spans:
+            for place in range(places[start], places[end]):
+                styles[place] += (layer,)
+        segments = [
+            Segment(plain[start:end], _layered(self._base_style, each))
+            for (start, end), each in zip(pairwise(cuts), styles, strict=True)
+        ]
+        padding = _layered(self._base_style, (style,))
+        return Strip(Segment.adjust_line_length(segments, self._width, padding), self._width)
+
+
+@lru_cache(maxsize=1024)
+def _layered(base: Style, layers: tuple[StyleType, ...]) -> Style:
+    return Style.chain(base, *(Style.parse(str(each) or "none") for each in layers))
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
@@ -34,10 +63,9 @@ def ruled(title: Text, width: int) -> Text:
     return Text.assemble(("─ ", palette.RULE), title, (" " + "─" * width, palette.RULE))
 
 
-class Lines(Widget):
+class Lines(TextWidget):
     """A widget whose content is a few lines that depend on its size."""
 
-    ALLOW_SELECT = False
     _drawn: tuple[object, Sequence[Text]] | None = None
 
     def draw(self, width: int, height: int) -> Sequence[Text]:
@@ -47,8 +75,11 @@ class Lines(Widget):
         self._drawn = None
         self.refresh()
 
-    def render_line(self, y: int) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
         if self._drawn is None or self._drawn[0] != self.size:
             self._drawn = self.size, self.draw(*self.size)
-        lines = self._drawn[1]
-        return to_strip(self, lines[y] if y < len(lines) else Text())
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        lines = self._drawn[1] if self._drawn else ()
+        return self.to_strip(lines[y] if y < len(lines) else Text())

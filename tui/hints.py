@@ -33,8 +33,9 @@ class HintBar(Lines):
     _aside = Text()
 
     def show(self, hints: Sequence[Hint], aside: Text | None = None) -> None:
-        self._hints, self._aside = hints, aside or Text()
-        self.redraw()
+        if (hints, aside or Text()) != (self._hints, self._aside):
+            self._hints, self._aside = hints, aside or Text()
+            self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
         hints = Text.assemble(*(hint.text() for hint, _ in self._placed(width)))

@@ -29,9 +29,9 @@ class Notices(Lines):
             lines.append((warning, Text(more, palette.FAINT)))
         if program is not None and (last_line := _last_line(program)):
             lines.append((Text(f" › {last_line}", palette.FAINT), Text(" ")))
-        self._lines = lines
-        self.styles.height = len(lines)
-        self.redraw()
+        if lines != self._lines:
+            self._lines, self.styles.height = lines, len(lines)
+            self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
         return [spread(left, right, width) for left, right in self._lines]

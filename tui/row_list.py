@@ -14,13 +14,12 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from opprof.tui import palette
-from opprof.tui.drawing import to_strip
+from opprof.tui.drawing import TextWidget
 
 _FAR = 1 << 30
 
 
-class RowList(ScrollView, can_focus=True):
-    ALLOW_SELECT = False
+class RowList(TextWidget, ScrollView, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)"),
         Binding("down,j", "move(1)"),
@@ -84,14 +83,14 @@ class RowList(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         if y == 0:
-            return to_strip(self, self.titles(), palette.BAND)
+            return self.to_strip(self.titles(), palette.BAND)
         if not self._count:
-            return to_strip(self, self.when_empty(y))
+            return self.to_strip(self.when_empty(y))
         index = self.scroll_offset.y + y - 1
         if index >= self._count:
-            return to_strip(self, Text())
+            return self.to_strip(Text())
         selected = palette.SELECTED_WITHOUT_COLOUR if self.app.no_color else palette.SELECTED
-        return to_strip(self, self.row(index), selected * (index == self.cursor))
+        return self.to_strip(self.row(index), selected * (index == self.cursor))
 
     def _select(self, index: int) -> None:
         self.cursor, self._chosen = index, self._identities[index]

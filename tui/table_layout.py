@@ -100,25 +100,26 @@ class TableLayout:
         if isinstance(line, GroupLine):
             label = (f" {line.label}  ", f"bold {palette.ACCENT}")
             return Text.assemble(label, (line.summary, palette.FAINT))
-        return Text.assemble(*self._cells(line))
+        return Text().append_tokens(self._cells(line))
 
-    def _cells(self, line: OpLine) -> Iterator[Text]:
+    def _cells(self, line: OpLine) -> Iterator[tuple[str, str]]:
         row = line.row
         for key, width in self._widths.items():
             if key == "name":
-                yield Text(" " + text.fit(line.label, width - 1))
+                yield " " + text.fit(line.label, width - 1), ""
             elif key == "ratio_bar":
-                yield Text(" " + charts.bar(row.ratio, width - 1), f"{_AS_IS} {palette.ACCENT}")
+                yield " " + charts.bar(row.ratio, width - 1), f"{_AS_IS} {palette.ACCENT}"
             elif key == "gpu_bar":
                 bar = charts.bar(row.gpu_ratio or 0, width - 1)
-                yield Text(" " + bar, f"{_AS_IS} {palette.WORK_COLOURS['kernel'][0]}")
+                yield " " + bar, f"{_AS_IS} {palette.WORK_COLOURS['kernel'][0]}"
             elif key == "phase_bar":
                 amounts = {phase: timing.total_ns for phase, timing in row.phases.items()}
-                yield Text.assemble(" ", charts.phase_bar(amounts, width - 1), style=_AS_IS)
+                yield " ", _AS_IS
+                for glyphs, colour in charts.phase_bar(amounts, width - 1):
+                    yield glyphs, f"{_AS_IS} {colour}"
             elif key == "change" and self._listing.baseline is not None:
                 change = self._listing.baseline.cell(row)
-                change.align("right", width)
-                yield change
+                yield change.plain.rjust(width), str(change.style)
             else:
                 cell = self._columns[key].show(row)
                 style = (
@@ -128,7 +129,7 @@ class TableLayout:
                 )
                 if key == "infershape" and (row.infershape_share or 0) >= _HIGH_INFERSHAPE_SHARE:
                     style = f"bold {palette.PHASE_COLOURS['infershape']}"
-                yield Text(cell.rjust(width), style)
+                yield cell.rjust(width), style
 
 
 def _room(widths: dict[str, int], bar: str) -> int:

@@ -13,14 +13,16 @@ from opprof.model.tracks import Times
 from opprof.tui import palette
 from opprof.tui.drawing import Lines, ruled, spread
 from opprof.tui.tab import Tab
+from opprof.tui.timeline.breakdown import breakdown
 from opprof.tui.timeline.chart import Row, most_important
 from opprof.tui.timeline.gpu_words import describe_usage
-from opprof.tui.timeline.lanes import CounterLane, Heading, Lane, Mark
+from opprof.tui.timeline.lanes import CounterLane, EventLane, Heading, Lane, Mark, StreamLane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import locator, ruler
 
 _WHEEL_ZOOM = 1.5
 _WHEEL_PAN = 0.1
+_FEWEST_LINES_BY_NAME = 4
 _SELECTED, _COUNTERPART = "◆", "◇"
 
 
@@ -46,13 +48,15 @@ class LaneArea(Lines):
     def cells(self) -> int:
         return max(self.size.width - self.names_width - 1, 1)
 
+    def edges(self) -> Times:
+        """Of the cells. A run that is shorter than the view fills only part of it."""
+        viewport = self.navigator.viewport
+        edges_ns = viewport.edges(self.cells)
+        return edges_ns[: max(int(edges_ns.searchsorted(viewport.last_ns)), 1) + 1]
+
     def lane_lines(self, rows: Sequence[Row], top: int, lane_height: int = 1) -> list[Text]:
         """`top` is the line at which they will be drawn."""
-        edges_ns, marks = self.navigator.viewport.edges(self.cells), self._marks()
-        # A run that is shorter than the view fills only part of it.
-        edges_ns = edges_ns[
-            : max(int(edges_ns.searchsorted(self.navigator.viewport.last_ns)), 1) + 1
-        ]
+        edges_ns, marks = self.edges(), self._marks()
         lines: list[Text] = []
         self._lane_at, previous = {}, None
         for row in rows:
@@ -194,11 +198,26 @@ class Canvas(LaneArea, can_focus=True):
         self._top = max(min(self._top, place - 1, len(rows) - room), place - room + 1, 0)
         visible = rows[self._top : self._top + room]
         lane_height = 2 if 2 * len(rows) <= room else 1
-        return [
+        lines = [
             self._title(width, len(everything) - len(rows), len(rows) - len(visible)),
             Text.assemble(" " * self.names_width, ruler(navigator.viewport, self.cells)),
             *self.lane_lines(visible, 2, lane_height),
         ]
+        spare = height - len(lines)
+        if spare >= _FEWEST_LINES_BY_NAME and (lane := self._lane_to_take_apart(self._cursor)):
+            lines += breakdown(lane, self.edges(), self.names_width, width, spare)
+        return lines
+
+    def _lane_to_take_apart(self, cursor: Lane) -> EventLane | None:
+        """The cursor's. For a whole GPU, that is its main stream."""
+        if isinstance(cursor, EventLane):
+            return cursor
+        streams = (
+            lane
+            for lane in self.navigator.chart.lanes.values()
+            if isinstance(lane, StreamLane) and lane.activity is self.navigator.device
+        )
+        return min(streams, key=lambda lane: lane.importance, default=None)
 
     def _title(self, width: int, left_out: int, scrolled_off: int) -> Text:
         viewport = self.navigator.viewport

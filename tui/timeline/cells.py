@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 class Cells:
     def __init__(
-        self, shares: NDArray[np.float64], used: NDArray[np.bool_], colours: Sequence[str]
+        self, shares: NDArray[np.float64], used: NDArray[np.bool_], colours: str | list[str]
     ) -> None:
         """A cell that is used at all gets at least the lowest bar."""
         self._shares, self._used, self._colours = shares, used, colours
@@ -51,12 +51,19 @@ class Cells:
                     block = self._blocks[owner]
                     line.append(_label(block, y, width), block.style)
                     continue
-                for colour, alike in groupby(self._colours[x : x + width]):
-                    end = x + len(list(alike))
+                for colour, end in self._colour_runs(x, width):
                     line.append(bars[x:end], colour)
                     x = end
             lines.append(line)
         return lines
+
+    def _colour_runs(self, x: int, width: int) -> Iterator[tuple[str, int]]:
+        if isinstance(self._colours, str):
+            yield self._colours, x + width
+            return
+        for colour, alike in groupby(self._colours[x : x + width]):
+            x += len(list(alike))
+            yield colour, x
 
 
 def runs(values: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:

@@ -11,6 +11,7 @@ from opprof.model.gpu_activity import DeviceActivity, device_activities
 from opprof.model.process import Process
 from opprof.model.profile import Profile
 from opprof.model.timeline import SpanKind
+from opprof.model.tracks import sorted_order
 from opprof.tui.timeline.lanes import (
     CounterLane,
     DeviceLane,
@@ -86,8 +87,7 @@ def _thread_lanes(process: Process) -> list[ThreadLane]:
     kinds = np.array([_KINDS.index(label.kind) for label in labels], np.uint32)[events["label"]]
     levels = np.minimum(events["depth"], _LEVELS - 1) * (kinds < _KINDS.index("phase"))
     codes = (events["thread"].astype(np.uint32) * len(_KINDS) + kinds) * _LEVELS + levels
-    # NumPy sorts 16-bit numbers in linear time.
-    order = (codes.astype(np.uint16) if codes.max() < 1 << 16 else codes).argsort(kind="stable")
+    order = sorted_order(codes)
     lanes = []
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         place, depth = divmod(int(codes[rows[0]]), _LEVELS)

@@ -1,4 +1,4 @@
-"""The pane under the lanes: the selected event, and what the stretch in view adds up to."""
+"""The pane under the lanes: the selected event, and why the GPU is idle."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from opprof.tui.drawing import Lines, ruled, spread
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.facts import describe
 from opprof.tui.timeline.gpu_words import describe_cause, describe_usage, why_no_gpu
-from opprof.tui.timeline.lanes import DeviceLane, EventLane
+from opprof.tui.timeline.lanes import DeviceLane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import moment
 from opprof.tui.timeline.selection import Selection
@@ -35,12 +35,14 @@ class Inspector(Lines):
 
     def draw(self, width: int, height: int) -> list[Text]:
         selection, self._gaps = self._navigator.selection, ()
+        if (device := self._navigator.device) is None:
+            return self._without_gpu(selection, width, height)
         if selection is None:
-            return self._summary(width, height, 0)
+            return self._on_gpu(device, width, height, 0)
         if height < _LINES_FOR_BOTH:
             return self._selected(selection, width, height)
         lines = self._selected(selection, width, _SELECTION_LINES)
-        return lines + self._summary(width, height - len(lines), len(lines))
+        return lines + self._on_gpu(device, width, height - len(lines), len(lines))
 
     def on_click(self, event: events.Click) -> None:
         left, top = self._gaps_at
@@ -65,13 +67,16 @@ class Inspector(Lines):
             lines.append(Text(f" {full_name[start : start + step]}", palette.FAINT))
         return lines[:height]
 
-    def _summary(self, width: int, height: int, top: int) -> list[Text]:
+    def _without_gpu(self, selection: Selection | None, width: int, height: int) -> list[Text]:
+        chart = self._navigator.chart
+        if not chart.lanes:
+            return []
+        lines = self._selected(selection, width, height - 1) if selection else []
+        reason = ruled(Text(why_no_gpu(chart.profile), palette.FAINT), width)
+        return [*[Text()] * (height - 1 - len(lines)), *lines, reason]
+
+    def _on_gpu(self, device: DeviceActivity, width: int, height: int, top: int) -> list[Text]:
         navigator, rows = self._navigator, max(height - 2, 1)
-        lane, device = navigator.lane, navigator.device
-        tally = self._tally(lane, rows) if isinstance(lane, EventLane) else []
-        if device is None:
-            reason = Text(why_no_gpu(navigator.chart.profile), palette.FAINT)
-            return [ruled(reason, width), *tally] if lane else []
         stretch = navigator.stretch(device.process.wall_offset_ns)
         title = describe_usage(device, *stretch)
         about = [device.process.device_names.get(device.device, "")]
@@ -84,14 +89,12 @@ class Inspector(Lines):
             self._gaps_at = 0, top + len(causes) + 2
             return [ruled(title, width), *(spread(each, Text(), width) for each in causes + gaps)]
         columns = [_causes(device, stretch, rows), self._longest_gaps(device, stretch, rows)]
-        if tally and width >= 3 * _NARROWEST_COLUMN:
-            columns.insert(0, tally)
-        each = width // len(columns)
-        self._gaps_at = each * (len(columns) - 1), top + 2
+        half = width // 2
+        self._gaps_at = half, top + 2
         return [
             ruled(title, width),
             *(
-                Text.assemble(*(spread(cell, Text(" "), each) for cell in cells))
+                Text.assemble(*(spread(cell, Text(" "), half) for cell in cells))
                 for cells in zip_longest(*columns, fillvalue=Text())
             ),
         ]
@@ -121,25 +124,11 @@ class Inspector(Lines):
             )
         return lines
 
-    def _tally(self, lane: EventLane, rows: int) -> list[Text]:
-        start_ns, end_ns = self._navigator.stretch(lane.process.wall_offset_ns)
-        counts, times_ns = lane.tally.between(start_ns, end_ns)
-        lines = [_title("Drawn in this lane", f"{lane.group}, {lane.title}")]
-        for place in (-times_ns).argsort(kind="stable")[:rows].tolist():
-            if counts[place]:
-                number = int(lane.tally.categories[place])
-                calls = (f"  ×{counts[place]:,}", palette.FAINT)
-                name = Text.assemble(lane.name(number), calls)
-                lines.append(
-                    _share(int(times_ns[place]), end_ns - start_ns, lane.colour(number), name)
-                )
-        return lines
-
 
 def _causes(device: DeviceActivity, stretch: tuple[int, int], rows: int) -> list[Text]:
     idle_ns = device.gaps.covered_between(*stretch)
     lines = [
-        _share(cause.idle_ns, idle_ns, palette.WARNING, describe_cause(cause))
+        _share(cause.idle_ns, idle_ns).append(describe_cause(cause))
         for cause in device.causes.between(*stretch, rows)
     ]
     return [_title("While it was idle, the time went to"), *lines] if lines else []
@@ -149,7 +138,7 @@ def _title(title: str, remark: str = "") -> Text:
     return Text.assemble((f" {title}", "bold"), (f"  {remark}", palette.FAINT))
 
 
-def _share(part_ns: int, whole_ns: int, colour: str, name: Text) -> Text:
+def _share(part_ns: int, whole_ns: int) -> Text:
     share = part_ns / whole_ns
     figures = f" {text.duration(part_ns):>7} {text.percent(share, 0):>4} "
-    return Text.assemble(figures, (charts.bar(share, _BAR_WIDTH), colour), " ", name)
+    return Text.assemble(figures, (charts.bar(share, _BAR_WIDTH), palette.WARNING), " ")

@@ -123,13 +123,30 @@ class EventLane(Lane):
         """Cells too crowded for blocks differ in colour by the kind of work only, to stay calm."""
         raise NotImplementedError
 
+    @cached_property
+    def _tracks_by_shade(self) -> dict[str, Track]:
+        numbers = self._name_column[self.rows]
+        of_shade: dict[str, list[int]] = {}
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            of_shade.setdefault(self._shade(number), []).append(number)
+        if len(of_shade) == 1:
+            return dict.fromkeys(of_shade, self.track)
+        chosen = {shade: np.flatnonzero(np.isin(numbers, each)) for shade, each in of_shade.items()}
+        starts_ns, ends_ns = self.track.starts_ns, self.track.ends_ns
+        return {shade: Track(starts_ns[each], ends_ns[each]) for shade, each in chosen.items()}
+
+    def _main_shades(self, edges_ns: Times) -> str | list[str]:
+        """For each cell, that of the kind which takes most of its time."""
+        shades, tracks = list(self._tracks_by_shade), self._tracks_by_shade.values()
+        if len(shades) == 1:
+            return shades[0]
+        claims = [each.covered(edges_ns) + (each.touching(edges_ns) != NONE) for each in tracks]
+        return [shades[place] for place in np.argmax(claims, axis=0).tolist()]
+
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
         track, lengths_ns = self.track, np.maximum(np.diff(edges_ns), 1)
-        near = track.touching(edges_ns)
-        numbers = self._name_column[self.rows[near]].tolist()
-        shades = {number: self._shade(number) for number in set(numbers)}
-        colours = [shades[number] for number in numbers]
-        cells = Cells(track.covered(edges_ns) / lengths_ns, near != NONE, colours)
+        used = track.touching(edges_ns) != NONE
+        cells = Cells(track.covered(edges_ns) / lengths_ns, used, self._main_shades(edges_ns))
         under_way = track.at((edges_ns[:-1] + edges_ns[1:]) // 2)
         durations_ns = track.ends_ns[under_way] - track.starts_ns[under_way]
         return cells, np.where(durations_ns >= _NARROWEST_BLOCK * lengths_ns, under_way, NONE)
@@ -138,8 +155,7 @@ class EventLane(Lane):
         number, (start_ns, end_ns) = self.name_number(index), self.track.span(index)
         name, duration = self.name(number), text.duration(end_ns - start_ns)
         if len(name) >= width:
-            for prefix in _FRAMEWORK_PREFIXES:
-                name = name.removeprefix(prefix)
+            name = without_prefix(name)
         if len(name) >= width:
             name = name[: width - 2] + "…" if width >= _NARROWEST_LABEL else ""
         edge = glyph or "▏"
@@ -247,11 +263,18 @@ class CounterLane(Lane):
             last[1:] == last[:-1], values[last[1:]], np.diff(areas) / np.maximum(lengths_ns, 1)
         )
         shares = (means - self._lowest) / ((self.highest - self._lowest) or 1)
-        cells = Cells(shares, lengths_ns > 0, [palette.COUNTER] * len(means))
+        cells = Cells(shares, lengths_ns > 0, palette.COUNTER)
         label = f" {self.show(float(values[last[-1]]))}"
         if lengths_ns.any() and len(label) < len(means):
             cells.put(len(means) - len(label), Block(len(label), [label], palette.COUNTER))
         return cells, np.full(len(means), NONE)
+
+
+def without_prefix(name: str) -> str:
+    """For where there is little room."""
+    for prefix in _FRAMEWORK_PREFIXES:
+        name = name.removeprefix(prefix)
+    return name
 
 
 def thread_name(process: Process, thread: int) -> str:

@@ -36,6 +36,8 @@ def locator(viewport: Viewport, width: int) -> Text:
     """The run as a line, thick where it is in view."""
     left = min((viewport.start_ns - viewport.first_ns) * width // viewport.run_ns, width - 1)
     length = min(max(round(viewport.span_ns * width / viewport.run_ns), 1), width - left)
+    if viewport.end_ns >= viewport.last_ns:
+        left = width - length
     return Text.assemble(
         "╌" * left,
         ("━" * length, f"bold {palette.ACCENT}"),

@@ -66,6 +66,7 @@ class TimelineTab(Tab):
 
     def show(self) -> None:
         self._navigator.update()
+        self._inspector.set_class(not self._navigator.chart.devices, "low")
         self._canvas.redraw()
         self._inspector.redraw()
 

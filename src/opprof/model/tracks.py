@@ -15,6 +15,12 @@ _BLOCK = 1024
 MOST_LONGEST = 12
 
 
+def sorted_order(numbers: NDArray[np.integer]) -> NDArray[np.intp]:
+    """Stable, for numbers that are not negative. NumPy sorts small ones in linear time."""
+    are_small = numbers.max(initial=0) < 1 << 16
+    return (numbers.astype(np.uint16) if are_small else numbers).argsort(kind="stable")
+
+
 class Track:
     """Spans in the order of their starts. They may overlap, and then cover that time once."""
 
@@ -126,8 +132,13 @@ class Tally:
 
     def __init__(self, track: Track, categories: NDArray[np.integer]) -> None:
         self._track = track
-        self.categories, self._places = np.unique(categories, return_inverse=True)
-        order = self._places.argsort(kind="stable")
+        order = sorted_order(categories)
+        in_order = categories[order]
+        is_first = np.ones(len(order), np.bool_)
+        is_first[1:] = in_order[1:] != in_order[:-1]
+        self.categories = in_order[is_first]
+        self._places = np.empty_like(order)
+        self._places[order] = is_first.cumsum() - 1
         self._keys = self._places[order] * len(track) + order
         self._sums_ns = np.append(0, (track.ends_ns - track.starts_ns)[order].cumsum())
 
@@ -145,3 +156,12 @@ class Tally:
         np.subtract.at(times_ns, self._places[cut], ends_ns - starts_ns - inside_ns.clip(0))
         np.subtract.at(counts, self._places[cut], inside_ns <= 0)
         return counts, times_ns
+
+    def spread(self, place: int, edges_ns: Times) -> tuple[Times, Times]:
+        """For one of `categories`, its spans begun and its time, from each edge to the next."""
+        track = self._track
+        begun = track.starts_ns.searchsorted(edges_ns)
+        counts = self._keys.searchsorted(place * len(track) + begun)
+        is_own = (begun > 0) & (self._places[begun - 1] == place)
+        unfinished_ns = np.maximum(track.ends_ns[begun - 1] - edges_ns, 0) * is_own
+        return np.diff(counts), np.diff(self._sums_ns[counts] - unfinished_ns)

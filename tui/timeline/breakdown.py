@@ -1,0 +1,38 @@
+"""One lane taken apart by name, in whatever room the lanes leave."""
+
+from __future__ import annotations
+
+import numpy as np
+from rich.text import Text
+
+from opprof.formats import text
+from opprof.model.tracks import Times
+from opprof.tui import palette
+from opprof.tui.drawing import ruled
+from opprof.tui.timeline.cells import Cells
+from opprof.tui.timeline.lanes import EventLane, without_prefix
+
+_SHARE_WIDTH = 5
+
+
+def breakdown(
+    lane: EventLane, edges_ns: Times, names_width: int, width: int, room: int
+) -> list[Text]:
+    """The names that take most of the view, each with its share and a line of its own."""
+    edges_ns = edges_ns - lane.process.wall_offset_ns
+    start_ns, end_ns = int(edges_ns[0]), int(edges_ns[-1])
+    counts, times_ns = lane.tally.between(start_ns, end_ns)
+    lengths_ns = np.maximum(np.diff(edges_ns), 1)
+    lines = []
+    for place in np.lexsort((-counts, -times_ns))[: room - 1].tolist():
+        if not counts[place]:
+            break
+        number = int(lane.tally.categories[place])
+        name = text.fit(without_prefix(lane.name(number)), max(names_width - _SHARE_WIDTH - 2, 1))
+        share = text.percent(times_ns[place] / (end_ns - start_ns), 0).rjust(_SHARE_WIDTH)
+        begun, covered_ns = lane.tally.spread(place, edges_ns)
+        used = (begun > 0) | (covered_ns > 0)
+        [bars] = Cells(covered_ns / lengths_ns, used, lane.colour(number)).lines(1)
+        lines.append(Text.assemble(" ", name, (share, palette.FAINT), " ", bars))
+    title = Text(f"{lane.group} {lane.title}, by name", palette.FAINT)
+    return [ruled(title, width), *lines] if lines else []
