@@ -83,10 +83,8 @@ class EventReader:
 
     def levels(self) -> list[Counter]:
         """Of memory, as the adapters report it."""
-        parts = [each.events[each.events["span"] == layout.Span.LEVEL] for each in self._batches()]
-        if not any(map(len, parts)):
-            return []
-        events, names = np.concatenate(parts), self._segment.names()
+        raw, names = _joined(self._batches()), self._segment.names()
+        events = raw.compress(raw["span"] == layout.Span.LEVEL)
         events = events[np.argsort(events["start_ns"], kind="stable")]
         return [
             Counter(
@@ -120,19 +118,21 @@ def label_of_name(name: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 
 def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np.void]:
-    events = np.empty(_count(batches), EVENT)
-    is_span = np.empty(len(events), np.bool_)
-    position = 0
-    for thread, raw, _ in batches:
-        place = slice(position, position := position + len(raw))
-        for column in ("start_ns", "duration_ns", "depth"):
-            events[column][place] = raw[column]
-        is_phase = raw["span"] == layout.Span.PHASE
-        events["label"][place] = np.where(is_phase, raw["name"], label_of_name(raw["name"]))
-        events["thread"][place] = thread
-        is_span[place] = raw["span"] != layout.Span.LEVEL
-    valid = is_span & (events["label"] < label_count)
-    return events if valid.all() else events[valid]
+    raw, events = _joined(batches), np.empty(_count(batches), EVENT)
+    for column in ("start_ns", "duration_ns", "depth"):
+        events[column] = raw[column]
+    is_phase = raw["span"] == layout.Span.PHASE
+    events["label"] = np.where(is_phase, raw["name"], label_of_name(raw["name"]))
+    threads = np.array([batch.thread for batch in batches], np.uint16)
+    events["thread"] = threads.repeat([len(batch.events) for batch in batches])
+    valid = (raw["span"] != layout.Span.LEVEL) & (events["label"] < label_count)
+    return events if valid.all() else events.compress(valid)
+
+
+def _joined(batches: Sequence[Batch]) -> NDArray[np.void]:
+    """As bytes, because NumPy copies records field by field."""
+    pieces = (batch.events.view(np.uint8) for batch in batches)
+    return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(np.dtype(layout.Event))
 
 
 def _count(batches: Iterable[Batch]) -> int:

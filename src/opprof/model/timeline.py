@@ -63,7 +63,7 @@ class Timeline:
             for each in self.missing
             if each.end_ns > time_ns
         )
-        return Timeline(self.labels, self.events[self.ends_ns > time_ns], tuple(missing))
+        return Timeline(self.labels, self.events.compress(self.ends_ns > time_ns), tuple(missing))
 
     def __eq__(self, other: object) -> bool:
         return (
