@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-LARGEST_VALUE = 16_000_000  # characters
+LARGEST_VALUE = 8_000_000  # characters
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")

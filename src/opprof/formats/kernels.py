@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from opprof.formats import text
-from opprof.formats.columns import COLUMNS, Column, sort_rows
+from opprof.formats.columns import COLUMNS, Column
 from opprof.model.gpu_stats import KernelStats
 from opprof.model.keys import OpName
 from opprof.model.profile import Profile
@@ -27,11 +27,8 @@ def short_name(kernel: str, width: int) -> str:
 def sort_kernels(kernels: Sequence[KernelStats], column: Column) -> list[KernelStats]:
     if column.key == "name":
         return sorted(kernels, key=lambda row: (row.op is None, row.op, row.work))
-    if column.key == "self":  # a kernel has no children
-        column = COLUMNS["total"]
-    rows = [as_op_row(row) for row in kernels]
-    kernel_of = {id(row): kernel for row, kernel in zip(rows, kernels, strict=True)}
-    return [kernel_of[id(row)] for row in sort_rows(rows, column)]
+    value = COLUMNS["total"].value if column.key == "self" else column.value  # it has no children
+    return sorted(kernels, key=lambda row: -(value(as_op_row(row)) or 0))
 
 
 def as_op_row(row: KernelStats) -> OpStats:

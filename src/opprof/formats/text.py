@@ -31,28 +31,21 @@ def duration(ns: float | None) -> str:
         return MISSING
     if ns < 999.5:
         return f"{ns:.0f} ns"
-    scale, unit = next((each for each in _TIME_UNITS if ns / each[0] < 999.5), _TIME_UNITS[-1])
-    return f"{_three_digits(ns / scale)} {unit}"
+    return " ".join(_scaled(ns, _TIME_UNITS))
 
 
 def count(number: float) -> str:
     """At most six characters."""
     if number < 99_999.5:
         return f"{number:,.0f}"
-    scale, unit = next(
-        (each for each in _COUNT_UNITS if number / each[0] < 999.5), _COUNT_UNITS[-1]
-    )
-    return f"{_three_digits(number / scale)}{unit}"
+    return "".join(_scaled(number, _COUNT_UNITS))
 
 
 def size(byte_count: float) -> str:
     """In powers of 1,000, as bandwidths are given."""
     if byte_count < 999.5:
         return f"{byte_count:.0f} B"
-    scale, unit = next(
-        (each for each in _COUNT_UNITS if byte_count / each[0] < 999.5), _COUNT_UNITS[-1]
-    )
-    return f"{_three_digits(byte_count / scale)} {unit}B"
+    return " ".join(_scaled(byte_count, _COUNT_UNITS)) + "B"
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
@@ -91,6 +84,11 @@ def fit(text: str, width: int) -> str:
     head = (width - 1) // 3
     tail = set_cell_size(text[::-1], max(width - 1 - head, 0))[::-1]
     return set_cell_size(f"{set_cell_size(text, max(head, 0))}…{tail}", width)
+
+
+def _scaled(number: float, units: Sequence[tuple[float, str]]) -> tuple[str, str]:
+    scale, unit = next((each for each in units if number / each[0] < 999.5), units[-1])
+    return _three_digits(number / scale), unit
 
 
 def _three_digits(number: float) -> str:
