@@ -27,9 +27,8 @@ from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.tab import TimelineTab
-from opprof.tui.view import View
+from opprof.tui.view import READING_PERIOD_S, View
 
-_UPDATE_PERIOD_S = 0.5
 _LINES_AROUND_A_TAB = 4
 _LIVE_ONLY = ("window", "pause", "reset", "undo_reset")
 
@@ -75,7 +74,7 @@ class MainScreen(Screen[None]):
     def on_mount(self) -> None:
         self._bring_to_front(self._tab)
         self.read_feed()
-        self.set_interval(_UPDATE_PERIOD_S, self.read_feed)
+        self.set_interval(READING_PERIOD_S, self.read_feed)
 
     def on_resize(self) -> None:
         if self._feed.program is not None:

@@ -11,6 +11,8 @@ from opprof.tui.feed import Feed
 from opprof.tui.history import History, ProcessKey, key_of
 from opprof.tui.playback import Playback
 
+READING_PERIOD_S = 0.5
+
 
 class View:
     def __init__(self, feed: Feed) -> None:

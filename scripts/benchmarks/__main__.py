@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from benchmarks import attaching, coverage, memory, overhead, traces, verdicts
+from benchmarks import attaching, coverage, memory, overhead, screen, traces, verdicts
 from benchmarks.figure import Figure
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
@@ -14,6 +14,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
     "coverage": coverage.measure,
     "memory": memory.measure,
+    "screen": screen.measure,
     "traces": traces.measure,
     "verdicts": verdicts.measure,
 }

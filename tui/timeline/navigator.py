@@ -14,9 +14,9 @@ from opprof.tui.timeline.lanes import DeviceLane, Lane, StreamLane
 from opprof.tui.timeline.selection import Selection
 from opprof.tui.timeline.source import ChartSource
 from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
-from opprof.tui.view import View
+from opprof.tui.view import READING_PERIOD_S, View
 
-_LIVE_SPAN_NS = 5 * 10**9
+_LIVE_SPAN_NS = 2 * 10**9
 _PLACES_REMEMBERED = 50
 
 
@@ -72,7 +72,7 @@ class Navigator:
 
     def update(self) -> None:
         if not self._source.update():
-            return
+            return self._follow() if self.is_following else None
         chart, viewport = self.chart, self.viewport
         viewport.first_ns, viewport.last_ns = chart.first_ns, chart.last_ns
         self.selection = None
@@ -104,10 +104,10 @@ class Navigator:
             self._live_span_ns = max(span_ns, SHORTEST_SPAN_NS)
             return self._follow()
         if fixed_ns is None:
-            start_ns, end_ns = self.selection.span if self.selection else (0, 0)
-            start_ns, end_ns = max(start_ns, viewport.start_ns), min(end_ns, viewport.end_ns)
-            if start_ns > end_ns:
-                start_ns, end_ns = viewport.start_ns, viewport.end_ns
+            start_ns, end_ns = viewport.start_ns, viewport.end_ns
+            if self.selection and viewport.shows(*self.selection.span):
+                start_ns = max(start_ns, self.selection.span[0])
+                end_ns = min(end_ns, self.selection.span[1])
             fixed_ns = (start_ns + end_ns) // 2
         viewport.zoom(factor, fixed_ns)
 
@@ -176,7 +176,12 @@ class Navigator:
             kept_ns = chart.last_ns - chart.kept_from_ns
             if kept_ns < self._live_span_ns:
                 self._live_span_ns = round_step(kept_ns / 2.5)
-        self.viewport.follow(self._live_span_ns, chart.last_ns)
+        # Where charts are rare, the view trails behind, so that it moves at each reading.
+        behind_ns = round(self._source.readings_left * READING_PERIOD_S * self.view.pace * 1e9)
+        end_ns = max(chart.last_ns - behind_ns, chart.kept_from_ns + self._live_span_ns)
+        if self._was_following:
+            end_ns = max(end_ns, self.viewport.end_ns)
+        self.viewport.follow(self._live_span_ns, min(end_ns, chart.last_ns))
 
     def _remember_place(self) -> None:
         self._earlier_places.append(_Place(self.viewport.start_ns, self.viewport.span_ns))

@@ -12,7 +12,7 @@ from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
 
 # A chart that costs more is made at every second reading of the totals, and so on.
-_BUDGET_PER_READING_S = 0.02
+_BUDGET_PER_READING_S = 0.015
 
 
 class ChartSource:
@@ -20,9 +20,14 @@ class ChartSource:
         self._view = view
         self._profile = Profile()
         self._only: ProcessKey | None = None
-        self._read_at = self._asked_at = self._due_at = -1
+        self._asked_at = self._due_at = -1
         self._is_final = self._is_held = False
         self.chart = Chart(self._profile, view.name_of)
+
+    @property
+    def readings_left(self) -> int:
+        """Those to come for which this chart must do."""
+        return max(self._due_at - self._view.history.count - 1, 0)
 
     def update(self) -> bool:
         """Returns whether there is a new chart."""
@@ -37,7 +42,7 @@ class ChartSource:
         self.chart = Chart(view.narrowed(self._profile), view.name_of, is_growing=is_growing)
         if must_read:
             skipped = int((time.thread_time() - began_s) / _BUDGET_PER_READING_S)
-            self._read_at, self._due_at = self._asked_at, self._asked_at + 1 + skipped
+            self._due_at = self._asked_at + 1 + skipped
         return True
 
     def _must_read(self) -> bool:

@@ -22,6 +22,10 @@ class Viewport:
     def run_ns(self) -> int:
         return max(self.last_ns - self.first_ns, SHORTEST_SPAN_NS)
 
+    def shows(self, start_ns: int, end_ns: int) -> bool:
+        """Whether any of that is in view."""
+        return self.start_ns <= end_ns and start_ns < self.end_ns
+
     def show(self, start_ns: int, span_ns: int) -> None:
         """As much of that as lies within the run."""
         self.span_ns = min(max(span_ns, SHORTEST_SPAN_NS), self.run_ns)
@@ -38,7 +42,7 @@ class Viewport:
         self.show((start_ns + end_ns - span_ns) // 2, span_ns)
 
     def reveal(self, start_ns: int, end_ns: int) -> None:
-        if end_ns < self.start_ns or start_ns >= self.end_ns:
+        if not self.shows(start_ns, end_ns):
             self.show(start_ns - self.span_ns // 4, self.span_ns)
 
     def pan(self, screens: float) -> None:
