@@ -23,6 +23,9 @@ python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
   ${layout_header}
   ${cpu_sources}
   ${native}/clock.cpp
+  ${native}/cupy.cpp
+  ${native}/cupy_functions.cpp
+  ${native}/cupy_pools.cpp
   ${native}/mark_sink.cpp
   ${native}/mark_types.cpp
   ${native}/module.cpp

@@ -59,5 +59,12 @@ def torch_stand_ins() -> tuple[int, int, int]:
 
 def torch_kernel_chooser(get_call_ptr: int, /) -> int: ...
 def torch_add_kernel(kernel: int, trampoline: int, /) -> None: ...
+def cupy_stand_in(target: int, role: int, name: str, name_getter: object, /) -> int:
+    """A function that calls `target` in one of cupy.h's roles; 0 if there is none to be had."""
+
+def cupy_watch_pools(access: tuple[object, ...], used_bytes_is_cheap: bool, /) -> None:
+    """`access` holds the fields of cupy_pools.h's PoolAccess."""
+
+def cupy_forget_pools() -> None: ...
 def paddle_stand_ins(*functions: int) -> tuple[int, int, int, int]:
     """The arguments are the fields of paddle.h's Functions."""

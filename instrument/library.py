@@ -11,6 +11,9 @@ _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6
 _DT_RELACOUNT = 0x6FFFFFF9
 _RELOCATION = struct.Struct("=QIIq")  # offset, type, symbol, addend
 _SYMBOL_SIZE = 24
+_ELF_HEADER = struct.Struct("=4s28xQ16xH")  # magic, and the program headers' offset and number
+_PROGRAM_HEADER = struct.Struct("=II8xQ8xQQ8x")  # type, flags, address, size in file and in memory
+_PT_LOAD, _PF_R = 1, 4
 
 # PyDLL keeps the GIL. Beside a busy thread, each of thousands of calls would wait 5 ms for it.
 _loader = ctypes.PyDLL(None)
@@ -25,6 +28,12 @@ class _LinkMap(ctypes.Structure):
 class Slot(NamedTuple):
     symbol: str
     address: int
+
+
+class Area(NamedTuple):
+    start: int
+    zeroed_from: int  # from here on it is not in the file: variables that begin as 0
+    end: int
 
 
 def read_pointer(address: int) -> int:
@@ -84,6 +93,19 @@ class Library:
         without_symbols = self._dynamic.get(_DT_RELACOUNT, 0) * _RELOCATION.size
         size = self._dynamic.get(_DT_RELASZ, 0) - without_symbols
         return self._slots(self._address(_DT_RELA) + without_symbols, size, prefixes)
+
+    def areas(self) -> list[Area]:
+        """The memory that it is loaded into, as far as that can be read."""
+        header = ctypes.string_at(self._base, _ELF_HEADER.size)
+        magic, offset, count = _ELF_HEADER.unpack(header)
+        if magic != b"\x7fELF":
+            raise LookupError(f"{self.name} does not begin with its header")
+        table = ctypes.string_at(self._base + offset, count * _PROGRAM_HEADER.size)
+        return [
+            Area(self._base + start, self._base + start + stored, self._base + start + size)
+            for kind, flags, start, stored, size in _PROGRAM_HEADER.iter_unpack(table)
+            if kind == _PT_LOAD and flags & _PF_R
+        ]
 
     def demangle(self, symbol: str) -> str:
         if not symbol.startswith("_Z"):

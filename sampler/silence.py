@@ -30,8 +30,8 @@ def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: 
     if processes:
         imported = "has imported" if running else "imported"
         return (
-            f"{opening}: the program {imported} no framework that opprof knows (torch, paddle). "
-            'Other code can be marked with `with opprof.op("name"):`.'
+            f"{opening}: the program {imported} no framework that opprof knows "
+            '(torch, paddle, cupy). Other code can be marked with `with opprof.op("name"):`.'
         )
     return (
         f"{opening}: no Python process under this command has loaded the agent. The command must "

@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "cupy_functions.h"
 #include "mark_types.h"
 #include "paddle.h"
 #include "recording_functions.h"
@@ -123,6 +124,7 @@ PyMethodDef functions[] = {
 };
 
 PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, reinterpret_cast<void*>(add_cupy_functions)},
     {Py_mod_exec, reinterpret_cast<void*>(add_mark_types)},
     {Py_mod_exec, reinterpret_cast<void*>(add_recording_functions)},
     {},

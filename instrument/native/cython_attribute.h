@@ -1,0 +1,44 @@
+// Reads an attribute of a Cython class through its descriptor, so that no override in a subclass
+// runs, nor any other code of the program's.
+#pragma once
+
+#include <Python.h>
+
+namespace opprof {
+
+class CythonAttribute {
+ public:
+  // The descriptor is kept for good: a call that is in flight may still need it.
+  void bind(PyObject* descriptor) {
+    descriptor_ = Py_NewRef(descriptor);
+    get_ = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(descriptor), Py_tp_descr_get));
+  }
+
+  // A new reference, or null, as for an object of another class. Call it with no exception set.
+  PyObject* of(PyObject* object) const {
+    if (get_ == nullptr || object == nullptr) return nullptr;
+    PyObject* value = get_(descriptor_, object, nullptr);
+    if (value == nullptr) PyErr_Clear();
+    return value;
+  }
+
+ private:
+  PyObject* descriptor_;
+  descrgetfunc get_;
+};
+
+class OwnedObject {
+ public:
+  explicit OwnedObject(PyObject* object) : object_(object) {}
+  ~OwnedObject() { Py_XDECREF(object_); }
+  OwnedObject(const OwnedObject&) = delete;
+  OwnedObject& operator=(const OwnedObject&) = delete;
+
+  PyObject* get() const { return object_; }
+  operator PyObject*() const { return object_; }
+
+ private:
+  PyObject* object_;
+};
+
+}  // namespace opprof
