@@ -65,6 +65,7 @@ def cupy_stand_in(target: int, role: int, name: str, name_getter: object, /) -> 
 def cupy_watch_pools(access: tuple[object, ...], used_bytes_is_cheap: bool, /) -> None:
     """`access` holds the fields of cupy_pools.h's PoolAccess."""
 
+def cupy_pools_self_test(block_class: type, pointer_class: type, /) -> bool: ...
 def cupy_forget_pools() -> None: ...
 def paddle_stand_ins(*functions: int) -> tuple[int, int, int, int]:
     """The arguments are the fields of paddle.h's Functions."""

@@ -72,7 +72,7 @@ _PARTS = {
         _Function(python_function_slots, f"cupy.cuda.cub:device_{name}", Role.COMPUTE)
         for name in ("reduce", "segmented_reduce", "scan")
     ],
-    "CuPy's allocations are timed only where a pool serves them": [
+    "CuPy's allocations are not timed": [
         _Function(c_function_slots, "cupy.cuda.memory:alloc", Role.ALLOC),
     ],
 }

@@ -1,7 +1,7 @@
 """Makes an event of each allocation from a memory pool, and of each release.
 
 A MemoryHook would hold for one thread only, and an allocator of ours would show in get_allocator().
-So the pools' own functions are hooked.
+So the hooks are in the making and freeing of the objects that a pool hands out.
 """
 
 import atexit
@@ -12,6 +12,7 @@ from .. import _native
 from ..patches import Patches
 from .cupy_slots import (
     Role,
+    allocator_slots,
     attribute_getter,
     deallocator_slots,
     member,
@@ -20,8 +21,8 @@ from .cupy_slots import (
 )
 
 _MEMORY = "cupy.cuda.memory"
+_BLOCK, _POINTER = f"{_MEMORY}:PooledMemory", f"{_MEMORY}:MemoryPointer"
 _ATTRIBUTES = (
-    "MemoryPointer.mem",
     "BaseMemory.ptr",
     "BaseMemory.size",
     "BaseMemory.device_id",
@@ -37,6 +38,9 @@ def switch_on() -> None:
     version = tuple(map(int, re.findall(r"\d+", member("cupy:__version__"))[:2]))
     patches.apply()
     _native.cupy_watch_pools(access, version >= _FIRST_WITH_A_COUNTER)
+    if not _native.cupy_pools_self_test(member(_BLOCK), member(_POINTER)):
+        switch_off()
+        raise LookupError("this build makes its blocks in an unknown way")
     # At exit CuPy stops giving blocks back, and so what dies then is no release.
     atexit.register(_native.cupy_forget_pools)
 
@@ -53,8 +57,8 @@ def _prepare() -> tuple[Patches, tuple[object, ...]]:
     used_bytes = f"{_MEMORY}:SingleDeviceMemoryPool.used_bytes"
     python_function_slots(used_bytes)  # so that calling it runs none of the program's code
     patches = Patches()
-    for pool in ("MemoryPool", "SingleDeviceMemoryPool"):
-        redirect(python_function_slots(f"{_MEMORY}:{pool}.malloc"), Role.POOL_MALLOC, patches)
-    redirect(python_function_slots(f"{_MEMORY}:PooledMemory.free"), Role.POOL_FREE, patches)
-    redirect(deallocator_slots(f"{_MEMORY}:PooledMemory"), Role.POOL_FREE, patches)
+    redirect(allocator_slots(_BLOCK), Role.NEW_BLOCK, patches)
+    redirect(allocator_slots(_POINTER), Role.NEW_POINTER, patches)
+    redirect(python_function_slots(f"{_BLOCK}.free"), Role.FREE_BLOCK, patches)
+    redirect(deallocator_slots(_BLOCK), Role.FREE_BLOCK, patches)
     return patches, (*getters, member(used_bytes))

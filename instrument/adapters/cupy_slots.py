@@ -20,8 +20,8 @@ from ..patches import Patches
 _WORD = struct.Struct("P")
 _MOST_ARGUMENTS = 12
 _WORD_SIZED = re.compile(r".*[*&] ?\w*|(unsigned )?int( \w+)?|intptr_t|size_t|Py_ssize_t")
-_PY_TP_CALL, _PY_TP_DEALLOC = 50, 52
-_TP_CALL_OFFSET, _TP_DEALLOC_OFFSET = 16 * _WORD.size, 6 * _WORD.size
+# Slots of a type: the number that PyType_GetSlot knows, and the word where we expect it.
+_TP_ALLOC, _TP_CALL, _TP_DEALLOC = (47, 38), (50, 16), (52, 6)
 _HAS_VECTORCALL = 1 << 11
 
 # Not ctypes.pythonapi, whose prototypes the program shares.
@@ -43,8 +43,9 @@ class Role(IntEnum):
     COMPUTE = 3
     ALLOC = 4
     TRACING = 5
-    POOL_MALLOC = 6
-    POOL_FREE = 7
+    NEW_BLOCK = 6
+    NEW_POINTER = 7
+    FREE_BLOCK = 8
 
 
 def redirect(
@@ -104,7 +105,8 @@ def takes_and_returns_words(signature: str) -> bool:
 def python_function_slots(path: str) -> list[Slot]:
     """A function object points to a PyMethodDef: its name, and then the C function to call.
 
-    Changing that, and not the object, reaches every reference and bound method made before.
+    Changing that, and not the object, reaches every reference and bound method made before. It
+    changes the function's hash too, so this is not for one that a program would keep in a dict.
     """
     function = member(path)
     name = re.split("[:.]", path)[-1].encode() + b"\0"
@@ -133,21 +135,26 @@ def call_slots(path: str) -> list[Slot]:
 
 
 def call_slot_of(kernel_class: type) -> int:
-    return _type_slot(kernel_class, _PY_TP_CALL, _TP_CALL_OFFSET)
+    return _type_slot(kernel_class, *_TP_CALL)
+
+
+def allocator_slots(path: str) -> list[Slot]:
+    return [Slot(_dotted(path), _type_slot(member(path), *_TP_ALLOC))]
 
 
 def deallocator_slots(path: str) -> list[Slot]:
     # Cython runs a class's finalizer only if it finds its own deallocator in this slot.
     if hasattr(member(path), "__del__"):
         raise LookupError(f"{_dotted(path)} has a finalizer")
-    return [Slot(_dotted(path), _type_slot(member(path), _PY_TP_DEALLOC, _TP_DEALLOC_OFFSET))]
+    return [Slot(_dotted(path), _type_slot(member(path), *_TP_DEALLOC))]
 
 
-def _type_slot(owner: object, number: int, offset: int) -> int:
+def _type_slot(owner: object, number: int, word: int) -> int:
+    address = id(owner) + word * _WORD.size
     function = _python.PyType_GetSlot(owner, number) if isinstance(owner, type) else None
-    if not function or read_pointer(id(owner) + offset) != function:
+    if not function or read_pointer(address) != function:
         raise LookupError(f"{owner} is not the class that opprof expects")
-    return id(owner) + offset
+    return address
 
 
 def _dotted(path: str) -> str:

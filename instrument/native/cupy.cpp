@@ -100,14 +100,14 @@ Word run_tracing(const Hook& hook, const Arguments& words) {
   return result;
 }
 
-Word run_pool_malloc(const Hook& hook, const Arguments& words) {
-  const Word pointer = run_phase(hook, words, Phase::kAlloc);
-  if (pointer != 0) record_allocation(as_object(pointer));
-  return pointer;
+Word run_new_block(const Hook& hook, const Arguments& words) {
+  const Word memory = forward(hook, words);
+  expect_allocation(as_object(memory));
+  return memory;
 }
 
-Word run_pool_free(const Hook& hook, const Arguments& words) {
-  const Block block = block_in(as_object(words[0]));
+Word run_free_block(const Hook& hook, const Arguments& words) {
+  const Block block = begin_release(as_object(words[0]));
   const Word result = forward(hook, words);
   record_release(block);
   return result;
@@ -126,10 +126,13 @@ Word run_pool_free(const Hook& hook, const Arguments& words) {
       return run_phase(hook, words, Phase::kAlloc);
     case Role::kTracing:
       return run_tracing(hook, words);
-    case Role::kPoolMalloc:
-      return run_pool_malloc(hook, words);
-    case Role::kPoolFree:
-      return run_pool_free(hook, words);
+    case Role::kNewBlock:
+      return run_new_block(hook, words);
+    case Role::kNewPointer:
+      record_expected_allocation();
+      break;
+    case Role::kFreeBlock:
+      return run_free_block(hook, words);
   }
   return forward(hook, words);
 }

@@ -16,11 +16,12 @@ enum class Role : uint8_t {
   kCompute,
   kAlloc,
   kTracing,     // the ufuncs that it calls only describe a fused kernel, and are no ops
-  kPoolMalloc,  // returns a MemoryPointer
-  kPoolFree,    // takes a PooledMemory
+  kNewBlock,    // allocates a PooledMemory
+  kNewPointer,  // allocates a MemoryPointer
+  kFreeBlock,   // takes a PooledMemory
 };
 
-constexpr uint8_t kRoleCount = 8;
+constexpr uint8_t kRoleCount = 9;
 
 // `name` is a str. `name_getter`, unless null, is the descriptor of the first argument's own name.
 // Asking twice gives the same stand-in. Returns null if all are in use.

@@ -22,13 +22,18 @@ PyObject* py_stand_in(PyObject*, PyObject* arguments) {
 PyObject* py_watch_pools(PyObject*, PyObject* arguments) {
   cupy::PoolAccess access;
   int used_bytes_is_cheap;
-  if (!PyArg_ParseTuple(arguments, "(OOOOOO)p", &access.memory_of_pointer, &access.address,
-                        &access.size, &access.device, &access.pool, &access.used_bytes,
-                        &used_bytes_is_cheap)) {
+  if (!PyArg_ParseTuple(arguments, "(OOOOO)p", &access.address, &access.size, &access.device,
+                        &access.pool, &access.used_bytes, &used_bytes_is_cheap)) {
     return nullptr;
   }
   cupy::watch_pools(access, used_bytes_is_cheap != 0);
   Py_RETURN_NONE;
+}
+
+PyObject* py_pools_self_test(PyObject*, PyObject* arguments) {
+  PyObject *block_class, *pointer_class;
+  if (!PyArg_ParseTuple(arguments, "OO", &block_class, &pointer_class)) return nullptr;
+  return PyBool_FromLong(cupy::pools_self_test(block_class, pointer_class));
 }
 
 PyObject* py_forget_pools(PyObject*, PyObject*) {
@@ -39,6 +44,7 @@ PyObject* py_forget_pools(PyObject*, PyObject*) {
 PyMethodDef functions[] = {
     {"cupy_stand_in", py_stand_in, METH_VARARGS, nullptr},
     {"cupy_watch_pools", py_watch_pools, METH_VARARGS, nullptr},
+    {"cupy_pools_self_test", py_pools_self_test, METH_VARARGS, nullptr},
     {"cupy_forget_pools", py_forget_pools, METH_NOARGS, nullptr},
     {},
 };

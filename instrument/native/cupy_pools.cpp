@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "cython_attribute.h"
 #include "levels.h"
@@ -24,10 +25,11 @@ struct Lane {
   char name[24];
 };
 
-CythonAttribute memory_of_pointer, address_of, size_of, device_of, pool_of;
+CythonAttribute address_of, size_of, device_of, pool_of;
 PyObject* used_bytes = nullptr;
 bool asking_is_cheap = false;
 bool is_watching = false;
+PyObject* expected = nullptr;  // not owned: its release clears this
 
 Lane* lanes = nullptr;
 size_t lane_count = 0;
@@ -124,7 +126,6 @@ Block read_block(PyObject* memory) {
 
 void watch_pools(const PoolAccess& access, bool used_bytes_is_cheap) {
   if (used_bytes == nullptr) {
-    memory_of_pointer.bind(access.memory_of_pointer);
     address_of.bind(access.address);
     size_of.bind(access.size);
     device_of.bind(access.device);
@@ -137,10 +138,26 @@ void watch_pools(const PoolAccess& access, bool used_bytes_is_cheap) {
 
 void forget_pools() {
   is_watching = false;
+  expected = nullptr;
   while (lane_count > 0) Py_DECREF(lanes[--lane_count].pool);
 }
 
-Block block_in(PyObject* memory) {
+bool pools_self_test(PyObject* block_class, PyObject* pointer_class) {
+  const auto make = [](PyObject* of) { return PyObject_CallMethod(of, "__new__", "O", of); };
+  const auto is_expected = [](PyObject* block) { return block != nullptr && block == expected; };
+  const OwnedObject block{make(block_class)};
+  const bool passed = is_expected(block) && OwnedObject{make(pointer_class)} != nullptr &&
+                      expected == nullptr && is_expected(OwnedObject{make(block_class)});
+  PyErr_Clear();
+  return passed && expected == nullptr;
+}
+
+void expect_allocation(PyObject* memory) {
+  if (is_watching) expected = memory;
+}
+
+Block begin_release(PyObject* memory) {
+  if (memory == expected) expected = nullptr;
   if (!is_watching || !is_recording()) return {};
   const ExceptionSetAside exception;
   // Were a getter to take a reference and drop it, a dying object would be deallocated twice.
@@ -150,9 +167,11 @@ Block block_in(PyObject* memory) {
   return block;
 }
 
-void record_allocation(PyObject* memory_pointer) {
-  if (!is_watching || !is_recording()) return;
-  const Block block = read_block(OwnedObject{memory_of_pointer.of(memory_pointer)});
+void record_expected_allocation() {
+  PyObject* const memory = std::exchange(expected, nullptr);
+  if (memory == nullptr || !is_recording()) return;
+  const ExceptionSetAside exception;
+  const Block block = read_block(memory);
   const OwnedObject pool{block.pool};
   if (pool == nullptr) return;
   Lane* lane = asking_is_cheap ? nullptr : find_lane(pool);

@@ -10,7 +10,6 @@ namespace opprof::cupy {
 
 // In the order in which adapters/cupy_pools.py passes them. All but the last are descriptors.
 struct PoolAccess {
-  _object* memory_of_pointer;
   _object* address;
   _object* size;
   _object* device;
@@ -22,16 +21,21 @@ struct PoolAccess {
 void watch_pools(const PoolAccess& access, bool used_bytes_is_cheap);
 void forget_pools();
 
+// With the hooks in: makes an empty object of each class, and returns whether all hooks saw that.
+bool pools_self_test(_object* block_class, _object* pointer_class);
+
 struct Block {
   _object* pool;  // an owned weak reference, or null if there is nothing to record
   uint64_t bytes;
   uint16_t device;
 };
 
-// The PooledMemory may be one that is about to be deallocated.
-Block block_in(_object* memory);
+// A pool makes a blank PooledMemory, fills it in, and at once makes a MemoryPointer to it.
+void expect_allocation(_object* memory);
+void record_expected_allocation();
 
-void record_allocation(_object* memory_pointer);
+// The PooledMemory may be one that is about to be deallocated.
+Block begin_release(_object* memory);
 
 // Consumes the block.
 void record_release(const Block& block);

@@ -27,7 +27,9 @@ from opprof.version import VERSION
 _PROBES = {
     "torch": "import torch; x = torch.ones(8, 8); x + x; x @ x",
     "paddle": "import paddle; x = paddle.ones([8, 8]); x + x; x @ x",
+    "cupy": "import cupy; x = cupy.ones((8, 8)); x + x; x @ x",
 }
+_NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
 _IDLE_PROBE = "print(flush=True); input()"
 _LONGEST_PROBE_S = 120
@@ -80,7 +82,9 @@ def _in_this_environment() -> Iterator[Finding]:
             yield Finding("-", framework, f"Not installed here. {remedy}")
             continue
         profile, failure = _launch(code)
-        if failure:
+        if any(error in failure for error in _NO_DEVICE):
+            yield from _without_a_device(profile, framework, failure)
+        elif failure:
             yield Finding("FAIL", framework, f"It does not run ({failure}). Reinstall it.")
         else:
             yield from _framework(profile, framework)
@@ -152,6 +156,20 @@ def _framework(profile: Profile, framework: str) -> Iterator[Finding]:
         yield Finding("FAIL", subject, "Not hooked; see below.")
     else:
         yield Finding("ok", subject, "Hooked, but no op ran, so no phase could be checked.")
+
+
+def _without_a_device(profile: Profile, framework: str, failure: str) -> Iterator[Finding]:
+    """The self-tests need none, and so have run."""
+    versions = [each.frameworks.get(framework, "") for each in profile.processes]
+    problems = [each for each in profile.warnings if "docs/frameworks.md" in each]
+    opening = "No" if problems else "Its hooks pass their self-tests, but no"
+    yield Finding(
+        "warn",
+        " ".join([framework, *versions[:1]]),
+        f"{opening} op can run here ({failure.partition(': ')[2]}). "
+        "It needs an NVIDIA GPU, and a driver for its CUDA version.",
+    )
+    yield from (Finding("FAIL", framework, problem) for problem in problems)
 
 
 def _seen(profile: Profile, framework: str) -> str:

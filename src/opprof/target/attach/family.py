@@ -12,7 +12,8 @@ from opprof.target.attach import procfs
 from opprof.target.attach.injector import YOUNGEST_FORK_S
 from opprof.target.attach.interpreter import looks_like_python
 
-_FRAMEWORK_LIBRARIES = {"libtorch_cpu.so": "torch", "libpaddle.so": "paddle"}
+# Up to the first dot: what follows may name a Python version.
+_FRAMEWORK_LIBRARIES = {"libtorch_cpu": "torch", "libpaddle": "paddle", "_cub_reduction": "cupy"}
 _LOADING_TIME_S = 2.0
 _HELPER_MARK = "from opprof.target.attach."
 
@@ -69,7 +70,7 @@ def candidates() -> list[Candidate]:
                 continue
             maps, command = procfs.mappings(process.pid), tuple(process.cmdline())
             if looks_like_python(maps) and not _is_opprof(command):
-                names = {_FRAMEWORK_LIBRARIES.get(each.name) for each in maps}
+                names = {_FRAMEWORK_LIBRARIES.get(each.name.partition(".")[0]) for each in maps}
                 frameworks = tuple(sorted(filter(None, names)))
                 age_s = procfs.stat(process.pid).age_s
                 found.append(Candidate(process.pid, process.username(), command, frameworks, age_s))
