@@ -39,6 +39,7 @@ class HintBar(Lines):
 
     def draw(self, width: int, height: int) -> list[Text]:
         hints = Text.assemble(*(hint.text() for hint, _ in self._placed(width)))
+        hints.truncate(width)
         aside = self._aside.copy()
         aside.truncate(max(width - hints.cell_len, 0), overflow="ellipsis")
         return [spread(hints, aside, width)]

@@ -46,6 +46,10 @@ class History:
         return self._paused is not None
 
     @property
+    def shows_whole_run(self) -> bool:
+        return self.window_s is None and self._reset is None
+
+    @property
     def latest(self) -> Profile:
         """Pausing does not hold this one back."""
         return self._readings[-1].profile

@@ -10,6 +10,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from opprof.formats import text
+from opprof.model.ranks import waits_unseen
 from opprof.tui import palette
 from opprof.tui.hints import Hint
 from opprof.tui.history import key_of
@@ -78,6 +79,10 @@ class ProcessesTab(Tab):
         count = len(self.view.ranks)
         if self.view.lag is not None:
             return Text(f"! {describe_lag(self.view.lag, count)}", palette.WARNING)
-        return Text(
-            f"None of the {count} ranks stands out as lagging." * (count > 1), palette.FAINT
-        )
+        if count < 2:
+            return Text()
+        if any(map(waits_unseen, self.view.every_process.processes)):
+            verdict = "Whether a rank lags is unknown: they wait on GPUs, which were not recorded."
+        else:
+            verdict = f"None of the {count} ranks stands out as lagging."
+        return Text(verdict, palette.FAINT)

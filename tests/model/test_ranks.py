@@ -89,6 +89,12 @@ def test_on_gpus_the_wait_is_in_the_nccl_kernels():
     assert lag.excess == ("mm", (800, 400))
 
 
+def test_a_wait_on_an_unrecorded_gpu_is_not_taken_for_slow_ops():
+    launches = {"nccl:all_reduce": [0.01] * 100}
+    waiting = rank(0, {"item": [8] * 100}, launches)
+    assert find_lag([waiting, rank(1, {"item": [1] * 100}, launches)]) is None
+
+
 def test_workers_that_inherit_a_rank_are_not_ranks():
     trainer = in_step(0, 5)
     worker = rank(0, {"stack": [1] * 900}, id="worker", pid=7, start_ns=-5)

@@ -20,6 +20,7 @@ from opprof.tui.timeline.lanes import CounterLane, EventLane, Heading, Lane, Mar
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import locator, ruler
 
+_WIDE_NAMES, _NARROW_NAMES = 24, 17
 _WHEEL_ZOOM = 1.5
 _WHEEL_PAN = 0.1
 _FEWEST_LINES_BY_NAME = 4
@@ -42,7 +43,7 @@ class LaneArea(Lines):
     @property
     def names_width(self) -> int:
         width = self.size.width
-        return min(24 if width >= 120 else 17, width // 2)
+        return min(_WIDE_NAMES if width >= 120 else _NARROW_NAMES, width // 2)
 
     @property
     def cells(self) -> int:
@@ -151,7 +152,7 @@ class LaneArea(Lines):
         room = max(self.names_width - 2, 1)
         if isinstance(lane, CounterLane):
             title = text.fit(title, max(room - len(group) - bool(group), 1)).rstrip()
-        elif len(group) + len(title) >= room:
+        elif self.names_width < _WIDE_NAMES:
             group = group.replace("thread ", "")
         has_cursor = self.has_cursor(lane)
         style = f"bold {palette.ACCENT}" if has_cursor else palette.FAINT

@@ -39,8 +39,10 @@ class Description(NamedTuple):
 def describe(selection: Selection, run_start_ns: int) -> Description:
     lane, index = selection.lane, selection.index
     start_ns, end_ns = selection.span
-    took = ("Took", text.duration(end_ns - start_ns))
-    at = ("At", moment(start_ns - run_start_ns, min(max((end_ns - start_ns) // 10, 1), 10**6)))
+    duration_ns, offset_ns = end_ns - start_ns, start_ns - run_start_ns
+    took = ("Took", text.duration(duration_ns) if duration_ns else "less than a tick of the clock")
+    finest_ns = 1 if offset_ns % 1000 else 1000  # old traces have whole microseconds
+    at = ("At", moment(offset_ns, min(max(duration_ns // 10, finest_ns), 10**6)))
     if isinstance(lane, CounterLane):
         value = ("Value", lane.show(float(lane.counter.values[index])))
         return Description(lane.title, "counter", [value, at, ("Highest", lane.show(lane.highest))])

@@ -10,7 +10,7 @@ from opprof.tui import palette
 from opprof.tui.timeline.viewport import Viewport, round_step
 
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
-_CELLS_PER_TICK = 16
+_CELLS_PER_TICK = 11
 
 
 def moment(ns: int, step_ns: int) -> str:

@@ -20,11 +20,17 @@ class Strip(LaneArea):
         if most_lanes:
             self.navigator.update()
         lanes = list(self.navigator.chart.lanes.values())
-        kept = set(sorted(lanes, key=lambda lane: lane.importance)[:most_lanes])
+        kept = set(sorted(lanes, key=self._precedence)[:most_lanes])
         self._lanes = tuple(lane for lane in lanes if lane in kept)
         self.display = bool(self._lanes)
         self.styles.height = len(self._lanes) + 1
         self.redraw()
+
+    def _precedence(self, lane: Lane) -> tuple[bool, bool, int]:
+        """Workers, and processes that have come and gone, must not crowd out the ranks."""
+        process, navigator = lane.process, self.navigator
+        is_gone = process.end_ns + process.wall_offset_ns < navigator.viewport.start_ns
+        return is_gone, navigator.view.is_worker(process), lane.importance
 
     def group_of(self, lane: Lane) -> str:
         process = lane.process

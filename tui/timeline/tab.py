@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
@@ -89,6 +90,10 @@ class TimelineTab(Tab):
             Hint("⌫", "back", "earlier_place"),
             Hint("v", "fewer lanes" if self._canvas.shows_all else "all lanes", "all_lanes"),
         ]
+
+    def settings(self) -> list[Text]:
+        """The window applies only to the header here."""
+        return [] if self.view.history.shows_whole_run else self.window_setting()
 
     def go_back(self) -> bool:
         had_selection, self._navigator.selection = self._navigator.selection is not None, None

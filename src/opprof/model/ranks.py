@@ -23,7 +23,9 @@ STANDARD_ERRORS = 4
 FEWEST_COLLECTIVES = 10
 FEWEST_CALLS = 100
 
-_COLLECTIVE_SPANS = ("gloo:", "nccl:", "mpi:", "ucc:", "xccl:")
+_WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
+_LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
+_COLLECTIVE_SPANS = _WAITING_SPANS + _LAUNCHING_SPANS
 # These only hand a collective to its backend, so they are neither waiting nor the rank's own work.
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
 _LOADER_RANGE = "enumerate(DataLoader)"
@@ -60,6 +62,14 @@ def collective_ns(process: Process) -> int | None:
     return _total_ns(collectives) if collectives else None
 
 
+def waits_unseen(process: Process) -> bool:
+    """Whether it waits for other ranks on a GPU that was not recorded.
+
+    The wait then inflates whichever op next needs the GPU, so the fastest rank would look slowest.
+    """
+    return not process.gpu and any(name.startswith(_LAUNCHING_SPANS) for name in _names(process))
+
+
 def ranks_of(processes: Iterable[Process]) -> list[Process]:
     """One process for each rank. The others with its number are children that inherited it."""
     claims: dict[int, list[Process]] = {}
@@ -74,7 +84,7 @@ def ranks_of(processes: Iterable[Process]) -> list[Process]:
 
 def find_lag(ranks: Sequence[Process]) -> Lag | None:
     figures = [_Rank(process) for process in ranks if process.ops]
-    if len(figures) < 2:
+    if len(figures) < 2 or any(map(waits_unseen, ranks)):
         return None
     if any(rank.collectives for rank in figures):
         # Collectives keep ranks in step. If they wait alike, none is holding up another.
@@ -195,7 +205,6 @@ def _variance_of_total(totals: Totals) -> float:
 
 
 def _collectives(process: Process) -> list[Totals]:
-    """NCCL waits inside its kernels; its spans on the CPU only launch them."""
     if process.gpu:
         rows = process.gpu.totals.items()
         if kernels := [totals for key, totals in rows if is_collective_kernel(key.work.name)]:
@@ -204,19 +213,19 @@ def _collectives(process: Process) -> list[Totals]:
         *((key.name, totals) for key, totals in process.ranges.items()),
         *((key.op.name, totals) for key, totals in process.ops.items()),
     ]
-    return [
-        totals
-        for name, totals in spans
-        if name.startswith(_COLLECTIVE_SPANS) and not name.startswith(("nccl:", "xccl:"))
-    ]
+    return [totals for name, totals in spans if name.startswith(_WAITING_SPANS)]
 
 
 def _childlike(process: Process) -> tuple[bool, bool, int, int]:
     """A rank talks to other ranks, reads from its loader, and began before its workers."""
-    names = [*(key.name for key in process.ranges), *(key.op.name for key in process.ops)]
+    names = _names(process)
     talks = any(name.startswith(_COLLECTIVE_SPANS + _COLLECTIVE_CALLS) for name in names)
     reads = any(name.startswith(_LOADER_RANGE) for name in names)
     return not talks, not reads, process.start_ns + process.wall_offset_ns, process.pid
+
+
+def _names(process: Process) -> list[str]:
+    return [*(key.name for key in process.ranges), *(key.op.name for key in process.ops)]
 
 
 def _by_name(rows: Iterable[tuple[str, Totals]]) -> dict[str, Totals]:
