@@ -40,6 +40,7 @@ _NARROWEST_HOST = 8
 _NARROWEST_COMMAND = 12
 _CHART_WIDTH = 12
 _GAP = 2
+_SHORTEST_FOR_A_RATE_NS = 10**7  # of a briefer process, little more than its ops was seen
 
 
 class _Row(NamedTuple):
@@ -114,7 +115,7 @@ def _all(view: View) -> _Row:
 
 def _one(view: View, process: Process) -> _Row:
     key, wall_ns = key_of(process), process.end_ns - process.start_ns
-    share = _in_ops_ns([process]) / wall_ns if wall_ns > 0 else None
+    share = _in_ops_ns([process]) / wall_ns if wall_ns >= _SHORTEST_FOR_A_RATE_NS else None
     cells = _sums([process], wall_ns) | {
         "mark": Text("●" if key == view.only else " ", palette.ACCENT),
         "pid": Text(str(process.pid)),
@@ -138,8 +139,9 @@ def _one(view: View, process: Process) -> _Row:
 
 def _sums(processes: Sequence[Process], wall_ns: int) -> dict[str, Text]:
     calls = sum(totals.whole.calls for each in processes for totals in each.ops.values())
+    has_rate = wall_ns >= _SHORTEST_FOR_A_RATE_NS
     return {
-        "rate": Text(charts.rate(calls * 1e9 / wall_ns) if wall_ns > 0 else text.MISSING),
+        "rate": Text(charts.rate(calls * 1e9 / wall_ns) if has_rate else text.MISSING),
         "calls": Text(text.count(calls)),
         "in_ops": Text(text.duration(_in_ops_ns(processes))),
     }

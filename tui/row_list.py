@@ -19,7 +19,7 @@ from opprof.tui.drawing import TextWidget
 _FAR = 1 << 30
 
 
-class RowList(TextWidget, ScrollView, can_focus=True):
+class RowList(ScrollView, TextWidget, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)"),
         Binding("down,j", "move(1)"),

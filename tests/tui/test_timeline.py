@@ -133,7 +133,7 @@ async def test_crowded_cells_are_shaded_and_missing_stretches_marked(viewer):
     assert re.search(r"ops [▆▇]{25,}.?[▁▂]{15,}.?╱+ lost ╱+", await viewer.text())
     await viewer.press("2", "0")
     assert re.search("╱ expired ╱.*╱ lost ╱", await viewer.text())
-    assert (await viewer.line_with("dense")).split()[:2] == ["dense", "34%"]
+    assert (await viewer.line_with("dense")).split()[:2] == ["dense", "54%"]  # of what was observed
     assert "No GPU lanes: this torch was built for the CPU only." in await viewer.text()
 
 
@@ -164,6 +164,9 @@ async def test_it_scrolls_live_and_looking_back_pauses(viewer):
     assert await in_view() == ["6", "7"] and "PAUSED" in await viewer.text()
     await viewer.press("end")
     assert await in_view() == ["13", "14"] and "PAUSED" not in await viewer.text()
+    await viewer.press("0")
+    viewer.advance(5)
+    assert view_of(viewer) == (0, 20 * SECOND)
 
 
 TWO_HOSTS = saved(

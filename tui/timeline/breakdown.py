@@ -10,9 +10,10 @@ from opprof.model.tracks import Times
 from opprof.tui import palette
 from opprof.tui.drawing import ruled
 from opprof.tui.timeline.cells import Cells
-from opprof.tui.timeline.lanes import EventLane, without_prefix
+from opprof.tui.timeline.event_lanes import EventLane, without_prefix
 
 _SHARE_WIDTH = 5
+_MOST_NAMES = 16
 
 
 def breakdown(
@@ -22,17 +23,22 @@ def breakdown(
     edges_ns = edges_ns - lane.process.wall_offset_ns
     start_ns, end_ns = int(edges_ns[0]), int(edges_ns[-1])
     counts, times_ns = lane.tally.between(start_ns, end_ns)
+    observed_ns = end_ns - start_ns - lane.unobserved.covered_between(start_ns, end_ns)
+    # A long event can reach into a stretch from which the short ones are missing.
+    whole_ns = max(observed_ns, lane.track.covered_between(start_ns, end_ns), 1)
     lengths_ns = np.maximum(np.diff(edges_ns), 1)
     lines = []
-    for place in np.lexsort((-counts, -times_ns))[: room - 1].tolist():
+    for place in np.lexsort((-counts, -times_ns))[: min(room - 1, _MOST_NAMES)].tolist():
         if not counts[place]:
             break
         number = int(lane.tally.categories[place])
         name = text.fit(without_prefix(lane.name(number)), max(names_width - _SHARE_WIDTH - 2, 1))
-        share = text.percent(times_ns[place] / (end_ns - start_ns), 0).rjust(_SHARE_WIDTH)
+        share = text.percent(times_ns[place] / whole_ns, 0).rjust(_SHARE_WIDTH)
         begun, covered_ns = lane.tally.spread(place, edges_ns)
         used = (begun > 0) | (covered_ns > 0)
-        [bars] = Cells(covered_ns / lengths_ns, used, lane.colour(number)).lines(1)
+        cells = Cells(covered_ns / lengths_ns, used, lane.colour(number))
+        lane.mark_missing(cells, edges_ns, True)
+        [bars] = cells.lines(1)
         lines.append(Text.assemble(" ", name, (share, palette.FAINT), " ", bars))
     title = Text(f"{lane.group} {lane.title}, by name", palette.FAINT)
     return [ruled(title, width), *lines] if lines else []

@@ -12,14 +12,8 @@ from opprof.model.process import Process
 from opprof.model.profile import Profile
 from opprof.model.timeline import SpanKind
 from opprof.model.tracks import sorted_order
-from opprof.tui.timeline.lanes import (
-    CounterLane,
-    DeviceLane,
-    Heading,
-    Lane,
-    StreamLane,
-    ThreadLane,
-)
+from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
+from opprof.tui.timeline.lanes import CounterLane, DeviceLane, Heading, Lane
 
 Row = Heading | Lane
 

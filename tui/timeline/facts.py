@@ -11,15 +11,9 @@ from opprof.formats import text
 from opprof.model.gpu import HOST, UNKNOWN
 from opprof.model.nesting import NONE
 from opprof.tui.kernel_names import short_name
+from opprof.tui.timeline.event_lanes import EventLane, StreamLane, ThreadLane, thread_name
 from opprof.tui.timeline.gpu_words import describe_cause
-from opprof.tui.timeline.lanes import (
-    CounterLane,
-    DeviceLane,
-    EventLane,
-    StreamLane,
-    ThreadLane,
-    thread_name,
-)
+from opprof.tui.timeline.lanes import CounterLane, DeviceLane
 from opprof.tui.timeline.ruler import moment
 from opprof.tui.timeline.selection import Selection
 

@@ -1,11 +1,10 @@
-"""The kinds of lane, and how each is drawn. Only `paint` takes Unix times."""
+"""What all lanes share, and those that show a level rather than events."""
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,13 @@ from rich.text import Text
 
 from opprof.formats import text
 from opprof.model.counters import Counter
-from opprof.model.gpu import Work
 from opprof.model.gpu_activity import DeviceActivity
 from opprof.model.nesting import NONE
 from opprof.model.process import Process
-from opprof.model.ranks import is_collective_kernel
-from opprof.model.timeline import Label, SpanKind
-from opprof.model.totals import PHASES
-from opprof.model.tracks import Tally, Times, Track
+from opprof.model.tracks import Times, Track
 from opprof.tui import palette
 from opprof.tui.history import key_of
-from opprof.tui.kernel_names import short_name
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits, runs
-
-_NARROWEST_BLOCK = 2
-_NARROWEST_LABEL = 4
-_FRAMEWORK_PREFIXES = ("aten::", "autograd::engine::evaluate_function: ")
 
 
 class Mark(NamedTuple):
@@ -58,14 +48,10 @@ class Lane:
         self.key = (key_of(process), type(self), *identity)
 
     def paint(self, edges_ns: Times, height: int, mark: Mark | None = None) -> list[Text]:
+        """The edges are Unix times, unlike all others in a lane."""
         edges_ns = edges_ns - self.process.wall_offset_ns
         cells, blocks = self._cells(edges_ns)
-        for reason, track in self._missing.items():
-            absent = (track.covered(edges_ns) > 0) & (blocks == NONE)
-            for is_absent, x, width in runs(absent.astype(np.intp)):
-                if is_absent:
-                    label = first_that_fits(width, f" {reason} ", reason)
-                    cells.put(x, Block(width, [label], palette.MISSING_STRETCH[reason], "╱"))
+        self.mark_missing(cells, edges_ns, blocks == NONE)
         is_marked = False
         for index, x, width in runs(blocks):
             if index != NONE:
@@ -78,6 +64,20 @@ class Lane:
                 x = int(edges_ns[1:-1].searchsorted((start_ns + end_ns) // 2, "right"))
                 cells.put(x, Block(1, [mark.glyph] * height, palette.MARKED))
         return cells.lines(height)
+
+    def mark_missing(self, cells: Cells, edges_ns: Times, where: NDArray[np.bool_] | bool) -> None:
+        for reason, track in self._missing.items():
+            absent = (track.covered(edges_ns) > 0) & where
+            for is_absent, x, width in runs(absent.astype(np.intp)):
+                if is_absent:
+                    label = first_that_fits(width, f" {reason} ", reason)
+                    cells.put(x, Block(width, [label], palette.MISSING_STRETCH[reason], "╱"))
+
+    @cached_property
+    def unobserved(self) -> Track:
+        return Track.of(
+            each.span(index) for each in self._missing.values() for index in range(len(each))
+        )
 
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
         """The shading, and for each cell the span that is drawn over it as a block, or NONE."""
@@ -93,119 +93,6 @@ class Lane:
             reason: Track.of(each[:2] for each in own if each.reason == reason)
             for reason in sorted({each.reason for each in own})
         }
-
-
-class EventLane(Lane):
-    """Rows of the CPU's or the GPU's events, each with a name."""
-
-    def _index(self, events: NDArray[np.void], rows: NDArray[np.intp], names: str) -> None:
-        starts_ns = events["start_ns"][rows]
-        if (starts_ns[1:] < starts_ns[:-1]).any():
-            order = starts_ns.argsort(kind="stable")
-            rows, starts_ns = rows[order], starts_ns[order]
-        self.rows, self._name_column = rows, events[names]
-        self.track = Track(starts_ns, starts_ns + events["duration_ns"][rows])
-
-    def name_number(self, index: int) -> int:
-        return int(self._name_column[self.rows[index]])
-
-    def name(self, number: int) -> str:
-        raise NotImplementedError
-
-    def colour(self, number: int) -> str:
-        raise NotImplementedError
-
-    @cached_property
-    def tally(self) -> Tally:
-        return Tally(self.track, self._name_column[self.rows])
-
-    def _shade(self, number: int) -> str:
-        """Cells too crowded for blocks differ in colour by the kind of work only, to stay calm."""
-        raise NotImplementedError
-
-    @cached_property
-    def _tracks_by_shade(self) -> dict[str, Track]:
-        numbers = self._name_column[self.rows]
-        of_shade: dict[str, list[int]] = {}
-        for number in np.flatnonzero(np.bincount(numbers)).tolist():
-            of_shade.setdefault(self._shade(number), []).append(number)
-        if len(of_shade) == 1:
-            return dict.fromkeys(of_shade, self.track)
-        chosen = {shade: np.flatnonzero(np.isin(numbers, each)) for shade, each in of_shade.items()}
-        starts_ns, ends_ns = self.track.starts_ns, self.track.ends_ns
-        return {shade: Track(starts_ns[each], ends_ns[each]) for shade, each in chosen.items()}
-
-    def _main_shades(self, edges_ns: Times) -> str | list[str]:
-        """For each cell, that of the kind which takes most of its time."""
-        shades, tracks = list(self._tracks_by_shade), self._tracks_by_shade.values()
-        if len(shades) == 1:
-            return shades[0]
-        claims = [each.covered(edges_ns) + (each.touching(edges_ns) != NONE) for each in tracks]
-        return [shades[place] for place in np.argmax(claims, axis=0).tolist()]
-
-    def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
-        track, lengths_ns = self.track, np.maximum(np.diff(edges_ns), 1)
-        used = track.touching(edges_ns) != NONE
-        cells = Cells(track.covered(edges_ns) / lengths_ns, used, self._main_shades(edges_ns))
-        under_way = track.at((edges_ns[:-1] + edges_ns[1:]) // 2)
-        durations_ns = track.ends_ns[under_way] - track.starts_ns[under_way]
-        return cells, np.where(durations_ns >= _NARROWEST_BLOCK * lengths_ns, under_way, NONE)
-
-    def _block(self, index: int, width: int, glyph: str) -> Block:
-        number, (start_ns, end_ns) = self.name_number(index), self.track.span(index)
-        name, duration = self.name(number), text.duration(end_ns - start_ns)
-        if len(name) >= width:
-            name = without_prefix(name)
-        if len(name) >= width:
-            name = name[: width - 2] + "…" if width >= _NARROWEST_LABEL else ""
-        edge = glyph or "▏"
-        lines = [edge + name, edge + first_that_fits(width - 1, duration)]
-        return Block(width, lines, f"reverse {palette.MARKED if glyph else self.colour(number)}")
-
-
-class ThreadLane(EventLane):
-    """One level of a thread's ranges or ops, or all its phases, or its calls to the GPU."""
-
-    def __init__(
-        self, process: Process, thread: int, kind: SpanKind, depth: int, rows: NDArray[np.intp]
-    ) -> None:
-        title = "GPU calls" if kind == "call" else f"{kind}s"
-        super().__init__(process, thread_name(process, thread), title, thread, kind, depth)
-        self.thread, self.kind, self.depth = thread, kind, depth
-        self._index(process.timeline.events, rows, "label")
-
-    def label(self, index: int) -> Label:
-        return self.process.timeline.labels[self.name_number(index)]
-
-    def name(self, number: int) -> str:
-        return text.printable(self.process.timeline.labels[number].name)
-
-    def colour(self, number: int) -> str:
-        if self.kind == "phase":
-            return self._shade(number)
-        return _one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
-
-    def _shade(self, number: int) -> str:
-        name = self.process.timeline.labels[number].name
-        phase = next((each for each in PHASES if each == name and self.kind == "phase"), None)
-        return palette.PHASE_COLOURS[phase] if phase else palette.SPAN_COLOURS[self.kind][0]
-
-
-class StreamLane(EventLane):
-    def __init__(self, activity: DeviceActivity, stream: int, rows: NDArray[np.intp]) -> None:
-        device = activity.device
-        super().__init__(activity.process, f"GPU {device}", f"stream {stream}", device, stream)
-        self.activity, self.stream = activity, stream
-        self._index(activity.gpu.events, rows, "work")
-
-    def name(self, number: int) -> str:
-        return short_name(self.activity.gpu.works[number])
-
-    def colour(self, number: int) -> str:
-        return _one_of(_colours_of(self.activity.gpu.works[number]), self.name(number))
-
-    def _shade(self, number: int) -> str:
-        return _colours_of(self.activity.gpu.works[number])[0]
 
 
 class DeviceLane(Lane):
@@ -268,27 +155,3 @@ class CounterLane(Lane):
         if lengths_ns.any() and len(label) < len(means):
             cells.put(len(means) - len(label), Block(len(label), [label], palette.COUNTER))
         return cells, np.full(len(means), NONE)
-
-
-def without_prefix(name: str) -> str:
-    """For where there is little room."""
-    for prefix in _FRAMEWORK_PREFIXES:
-        name = name.removeprefix(prefix)
-    return name
-
-
-def thread_name(process: Process, thread: int) -> str:
-    tid = process.threads[thread] if thread < len(process.threads) else None
-    if tid is not None:
-        return f"thread {tid}"
-    return text.printable(process.thread_names.get(thread, "several threads"))
-
-
-def _colours_of(work: Work) -> tuple[str, ...]:
-    return palette.WORK_COLOURS["collective" if is_collective_kernel(work.name) else work.kind]
-
-
-@lru_cache(maxsize=4096)
-def _one_of(colours: tuple[str, ...], name: str) -> str:
-    """The same for a name in every run."""
-    return colours[zlib.crc32(name.encode()) % len(colours)]

@@ -10,7 +10,8 @@ from opprof.model.gpu_activity import DeviceActivity
 from opprof.model.nesting import NONE
 from opprof.tui.feed import is_live
 from opprof.tui.timeline.chart import Chart
-from opprof.tui.timeline.lanes import DeviceLane, Lane, StreamLane
+from opprof.tui.timeline.event_lanes import StreamLane
+from opprof.tui.timeline.lanes import DeviceLane, Lane
 from opprof.tui.timeline.selection import Selection
 from opprof.tui.timeline.source import ChartSource
 from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
@@ -32,7 +33,7 @@ class Navigator:
         self._source = ChartSource(view)
         self._lane_key: object = None
         self._live_span_ns = round(_LIVE_SPAN_NS * view.pace)
-        self._user_has_zoomed = False
+        self._user_has_zoomed = self._follows_whole_run = False
         self._is_placed = self._was_following = False
         self._earlier_places: list[_Place] = []
 
@@ -97,7 +98,7 @@ class Navigator:
         self.viewport.pan(screens)
 
     def zoom(self, factor: float, fixed_ns: int | None = None) -> None:
-        viewport, self._user_has_zoomed = self.viewport, True
+        viewport, self._user_has_zoomed, self._follows_whole_run = self.viewport, True, False
         if self.is_following:
             longest_ns = max(viewport.run_ns, viewport.span_ns)
             span_ns = min(round(viewport.span_ns / factor), longest_ns)
@@ -113,9 +114,8 @@ class Navigator:
 
     def show_whole_run(self) -> None:
         self._remember_place()
-        self.zoom(self.viewport.span_ns / self.viewport.run_ns)
-        if not self.is_following:
-            self.viewport.show(self.viewport.first_ns, self.viewport.run_ns)
+        self._follows_whole_run = self.is_following
+        self.viewport.show(self.viewport.first_ns, self.viewport.run_ns)
 
     def frame_selection(self) -> None:
         if self.selection is not None:
@@ -171,6 +171,8 @@ class Navigator:
 
     def _follow(self) -> None:
         chart = self.chart
+        if self._follows_whole_run:
+            return self.viewport.show(chart.first_ns, self.viewport.run_ns)
         # A fast program fills the timeline in less than the usual span.
         if not self._user_has_zoomed and chart.kept_from_ns > chart.first_ns:
             kept_ns = chart.last_ns - chart.kept_from_ns

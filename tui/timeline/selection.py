@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from opprof.model.gpu import UNKNOWN
 from opprof.model.nesting import NONE
-from opprof.tui.timeline.lanes import DeviceLane, Lane, StreamLane, ThreadLane
+from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
+from opprof.tui.timeline.lanes import DeviceLane, Lane
 
 
 @dataclass(frozen=True)

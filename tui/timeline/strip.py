@@ -6,8 +6,8 @@ from rich.text import Text
 
 from opprof.tui import palette
 from opprof.tui.drawing import ruled
-from opprof.tui.timeline.canvas import LaneArea
 from opprof.tui.timeline.gpu_words import describe_usage, why_no_gpu
+from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import DeviceLane, Lane
 
 

@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from opprof.tui.hints import Hint
+from opprof.tui.notices import Notices
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.canvas import Canvas
 from opprof.tui.timeline.inspector import Inspector
@@ -56,7 +57,8 @@ class TimelineTab(Tab):
     def __init__(self, navigator: Navigator) -> None:
         self._navigator = navigator
         self._canvas, self._inspector = Canvas(navigator), Inspector(navigator)
-        super().__init__(navigator.view, self._canvas, self._inspector)
+        self._notices = Notices()
+        super().__init__(navigator.view, self._canvas, self._inspector, self._notices)
 
     @property
     def main_widget(self) -> Widget:
@@ -70,6 +72,7 @@ class TimelineTab(Tab):
         self._inspector.set_class(not self._navigator.chart.devices, "low")
         self._canvas.redraw()
         self._inspector.redraw()
+        self._notices.show(self.view.history.latest.warnings, None, None)
 
     def hints(self) -> list[Hint]:
         navigator = self._navigator

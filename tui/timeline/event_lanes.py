@@ -1,0 +1,164 @@
+"""The lanes of threads and of streams."""
+
+from __future__ import annotations
+
+import zlib
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.formats import text
+from opprof.model.gpu import Work
+from opprof.model.gpu_activity import DeviceActivity
+from opprof.model.nesting import NONE
+from opprof.model.process import Process
+from opprof.model.ranks import is_collective_kernel
+from opprof.model.timeline import Label, SpanKind
+from opprof.model.totals import PHASES
+from opprof.model.tracks import Tally, Times, Track
+from opprof.tui import palette
+from opprof.tui.kernel_names import short_name
+from opprof.tui.timeline.cells import Block, Cells, first_that_fits
+from opprof.tui.timeline.lanes import Lane
+
+_NARROWEST_BLOCK = 2
+_NARROWEST_LABEL = 4
+_FRAMEWORK_PREFIXES = ("aten::", "autograd::engine::evaluate_function: ")
+
+
+class EventLane(Lane):
+    """Rows of the CPU's or the GPU's events, each with a name."""
+
+    def _index(self, events: NDArray[np.void], rows: NDArray[np.intp], names: str) -> None:
+        starts_ns = events["start_ns"][rows]
+        if (starts_ns[1:] < starts_ns[:-1]).any():
+            order = starts_ns.argsort(kind="stable")
+            rows, starts_ns = rows[order], starts_ns[order]
+        self.rows, self._name_column = rows, events[names]
+        self.track = Track(starts_ns, starts_ns + events["duration_ns"][rows])
+
+    def name_number(self, index: int) -> int:
+        return int(self._name_column[self.rows[index]])
+
+    def name(self, number: int) -> str:
+        raise NotImplementedError
+
+    def colour(self, number: int) -> str:
+        raise NotImplementedError
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.track, self._name_column[self.rows])
+
+    def _shade(self, number: int) -> str:
+        """Cells too crowded for blocks differ in colour by the kind of work only, to stay calm."""
+        raise NotImplementedError
+
+    @cached_property
+    def _tracks_by_shade(self) -> dict[str, Track]:
+        numbers = self._name_column[self.rows]
+        of_shade: dict[str, list[int]] = {}
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            of_shade.setdefault(self._shade(number), []).append(number)
+        if len(of_shade) == 1:
+            return dict.fromkeys(of_shade, self.track)
+        chosen = {shade: np.flatnonzero(np.isin(numbers, each)) for shade, each in of_shade.items()}
+        starts_ns, ends_ns = self.track.starts_ns, self.track.ends_ns
+        return {shade: Track(starts_ns[each], ends_ns[each]) for shade, each in chosen.items()}
+
+    def _main_shades(self, edges_ns: Times) -> str | list[str]:
+        """For each cell, that of the kind which takes most of its time."""
+        shades, tracks = list(self._tracks_by_shade), self._tracks_by_shade.values()
+        if len(shades) == 1:
+            return shades[0]
+        claims = [each.covered(edges_ns) + (each.touching(edges_ns) != NONE) for each in tracks]
+        return [shades[place] for place in np.argmax(claims, axis=0).tolist()]
+
+    def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
+        track, lengths_ns = self.track, np.maximum(np.diff(edges_ns), 1)
+        used = track.touching(edges_ns) != NONE
+        cells = Cells(track.covered(edges_ns) / lengths_ns, used, self._main_shades(edges_ns))
+        under_way = track.at((edges_ns[:-1] + edges_ns[1:]) // 2)
+        durations_ns = track.ends_ns[under_way] - track.starts_ns[under_way]
+        return cells, np.where(durations_ns >= _NARROWEST_BLOCK * lengths_ns, under_way, NONE)
+
+    def _block(self, index: int, width: int, glyph: str) -> Block:
+        number, (start_ns, end_ns) = self.name_number(index), self.track.span(index)
+        name, duration = self.name(number), text.duration(end_ns - start_ns)
+        if len(name) >= width:
+            name = without_prefix(name)
+        if len(name) >= width:
+            name = name[: width - 2] + "…" if width >= _NARROWEST_LABEL else ""
+        edge = glyph or "▏"
+        lines = [edge + name, edge + first_that_fits(width - 1, duration)]
+        return Block(width, lines, f"reverse {palette.MARKED if glyph else self.colour(number)}")
+
+
+class ThreadLane(EventLane):
+    """One level of a thread's ranges or ops, or all its phases, or its calls to the GPU."""
+
+    def __init__(
+        self, process: Process, thread: int, kind: SpanKind, depth: int, rows: NDArray[np.intp]
+    ) -> None:
+        title = "GPU calls" if kind == "call" else f"{kind}s"
+        super().__init__(process, thread_name(process, thread), title, thread, kind, depth)
+        self.thread, self.kind, self.depth = thread, kind, depth
+        self._index(process.timeline.events, rows, "label")
+
+    def label(self, index: int) -> Label:
+        return self.process.timeline.labels[self.name_number(index)]
+
+    def name(self, number: int) -> str:
+        return text.printable(self.process.timeline.labels[number].name)
+
+    def colour(self, number: int) -> str:
+        if self.kind == "phase":
+            return self._shade(number)
+        return _one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
+
+    def _shade(self, number: int) -> str:
+        name = self.process.timeline.labels[number].name
+        phase = next((each for each in PHASES if each == name and self.kind == "phase"), None)
+        return palette.PHASE_COLOURS[phase] if phase else palette.SPAN_COLOURS[self.kind][0]
+
+
+class StreamLane(EventLane):
+    def __init__(self, activity: DeviceActivity, stream: int, rows: NDArray[np.intp]) -> None:
+        device = activity.device
+        super().__init__(activity.process, f"GPU {device}", f"stream {stream}", device, stream)
+        self.activity, self.stream = activity, stream
+        self._index(activity.gpu.events, rows, "work")
+
+    def name(self, number: int) -> str:
+        return short_name(self.activity.gpu.works[number])
+
+    def colour(self, number: int) -> str:
+        return _one_of(_colours_of(self.activity.gpu.works[number]), self.name(number))
+
+    def _shade(self, number: int) -> str:
+        return _colours_of(self.activity.gpu.works[number])[0]
+
+
+def without_prefix(name: str) -> str:
+    """For where there is little room."""
+    for prefix in _FRAMEWORK_PREFIXES:
+        name = name.removeprefix(prefix)
+    return name
+
+
+def thread_name(process: Process, thread: int) -> str:
+    tid = process.threads[thread] if thread < len(process.threads) else None
+    if tid is not None:
+        return f"thread {tid}"
+    return text.printable(process.thread_names.get(thread, "several threads"))
+
+
+def _colours_of(work: Work) -> tuple[str, ...]:
+    return palette.WORK_COLOURS["collective" if is_collective_kernel(work.name) else work.kind]
+
+
+@lru_cache(maxsize=4096)
+def _one_of(colours: tuple[str, ...], name: str) -> str:
+    """The same for a name in every run."""
+    return colours[zlib.crc32(name.encode()) % len(colours)]
