@@ -42,7 +42,7 @@ OPS = [
     ("a.all(axis=0)", "all", NO_INFERSHAPE, "cupy_all"),
     ("a @ a", "matmul", CUBLAS, "cublasGemmEx:99"),
     ("batch @ batch", "matmul", CUBLAS, "cublasGemmStridedBatchedEx:3"),
-    ("cupy.matmul(a, a)", "matmul", CUBLAS, "cublasGemmEx:99"),
+    ("cupy.matmul(a, a, out=product)", "matmul", CUBLAS - {"alloc"} or None, "cublasGemmEx:99"),
     ("cupy.dot(a, a)", "dot", CUBLAS, "cublasGemmEx:99"),
     ("cupy.tensordot(a, a, ([0], [0]))", "tensordot", CUBLAS, "cublasGemmEx:99"),
 ]

@@ -24,6 +24,7 @@ warnings.simplefilter("ignore", FutureWarning)
 
 a = cupy.ones((8, 8), "f")
 row = cupy.ones(8, "f")
+product = cupy.empty_like(a)
 batch = cupy.ones((3, 8, 8), "f")
 twice = cupy.ElementwiseKernel("T x", "T y", "y = 2 * x", "twice")
 total = cupy.ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0", "total")

@@ -11,6 +11,7 @@
 extern "C" {
 extern char _Py_NoneStruct;
 void Py_IncRef(void*);
+void* Py_BuildValue(const char*, ...);
 }
 
 namespace {
@@ -102,6 +103,8 @@ int cublasGemmStridedBatchedEx(void*, int, int, int, int, int, void*, void*, int
                                int, int, long, void*, void*, int, int, long, int batches) {
   return count_launch("cublasGemmStridedBatchedEx:" + std::to_string(batches));
 }
+
+void* nvrtc_getVersion() { return Py_BuildValue("ii", 12, 0); }
 
 int runtime_getDevice() { return current_device; }
 int runtime_getDeviceCount() { return 2; }

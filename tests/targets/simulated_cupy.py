@@ -40,13 +40,18 @@ def take_launches():
     return {name: int(count) for name, count in (line.rsplit(" ", 1) for line in lines)}
 
 
+def _replace_exports(module, prefix):
+    """This reaches the Cython modules that are imported afterwards."""
+    for name, capsule in module.__pyx_capi__.items():
+        if function := getattr(_device, f"{prefix}_{name}", None):
+            ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), function)
+
+
 def _replace_the_runtime():
-    """It is linked into CuPy, so the functions around it are replaced, before any is cimported."""
+    """It is linked into CuPy, and so the functions around it are replaced."""
     from cupy_backends.cuda.api import runtime
 
-    for name, capsule in runtime.__pyx_capi__.items():
-        if function := getattr(_device, f"runtime_{name}", None):
-            ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), function)
+    _replace_exports(runtime, "runtime")
     runtime.getDevice = _device.runtime_getDevice
     runtime.getDeviceCount = _device.runtime_getDeviceCount
     runtime.getDeviceProperties = lambda device: {"warpSize": 32}
@@ -61,6 +66,7 @@ def _replace_the_driver():
 
 
 def _replace_the_compiler():
+    _replace_exports(importlib.import_module("cupy_backends.cuda.libs.nvrtc"), "nvrtc")
     import cupy
 
     def compile_nothing(*arguments, **options):
