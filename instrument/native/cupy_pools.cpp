@@ -112,10 +112,10 @@ void record(const Lane* lane) {
   }
 }
 
-// Has no pool unless it is a PooledMemory that has not been released.
+// Has no pool unless it is a PooledMemory that has been filled in. Only a running sum needs the
+// size.
 Block read_block(PyObject* memory) {
-  if (as_count(address_of.of(memory)).value_or(0) == 0) return {};
-  const std::optional<uint64_t> bytes = as_count(size_of.of(memory));
+  const std::optional<uint64_t> bytes = asking_is_cheap ? 0 : as_count(size_of.of(memory));
   const std::optional<uint64_t> device = as_count(device_of.of(memory));
   const OwnedObject pool{pool_of.of(memory)};
   if (!bytes || !device || pool == nullptr || !PyWeakref_CheckRefExact(pool.get())) return {};
@@ -162,7 +162,8 @@ Block begin_release(PyObject* memory) {
   const ExceptionSetAside exception;
   // Were a getter to take a reference and drop it, a dying object would be deallocated twice.
   Py_SET_REFCNT(memory, Py_REFCNT(memory) + 1);
-  const Block block = read_block(memory);
+  const bool was_released = as_count(address_of.of(memory)).value_or(0) == 0;
+  const Block block = was_released ? Block{} : read_block(memory);
   Py_SET_REFCNT(memory, Py_REFCNT(memory) - 1);
   return block;
 }
