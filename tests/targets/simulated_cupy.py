@@ -59,8 +59,10 @@ def _replace_the_runtime():
 
 def _replace_the_driver():
     """Under its real name, the library would be found by CUPTI and CUB's runtime as well."""
+    from cupy_backends.cuda import libs
     from cupy_backends.cuda.api import driver
 
+    libs._pathfinder = mock.Mock()  # it would look for the libraries that the real cuBLAS needs
     with mock.patch("ctypes.CDLL", return_value=_device):
         driver.moduleLoadData(b"")
 
@@ -81,8 +83,8 @@ if "SIMULATED_CUDA" in os.environ:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUB must not hand these addresses to a real GPU
     _device = ctypes.CDLL(f"{os.environ['SIMULATED_CUDA']}/cuda.so")
     _replace_the_runtime()
-    _replace_the_driver()
     _replace_the_compiler()
+    _replace_the_driver()
 
 if __name__ == "__main__":
     del sys.argv[0]
