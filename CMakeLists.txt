@@ -11,6 +11,12 @@ add_custom_command(
   COMMAND Python::Interpreter -B ${native}/write_layout_header.py ${layout_header}
   DEPENDS ${native}/write_layout_header.py ${native}/../layout.py)
 
+# NVIDIA's headers come from their wheels, which are build requirements. Nothing of theirs is linked.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import nvidia.cu13 as found; print(*found.__path__, sep=';', end='')"
+  OUTPUT_VARIABLE cuda_folders COMMAND_ERROR_IS_FATAL ANY)
+list(TRANSFORM cuda_folders APPEND /include)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(cpu_header cpu_x86_64.h)
   set(cpu_sources ${native}/trampoline_x86_64.S)
@@ -26,12 +32,23 @@ python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
   ${native}/cupy.cpp
   ${native}/cupy_functions.cpp
   ${native}/cupy_pools.cpp
+  ${native}/collector.cpp
+  ${native}/cupti_buffers.cpp
+  ${native}/cupti_calls.cpp
+  ${native}/cupti_library.cpp
+  ${native}/cupti_records.cpp
+  ${native}/cupti_tracing.cpp
+  ${native}/gpu_devices.cpp
+  ${native}/gpu_functions.cpp
+  ${native}/gpu_ring.cpp
   ${native}/mark_sink.cpp
   ${native}/mark_types.cpp
   ${native}/module.cpp
   ${native}/names.cpp
   ${native}/op_stack.cpp
+  ${native}/open_spans.cpp
   ${native}/paddle.cpp
+  ${native}/pm_sampling.cpp
   ${native}/ranges.cpp
   ${native}/recording.cpp
   ${native}/recording_functions.cpp
@@ -48,6 +65,7 @@ set_target_properties(_native PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden
   INTERPROCEDURAL_OPTIMIZATION ON)
 target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(_native SYSTEM PRIVATE ${cuda_folders})
 target_compile_definitions(_native PRIVATE OPPROF_CPU_HEADER="${cpu_header}")
 target_compile_options(_native PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics;-fno-plt>"
@@ -58,9 +76,15 @@ target_compile_options(_native PRIVATE
 # that brings a newer one would fail to start. Hooks can fire until exit, hence nodelete.
 target_link_options(_native PRIVATE
   -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
-target_link_libraries(_native PRIVATE pthread)
+target_link_libraries(_native PRIVATE pthread dl)
 
-install(TARGETS _native DESTINATION opprof/instrument)
+add_library(cuda_injection MODULE ${native}/cuda_injection.cpp)
+set_target_properties(cuda_injection PROPERTIES PREFIX "opprof_")
+target_compile_definitions(cuda_injection PRIVATE OPPROF_NATIVE_FILE="$<TARGET_FILE_NAME:_native>")
+target_link_options(cuda_injection PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)
+target_link_libraries(cuda_injection PRIVATE dl)
+
+install(TARGETS _native cuda_injection DESTINATION opprof/instrument)
 
 # Bare machine code, to be copied into another process.
 if(stub_source)

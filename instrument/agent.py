@@ -7,7 +7,7 @@ import _thread
 import atexit
 import os
 
-from . import _native, frameworks, notes
+from . import _native, frameworks, gpu, notes
 from .adapters import ADAPTERS
 from .import_watch import ImportWatch
 
@@ -23,10 +23,20 @@ _SETTLING_NS = 50_000_000
 
 
 class Options:
-    def __init__(self, *, nested: bool, warmup_ns: int = 0, launched: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        nested: bool,
+        warmup_ns: int = 0,
+        launched: bool = False,
+        gpu: bool = True,
+        viewers_packages: str = "",  # where opprof's extras may have put CUPTI
+    ) -> None:
         self.nested = nested
         self.warmup_ns = warmup_ns
         self.launched = launched
+        self.gpu = gpu
+        self.viewers_packages = viewers_packages
 
 
 # A fork waits for this lock, so that a child never inherits half of a switch or a lease in transit.
@@ -56,20 +66,20 @@ def serve(viewer: "Viewer", options: Options) -> None:
                     _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
                 viewer.hand_over(line, lease)
             finally:
-                os.close(lease)
+                _native.close_lease(lease)
             _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
         finally:
             line.close()
             stop_if_unwatched()
 
 
-def begin_block(block: object, *, nested: bool) -> None:
+def begin_block(block: object, *, nested: bool, gpu: bool) -> None:
     with _lock:
         was_watched = _prepare_segment()
         _blocks.add(block)
         _native.set_held(True)
         if not (was_watched and _native.is_recording()):
-            _start(Options(nested=nested))
+            _start(Options(nested=nested, gpu=gpu))
             _native.count_after(0)
 
 
@@ -81,6 +91,11 @@ def end_block(block: object) -> None:
             stop_if_unwatched()
 
 
+def flush() -> None:
+    """Fetches what has not reached the segment by itself yet."""
+    _native.flush_collector()
+
+
 def stop_if_unwatched() -> None:
     with _lock:
         if not _native.is_watched():
@@ -90,7 +105,7 @@ def stop_if_unwatched() -> None:
 def _prepare_segment() -> bool:
     """Returns whether someone is watching it already."""
     global _identity
-    _register_once()
+    register_once()
     if _native.is_watched():
         return True
     _stop()
@@ -116,12 +131,19 @@ def _start(options: Options) -> None:
     _native.start(options.nested, options.warmup_ns, options.launched)
     notes.describe_process(_identity)
     _import_watch.install()
+    _start_gpu(options)
+
+
+def _start_gpu(options: Options) -> None:
+    if options.gpu:
+        gpu.switch_on(options.viewers_packages, launched=options.launched)
 
 
 def _stop() -> None:
     global _options
     if _options is not None:
         _options = None
+        gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
         frameworks.switch_off()
@@ -132,6 +154,8 @@ def _on_import(framework: str) -> None:
     with _lock:
         if _options is not None and _native.is_watched():
             frameworks.switch_on(framework, nested=_options.nested)
+            if _options.gpu:
+                gpu.notice_import(framework)
 
 
 def _before_fork() -> None:
@@ -163,12 +187,13 @@ def _serve_in_child(viewer: "Viewer") -> None:
             _native.start(_options.nested, _options.warmup_ns, _options.launched)
             notes.describe_process(_identity)
             frameworks.repeat_notes()
+            _start_gpu(_options)
             _native.count_after(0)
         lease = _native.open_lease()
         try:
             viewer.hand_over(line, lease)
         finally:
-            os.close(lease)
+            _native.close_lease(lease)
         _viewers.append(viewer)
     finally:
         line.close()
@@ -180,7 +205,7 @@ def _after_fork() -> None:
         _lock.release()
 
 
-def _register_once() -> None:
+def register_once() -> None:
     """Not on import: a second copy of this package may share the native code, and stay unused."""
     global _is_registered
     if not _is_registered:
@@ -190,6 +215,7 @@ def _register_once() -> None:
         )
         _native.call_when_unwatched(stop_if_unwatched)
         atexit.register(_native.call_when_unwatched, None)
+        atexit.register(_native.stop_collector)  # while CUDA still works
 
 
 _import_watch = ImportWatch(tuple(ADAPTERS), _on_import)

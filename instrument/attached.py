@@ -120,9 +120,8 @@ def attach(request: "dict[str, Any]") -> None:
             module.__path__ = Files(request["sources"], request["native"])
             sys.modules.setdefault(PACKAGE, module)
         agent, viewer = module_of(package, "agent"), module_of(package, "viewer")
-        agent._register_once()  # or a child could inherit its lock with nobody to let go of it
-    options = agent.Options(nested=request["nested"], warmup_ns=request["warmup_ns"])
-    agent.serve(viewer.Viewer(request["contact"]), options)
+        agent.register_once()  # or a child could inherit its lock with nobody to let go of it
+    agent.serve(viewer.Viewer(request["contact"]), agent.Options(**request["options"]))
 
 
 def tell_viewer(address: str, message: str) -> None:

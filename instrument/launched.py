@@ -10,5 +10,11 @@ def start() -> None:
     if _native.active_segment() is not None and not agent.is_on():
         return  # a subinterpreter
     nested, warmup_ns = os.environ["OPPROF_NESTED"] == "1", int(os.environ["OPPROF_WARMUP_NS"])
-    options = agent.Options(nested=nested, warmup_ns=warmup_ns, launched=True)
+    options = agent.Options(
+        nested=nested,
+        warmup_ns=warmup_ns,
+        launched=True,
+        gpu=os.environ["OPPROF_GPU"] == "1",
+        viewers_packages=os.environ["OPPROF_PACKAGES"],
+    )
     agent.serve(Viewer(os.environ["OPPROF_VIEWER"]), options)

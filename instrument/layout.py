@@ -29,6 +29,14 @@ TOTAL_EVENTS = LARGE_RINGS * LARGE_RING_EVENTS + (MAX_THREADS - LARGE_RINGS) * S
 SUB_BUCKET_BITS = 4
 HISTOGRAM_BUCKETS = 624
 
+# The GPU's part takes another 21 MB at most, and none in a process that uses no GPU.
+GPU_RECORDS = 1 << 18
+MAX_GPU_NAMES = 1 << 14
+MAX_GPU_NAME_BYTES = 1 << 14
+GPU_NAME_POOL_BYTES = 1 << 22
+COUNTER_SCALE = 1000
+NO_DEVICE = 0xFFFF
+
 
 class Phase(IntEnum):
     OTHER = 0
@@ -62,6 +70,36 @@ class Loss(IntEnum):
     INTERLEAVED = 2
     CHANGED_THREAD = 3
     NAME_CUT = 4
+
+
+class GpuState(IntEnum):
+    OFF = 0
+    WAITING = 1  # for the program to use CUDA
+    RECORDING = 2
+    FINISHED = 3
+    MADE_WAY = 4  # for another tool
+    UNAVAILABLE = 5  # a note says why
+
+
+class GpuRecordKind(IntEnum):
+    """The first four have names in the GPU's table, where their own numbers are the overflow's."""
+
+    KERNEL = 0
+    MEMCPY = 1  # named by its direction
+    MEMSET = 2
+    CALL = 3  # into the runtime or driver
+    ALLOCATION = 4
+    FREE = 5
+    COUNTER = 6  # its name is a GpuCounter, and its bytes are a percentage times COUNTER_SCALE
+    OPEN_OP = 7  # see native/open_spans.h; its name is a name id, and its bytes are its depth
+    OPEN_RANGE = 8
+    HORIZON = 9
+
+
+class GpuCounter(IntEnum):
+    SM = 0
+    TENSOR = 1
+    DRAM = 2
 
 
 PHASE_COUNT = len(Phase)
@@ -161,6 +199,55 @@ class Event(Structure):
     )
 
 
+class GpuName(Structure):
+    """With the totals of the work of that name, which a slow reader cannot lose."""
+
+    _fields_ = (
+        ("offset", c_uint32),
+        ("length", c_uint16),
+        ("kind", c_uint16),
+        ("calls", c_uint64),
+        ("total_ns", c_uint64),
+    )
+
+
+class GpuRecord(Structure):
+    _fields_ = (
+        ("start_ns", c_uint64),
+        ("duration_ns", c_uint64),
+        ("bytes", c_uint64),
+        ("correlation", c_uint32),
+        ("lane", c_uint32),  # the stream of work, a call's OS thread, an open span's thread entry
+        ("grid", c_uint32 * 3),
+        ("block", c_uint16 * 3),
+        ("kind", c_uint16),
+        ("name", c_uint16),
+        ("device", c_uint16),
+        ("source", c_uint16),  # of a copy between devices, or NO_DEVICE
+        ("destination", c_uint16),
+        ("padding", c_uint16 * 2),
+    )
+
+
+class Gpu(Structure):
+    _fields_ = (
+        ("state", c_uint64),
+        ("sequence", c_uint64),  # odd while records and totals are being added
+        ("records_written", c_uint64),
+        ("name_count", c_uint64),
+        ("stopped_ns", c_uint64),
+        ("started_late", c_uint64),
+        ("dropped", c_uint64),  # by CUPTI
+        ("untimed", c_uint64),
+        ("broken_buffers", c_uint64),
+        ("silences", c_uint64),
+        ("padding", c_uint64 * 6),
+        ("names", GpuName * MAX_GPU_NAMES),
+        ("name_pool", c_uint8 * GPU_NAME_POOL_BYTES),
+        ("records", GpuRecord * GPU_RECORDS),
+    )
+
+
 class Segment(Structure):
     _fields_ = (
         ("header", Header),
@@ -171,4 +258,5 @@ class Segment(Structure):
         ("name_pool", c_uint8 * NAME_POOL_BYTES),
         ("rows", Row * MAX_ROWS),
         ("events", Event * TOTAL_EVENTS),
+        ("gpu", Gpu),
     )

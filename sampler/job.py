@@ -71,14 +71,16 @@ class JobSampler:
             if len(self._failures) < _MOST_FAILURES:
                 self._failures.setdefault(pid, cause)
 
-    def poll(self) -> None:
+    def poll(self, *, is_last: bool = False) -> None:
         with self._lock:
             if self._finished:
                 return
             self._receive()
             for sampler, process in list(self._live.items()):
                 alive = is_alive(process)
-                sampler.poll(alive=alive)
+                sampler.poll(alive=alive, is_last=is_last)
+                if alive:
+                    sampler.look_from_outside()
                 self.started_ns = self.started_ns or sampler.started_ns or None
                 if not alive:
                     self._retire(sampler)
@@ -86,7 +88,7 @@ class JobSampler:
     def finish(self) -> None:
         """Take the last figures, and let go of the processes that live on."""
         with self._lock:
-            self.poll()
+            self.poll(is_last=True)
             self._finished = True
             self._inbox.close()
             self._left |= self._live
@@ -143,7 +145,7 @@ class JobSampler:
             f"The agent could not load in process {pid}: {cause.rstrip('.')}."
             for cause, pid in first_with_cause.items()
         ]
-        if (failures and not seen) or any(process.ops or process.warnings for process in seen):
+        if (failures and not seen) or any(each.ops or each.gpu or each.warnings for each in seen):
             return tuple(failures)
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
         return *failures, explain_silence(seen, warming_up=warming_up, running=not self._finished)
@@ -194,7 +196,7 @@ class JobSampler:
 
 
 def _has_figures(process: Process) -> bool:
-    return bool(process.ops or process.ranges)
+    return bool(process.ops or process.ranges or process.gpu)
 
 
 def _valid_text(argument: str) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 from opprof.instrument import layout
 from opprof.model.process import OpKey, Process, RangeKey
 from opprof.sampler.events import EventReader
+from opprof.sampler.gpu import GpuSampler
 from opprof.sampler.rows import RowReader
 from opprof.sampler.segment import Segment
 from opprof.sampler.slices import Slicer
@@ -41,6 +42,7 @@ class ProcessSampler:
         self._epoch = segment.header("epoch")
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
+        self._gpu = GpuSampler(segment, pid, self._now_ns)
         self._slicer = Slicer()
         self._end_ns = 0
 
@@ -65,20 +67,36 @@ class ProcessSampler:
 
     def skip_earlier_events(self) -> None:
         self._events.skip_backlog()
+        self._gpu.skip_backlog()
 
-    def poll(self, *, alive: bool = True) -> None:
+    def look_from_outside(self) -> None:
+        self._gpu.look_from_outside()
+
+    def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
+        self._gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
-        self._events.poll()
+        self._gpu.digest(self._events.poll(), self._events.labels, is_final=is_last or not alive)
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
         is_counting = alive and self.segment.is_switched_on
         self._end_ns = max(
-            self._now_ns() if is_counting else self._end_ns, self._events.last_end_ns
+            self._now_ns() if is_counting else self._end_ns,
+            self._events.last_end_ns,
+            self._gpu.last_end_ns,
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
 
     def totals(self) -> Process:
         """The process as of the last poll, without the slices and the timeline."""
+        return self._gpu.added_to(self._cpu_totals(), with_events=False)
+
+    def process(self) -> Process:
+        slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
+        timeline, levels = self._events.timeline(), tuple(self._events.levels())
+        process = replace(self._cpu_totals(), slices=slices, timeline=timeline, counters=levels)
+        return self._gpu.added_to(process, with_events=True)
+
+    def _cpu_totals(self) -> Process:
         notes = self.segment.notes()
 
         def noted(wanted: str) -> list[str]:
@@ -107,11 +125,6 @@ class ProcessSampler:
             lost_events=self._events.lost,
             warnings=(*noted("warning"), *self._limit_warnings({*ops, *ranges})),
         )
-
-    def process(self) -> Process:
-        slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
-        timeline, levels = self._events.timeline(), tuple(self._events.levels())
-        return replace(self.totals(), slices=slices, timeline=timeline, counters=levels)
 
     def _now_ns(self) -> int:
         return time.monotonic_ns() + self._clock_lead_ns

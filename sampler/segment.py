@@ -8,6 +8,7 @@ import mmap
 import os
 import struct
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -148,16 +149,26 @@ class Segment:
         start, size = int(record["ring_start"]), int(record["ring_events"])
         ring = self._whole["events"][start : start + size]
         written = int(record["events_written"])
-        first = max(cursor, written - size)
-        if first >= written or len(ring) != size:
+        if written <= cursor or len(ring) != size or not size:
             return ring[:0].copy(), cursor
-        head = first % size
-        tail = head + written - first
-        # As bytes, because NumPy copies records field by field.
-        pieces = (ring[head:tail].view(np.uint8), ring[: max(tail - size, 0)].view(np.uint8))
-        events = np.concatenate(pieces).view(ring.dtype)
-        overwritten = int(record["events_written"]) + 1 - size - first
-        return events[max(overwritten, 0) :], written
+        return read_ring(ring, cursor, written, lambda: int(record["events_written"])), written
+
+    def gpu_part(self) -> Any:  # noqa: ANN401
+        return self._whole["gpu"]
+
+
+def read_ring(
+    ring: NDArray[np.void], cursor: int, written: int, written_now: Callable[[], int]
+) -> NDArray[np.void]:
+    """The entries from `cursor` up to `written` that the writer has not overwritten."""
+    size = len(ring)
+    first = min(max(cursor, written - size), written)
+    head = first % size
+    tail = head + written - first
+    # As bytes, because NumPy copies records field by field.
+    pieces = (ring[head:tail].view(np.uint8), ring[: max(tail - size, 0)].view(np.uint8))
+    entries = np.concatenate(pieces).view(ring.dtype)
+    return entries[max(written_now() + 1 - size - first, 0) :]
 
 
 def _decode(text: bytes) -> str:

@@ -26,7 +26,8 @@ def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: 
     opening = "No op yet" if running else "No op was seen"
     if frameworks:
         ran = "has run" if running else "ran"
-        return f"{opening}: the program imported {' and '.join(frameworks)}, but {ran} no op."
+        imported = " and ".join(frameworks)
+        return f"{opening}: the program imported {imported}, but {ran} no op from start to end."
     if processes:
         imported = "has imported" if running else "imported"
         return (

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "cupy_functions.h"
+#include "gpu_functions.h"
 #include "mark_types.h"
 #include "paddle.h"
 #include "recording_functions.h"
@@ -127,6 +128,7 @@ PyModuleDef_Slot slots[] = {
     {Py_mod_exec, reinterpret_cast<void*>(add_cupy_functions)},
     {Py_mod_exec, reinterpret_cast<void*>(add_mark_types)},
     {Py_mod_exec, reinterpret_cast<void*>(add_recording_functions)},
+    {Py_mod_exec, reinterpret_cast<void*>(add_gpu_functions)},
     {},
 };
 

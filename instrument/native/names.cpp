@@ -17,26 +17,9 @@ NameId name_index[kIndexSize];  // 0 is empty: kNoRange is never looked up
 uint32_t names_used = 0;
 uint32_t pool_used = 0;
 
-size_t first_probe(std::string_view text) {
-  constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-  uint64_t hash = text.size();
-  uint64_t word = 0;
-  if (text.size() < sizeof word) {
-    for (const char letter : text) word = word << 8 | static_cast<uint8_t>(letter);
-  } else {
-    for (size_t at = 0; at + sizeof word < text.size(); at += sizeof word) {
-      memcpy(&word, text.data() + at, sizeof word);
-      hash = (hash ^ word) * kMixer;
-      hash ^= hash >> 32;
-    }
-    memcpy(&word, text.data() + text.size() - sizeof word, sizeof word);
-  }
-  return ((hash ^ word) * kMixer) >> (64 - kIndexBits);
-}
-
 // The index entry that holds the name, or the empty one where it belongs.
 NameId& find(std::string_view text, Framework framework, Span span, NameId& found) {
-  for (size_t probe = first_probe(text);; probe = (probe + 1) % kIndexSize) {
+  for (size_t probe = hash_of(text) >> (64 - kIndexBits);; probe = (probe + 1) % kIndexSize) {
     found = load(name_index[probe]);
     const Name& name = segment->names[found];
     if (found == 0 ||
@@ -79,6 +62,23 @@ NameId append(std::string_view text, Framework framework, Span span) {
 }
 
 }  // namespace
+
+uint64_t hash_of(std::string_view text) {
+  constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+  uint64_t hash = text.size();
+  uint64_t word = 0;
+  if (text.size() < sizeof word) {
+    for (const char letter : text) word = word << 8 | static_cast<uint8_t>(letter);
+  } else {
+    for (size_t at = 0; at + sizeof word < text.size(); at += sizeof word) {
+      memcpy(&word, text.data() + at, sizeof word);
+      hash = (hash ^ word) * kMixer;
+      hash ^= hash >> 32;
+    }
+    memcpy(&word, text.data() + text.size() - sizeof word, sizeof word);
+  }
+  return (hash ^ word) * kMixer;
+}
 
 NameId intern_name(std::string_view text, Framework framework, Span span) {
   if (text.size() > kMaxNameBytes) {

@@ -123,7 +123,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.start_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
   if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
-  ++thread.depth;
+  publish(thread.depth, thread.depth + 1);
   follow_top_frame(thread);
   return true;
 }
@@ -167,6 +167,10 @@ void enter_phase(ThreadState& thread, Phase phase) {
   frame.hooked_phases = frame.hooked_phases << kPhaseBits | static_cast<uint8_t>(phase);
   frame.phases.seen |= 1u << static_cast<uint8_t>(phase);
   arm_hooks(thread, frame);
+}
+
+bool is_in_hooked_phase(ThreadState& thread, Phase phase) {
+  return thread.depth != 0 && (thread.top().hooked_phases & kPhaseMask) == uint64_t(phase);
 }
 
 void leave_phase(ThreadState& thread) {

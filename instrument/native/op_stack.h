@@ -18,9 +18,14 @@ void abandon_op(ThreadState& owner, OpKey key);
 // Sets the phase mark (a Phase plus 1, or 0) of the open op with this key, and returns the old one.
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase);
 
-// For hooks, which nest properly. Entering needs an open op.
+inline bool is_armed(const ThreadState& thread, Phase phase) {
+  return (thread.armed_hooks >> static_cast<uint8_t>(phase) & 1) != 0;
+}
+
+// For hooks, which nest properly. Entering needs the phase to be armed.
 void enter_phase(ThreadState& thread, Phase phase);
 void leave_phase(ThreadState& thread);
+bool is_in_hooked_phase(ThreadState& thread, Phase phase);
 
 // The time, with the thread's clock corrected and the viewers checked when that is due.
 uint64_t now_with_upkeep(ThreadState& thread);

@@ -16,28 +16,7 @@ OpenRange* free_label(ThreadState& thread) {
   return &thread.ranges[thread.range_slots_used++];
 }
 
-}  // namespace
-
-RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use) {
-  RangeTicket ticket{};
-  ticket.name = intern_name(name, Framework::kUser, Span::kRange);
-  if (use == RangeUse::kLabelsOps) ticket.label = free_label(thread);
-  if (ticket.label != nullptr) {
-    ticket.serial = ++thread.last_serial;
-    ticket.depth = static_cast<uint16_t>(ticket.label - thread.ranges);
-    ticket.label->name = ticket.name;
-    publish(ticket.label->serial, ticket.serial);
-    thread.newest_range = ticket.label;
-  }
-  ticket.start_ns = now_with_upkeep(thread);
-  ticket.epoch = load(recording.counting_epoch);
-  if (ticket.epoch == 0) ticket.epoch = epoch_for_early_range(ticket.start_ns);
-  return ticket;
-}
-
-void end_range(const RangeTicket& ticket) {
-  if (ticket.label != nullptr) replace(ticket.label->serial, ticket.serial, uint64_t{0});
-  if (!is_counting(ticket.epoch)) return;
+void record(const RangeTicket& ticket) {
   ThreadState* thread = this_thread();
   if (thread == nullptr) return;
   const uint64_t duration_ns =
@@ -45,6 +24,32 @@ void end_range(const RangeTicket& ticket) {
   add_call({thread->slot, ticket.name, kNoRange}, ticket.epoch, duration_ns, PhaseTimes{});
   thread->write_event({ticket.start_ns, duration_ns, ticket.name,
                        static_cast<uint16_t>(Span::kRange), ticket.depth});
+}
+
+}  // namespace
+
+RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use) {
+  RangeTicket ticket{};
+  ticket.name = intern_name(name, Framework::kUser, Span::kRange);
+  ticket.start_ns = now_with_upkeep(thread);
+  if (use == RangeUse::kLabelsOps) ticket.label = free_label(thread);
+  if (ticket.label != nullptr) {
+    ticket.serial = ++thread.last_serial;
+    ticket.depth = static_cast<uint16_t>(ticket.label - thread.ranges);
+    ticket.label->name = ticket.name;
+    ticket.label->start_ns = ticket.start_ns;
+    publish(ticket.label->serial, ticket.serial);
+    thread.newest_range = ticket.label;
+  }
+  ticket.epoch = load(recording.counting_epoch);
+  if (ticket.epoch == 0) ticket.epoch = epoch_for_early_range(ticket.start_ns);
+  return ticket;
+}
+
+void end_range(const RangeTicket& ticket) {
+  if (is_counting(ticket.epoch)) record(ticket);
+  // Last, so that open_spans.cpp finds it either open or in the ring.
+  if (ticket.label != nullptr) replace(ticket.label->serial, ticket.serial, uint64_t{0});
 }
 
 void find_newest_range(ThreadState& thread) {

@@ -83,6 +83,7 @@ void start_recording(bool nested, uint64_t warmup_ns) {
     if (thread.tenants != 0) thread.earlier_events = load(thread.events_written);
   }
   memset(header.losses, 0, sizeof header.losses);
+  memset(&segment->gpu, 0, offsetof(Gpu, names));
   segment->control.stop_requested = 0;
   header.warmup_ns = warmup_period_ns = warmup_ns;
   reclaim_tables();
@@ -123,6 +124,17 @@ uint32_t epoch_for_early_range(uint64_t now_ns) {
   if (now_ns < load(segment->header.ready_ns)) return 0;
   if (warmup_period_ns == 0) return begin_counting(now_ns);
   return load(segment->header.first_op_ns) != 0 ? epoch_after_warmup(now_ns) : 0;
+}
+
+bool counts_gpu_work_from(uint64_t start_ns) {
+  if (load(recording.counting_epoch) == 0) epoch_after_warmup(start_ns);
+  return is_past_warmup(start_ns);
+}
+
+bool is_past_warmup(uint64_t time_ns) {
+  if (time_ns < load(segment->header.ready_ns)) return false;
+  const uint64_t first_op_ns = load(segment->header.first_op_ns);
+  return warmup_period_ns == 0 || (first_op_ns != 0 && time_ns >= first_op_ns + warmup_period_ns);
 }
 
 }  // namespace opprof

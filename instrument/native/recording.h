@@ -44,4 +44,8 @@ bool stop_recording_if_unwatched();
 // The epoch for a range that begins while none is counting. Only ops start a warm-up.
 uint32_t epoch_for_early_range(uint64_t now_ns);
 
+// For GPU records, which come late. Work, like an op, starts the epoch's clock or its warm-up.
+bool counts_gpu_work_from(uint64_t start_ns);
+bool is_past_warmup(uint64_t time_ns);
+
 }  // namespace opprof

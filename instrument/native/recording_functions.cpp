@@ -23,6 +23,13 @@ PyObject* py_open_lease(PyObject*, PyObject*) {
   return lease < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(lease);
 }
 
+PyObject* py_close_lease(PyObject*, PyObject* arguments) {
+  int lease;
+  if (!PyArg_ParseTuple(arguments, "i", &lease)) return nullptr;
+  close_lease(lease);
+  Py_RETURN_NONE;
+}
+
 PyObject* py_set_held(PyObject*, PyObject* held) {
   set_held(held == Py_True);
   Py_RETURN_NONE;
@@ -84,6 +91,7 @@ PyObject* py_add_note(PyObject*, PyObject* arguments) {
 PyMethodDef functions[] = {
     {"open_segment", py_open_segment, METH_NOARGS, nullptr},
     {"open_lease", py_open_lease, METH_NOARGS, nullptr},
+    {"close_lease", py_close_lease, METH_VARARGS, nullptr},
     {"set_held", py_set_held, METH_O, nullptr},
     {"is_watched", py_is_watched, METH_NOARGS, nullptr},
     {"is_recording", py_is_recording, METH_NOARGS, nullptr},

@@ -29,8 +29,7 @@ inline void open_op_scope(ThreadState& thread, OpKey key, NameId name, OpRole ro
 }
 
 inline void open_phase_scope(ThreadState& thread, OpKey key, Phase phase) {
-  const bool armed = (thread.armed_hooks >> static_cast<uint8_t>(phase) & 1) != 0;
-  if (rarely(!armed || thread.open_scopes == kMaxOpenScopes)) return;
+  if (rarely(!is_armed(thread, phase) || thread.open_scopes == kMaxOpenScopes)) return;
   push_scope(thread, key, Span::kPhase);
   enter_phase(thread, phase);
 }

@@ -75,13 +75,14 @@ void set_side_function(PyObject* function) {
   if (function == nullptr) let_threads_arrive();
 }
 
-void run_on_side_thread() {
-  // The new thread inherits the mask, and so takes none of the program's signals.
+void run_on_side_thread() { start_quiet_thread(run, nullptr); }
+
+void start_quiet_thread(void* (*function)(void*), void* argument) {
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_t thread;
-  if (pthread_create(&thread, nullptr, run, nullptr) == 0) pthread_detach(thread);
+  if (pthread_create(&thread, nullptr, function, argument) == 0) pthread_detach(thread);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 

@@ -11,4 +11,7 @@ void set_side_function(_object* function);
 // From any thread. Does not wait.
 void run_on_side_thread();
 
+// A detached thread that takes none of the program's signals.
+void start_quiet_thread(void* (*function)(void*), void* argument);
+
 }  // namespace opprof

@@ -94,6 +94,10 @@ ThreadState* adopt_thread() {
   return opprof_thread = state;
 }
 
+const ThreadState* first_thread() { return states; }
+
+const ThreadState* end_of_threads() { return states + load(slots_used); }
+
 void watch_thread_exits() { pthread_key_create(&exit_key, release_thread); }
 
 void forget_range_labels() {

@@ -33,6 +33,7 @@ struct OpFrame {
 
 struct OpenRange {
   uint64_t serial;  // 0 when free; cleared by whichever thread ends the range
+  uint64_t start_ns;
   NameId name;
 };
 
@@ -64,6 +65,7 @@ struct alignas(64) ThreadState {
   uint64_t last_serial;
   uint64_t scope_filter;
   OpenRange* newest_range;
+  const void* waiting_call;  // the call into CUDA that is being timed as a wait
   uint32_t range_slots_used;
   uint32_t open_scopes;
   OpenRange ranges[kMaxOpenRanges];
@@ -86,6 +88,10 @@ extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_threa
 [[gnu::cold, gnu::noinline]] ThreadState* adopt_thread();
 
 inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
+
+// All states that have ever been in use.
+const ThreadState* first_thread();
+const ThreadState* end_of_threads();
 
 void watch_thread_exits();
 

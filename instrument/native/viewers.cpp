@@ -36,6 +36,13 @@ int move_out_of_the_way(int fd) {
   return moved;
 }
 
+// The program may have closed the descriptor, and opened something else under its number.
+bool is_segment(int fd) {
+  struct stat file;
+  return fstat(fd, &file) == 0 && file.st_ino == kept_file.st_ino &&
+         file.st_dev == kept_file.st_dev;
+}
+
 struct flock whole_file(short type) {
   struct flock lock{};
   lock.l_type = type;
@@ -50,11 +57,7 @@ void keep_descriptor(int fd) {
   publish(kept_fd, move_out_of_the_way(fd));
 }
 
-bool has_descriptor() {
-  struct stat file;
-  return fstat(load(kept_fd), &file) == 0 && file.st_ino == kept_file.st_ino &&
-         file.st_dev == kept_file.st_dev;
-}
+bool has_descriptor() { return is_segment(load(kept_fd)); }
 
 void forget_viewers() {
   if (has_descriptor()) close(kept_fd);
@@ -72,10 +75,14 @@ int open_lease() {
   snprintf(path, sizeof path, "/proc/self/fd/%d", kept_fd);
   const int lease = open(path, O_RDWR | O_CLOEXEC);
   struct flock lock = whole_file(F_RDLCK);
-  if (lease >= 0 && fcntl(lease, F_OFD_SETLK, &lock) == 0) return lease;
+  if (lease >= 0 && fcntl(lease, F_OFD_SETLK, &lock) == 0) return move_out_of_the_way(lease);
   if (lease >= 0) close(lease);
   leases_work = false;
-  return fcntl(kept_fd, F_DUPFD_CLOEXEC, 0);
+  return fcntl(kept_fd, F_DUPFD_CLOEXEC, kept_fd);
+}
+
+void close_lease(int lease) {
+  if (is_segment(lease)) close(lease);
 }
 
 void set_held(bool held) { publish(is_held, held); }

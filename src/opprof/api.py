@@ -29,9 +29,9 @@ def load(
     return files.load((path, *more_paths), nested=nested)
 
 
-def profile(*, nested: bool = False) -> Run:
+def profile(*, nested: bool = False, gpu: bool = True) -> Run:
     """Profile this process, on all its threads, for the length of a `with` block."""
-    return Run(nested=nested)
+    return Run(nested=nested, gpu=gpu)
 
 
 def _agent() -> Any:  # noqa: ANN401
@@ -40,11 +40,11 @@ def _agent() -> Any:  # noqa: ANN401
     return loaded if getattr(loaded, "VERSION", None) == agent.VERSION else agent
 
 
-def _begin_block(block: Run, chosen: Any, *, nested: bool) -> Segment:  # noqa: ANN401
+def _begin_block(block: Run, chosen: Any, *, nested: bool, gpu: bool) -> Segment:  # noqa: ANN401
     # An agent of another version that is on is left alone; reading its segment says what is wrong.
     if chosen.is_on() or _native.active_segment() is None:
         try:
-            chosen.begin_block(block, nested=nested)
+            chosen.begin_block(block, nested=nested, gpu=gpu)
         except OSError as error:
             raise OpprofError(
                 f"cannot create opprof's shared memory: {error.strerror}. "
@@ -58,8 +58,8 @@ def _begin_block(block: Run, chosen: Any, *, nested: bool) -> Segment:  # noqa: 
 class Run:
     """What `opprof.profile()` returns."""
 
-    def __init__(self, *, nested: bool = False) -> None:
-        self._nested = nested
+    def __init__(self, *, nested: bool = False, gpu: bool = True) -> None:
+        self._nested, self._gpu = nested, gpu
         self._sampler: ProcessSampler | None = None
         self._at_entry: Process | None = None
         self._result: Profile | None = None
@@ -68,7 +68,8 @@ class Run:
         if self._sampler is not None:
             raise OpprofError("this block is running already: call opprof.profile() for another.")
         self._agent = _agent()
-        segment = _begin_block(self, self._agent, nested=self._nested)
+        segment = _begin_block(self, self._agent, nested=self._nested, gpu=self._gpu)
+        self._agent.flush()
         self._sampler = ProcessSampler(segment, os.getpid(), identity=uuid.uuid4().hex)
         self._sampler.skip_earlier_events()
         self._sampler.poll()
@@ -77,7 +78,7 @@ class Run:
 
     def __exit__(self, *exception: object) -> None:
         try:
-            self._result = self._read()
+            self._result = self._read(is_last=True)
         finally:
             self._sampler = None
             self._agent.end_block(self)
@@ -90,9 +91,10 @@ class Run:
             raise OpprofError("nothing was profiled yet: use `with opprof.profile() as run:`.")
         return self._result
 
-    def _read(self) -> Profile:
+    def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
-        self._sampler.poll()
+        self._agent.flush()
+        self._sampler.poll(is_last=is_last)
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)

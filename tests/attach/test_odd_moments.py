@@ -88,7 +88,10 @@ def test_an_exec_while_the_agent_loads_is_followed(start, keep, snapshot):
     assert calls(viewer.leave()) == {"work": 3}
 
 
-REOPEN = "held.wait(); os.closerange(3, 100); mine = os.open('/dev/null', 0); released.set()"
+REOPEN = (
+    "held.wait(); os.closerange(3, 100); mine = [os.open('/dev/null', 0) for _ in range(9)];"
+    "released.set()"
+)
 
 
 def test_a_descriptor_reopened_while_the_agent_loads_is_left_alone(start, keep, snapshot):
@@ -97,7 +100,7 @@ def test_a_descriptor_reopened_while_the_agent_loads_is_left_alone(start, keep, 
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
     viewer.wait_until_attached().leave()
-    assert program.do("os.read(mine, 1)") == b""
+    assert program.do("{os.read(each, 1) for each in mine}") == {b""}
 
 
 def test_a_descriptor_reopened_while_the_hooks_go_in_is_left_alone(start, keep, snapshot):
@@ -107,7 +110,7 @@ def test_a_descriptor_reopened_while_the_hooks_go_in_is_left_alone(start, keep, 
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
     viewer.communicate(timeout=60)
-    assert viewer.returncode == 2 and program.do("os.read(mine, 1)") == b""
+    assert viewer.returncode == 2 and program.do("{os.read(each, 1) for each in mine}") == {b""}
 
 
 @pytest.mark.parametrize("alias", ["None", "sys.meta_path"])

@@ -103,6 +103,9 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
         "--nested", action="store_true", help="give ops inside other ops rows of their own"
     )
     parser.add_argument(
+        "--no-gpu", dest="gpu", action="store_false", help="leave CUPTI off, and record no GPU work"
+    )
+    parser.add_argument(
         "--warmup",
         type=values.seconds,
         default=0.0,

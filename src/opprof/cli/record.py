@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
             "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`, "
             "or give --pid."
         )
-    options = AgentOptions(arguments.nested, arguments.warmup)
+    options = AgentOptions(arguments.nested, arguments.warmup, arguments.gpu)
     if arguments.pid:
         profile, status = follow(arguments.pid, options, arguments.output, arguments.duration)
     else:

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         return browse(arguments, baseline)
     if baseline is not None:
         require_comparable(baseline.nested, arguments.nested)
-    options = AgentOptions(arguments.nested, arguments.warmup)
+    options = AgentOptions(arguments.nested, arguments.warmup, arguments.gpu)
     if arguments.command:
         return watch(Plan(arguments.command, options, arguments.output), baseline)
     if (pid := arguments.pid) is None:

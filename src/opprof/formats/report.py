@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opprof.formats import text
 from opprof.formats.kernels import as_op_row
-from opprof.model.gpu_stats import GpuSummary, KernelStats
+from opprof.model.gpu_stats import GpuSummary, KernelStats, allocation_stats
 from opprof.model.keys import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats
@@ -84,7 +84,7 @@ def as_json(profile: Profile, records: Records) -> str:
             {"name": name, "calls": timing.calls, "total_ns": timing.total_ns}
             for name, timing in profile.ranges.items()
         ],
-        "gpu": profile.gpu and _gpu_record(profile.gpu),
+        "gpu": profile.gpu and _gpu_record(profile.gpu) | _allocations(profile),
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,
@@ -101,6 +101,15 @@ def _gpu_record(gpu: GpuSummary) -> Record:
         "streams": gpu.streams,
         "unattributed_ns": gpu.unattributed_ns,
     }
+
+
+def _allocations(profile: Profile) -> Record:
+    """Only a live recording has these."""
+    rows = [
+        {"op": op and op.name, "range": within, **sums._asdict()}
+        for (op, within), sums in allocation_stats(profile.processes).items()
+    ]
+    return {"allocations": rows} if rows else {}
 
 
 def as_csv(records: Records) -> str:

@@ -81,6 +81,7 @@ def _write_process(process: Process) -> pb.Process:
         lost_events=process.lost_events,
         warnings=process.warnings,
         gpu=write_gpu(process.gpu) if process.gpu else None,
+        why_no_gpu=process.why_no_gpu,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
     )
@@ -112,6 +113,7 @@ def _read_process(process: pb.Process) -> Process:
         lost_events=process.lost_events,
         warnings=tuple(process.warnings),
         gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
+        why_no_gpu=process.why_no_gpu,
         counters=tuple(map(read_counter, process.counters)),
         device_names={device.index: device.name for device in process.devices},
         thread_names={

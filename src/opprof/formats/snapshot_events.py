@@ -19,7 +19,7 @@ from opprof.formats.snapshot_totals import (
     write_totals,
 )
 from opprof.model.counters import Counter
-from opprof.model.gpu import GPU_EVENT, GPU_KINDS, Gpu, GpuKey, Origin, Stream, Work
+from opprof.model.gpu import GPU_EVENT, GPU_KINDS, Allocations, Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.timeline import EVENT, Label, Missing, SpanKind, Timeline
 
 _Item = TypeVar("_Item")
@@ -75,7 +75,10 @@ def read_timeline(timeline: pb.Timeline, thread_count: int) -> Timeline:
 def write_gpu(gpu: Gpu) -> pb.Gpu:
     # The events index the two tables as they are. The totals may need further entries.
     works = [*gpu.works, *sorted({key.work for key in gpu.totals} - set(gpu.works))]
-    origins = [*gpu.origins, *{key.origin for key in gpu.totals} - set(gpu.origins)]
+    origins = [
+        *gpu.origins,
+        *{*gpu.allocations, *(key.origin for key in gpu.totals)} - set(gpu.origins),
+    ]
     work_index = {work: index for index, work in enumerate(works)}
     origin_index = {origin: index for index, origin in enumerate(origins)}
     message = pb.Gpu(
@@ -93,6 +96,10 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
                 totals=write_totals(totals),
             )
             for key, totals in gpu.totals.items()
+        ],
+        allocations=[
+            pb.Allocations(origin=origin_index[origin], **sums._asdict())
+            for origin, sums in gpu.allocations.items()
         ],
     )
     _write_columns(message.events, gpu.events, _GPU_FIELDS)
@@ -121,7 +128,13 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     events = _read_columns(gpu.events, GPU_EVENT, _GPU_FIELDS)
     require((events["work"] < len(works)).all(), "a GPU event has no name")
     require((events["origin"] < len(origins)).all(), "a GPU event has no origin")
-    return Gpu(totals, works, origins, events)
+    allocations = {
+        _listed(origins, row.origin): Allocations(
+            *(getattr(row, name) for name in Allocations._fields)
+        )
+        for row in gpu.allocations
+    }
+    return Gpu(totals, works, origins, events, allocations)
 
 
 def write_counter(counter: Counter) -> pb.Counter:
@@ -129,6 +142,7 @@ def write_counter(counter: Counter) -> pb.Counter:
         name=counter.name,
         unit=counter.unit,
         device=counter.device,
+        source=counter.source,
         time_deltas_ns=np.diff(counter.times_ns, prepend=0).tolist(),
         values=counter.values.tolist(),
     )
@@ -142,7 +156,12 @@ def read_counter(counter: pb.Counter) -> Counter:
     require(len(deltas_ns) == len(values), "a counter's columns differ")
     require((deltas_ns[1:] >= 0).all() and np.isfinite(values).all(), "a counter is out of range")
     return Counter(
-        counter.name, deltas_ns.cumsum(), values, counter.unit, optional(counter, "device")
+        counter.name,
+        deltas_ns.cumsum(),
+        values,
+        counter.unit,
+        optional(counter, "device"),
+        counter.source,
     )
 
 

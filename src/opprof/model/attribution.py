@@ -2,7 +2,7 @@
 
 A GPU record names only the call that launched it, by a correlation id. That call has a thread and
 a time, which lead to the innermost op with a row, and the innermost range, that wholly contain it.
-Whoever reads records, from a trace or from a running program, needs only `attribute`.
+A trace is done in one go by `attribute`; a running program in steps, by the two functions under it.
 """
 
 from __future__ import annotations
@@ -36,22 +36,30 @@ def attribute(
     """Fills in the `origin` and `launch_ns` of GPU events, and sums them up.
 
     Each event has one of `correlations`, or UNKNOWN. Many may share a launch, as the nodes of a
-    graph do. Nothing need be in order, but `timeline` must hold the ops and ranges around the
-    launches, so a live reader holds events back until those have ended.
+    graph do. Nothing need be in order.
     """
-    launch_of = _find_launches(correlations, launches)
+    launch_of = find_launches(correlations, launches)
     events["launch_ns"], events["origin"] = UNKNOWN, 0
     seen = np.flatnonzero(launch_of != NONE)
-    origins = {Origin(): 0}
-    for (thread,), members in groups([launches["thread"][launch_of[seen]]]):
-        launched = seen[members]
-        starts_ns = launches["start_ns"][launch_of[launched]]
-        ends_ns = starts_ns + launches["duration_ns"][launch_of[launched]]
-        events["launch_ns"][launched] = starts_ns
+    used = launches[launch_of[seen]]
+    del launch_of
+    events["launch_ns"][seen] = used["start_ns"]
+    events["origin"][seen], origins = origins_of(used, timeline)
+    return Gpu(totals_of(events, works, origins), works, origins, events)
+
+
+def origins_of(
+    launches: NDArray[np.void], timeline: Timeline
+) -> tuple[NDArray[np.uint32], tuple[Origin, ...]]:
+    """An index for each launch, and the origins. The timeline must have the spans around them."""
+    indexes, origins = np.zeros(len(launches), np.uint32), {Origin(): 0}
+    for (thread,), members in groups([launches["thread"]]):
+        starts_ns = launches["start_ns"][members]
+        ends_ns = starts_ns + launches["duration_ns"][members]
         for labels, alike in groups(_surroundings(timeline, thread, starts_ns, ends_ns)):
             origin = _origin(timeline, thread, *labels)
-            events["origin"][launched[alike]] = origins.setdefault(origin, len(origins))
-    return Gpu(totals_of(events, works, tuple(origins)), works, tuple(origins), events)
+            indexes[members[alike]] = origins.setdefault(origin, len(origins))
+    return indexes, tuple(origins)
 
 
 class Spans:
@@ -89,7 +97,7 @@ def ranges_of_ops(
     return ranges.labels_around(starts_ns, np.minimum(starts_ns + 1, ends_ns))
 
 
-def _find_launches(correlations: NDArray[np.int64], launches: NDArray[np.void]) -> NDArray[np.intp]:
+def find_launches(correlations: NDArray[np.int64], launches: NDArray[np.void]) -> NDArray[np.intp]:
     if not len(launches):
         return np.full(len(correlations), NONE)
     # A runtime call can share its id with the driver call inside it. The outer one stands.

@@ -7,6 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+# The names of a GPU's live counters, the most telling first.
+SM, TENSOR, DRAM = "SM active", "Tensor pipe", "DRAM throughput"
+GPU_BUSY, MEMORY_BUSY, MEMORY_USED = "GPU busy", "Memory busy", "Memory used"
+OF_A_DEVICE = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Counter:
@@ -17,6 +22,7 @@ class Counter:
     values: NDArray[np.float64]
     unit: str = ""  # "bytes", "%", or "" where it is a plain number or not known
     device: int | None = None  # None unless it is about a GPU
+    source: str = ""  # such as "CUPTI" or "NVML GPM"
 
     def after(self, time_ns: int) -> Counter:
         first = self.times_ns.searchsorted(time_ns, "right")
@@ -25,7 +31,8 @@ class Counter:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Counter)
-            and (self.name, self.unit, self.device) == (other.name, other.unit, other.device)
+            and (self.name, self.unit, self.device, self.source)
+            == (other.name, other.unit, other.device, other.source)
             and np.array_equal(self.times_ns, other.times_ns)
             and np.array_equal(self.values, other.values)
         )

@@ -74,6 +74,24 @@ class Stream(NamedTuple):
     id: int
 
 
+# For work that is known by its totals alone.
+UNKNOWN_STREAM = Stream(-(2**15), UNKNOWN)
+
+
+class Allocations(NamedTuple):
+    """Of device memory from the driver, which a framework's own pool asks for only rarely."""
+
+    allocations: int = 0
+    allocated_bytes: int = 0
+    frees: int = 0
+    freed_bytes: int = 0
+
+    def plus(self, other: Allocations, sign: int = 1) -> Allocations:
+        return Allocations(
+            *(ours + sign * theirs for ours, theirs in zip(self, other, strict=True))
+        )
+
+
 class GpuKey(NamedTuple):
     work: Work
     origin: Origin
@@ -86,10 +104,11 @@ class Gpu:
     works: tuple[Work, ...] = ()
     origins: tuple[Origin, ...] = ()
     events: NDArray[np.void] = field(default_factory=blank_gpu_events)
+    allocations: Mapping[Origin, Allocations] = field(default_factory=dict)
 
     @property
     def streams(self) -> list[Stream]:
-        return sorted({key.stream for key in self.totals})
+        return sorted({key.stream for key in self.totals} - {UNKNOWN_STREAM})
 
     @property
     def ends_ns(self) -> NDArray[np.int64]:
@@ -103,8 +122,8 @@ class Gpu:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Gpu)
-            and (self.totals, self.works, self.origins)
-            == (other.totals, other.works, other.origins)
+            and (self.totals, self.works, self.origins, self.allocations)
+            == (other.totals, other.works, other.origins, other.allocations)
             and np.array_equal(self.events, other.events)
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opprof.model.gpu import GPU_KINDS, GpuKey, Work
+from opprof.model.gpu import GPU_KINDS, Allocations, GpuKey, Work
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.totals import Timing, Totals
@@ -54,6 +54,18 @@ def gpu_summary(processes: Sequence[Process]) -> GpuSummary | None:
     streams = {(each.id, stream) for each in processes if each.gpu for stream in each.gpu.streams}
     unattributed_ns = sum(totals.whole.total_ns for key, totals in rows if not key.origin.op)
     return GpuSummary(kernels, memcpys, memsets, len(streams), unattributed_ns)
+
+
+def allocation_stats(
+    processes: Iterable[Process],
+) -> dict[tuple[OpName | None, str | None], Allocations]:
+    """By op and range, the most allocated first."""
+    sums: dict[tuple[OpName | None, str | None], Allocations] = {}
+    for gpu in filter(None, (process.gpu for process in processes)):
+        for origin, allocations in gpu.allocations.items():
+            key = origin.op_name, origin.range
+            sums[key] = allocations.plus(sums.get(key, Allocations()))
+    return dict(sorted(sums.items(), key=lambda item: -item[1].allocated_bytes))
 
 
 def kernel_stats(processes: Iterable[Process]) -> list[KernelStats]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.model.counters import Counter
-from opprof.model.gpu import Gpu
+from opprof.model.gpu import Allocations, Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals
@@ -62,6 +62,7 @@ class Process:
     lost_events: int = 0
     warnings: tuple[str, ...] = ()
     gpu: Gpu | None = None  # None where no GPU was observed
+    why_no_gpu: str = ""  # a sentence, in a live recording that has none
     counters: tuple[Counter, ...] = ()
     device_names: Mapping[int, str] = field(default_factory=dict)
     thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
@@ -77,7 +78,14 @@ class Process:
         later = self._with_events_after(earlier.end_ns)
         gpu = later.gpu
         if gpu and earlier.gpu:
-            gpu = replace(gpu, totals=_since(gpu.totals, earlier.gpu.totals))
+            allocations = {
+                origin: sums.plus(before, -1)
+                for origin, sums in gpu.allocations.items()
+                if sums != (before := earlier.gpu.allocations.get(origin, Allocations()))
+            }
+            gpu = replace(
+                gpu, totals=_since(gpu.totals, earlier.gpu.totals), allocations=allocations
+            )
         return replace(
             later,
             start_ns=max(self.start_ns, earlier.end_ns),

@@ -13,11 +13,14 @@ from pathlib import Path
 
 from opprof.errors import OpprofError
 
+_INJECTION, _INJECTED_FILE = "CUDA_INJECTION64_PATH", "opprof_cuda_injection.so"
+
 
 @dataclass(frozen=True, slots=True)
 class AgentOptions:
     nested: bool = False
     warmup_s: float = 0.0
+    gpu: bool = True
 
     @property
     def warmup_ns(self) -> int:
@@ -66,13 +69,23 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
         )
     environment = _environment_as_received()
     search_path = (str(python_folder / "boot"), environment.get("PYTHONPATH"))
+    # Where another tool has this variable, the agent watches for CUDA by itself.
+    if options.gpu and os.path.basename(environment.get(_INJECTION, "")) in ("", _INJECTED_FILE):
+        environment[_INJECTION] = str(native_folder / _INJECTED_FILE)
     return environment | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "OPPROF_AGENT_PATH": f"{python_folder}{os.pathsep}{native_folder}",
         "OPPROF_VIEWER": viewer_contact,
         "OPPROF_NESTED": str(int(options.nested)),
         "OPPROF_WARMUP_NS": str(options.warmup_ns),
+        "OPPROF_GPU": str(int(options.gpu)),
+        "OPPROF_PACKAGES": own_packages(),
     }
+
+
+def own_packages() -> str:
+    """The folder that opprof is installed in."""
+    return str(agent_file("_native").parents[2])
 
 
 def agent_file(agent_module: str) -> Path:

@@ -11,7 +11,7 @@ from functools import cache
 from opprof.errors import OpprofError
 from opprof.target.attach.injector import NOT_PYTHON
 from opprof.target.attach.interpreter import NotPythonError
-from opprof.target.command import AgentOptions, agent_file
+from opprof.target.command import AgentOptions, agent_file, own_packages
 
 _ANY_PYTHONS_MARSHAL = 4
 
@@ -46,8 +46,9 @@ class Injection:
     @classmethod
     def to_attach(cls, pid: int, version: int, contact: str, options: AgentOptions) -> Injection:
         """The request is read by instrument/attached.py."""
-        request = {"version": version, "contact": contact, "nested": options.nested}
-        return cls(pid, {**request, "warmup_ns": options.warmup_ns, **_agent_files()})
+        chosen = {"nested": options.nested, "warmup_ns": options.warmup_ns, "gpu": options.gpu}
+        request = {"version": version, "contact": contact, **_agent_files()}
+        return cls(pid, {**request, "options": {**chosen, "viewers_packages": own_packages()}})
 
     @classmethod
     def to_detach(cls, pid: int, version: int) -> Injection:

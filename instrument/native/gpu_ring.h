@@ -1,0 +1,47 @@
+// The segment's GPU part: a ring of records, and exact totals for each name.
+#pragma once
+
+#include "layout.h"
+
+namespace opprof {
+
+// Empties it, for a new epoch, and lets batches in.
+void open_gpu_ring();
+
+// Later batches are dropped. A forked child must call it before anything else.
+void close_gpu_ring();
+void close_gpu_ring_after_fork();
+
+// A bit for each of the first 64 devices that has done work.
+uint64_t devices_at_work();
+
+// Gathers records without a lock, since none may be held across a call into CUPTI.
+class GpuBatch {
+ public:
+  GpuBatch() = default;
+  GpuBatch(const GpuBatch&) = delete;
+  ~GpuBatch() { publish_all(); }
+
+  // The record is to be filled in. `name` must last as long as the batch.
+  GpuRecord& add(GpuRecordKind kind, uint64_t start_ns, uint64_t end_ns,
+                 const char* name = nullptr) {
+    if (count_ == kSize) publish_all();
+    names_[count_] = name;
+    GpuRecord& record = records_[count_++] = {};
+    record.kind = static_cast<uint16_t>(kind);
+    record.start_ns = start_ns;
+    record.duration_ns = end_ns - start_ns;
+    return record;
+  }
+
+ private:
+  static constexpr size_t kSize = 64;
+
+  void publish_all();
+
+  size_t count_ = 0;
+  const char* names_[kSize];
+  GpuRecord records_[kSize];
+};
+
+}  // namespace opprof

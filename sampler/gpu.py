@@ -1,0 +1,186 @@
+"""Follows the GPU part of one process's segment."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.instrument import layout
+from opprof.model.arrays import groups
+from opprof.model.counters import DRAM, SM, TENSOR
+from opprof.model.gpu import UNKNOWN
+from opprof.model.process import Process
+from opprof.model.timeline import Label, Missing
+from opprof.sampler import gpu_notes
+from opprof.sampler.events import Batch
+from opprof.sampler.gpu_calls import GpuCalls
+from opprof.sampler.gpu_memory import GpuMemory
+from opprof.sampler.gpu_ring import GpuRing, Kind
+from opprof.sampler.gpu_work import GpuWork
+from opprof.sampler.launches import Launches
+from opprof.sampler.nvml import NvmlReader
+from opprof.sampler.segment import Segment
+from opprof.sampler.series import Series, SeriesKey
+
+_COUNTER_NAMES = (SM, TENSOR, DRAM)  # by layout.GpuCounter
+# Work from before an attach has no launch to wait for.
+_LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
+_MOST_WAITING = 1_000_000
+_MOST_LOST_STRETCHES = 1000
+
+
+class GpuSampler:
+    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
+        self._segment, self._now_ns = segment, now_ns
+        self._ring = GpuRing(segment)
+        self._launches, self._calls, self._series = Launches(), GpuCalls(), Series()
+        self._work, self._memory = GpuWork(), GpuMemory(self._series)
+        self._nvml = NvmlReader(self._series)
+        self._unnoticed_cuda = gpu_notes.UnnoticedCuda(pid)
+        self._fetched: list[NDArray[np.void]] = []
+        self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
+        self._missing: list[Missing] = []
+        self._horizon_ns = 0
+        self._has_stopped = self._was_cut_off = False
+
+    @property
+    def last_end_ns(self) -> int:
+        return self._work.last_end_ns
+
+    def skip_backlog(self) -> None:
+        self._ring.skip_backlog()
+
+    def fetch(self, *, writer_is_dead: bool) -> None:
+        """Must come before the threads' events are read, so that those reach past its horizon."""
+        if not self._ring.field("name_count"):
+            return
+        self._has_stopped = self._ring.field("state") > layout.GpuState.RECORDING
+        self._was_cut_off = writer_is_dead and not self._has_stopped
+        records, follows_a_loss = self._ring.read()
+        if follows_a_loss:
+            self._notice_loss(records)
+        if len(records):
+            self._fetched.append(records)
+
+    def digest(
+        self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
+    ) -> None:
+        if not self._ring.field("name_count"):
+            return
+        if self._has_stopped and not (self._fetched or self._waiting):
+            return
+        self._launches.add_spans(batches)
+        self._calls.learn_threads(self._segment.threads()["tid"].tolist())
+        is_final |= self._has_stopped
+        # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
+        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
+            if self._fetched:
+                self._sort_out(np.concatenate(self._fetched))
+                self._fetched.clear()
+            self._launches.place(labels(), is_final=is_final)
+            self._join(is_final=is_final)
+
+    def look_from_outside(self) -> None:
+        """For a viewer, at each poll of a live process."""
+        state = self._ring.field("state")
+        if state == layout.GpuState.WAITING:
+            self._unnoticed_cuda.check()
+        elif (
+            state != layout.GpuState.OFF
+            and self._nvml.is_due
+            and self._segment.header("started_ns")
+        ):
+            notes = self._segment.notes()
+            has_cupti = state == layout.GpuState.RECORDING
+            refused = gpu_notes.counter_refusals(notes)
+            for ordinal, device in gpu_notes.devices(notes).items():
+                with_load = not has_cupti or ordinal in refused
+                self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
+
+    def added_to(self, process: Process, *, with_events: bool) -> Process:
+        notes = self._segment.notes()
+        origins = tuple(self._launches.origins)
+        gpu = self._work.gpu(origins, self._ring.overwritten, with_events=with_events)
+        timeline = process.timeline
+        if with_events:
+            timeline = self._calls.added_to(timeline, self._ring.names())
+            timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
+        absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
+        is_idle_helper = not process.ops and not self._waiting
+        warnings = (
+            *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
+            *gpu_notes.losses(self._ring, self._launches.without_spans, process.start_ns),
+            *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
+            *gpu_notes.counter_warnings(notes, self._nvml.sources),
+        )
+        first_ns = self._work.first_start_ns
+        return replace(
+            process,
+            start_ns=min(process.start_ns, first_ns or process.start_ns),
+            threads=self._calls.with_other_threads(process.threads),
+            timeline=timeline,
+            lost_events=process.lost_events + self._ring.lost,
+            warnings=(*process.warnings, *warnings),
+            gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
+            why_no_gpu="" if gpu else absence,
+            counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
+            device_names={each: device.name for each, device in gpu_notes.devices(notes).items()},
+        )
+
+    def _notice_loss(self, next_records: NDArray[np.void]) -> None:
+        self._memory.notice_loss()
+        until_ns = int(next_records["start_ns"][0]) if len(next_records) else self._now_ns()
+        since_ns = self._horizon_ns or self._segment.header("started_ns")
+        self._missing = [
+            *self._missing[-_MOST_LOST_STRETCHES:],
+            Missing(since_ns, until_ns, "lost"),
+        ]
+
+    def _sort_out(self, records: NDArray[np.void]) -> None:
+        kinds = records["kind"]
+        self._work.learn(self._ring.names())
+        self._take_horizon(records[kinds >= Kind.OPEN_OP])
+        calls = records[kinds == Kind.CALL]
+        launches = self._calls.launches(calls)
+        self._launches.add(launches)
+        started_ns = self._segment.header("started_ns") or 2**62
+        counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
+        self._calls.keep(launches[counts], calls["name"][counts])
+        self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
+        launched = records[(kinds <= Kind.FREE) & (kinds != Kind.CALL)]
+        if len(launched):
+            self._waiting.append((time.monotonic() + _LONGEST_WAIT_FOR_A_LAUNCH_S, launched))
+        samples = records[(kinds == Kind.COUNTER) & (records["name"] < len(_COUNTER_NAMES))]
+        for (device, name), members in groups([samples["device"], samples["name"]]):
+            key = SeriesKey(_COUNTER_NAMES[name], "%", device, "CUPTI")
+            percents = samples["bytes"][members] / layout.COUNTER_SCALE
+            self._series.add(key, samples["start_ns"][members].astype(np.int64), percents)
+
+    def _take_horizon(self, reports: NDArray[np.void]) -> None:
+        ends = np.flatnonzero(reports["kind"] == Kind.HORIZON)
+        if len(ends):
+            self._horizon_ns = int(reports["start_ns"][ends[-1]])
+            first = ends[-2] + 1 if len(ends) > 1 else 0
+            self._launches.set_horizon(self._horizon_ns, reports[first : ends[-1]])
+
+    def _join(self, *, is_final: bool) -> None:
+        waiting, self._waiting = self._waiting, []
+        is_crowded = sum(len(records) for _, records in waiting) > _MOST_WAITING
+        for deadline, records in waiting:
+            is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
+            launches["start_ns"][~is_due] = UNKNOWN
+            if is_final or is_crowded or time.monotonic() > deadline:
+                is_due[:] = True
+            elif not is_due.all():
+                self._waiting.append((deadline, records[~is_due]))
+            origins = tuple(self._launches.origins)
+            work = is_due & (records["kind"] <= Kind.MEMSET)
+            self._work.add(
+                records[work], launches["start_ns"][work], launches["origin"][work], origins
+            )
+            memory = is_due & ~work
+            self._memory.add_to_origins(records[memory], launches["origin"][memory], origins)

@@ -1,0 +1,61 @@
+"""Builds the stand-ins from NVIDIA's headers. All that is recorded through them is simulated."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import nvidia.cu13
+
+from tests.helpers import ROOT
+
+SOURCES = Path(__file__).parent / "stand_in"
+WHEEL = next(
+    Path(each) for each in nvidia.cu13.__path__ if Path(each, "lib/libcupti.so.13").exists()
+)
+PRELUDE = "import os, sys, threading, time, opprof\nfrom tests.gpu import cuda\n"
+IN_A_WHEEL = "packages/nvidia/cu13/lib/libcupti.so.13"
+LIBRARIES = {
+    "libcuda.so.1": ["driver.cpp"],
+    IN_A_WHEEL: ["activity.cpp", "buffers.cpp", "sampling.cpp", "libcuda.so.1"],
+    "libkineto.so": ["kineto.cpp", IN_A_WHEEL],
+    "nvml/libnvidia-ml.so.1": ["nvml.cpp"],
+}
+
+
+def build_stand_ins():
+    """Returns their folder. They are kept for as long as their sources stay the same."""
+    content = b"".join(each.read_bytes() for each in (*sorted(SOURCES.iterdir()), Path(__file__)))
+    folder = Path(sys.prefix, "stand-ins", f"{zlib.crc32(content + bytes(WHEEL)):08x}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for name, inputs in LIBRARIES.items():
+            if not (folder / name).exists():
+                _compile(folder, name, inputs)
+    return folder
+
+
+def environment(folder, **settings):
+    """For a program that imports tests.gpu.cuda. It finds the stand-in CUPTI where a wheel's is."""
+    return {
+        "STAND_INS": str(folder),
+        "PYTHONPATH": f"{folder / 'packages'}:{ROOT}",
+        "LD_LIBRARY_PATH": str(folder / "nvml"),
+        **{f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
+    }
+
+
+def _compile(folder, name, inputs):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    command = [
+        *(os.environ.get("CXX", "g++"), "-std=c++17", "-O1", "-shared", "-fPIC", "-pthread"),
+        *("-Wall", "-Werror", "-isystem", WHEEL / "include", f"-Wl,-soname,{Path(name).name}"),
+        f'-DREAL_CUPTI="{WHEEL}/lib/libcupti.so.13"',
+        f"-Wl,-rpath,{(folder / IN_A_WHEEL).parent}",
+        *((SOURCES if each.endswith(".cpp") else folder) / each for each in inputs),
+        *("-ldl", "-o", folder / name),
+    ]
+    subprocess.run(command, check=True)

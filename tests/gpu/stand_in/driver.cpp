@@ -1,0 +1,96 @@
+// A stand-in for libcuda.so.1, with two GPUs, through which a test program gives them work.
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "stand_in.h"
+
+namespace {
+
+std::atomic<pid_t> owner{0};
+std::atomic<bool> is_ready{false};
+std::atomic<uint32_t> last_correlation{0}, contexts{0};
+std::atomic<const Tracer*> tracer{nullptr};
+
+CUresult readiness() {
+  return is_ready && owner == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuInit(unsigned) {
+  if (owner.exchange(getpid()) != 0) return readiness();
+  const char* path = getenv("CUDA_INJECTION64_PATH");
+  if (void* library = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr) {
+    require(reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))() == 1,
+            "the injection reports success");
+  }
+  is_ready = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = static_cast<int>(setting("STAND_IN_DRIVER_VERSION", 13000));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = 2;
+  return readiness();
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return readiness();
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  snprintf(name, static_cast<size_t>(size), "Simulated GPU %c", 'A' + device);
+  return readiness();
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  memset(uuid, 0xa0 + device, sizeof *uuid);
+  return readiness();
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* is_active) {
+  *is_active = contexts >> device & 1;
+  return readiness();
+}
+
+CUresult cuCtxSynchronize() {
+  require(false, "a profiler adds no synchronisation");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
+
+void stand_in_set_tracer(const Tracer* chosen) { tracer = chosen; }
+
+void stand_in_require_own_cuda() {
+  require(owner != 0, "CUPTI is left alone until the process uses CUDA");
+  require(owner == getpid(), "a forked child makes no CUPTI call");
+}
+
+uint32_t stand_in_call(const Call* call) {
+  const uint32_t correlation = ++last_correlation;
+  if (tracer != nullptr) {
+    tracer.load()->call(*call, correlation);
+  } else {
+    usleep(static_cast<useconds_t>(call->blocks_ns / 1000));
+  }
+  return correlation;
+}
+
+void stand_in_work(const Work* work) {
+  contexts |= 1u << work->device % 32;
+  if (tracer != nullptr) tracer.load()->work(*work);
+}
+}

@@ -1,0 +1,43 @@
+// What the stand-ins for the driver and for CUPTI share.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+// Ends the process: real CUPTI would have hung, crashed, or given wrong records.
+inline void require(bool condition, const char* rule) {
+  if (condition) return;
+  fprintf(stderr, "BREACH: %s\n", rule);
+  _Exit(70);
+}
+
+inline long setting(const char* name, long otherwise = 0) {
+  const char* value = getenv(name);
+  return value != nullptr ? atol(value) : otherwise;
+}
+
+// tests/gpu/cuda.py has the same fields. Times are on CLOCK_MONOTONIC.
+struct Work {
+  uint64_t kind;  // a CUpti_ActivityKind
+  uint64_t correlation, device, stream, start_ns, end_ns, bytes;
+  uint64_t variant;  // a copy's kind, or a memory record's operation
+  uint64_t source, destination;
+  const char* name;
+};
+
+struct Call {
+  uint64_t is_driver, id, blocks_ns, copy_kind;
+  const Call* inner;
+};
+
+// CUPTI sets these once it is in use.
+struct Tracer {
+  void (*call)(const Call&, uint32_t correlation);
+  void (*work)(const Work&);
+};
+
+extern "C" {
+void stand_in_set_tracer(const Tracer* tracer);
+void stand_in_require_own_cuda();
+}
