@@ -19,7 +19,13 @@ def main():
             print(
                 re.findall(r"Sig(?:Blk|Ign|Cgt):.*", status.read()), signal.getsignal(signal.SIGHUP)
             )
-        print(sorted(name for name in os.environ if not name.startswith(("OPPROF_", "PYTHONPATH"))))
+        print(
+            sorted(
+                name
+                for name in os.environ
+                if not name.startswith(("OPPROF_", "PYTHONPATH", "CUDA_INJECTION"))
+            )
+        )
         print([name for name in ("torch", "numpy", "textual", "ctypes") if name in sys.modules])
         print("to stderr", file=sys.stderr)
 
