@@ -1,8 +1,12 @@
+import pytest
+
+import opprof
 from opprof.model.gpu import Work
 from opprof.model.gpu_activity import device_activities
 from opprof.model.idle_causes import Cause
 from opprof.model.timeline import Missing
 from tests.builders import OnGpu, Span, traced_process
+from tests.formats.traces import PUBLIC, needs_public_traces
 
 
 def activity(spans, work, missing=(), is_growing=False, **fields):
@@ -64,3 +68,19 @@ def test_a_gap_before_the_backward_pass_is_shared_between_the_threads():
         Cause(80, op="MulBackward", range="train"),
         Cause(20, "lost", range="train"),
     ]
+
+
+@needs_public_traces
+@pytest.mark.parametrize(
+    ("name", "op", "call"),
+    [
+        ("a100_alexnet", "aten::to", "cudaDeviceGetStreamPriorityRange"),
+        ("nccl_rank0", None, None),
+    ],
+)
+def test_in_a_real_trace_the_causes_add_up_to_the_idle_time(name, op, call):
+    [process] = opprof.load(PUBLIC / f"{name}.json.gz").processes
+    [gpu], run = device_activities(process), (process.start_ns, process.end_ns)
+    causes = gpu.causes.between(*run, 1000)
+    assert (causes[0].op, causes[0].call) == (op, call)
+    assert sum(cause.idle_ns for cause in causes) == gpu.usage(*run).idle_ns

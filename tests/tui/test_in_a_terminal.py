@@ -6,7 +6,7 @@ import pytest
 
 import opprof
 from tests import builders
-from tests.helpers import OPPROF, calls, python, target, wait_for
+from tests.helpers import OPPROF, assert_one_message, calls, cli, python, target, wait_for
 from tests.tui.terminal import Terminal
 
 ASKING = """
@@ -150,3 +150,18 @@ def test_a_baseline_file_adds_a_live_change_column(open_terminal, snapshot):
     terminal = open_terminal("top", "--baseline", snapshot, "--", *python(LOOPING))
     terminal.wait_for("Change", "nap ", "×")
     assert re.search(r"nap .* [\d,]{5,}×", terminal.text)  # 10 ms against 1 µs
+
+
+def test_a_file_is_replayed_to_its_end(open_terminal, snapshot):
+    opprof.Profile((builders.gpu_process(),)).save(snapshot)
+    terminal = open_terminal("top", "--replay", snapshot)
+    terminal.wait_for("replay")
+    terminal.type("2>>>>>")
+    terminal.wait_for("■ replayed", "40.0 µs on the GPU", "GPU 0 busy 39%")
+    terminal.type("q")
+    assert terminal.finish()[0] == 0
+
+
+def test_a_file_without_events_cannot_be_replayed(snapshot):
+    builders.profile({"nap": builders.totals([1000])}).save(snapshot)
+    assert_one_message(cli("top", "--replay", snapshot), "no single events", "without --replay")

@@ -103,6 +103,22 @@ async def test_the_longest_gap_is_explained_and_one_key_away(viewer):
     assert "◆ GPU 0 idle" in await viewer.text()
 
 
+def small_kernels(launch_ns):
+    spans = [Span("add", 1000 * n, 1000) for n in range(20)]
+    work = [OnGpu("add", 1000 * n + 900, 100, launch_ns(n)) for n in range(20)]
+    return saved(traced_process(spans, work))
+
+
+@on_screen(small_kernels(lambda n: 1000 * n + 890), WIDE)
+async def test_many_short_gaps_point_to_slow_launches(viewer):
+    assert "busy 10%, idle 18.0 µs: 100% in gaps under 1 ms" in await viewer.text()
+
+
+@on_screen(small_kernels(lambda n: n), WIDE)
+async def test_short_gaps_with_work_queued_do_not_blame_the_cpu(viewer):
+    assert "100% in a wait on the device, with work queued › add" in await viewer.text()
+
+
 @on_screen(saved(STALLED))
 async def test_zooming_and_panning_by_key_and_mouse(viewer):
     await viewer.press("2", "plus", "right")

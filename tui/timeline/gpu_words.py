@@ -28,11 +28,12 @@ def describe_usage(
     if not usage.idle_ns:
         return line
     line.append(f", idle {text.duration(usage.idle_ns)}")
-    if 2 * usage.in_short_gaps_ns > usage.idle_ns:
+    [cause] = activity.causes.between(start_ns, end_ns, 1)
+    is_mostly_queued = cause.state == "queued" and 2 * cause.idle_ns > usage.idle_ns
+    if 2 * usage.in_short_gaps_ns > usage.idle_ns and not is_mostly_queued:
         share = _share(usage.in_short_gaps_ns / usage.idle_ns)
         line.append(f": {share} in gaps under {SHORT_GAP_NS / 1e6:g} ms, between launches")
     elif with_cause:
-        [cause] = activity.causes.between(start_ns, end_ns, 1)
         line.append(f": {_share(cause.idle_ns / usage.idle_ns)} in ").append(describe_cause(cause))
     return line
 
@@ -61,7 +62,7 @@ def why_no_gpu(profile: Profile) -> str:
     versions = [each.frameworks["torch"] for each in processes if "torch" in each.frameworks]
     if versions and all(version.endswith("+cpu") for version in versions):
         return "No GPU lanes: this torch was built for the CPU only."
-    return "No GPU lanes: they need a torch.profiler trace with ProfilerActivity.CUDA."
+    return "No GPU lanes: no GPU work was recorded in this run."
 
 
 def _share(share: float) -> str:

@@ -119,7 +119,7 @@ class DeviceLane(Lane):
 
 
 class CounterLane(Lane):
-    """Each cell shows the mean, on a scale from zero to the run's highest value."""
+    """Each cell shows the mean, on a scale from zero to the run's highest value, or 100%."""
 
     def __init__(self, process: Process, counter: Counter) -> None:
         group = "host" if counter.device is None else f"GPU {counter.device}"
@@ -149,7 +149,8 @@ class CounterLane(Lane):
         means = np.where(
             last[1:] == last[:-1], values[last[1:]], np.diff(areas) / np.maximum(lengths_ns, 1)
         )
-        shares = (means - self._lowest) / ((self.highest - self._lowest) or 1)
+        top = 100 if self.counter.unit == "%" else self.highest
+        shares = (means - self._lowest) / ((top - self._lowest) or 1)
         cells = Cells(shares, lengths_ns > 0, palette.COUNTER)
         label = f" {self.show(float(values[last[-1]]))}"
         if lengths_ns.any() and len(label) < len(means):
