@@ -44,12 +44,12 @@ class GpuSampler:
         self._fetched: list[NDArray[np.void]] = []
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
-        self._horizon_ns = 0
+        self._horizon_ns = self._last_sample_ns = 0
         self._has_stopped = self._was_cut_off = False
 
     @property
     def last_end_ns(self) -> int:
-        return self._work.last_end_ns
+        return max(self._work.last_end_ns, self._horizon_ns, self._last_sample_ns)
 
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
@@ -155,6 +155,8 @@ class GpuSampler:
         if len(launched):
             self._waiting.append((time.monotonic() + _LONGEST_WAIT_FOR_A_LAUNCH_S, launched))
         samples = records[(kinds == Kind.COUNTER) & (records["name"] < len(_COUNTER_NAMES))]
+        ends_ns = samples["start_ns"] + samples["duration_ns"]
+        self._last_sample_ns = int(ends_ns.max(initial=self._last_sample_ns))
         for (device, name), members in groups([samples["device"], samples["name"]]):
             key = SeriesKey(_COUNTER_NAMES[name], "%", device, "CUPTI")
             percents = samples["bytes"][members] / layout.COUNTER_SCALE

@@ -41,8 +41,8 @@ def rate(per_second: float) -> str:
     return f"{per_second:.2g}" if per_second < 9.95 else text.count(per_second)
 
 
-def sparkline(values: Sequence[float]) -> str:
-    highest = max(values, default=0) or 1
+def sparkline(values: Sequence[float], highest: float = 0) -> str:
+    highest = max([*values, highest]) or 1
     return "".join(_HEIGHTS[1 + round(max(value, 0) / highest * 7)] for value in values)
 
 

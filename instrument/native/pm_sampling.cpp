@@ -23,7 +23,7 @@ const char* metrics[] = {
     "dram__throughput.avg.pct_of_peak_sustained_elapsed",
 };
 constexpr size_t kMetricCount = std::size(metrics);
-constexpr uint64_t kInterval = 10'000'000;  // ns, or cycles on chips that cannot count time
+constexpr uint64_t kInterval = 10'000'000;  // ns, or cycles on the GA100, which cannot count time
 constexpr size_t kHardwareBufferBytes = 8 << 20;
 constexpr uint32_t kSamplesInImage = 256;
 constexpr int kMostImagesAtOnce = 8;
@@ -141,20 +141,16 @@ class Sampler {
     OPPROF_PARAMETERS(CUpti_PmSampling_Enable_Params, enabling);
     enabling.deviceIndex = device_;
     if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingEnable, &enabling))) return false;
-    const std::string_view chip = chip_;
-    const bool is_turing = chip.compare(0, 2, "TU") == 0;
     OPPROF_PARAMETERS(CUpti_PmSampling_SetConfig_Params, setting);
     setting.pPmSamplingObject = sampling_ = enabling.pPmSamplingObject;
     setting.pConfig = config_.data;
     setting.configSize = config_.size;
     setting.hardwareBufferSize = kHardwareBufferBytes;
     setting.samplingInterval = kInterval;
-    setting.triggerMode = is_turing || chip == "GA100"
+    setting.triggerMode = std::string_view(chip_) == "GA100"
                               ? CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
                               : CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
-    setting.hwBufferAppendMode = is_turing
-                                     ? CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_OLDEST
-                                     : CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST;
+    setting.hwBufferAppendMode = CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST;
     return succeeds(OPPROF_CUPTI(cuptiPmSamplingSetConfig, &setting));
   }
 

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from benchmarks import attaching, coverage, memory, overhead, screen, traces, verdicts
+from benchmarks import attaching, collector, coverage, memory, overhead, screen, traces, verdicts
 from benchmarks.figure import Figure
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
     **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
+    "collector": collector.measure,
     "coverage": coverage.measure,
     "memory": memory.measure,
     "screen": screen.measure,

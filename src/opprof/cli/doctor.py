@@ -6,17 +6,16 @@ import argparse
 import contextlib
 import importlib.util
 import platform
-import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from opprof.cli.attachment import Attachment, AttachPlan
 from opprof.cli.console import show
-from opprof.cli.session import Plan, Session
+from opprof.cli.doctor_gpu import gpu_of, gpu_of_this_machine
+from opprof.cli.probes import Finding, Probe, launch
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.table import describe_processes, phase_shares
@@ -32,32 +31,9 @@ _PROBES = {
 _NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
 _IDLE_PROBE = "print(flush=True); input()"
-_LONGEST_PROBE_S = 120
 _WATCH_S = 1.0
 _CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 _SUBJECT_WIDTH, _DETAIL_WIDTH = 20, 75
-
-
-class Finding(NamedTuple):
-    state: Literal["ok", "FAIL", "warn", "-"]
-    subject: str
-    detail: str
-
-
-class _Probe(subprocess.Popen[str]):
-    def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str] | None = None
-    ) -> None:
-        pipe = subprocess.PIPE
-        super().__init__(
-            command,
-            env=environment,
-            cwd="/",  # a torch.py in the working folder is not the framework
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            errors="backslashreplace",
-        )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -81,15 +57,16 @@ def _in_this_environment() -> Iterator[Finding]:
             remedy = "For a program in another environment, use `opprof doctor --pid PID`."
             yield Finding("-", framework, f"Not installed here. {remedy}")
             continue
-        profile, failure = _launch(code)
+        profile, failure = launch(code)
         if any(error in failure for error in _NO_DEVICE):
             yield from _without_a_device(profile, framework, failure)
         elif failure:
             yield Finding("FAIL", framework, f"It does not run ({failure}). Reinstall it.")
         else:
             yield from _framework(profile, framework)
-            yield from (Finding("FAIL", framework, warning) for warning in profile.warnings)
-    yield from _other_sources()
+            yield from (Finding("FAIL", framework, warning) for warning in _own_warnings(profile))
+    yield from gpu_of_this_machine()
+    yield from _clock()
 
 
 def _in_process(pid: int) -> Iterator[Finding]:
@@ -105,25 +82,13 @@ def _in_process(pid: int) -> Iterator[Finding]:
         yield from _framework(profile, framework)
     if any(op.framework == "user" for op in profile.ops.values()):
         yield Finding("ok", "Marks", _seen(profile, "user"))
-    yield from (Finding("warn", "", warning) for warning in profile.warnings)
-    yield from _other_sources()
-
-
-def _launch(code: str) -> tuple[Profile, str]:
-    """The profile of a small program, and its last words if it failed."""
-    session = Session(Plan([sys.executable, "-c", code], AgentOptions()), _Probe)
-    try:
-        _, errors = session.program.communicate(timeout=_LONGEST_PROBE_S)
-    except subprocess.TimeoutExpired:
-        session.program.kill()
-        errors = f"{session.program.communicate()[1]}\nit took over {_LONGEST_PROBE_S} s"
-    session.finish(status := session.program.returncode)
-    last_words = (errors.strip().splitlines() or [f"exit status {status}"])[-1]
-    return session.profile(), last_words if status else ""
+    yield from gpu_of(profile)
+    yield from (Finding("warn", "", warning) for warning in _own_warnings(profile))
+    yield from _clock()
 
 
 def _launching() -> Finding:
-    profile, failure = _launch(_MARK_PROBE)
+    profile, failure = launch(_MARK_PROBE)
     if profile.ops:
         return Finding("ok", "Launching", "A child process loads the agent, and its marks arrive.")
     return Finding(
@@ -132,7 +97,7 @@ def _launching() -> Finding:
 
 
 def _attaching() -> Finding:
-    with _Probe([sys.executable, "-c", _IDLE_PROBE]) as child:
+    with Probe([sys.executable, "-c", _IDLE_PROBE]) as child:
         assert child.stdout is not None
         child.stdout.readline()
         try:
@@ -172,13 +137,19 @@ def _without_a_device(profile: Profile, framework: str, failure: str) -> Iterato
     yield from (Finding("FAIL", framework, problem) for problem in problems)
 
 
+def _own_warnings(profile: Profile) -> list[str]:
+    """Without those that the GPU's own finding gives."""
+    said = {process.why_no_gpu for process in profile.processes}
+    return [warning for warning in profile.warnings if warning not in said]
+
+
 def _seen(profile: Profile, framework: str) -> str:
     ops = [op for op in profile.ops.values() if op.framework == framework]
     phases = [phase for phase in phase_shares(ops) if phase != "other"]
     return f"Seen: {', '.join(['ops', *phases])}." if ops else ""
 
 
-def _other_sources() -> Iterator[Finding]:
+def _clock() -> Iterator[Finding]:
     with contextlib.suppress(OSError):
         if (source := _CLOCK_SOURCE.read_text().strip()) == "tsc":
             yield Finding("ok", "Clock", "The processor's counter is read directly.")
@@ -189,6 +160,3 @@ def _other_sources() -> Iterator[Finding]:
                 f"The kernel's clock source is {source}, so timing an op costs more. If tsc is "
                 "available, boot with clocksource=tsc.",
             )
-    yield Finding(
-        "-", "GPU", "GPU work is not recorded live. Open a torch.profiler trace to see it."
-    )

@@ -83,12 +83,6 @@ void deliver(bool is_forced) {
 
 }  // namespace
 
-uint64_t monotonic_ns() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
-}
-
 void set_buffer_callbacks(CUpti_BuffersCallbackRequestFunc request,
                           CUpti_BuffersCallbackCompleteFunc complete) {
   const std::lock_guard lock(state.mutex);

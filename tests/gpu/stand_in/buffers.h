@@ -5,8 +5,6 @@
 
 #include <string>
 
-uint64_t monotonic_ns();
-
 void set_buffer_callbacks(CUpti_BuffersCallbackRequestFunc, CUpti_BuffersCallbackCompleteFunc);
 
 // Calls and work go into separate buffers on each thread, so either may be delivered first.

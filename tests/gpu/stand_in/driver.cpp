@@ -1,6 +1,6 @@
 // A stand-in for libcuda.so.1, with two GPUs, through which a test program gives them work.
 
-#include <cuda.h>
+#include <cupti.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -65,6 +65,12 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* is_active) 
   return readiness();
 }
 
+CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice) { return readiness(); }
+
+CUresult cuCtxSetCurrent(CUcontext) { return readiness(); }
+
+CUresult cuMemAlloc(CUdeviceptr*, size_t) { return readiness(); }
+
 CUresult cuCtxSynchronize() {
   require(false, "a profiler adds no synchronisation");
   return CUDA_SUCCESS;
@@ -92,5 +98,14 @@ uint32_t stand_in_call(const Call* call) {
 void stand_in_work(const Work* work) {
   contexts |= 1u << work->device % 32;
   if (tracer != nullptr) tracer.load()->work(*work);
+}
+
+CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t bytes) {
+  const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, 0, 0, nullptr};
+  const uint64_t correlation = stand_in_call(&call), now_ns = monotonic_ns();
+  const Work work{
+      CUPTI_ACTIVITY_KIND_MEMSET, correlation, 0, 7, now_ns, now_ns + 1, bytes, 0, 0, 0, nullptr};
+  stand_in_work(&work);
+  return readiness();
 }
 }

@@ -5,9 +5,8 @@
 
 #include "stand_in.h"
 
-// In a namespace of its own it cannot find the stand-in driver, nor the stand-in's functions.
 inline void* real_function(const char* name) {
-  static void* const library = dlmopen(LM_ID_NEWLM, REAL_CUPTI, RTLD_LAZY);
+  static void* const library = dlopen(REAL_CUPTI, RTLD_LAZY | RTLD_DEEPBIND);
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
   require(function != nullptr, "the real CUPTI loads");
   return function;

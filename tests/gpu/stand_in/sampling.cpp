@@ -6,9 +6,9 @@
 #include <cupti_target.h>
 
 #include <cstring>
+#include <string>
 #include <vector>
 
-#include "buffers.h"
 #include "real_cupti.h"
 
 struct CUpti_PmSampling_Object {

@@ -4,12 +4,19 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 // Ends the process: real CUPTI would have hung, crashed, or given wrong records.
 inline void require(bool condition, const char* rule) {
   if (condition) return;
   fprintf(stderr, "BREACH: %s\n", rule);
   _Exit(70);
+}
+
+inline uint64_t monotonic_ns() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
 }
 
 inline long setting(const char* name, long otherwise = 0) {

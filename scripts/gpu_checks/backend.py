@@ -1,0 +1,55 @@
+"""What the checks ask of a framework. Each module `with_NAME` has a class `Work` that does it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+COPY_BYTES = 1 << 24
+
+Step = Callable[[], object]
+
+
+class Backend:
+    """Making one allocates all that the steps need."""
+
+    matmul_op: str
+    add_op: str
+
+    def mixed(self) -> None:
+        """One matmul, one addition and one sum, each long enough to time."""
+        raise NotImplementedError
+
+    def tiny(self) -> None:
+        """One addition that takes the GPU less time than its launch takes the CPU."""
+        raise NotImplementedError
+
+    def large_matmul(self) -> None:
+        raise NotImplementedError
+
+    def large_copy(self) -> None:
+        """Within the device."""
+        raise NotImplementedError
+
+    def round_trip(self) -> None:
+        """COPY_BYTES to the device, and back."""
+        raise NotImplementedError
+
+    def capture(self, step: Step) -> Step:
+        raise NotImplementedError
+
+    def synchronize(self) -> None:
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def peer(self) -> Iterator[Counter[str]]:
+        """torch.profiler, which sees any framework's kernels. Afterwards: their count and time."""
+        import torch
+
+        totals: Counter[str] = Counter()
+        kinds = torch.profiler.ProfilerActivity
+        with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profiler:
+            yield totals
+        for event in profiler.profiler.kineto_results.events():
+            is_on_gpu = event.device_type() == torch.autograd.DeviceType.CUDA
+            if is_on_gpu and not event.name().startswith(("Memcpy", "Memset")):
+                totals.update(count=1, total_ns=event.duration_ns())

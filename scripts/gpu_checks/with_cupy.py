@@ -1,0 +1,42 @@
+"""The checks' work in CuPy."""
+
+import cupy
+import numpy as np
+
+from gpu_checks.backend import COPY_BYTES, Backend, Step
+
+
+class Work(Backend):
+    matmul_op, add_op = "matmul", "add"
+
+    def __init__(self) -> None:
+        self._square = cupy.ones((2048, 2048), np.float32)
+        self._halves = cupy.ones((8192, 8192), np.float16)
+        self._spare = cupy.empty_like(self._halves)
+        self._few = cupy.ones(8, np.float32)
+        self._host = np.ones(COPY_BYTES, np.uint8)
+
+    def mixed(self) -> None:
+        (self._square @ self._square + 1).sum()
+
+    def tiny(self) -> None:
+        cupy.add(self._few, self._few, out=self._few)
+
+    def large_matmul(self) -> None:
+        cupy.matmul(self._halves, self._halves, out=self._spare)
+
+    def large_copy(self) -> None:
+        self._spare.data.copy_from_device_async(self._halves.data, self._halves.nbytes)
+
+    def round_trip(self) -> None:
+        cupy.asarray(self._host).get()
+
+    def capture(self, step: Step) -> Step:
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            step()
+            replay: Step = stream.end_capture().launch
+        return replay
+
+    def synchronize(self) -> None:
+        cupy.cuda.Device().synchronize()

@@ -1,0 +1,69 @@
+"""The real CUPTI configures the metrics. Their values are simulated."""
+
+import pytest
+
+WORK = """
+cuda.init()
+with opprof.op("work"): cuda.launch("kernel", device={device})
+segment = sys.modules["_opprof_agent._native"].active_segment()
+while b"device=" not in bytes(segment[:1 << 15]): time.sleep(0.02)
+time.sleep(1.5)
+"""
+
+
+def percentages(profile):
+    return {
+        (each.source, each.device, each.name): set(each.values.tolist())
+        for each in profile.processes[0].counters
+        if each.unit == "%"
+    }
+
+
+@pytest.mark.parametrize("chip", ["GH100", "GA100", "AD102"])
+def test_pm_sampling_takes_one_pass(simulate, chip):
+    profile = simulate(WORK.format(device=1), sampling_error=0, chip=chip).profile
+    assert not profile.warnings
+    assert percentages(profile) == {
+        ("CUPTI", 1, "SM active"): {65.5},
+        ("CUPTI", 1, "Tensor pipe"): {23},
+        ("CUPTI", 1, "DRAM throughput"): {42},
+    }
+    [process] = profile.processes
+    sm, *_, memory = process.counters
+    assert set(sm.times_ns[1:] - sm.times_ns[:-1]) == {10_000_000}, "no sample is skipped"
+    assert process.start_ns < sm.times_ns[0] < sm.times_ns[-1] < process.end_ns
+    assert (memory.name, memory.source, set(memory.values)) == ("Memory used", "NVML", {2 << 20})
+
+
+def test_without_permission_gpm_takes_over(simulate):
+    profile = simulate(WORK.format(device=0), gpm=1).profile
+    assert percentages(profile) == {
+        ("NVML GPM", 0, "SM active"): {60},
+        ("NVML GPM", 0, "Tensor pipe"): {20},
+        ("NVML GPM", 0, "DRAM throughput"): {40},
+    }
+    [warning] = profile.warnings
+    assert "CAP_PERFMON" in warning and "NVML GPM is shown instead" in warning
+    assert profile.gpu.kernels.calls == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"sampling_error": 26}, "another process is reading them"),
+        ({"sampling_error": 0, "chip": "TU104"}, "cannot sample this GPU"),
+        ({"subscribe_error": 39}, "another tool holds CUPTI"),
+    ],
+)
+def test_utilisation_is_the_last_resort(simulate, settings, cause):
+    profile = simulate(WORK.format(device=0), **settings).profile
+    assert percentages(profile) == {
+        ("NVML utilisation", 0, "GPU busy"): {90},
+        ("NVML utilisation", 0, "Memory busy"): {30},
+    }
+    assert cause in profile.warnings[0]
+
+
+def test_without_nvml_there_is_no_counter(simulate):
+    profile = simulate(WORK.format(device=0), env={"LD_LIBRARY_PATH": None}).profile
+    assert not profile.processes[0].counters and "instead" not in profile.warnings[0]
