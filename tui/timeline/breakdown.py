@@ -13,7 +13,7 @@ from opprof.tui.timeline.cells import Cells
 from opprof.tui.timeline.event_lanes import EventLane, without_prefix
 
 _SHARE_WIDTH = 5
-_MOST_NAMES = 16
+_MOST_NAMES = 12
 
 
 def breakdown(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from rich.text import Text
 
 from opprof.model.nesting import NONE
 
-_HEIGHTS = np.array(list(" ▁▂▃▄▅▆▇█"))
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
 
 
 class Block(NamedTuple):
@@ -41,12 +42,14 @@ class Cells:
     def lines(self, height: int) -> list[Text]:
         # The top eighth stays clear, to keep a full lane apart from the one above.
         steps = 8 * height - 1
-        eighths = np.where(self._used, np.rint(self._shares * steps).clip(1, steps), 0).astype(int)
+        eighths = np.maximum(np.minimum(self._shares, 1) * steps + 0.5, 1) * self._used
+        levels = eighths.astype(np.uint8).tobytes().decode()
+        stretches = list(runs(self._owners)) if self._blocks else [(NONE, 0, len(levels))]
         lines = []
         for y in range(height):
-            bars = "".join(_HEIGHTS[(eighths - 8 * (height - 1 - y)).clip(0, 8)].tolist())
+            bars = levels.translate(_bars_above(8 * (height - 1 - y)))
             line = Text()
-            for owner, x, width in runs(self._owners):
+            for owner, x, width in stretches:
                 if owner != NONE:
                     block = self._blocks[owner]
                     line.append(_label(block, y, width), block.style)
@@ -64,6 +67,12 @@ class Cells:
         for colour, alike in groupby(self._colours[x : x + width]):
             x += len(list(alike))
             yield colour, x
+
+
+@cache
+def _bars_above(floor: int) -> dict[int, str]:
+    """For each height in eighths of a line, its part in the line that begins at `floor`."""
+    return {eighths: _HEIGHTS[min(max(eighths - floor, 0), 8)] for eighths in range(128)}
 
 
 def runs(values: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:

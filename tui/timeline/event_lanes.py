@@ -35,11 +35,11 @@ class EventLane(Lane):
         if (starts_ns[1:] < starts_ns[:-1]).any():
             order = starts_ns.argsort(kind="stable")
             rows, starts_ns = rows[order], starts_ns[order]
-        self.rows, self._name_column = rows, events[names]
+        self.rows, self._numbers = rows, events[names][rows]
         self.track = Track(starts_ns, starts_ns + events["duration_ns"][rows])
 
     def name_number(self, index: int) -> int:
-        return int(self._name_column[self.rows[index]])
+        return int(self._numbers[index])
 
     def name(self, number: int) -> str:
         raise NotImplementedError
@@ -49,7 +49,7 @@ class EventLane(Lane):
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally(self.track, self._name_column[self.rows])
+        return Tally(self.track, self._numbers)
 
     def _shade(self, number: int) -> str:
         """Cells too crowded for blocks differ in colour by the kind of work only, to stay calm."""
@@ -57,15 +57,19 @@ class EventLane(Lane):
 
     @cached_property
     def _tracks_by_shade(self) -> dict[str, Track]:
-        numbers = self._name_column[self.rows]
-        of_shade: dict[str, list[int]] = {}
-        for number in np.flatnonzero(np.bincount(numbers)).tolist():
-            of_shade.setdefault(self._shade(number), []).append(number)
-        if len(of_shade) == 1:
-            return dict.fromkeys(of_shade, self.track)
-        chosen = {shade: np.flatnonzero(np.isin(numbers, each)) for shade, each in of_shade.items()}
-        starts_ns, ends_ns = self.track.starts_ns, self.track.ends_ns
-        return {shade: Track(starts_ns[each], ends_ns[each]) for shade, each in chosen.items()}
+        shades: dict[str, int] = {}
+        places = np.zeros(self._numbers.max() + 1, np.uint8)
+        places[self._numbers] = 1
+        for number in np.flatnonzero(places).tolist():
+            places[number] = shades.setdefault(self._shade(number), len(shades))
+        if len(shades) == 1:
+            return dict.fromkeys(shades, self.track)
+        of_events, track = places.take(self._numbers), self.track
+        chosen = {shade: np.flatnonzero(of_events == place) for shade, place in shades.items()}
+        return {
+            shade: Track(track.starts_ns.take(each), track.ends_ns.take(each))
+            for shade, each in chosen.items()
+        }
 
     def _main_shades(self, edges_ns: Times) -> str | list[str]:
         """For each cell, that of the kind which takes most of its time."""
@@ -116,6 +120,11 @@ class ThreadLane(EventLane):
         if self.kind == "phase":
             return self._shade(number)
         return _one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
+
+    def _main_shades(self, edges_ns: Times) -> str | list[str]:
+        if self.kind == "phase":
+            return super()._main_shades(edges_ns)
+        return palette.SPAN_COLOURS[self.kind][0]
 
     def _shade(self, number: int) -> str:
         name = self.process.timeline.labels[number].name

@@ -67,6 +67,8 @@ class Lane:
 
     def mark_missing(self, cells: Cells, edges_ns: Times, where: NDArray[np.bool_] | bool) -> None:
         for reason, track in self._missing.items():
+            if not track.within(edges_ns[0], edges_ns[-1]):
+                continue
             absent = (track.covered(edges_ns) > 0) & where
             for is_absent, x, width in runs(absent.astype(np.intp)):
                 if is_absent:

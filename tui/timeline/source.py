@@ -12,7 +12,7 @@ from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
 
 # A chart that costs more is made at every second reading of the totals, and so on.
-_BUDGET_PER_READING_S = 0.015
+_BUDGET_PER_READING_S = 0.012
 
 
 class ChartSource:
