@@ -8,6 +8,7 @@ from rich.text import Text
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS
+from opprof.model.gpu_stats import allocation_stats
 from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import PHASES, Phase
@@ -40,12 +41,16 @@ class DetailPane(Lines):
         columns = min(max(room, 3), len(_PHASE_TITLES))
         left = _NAME_WIDTH + columns * _CELL_WIDTH + 3
         tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
+        allocations = _allocation_lines(self._profile, row)
         if row.gpu_ns:
             # On the GPU is where such an op's time goes, so the phases give way first.
-            keeps_phases = set(row.phases) != {"other"} and height - 2 >= len(tables) + 3
+            keeps_phases = set(row.phases) != {"other"} and height - 2 >= len(tables) + 3 + len(
+                allocations
+            )
             tables = tables if keeps_phases else []
-            tables += _kernel_lines(self._profile, row, height - 2 - len(tables))
+            tables += _kernel_lines(self._profile, row, height - 2 - len(tables) - len(allocations))
             left = width if width < _NARROWEST_KERNELS + _NARROWEST_CHART else width * 3 // 5
+        tables += allocations
         chart = charts.histogram_chart(row.totals.histogram, width - left - 1, height - 3)
         if chart:
             chart.insert(0, Text("Calls by latency (log scale)", "bold"))
@@ -76,6 +81,17 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
         rest_ns = text.duration(sum(each.gpu_ns for each in rest)).rjust(_CELL_WIDTH)
         lines.append(Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more", palette.FAINT))
     return lines
+
+
+def _allocation_lines(profile: Profile, row: OpStats) -> list[Text]:
+    own = [sums for (op, _), sums in allocation_stats(profile.processes).items() if op == row.op]
+    if not own:
+        return []
+    count, size, frees, freed = map(sum, zip(*own, strict=True))
+    allocated = f"{text.size(size)} in {text.plural(count, 'allocation')}"
+    return [
+        Text(f" From the driver: {allocated}; {text.size(freed)} in {text.plural(frees, 'free')}")
+    ]
 
 
 def _title(line: OpLine, width: int) -> Text:

@@ -18,6 +18,7 @@ from opprof.tui import palette
 from opprof.tui.dialogs import HelpDialog
 from opprof.tui.export import export_snapshot
 from opprof.tui.feed import Feed, is_live, is_running
+from opprof.tui.gpu_header import GpuHeader
 from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
 from opprof.tui.ops_tab import OpsTab
@@ -27,7 +28,7 @@ from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.tab import TimelineTab
-from opprof.tui.view import READING_PERIOD_S, View
+from opprof.tui.view import View
 
 _LINES_AROUND_A_TAB = 4
 _LIVE_ONLY = ("window", "pause", "reset", "undo_reset")
@@ -59,7 +60,7 @@ class MainScreen(Screen[None]):
         self._clock = self._playback.position_s if self._playback else clock
         self._view = View(feed)
         self._exporting = threading.Lock()
-        self._header = Header(feed)
+        self._header, self._gpu_header = Header(feed), GpuHeader()
         self._tab_bar, self._keys = HintBar(id="tabs"), HintBar(id="keys")
         navigator = Navigator(self._view)
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
@@ -69,12 +70,15 @@ class MainScreen(Screen[None]):
         self._tab = tabs[0]
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._tab_bar, *self._tabs.values(), self._keys)
+        yield from (self._header, self._gpu_header, self._tab_bar, *self._tabs.values(), self._keys)
 
     def on_mount(self) -> None:
         self._bring_to_front(self._tab)
+        self._keep_reading()
+
+    def _keep_reading(self) -> None:
+        self.set_timer(self._view.reading_period_s, self._keep_reading)
         self.read_feed()
-        self.set_interval(READING_PERIOD_S, self.read_feed)
 
     def on_resize(self) -> None:
         if self._feed.program is not None:
@@ -178,6 +182,7 @@ class MainScreen(Screen[None]):
         self._header.show(
             view.narrowed(view.history.latest), view.shown, view.history.rates_of(view.only)
         )
+        self._gpu_header.show(view.narrowed(view.history.latest))
         self._tab.show()
         tabs = [
             Hint(key, tab.LABEL, f"open_tab('{key}')", tab is self._tab)

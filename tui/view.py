@@ -11,7 +11,9 @@ from opprof.tui.feed import Feed
 from opprof.tui.history import History, ProcessKey, key_of
 from opprof.tui.playback import Playback
 
-READING_PERIOD_S = 0.5
+_READING_PERIOD_S = 0.5
+# CUPTI adds 0.1 s, and GPU work is to be on screen within half a second.
+_READING_PERIOD_WITH_A_GPU_S = 0.3
 
 
 class View:
@@ -26,6 +28,12 @@ class View:
         self.shown = Profile()  # within the window, and narrowed
         self.ranks: set[ProcessKey] = set()
         self.lag: Lag | None = None
+
+    @property
+    def reading_period_s(self) -> float:
+        is_recording = not (self.is_final or isinstance(self.feed, Playback))
+        has_gpu = any(process.gpu for process in self.every_process.processes)
+        return _READING_PERIOD_WITH_A_GPU_S if is_recording and has_gpu else _READING_PERIOD_S
 
     @property
     def chosen_process(self) -> Process | None:

@@ -38,8 +38,9 @@ def describe(selection: Selection, run_start_ns: int) -> Description:
     finest_ns = 1 if offset_ns % 1000 else 1000  # old traces have whole microseconds
     at = ("At", moment(offset_ns, min(max(duration_ns // 10, finest_ns), 10**6)))
     if isinstance(lane, CounterLane):
+        kind = " from ".join(filter(None, ["counter", text.printable(lane.counter.source)]))
         value = ("Value", lane.show(float(lane.counter.values[index])))
-        return Description(lane.title, "counter", [value, at, ("Highest", lane.show(lane.highest))])
+        return Description(lane.title, kind, [value, at, ("Highest", lane.show(lane.highest))])
     if isinstance(lane, DeviceLane):
         facts = [("For", took[1]), at, *_of_gap(lane, index)]
         return Description(f"{lane.group} idle", "gap", facts)

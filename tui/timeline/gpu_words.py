@@ -57,6 +57,8 @@ def why_no_gpu(profile: Profile) -> str:
     processes = profile.processes
     if any(each.gpu for each in processes):
         return "No GPU lanes: no kernel, copy or memset has been seen, so its use is unknown."
+    if reasons := [each.why_no_gpu for each in processes if each.why_no_gpu]:
+        return text.printable(reasons[0])
     if any(label.kind == "call" for each in processes for label in each.timeline.labels):
         return "No GPU lanes: the program called the GPU, but no kernel or copy was recorded."
     versions = [each.frameworks["torch"] for each in processes if "torch" in each.frameworks]

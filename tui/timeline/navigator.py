@@ -15,7 +15,7 @@ from opprof.tui.timeline.lanes import DeviceLane, Lane
 from opprof.tui.timeline.selection import Selection
 from opprof.tui.timeline.source import ChartSource
 from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
-from opprof.tui.view import READING_PERIOD_S, View
+from opprof.tui.view import View
 
 _LIVE_SPAN_NS = 2 * 10**9
 _PLACES_REMEMBERED = 50
@@ -179,7 +179,9 @@ class Navigator:
             if kept_ns < self._live_span_ns:
                 self._live_span_ns = round_step(kept_ns / 2.5)
         # Where charts are rare, the view trails behind, so that it moves at each reading.
-        behind_ns = round(self._source.readings_left * READING_PERIOD_S * self.view.pace * 1e9)
+        behind_ns = round(
+            self._source.readings_left * self.view.reading_period_s * self.view.pace * 1e9
+        )
         end_ns = max(chart.last_ns - behind_ns, chart.kept_from_ns + self._live_span_ns)
         if self._was_following:
             end_ns = max(end_ns, self.viewport.end_ns)
