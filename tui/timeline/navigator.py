@@ -71,8 +71,8 @@ class Navigator:
         viewport = self.viewport
         return viewport.start_ns - offset_ns, min(viewport.end_ns, viewport.last_ns) - offset_ns
 
-    def update(self) -> None:
-        if not self._source.update():
+    def update(self, *, is_minor: bool = False) -> None:
+        if not self._source.update(is_minor=is_minor):
             return self._follow() if self.is_following else None
         chart, viewport = self.chart, self.viewport
         viewport.first_ns, viewport.last_ns = chart.first_ns, chart.last_ns

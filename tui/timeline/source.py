@@ -12,7 +12,8 @@ from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
 
 # A chart that costs more is made at every second reading of the totals, and so on.
-_BUDGET_PER_READING_S = 0.012
+_BUDGET_PER_READING_S = 0.015
+_MINOR_BUDGET_PER_READING_S = 0.008  # for the strip, beside which the table has its own cost
 
 
 class ChartSource:
@@ -29,7 +30,7 @@ class ChartSource:
         """Those to come for which this chart must do."""
         return max(self._due_at - self._view.history.count - 1, 0)
 
-    def update(self) -> bool:
+    def update(self, *, is_minor: bool) -> bool:
         """Returns whether there is a new chart."""
         view, began_s = self._view, time.thread_time()
         if must_read := self._must_read():
@@ -41,7 +42,8 @@ class ChartSource:
         self._only = view.only
         self.chart = Chart(view.narrowed(self._profile), view.name_of, is_growing=is_growing)
         if must_read:
-            skipped = int((time.thread_time() - began_s) / _BUDGET_PER_READING_S)
+            budget_s = _MINOR_BUDGET_PER_READING_S if is_minor else _BUDGET_PER_READING_S
+            skipped = int((time.thread_time() - began_s) / budget_s)
             self._due_at = self._asked_at + 1 + skipped
         return True
 

@@ -18,7 +18,7 @@ class Strip(LaneArea):
     def show(self, most_lanes: int) -> None:
         most_lanes *= self.is_wanted
         if most_lanes:
-            self.navigator.update()
+            self.navigator.update(is_minor=True)
         lanes = list(self.navigator.chart.lanes.values())
         kept = set(sorted(lanes, key=self._precedence)[:most_lanes])
         self._lanes = tuple(lane for lane in lanes if lane in kept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -101,6 +102,7 @@ def run_screen(app: App[_Result]) -> _Result | None:
         for stream in saved:
             os.dup2(terminal, stream)
         os.close(terminal)
+    gc.freeze()  # or each full collection would walk all of Textual and NumPy again
     try:
         return app.run()
     finally:
