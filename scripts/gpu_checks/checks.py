@@ -11,7 +11,7 @@ import struct
 import subprocess
 import termios
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -131,20 +131,25 @@ def latency(backend: str, folder: Path) -> Iterator[Result]:
     screen, waits_s = pyte.Screen(*_SCREEN[::-1]), []
     stream = pyte.ByteStream(screen)
 
-    def watch(is_there: Callable[[str], bool], longest_s: float) -> None:
+    def watch(op: str, longest_s: float) -> float:
+        """When the text came that gave the op a GPU time; emulating it takes a while more."""
         deadline = time.monotonic() + longest_s
-        while not any(map(is_there, screen.display)) and time.monotonic() < deadline:
-            while select.select([master], [], [], 0.01)[0]:
-                stream.feed(os.read(master, 1 << 16))
+        while time.monotonic() < deadline:
+            received = b""
+            while select.select([master], [], [], 0.005)[0]:
+                received, arrived = received + os.read(master, 1 << 16), time.monotonic()
+            stream.feed(received)
+            if received and _has_gpu_time(op, screen.display):
+                return arrived
+        return deadline
 
     top = ("env", "TERM=xterm-256color", *OPPROF, "top", "--")
     with running(backend, top, slave) as program:
-        watch(lambda line: False, 3)
+        watch("none yet", 3)
         for _ in range(7):
-            time.sleep(random.uniform(0, 0.3))
+            watch("none yet", random.uniform(0, 0.3))
             name, ended = program.ask("probe")
-            watch(lambda line, name=name: _has_gpu_time(line, name, screen.display), 5)  # type: ignore[misc]
-            waits_s.append(time.monotonic() - ended)
+            waits_s.append(watch(name, 5) - ended)
     os.close(master)
     os.close(slave)
     seen = f"median {statistics.median(waits_s):.2f} s, longest {max(waits_s):.2f} s"
@@ -203,13 +208,12 @@ def _copies(profile: opprof.Profile) -> Iterator[Result]:
     yield Result("wait phase", share > 0.2, f"{share:.0%} of the round trips")
 
 
-def _has_gpu_time(line: str, op: str, lines: list[str]) -> bool:
-    titles = next(
-        (each for each in lines if each.lstrip().startswith("Op ") and " GPU" in each), ""
-    )
-    if not titles or not line.lstrip().startswith(op):
-        return False
-    return line[titles.index(" GPU") + len("GPU")] == "s"
+def _has_gpu_time(op: str, lines: list[str]) -> bool:
+    """The column is aligned on the right, and a time ends with an s."""
+    ends = [
+        line.index(" GPU ") + 3 for line in lines if line.startswith(" Op ") and " GPU " in line
+    ]
+    return any(line[end] == "s" for line in lines if line.startswith(f" {op}") for end in ends)
 
 
 def _anonymised(profile: opprof.Profile) -> opprof.Profile:

@@ -1,6 +1,7 @@
 """Starts the program, under opprof or not, and talks to it."""
 
 import contextlib
+import fcntl
 import json
 import os
 import select
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import termios
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,6 +49,7 @@ def running(
             stdout=terminal,
             stderr=terminal,
             start_new_session=True,
+            preexec_fn=None if terminal is None else _take_the_terminal,
         )
         try:
             try:
@@ -62,6 +65,10 @@ def running(
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+def _take_the_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def recording(snapshot: Path) -> tuple[object, ...]:
