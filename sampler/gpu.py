@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.arrays import groups
+from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
 from opprof.model.gpu import UNKNOWN
 from opprof.model.process import Process
@@ -79,7 +79,7 @@ class GpuSampler:
         # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
         if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
             if self._fetched:
-                self._sort_out(np.concatenate(self._fetched))
+                self._sort_out(joined(self._fetched, self._fetched[0].dtype))
                 self._fetched.clear()
             self._launches.place(labels(), is_final=is_final)
             self._join(is_final=is_final)
@@ -143,15 +143,15 @@ class GpuSampler:
     def _sort_out(self, records: NDArray[np.void]) -> None:
         kinds = records["kind"]
         self._work.learn(self._ring.names())
-        self._take_horizon(records[kinds >= Kind.OPEN_OP])
-        calls = records[kinds == Kind.CALL]
+        self._take_horizon(records.compress(kinds >= Kind.OPEN_OP))
+        calls = records.compress(kinds == Kind.CALL)
         launches = self._calls.launches(calls)
         self._launches.add(launches)
         started_ns = self._segment.header("started_ns") or 2**62
         counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
-        self._calls.keep(launches[counts], calls["name"][counts])
+        self._calls.keep(launches.compress(counts), calls["name"][counts])
         self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
-        launched = records[(kinds <= Kind.FREE) & (kinds != Kind.CALL)]
+        launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
         if len(launched):
             self._waiting.append((time.monotonic() + _LONGEST_WAIT_FOR_A_LAUNCH_S, launched))
         samples = records[(kinds == Kind.COUNTER) & (records["name"] < len(_COUNTER_NAMES))]
@@ -178,11 +178,14 @@ class GpuSampler:
             if is_final or is_crowded or time.monotonic() > deadline:
                 is_due[:] = True
             elif not is_due.all():
-                self._waiting.append((deadline, records[~is_due]))
+                self._waiting.append((deadline, records.compress(~is_due)))
             origins = tuple(self._launches.origins)
             work = is_due & (records["kind"] <= Kind.MEMSET)
             self._work.add(
-                records[work], launches["start_ns"][work], launches["origin"][work], origins
+                records.compress(work),
+                launches["start_ns"][work],
+                launches["origin"][work],
+                origins,
             )
             memory = is_due & ~work
             self._memory.add_to_origins(records[memory], launches["origin"][memory], origins)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
+from opprof.model.arrays import joined
 from opprof.model.attribution import LAUNCH
 from opprof.model.nesting import Nesting, depths, nesting_order
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Timeline
@@ -59,16 +60,16 @@ class GpuCalls:
     def added_to(self, timeline: Timeline, names: Sequence[GpuName]) -> Timeline:
         if not self._kept:
             return timeline
-        calls = np.concatenate(self._events)
+        calls = joined(self._events, EVENT)
         used, places = np.unique(calls["label"], return_inverse=True)
         calls["label"] = places + len(timeline.labels)
         labels = (*timeline.labels, *(Label(names[each].text, "call", "") for each in used))
         is_op = np.array([label.kind == "op" for label in labels], np.bool_)
-        ops = timeline.events[is_op[timeline.events["label"]]]
+        ops = timeline.events.compress(is_op[timeline.events["label"]])
         for thread in np.unique(calls["thread"]).tolist():
             own = np.flatnonzero(calls["thread"] == thread)
-            calls["depth"][own] = _depths(ops[ops["thread"] == thread], calls[own])
-        return Timeline(labels, np.concatenate([timeline.events, calls]), timeline.missing)
+            calls["depth"][own] = _depths(ops.compress(ops["thread"] == thread), calls.take(own))
+        return Timeline(labels, joined([timeline.events, calls], EVENT), timeline.missing)
 
     def _thread(self, tid: int) -> int:
         if tid in self._entries:
@@ -79,7 +80,7 @@ class GpuCalls:
 
 
 def _depths(ops: NDArray[np.void], calls: NDArray[np.void]) -> NDArray[np.int32]:
-    spans = np.concatenate([ops, calls])
+    spans = joined([ops, calls], EVENT)
     starts_ns, ends_ns = spans["start_ns"], spans["start_ns"] + spans["duration_ns"]
     order = nesting_order(starts_ns, ends_ns)
     found = np.empty(len(spans), np.int32)

@@ -60,8 +60,8 @@ class GpuRing:
         self.lost += lost
         self._is_behind |= lost > 0
         names = len(self.names())
-        records = records[(records["kind"] > Kind.CALL) | (records["name"] < names)]
-        self._account(records[records["kind"] <= Kind.MEMSET], totals)
+        records = records.compress((records["kind"] > Kind.CALL) | (records["name"] < names))
+        self._account(records.compress(records["kind"] <= Kind.MEMSET), totals)
         return records, lost > 0
 
     def _account(self, work: NDArray[np.void], totals: NDArray[np.int64] | None) -> None:

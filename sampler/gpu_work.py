@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
+from opprof.model.arrays import joined
 from opprof.model.demangle import demangle
 from opprof.model.gpu import (
+    GPU_EVENT,
     HOST,
     UNKNOWN,
     UNKNOWN_STREAM,
@@ -35,6 +37,8 @@ class GpuWork:
         self._totals: dict[GpuKey, Totals] = {}
         self._events: deque[NDArray[np.void]] = deque()
         self._kept = 0
+        # Summing costs by the key, not by the event, so it waits until someone asks.
+        self._unsummed: list[NDArray[np.void]] = []
         self.first_start_ns: int | None = None
         self.last_end_ns = 0
 
@@ -55,12 +59,9 @@ class GpuWork:
             return
         events = self._converted(records)
         events["launch_ns"], events["origin"] = launches_ns, origin_indexes
-        for key, totals in totals_of(events, tuple(self._works), origins).items():
-            # A program may make a stream for each request.
-            if key not in self._totals and len(self._totals) >= _MOST_KEYS:
-                key = GpuKey(key.work, key.origin._replace(range=None), UNKNOWN_STREAM)
-            earlier = self._totals.get(key)
-            self._totals[key] = Totals.combined([earlier, totals]) if earlier else totals
+        self._unsummed.append(events)
+        if sum(map(len, self._unsummed)) > MAX_EVENTS:
+            self._sum_up(origins)
         first_ns = int(events["start_ns"].min())
         self.first_start_ns = min(first_ns, self.first_start_ns or first_ns)
         ends_ns = events["start_ns"] + events["duration_ns"]
@@ -74,6 +75,7 @@ class GpuWork:
         self, origins: tuple[Origin, ...], overwritten: NDArray[np.int64], *, with_events: bool
     ) -> Gpu | None:
         """`overwritten` has, for each name, the calls and time of the work that was never read."""
+        self._sum_up(origins)
         totals, works = dict(self._totals), tuple(self._works)
         for name in np.flatnonzero(overwritten[: len(self._work_of_name), 0]).tolist():
             key = GpuKey(works[self._work_of_name[name]], Origin(), UNKNOWN_STREAM)
@@ -81,8 +83,17 @@ class GpuWork:
             totals[key] = Totals.combined([totals[key], unread]) if key in totals else unread
         if not totals:
             return None
-        events = np.concatenate([blank_gpu_events(), *(self._events if with_events else ())])
+        events = joined(self._events if with_events else (), GPU_EVENT)
         return Gpu(totals, works, origins, events)
+
+    def _sum_up(self, origins: tuple[Origin, ...]) -> None:
+        events, self._unsummed = joined(self._unsummed, GPU_EVENT), []
+        for key, totals in totals_of(events, tuple(self._works), origins).items():
+            # A program may make a stream for each request.
+            if key not in self._totals and len(self._totals) >= _MOST_KEYS:
+                key = GpuKey(key.work, key.origin._replace(range=None), UNKNOWN_STREAM)
+            earlier = self._totals.get(key)
+            self._totals[key] = Totals.combined([earlier, totals]) if earlier else totals
 
     def _converted(self, records: NDArray[np.void]) -> NDArray[np.void]:
         events = blank_gpu_events(len(records))

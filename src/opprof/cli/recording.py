@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import tempfile
 import threading
-import time
 from dataclasses import replace
 
 from opprof.cli.console import FAILURE, say
@@ -22,8 +21,13 @@ class Recording:
         self._sampler, self._output = sampler, output
         self._save_error: str | None = None
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._sample, daemon=True)
-        self._thread.start()
+        # Saving has a thread of its own, as the rings would overflow while it lasts.
+        self._threads = [
+            threading.Thread(target=job, daemon=True) for job in (self._sample, self._keep_saved)
+        ]
+        self._saving = threading.Lock()
+        for thread in self._threads:
+            thread.start()
 
     def totals(self) -> Profile:
         """For the screen, which is also where a failure to save has to show."""
@@ -40,7 +44,8 @@ class Recording:
         if self._stopping.is_set():
             return
         self._stopping.set()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
         if exit_code is not None:
             self._sampler.set_exit_code(exit_code)
         self._sampler.finish()
@@ -64,22 +69,23 @@ class Recording:
         raise NotImplementedError
 
     def _sample(self) -> None:
-        next_save = time.monotonic() + _SAVE_PERIOD_S
         while not self._stopping.wait(_POLL_PERIOD_S):
             self._sampler.poll()
             if not self._tend():
                 self._sampler.finish()
                 self._save()
                 return
-            if time.monotonic() >= next_save:
-                self._save()
-                next_save = time.monotonic() + _SAVE_PERIOD_S
+
+    def _keep_saved(self) -> None:
+        while not self._stopping.wait(_SAVE_PERIOD_S) and self._threads[0].is_alive():
+            self._save()
 
     def _save(self) -> None:
         if self._output is None:
             return
         try:
-            self.profile().save(self._output)
+            with self._saving:
+                self.profile().save(self._output)
             self._save_error = None
         except OpprofError as error:
             self._save_error = str(error)

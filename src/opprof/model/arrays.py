@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,3 +31,9 @@ def places_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np
     places = order[np.minimum(known[order].searchsorted(wanted), len(known) - 1)]
     places[known[places] != wanted] = -1
     return places
+
+
+def joined(parts: Iterable[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """As bytes, because NumPy copies records field by field."""
+    pieces = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
+    return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(dtype)

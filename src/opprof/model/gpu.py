@@ -117,7 +117,7 @@ class Gpu:
 
     def ending_after(self, time_ns: int) -> Gpu:
         """With the same totals."""
-        return replace(self, events=self.events[self.ends_ns > time_ns])
+        return replace(self, events=self.events.compress(self.ends_ns > time_ns))
 
     def __eq__(self, other: object) -> bool:
         return (
