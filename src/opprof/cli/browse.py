@@ -8,8 +8,10 @@ import shlex
 import shutil
 
 from opprof.cli.console import FAILURE, has_screen, show
+from opprof.cli.inputs import refuse_to_lose
 from opprof.cli.report import open_files
 from opprof.errors import OpprofError
+from opprof.formats import output_file
 from opprof.formats.diff import diff_as_table
 from opprof.formats.table import as_table
 from opprof.model.diff import compare, require_comparable
@@ -25,6 +27,9 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
         )
     if arguments.warmup:
         raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
+    if arguments.output is not None:
+        output_file.check_writable(arguments.output)  # before a large trace is read in vain
+        refuse_to_lose(arguments.files, arguments.output, writes_snapshot=True)
     profile = open_files(arguments.files, nested=arguments.nested)
     if arguments.replay and not any(process.event_count for process in profile.processes):
         raise OpprofError(f"{first} has no single events to replay. Open it without --replay.")

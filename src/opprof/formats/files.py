@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from io import BufferedReader
 from pathlib import Path
+from typing import Literal
 
 from opprof.errors import OpprofError
 from opprof.formats import snapshot_file
@@ -52,6 +53,20 @@ def files_in(folder: PathLike) -> list[Path]:
 
     entries = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
     return sorted(filter(Path.is_file, entries), key=natural)
+
+
+def kind_of(path: PathLike) -> Literal["snapshot", "trace"] | None:
+    """A damaged file counts as a trace, as it may be one. Raises OSError."""
+    if not os.path.isfile(path):
+        return None  # a pipe can be read only once
+    with open(path, "rb") as file:
+        if file.read(len(snapshot_file.OPENING)) == snapshot_file.OPENING:
+            return "snapshot"
+    try:
+        _load_file(path, nested=False, progress=None)
+    except OpprofError as error:
+        return None if isinstance(error, _OtherFile) else "trace"
+    return "trace"
 
 
 def _profiles(path: PathLike, *, nested: bool, progress: Progress | None) -> Iterator[Profile]:
