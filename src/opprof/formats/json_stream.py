@@ -1,7 +1,7 @@
 """Walks through JSON of any size, with one value in memory at a time.
 
 The values are parsed by `json` itself. Unlike the streaming parsers, it takes what profilers
-really write: control characters in names, NaN, and bytes that are not UTF-8.
+really write: control characters and bare quotes in names, NaN, and bytes that are not UTF-8.
 """
 
 from __future__ import annotations
@@ -18,6 +18,11 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 # The start of a number, a word or an escape, and the zeros that a crash can leave in a file.
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\]{0,12}\0*\s*")
+# torch.profiler does not escape quotes in a name, which ends at the line's end or before the pid.
+_NAME = re.compile(r'"name": "(.*?)",(?:\r?\n| "pid": )')
+_ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
+_MOST_REPAIRS = 16  # of one value, as each costs another try at it
+_LONGEST_NAME = 1 << 16
 _READ_AHEAD = 1 << 20
 
 
@@ -50,13 +55,16 @@ class JsonStream:
 
     def value(self) -> Any:  # noqa: ANN401
         self.peek()
+        repairs = 0
         while True:
             try:
                 value, end = self._decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 if not error.msg.startswith("Unterminated") and not self._is_last_token(error.pos):
-                    raise self._malformed("the JSON is not valid", error.pos) from None
-                if not self._read_more():
+                    repairs += 1
+                    if repairs > _MOST_REPAIRS or not self._repair_name(error.pos):
+                        raise self._malformed("the JSON is not valid", error.pos) from None
+                elif not self._read_more():
                     raise CutOff from None
             except RecursionError:
                 raise self._malformed("the JSON is nested too deeply") from None
@@ -109,6 +117,25 @@ class JsonStream:
     def _take(self, character: str) -> None:
         self._expect(character)
         self._position += 1
+
+    def _repair_name(self, position: int) -> bool:
+        """Escapes the quotes of the name around `position`. Returns whether to try again."""
+        line_end = self._text.find("\n", position)
+        start = self._text.rfind('"name": "', self._position, position)
+        if start < 0:
+            return False
+        if line_end < 0:
+            if len(self._text) - start < _LONGEST_NAME and self._read_more():
+                return True
+            line_end = len(self._text)
+        name = _NAME.match(self._text, start, min(line_end + 1, start + _LONGEST_NAME))
+        if name is None or name.end() < position:
+            return False
+        escaped = _ESCAPE_OR_QUOTE.sub(
+            lambda found: '\\"' if found[0] == '"' else found[0], name[1]
+        )
+        self._text = self._text[: name.start(1)] + escaped + self._text[name.end(1) :]
+        return escaped != name[1]
 
     def _is_last_token(self, position: int) -> bool:
         return _UNFINISHED_TOKEN.fullmatch(self._text, position) is not None
