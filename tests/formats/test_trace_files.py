@@ -120,7 +120,7 @@ REFUSED = {
     "deep object": ('{"a":' * 100_000, "nested too deeply"),
     "huge number": ('{"a": 1e' + "9" * 30 + "}", "too large"),
     "many keys": ("{" + '"a": 1,' * 20_000 + "never read", '"traceEvents"'),
-    "damaged": (PRETTY.replace('"aten::linear"', '"aten::"linear"'), r"damaged.*line 4\d"),
+    "damaged": (PRETTY.replace('"aten::linear"', "aten::linear"), r"damaged.*line 4\d"),
     "two traces": (TEXT + TEXT, "damaged: more text follows"),
     "wrong checksum": (gzip.compress(TEXT.encode())[:-8] + bytes(8), "damaged: CRC"),
 }
@@ -195,3 +195,21 @@ def test_past_the_cap_old_events_go_and_totals_stay(tmp_path, monkeypatch):
     [process] = capped.processes
     assert process.event_count == 9
     assert process.timeline.missing == ((1_000_000, 2_100_000, "expired", None),)
+
+
+@pytest.mark.parametrize("name", ['q"uote', '"', 'say "a", "b"', 'f(x="1")', 'a", b', 'a", "b'])
+@pytest.mark.parametrize("after", ["\n", "\r\n", " "])
+def test_quotes_that_the_profiler_left_bare_stay_in_the_name(load, monkeypatch, name, after):
+    event = f'{{"ph": "X", "cat": "cpu_op", "name": "{name}",{after}"pid": 1, "ts": 1, "dur": 1\n}}'
+    text = f"[{event}, {event}]"
+    assert calls(load(text)) == {name: 2}
+    monkeypatch.setattr(json_stream, "_READ_AHEAD", 1)
+    for cut in range(len(text)):
+        events = JsonStream(iter([text[:cut], text[cut:]])).items()
+        assert [each["name"] for each in events] == [name] * 2
+
+
+def test_only_a_cut_among_the_events_leaves_gpu_work_in_doubt(load, tmp_path):
+    assert not load(TEXT[:-1]).processes[0].gpu_is_partial
+    load(TEXT[:-30]).save(tmp_path / "cut.opprof")
+    assert opprof.load(tmp_path / "cut.opprof").processes[0].gpu_is_partial

@@ -268,3 +268,10 @@ async def test_a_replay_shows_the_programs_own_rate_at_any_speed(viewer):
 )
 def test_kernel_names_are_cut_to_what_tells_them_apart(name, short):
     assert short_name(Work(name)) == short
+
+
+@on_screen(saved(replace(builders.gpu_process(), gpu_is_partial=True)))
+async def test_a_gpu_whose_work_was_cut_off_is_not_called_idle(viewer):
+    await viewer.press("2", "g")
+    assert "its idle time is unknown" in await viewer.text() and "▏gemm" in await viewer.text()
+    assert "╱ lost ╱" in await viewer.line_with("busy") and "··" not in await viewer.text()

@@ -19,7 +19,10 @@ def describe_usage(
 ) -> Text:
     line = Text(f"GPU {activity.device} ", "bold")
     if (usage := activity.usage(start_ns, end_ns)) is None:
-        return line.append("was not observed in this stretch", f"not bold {palette.FAINT}")
+        why = "was not observed in this stretch"
+        if activity.process.gpu_is_partial:
+            why = "may lack work anywhere, so its idle time is unknown"
+        return line.append(why, f"not bold {palette.FAINT}")
     colour = palette.GOOD if usage.busy_share >= _WELL_USED else palette.WARNING
     line = Text.assemble(line, (f"busy {_share(usage.busy_share)}", f"bold {colour}"))
     if usage.collectives_only_ns:

@@ -104,6 +104,12 @@ class DeviceLane(Lane):
         super().__init__(activity.process, f"GPU {activity.device}", "busy", activity.device)
         self.activity, self.track = activity, activity.gaps
 
+    @cached_property
+    def _missing(self) -> dict[str, Track]:
+        if self.process.gpu_is_partial:
+            return {"lost": Track.of([(self.process.start_ns, self.process.end_ns)])}
+        return super()._missing
+
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
         busy, lengths_ns = self.activity.busy, np.maximum(np.diff(edges_ns), 1)
         busy_ns, used = busy.covered(edges_ns), busy.touching(edges_ns) != NONE

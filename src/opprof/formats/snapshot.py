@@ -82,6 +82,7 @@ def _write_process(process: Process) -> pb.Process:
         warnings=process.warnings,
         gpu=write_gpu(process.gpu) if process.gpu else None,
         why_no_gpu=process.why_no_gpu,
+        gpu_is_partial=process.gpu_is_partial,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
     )
@@ -114,6 +115,7 @@ def _read_process(process: pb.Process) -> Process:
         warnings=tuple(process.warnings),
         gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
         why_no_gpu=process.why_no_gpu,
+        gpu_is_partial=process.gpu_is_partial,
         counters=tuple(map(read_counter, process.counters)),
         device_names={device.index: device.name for device in process.devices},
         thread_names={

@@ -62,6 +62,7 @@ class Process:
     lost_events: int = 0
     warnings: tuple[str, ...] = ()
     gpu: Gpu | None = None  # None where no GPU was observed
+    gpu_is_partial: bool = False  # work may be absent anywhere, so idle time is not known
     why_no_gpu: str = ""  # a sentence, in a live recording that has none
     counters: tuple[Counter, ...] = ()
     device_names: Mapping[int, str] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import codecs
 import itertools
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from opprof.formats.json_stream import CutOff, JsonStream, Malformed
@@ -59,6 +60,8 @@ def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
             )
         warnings.append("The trace has no ops and no GPU work. Check the profiler's schedule.")
     processes = assemble(document.events, document.facts, nested=nested)
+    if document.is_within_events:
+        processes = tuple(replace(each, gpu_is_partial=True) for each in processes)
     warnings += document.events.warnings()
     return Profile(processes, nested, tuple(f"{name}: {warning}" for warning in warnings))
 
@@ -76,7 +79,7 @@ class _Document:
     def __init__(self) -> None:
         self.events = Events()
         self.facts: dict[str, Any] = {}
-        self.has_events_key = False
+        self.has_events_key = self.is_within_events = False
 
     def read(self, stream: JsonStream) -> None:
         if stream.peek() == "[":
@@ -102,8 +105,9 @@ class _Document:
                 stream.value()
 
     def _read_events(self, stream: JsonStream) -> None:
-        items = stream.items()
+        items, self.is_within_events = stream.items(), True
         for first in itertools.islice(items, 1):
             if not self.has_events_key and not (isinstance(first, dict) and "ph" in first):
                 raise NotATrace("it is a JSON array of something other than events")
             self.events.add_all(itertools.chain([first], items))
+        self.is_within_events = False
