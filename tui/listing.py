@@ -9,6 +9,7 @@ from opprof.formats import text
 from opprof.formats.columns import COLUMNS, Column, group_label, sort_rows
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
+from opprof.model.stretches import process_count
 from opprof.tui.baseline import Baseline
 
 OF_GPU = ("gpu", "gpu_ratio")
@@ -66,7 +67,7 @@ class Listing:
         useful: list[Grouping] = ["op", "thread"]
         if any(key.range is not None for each in profile.processes for key in each.ops):
             useful.append("range")
-        if len(profile.processes) > 1:
+        if process_count(profile.processes) > 1:
             useful.append("process")
         position = useful.index(self.grouping) if self.grouping in useful else -1
         self.grouping = useful[(position + 1) % len(useful)]

@@ -179,9 +179,7 @@ class MainScreen(Screen[None]):
     def _update(self) -> None:
         view = self._view
         view.settle()
-        self._header.show(
-            view.narrowed(view.history.latest), view.shown, view.history.rates_of(view.only)
-        )
+        self._header.show(view.narrowed(view.history.latest), view.shown, view.rates)
         self._gpu_header.show(view.narrowed(view.history.latest))
         self._tab.show()
         tabs = [

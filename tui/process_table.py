@@ -13,7 +13,7 @@ from opprof.model.process import Process
 from opprof.model.ranks import collective_ns
 from opprof.tui import charts, palette
 from opprof.tui.feed import is_live
-from opprof.tui.history import ProcessKey, key_of
+from opprof.tui.history import key_of
 from opprof.tui.row_list import RowList
 from opprof.tui.view import View
 
@@ -44,7 +44,7 @@ _SHORTEST_FOR_A_RATE_NS = 10**7  # of a briefer process, little more than its op
 
 
 class _Row(NamedTuple):
-    key: ProcessKey | None
+    key: str | None  # the id of its process
     cells: dict[str, Text]
 
 
@@ -53,12 +53,12 @@ class ProcessTable(RowList):
     _cached_widths: tuple[int, dict[str, int]] | None = None
 
     @property
-    def selected(self) -> ProcessKey | None:
+    def selected(self) -> str | None:
         return self._rows[self.cursor].key if self.cursor else None
 
     def show(self, view: View) -> None:
         processes = sorted(
-            view.every_process.processes,
+            view.listed,
             key=lambda each: (each.rank is not None, each.rank, view.is_worker(each), each.host),
         )
         self._rows = [_all(view), *(_one(view, process) for process in processes)]
@@ -109,7 +109,7 @@ def _all(view: View) -> _Row:
     cells = _sums(profile.processes, profile.duration_ns)
     cells["mark"] = Text("●" if view.only is None else " ", palette.ACCENT)
     cells["pid"] = Text("all", "bold")
-    cells["command"] = Text(text.plural(len(profile.processes), "process", "es"), palette.FAINT)
+    cells["command"] = Text(text.plural(len(view.listed), "process", "es"), palette.FAINT)
     return _Row(None, cells)
 
 
@@ -117,7 +117,7 @@ def _one(view: View, process: Process) -> _Row:
     key, wall_ns = key_of(process), process.end_ns - process.start_ns
     share = _in_ops_ns([process]) / wall_ns if wall_ns >= _SHORTEST_FOR_A_RATE_NS else None
     cells = _sums([process], wall_ns) | {
-        "mark": Text("●" if key == view.only else " ", palette.ACCENT),
+        "mark": Text("●" if process.id == view.only else " ", palette.ACCENT),
         "pid": Text(str(process.pid)),
         "host": Text(text.printable(process.host) or text.MISSING),
         "rank": _rank(view, process),
@@ -134,7 +134,7 @@ def _one(view: View, process: Process) -> _Row:
     if process.gpu:
         gpu_ns = sum(totals.whole.total_ns for totals in process.gpu.totals.values())
         cells["gpu"] = Text(text.duration(gpu_ns))
-    return _Row(key, cells)
+    return _Row(process.id, cells)
 
 
 def _sums(processes: Sequence[Process], wall_ns: int) -> dict[str, Text]:
@@ -156,7 +156,7 @@ def _rank(view: View, process: Process) -> Text:
         return Text(text.MISSING, palette.FAINT)
     if view.is_worker(process):
         return Text("└ worker", palette.FAINT)
-    if view.lag is not None and key_of(view.lag.process) == key_of(process):
+    if view.lag is not None and view.lag.process.id == process.id:
         return Text(f"{process.rank} ! lags", f"bold {palette.WARNING}")
     return Text(str(process.rank), "bold")
 

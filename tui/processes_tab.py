@@ -13,7 +13,6 @@ from opprof.formats import text
 from opprof.model.ranks import waits_unseen
 from opprof.tui import palette
 from opprof.tui.hints import Hint
-from opprof.tui.history import key_of
 from opprof.tui.lag import describe_lag
 from opprof.tui.process_table import ProcessTable
 from opprof.tui.tab import Tab
@@ -66,8 +65,8 @@ class ProcessesTab(Tab):
 
     def _selected(self) -> Text:
         """What the table has no room for."""
-        for process in self.view.every_process.processes:
-            if key_of(process) == self._table.selected:
+        for process in self.view.listed:
+            if process.id == self._table.selected:
                 versions = (f"{name} {version}" for name, version in process.frameworks.items())
                 seen = f"seen for {text.duration(process.end_ns - process.start_ns)}"
                 facts = ", ".join(filter(None, (process.host, *versions, seen)))

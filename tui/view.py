@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from opprof.model.process import Process
 from opprof.model.profile import Profile
 from opprof.model.ranks import Lag, find_lag, ranks_of
+from opprof.model.stretches import summed
 from opprof.tui.feed import Feed
-from opprof.tui.history import History, ProcessKey, key_of
+from opprof.tui.history import History, key_of
 from opprof.tui.playback import Playback
 
 _READING_PERIOD_S = 0.5
@@ -23,10 +25,11 @@ class View:
         self.pace = feed.speed if isinstance(feed, Playback) else 1
         self.history = History(self.pace)
         self.is_final = False  # whether the history has the feed's last figures
-        self.only: ProcessKey | None = None
+        self.only: str | None = None  # the id of the chosen process
         self.every_process = Profile()  # within the window
+        self.listed: list[Process] = []  # the same, with the stretches of each process summed
         self.shown = Profile()  # within the window, and narrowed
-        self.ranks: set[ProcessKey] = set()
+        self.ranks: set[str] = set()  # their ids
         self.lag: Lag | None = None
 
     @property
@@ -37,8 +40,15 @@ class View:
 
     @property
     def chosen_process(self) -> Process | None:
-        processes = self.history.latest.processes
-        return next((each for each in processes if key_of(each) == self.only), None)
+        """Its newest stretch."""
+        chosen = (each for each in self.history.latest.processes if each.id == self.only)
+        return max(chosen, key=lambda each: each.end_ns + each.wall_offset_ns, default=None)
+
+    @property
+    def rates(self) -> Sequence[float]:
+        """Recent calls a second, of the chosen process or of all."""
+        process = self.chosen_process
+        return self.history.rates_of(key_of(process) if process else None)
 
     def settle(self) -> None:
         """To be called after any change, before the tabs read the view."""
@@ -47,12 +57,12 @@ class View:
         self.every_process = self.history.shown()
         self.shown = self.narrowed(self.every_process)
         # From the whole run: in a short window a rank may show none of the signs that it is one.
-        self.ranks = set(map(key_of, ranks_of(self.history.latest.processes)))
-        processes = self.every_process.processes
-        self.lag = find_lag([each for each in processes if key_of(each) in self.ranks])
+        self.ranks = {each.id for each in ranks_of(self.history.latest.processes)}
+        self.listed = summed(self.every_process.processes)
+        self.lag = find_lag([each for each in self.listed if each.id in self.ranks])
 
     def is_worker(self, process: Process) -> bool:
-        return process.rank is not None and key_of(process) not in self.ranks
+        return process.rank is not None and process.id not in self.ranks
 
     def name_of(self, process: Process) -> str:
         if process.rank is None:
@@ -62,5 +72,5 @@ class View:
     def narrowed(self, profile: Profile) -> Profile:
         if self.only is None:
             return profile
-        chosen = tuple(each for each in profile.processes if key_of(each) == self.only)
+        chosen = tuple(each for each in profile.processes if each.id == self.only)
         return replace(profile, processes=chosen)

@@ -170,3 +170,23 @@ def test_a_progress_bar_on_a_terminal_only(trace):
     for descriptor in (ours, theirs):
         os.close(descriptor)
     assert "Reading trace.json [#####   " in shown and shown.endswith("100%\r\x1b[K")
+
+
+def test_no_command_replaces_a_trace_that_it_reads(trace, tmp_path, printed, capsys):
+    content, other = trace.read_bytes(), traces.write(tmp_path / "other.json", step(5000))
+    for command in (
+        ("top", trace),
+        ("top", tmp_path),
+        ("top", other, "--baseline", trace),
+        ("export", tmp_path, "--format", "chrome"),
+    ):
+        assert main([*map(str, command), "-o", str(trace)]) == 2
+        assert "its own input" in capsys.readouterr().err and trace.read_bytes() == content
+    for _ in range(2):
+        printed("export", tmp_path, "--format", "chrome", "-o", tmp_path / "export.json")
+
+
+def test_the_steps_of_one_process_are_one_process(trace, tmp_path, printed):
+    later = traces.write(tmp_path / "later.json", step(5000))
+    assert "pid 41" in printed("report", trace, later)
+    assert len(json.loads(printed("report", trace, later, "--format", "json"))["processes"]) == 1

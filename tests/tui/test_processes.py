@@ -79,3 +79,34 @@ async def test_hosts_and_commands_stay_text(viewer):
     assert "\x1b" not in text and "lag" not in text
     for shown in ("[/markup] [bold]", "\\x1b[31mescape", "line\\nbreak", "矩阵乘法"):
         assert text.count(shown) >= 2
+
+
+def in_steps():
+    """As a schedule records two ranks. No step has enough collectives to accuse one."""
+    return SavedFeed(
+        Profile(
+            tuple(
+                builders.process(
+                    {"mm": totals([mm_ms * MS] * 5)},
+                    ranges={RangeKey("gloo:all_reduce", 0): totals([(100 - mm_ms) * MS] * 5)},
+                    id=str(rank),
+                    pid=100 + rank,
+                    rank=rank,
+                    epoch=step,
+                    start_ns=1000 * step * MS,
+                    end_ns=(1000 * step + 500) * MS,
+                )
+                for rank, mm_ms in enumerate((40, 90))
+                for step in range(3)
+            )
+        )
+    )
+
+
+@on_screen(in_steps, size=(120, 30))
+async def test_a_rank_that_was_traced_in_steps_has_one_row(viewer):
+    await viewer.press("3")
+    assert "worker" not in await viewer.text() and "6 processes" not in await viewer.text()
+    assert "1 ! lags – 10 15 1.35 s 90.0%" in " ".join((await viewer.line_with(" 101 ")).split())
+    await viewer.press("end", "enter", "1")
+    assert await viewer.rows() == [("mm", "15")]

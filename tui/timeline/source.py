@@ -6,7 +6,6 @@ import time
 
 from opprof.model.profile import Profile
 from opprof.tui.feed import is_live
-from opprof.tui.history import ProcessKey
 from opprof.tui.playback import Playback
 from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
@@ -20,7 +19,7 @@ class ChartSource:
     def __init__(self, view: View) -> None:
         self._view = view
         self._profile = Profile()
-        self._only: ProcessKey | None = None
+        self._only: str | None = None
         self._asked_at = self._due_at = -1
         self._is_final = self._is_held = False
         self.chart = Chart(self._profile, view.name_of)

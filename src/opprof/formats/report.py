@@ -14,6 +14,7 @@ from opprof.model.gpu_stats import GpuSummary, KernelStats, allocation_stats
 from opprof.model.keys import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats
+from opprof.model.stretches import summed
 
 SCHEMA = 1
 
@@ -77,7 +78,7 @@ def as_json(profile: Profile, records: Records) -> str:
                 "command": process.command,
                 "exit_code": process.exit_code,
             }
-            for process in profile.processes
+            for process in summed(profile.processes)
         ],
         "ops": records.rows,
         "ranges": [

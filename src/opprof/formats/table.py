@@ -12,6 +12,7 @@ from opprof.formats.kernels import kernel_cells
 from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats, display_names
+from opprof.model.stretches import process_count
 from opprof.model.totals import PHASES, Phase
 
 # Longer names push their own row out of line, rather than every row off the screen.
@@ -63,7 +64,7 @@ def describe_processes(profile: Profile) -> list[str]:
     """What ran: its command, its pid or number of processes, and its frameworks."""
     if not profile.processes:
         return []
-    first, count = profile.processes[0], len(profile.processes)
+    first, count = profile.processes[0], process_count(profile.processes)
     versions = {
         f"{name} {version}".strip(): None
         for process in profile.processes
@@ -82,7 +83,7 @@ def _heading(profile: Profile) -> list[str]:
         facts.append(f"exit status {profile.exit_code}")
     ops = profile.ops.values()
     if not ops:
-        return ["   ".join(facts)]
+        return ["   ".join(facts)] if facts else []
     shares = (f"{phase} {text.percent(share)}" for phase, share in phase_shares(ops).items())
     calls = text.plural(sum(op.calls for op in ops), "call")
     wall, in_ops = map(text.duration, (profile.duration_ns, sum(op.self_ns for op in ops)))

@@ -1,0 +1,52 @@
+"""A process that was recorded in several stretches, as torch.profiler's schedule does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from opprof.model.gpu import Gpu
+from opprof.model.process import Process, Slices
+from opprof.model.timeline import Timeline
+from opprof.model.totals import Totals
+
+_Key = TypeVar("_Key")
+
+
+def process_count(processes: Iterable[Process]) -> int:
+    return len({process.id for process in processes})
+
+
+def summed(processes: Iterable[Process]) -> list[Process]:
+    """One for each process, for tables that look neither at threads nor at single events.
+
+    It goes by the epoch of its newest stretch, and lasts as long as all of them together.
+    """
+    stretches: dict[str, list[Process]] = {}
+    for process in processes:
+        stretches.setdefault(process.id, []).append(process)
+    return [each[0] if len(each) == 1 else _sum(each) for each in stretches.values()]
+
+
+def _sum(stretches: Sequence[Process]) -> Process:
+    newest = max(stretches, key=lambda each: each.end_ns + each.wall_offset_ns)
+    on_gpu = [each.gpu.totals for each in stretches if each.gpu]
+    return replace(
+        newest,
+        start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in stretches),
+        ops=_added(each.ops for each in stretches),
+        ranges=_added(each.ranges for each in stretches),
+        gpu=Gpu(_added(on_gpu)) if on_gpu else None,
+        slices=Slices(),
+        timeline=Timeline(),
+        counters=(),
+    )
+
+
+def _added(tables: Iterable[Mapping[_Key, Totals]]) -> dict[_Key, Totals]:
+    parts: dict[_Key, list[Totals]] = {}
+    for table in tables:
+        for key, totals in table.items():
+            parts.setdefault(key, []).append(totals)
+    return {key: Totals.combined(each) for key, each in parts.items()}
