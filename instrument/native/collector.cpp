@@ -76,12 +76,20 @@ void stand_aside() {
   set_state(GpuState::kUnavailable);
 }
 
+// By default, a call that allocates or waits ruins the capture of a graph on any other thread, and
+// nothing says which calls CUPTI makes for us. The mode is the calling thread's own.
+void stay_out_of_graph_captures() {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  OPPROF_DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
 void take_turn() {
   if (state == GpuState::kWaiting && cuda_is_initialised()) {
     begin_recording();
     if (state == GpuState::kRecording && devices_with_a_context() != 0)
       segment->gpu.started_late = 1;
   } else if (state == GpuState::kRecording) {
+    stay_out_of_graph_captures();
     flush_tracing();
     collect_samples();
     for_new_devices(devices_at_work(), start_sampling);

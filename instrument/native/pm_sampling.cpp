@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <iterator>
 
+#include "clock.h"
 #include "cupti_library.h"
 #include "gpu_notes.h"
 #include "gpu_ring.h"
@@ -27,6 +28,7 @@ constexpr uint64_t kInterval = 10'000'000;  // ns, or cycles on the GA100, which
 constexpr size_t kHardwareBufferBytes = 8 << 20;
 constexpr uint32_t kSamplesInImage = 256;
 constexpr int kMostImagesAtOnce = 8;
+constexpr uint64_t kMostSkewNs = 10'000'000'000;
 
 // The sizes in the headers name the last field that this code knows, so newer libraries accept
 // them.
@@ -209,6 +211,9 @@ class Sampler {
       return false;
     }
     const uint64_t start_ns = sample.startTimestamp, end_ns = sample.endTimestamp;
+    // No header promises that samples follow the registered clock.
+    is_on_another_clock_ = end_ns > monotonic_ns() + kMostSkewNs;
+    if (is_on_another_clock_) return false;
     if (end_ns <= start_ns || !is_past_warmup(start_ns)) return true;
     for (uint16_t metric = 0; metric < kMetricCount; ++metric) {
       if (!(percents[metric] >= 0 && percents[metric] < 1000)) continue;  // NaN where it is unknown
@@ -221,6 +226,9 @@ class Sampler {
   }
 
   void explain_failure() const {
+    if (is_on_another_clock_) {
+      return note("no_counters", "%zu this CUPTI times them by another clock", device_);
+    }
     const char* cause = "CUPTI cannot sample this GPU";
     if (OPPROF_FIND(cupti_handle, cuptiPmSamplingEnable) == nullptr) {
       cause = "they need the CUPTI of CUDA 12.6 or newer";
@@ -241,7 +249,7 @@ class Sampler {
   Bytes availability_, config_, image_;  // CUPTI goes on reading these
   uint64_t samples_seen_;
   CUptiResult result_;
-  bool is_running_;
+  bool is_running_, is_on_another_clock_;
 };
 
 Sampler samplers[kMostDevices];

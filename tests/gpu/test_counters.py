@@ -52,6 +52,7 @@ def test_without_permission_gpm_takes_over(simulate):
     [
         ({"sampling_error": 26}, "another process is reading them"),
         ({"sampling_error": 0, "chip": "TU104"}, "cannot sample this GPU"),
+        ({"sampling_error": 0, "sample_shift_ns": 10**18}, "another clock"),
         ({"subscribe_error": 39}, "another tool holds CUPTI"),
     ],
 )

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "stand_in.h"
 
@@ -68,6 +69,12 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* is_active) 
 CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice) { return readiness(); }
 
 CUresult cuCtxSetCurrent(CUcontext) { return readiness(); }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  static thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(current, *mode);
+  return readiness();
+}
 
 CUresult cuMemAlloc(CUdeviceptr*, size_t) { return readiness(); }
 

@@ -55,6 +55,9 @@ FORWARDED(cuptiProfilerHostGetNumOfPasses, CUpti_Profiler_Host_GetNumOfPasses_Pa
 FORWARDED(cuptiProfilerHostDeinitialize, CUpti_Profiler_Host_Deinitialize_Params)
 
 FUNCTION(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  require(mode == CU_STREAM_CAPTURE_MODE_RELAXED, "starting cannot ruin another thread's capture");
   const auto error = static_cast<CUptiResult>(
       setting("STAND_IN_SAMPLING_ERROR", CUPTI_ERROR_INSUFFICIENT_PRIVILEGES));
   is_initialised = error != CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
@@ -151,6 +154,7 @@ FUNCTION(cuptiPmSamplingCounterDataGetSampleInfo,
   const Image& image = image_at(given.pCounterDataImage);
   require(given.sampleIndex < image.count, "only completed samples are read");
   given.startTimestamp = image.start_ns + given.sampleIndex * image.interval_ns;
+  given.startTimestamp += setting("STAND_IN_SAMPLE_SHIFT_NS");
   given.endTimestamp = given.startTimestamp + image.interval_ns;
   return CUPTI_SUCCESS;
 }
