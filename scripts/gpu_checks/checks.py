@@ -5,10 +5,8 @@ import fcntl
 import os
 import random
 import select
-import signal
 import statistics
 import struct
-import subprocess
 import termios
 import time
 from collections.abc import Iterator
@@ -20,8 +18,8 @@ import pyte
 
 import opprof
 from gpu_checks.backend import COPY_BYTES
-from gpu_checks.program import GRAPH_NODES, REPEATS
-from gpu_checks.running import OPPROF, recording, running
+from gpu_checks.program import BLOCK_LAUNCHES, GRAPH_NODES, REPEATS, WARMING_LAUNCHES
+from gpu_checks.running import OPPROF, attached, recording, running
 from opprof.model.counters import DRAM, SM, TENSOR
 from opprof.model.gpu import GpuKind
 from opprof.model.process import with_newest_events
@@ -90,20 +88,11 @@ def late_attach(backend: str, folder: Path) -> Iterator[Result]:
     """Twice, and then torch.profiler, which must find CUPTI as good as new."""
     path, counts = folder / "scratch.opprof", []
     with running(backend) as program:
-        command = [*OPPROF, "record", "-o", str(path), "--pid", str(program.process.pid)]
         for _ in range(2):
-            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as viewer:
-                assert viewer.stderr is not None
-                while "attached to" not in (line := viewer.stderr.readline()):
-                    if "waiting for" not in line:
-                        raise RuntimeError(line)
-                try:
-                    program.ask("kernels")
-                    program.ask("graph")
-                    time.sleep(3)
-                finally:
-                    viewer.send_signal(signal.SIGINT)
-                    viewer.communicate()
+            with attached(program, path):
+                program.ask("kernels")
+                program.ask("graph")
+                time.sleep(3)
             counts.append(
                 [_launched(opprof.load(path), each).calls for each in ("kernels", "graph")]
             )
@@ -158,10 +147,11 @@ def latency(backend: str, folder: Path) -> Iterator[Result]:
 
 def overhead(backend: str, folder: Path) -> Iterator[Result]:
     """Processes take turns at a launch-bound loop, in a shuffled order."""
+    path = folder / "scratch.opprof"
     modes = {
         "plain": ((), "block"),
         "control": ((), "block"),
-        "opprof": (recording(Path(os.devnull)), "block"),
+        "opprof": (recording(path), "block"),
         "torch.profiler": ((), "block_under_peer"),
     }
     with contextlib.ExitStack() as stack:
@@ -173,11 +163,18 @@ def overhead(backend: str, folder: Path) -> Iterator[Result]:
             }
             for _ in range(_OVERHEAD_ROUNDS)
         ]
+    profile = opprof.load(path)
+    path.unlink()
     ratios = {
         mode: statistics.median(each[mode] / each["plain"] for each in rounds) for mode in modes
     }
     seen = ", ".join(f"{mode} {ratio:.3f}×" for mode, ratio in ratios.items() if mode != "plain")
     yield Result("overhead (goal: 1.05×)", ratios["opprof"] <= 1.05, seen)
+    # A collector that had failed to start would cost nothing.
+    launched = _OVERHEAD_ROUNDS * (WARMING_LAUNCHES + BLOCK_LAUNCHES)
+    timed = profile.gpu.kernels.calls if profile.gpu else 0
+    seen = f"{launched:,} launched, {_launched(profile, 'block').calls:,} given to their range"
+    yield Result("kernels of that loop", timed >= launched, f"{seen}, {timed:,} in the process")
 
 
 CHECKS = (records, counters, late_attach, peer_starting_later, latency, overhead)

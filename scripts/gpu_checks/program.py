@@ -4,17 +4,21 @@ One process serves many checks, because starting a framework on a GPU takes most
 """
 
 import contextlib
+import faulthandler
 import importlib
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import opprof
 from gpu_checks.backend import Backend, Step
 
 REPEATS, GRAPH_NODES = 50, 10
-_BLOCK_LAUNCHES = 5000
+PATIENCE_S = 90
+# A block spans several of the collector's flushes, or a median would leave their cost out.
+WARMING_LAUNCHES, BLOCK_LAUNCHES = 100, 50_000
+_LAUNCHES_UNDER_PEER = 5000  # it is slow to hand over its events
 _LOAD_S = 1.5
 
 
@@ -58,15 +62,16 @@ class Program:
             self._repeat(self._work.tiny, 1)
         return name, time.monotonic()
 
-    def block(self, under_peer: bool = False) -> int:
-        with self._work.peer() if under_peer else contextlib.nullcontext():
-            self._repeat(self._work.tiny, 100)
-            began_ns = time.perf_counter_ns()
-            self._repeat(self._work.tiny, _BLOCK_LAUNCHES)
-            return time.perf_counter_ns() - began_ns
+    def block(self, launches: int = BLOCK_LAUNCHES) -> float:
+        """Nanoseconds for each launch."""
+        self._repeat(self._work.tiny, WARMING_LAUNCHES)
+        began_ns = time.perf_counter_ns()
+        self._repeat(self._work.tiny, launches)
+        return (time.perf_counter_ns() - began_ns) / launches
 
-    def block_under_peer(self) -> int:
-        return self.block(under_peer=True)
+    def block_under_peer(self) -> float:
+        with self._work.peer():
+            return self.block(_LAUNCHES_UNDER_PEER)
 
     def _graph_nodes(self) -> None:
         for _ in range(GRAPH_NODES):
@@ -84,14 +89,24 @@ class Program:
         return began_ns, time.monotonic_ns()
 
 
+@contextlib.contextmanager
+def _showing_a_hang() -> Iterator[None]:
+    """A GPU is hard to come by, so a failure has to say where it was the first time."""
+    faulthandler.dump_traceback_later(PATIENCE_S - 10)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+
+
 def main(backend: str, requests: str, answers: str) -> None:
     """The last two are named pipes, so that it works the same on the pty of `opprof top`."""
+    faulthandler.enable()
     module = backend if "." in backend else f"gpu_checks.with_{backend}"
     with open(requests) as lines, open(answers, "w") as output:
-        program = Program(importlib.import_module(module).Work())
+        with _showing_a_hang():
+            program = Program(importlib.import_module(module).Work())
         for name in map(str.strip, lines):
             method: Callable[[], object] = getattr(program, name)
-            with opprof.range(name):
+            with _showing_a_hang(), opprof.range(name):
                 answer = method()
             print(json.dumps(answer), file=output, flush=True)
 

@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 import termios
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from gpu_checks.program import PATIENCE_S
+
 OPPROF = (sys.executable, "-m", "opprof")
-_PATIENCE_S = 90
 
 
 class Running:
@@ -24,7 +26,7 @@ class Running:
 
     def ask(self, name: str) -> Any:  # noqa: ANN401
         os.write(self._requests, f"{name}\n".encode())
-        for _ in range(_PATIENCE_S):
+        for _ in range(PATIENCE_S):
             if select.select([self._answers], [], [], 1)[0]:
                 return json.loads(os.read(self._answers, 1 << 16))
             if self.process.poll() is not None:
@@ -58,7 +60,7 @@ def running(
                 yield program
             finally:
                 os.close(requests)
-            if terminal is None and (status := process.wait(_PATIENCE_S)):
+            if terminal is None and (status := process.wait(PATIENCE_S)):
                 raise RuntimeError(f"the program ended with status {status}")
         finally:
             os.close(answers)
@@ -69,6 +71,25 @@ def running(
 
 def _take_the_terminal() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
+@contextlib.contextmanager
+def attached(program: Running, snapshot: Path) -> Iterator[None]:
+    command = [*OPPROF, "record", "-o", str(snapshot), "--pid", str(program.process.pid)]
+    with tempfile.NamedTemporaryFile() as log:
+        viewer, deadline = subprocess.Popen(command, stderr=log), time.monotonic() + PATIENCE_S
+        try:
+            while "attached to process" not in (said := Path(log.name).read_text()):
+                if viewer.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"opprof did not attach: {said}")
+                time.sleep(0.05)
+            yield
+            viewer.send_signal(signal.SIGINT)
+            viewer.wait(PATIENCE_S)
+        finally:
+            viewer.kill()
+            viewer.wait()
+            print(Path(log.name).read_text(), end="", file=sys.stderr)
 
 
 def recording(snapshot: Path) -> tuple[object, ...]:
