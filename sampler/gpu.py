@@ -44,7 +44,7 @@ class GpuSampler:
         self._fetched: list[NDArray[np.void]] = []
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
-        self._horizon_ns = self._last_sample_ns = 0
+        self._horizon_ns = self._last_sample_ns = self._counts_from_ns = 0
         self._has_stopped = self._was_cut_off = False
 
     @property
@@ -53,6 +53,7 @@ class GpuSampler:
 
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
+        self._counts_from_ns = self._now_ns()
 
     def fetch(self, *, writer_is_dead: bool) -> None:
         """Must come before the threads' events are read, so that those reach past its horizon."""
@@ -114,6 +115,7 @@ class GpuSampler:
         warnings = (
             *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
             *gpu_notes.losses(self._ring, self._launches.without_spans, process.start_ns),
+            *([gpu_notes.BRIEF_THREADS] if gpu and self._has_missed_threads() else []),
             *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
             *gpu_notes.counter_warnings(notes, self._nvml.sources),
         )
@@ -130,6 +132,11 @@ class GpuSampler:
             counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
             device_names={each: device.name for each, device in gpu_notes.devices(notes).items()},
         )
+
+    def _has_missed_threads(self) -> bool:
+        """An entry that threads take turns at names only the latest of them."""
+        tenants = self._segment.threads()["tenants"]
+        return self._calls.of_other_threads > 0 and bool((tenants > 1).any())
 
     def _notice_loss(self, next_records: NDArray[np.void]) -> None:
         self._memory.notice_loss()
@@ -171,6 +178,7 @@ class GpuSampler:
 
     def _join(self, *, is_final: bool) -> None:
         waiting, self._waiting = self._waiting, []
+        origins = tuple(self._launches.origins)
         is_crowded = sum(len(records) for _, records in waiting) > _MOST_WAITING
         for deadline, records in waiting:
             is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
@@ -179,7 +187,14 @@ class GpuSampler:
                 is_due[:] = True
             elif not is_due.all():
                 self._waiting.append((deadline, records.compress(~is_due)))
-            origins = tuple(self._launches.origins)
+            # CUPTI may deliver work from before a profile() block only within it.
+            has_launch = launches["start_ns"] != UNKNOWN
+            began_ns = np.where(
+                has_launch, launches["start_ns"], records["start_ns"].view(np.int64)
+            )
+            is_due &= began_ns >= self._counts_from_ns
+            if not is_due.any():
+                continue
             work = is_due & (records["kind"] <= Kind.MEMSET)
             self._work.add(
                 records.compress(work),

@@ -28,6 +28,7 @@ class GpuCalls:
         self._other_threads: dict[int | None, int] = {}
         self._events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
         self._kept = 0
+        self.of_other_threads = 0
 
     def learn_threads(self, tids: Sequence[int]) -> None:
         if len(self._entries) > _MOST_TIDS:
@@ -40,9 +41,12 @@ class GpuCalls:
             launches[column] = records[column]
         tids, places = np.unique(records["lane"], return_inverse=True)
         launches["thread"] = np.array([*map(self._thread, tids.tolist())], np.uint16)[places]
+        self.of_other_threads += int((launches["thread"] >= _FIRST_OTHER_THREAD).sum())
         return launches
 
     def keep(self, launches: NDArray[np.void], names: NDArray[np.uint16]) -> None:
+        if not len(launches):
+            return
         events = np.zeros(len(launches), EVENT)
         for column in ("start_ns", "duration_ns", "thread"):
             events[column] = launches[column]

@@ -13,6 +13,8 @@ from opprof.sampler.segment import Segment, read_ring
 Kind = layout.GpuRecordKind
 
 _SEQLOCK_ATTEMPTS = 1000
+# No true record comes near these, and within them no sum overflows.
+_BOUNDS = {"start_ns": 2**62, "duration_ns": 2**48, "bytes": 2**48, "kind": len(Kind)}
 
 
 class GpuName(NamedTuple):
@@ -59,8 +61,10 @@ class GpuRing:
         self._cursor = max(written, self._cursor)
         self.lost += lost
         self._is_behind |= lost > 0
-        names = len(self.names())
-        records = records.compress((records["kind"] > Kind.CALL) | (records["name"] < names))
+        is_valid = (records["kind"] > Kind.CALL) | (records["name"] < len(self.names()))
+        for column, bound in _BOUNDS.items():
+            is_valid &= records[column] < bound
+        records = records.compress(is_valid)
         self._account(records.compress(records["kind"] <= Kind.MEMSET), totals)
         return records, lost > 0
 
@@ -74,7 +78,9 @@ class GpuRing:
             self._accounted[:, column] += sums.astype(np.int64)
         if totals is not None and self._is_behind:
             self._is_behind = False
-            self.overwritten[: len(totals)] = np.maximum(totals - self._accounted[: len(totals)], 0)
+            totals = totals[: len(self._accounted)]
+            unread = totals - self._accounted[: len(totals)]
+            self.overwritten[: len(totals)] = np.maximum(unread, 0)
 
     def _totals(self) -> tuple[int, NDArray[np.int64] | None]:
         """A count of records, and the totals of just those; None if no such moment was caught."""

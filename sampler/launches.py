@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,12 @@ _FOREVER_NS = 2**62
 PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32)])
 
 
+class _Page(NamedTuple):
+    first: int  # of its correlation ids, by which it is sorted
+    last: int
+    launches: NDArray[np.void]
+
+
 class Launches:
     def __init__(self) -> None:
         self.origins = {Origin(): 0}
@@ -35,7 +42,7 @@ class Launches:
         self._open_spans: NDArray[np.void] = np.zeros(0, EVENT)
         self._horizon_ns = 0
         self._waiting: list[NDArray[np.void]] = []
-        self._pages: deque[NDArray[np.void]] = deque()
+        self._pages: deque[_Page] = deque()
         self._launch_count = 0
 
     def add_spans(self, batches: Sequence[Batch]) -> None:
@@ -77,16 +84,18 @@ class Launches:
         """Which of them have a launch, and those launches. A graph's has many to its name."""
         is_found = np.zeros(len(correlations), np.bool_)
         found = np.zeros(len(correlations), PLACED_LAUNCH)
-        wanted = np.arange(len(correlations))
-        for page in reversed(self._pages):
-            if not len(wanted):
-                break
-            first, last = page["correlation"][[0, -1]]
-            if correlations[wanted].min() <= last and correlations[wanted].max() >= first:
-                places = find_launches(correlations[wanted], page)
+        order = correlations.argsort()
+        # Work that has no launch is looked for at every poll, so most pages must cost nothing.
+        firsts = correlations[order].searchsorted([page.first for page in self._pages], "left")
+        ends = correlations[order].searchsorted([page.last for page in self._pages], "right")
+        pages = list(self._pages)
+        for index in np.flatnonzero(firsts < ends)[::-1].tolist():
+            within = order[firsts[index] : ends[index]]
+            if len(wanted := within[~is_found[within]]):
+                launches = pages[index].launches
+                places = find_launches(correlations[wanted], launches)
                 hits = places >= 0
-                found[wanted[hits]], is_found[wanted[hits]] = page[places[hits]], True
-                wanted = wanted[~hits]
+                found[wanted[hits]], is_found[wanted[hits]] = launches[places[hits]], True
         return is_found, found
 
     def _placed(
@@ -123,9 +132,10 @@ class Launches:
         return self.origins.setdefault(origin, len(self.origins))
 
     def _keep(self, page: NDArray[np.void]) -> None:
-        self._pages.append(page)
+        first, last = page["correlation"][[0, -1]].tolist()
+        self._pages.append(_Page(first, last, page))
         self._launch_count += len(page)
         while len(self._pages) > _MOST_PAGES or (
-            self._launch_count - len(self._pages[0]) > _MOST_LAUNCHES
+            self._launch_count - len(self._pages[0].launches) > _MOST_LAUNCHES
         ):
-            self._launch_count -= len(self._pages.popleft())
+            self._launch_count -= len(self._pages.popleft().launches)

@@ -1,11 +1,19 @@
 """Attaching to a process that uses a simulated GPU."""
 
+import contextlib
 import os
+from pathlib import Path
 
 from tests.gpu.building import build_stand_ins, environment
 from tests.helpers import wait_for
 
 WORK = "for _ in range({}):\n with opprof.op('work'): cuda.launch('kernel')"
+
+
+def thread_names(pid):
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # it has just ended
+            yield (task / "comm").read_text()
 
 
 def test_late_attach_and_detach_again_and_again(start, attach):
@@ -28,8 +36,7 @@ def test_late_attach_and_detach_again_and_again(start, attach):
     viewer.kill()
     viewer.communicate()
     wait_for(lambda: program.do("cuda.cupti().stand_in_is_idle() & 1"))
-    names = "[open(f'/proc/self/task/{t}/comm').read() for t in os.listdir('/proc/self/task')]"
-    wait_for(lambda: "opprof-gpu\n" not in program.do(names))
+    wait_for(lambda: "opprof-gpu\n" not in list(thread_names(program.pid)))
     program.assert_ends_well()
 
 

@@ -297,3 +297,36 @@ run.result().save(sys.argv[1])
     result = run(python(PRELUDE + code, snapshot), env=environment(stand_ins))
     assert (result.stdout, result.stderr) == ("3000 3\n5000 5\n", "")
     assert np.all(opprof.load(snapshot).processes[0].gpu.events["duration_ns"] == 1000)
+
+
+def test_work_from_before_a_block_is_not_the_blocks_however_late_it_comes(simulate):
+    recorded = simulate(
+        """
+        with opprof.profile(): cuda.init()
+        with opprof.op("earlier"):
+            cuda.launch("done")
+            cuda.launch("running", ns=200_000_000)
+        with opprof.profile() as run:
+            with opprof.op("work"): cuda.launch("inside")
+            cuda.synchronize(0.25)
+        print(*(each.work.name for each in run.result().kernels))
+        """
+    )
+    assert recorded.stdout == "inside\n"
+    assert recorded.profile.gpu.kernels.calls == 3
+
+
+def test_threads_that_were_never_seen_are_owned_up_to(simulate):
+    profile = simulate(
+        """
+        def serve():
+            with opprof.op("request"): cuda.launch("kernel")
+        cuda.init()
+        for _ in range(300):
+            thread = threading.Thread(target=serve)
+            thread.start(); thread.join()
+        """
+    ).profile
+    assert profile.gpu.kernels.calls == 300
+    is_told = any("ended before opprof saw them" in each for each in profile.warnings)
+    assert is_told == (profile.gpu.unattributed_ns > 0)
