@@ -182,6 +182,11 @@ def test_missing_stretches_are_marked_and_no_arrow_points_back(read):
     assert not found.arrows
 
 
+def test_gpu_work_that_was_cut_off_is_marked(read):
+    found = read(Profile((replace(builders.gpu_process(), gpu_is_partial=True),)))
+    assert any("some GPU work may be lost" in each for each in found.slices)
+
+
 def test_a_recording_with_phases(read):
     with opprof.profile() as run:
         for _ in range(50):

@@ -62,7 +62,7 @@ class ProcessSlices:
         copies = np.flatnonzero(self._crosses_devices)
         for (device,), members in groups([events["destination"][copies]]):
             yield Lane(f"{device_name(device)} arrivals", self._arrivals(copies[members]))
-        if process.timeline.missing:
+        if process.timeline.missing or process.gpu_is_partial:
             yield Lane("missing events", self._missing())
 
     def _in_nesting_order(self, spans: NDArray[np.void]) -> NDArray[np.void]:
@@ -140,8 +140,12 @@ class ProcessSlices:
             yield Slice(end_ns, 0, name, "arrival", arrows_in=(self._first_arrow + 2 * index + 1,))
 
     def _missing(self) -> Iterator[Slice]:
-        for each in sorted(self._process.timeline.missing, key=lambda each: each[:2]):
-            where = "" if each.thread is None else f" on {thread_name(self._process, each.thread)}"
+        process = self._process
+        if process.gpu_is_partial:
+            duration_ns = process.end_ns - process.start_ns
+            yield Slice(process.start_ns, duration_ns, "some GPU work may be lost", "missing")
+        for each in sorted(process.timeline.missing, key=lambda each: each[:2]):
+            where = "" if each.thread is None else f" on {thread_name(process, each.thread)}"
             duration_ns = max(each.end_ns - each.start_ns, 0)
             yield Slice(each.start_ns, duration_ns, each.reason + where, "missing")
 
