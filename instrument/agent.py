@@ -91,8 +91,12 @@ def end_block(block: object) -> None:
             stop_if_unwatched()
 
 
-def flush() -> None:
+def flush(ending_block: object = None) -> None:
     """Fetches what has not reached the segment by itself yet."""
+    with _lock:
+        # Only stopping releases the records that share a buffer with an unfinished one.
+        if _blocks == {ending_block} and not any(each.is_listening() for each in _viewers):
+            _native.stop_collector()
     _native.flush_collector()
 
 

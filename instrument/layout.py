@@ -223,7 +223,7 @@ class GpuRecord(Structure):
         ("kind", c_uint16),
         ("name", c_uint16),
         ("device", c_uint16),
-        ("source", c_uint16),  # of a copy between devices, or NO_DEVICE
+        ("source", c_uint16),  # of a peer copy, or NO_DEVICE; a call's thread entry, or 0
         ("destination", c_uint16),
         ("padding", c_uint16 * 2),
     )

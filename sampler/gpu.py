@@ -44,7 +44,7 @@ class GpuSampler:
         self._fetched: list[NDArray[np.void]] = []
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
-        self._horizon_ns = self._last_sample_ns = self._counts_from_ns = 0
+        self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
         self._has_stopped = self._was_cut_off = False
 
     @property
@@ -62,8 +62,11 @@ class GpuSampler:
         self._has_stopped = self._ring.field("state") > layout.GpuState.RECORDING
         self._was_cut_off = writer_is_dead and not self._has_stopped
         records, follows_a_loss = self._ring.read()
-        if follows_a_loss:
-            self._notice_loss(records)
+        losses = self._ring.field("dropped") + self._ring.field("broken_buffers")
+        if follows_a_loss or losses != self._cuptis_losses:
+            self._cuptis_losses = losses
+            has_next = follows_a_loss and len(records)
+            self._notice_loss(int(records["start_ns"][0]) if has_next else self._now_ns())
         if len(records):
             self._fetched.append(records)
 
@@ -111,11 +114,12 @@ class GpuSampler:
             timeline = self._calls.added_to(timeline, self._ring.names())
             timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
-        is_idle_helper = not process.ops and not self._waiting
+        # A launcher imports the framework too, and may start CUDA just to count the devices.
+        is_refused = self._ring.field("state") == layout.GpuState.UNAVAILABLE
+        is_idle_helper = not (process.ops or self._waiting or is_refused)
         warnings = (
             *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
             *gpu_notes.losses(self._ring, self._launches.without_spans, process.start_ns),
-            *([gpu_notes.BRIEF_THREADS] if gpu and self._has_missed_threads() else []),
             *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
             *gpu_notes.counter_warnings(notes, self._nvml.sources),
         )
@@ -133,14 +137,8 @@ class GpuSampler:
             device_names={each: device.name for each, device in gpu_notes.devices(notes).items()},
         )
 
-    def _has_missed_threads(self) -> bool:
-        """An entry that threads take turns at names only the latest of them."""
-        tenants = self._segment.threads()["tenants"]
-        return self._calls.of_other_threads > 0 and bool((tenants > 1).any())
-
-    def _notice_loss(self, next_records: NDArray[np.void]) -> None:
+    def _notice_loss(self, until_ns: int) -> None:
         self._memory.notice_loss()
-        until_ns = int(next_records["start_ns"][0]) if len(next_records) else self._now_ns()
         since_ns = self._horizon_ns or self._segment.header("started_ns")
         self._missing = [
             *self._missing[-_MOST_LOST_STRETCHES:],

@@ -28,7 +28,6 @@ class GpuCalls:
         self._other_threads: dict[int | None, int] = {}
         self._events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
         self._kept = 0
-        self.of_other_threads = 0
 
     def learn_threads(self, tids: Sequence[int]) -> None:
         if len(self._entries) > _MOST_TIDS:
@@ -39,9 +38,11 @@ class GpuCalls:
         launches = np.zeros(len(records), LAUNCH)
         for column in ("start_ns", "duration_ns", "correlation"):
             launches[column] = records[column]
-        tids, places = np.unique(records["lane"], return_inverse=True)
-        launches["thread"] = np.array([*map(self._thread, tids.tolist())], np.uint16)[places]
-        self.of_other_threads += int((launches["thread"] >= _FIRST_OTHER_THREAD).sum())
+        launches["thread"] = entries = records["source"]
+        unknown = (entries == 0) | (entries >= _FIRST_OTHER_THREAD)
+        tids, places = np.unique(records["lane"][unknown], return_inverse=True)
+        found = np.array([*map(self._thread, tids.tolist())], np.uint16)
+        launches["thread"][unknown] = found[places]
         return launches
 
     def keep(self, launches: NDArray[np.void], names: NDArray[np.uint16]) -> None:

@@ -15,10 +15,6 @@ from opprof.sampler.gpu_ring import GpuRing
 Notes = Sequence[tuple[str, str]]
 
 CUT_OFF = "The process ended abruptly, so its last 0.1 s or so of GPU work is in no figure."
-BRIEF_THREADS = (
-    "Some threads may have ended before opprof saw them. Their GPU work is in the GPU's totals, "
-    "but in no op's. A pool of threads avoids that."
-)
 
 _NOT_RECORDED = "GPU work is not recorded"
 _DRIVERS_FILES = ("/dev/nvidiactl", "/dev/dxg")

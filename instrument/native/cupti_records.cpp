@@ -7,6 +7,7 @@
 #include "gpu_ring.h"
 #include "recording.h"
 #include "segment.h"
+#include "threads.h"
 
 namespace opprof {
 namespace {
@@ -131,6 +132,7 @@ void add_call(GpuBatch& batch, const Call& call) {
   GpuRecord& record = batch.add(GpuRecordKind::kCall, call.start, call.end, name);
   record.correlation = call.correlationId;
   record.lane = call.threadId;
+  record.source = entry_of_thread(call.threadId);
 }
 
 template <typename Record>

@@ -21,6 +21,10 @@ uint16_t slots_used = 0;
 uint16_t slots_taken = 0;
 pthread_key_t exit_key;
 
+// CUPTI's records name a thread when it may be long gone. Each word is a thread id and its entry.
+constexpr size_t kRememberedThreads = 1 << 14;
+uint64_t entries_by_tid[kRememberedThreads];
+
 void release_thread(void* state) {
   if (state != opprof_thread) return;  // left over from before a fork
   opprof_thread = nullptr;
@@ -68,6 +72,8 @@ ThreadState* take_slot() {
   state->in_use = true;
   state->record->tid = static_cast<uint64_t>(syscall(SYS_gettid));
   state->record->tenants += 1;
+  const uint64_t tid = state->record->tid;
+  publish(entries_by_tid[tid % kRememberedThreads], tid << 16 | state->slot);
   publish(slots_taken, slots_taken + 1);
   publish(segment->header.thread_count, 1 + slots_used);
   return state;
@@ -92,6 +98,11 @@ ThreadState* adopt_thread() {
   check_viewers(state->clock.now());  // a server's threads may all end before their first upkeep
   pthread_setspecific(exit_key, state);
   return opprof_thread = state;
+}
+
+uint16_t entry_of_thread(uint32_t tid) {
+  const uint64_t word = load(entries_by_tid[tid % kRememberedThreads]);
+  return word >> 16 == tid ? static_cast<uint16_t>(word) : 0;
 }
 
 const ThreadState* first_thread() { return states; }

@@ -89,6 +89,9 @@ extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_threa
 
 inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
 
+// The segment's entry that a thread has or last had, or 0. Others may have had it before and since.
+uint16_t entry_of_thread(uint32_t tid);
+
 // All states that have ever been in use.
 const ThreadState* first_thread();
 const ThreadState* end_of_threads();

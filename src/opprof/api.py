@@ -93,7 +93,7 @@ class Run:
 
     def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
-        self._agent.flush()
+        self._agent.flush(self if is_last else None)
         self._sampler.poll(is_last=is_last)
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:

@@ -39,6 +39,10 @@ def test_cupti_cannot_be_used(simulate, settings, words):
     assert_only_the_cpu(simulate(ONE_OP, **settings), *words)
 
 
+def test_a_program_with_no_op_is_told_too(simulate):
+    assert "another tool holds CUPTI" in simulate("cuda.init()", subscribe_error=39).stderr
+
+
 def test_tracing_that_yields_nothing_is_not_an_idle_gpu(simulate):
     recorded = simulate('cuda.init()\nwith opprof.op("work"): cuda.call("cudaLaunchKernel")')
     assert_only_the_cpu(recorded, "has started CUDA", "no GPU work")
@@ -70,6 +74,7 @@ def test_dropped_untimed_and_unreadable_records_are_counted(simulate):
     said = "\n".join(profile.warnings)
     assert "1,234 GPU records were dropped" in said and "3 kernels, copies or memsets came" in said
     assert "1 of CUPTI's buffers" in said
+    assert {each.reason for each in profile.processes[0].timeline.missing} == {"lost"}
 
 
 @pytest.mark.parametrize("subscribes", [True, False])

@@ -289,6 +289,9 @@ for count in (3, 5):
         cuda.synchronize()
     print(run.result().ops["work"].gpu_ns, run.result().gpu.kernels.calls)
     assert cuda.cupti().stand_in_is_idle() & 1
+with opprof.profile() as unfinished:
+    cuda.launch("done"); cuda.launch("running", ns=10**12)
+assert unfinished.result().gpu.kernels.calls == 1
 with opprof.profile(gpu=False) as without:
     cuda.launch("unseen")
 assert without.result().gpu is None
@@ -316,7 +319,7 @@ def test_work_from_before_a_block_is_not_the_blocks_however_late_it_comes(simula
     assert recorded.profile.gpu.kernels.calls == 3
 
 
-def test_threads_that_were_never_seen_are_owned_up_to(simulate):
+def test_a_thread_for_each_request(simulate):
     profile = simulate(
         """
         def serve():
@@ -327,6 +330,4 @@ def test_threads_that_were_never_seen_are_owned_up_to(simulate):
             thread.start(); thread.join()
         """
     ).profile
-    assert profile.gpu.kernels.calls == 300
-    is_told = any("ended before opprof saw them" in each for each in profile.warnings)
-    assert is_told == (profile.gpu.unattributed_ns > 0)
+    assert launched(profile) == {("request", None, "kernel"): (300, 300_000)}
