@@ -45,7 +45,7 @@ class GpuSampler:
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
         self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
-        self._has_stopped = self._was_cut_off = False
+        self._has_stopped = self._was_cut_off = self._is_left_early = False
 
     @property
     def last_end_ns(self) -> int:
@@ -87,6 +87,7 @@ class GpuSampler:
                 self._fetched.clear()
             self._launches.place(labels(), is_final=is_final)
             self._join(is_final=is_final)
+        self._is_left_early = is_final and not self._has_stopped
 
     def look_from_outside(self) -> None:
         """For a viewer, at each poll of a live process."""
@@ -112,7 +113,11 @@ class GpuSampler:
         timeline = process.timeline
         if with_events:
             timeline = self._calls.added_to(timeline, self._ring.names())
-            timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
+            missing = (*timeline.missing, *self._missing)
+            # The newest work was still with CUPTI, so the GPU is not known to have been idle.
+            if gpu and self._is_left_early and self._horizon_ns < process.end_ns:
+                missing += (Missing(self._horizon_ns, process.end_ns, "lost"),)
+            timeline = replace(timeline, missing=missing)
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
         is_refused = self._ring.field("state") == layout.GpuState.UNAVAILABLE
@@ -132,10 +137,16 @@ class GpuSampler:
             lost_events=process.lost_events + self._ring.lost,
             warnings=(*process.warnings, *warnings),
             gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
+            gpu_is_partial=gpu is not None and self._was_taken_over,
             why_no_gpu="" if gpu else absence,
             counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
             device_names={each: device.name for each, device in gpu_notes.devices(notes).items()},
         )
+
+    @property
+    def _was_taken_over(self) -> bool:
+        has_made_way = self._ring.field("state") == layout.GpuState.MADE_WAY
+        return has_made_way or self._ring.field("silences") > 0
 
     def _notice_loss(self, until_ns: int) -> None:
         self._memory.notice_loss()

@@ -87,12 +87,13 @@ def test_torchs_profiler_starting_later_gets_cupti_and_all_its_records(simulate,
         with opprof.op("work"): cuda.launch("ours")
         assert kineto.kineto_start({subscribes}) == 0
         for _ in range(3):
-            with opprof.op("work"): cuda.launch("theirs")
+            with opprof.op("later"): cuda.launch("theirs")
         time.sleep(0.3)
         print(kineto.kineto_count_kernels())
         """
     )
-    assert recorded.stdout == "3\n" and calls(recorded.profile) == {"work": 4}
+    assert recorded.stdout == "3\n" and calls(recorded.profile) == {"work": 1, "later": 3}
+    assert recorded.profile.ops["later"].gpu_ns is None
     assert [each.work.name for each in recorded.profile.kernels] == ["ours"]
     assert any("torch.profiler started then" in each for each in recorded.profile.warnings)
 

@@ -128,7 +128,7 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
         for key, totals in process.ops.items():
             row = key.op, *_GROUP_OF[by](process, key)
             parts.setdefault(row, []).append(totals)
-            if process.gpu:
+            if process.gpu and (launched[key] or not process.gpu_is_partial):
                 gpu_ns[row] = gpu_ns.get(row, 0) + launched[key]
     sums = {key: Totals.combined(totals) for key, totals in parts.items()}
     all_self_ns = sum(totals.self_ns for totals in sums.values()) or 1
