@@ -11,6 +11,9 @@ pytest.register_assert_rewrite("tests.helpers", "tests.attach.running")
 import opprof  # noqa: E402
 from tests.helpers import OPPROF, cli  # noqa: E402
 
+# Idle threads of NumPy's BLAS spin for a while in every process that a test starts.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 class Recorded(NamedTuple):
     profile: opprof.Profile

@@ -44,7 +44,7 @@ def git_url(tmp_path):
 def test_it_runs_the_demo_and_profiles_torch_in_another_environment(request, tmp_path, source):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "tools"], check=True)
     tools = tmp_path / "tools" / "bin"
-    installed = run([tools / "pip", "install", request.getfixturevalue(source)])
+    installed = run([tools / "pip", "install", "--no-compile", request.getfixturevalue(source)])
     assert installed.returncode == 0, installed.stderr
 
     demo = run([tools / "opprof", "demo", "--repeat", 5], cwd=tmp_path)
