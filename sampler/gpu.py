@@ -100,7 +100,7 @@ class GpuSampler:
             and self._segment.header("started_ns")
         ):
             notes = self._segment.notes()
-            has_cupti = state == layout.GpuState.RECORDING
+            has_cupti = state in (layout.GpuState.RECORDING, layout.GpuState.FINISHED)
             refused = gpu_notes.counter_refusals(notes)
             for ordinal, device in gpu_notes.devices(notes).items():
                 with_load = not has_cupti or ordinal in refused

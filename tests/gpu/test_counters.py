@@ -7,6 +7,7 @@ cuda.init()
 with opprof.op("work"): cuda.launch("kernel", device={device})
 segment = sys.modules["_opprof_agent._native"].active_segment()
 while b"device=" not in bytes(segment[:1 << 15]): time.sleep(0.02)
+sys.modules["_opprof_agent.agent"].flush()  # which waits until the sampling has started
 time.sleep(1.5)
 """
 

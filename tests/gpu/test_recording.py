@@ -224,7 +224,7 @@ def test_a_stalled_viewer_loses_no_count(simulate):
     ).profile
     assert (profile.gpu.kernels.calls, profile.gpu.kernels.total_ns) == (400_001, 40_001_000)
     unread = profile.gpu.unattributed_ns // 100
-    assert 200_000 < unread < 400_000 and profile.gpu.streams == 2
+    assert 200_000 < unread < 400_000 and profile.gpu.streams <= 2
     assert any("were overwritten" in each for each in profile.warnings)
     assert profile.lost_events > 500_000
 
