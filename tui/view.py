@@ -16,6 +16,8 @@ from opprof.tui.playback import Playback
 _READING_PERIOD_S = 0.5
 # CUPTI adds 0.1 s, and GPU work is to be on screen within half a second.
 _READING_PERIOD_WITH_A_GPU_S = 0.3
+# After an attach, the first reading often comes just before the first op.
+_EAGER_READINGS, _EAGER_PERIOD_S = 8, 0.1
 
 
 class View:
@@ -35,6 +37,8 @@ class View:
     @property
     def reading_period_s(self) -> float:
         is_recording = not (self.is_final or isinstance(self.feed, Playback))
+        if is_recording and self.history.count < _EAGER_READINGS and not self.every_process.ops:
+            return _EAGER_PERIOD_S
         has_gpu = any(process.gpu for process in self.every_process.processes)
         return _READING_PERIOD_WITH_A_GPU_S if is_recording and has_gpu else _READING_PERIOD_S
 

@@ -1,7 +1,8 @@
 """How soon `opprof top --pid` shows ops, and how fast the process runs once it has left.
 
-Three like processes take turns. One is attached to, and the other two never are: the first of them
-is the yardstick, and the second shows what noise alone does.
+Four like processes take turns. The first is attached to. The second only starts a thread that ends
+at once, as attaching does: from then on the C library locks where it did not. The third shows what
+noise alone does, and the last is the yardstick.
 """
 
 import contextlib
@@ -40,17 +41,19 @@ WORKLOADS = {
 
 def measure(framework: str) -> Iterator[Figure]:
     workload = WORKLOADS[framework]
-    waits_s, visited, untouched = [], [], []
+    waits_s, changes = [], []
     for _ in range(_SETS):
         with _workers(workload) as workers:
             before = _relative_times(workers)
             waits_s += [_visit(workers[0], workload.an_op) for _ in range(_VISITS)]
+            _block(workers[1], b"thread\n")
             after = _relative_times(workers)
-        visited.append(after[0] / before[0])
-        untouched.append(after[1] / before[1])
+        changes.append([late / early for late, early in zip(after, before, strict=True)])
+    visited, threaded, untouched = zip(*changes, strict=True)
     yield Figure("until ops are on screen, median", statistics.median(waits_s), " s", decimals=2)
     yield Figure(f"the longest of {len(waits_s)}", max(waits_s), " s", at_most=2, decimals=2)
     yield mean_ratio("after detaching, against before", visited)
+    yield mean_ratio("after one thread, with no opprof", threaded)
     yield mean_ratio("never attached to (control)", untouched)
 
 
@@ -63,7 +66,7 @@ def _workers(workload: Workload) -> Iterator[list[Worker]]:
             stack.enter_context(
                 subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, bufsize=0)
             )
-            for _ in range(3)
+            for _ in range(4)
         ]
 
 
@@ -79,9 +82,9 @@ def _relative_times(workers: Sequence[Worker]) -> list[float]:
     ]
 
 
-def _block(worker: Worker) -> int:
+def _block(worker: Worker, request: bytes = b"\n") -> int:
     assert worker.stdin is not None and worker.stdout is not None
-    worker.stdin.write(b"\n")
+    worker.stdin.write(request)
     return int(worker.stdout.readline())
 
 

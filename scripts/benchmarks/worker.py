@@ -6,6 +6,7 @@ Arguments: the workload, the steps in a block, and "own" to use the framework's 
 import contextlib
 import os
 import sys
+import threading
 import time
 
 from benchmarks.workloads import WORKLOADS
@@ -16,7 +17,9 @@ def main(name: str, steps: int, use_own_profiler: bool) -> None:
     if "predictor" not in name:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     workload = WORKLOADS[name]()
-    for _ in sys.stdin:
+    for line in sys.stdin:
+        if line.strip() == "thread":
+            threading.Thread(target=int).start()
         # Starting and stopping a profiler is not timed, nor the step that warms the caches again.
         with workload.own_profiler() if use_own_profiler else contextlib.nullcontext():
             workload.step()
