@@ -25,41 +25,9 @@ else()
   set(cpu_header cpu_generic.h)
 endif()
 
-python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
-  ${layout_header}
-  ${cpu_sources}
-  ${native}/clock.cpp
-  ${native}/cupy.cpp
-  ${native}/cupy_functions.cpp
-  ${native}/cupy_pools.cpp
-  ${native}/collector.cpp
-  ${native}/cupti_buffers.cpp
-  ${native}/cupti_calls.cpp
-  ${native}/cupti_library.cpp
-  ${native}/cupti_records.cpp
-  ${native}/cupti_tracing.cpp
-  ${native}/gpu_devices.cpp
-  ${native}/gpu_functions.cpp
-  ${native}/gpu_ring.cpp
-  ${native}/mark_sink.cpp
-  ${native}/mark_types.cpp
-  ${native}/module.cpp
-  ${native}/names.cpp
-  ${native}/op_stack.cpp
-  ${native}/open_spans.cpp
-  ${native}/paddle.cpp
-  ${native}/pm_sampling.cpp
-  ${native}/ranges.cpp
-  ${native}/recording.cpp
-  ${native}/recording_functions.cpp
-  ${native}/rows.cpp
-  ${native}/segment.cpp
-  ${native}/side_thread.cpp
-  ${native}/slots.cpp
-  ${native}/threads.cpp
-  ${native}/torch.cpp
-  ${native}/trampolines.cpp
-  ${native}/viewers.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${native}/*.cpp)
+list(REMOVE_ITEM sources ${native}/cuda_injection.cpp)
+python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI ${layout_header} ${cpu_sources} ${sources})
 
 set_target_properties(_native PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden

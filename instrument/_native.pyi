@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from typing_extensions import Self
 
@@ -16,7 +16,13 @@ class op(_Mark): ...
 class phase(_Mark): ...
 class range(_Mark): ...
 
+class step(_Mark):
+    def __init__(self, name: str = "step") -> None: ...
+
 VERSION: int
+
+def __getattr__(part: str) -> Any:  # noqa: ANN401
+    """See native_parts.h. The Python module that uses a part has a Protocol for it."""
 
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""

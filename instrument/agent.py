@@ -7,7 +7,7 @@ import _thread
 import atexit
 import os
 
-from . import _native, frameworks, gpu, notes
+from . import _native, frameworks, gpu, notes, tensor_memory
 from .adapters import ADAPTERS
 from .import_watch import ImportWatch
 
@@ -30,12 +30,20 @@ class Options:
         warmup_ns: int = 0,
         launched: bool = False,
         gpu: bool = True,
+        sites: bool = False,
+        shapes: bool = False,
+        memory: bool = False,
+        frameworks: "tuple[str, ...] | None" = None,  # None for all
         viewers_packages: str = "",  # where opprof's extras may have put CUPTI
     ) -> None:
         self.nested = nested
         self.warmup_ns = warmup_ns
         self.launched = launched
         self.gpu = gpu
+        self.sites = sites
+        self.shapes = shapes
+        self.memory = memory
+        self.frameworks = tuple(ADAPTERS) if frameworks is None else frameworks
         self.viewers_packages = viewers_packages
 
 
@@ -73,13 +81,13 @@ def serve(viewer: "Viewer", options: Options) -> None:
             stop_if_unwatched()
 
 
-def begin_block(block: object, *, nested: bool, gpu: bool) -> None:
+def begin_block(block: object, options: Options) -> None:
     with _lock:
         was_watched = _prepare_segment()
         _blocks.add(block)
         _native.set_held(True)
         if not (was_watched and _native.is_recording()):
-            _start(Options(nested=nested, gpu=gpu))
+            _start(options)
             _native.count_after(0)
 
 
@@ -134,6 +142,8 @@ def _start(options: Options) -> None:
     _options = options
     _native.start(options.nested, options.warmup_ns, options.launched)
     notes.describe_process(_identity)
+    if options.memory:
+        tensor_memory.start()
     _import_watch.install()
     _start_gpu(options)
 
@@ -150,6 +160,7 @@ def _stop() -> None:
         gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
+        tensor_memory.switch_off()
         frameworks.switch_off()
         _viewers.clear()
 
@@ -157,7 +168,10 @@ def _stop() -> None:
 def _on_import(framework: str) -> None:
     with _lock:
         if _options is not None and _native.is_watched():
-            frameworks.switch_on(framework, nested=_options.nested)
+            if framework in _options.frameworks:
+                frameworks.switch_on(framework, nested=_options.nested)
+                if _options.memory:
+                    tensor_memory.switch_on(framework)
             if _options.gpu:
                 gpu.notice_import(framework)
 
@@ -191,6 +205,8 @@ def _serve_in_child(viewer: "Viewer") -> None:
             _native.start(_options.nested, _options.warmup_ns, _options.launched)
             notes.describe_process(_identity)
             frameworks.repeat_notes()
+            if _options.memory:
+                tensor_memory.start()
             _start_gpu(_options)
             _native.count_after(0)
         lease = _native.open_lease()

@@ -15,6 +15,10 @@ def start() -> None:
         warmup_ns=warmup_ns,
         launched=True,
         gpu=os.environ["OPPROF_GPU"] == "1",
+        sites=os.environ["OPPROF_SITES"] == "1",
+        shapes=os.environ["OPPROF_SHAPES"] == "1",
+        memory=os.environ["OPPROF_MEMORY"] == "1",
+        frameworks=tuple(os.environ["OPPROF_FRAMEWORKS"].split(",")),
         viewers_packages=os.environ["OPPROF_PACKAGES"],
     )
     agent.serve(Viewer(os.environ["OPPROF_VIEWER"]), options)

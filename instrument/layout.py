@@ -8,7 +8,7 @@ from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 3
+VERSION = 4
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -28,6 +28,10 @@ TOTAL_EVENTS = LARGE_RINGS * LARGE_RING_EVENTS + (MAX_THREADS - LARGE_RINGS) * S
 # 16 buckets to each doubling, from 1 ns to 73 minutes.
 SUB_BUCKET_BITS = 4
 HISTOGRAM_BUCKETS = 624
+
+# A kept step can be as long as the ring that it is copied from. Only what it fills is resident.
+SLOWEST_STEPS = 10
+STEP_EVENTS = LARGE_RING_EVENTS
 
 # The GPU's part takes another 21 MB at most, and none in a process that uses no GPU.
 GPU_RECORDS = 1 << 18
@@ -51,6 +55,24 @@ class Framework(IntEnum):
     TORCH = 1
     PADDLE = 2
     CUPY = 3
+    ONNXRUNTIME = 4
+    NUMPY = 5
+
+
+class Option(IntEnum):
+    """Bits for what is recorded only on request."""
+
+    SITES = 1
+    SHAPES = 2
+    MEMORY = 4
+
+
+class StepSource(IntEnum):
+    """Once a source has begun a step, lower ones begin none, and their steps are forgotten."""
+
+    NONE = 0
+    MODEL = 1  # a call of the outermost model
+    MARK = 2
 
 
 class Span(IntEnum):
@@ -59,7 +81,9 @@ class Span(IntEnum):
     OP = 0
     RANGE = 1
     PHASE = 2
-    LEVEL = 3  # of memory: an event's duration is the bytes in use, and its depth the device
+    LEVEL = (
+        3  # of memory: an event's duration is the bytes in use, its depth the device or NO_DEVICE
+    )
 
 
 class Loss(IntEnum):
@@ -111,7 +135,9 @@ SHARED_THREAD = 0
 # Name ids that exist from the start. Each framework's overflow op is OTHER_OPS + its number.
 NO_RANGE = 0
 OTHER_RANGES = 1
-OTHER_OPS = 2
+MODEL_STEPS = 2
+MARKED_STEPS = 3
+OTHER_OPS = 4
 
 
 class Header(Structure):
@@ -128,15 +154,20 @@ class Header(Structure):
         ("name_count", c_uint64),
         ("row_count", c_uint64),
         ("thread_count", c_uint64),
+        ("options", c_uint64),  # those that are on
         ("losses", c_uint64 * len(Loss)),
-        ("padding", c_uint64 * (500 - len(Loss))),
+        ("padding", c_uint64 * (499 - len(Loss))),
     )
 
 
 class Control(Structure):
-    """The only page that a reader writes to. It matters only where leases cannot be checked."""
+    """The only page that a reader writes to."""
 
-    _fields_ = (("stop_requested", c_uint64), ("padding", c_uint64 * 511))
+    _fields_ = (
+        ("stop_requested", c_uint64),  # it matters only where leases cannot be checked
+        ("wanted_options", c_uint64),
+        ("padding", c_uint64 * 510),
+    )
 
 
 class Name(Structure):
@@ -156,7 +187,8 @@ class Thread(Structure):
         ("tid", c_uint64),
         ("tenants", c_uint64),  # above 1 once a later thread has taken over the slot
         ("earlier_events", c_uint64),  # those written before this epoch
-        ("padding", c_uint64 * 2),
+        ("pthread", c_uint64),
+        ("first_op_ns", c_uint64),  # when its first counted op began, or 0
     )
 
 
@@ -166,6 +198,18 @@ class Timing(Structure):
         ("total_ns", c_uint64),
         ("min_ns", c_uint64),
         ("max_ns", c_uint64),
+    )
+
+
+class InSteps(Structure):
+    """A row's calls that ended during a step. The newest count only once their step has ended."""
+
+    _fields_ = (
+        ("calls", c_uint64),
+        ("self_ns", c_uint64),
+        ("newest_calls", c_uint64),
+        ("newest_self_ns", c_uint64),
+        ("newest_stretch", c_uint64),
     )
 
 
@@ -184,7 +228,8 @@ class Row(Structure):
         ("thread", c_uint64),
         ("name", c_uint64),
         ("range", c_uint64),
-        ("padding", c_uint64 * 3),
+        ("in_steps", InSteps),
+        ("padding", c_uint64 * 6),
         ("histogram", c_uint64 * HISTOGRAM_BUCKETS),
     )
 
@@ -196,6 +241,45 @@ class Event(Structure):
         ("name", c_uint32),  # a name id, or the Phase of a Span.PHASE
         ("span", c_uint16),
         ("depth", c_uint16),
+    )
+
+
+class KeptStep(Structure):
+    _fields_ = (
+        ("sequence", c_uint64),  # odd during an update
+        ("number", c_uint64),  # from 1; 0 while it is free
+        ("thread", c_uint64),
+        ("start_ns", c_uint64),
+        ("duration_ns", c_uint64),
+        ("event_count", c_uint64),
+        ("is_cut", c_uint64),  # whether its first events had left the ring
+        ("padding", c_uint64),
+    )
+
+
+class Steps(Structure):
+    """The end of each step begins a new stretch. The last of the kept steps is a typical one."""
+
+    _fields_ = (
+        ("source", c_uint64),
+        ("first_stretch", c_uint64),  # of this source in this epoch
+        ("stretch", c_uint64),
+        ("first_start_ns", c_uint64),
+        ("last_end_ns", c_uint64),
+        ("padding", c_uint64 * 3),
+        ("kept", KeptStep * (SLOWEST_STEPS + 1)),
+        ("events", Event * STEP_EVENTS * (SLOWEST_STEPS + 1)),
+    )
+
+
+class TensorMemory(Structure):
+    """Of the op whose name id is its index. NO_RANGE stands for outside any op."""
+
+    _fields_ = (
+        ("allocations", c_uint64),
+        ("allocated_bytes", c_uint64),
+        ("frees", c_uint64),
+        ("freed_bytes", c_uint64),
     )
 
 
@@ -258,5 +342,7 @@ class Segment(Structure):
         ("name_pool", c_uint8 * NAME_POOL_BYTES),
         ("rows", Row * MAX_ROWS),
         ("events", Event * TOTAL_EVENTS),
+        ("steps", Steps),
+        ("tensor_memory", TensorMemory * MAX_NAMES),
         ("gpu", Gpu),
     )

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.arrays import groups
+from opprof.model.arrays import groups, joined
 from opprof.model.counters import Counter
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
 from opprof.sampler.segment import Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
 _MOST_LOST_STRETCHES = 1000
+RAW_EVENT: Any = np.dtype(layout.Event)
 
 
 class Batch(NamedTuple):
@@ -92,7 +93,7 @@ class EventReader:
                 events["start_ns"][members].astype(np.int64),
                 events["duration_ns"][members].astype(np.float64),
                 "bytes",
-                device,
+                None if device == layout.NO_DEVICE else device,
             )
             for (name, device), members in groups([events["name"], events["depth"]])
             if name < len(names)
@@ -130,9 +131,7 @@ def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np
 
 
 def _joined(batches: Sequence[Batch]) -> NDArray[np.void]:
-    """As bytes, because NumPy copies records field by field."""
-    pieces = (batch.events.view(np.uint8) for batch in batches)
-    return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(np.dtype(layout.Event))
+    return joined((batch.events for batch in batches), RAW_EVENT)
 
 
 def _count(batches: Iterable[Batch]) -> int:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import psutil
 
+from opprof.choices import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
 from opprof.model.profile import Profile
 from opprof.sampler.inbox import Arrival, Inbox
@@ -46,6 +47,8 @@ class JobSampler:
         self._remarks: list[str] = []
         self._ended_in_warmup = False
         self._finished = False
+        self._extras: set[str] = set()
+        self._rate_hz = DEFAULT_RATE_HZ
         self.nested = nested
         self.has_had_answer = False
         self.started_ns: int | None = None  # when the first op was counted
@@ -70,6 +73,14 @@ class JobSampler:
         with self._lock:
             if len(self._failures) < _MOST_FAILURES:
                 self._failures.setdefault(pid, cause)
+
+    def switch_on(self, *extras: str, rate_hz: int | None = None) -> None:
+        """Has "sites", "shapes" or "stacks" recorded from now on, in later processes too."""
+        with self._lock:
+            self._extras.update(extras)
+            self._rate_hz = rate_hz or self._rate_hz
+            for sampler in self._live:
+                sampler.switch_on(self._extras, self._rate_hz)
 
     def poll(self, *, is_last: bool = False) -> None:
         with self._lock:
@@ -169,6 +180,8 @@ class JobSampler:
         if process is None:  # at once, or a long backlog would use up our descriptors
             sampler.poll(alive=False)
             self._retire(sampler)
+        else:
+            sampler.switch_on(self._extras, self._rate_hz)
 
     def _fits_options(self, sampler: ProcessSampler) -> bool:
         if (nested := bool(sampler.segment.header("nested"))) == self.nested:

@@ -6,18 +6,21 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from opprof.instrument import layout
 from opprof.model.process import OpKey, Process, RangeKey
+from opprof.sampler.details import DetailReader
 from opprof.sampler.events import EventReader
 from opprof.sampler.gpu import GpuSampler
 from opprof.sampler.rows import RowReader
 from opprof.sampler.segment import Segment
 from opprof.sampler.slices import Slicer
+from opprof.sampler.stacks import StackSampler
+from opprof.sampler.tensor_memory import read_tensor_memory
 
 _LOSS_WARNINGS = {
     layout.Loss.TOO_DEEP: f"calls began with {layout.MAX_DEPTH} ops open on their thread. Their "
@@ -43,6 +46,8 @@ class ProcessSampler:
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
         self._gpu = GpuSampler(segment, pid, self._now_ns)
+        self._details = DetailReader(segment)
+        self._stacks = StackSampler(segment, pid, self._now_ns)
         self._slicer = Slicer()
         self._end_ns = 0
 
@@ -69,13 +74,21 @@ class ProcessSampler:
         self._events.skip_backlog()
         self._gpu.skip_backlog()
 
+    def switch_on(self, extras: Collection[str], rate_hz: int) -> None:
+        self._details.request(sites="sites" in extras, shapes="shapes" in extras)
+        if "stacks" in extras:
+            self._stacks.switch_on(rate_hz)
+
     def look_from_outside(self) -> None:
         self._gpu.look_from_outside()
 
     def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
         self._gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
-        self._gpu.digest(self._events.poll(), self._events.labels, is_final=is_last or not alive)
+        self._details.poll(writer_is_dead=not alive)
+        batches, is_final = self._events.poll(), is_last or not alive
+        self._gpu.digest(batches, self._events.labels, is_final=is_final)
+        self._stacks.digest(batches, self._events.labels, is_final=is_final)
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
         is_counting = alive and self.segment.is_switched_on
         self._end_ns = max(
@@ -88,13 +101,18 @@ class ProcessSampler:
 
     def totals(self) -> Process:
         """The process as of the last poll, without the slices and the timeline."""
-        return self._gpu.added_to(self._cpu_totals(), with_events=False)
+        return self._completed(self._cpu_totals(), with_events=False)
 
     def process(self) -> Process:
         slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
         timeline, levels = self._events.timeline(), tuple(self._events.levels())
         process = replace(self._cpu_totals(), slices=slices, timeline=timeline, counters=levels)
-        return self._gpu.added_to(process, with_events=True)
+        return self._completed(process, with_events=True)
+
+    def _completed(self, process: Process, *, with_events: bool) -> Process:
+        for part in (self._gpu, self._stacks):
+            process = part.added_to(process, with_events=with_events)
+        return process
 
     def _cpu_totals(self) -> Process:
         notes = self.segment.notes()
@@ -122,6 +140,8 @@ class ProcessSampler:
             ),
             ops=ops,
             ranges=ranges,
+            details=self._details.details(),
+            tensor_memory=read_tensor_memory(self.segment),
             lost_events=self._events.lost,
             warnings=(*noted("warning"), *self._limit_warnings({*ops, *ranges})),
         )
@@ -135,7 +155,7 @@ class ProcessSampler:
         names = [name.text for name in self.segment.names()[: layout.OTHER_OPS + 1]]
         used = {key.op.name if isinstance(key, OpKey) else key.name for key in keys}
         used.update(key.range for key in keys if isinstance(key, OpKey) and key.range)
-        for overflow in names[layout.OTHER_RANGES :]:
+        for overflow in (*names[layout.OTHER_RANGES :][:1], *names[layout.OTHER_OPS :]):
             if overflow in used:
                 yield (
                     f'The table of totals is full, so some calls are counted under "{overflow}". '

@@ -12,6 +12,7 @@ from opprof.model.totals import PHASES, Timing, Totals
 from opprof.sampler.segment import ROW_SUMMARY, Segment
 
 _PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
+_OF_STEPS = (layout.MODEL_STEPS, layout.MARKED_STEPS)
 
 
 class RowReader:
@@ -62,7 +63,7 @@ class RowReader:
         names, thread_count = self._segment.names(), len(self._segment.threads())
         new_rows = self._summaries[["thread", "name", "range"]][len(self.keys) :]
         for thread, name, label in new_rows.tolist():
-            if thread >= thread_count or max(name, label) >= len(names):
+            if thread >= thread_count or max(name, label) >= len(names) or name in _OF_STEPS:
                 self.keys.append(None)
             elif names[name].is_range:
                 self.keys.append(RangeKey(names[name].text, thread))

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from opprof.errors import OpprofError
 from opprof.instrument import layout
+from opprof.model.arrays import joined
 
 AGENT_VERSION = layout.VERSION
 
@@ -154,7 +155,11 @@ class Segment:
         return read_ring(ring, cursor, written, lambda: int(record["events_written"])), written
 
     def gpu_part(self) -> Any:  # noqa: ANN401
-        return self._whole["gpu"]
+        return self.part("gpu")
+
+    def part(self, field: str) -> Any:  # noqa: ANN401
+        """A field of the layout's Segment, not copied."""
+        return self._whole[field]
 
 
 def read_ring(
@@ -165,9 +170,7 @@ def read_ring(
     first = min(max(cursor, written - size), written)
     head = first % size
     tail = head + written - first
-    # As bytes, because NumPy copies records field by field.
-    pieces = (ring[head:tail].view(np.uint8), ring[: max(tail - size, 0)].view(np.uint8))
-    entries = np.concatenate(pieces).view(ring.dtype)
+    entries = joined((ring[head:tail], ring[: max(tail - size, 0)]), ring.dtype)
     return entries[max(written_now() + 1 - size - first, 0) :]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from opprof.model.profile import Profile
 
@@ -53,6 +53,14 @@ class Feed(Protocol):
         """Everything, for a snapshot. May be called from another thread."""
 
 
+@runtime_checkable
+class Recorder(Protocol):
+    """A feed that can be asked to record more."""
+
+    def switch_on(self, *extras: str) -> None:
+        """Each is "sites", "shapes" or "stacks"."""
+
+
 @dataclass(frozen=True)
 class SavedFeed:
     saved: Profile
@@ -74,3 +82,11 @@ def is_live(feed: Feed) -> bool:
 def is_running(feed: Feed) -> bool:
     source = feed.program or feed.attachment
     return source is not None and not source.has_ended
+
+
+def switch_on(feed: Feed, *extras: str) -> bool:
+    """Returns whether the feed could be asked."""
+    if not isinstance(feed, Recorder) or not is_running(feed):
+        return False
+    feed.switch_on(*extras)
+    return True

@@ -25,6 +25,7 @@ from opprof.tui.ops_tab import OpsTab
 from opprof.tui.output import OutputTab
 from opprof.tui.playback import Playback
 from opprof.tui.processes_tab import ProcessesTab
+from opprof.tui.stacks_tab import StacksTab
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.tab import TimelineTab
@@ -38,7 +39,7 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark,h,f1", "help"),
-        *(Binding(key, f"open_tab('{key}')") for key in "1234"),
+        *(Binding(key, f"open_tab('{key}')") for key in "123456"),
         Binding("o", f"open_tab('{OutputTab.KEY}')"),
         Binding("tab", "next_tab(1)"),
         Binding("shift+tab", "next_tab(-1)"),
@@ -66,6 +67,7 @@ class MainScreen(Screen[None]):
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
+        tabs.append(StacksTab(self._view))
         self._tabs = {tab.KEY: tab for tab in tabs}
         self._tab = tabs[0]
 

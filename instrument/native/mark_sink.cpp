@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "op_stack.h"
 #include "ranges.h"
 #include "recording.h"
 #include "segment.h"
+#include "steps.h"
 
 namespace opprof {
 namespace {
@@ -93,6 +95,25 @@ bool begin_range_mark(const char* name, size_t length, MarkTicket* ticket) {
 
 void end_range_mark(const MarkTicket* wrapped) { end_range(unwrap<RangeTicket>(wrapped)); }
 
+void next_step(const char* name, size_t length) {
+  if (ThreadState* thread = recording_thread()) {
+    end_step(thread->step_until_next);
+    thread->step_until_next = begin_step(*thread, StepSource::kMark, {name, length});
+  }
+}
+
+void take_back_next_step() {
+  if (opprof_thread != nullptr) cancel_step(std::exchange(opprof_thread->step_until_next, nullptr));
+}
+
+bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
+  take_back_next_step();
+  ThreadState* thread = recording_thread();
+  return thread != nullptr && wrap(begin_step(*thread, StepSource::kMark, {name, length}), ticket);
+}
+
+void end_step_mark(const MarkTicket* wrapped) { end_step(unwrap<Step*>(wrapped)); }
+
 void* active_segment(size_t* size) {
   *size = sizeof(Segment);
   return owns_segment() ? segment : nullptr;
@@ -105,6 +126,12 @@ const MarkSink this_agents_sink = {
     {begin_phase_mark, end_phase_mark},
     {begin_range_mark, end_range_mark},
     active_segment,
+};
+
+const StepSink this_agents_step_sink = {
+    next_step,
+    take_back_next_step,
+    {begin_step_mark, end_step_mark},
 };
 
 int phase_by_name(const char* name, size_t length) {

@@ -31,7 +31,21 @@ struct Switchboard {
   const MarkSink* sink;
 };
 
+// Steps have a capsule of their own, as the one above has no room for them.
+constexpr const char* kStepSwitchboardName = "opprof.step_switchboard.v1";
+
+struct StepSink {
+  void (*next)(const char* name, size_t length);  // ends the step that its last call began
+  void (*take_back_next)();
+  MarkCalls block;
+};
+
+struct StepSwitchboard {
+  const StepSink* sink;
+};
+
 extern const MarkSink this_agents_sink;
+extern const StepSink this_agents_step_sink;
 
 // The Phase with this name, or -1.
 int phase_by_name(const char* name, size_t length);

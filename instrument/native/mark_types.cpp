@@ -14,6 +14,18 @@ struct Entry {
   MarkTicket ticket;
 };
 
+// Gives null while nobody records.
+using FindCalls = const MarkCalls* (*)();
+
+template <MarkCalls MarkSink::* kCalls>
+const MarkCalls* find_calls() {
+  return switchboard->sink != nullptr ? &(switchboard->sink->*kCalls) : nullptr;
+}
+
+const MarkCalls* find_step_calls() {
+  return step_switchboard->sink != nullptr ? &step_switchboard->sink->block : nullptr;
+}
+
 // The same object may be entered recursively, and by several threads. The GIL guards `entries`.
 struct Mark {
   PyObject base;
@@ -21,7 +33,7 @@ struct Mark {
   PyObject* escaped_name;  // holds `text` if the name is not valid UTF-8
   const char* text;
   Py_ssize_t length;
-  MarkCalls MarkSink::* calls;
+  FindCalls find_calls;
   Entry* entries;
   size_t open_entries;
   size_t capacity;
@@ -53,24 +65,41 @@ PyObject* name_argument(PyObject* arguments, PyObject* keywords) {
   return nullptr;
 }
 
-template <MarkCalls MarkSink::* kCalls>
-PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  PyObject* name = name_argument(arguments, keywords);
+PyObject* named_mark(PyTypeObject* type, PyObject* name, FindCalls finder) {
   PyObject* self = name != nullptr ? PyType_GenericAlloc(type, 0) : nullptr;
   if (self == nullptr) return nullptr;
   Mark& mark = as_mark(self);
   mark.name = Py_NewRef(name);
-  mark.calls = kCalls;
+  mark.find_calls = finder;
   mark.entries = &mark.only_entry;
   mark.capacity = 1;
   if (encode_name(mark)) {
     const auto length = static_cast<size_t>(mark.length);
-    if (kCalls != &MarkSink::phase || phase_by_name(mark.text, length) >= 0) return self;
+    if (finder != find_calls<&MarkSink::phase> || phase_by_name(mark.text, length) >= 0)
+      return self;
     PyErr_Format(PyExc_ValueError,
                  "%R is not a phase: use infershape, compute, alloc, wait or other", name);
   }
   Py_DECREF(self);
   return nullptr;
+}
+
+template <MarkCalls MarkSink::* kCalls>
+PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  return named_mark(type, name_argument(arguments, keywords), find_calls<kCalls>);
+}
+
+// Nothing tells a bare call from one that `with` or @ will use, so those two take this step back.
+PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  const bool is_named = PyTuple_Size(arguments) != 0 || (keywords && PyDict_Size(keywords) != 0);
+  PyObject* name =
+      is_named ? Py_XNewRef(name_argument(arguments, keywords)) : PyUnicode_FromString("step");
+  PyObject* self = named_mark(type, name, find_step_calls);
+  Py_XDECREF(name);
+  if (self != nullptr && step_switchboard->sink != nullptr) {
+    step_switchboard->sink->next(as_mark(self).text, static_cast<size_t>(as_mark(self).length));
+  }
+  return self;
 }
 
 void delete_mark(PyObject* self) {
@@ -104,10 +133,9 @@ PyObject* enter_mark(PyObject* self, PyObject*) {
   Entry& entry = mark.entries[mark.open_entries++];
   entry.end = nullptr;
   entry.thread = pthread_self();
-  if (const MarkSink* sink = switchboard->sink) {
-    const MarkCalls& calls = sink->*mark.calls;
+  if (const MarkCalls* calls = mark.find_calls()) {
     const auto length = static_cast<size_t>(mark.length);
-    if (calls.begin(mark.text, length, &entry.ticket)) entry.end = calls.end;
+    if (calls->begin(mark.text, length, &entry.ticket)) entry.end = calls->end;
   }
   return Py_NewRef(self);
 }
@@ -131,6 +159,9 @@ PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
 }
 
 PyObject* decorate(PyObject* self, PyObject* arguments, PyObject*) {
+  if (as_mark(self).find_calls == find_step_calls && step_switchboard->sink != nullptr) {
+    step_switchboard->sink->take_back_next();
+  }
   PyObject* function;
   if (!PyArg_ParseTuple(arguments, "O:mark", &function)) return nullptr;
   PyObject* decorators = PyImport_ImportModule("opprof.instrument.decorators");
@@ -171,25 +202,29 @@ bool add_type(PyObject* module, const char* name, newfunc constructor, const cha
   return added;
 }
 
-Switchboard* find_or_create_switchboard() {
-  static Switchboard ours{};
+template <typename Board>
+bool find_or_create(Board*& board, const char* name) {
+  static Board ours{};
+  if (board != nullptr) return true;
   PyObject* shared = PyInterpreterState_GetDict(PyInterpreterState_Get());
-  if (PyObject* capsule = PyDict_GetItemString(shared, kSwitchboardName)) {
-    return static_cast<Switchboard*>(PyCapsule_GetPointer(capsule, kSwitchboardName));
+  if (PyObject* capsule = PyDict_GetItemString(shared, name)) {
+    board = static_cast<Board*>(PyCapsule_GetPointer(capsule, name));
+  } else if ((capsule = PyCapsule_New(&ours, name, nullptr))) {
+    if (PyDict_SetItemString(shared, name, capsule) == 0) board = &ours;
+    Py_DECREF(capsule);
   }
-  PyObject* capsule = PyCapsule_New(&ours, kSwitchboardName, nullptr);
-  const bool stored =
-      capsule != nullptr && PyDict_SetItemString(shared, kSwitchboardName, capsule) == 0;
-  Py_XDECREF(capsule);
-  return stored ? &ours : nullptr;
+  return board != nullptr;
 }
 
 }  // namespace
 
 int add_mark_types(PyObject* module) {
-  if (switchboard == nullptr) switchboard = find_or_create_switchboard();
   const bool added =
-      switchboard != nullptr &&
+      find_or_create(switchboard, kSwitchboardName) &&
+      find_or_create(step_switchboard, kStepSwitchboardName) &&
+      add_type(module, "opprof.step", new_step,
+               "step(name='step')\n--\n\nTime a block or a function as a step. Called alone, "
+               "end one step and begin the next.") &&
       add_type(module, "opprof.op", new_mark<&MarkSink::op>,
                "op(name)\n--\n\nTime a block or a function as an op with a row of its own.") &&
       add_type(module, "opprof.phase", new_mark<&MarkSink::phase>,

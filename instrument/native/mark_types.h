@@ -1,4 +1,4 @@
-// opprof.op, opprof.phase and opprof.range: C types, at a quarter of a Python class's cost.
+// opprof.op, phase, range and step: C types, at a quarter of a Python class's cost.
 #pragma once
 
 #include <Python.h>
@@ -7,9 +7,10 @@
 
 namespace opprof {
 
-// Finds the switchboard and adds the three types. Returns -1 with a Python exception set.
+// Finds the switchboards and adds the types. Returns -1 with a Python exception set.
 int add_mark_types(PyObject* module);
 
 inline Switchboard* switchboard = nullptr;
+inline StepSwitchboard* step_switchboard = nullptr;
 
 }  // namespace opprof

@@ -6,6 +6,7 @@
 #include "cupy_functions.h"
 #include "gpu_functions.h"
 #include "mark_types.h"
+#include "native_parts.h"
 #include "paddle.h"
 #include "recording_functions.h"
 #include "slots.h"
@@ -129,6 +130,7 @@ PyModuleDef_Slot slots[] = {
     {Py_mod_exec, reinterpret_cast<void*>(add_mark_types)},
     {Py_mod_exec, reinterpret_cast<void*>(add_recording_functions)},
     {Py_mod_exec, reinterpret_cast<void*>(add_gpu_functions)},
+    {Py_mod_exec, reinterpret_cast<void*>(NativePart::add_all)},
     {},
 };
 

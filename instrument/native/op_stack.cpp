@@ -66,6 +66,7 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
 void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   if (rarely(!is_counting(frame.epoch))) return;
   const uint64_t duration_ns = end_ns - frame.start_ns;
+  if (rarely(thread.record->first_op_ns == 0)) thread.record->first_op_ns = frame.start_ns;
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
   thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
                       static_cast<uint16_t>(&frame - thread.frames)});

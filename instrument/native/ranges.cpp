@@ -16,14 +16,15 @@ OpenRange* free_label(ThreadState& thread) {
   return &thread.ranges[thread.range_slots_used++];
 }
 
-void record(const RangeTicket& ticket) {
+uint64_t record(const RangeTicket& ticket) {
   ThreadState* thread = this_thread();
-  if (thread == nullptr) return;
+  if (thread == nullptr) return 0;
   const uint64_t duration_ns =
       std::max(now_with_upkeep(*thread), ticket.start_ns) - ticket.start_ns;
   add_call({thread->slot, ticket.name, kNoRange}, ticket.epoch, duration_ns, PhaseTimes{});
   thread->write_event({ticket.start_ns, duration_ns, ticket.name,
                        static_cast<uint16_t>(Span::kRange), ticket.depth});
+  return ticket.start_ns + duration_ns;
 }
 
 }  // namespace
@@ -46,10 +47,11 @@ RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use
   return ticket;
 }
 
-void end_range(const RangeTicket& ticket) {
-  if (is_counting(ticket.epoch)) record(ticket);
+uint64_t end_range(const RangeTicket& ticket) {
+  const uint64_t end_ns = is_counting(ticket.epoch) ? record(ticket) : 0;
   // Last, so that open_spans.cpp finds it either open or in the ring.
   if (ticket.label != nullptr) replace(ticket.label->serial, ticket.serial, uint64_t{0});
+  return end_ns;
 }
 
 void find_newest_range(ThreadState& thread) {

@@ -19,7 +19,9 @@ struct RangeTicket {
 enum class RangeUse { kLabelsOps, kRunsInBackground };
 
 RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use);
-void end_range(const RangeTicket& ticket);
+
+// Returns when it ended, or 0 if it does not count.
+uint64_t end_range(const RangeTicket& ticket);
 
 [[gnu::noinline]] void find_newest_range(ThreadState& thread);
 

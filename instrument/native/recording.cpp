@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "rows.h"
 #include "segment.h"
+#include "steps.h"
 #include "threads.h"
 #include "trampolines.h"
 #include "viewers.h"
@@ -80,11 +81,14 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   header.ready_ns = UINT64_MAX;
   header.first_op_ns = header.started_ns = header.note_bytes = 0;
   for (Thread& thread : segment->threads) {
-    if (thread.tenants != 0) thread.earlier_events = load(thread.events_written);
+    if (thread.tenants == 0) continue;
+    thread.earlier_events = load(thread.events_written);
+    thread.first_op_ns = 0;
   }
   memset(header.losses, 0, sizeof header.losses);
   memset(&segment->gpu, 0, offsetof(Gpu, names));
-  segment->control.stop_requested = 0;
+  segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
+  forget_steps();
   header.warmup_ns = warmup_period_ns = warmup_ns;
   reclaim_tables();
   publish(recording.epoch, recording.epoch + 1);

@@ -64,6 +64,7 @@ PyObject* py_start(PyObject*, PyObject* arguments) {
   set_trusting(trusting != 0);
   start_recording(nested != 0, warmup_ns);
   switchboard->sink = &this_agents_sink;
+  step_switchboard->sink = &this_agents_step_sink;
   Py_RETURN_NONE;
 }
 
@@ -77,6 +78,7 @@ PyObject* py_count_after(PyObject*, PyObject* arguments) {
 PyObject* py_stop(PyObject*, PyObject*) {
   stop_recording();
   if (switchboard->sink == &this_agents_sink) switchboard->sink = nullptr;
+  if (step_switchboard->sink == &this_agents_step_sink) step_switchboard->sink = nullptr;
   Py_RETURN_NONE;
 }
 

@@ -7,15 +7,17 @@
 
 #include "atomics.h"
 #include "segment.h"
+#include "steps.h"
 
 namespace opprof {
 namespace {
 
 // As the pool fills, new range labels are given up first, then threads, and only then op names.
-// The last few rows are for the overflow names, so every call is counted somewhere.
+// The last few rows are for the names that exist from the start, so every call is counted
+// somewhere.
 constexpr uint64_t kLabelledRowLimit = kMaxRows / 2;
 constexpr uint64_t kOwnRowLimit = kMaxRows / 3 * 2;
-constexpr uint64_t kNamedRowLimit = kMaxRows - kFrameworkCount - 1;
+constexpr uint64_t kNamedRowLimit = kMaxRows - kFrameworkCount - kOtherOps;
 
 // Never more than half full, so every probe ends. An entry is the packed key and the row's number.
 constexpr size_t kIndexBits = 14;
@@ -66,6 +68,9 @@ Row* row_within(uint64_t limit, RowKey key) {
 
 Row& closest_row(RowKey key) {
   if (Row* row = row_within(kLabelledRowLimit, key)) return *row;
+  if (key.name == kModelSteps || key.name == kMarkedSteps) {
+    return *row_within(kMaxRows, {kSharedThread, key.name, kNoRange});
+  }
   const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
   Row* row = nullptr;
   if (Span{segment->names[key.name].span} == Span::kRange) {
@@ -93,6 +98,7 @@ void add(Timing& timing, uint64_t ns) {
   // A row that was never used is zero already, and writing zeros would make its pages resident.
   if (row.epoch != 0) {
     row.whole = {};
+    row.in_steps = {};
     memset(row.phases, 0, sizeof row.phases);
     memset(row.histogram, 0, sizeof row.histogram);
   }
@@ -109,6 +115,7 @@ void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& ph
     add(row.phases[phase], phases.ns[phase]);
   }
   add(row.whole, duration_ns);
+  if (is_any_step_open()) add_to_steps(row.in_steps, phases);
 }
 
 // The row may be a shared one, so its sequence doubles as a lock.

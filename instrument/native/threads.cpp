@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "segment.h"
+#include "steps.h"
 #include "viewers.h"
 
 namespace opprof {
@@ -27,6 +28,7 @@ uint64_t entries_by_tid[kRememberedThreads];
 
 void release_thread(void* state) {
   if (state != opprof_thread) return;  // left over from before a fork
+  cancel_step(opprof_thread->step_until_next);
   opprof_thread = nullptr;
   TableLock lock;
   static_cast<ThreadState*>(state)->in_use = false;
@@ -71,6 +73,7 @@ ThreadState* take_slot() {
   if (state == nullptr) return nullptr;
   state->in_use = true;
   state->record->tid = static_cast<uint64_t>(syscall(SYS_gettid));
+  state->record->pthread = pthread_self();
   state->record->tenants += 1;
   const uint64_t tid = state->record->tid;
   publish(entries_by_tid[tid % kRememberedThreads], tid << 16 | state->slot);
@@ -89,6 +92,8 @@ ThreadState* adopt_thread() {
   }
   state->armed_hooks = kOpHookBit;
   state->inside_operator = false;
+  state->is_in_model = false;
+  state->step_until_next = nullptr;
   state->depth = 0;
   state->newest_range = nullptr;
   state->range_slots_used = 0;

@@ -38,6 +38,7 @@ struct OpenRange {
 };
 
 struct RangeTicket;
+struct Step;
 
 struct OpenScope {
   OpKey key;
@@ -55,6 +56,7 @@ struct alignas(64) ThreadState {
   bool inside_operator;  // whether calls by a framework are hidden now
   bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
   bool in_use;
+  bool is_in_model;  // whether a call that counts as a step is running
   uint16_t slot;
   uint32_t depth;
   uint64_t charged_until_ns;
@@ -66,6 +68,7 @@ struct alignas(64) ThreadState {
   uint64_t scope_filter;
   OpenRange* newest_range;
   const void* waiting_call;  // the call into CUDA that is being timed as a wait
+  Step* step_until_next;     // the one that a bare opprof.step() has begun
   uint32_t range_slots_used;
   uint32_t open_scopes;
   OpenRange ranges[kMaxOpenRanges];

@@ -4,7 +4,7 @@ Importing this package is cheap, and its marks do nothing unless the process is 
 """
 
 from opprof.errors import OpprofError
-from opprof.instrument._native import op, phase, range
+from opprof.instrument._native import op, phase, range, step
 from opprof.version import VERSION as __version__
 
 TYPE_CHECKING = False
@@ -22,6 +22,7 @@ __all__ = [
     "phase",
     "profile",
     "range",
+    "step",
 ]
 
 

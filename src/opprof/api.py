@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import uuid
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from opprof.choices import FRAMEWORKS, chosen_frameworks
 from opprof.errors import OpprofError
 from opprof.formats import files
 from opprof.instrument import _native, agent
@@ -29,9 +31,19 @@ def load(
     return files.load((path, *more_paths), nested=nested)
 
 
-def profile(*, nested: bool = False, gpu: bool = True) -> Run:
+def profile(
+    *,
+    nested: bool = False,
+    gpu: bool = True,
+    sites: bool = False,
+    shapes: bool = False,
+    memory: bool = False,
+    frameworks: str | Iterable[str] = FRAMEWORKS,
+) -> Run:
     """Profile this process, on all its threads, for the length of a `with` block."""
-    return Run(nested=nested, gpu=gpu)
+    return Run(
+        nested=nested, gpu=gpu, sites=sites, shapes=shapes, memory=memory, frameworks=frameworks
+    )
 
 
 def _agent() -> Any:  # noqa: ANN401
@@ -40,11 +52,11 @@ def _agent() -> Any:  # noqa: ANN401
     return loaded if getattr(loaded, "VERSION", None) == agent.VERSION else agent
 
 
-def _begin_block(block: Run, chosen: Any, *, nested: bool, gpu: bool) -> Segment:  # noqa: ANN401
+def _begin_block(block: Run, chosen: Any, options: dict[str, Any]) -> Segment:  # noqa: ANN401
     # An agent of another version that is on is left alone; reading its segment says what is wrong.
     if chosen.is_on() or _native.active_segment() is None:
         try:
-            chosen.begin_block(block, nested=nested, gpu=gpu)
+            chosen.begin_block(block, chosen.Options(**options))
         except OSError as error:
             raise OpprofError(
                 f"cannot create opprof's shared memory: {error.strerror}. "
@@ -58,8 +70,19 @@ def _begin_block(block: Run, chosen: Any, *, nested: bool, gpu: bool) -> Segment
 class Run:
     """What `opprof.profile()` returns."""
 
-    def __init__(self, *, nested: bool = False, gpu: bool = True) -> None:
-        self._nested, self._gpu = nested, gpu
+    def __init__(
+        self,
+        *,
+        nested: bool = False,
+        gpu: bool = True,
+        sites: bool = False,
+        shapes: bool = False,
+        memory: bool = False,
+        frameworks: str | Iterable[str] = FRAMEWORKS,
+    ) -> None:
+        self._nested = nested
+        flags = {"nested": nested, "gpu": gpu, "sites": sites, "shapes": shapes, "memory": memory}
+        self._options = {**flags, "frameworks": chosen_frameworks(frameworks)}
         self._sampler: ProcessSampler | None = None
         self._at_entry: Process | None = None
         self._result: Profile | None = None
@@ -68,7 +91,7 @@ class Run:
         if self._sampler is not None:
             raise OpprofError("this block is running already: call opprof.profile() for another.")
         self._agent = _agent()
-        segment = _begin_block(self, self._agent, nested=self._nested, gpu=self._gpu)
+        segment = _begin_block(self, self._agent, self._options)
         self._agent.flush()
         self._sampler = ProcessSampler(segment, os.getpid(), identity=uuid.uuid4().hex)
         self._sampler.skip_earlier_events()

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
+from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.cli import values
 from opprof.cli.file_options import add_diff_options, add_export_options, add_report_options
 from opprof.errors import OpprofError
@@ -111,6 +112,26 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
         default=0.0,
         metavar="SECONDS",
         help="leave out this much time, counted from each process's first op",
+    )
+    for flag, summary in (
+        ("--sites", "keep totals for each line of your code, and each layer of the model"),
+        ("--shapes", "keep totals for each op's input shapes and dtypes (torch)"),
+        ("--memory", "count the tensor memory that each op allocates and frees (torch, Paddle)"),
+        ("--stacks", "sample Python stacks with py-spy"),
+    ):
+        parser.add_argument(flag, action="store_true", help=summary)
+    parser.add_argument(
+        "--rate",
+        type=values.rate,
+        metavar="HZ",
+        help=f"stack samples a second; implies --stacks (default: {DEFAULT_RATE_HZ})",
+    )
+    parser.add_argument(
+        "--frameworks",
+        type=values.frameworks,
+        default=FRAMEWORKS,
+        metavar="LIST",
+        help=f"record only these, of {','.join(FRAMEWORKS)}; or none, for marks alone",
     )
 
 

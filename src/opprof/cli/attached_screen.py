@@ -25,6 +25,9 @@ class _AttachedFeed:
     def profile(self) -> Profile:
         return self.attachment.profile()
 
+    def switch_on(self, *extras: str) -> None:
+        self.attachment.switch_on(*extras)
+
 
 def watch_attached(plan: AttachPlan, baseline: Profile | None) -> int:
     # Loading Textual takes about as long as the process takes to answer.

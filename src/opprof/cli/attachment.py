@@ -52,6 +52,7 @@ class Attachment(Recording):
             raise access.no_such_process(plan.pid) from None
         inbox = Inbox()
         self._sampler = JobSampler(inbox, plan.pid, (), nested=plan.agent.nested, attached=True)
+        self._sampler.switch_on(*plan.agent.extras, rate_hz=plan.agent.rate_hz)
         self._recruiter = Recruiter(self._root, inbox, self._sampler)
         try:
             self._attach(meanwhile)

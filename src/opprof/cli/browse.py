@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 
+from opprof.choices import FRAMEWORKS
 from opprof.cli.console import FAILURE, has_screen, show
 from opprof.cli.inputs import refuse_to_lose
 from opprof.cli.report import open_files
@@ -17,6 +18,8 @@ from opprof.formats.table import as_table
 from opprof.model.diff import compare, require_comparable
 from opprof.model.profile import Profile
 
+_WHILE_RECORDING = ("warmup", "sites", "shapes", "memory", "stacks", "rate")
+
 
 def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
     first = arguments.files[0]
@@ -25,8 +28,11 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
             f"{first} is a command, not a snapshot. "
             f"Put -- before it: `opprof top -- {shlex.join(arguments.files)}`."
         )
-    if arguments.warmup:
-        raise OpprofError("--warmup applies while recording, so it cannot be used with a file.")
+    given = [name for name in _WHILE_RECORDING if getattr(arguments, name)]
+    if given := given + ["frameworks"] * (arguments.frameworks != FRAMEWORKS):
+        raise OpprofError(
+            f"--{given[0]} applies while recording, so it cannot be used with a file."
+        )
     if arguments.output is not None:
         output_file.check_writable(arguments.output)  # before a large trace is read in vain
         refuse_to_lose(arguments.files, arguments.output, writes_snapshot=True)

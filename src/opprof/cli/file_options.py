@@ -7,7 +7,7 @@ import argparse
 from opprof.cli import values
 
 # Spelled out, so that `--help` need not import the model. A test keeps them in step.
-GROUPINGS = ("op", "thread", "process", "range")
+GROUPINGS = ("op", "thread", "process", "range", "site", "module", "shape")
 SORT_COLUMNS = (
     *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
     *("ratio", "infershape", "compute", "gpu", "gpu_ratio"),

@@ -6,6 +6,7 @@ import argparse
 import os
 import shlex
 
+from opprof.choices import DEFAULT_RATE_HZ
 from opprof.cli.console import say
 from opprof.cli.session import Plan, Session
 from opprof.errors import OpprofError
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
             "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`, "
             "or give --pid."
         )
-    options = AgentOptions(arguments.nested, arguments.warmup, arguments.gpu)
+    options = agent_options(arguments)
     if arguments.pid:
         profile, status = follow(arguments.pid, options, arguments.output, arguments.duration)
     else:
@@ -36,6 +37,20 @@ def run(arguments: argparse.Namespace) -> int:
         calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
         say(f"recorded {calls}. See them with `opprof top {shlex.quote(arguments.output)}`.")
     return status
+
+
+def agent_options(arguments: argparse.Namespace) -> AgentOptions:
+    return AgentOptions(
+        arguments.nested,
+        arguments.warmup,
+        arguments.gpu,
+        arguments.sites,
+        arguments.shapes,
+        arguments.memory,
+        arguments.frameworks,
+        stacks=arguments.stacks or arguments.rate is not None,
+        rate_hz=arguments.rate or DEFAULT_RATE_HZ,
+    )
 
 
 def run_in_foreground(plan: Plan) -> tuple[Profile, int]:

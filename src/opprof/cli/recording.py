@@ -39,6 +39,9 @@ class Recording:
     def profile(self) -> Profile:
         return self._sampler.profile()
 
+    def switch_on(self, *extras: str) -> None:
+        self._sampler.switch_on(*extras)
+
     def finish(self, exit_code: int | None = None) -> None:
         """Takes the last figures and saves them. Later calls do nothing."""
         if self._stopping.is_set():

@@ -16,6 +16,7 @@ from opprof.formats.columns import COLUMNS, sort_rows
 from opprof.formats.kernels import sort_kernels
 from opprof.formats.report import as_csv, as_json, kernel_records, op_records
 from opprof.formats.table import as_kernel_table, as_table
+from opprof.model.details import OPTION_FOR
 from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             partial(as_kernel_table, profile, kernels),
         )
     else:
+        _require_recorded(profile, by)
         rows = sort_rows(profile.rows(by), column)[: arguments.limit]
         records, table = (
             partial(op_records, profile, rows, by),
@@ -54,6 +56,14 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in profile.warnings:  # these two formats have no place for them
         say(warning)
     return 0
+
+
+def _require_recorded(profile: Profile, by: Grouping) -> None:
+    for kind, option in OPTION_FOR.items():
+        if by == kind and not any(kind in each.details.kinds for each in profile.processes):
+            raise OpprofError(
+                f"--by {kind} needs {kind}s, and none were recorded. Record again with --{option}."
+            )
 
 
 def _kernels(profile: Profile) -> Sequence[KernelStats]:

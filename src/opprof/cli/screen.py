@@ -38,6 +38,9 @@ class _LiveFeed:
     def profile(self) -> Profile:
         return self._session.profile()
 
+    def switch_on(self, *extras: str) -> None:
+        self._session.switch_on(*extras)
+
 
 class _OutputPrinter:
     def __init__(self, program: TerminalProgram) -> None:

@@ -48,6 +48,7 @@ class Session(Recording, Generic[Program]):
         inbox = Inbox()
         self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
         sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)
+        sampler.switch_on(*plan.agent.extras, rate_hz=plan.agent.rate_hz)
         if cause := blocking_flag(plan.command):
             sampler.add_failure(self.program.pid, cause)
         super().__init__(sampler, plan.output)

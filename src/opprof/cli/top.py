@@ -8,7 +8,7 @@ from opprof.cli.browse import browse, print_tables
 from opprof.cli.console import has_screen
 from opprof.cli.diff import open_for_comparison
 from opprof.cli.inputs import refuse_to_lose
-from opprof.cli.record import follow, run_in_foreground
+from opprof.cli.record import agent_options, follow, run_in_foreground
 from opprof.cli.session import Plan
 from opprof.errors import OpprofError
 from opprof.model.diff import require_comparable
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         return browse(arguments, baseline)
     if baseline is not None:
         require_comparable(baseline.nested, arguments.nested)
-    options = AgentOptions(arguments.nested, arguments.warmup, arguments.gpu)
+    options = agent_options(arguments)
     if arguments.command:
         return watch(Plan(arguments.command, options, arguments.output), baseline)
     if (pid := arguments.pid) is None:

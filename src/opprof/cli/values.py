@@ -5,6 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 
+from opprof.choices import HIGHEST_RATE_HZ, chosen_frameworks
+from opprof.errors import OpprofError
+
 _LARGEST_AMOUNT = 1e9
 _LARGEST_PID = 2**31 - 1
 
@@ -30,6 +33,21 @@ def count(text: str) -> int:
     if not text.isdecimal() or len(text) > 18 or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
+
+
+def rate(text: str) -> int:
+    if not text.isdecimal() or len(text) > 10 or not 1 <= int(text) <= HIGHEST_RATE_HZ:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number of samples a second from 1 to {HIGHEST_RATE_HZ}"
+        )
+    return int(text)
+
+
+def frameworks(text: str) -> tuple[str, ...]:
+    try:
+        return chosen_frameworks(text)
+    except OpprofError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def pid(text: str) -> int:

@@ -56,5 +56,5 @@ def sort_rows(rows: Iterable[OpStats], column: Column, *, reverse: bool = False)
 
 def group_label(by: Grouping, value: GroupValue) -> str:
     if value is None:
-        return "(no range)" if by == "range" else "(several)"
+        return "(several)" if by == "thread" else f"(no {by})"
     return text.printable(str(value))

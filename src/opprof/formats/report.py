@@ -24,6 +24,7 @@ _FIELDS = (
     *("infershape_ns", "compute_ns", "alloc_ns", "wait_ns", "other_ns", "gpu_ns", "gpu_ratio"),
 )
 _KERNEL_FIELDS = ("kernel", "kind", "ranges")
+_SITE_FIELDS = ("site", "path", "source")
 _PLACE_FIELDS = {"thread": ("pid", "host", "rank"), "process": ("host", "rank")}
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -43,6 +44,8 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
     """Where there are several processes, a thread or process is given with its host and rank."""
     if by == "op":
         return Records(_FIELDS, list(map(op_record, rows)))
+    if by == "site":
+        return Records((*_FIELDS, *_SITE_FIELDS), [_site_record(profile, row) for row in rows])
     processes = {process.id: process for process in profile.processes}
     place = _PLACE_FIELDS.get(by, ()) if len(processes) > 1 else ()
     records = [
@@ -52,6 +55,11 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
         for row in rows
     ]
     return Records((*_FIELDS, by, *place), records)
+
+
+def _site_record(profile: Profile, row: OpStats) -> Record:
+    site = profile.sites.get(str(row.group), (None, None, None))
+    return op_record(row) | dict(zip(_SITE_FIELDS, site, strict=True))
 
 
 def kernel_records(kernels: Sequence[KernelStats]) -> Records:

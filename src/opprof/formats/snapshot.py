@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 from opprof.formats import snapshot_pb2 as pb
+from opprof.formats.snapshot_details import (
+    read_details,
+    read_tensor_memory,
+    write_details,
+    write_tensor_memory,
+)
 from opprof.formats.snapshot_events import (
     read_counter,
     read_gpu,
@@ -11,6 +17,7 @@ from opprof.formats.snapshot_events import (
     write_gpu,
     write_timeline,
 )
+from opprof.formats.snapshot_stacks import read_stacks, write_stacks
 from opprof.formats.snapshot_totals import (
     optional,
     read_op_key,
@@ -49,6 +56,7 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
 
 
 def _write_process(process: Process) -> pb.Process:
+    memory = process.tensor_memory
     return pb.Process(
         id=process.id,
         epoch=process.epoch,
@@ -85,6 +93,9 @@ def _write_process(process: Process) -> pb.Process:
         gpu_is_partial=process.gpu_is_partial,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
+        details=write_details(process.details) if process.details.kinds else None,
+        tensor_memory=None if memory is None else write_tensor_memory(memory),
+        stacks=write_stacks(process.stacks) if process.stacks else None,
     )
 
 
@@ -123,6 +134,11 @@ def _read_process(process: pb.Process) -> Process:
             for index, thread in enumerate(process.threads)
             if thread.HasField("name")
         },
+        details=read_details(process.details),
+        tensor_memory=read_tensor_memory(process.tensor_memory)
+        if process.HasField("tensor_memory")
+        else None,
+        stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
     )
 
 

@@ -27,7 +27,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "details", "tensor_memory", "steps", "thread_times", "stacks"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -51,6 +51,11 @@ class Process(_message.Message):
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     WHY_NO_GPU_FIELD_NUMBER: _ClassVar[int]
     GPU_IS_PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    THREAD_TIMES_FIELD_NUMBER: _ClassVar[int]
+    STACKS_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -74,7 +79,12 @@ class Process(_message.Message):
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     why_no_gpu: str
     gpu_is_partial: bool
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ...) -> None: ...
+    details: Details
+    tensor_memory: TensorMemory
+    steps: Steps
+    thread_times: _containers.RepeatedCompositeFieldContainer[ThreadTime]
+    stacks: Stacks
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., details: _Optional[_Union[Details, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ...) -> None: ...
 
 class Framework(_message.Message):
     __slots__ = ["name", "version"]
@@ -349,3 +359,126 @@ class Counter(_message.Message):
     values: _containers.RepeatedScalarFieldContainer[float]
     source: str
     def __init__(self, name: _Optional[str] = ..., unit: _Optional[str] = ..., device: _Optional[int] = ..., time_deltas_ns: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., source: _Optional[str] = ...) -> None: ...
+
+class Details(_message.Message):
+    __slots__ = ["kinds", "rows", "source_lines"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+        SITE: _ClassVar[Details.Kind]
+        MODULE: _ClassVar[Details.Kind]
+        SHAPE: _ClassVar[Details.Kind]
+    SITE: Details.Kind
+    MODULE: Details.Kind
+    SHAPE: Details.Kind
+    class Row(_message.Message):
+        __slots__ = ["name", "framework", "kind", "value", "totals"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        TOTALS_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        kind: Details.Kind
+        value: str
+        totals: Totals
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Details.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+    class SourceLine(_message.Message):
+        __slots__ = ["site", "text"]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        TEXT_FIELD_NUMBER: _ClassVar[int]
+        site: str
+        text: str
+        def __init__(self, site: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+    KINDS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_LINES_FIELD_NUMBER: _ClassVar[int]
+    kinds: _containers.RepeatedScalarFieldContainer[Details.Kind]
+    rows: _containers.RepeatedCompositeFieldContainer[Details.Row]
+    source_lines: _containers.RepeatedCompositeFieldContainer[Details.SourceLine]
+    def __init__(self, kinds: _Optional[_Iterable[_Union[Details.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Details.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Details.SourceLine, _Mapping]]] = ...) -> None: ...
+
+class TensorMemory(_message.Message):
+    __slots__ = ["rows"]
+    class Row(_message.Message):
+        __slots__ = ["name", "framework", "allocations", "allocated_bytes", "frees", "freed_bytes"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+        ALLOCATED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        FREES_FIELD_NUMBER: _ClassVar[int]
+        FREED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        allocations: int
+        allocated_bytes: int
+        frees: int
+        freed_bytes: int
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., allocations: _Optional[int] = ..., allocated_bytes: _Optional[int] = ..., frees: _Optional[int] = ..., freed_bytes: _Optional[int] = ...) -> None: ...
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedCompositeFieldContainer[TensorMemory.Row]
+    def __init__(self, rows: _Optional[_Iterable[_Union[TensorMemory.Row, _Mapping]]] = ...) -> None: ...
+
+class Steps(_message.Message):
+    __slots__ = ["are_marked", "totals", "start_ns", "end_ns", "ops", "slowest", "typical"]
+    class Op(_message.Message):
+        __slots__ = ["name", "framework", "calls", "self_ns"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        CALLS_FIELD_NUMBER: _ClassVar[int]
+        SELF_NS_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        calls: int
+        self_ns: int
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., calls: _Optional[int] = ..., self_ns: _Optional[int] = ...) -> None: ...
+    class Kept(_message.Message):
+        __slots__ = ["number", "thread", "start_ns", "duration_ns", "timeline", "gpu"]
+        NUMBER_FIELD_NUMBER: _ClassVar[int]
+        THREAD_FIELD_NUMBER: _ClassVar[int]
+        START_NS_FIELD_NUMBER: _ClassVar[int]
+        DURATION_NS_FIELD_NUMBER: _ClassVar[int]
+        TIMELINE_FIELD_NUMBER: _ClassVar[int]
+        GPU_FIELD_NUMBER: _ClassVar[int]
+        number: int
+        thread: int
+        start_ns: int
+        duration_ns: int
+        timeline: Timeline
+        gpu: Gpu
+        def __init__(self, number: _Optional[int] = ..., thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., duration_ns: _Optional[int] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ...) -> None: ...
+    ARE_MARKED_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    END_NS_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    SLOWEST_FIELD_NUMBER: _ClassVar[int]
+    TYPICAL_FIELD_NUMBER: _ClassVar[int]
+    are_marked: bool
+    totals: Totals
+    start_ns: int
+    end_ns: int
+    ops: _containers.RepeatedCompositeFieldContainer[Steps.Op]
+    slowest: _containers.RepeatedCompositeFieldContainer[Steps.Kept]
+    typical: Steps.Kept
+    def __init__(self, are_marked: bool = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[Steps.Op, _Mapping]]] = ..., slowest: _Optional[_Iterable[_Union[Steps.Kept, _Mapping]]] = ..., typical: _Optional[_Union[Steps.Kept, _Mapping]] = ...) -> None: ...
+
+class ThreadTime(_message.Message):
+    __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns"]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    END_NS_FIELD_NUMBER: _ClassVar[int]
+    WATCHED_NS_FIELD_NUMBER: _ClassVar[int]
+    ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
+    RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
+    thread: int
+    start_ns: int
+    end_ns: int
+    watched_ns: int
+    on_cpu_ns: int
+    runnable_ns: int
+    def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ...) -> None: ...
+
+class Stacks(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...

@@ -79,8 +79,6 @@ UNKNOWN_STREAM = Stream(-(2**15), UNKNOWN)
 
 
 class Allocations(NamedTuple):
-    """Of device memory from the driver, which a framework's own pool asks for only rarely."""
-
     allocations: int = 0
     allocated_bytes: int = 0
     frees: int = 0

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.model.counters import Counter
+from opprof.model.details import Details
 from opprof.model.gpu import Allocations, Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.stacks import Stacks
+from opprof.model.tensor_memory import TensorMemory, memory_since
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
-from opprof.model.totals import Totals
+from opprof.model.totals import Totals, totals_since
 
 __all__ = ["OpKey", "OpName", "OpSlices", "Process", "RangeKey", "Slices", "with_newest_events"]
-
-_Key = TypeVar("_Key")
 
 
 class OpSlices(NamedTuple):
@@ -67,6 +68,9 @@ class Process:
     counters: tuple[Counter, ...] = ()
     device_names: Mapping[int, str] = field(default_factory=dict)
     thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
+    details: Details = field(default_factory=Details)
+    tensor_memory: TensorMemory | None = None  # None without --memory
+    stacks: Stacks | None = None
 
     @property
     def event_count(self) -> int:
@@ -85,15 +89,19 @@ class Process:
                 if sums != (before := earlier.gpu.allocations.get(origin, Allocations()))
             }
             gpu = replace(
-                gpu, totals=_since(gpu.totals, earlier.gpu.totals), allocations=allocations
+                gpu, totals=totals_since(gpu.totals, earlier.gpu.totals), allocations=allocations
             )
         return replace(
             later,
             start_ns=max(self.start_ns, earlier.end_ns),
-            ops=_since(self.ops, earlier.ops),
-            ranges=_since(self.ranges, earlier.ranges),
+            ops=totals_since(self.ops, earlier.ops),
+            ranges=totals_since(self.ranges, earlier.ranges),
             slices=Slices(),
             gpu=gpu,
+            details=self.details.since(earlier.details),
+            tensor_memory=self.tensor_memory
+            and memory_since(self.tensor_memory, earlier.tensor_memory or {}),
+            stacks=later.stacks and later.stacks.since(earlier.stacks),
             lost_events=self.lost_events - earlier.lost_events,
         )
 
@@ -113,6 +121,7 @@ class Process:
             self,
             timeline=self.timeline.ending_after(time_ns),
             gpu=self.gpu and self.gpu.ending_after(time_ns),
+            stacks=self.stacks and self.stacks.ending_after(time_ns),
             counters=tuple(counter.after(time_ns) for counter in self.counters),
         )
 
@@ -133,7 +142,3 @@ def _ends_ns(process: Process) -> Iterator[NDArray[np.int64]]:
     if process.gpu:
         yield process.gpu.ends_ns
     yield from (counter.times_ns for counter in process.counters)
-
-
-def _since(now: Mapping[_Key, Totals], earlier: Mapping[_Key, Totals]) -> dict[_Key, Totals]:
-    return {key: later for key, totals in now.items() if (later := totals.since(earlier.get(key)))}

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opprof.errors import OpprofError
+from opprof.model.details import Site, described_sites
 from opprof.model.gpu_stats import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.model.process import Process, with_newest_events
 from opprof.model.stats import Grouping, OpStats, OpTable, op_stats
+from opprof.model.tensor_memory import TensorMemory, summed_memory
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import Timing
 
@@ -47,6 +49,16 @@ class Profile:
         """One row for each op and each kernel, copy or memset it launched; the longest first."""
         return kernel_stats(self.processes)
 
+    @cached_property
+    def sites(self) -> Mapping[str, Site]:
+        """By the "PATH:LINE" that is a row's group under `rows("site")`."""
+        return described_sites([process.details for process in self.processes])
+
+    @cached_property
+    def tensor_memory(self) -> TensorMemory | None:
+        """By op, with None for outside any. None if it was recorded without --memory."""
+        return summed_memory(process.tensor_memory for process in self.processes)
+
     @property
     def duration_ns(self) -> int:
         """The wall time during which any process was being measured."""
@@ -70,7 +82,7 @@ class Profile:
         return tuple(dict.fromkeys((*self.run_warnings, *of_processes)))
 
     def rows(self, by: Grouping = "op") -> list[OpStats]:
-        """One row for each op, or each op and thread, process or range; the largest Ratio first."""
+        """One row for each op, or each op and value of `by`; the largest Ratio first."""
         return op_stats(self.processes, by)
 
     def since(self, earlier: Profile) -> Profile:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from opprof.model.details import DETAIL_KINDS, DetailKind
 from opprof.model.process import OpKey, OpName, Process
 from opprof.model.totals import Phase, Timing, Totals
 
-Grouping = Literal["op", "thread", "process", "range"]
+Grouping = Literal["op", "thread", "process", "range"] | DetailKind
 GroupValue = int | str | None
 _RowKey = tuple[OpName, str, GroupValue]
 
@@ -21,7 +22,7 @@ _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = 
     "process": lambda process, key: (process.id, process.pid),
     "range": lambda process, key: ("", key.range),
 }
-GROUPINGS = tuple(_GROUP_OF)
+GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *DETAIL_KINDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +124,10 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
     gpu_ns: dict[_RowKey, int] = {}
     all_gpu_ns = 0
     for process in processes:
+        if by not in _GROUP_OF:
+            for op, value, totals in _split_by_detail(process, by):
+                parts.setdefault((op, "", value), []).append(totals)
+            continue
         launched = _gpu_ns_by_op(process)
         all_gpu_ns += sum(launched.values())
         for key, totals in process.ops.items():
@@ -141,6 +146,22 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
         return OpStats(*op, totals, ratio, value, process_id, on_gpu, gpu_ratio)
 
     return sorted(map(stats, sums, sums.values()), key=lambda row: (-row.ratio, row.name))
+
+
+def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
+    """The calls that have no value come under None, so that an op's rows add up to it."""
+    known: dict[OpName, list[Totals]] = {}
+    for key, totals in process.details.totals.items():
+        if key.kind == kind:
+            known.setdefault(key.op, []).append(totals)
+            yield key.op, key.value, totals
+    whole: dict[OpName, list[Totals]] = {}
+    for op_key, totals in process.ops.items():
+        whole.setdefault(op_key.op, []).append(totals)
+    for op, each in whole.items():
+        with_value = Totals.combined(known[op]) if op in known else None
+        if rest := Totals.combined(each).since(with_value):
+            yield op, None, rest
 
 
 def _gpu_ns_by_op(process: Process) -> Counter[OpKey | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from opprof.model.histogram import Histogram
 
 Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
 PHASES: tuple[Phase, ...] = ("infershape", "compute", "alloc", "wait", "other")
+
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,3 +108,7 @@ class Totals:
         if ns is None or self.whole.min_ns is None or self.whole.max_ns is None:
             return ns
         return min(max(ns, self.whole.min_ns), self.whole.max_ns)
+
+
+def totals_since(now: Mapping[_Key, Totals], earlier: Mapping[_Key, Totals]) -> dict[_Key, Totals]:
+    return {key: later for key, totals in now.items() if (later := totals.since(earlier.get(key)))}

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.errors import OpprofError
 
 _INJECTION, _INJECTED_FILE = "CUDA_INJECTION64_PATH", "opprof_cuda_injection.so"
@@ -21,6 +22,18 @@ class AgentOptions:
     nested: bool = False
     warmup_s: float = 0.0
     gpu: bool = True
+    sites: bool = False
+    shapes: bool = False
+    memory: bool = False
+    frameworks: tuple[str, ...] = FRAMEWORKS
+    # These two are for the sampler, which runs py-spy.
+    stacks: bool = False
+    rate_hz: int = DEFAULT_RATE_HZ
+
+    @property
+    def extras(self) -> list[str]:
+        """Those that a running recording can take on, as `JobSampler.switch_on` names them."""
+        return [name for name in ("sites", "shapes", "stacks") if getattr(self, name)]
 
     @property
     def warmup_ns(self) -> int:
@@ -79,6 +92,10 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
         "OPPROF_NESTED": str(int(options.nested)),
         "OPPROF_WARMUP_NS": str(options.warmup_ns),
         "OPPROF_GPU": str(int(options.gpu)),
+        "OPPROF_SITES": str(int(options.sites)),
+        "OPPROF_SHAPES": str(int(options.shapes)),
+        "OPPROF_MEMORY": str(int(options.memory)),
+        "OPPROF_FRAMEWORKS": ",".join(options.frameworks),
         "OPPROF_PACKAGES": own_packages(),
     }
 

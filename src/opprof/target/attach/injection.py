@@ -46,7 +46,8 @@ class Injection:
     @classmethod
     def to_attach(cls, pid: int, version: int, contact: str, options: AgentOptions) -> Injection:
         """The request is read by instrument/attached.py."""
-        chosen = {"nested": options.nested, "warmup_ns": options.warmup_ns, "gpu": options.gpu}
+        names = ("nested", "warmup_ns", "gpu", "sites", "shapes", "memory", "frameworks")
+        chosen = {name: getattr(options, name) for name in names}
         request = {"version": version, "contact": contact, **_agent_files()}
         return cls(pid, {**request, "options": {**chosen, "viewers_packages": own_packages()}})
 

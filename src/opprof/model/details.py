@@ -1,0 +1,64 @@
+"""An op's totals, split by where it was called and with what."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from opprof.model.keys import OpName
+from opprof.model.totals import Totals, totals_since
+
+DetailKind = Literal["site", "module", "shape"]
+DETAIL_KINDS: tuple[DetailKind, ...] = ("site", "module", "shape")
+OPTION_FOR: Mapping[DetailKind, str] = {"site": "sites", "module": "sites", "shape": "shapes"}
+
+
+class DetailKey(NamedTuple):
+    op: OpName
+    kind: DetailKind
+    value: str  # a site is "PATH:LINE"
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """A call has at most one value of each kind. It has none if it came before that was on."""
+
+    kinds: frozenset[DetailKind] = frozenset()  # those that were recorded
+    totals: Mapping[DetailKey, Totals] = field(default_factory=dict)
+    source_lines: Mapping[str, str] = field(default_factory=dict)  # by site
+
+    def since(self, earlier: Details) -> Details:
+        return replace(self, totals=totals_since(self.totals, earlier.totals))
+
+
+class Site(NamedTuple):
+    label: str  # such as "infer.py:14"
+    path: str
+    source: str | None  # None where the file could not be read
+
+
+def described_sites(tables: Sequence[Details]) -> dict[str, Site]:
+    sources = {site: line for each in tables for site, line in each.source_lines.items()}
+    labels = _short_labels(
+        key.value for each in tables for key in each.totals if key.kind == "site"
+    )
+    return {
+        site: Site(label, site.rpartition(":")[0], sources.get(site))
+        for site, label in labels.items()
+    }
+
+
+def _short_labels(sites: Iterable[str]) -> dict[str, str]:
+    """Each site with only as many of its folders as it takes to tell the files apart."""
+    parts = {site: site.rpartition(":") for site in sites}
+    folders = {path: path.split("/") for path, _, _ in parts.values()}
+    short: dict[str, str] = {}
+    for length in range(1, max(map(len, folders.values()), default=0) + 1):
+        tails = {path: "/".join(each[-length:]) for path, each in folders.items()}
+        uses = Counter(tails.values())
+        short = {path: tail for path, tail in tails.items() if uses[tail] == 1} | short
+        if len(short) == len(folders):
+            break
+    return {site: short[path] + colon + line for site, (path, colon, line) in parts.items()}
