@@ -33,6 +33,16 @@ HISTOGRAM_BUCKETS = 624
 SLOWEST_STEPS = 10
 STEP_EVENTS = LARGE_RING_EVENTS
 
+# For each kind of detail, so that none can crowd out another. Only rows in use are resident.
+DETAIL_VALUES = 8192
+DETAIL_POOL_BYTES = 1 << 20
+SITE_ROWS = 3072
+MODULE_ROWS = 6144
+SHAPE_ROWS = 3072
+SHAPES_PER_OP = 128
+DETAIL_OVERFLOW_ROWS = 512
+MAX_DETAIL_ROWS = SITE_ROWS + MODULE_ROWS + SHAPE_ROWS + DETAIL_OVERFLOW_ROWS
+
 # The GPU's part takes another 21 MB at most, and none in a process that uses no GPU.
 GPU_RECORDS = 1 << 18
 MAX_GPU_NAMES = 1 << 14
@@ -65,6 +75,14 @@ class Option(IntEnum):
     SITES = 1
     SHAPES = 2
     MEMORY = 4
+
+
+class Detail(IntEnum):
+    """What an op's totals can be split by."""
+
+    SITE = 0
+    MODULE = 1
+    SHAPE = 2
 
 
 class StepSource(IntEnum):
@@ -128,6 +146,7 @@ class GpuCounter(IntEnum):
 
 PHASE_COUNT = len(Phase)
 FRAMEWORK_COUNT = len(Framework)
+DETAIL_COUNT = len(Detail)
 
 # The first thread entry is no real thread: it holds the rows that several threads write to.
 SHARED_THREAD = 0
@@ -138,6 +157,10 @@ OTHER_RANGES = 1
 MODEL_STEPS = 2
 MARKED_STEPS = 3
 OTHER_OPS = 4
+
+# Likewise for detail ids: each kind's overflow value is OTHER_DETAILS + its number.
+NO_DETAIL = 0
+OTHER_DETAILS = 1
 
 
 class Header(Structure):
@@ -231,6 +254,28 @@ class Row(Structure):
         ("in_steps", InSteps),
         ("padding", c_uint64 * 6),
         ("histogram", c_uint64 * HISTOGRAM_BUCKETS),
+    )
+
+
+class DetailValue(Structure):
+    _fields_ = (
+        ("offset", c_uint32),
+        ("length", c_uint16),
+        ("kind", c_uint16),
+    )
+
+
+class Details(Structure):
+    """Emptied for each epoch. All threads share a row, and its `range` is a detail id."""
+
+    _fields_ = (
+        ("value_count", c_uint64),
+        ("row_count", c_uint64),
+        ("left_out", c_uint64),  # calls for which not even an overflow row was left
+        ("padding", c_uint64 * 5),
+        ("rows", Row * MAX_DETAIL_ROWS),
+        ("values", DetailValue * (DETAIL_VALUES * DETAIL_COUNT)),
+        ("pool", c_uint8 * (DETAIL_POOL_BYTES * DETAIL_COUNT)),
     )
 
 
@@ -345,4 +390,5 @@ class Segment(Structure):
         ("steps", Steps),
         ("tensor_memory", TensorMemory * MAX_NAMES),
         ("gpu", Gpu),
+        ("details", Details),
     )

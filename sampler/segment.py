@@ -50,9 +50,6 @@ class Segment:
                 "Use one version for the command and in the program's environment."
             )
         self._whole: Any = np.frombuffer(memory, _SEGMENT, 1)[0]
-        self._row_words = np.frombuffer(
-            memory, np.uint64, layout.MAX_ROWS * _ROW_WORDS, layout.Segment.rows.offset
-        )
         self._control: mmap.mmap | None = None
         self._lease: int | None = None
         self._names: list[Name] = []
@@ -98,8 +95,14 @@ class Segment:
         if self._control is not None:
             self._control[layout.Segment.control.offset + layout.Control.stop_requested.offset] = 1
 
+    def request_options(self, options: int) -> None:
+        """The agent notices within 0.1 s of running ops."""
+        if self._control is not None:
+            offset = layout.Segment.control.offset + layout.Control.wanted_options.offset
+            self._control[offset] |= options
+
     def notes(self) -> list[tuple[str, str]]:
-        text = _decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
+        text = decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
         pairs = (note.partition("=") for note in text.split("\0")[:-1])
         return [(key, value) for key, _, value in pairs]
 
@@ -111,7 +114,7 @@ class Segment:
             known = framework < layout.FRAMEWORK_COUNT
             self._names.append(
                 Name(
-                    _decode(pool[offset : offset + length].tobytes()),
+                    decode(pool[offset : offset + length].tobytes()),
                     layout.Framework(framework if known else 0).name.lower(),
                     span == layout.Span.RANGE,
                 )
@@ -124,20 +127,7 @@ class Segment:
 
     def row_summaries(self) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
         """Every row without its histogram, and whether each was read between two updates."""
-        count = min(self.header("row_count"), layout.MAX_ROWS)
-        # One gather reads a row's sequence, its fields and its sequence again within nanoseconds.
-        # Three separate reads from Python would never fit between two calls of a hot op.
-        columns = np.append(np.arange(_SUMMARY_WORDS), 0)
-        words = np.zeros((count, _SUMMARY_WORDS), np.uint64)
-        settled = np.zeros(count, np.bool_)
-        for _ in range(_SEQLOCK_ATTEMPTS):
-            pending = np.flatnonzero(~settled)
-            if not len(pending):
-                break
-            read = self._row_words.take(pending[:, None] * _ROW_WORDS + columns)
-            words[pending] = read[:, :-1]
-            settled[pending] = (read[:, 0] == read[:, -1]) & (read[:, 0] & np.uint64(1) == 0)
-        return words.view(ROW_SUMMARY).reshape(count), settled
+        return summaries_of(self._whole["rows"][: self.header("row_count")])
 
     def histograms(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
         """Counters that only grow, so a copy is at worst a few calls ahead of its row."""
@@ -162,6 +152,23 @@ class Segment:
         return self._whole[field]
 
 
+def summaries_of(rows: NDArray[np.void]) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
+    count, row_words = len(rows), rows.view(np.uint64)
+    # One gather reads a row's sequence, its fields and its sequence again within nanoseconds.
+    # Three separate reads from Python would never fit between two calls of a hot op.
+    columns = np.append(np.arange(_SUMMARY_WORDS), 0)
+    words = np.zeros((count, _SUMMARY_WORDS), np.uint64)
+    settled = np.zeros(count, np.bool_)
+    for _ in range(_SEQLOCK_ATTEMPTS):
+        pending = np.flatnonzero(~settled)
+        if not len(pending):
+            break
+        read = row_words.take(pending[:, None] * _ROW_WORDS + columns)
+        words[pending] = read[:, :-1]
+        settled[pending] = (read[:, 0] == read[:, -1]) & (read[:, 0] & np.uint64(1) == 0)
+    return words.view(ROW_SUMMARY).reshape(count), settled
+
+
 def read_ring(
     ring: NDArray[np.void], cursor: int, written: int, written_now: Callable[[], int]
 ) -> NDArray[np.void]:
@@ -174,5 +181,5 @@ def read_ring(
     return entries[max(written_now() + 1 - size - first, 0) :]
 
 
-def _decode(text: bytes) -> str:
+def decode(text: bytes) -> str:
     return text.decode("utf-8", "backslashreplace")

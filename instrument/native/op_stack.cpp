@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "details.h"
 #include "ranges.h"
 #include "recording.h"
 #include "segment.h"
@@ -68,6 +69,7 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   const uint64_t duration_ns = end_ns - frame.start_ns;
   if (rarely(thread.record->first_op_ns == 0)) thread.record->first_op_ns = frame.start_ns;
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
+  if (rarely(has_details(frame))) add_to_details(frame, duration_ns);
   thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
                       static_cast<uint16_t>(&frame - thread.frames)});
 }
@@ -117,6 +119,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.range = current_range(thread);
   frame.marked_phase = 0;
   frame.role = role;
+  std::fill_n(frame.details, kDetailCount, kNoDetail);
 
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = now_with_upkeep(thread);

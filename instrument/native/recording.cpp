@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "clock.h"
+#include "details.h"
 #include "rows.h"
 #include "segment.h"
 #include "steps.h"
@@ -89,6 +90,7 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   memset(&segment->gpu, 0, offsetof(Gpu, names));
   segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
   forget_steps();
+  forget_details();
   header.warmup_ns = warmup_period_ns = warmup_ns;
   reclaim_tables();
   publish(recording.epoch, recording.epoch + 1);

@@ -118,11 +118,16 @@ void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& ph
   if (is_any_step_open()) add_to_steps(row.in_steps, phases);
 }
 
-// The row may be a shared one, so its sequence doubles as a lock.
 [[gnu::cold, gnu::noinline]] void add_to_closest_row(RowKey key, uint32_t epoch,
                                                      uint64_t duration_ns,
                                                      const PhaseTimes& phases) {
-  Row& row = closest_row(key);
+  add_to_shared_row(closest_row(key), epoch, duration_ns, phases);
+}
+
+}  // namespace
+
+// The sequence doubles as a lock.
+void add_to_shared_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
   uint64_t sequence;
   while (sequence = load(row.sequence) & ~uint64_t{1},
          !replace(row.sequence, sequence, sequence + 1)) {
@@ -131,8 +136,6 @@ void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& ph
   update(row, epoch, duration_ns, phases);
   publish(row.sequence, sequence + 2);
 }
-
-}  // namespace
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
   Row* row = existing_row(key);

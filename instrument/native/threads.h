@@ -12,6 +12,8 @@ namespace opprof {
 // Pairs an op's end with its begin: a framework's own object, or an odd serial number for a mark.
 using OpKey = uintptr_t;
 
+using DetailId = uint16_t;
+
 enum class OpRole : uint8_t {
   kOperator,   // a framework's operator: by default nothing that it calls has a row
   kMark,       // operators within it have no row by default
@@ -29,6 +31,7 @@ struct OpFrame {
   NameId range;
   uint8_t marked_phase;  // the Phase plus 1, or 0
   OpRole role;
+  DetailId details[kDetailCount];
 };
 
 struct OpenRange {

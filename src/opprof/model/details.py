@@ -14,6 +14,13 @@ DetailKind = Literal["site", "module", "shape"]
 DETAIL_KINDS: tuple[DetailKind, ...] = ("site", "module", "shape")
 OPTION_FOR: Mapping[DetailKind, str] = {"site": "sites", "module": "sites", "shape": "shapes"}
 
+# The value under which calls are counted when there is no room for their own.
+OVERFLOW: Mapping[DetailKind, str] = {
+    "site": "(other lines)",
+    "module": "(other layers)",
+    "shape": "(other shapes)",
+}
+
 
 class DetailKey(NamedTuple):
     op: OpName

@@ -1,0 +1,52 @@
+"""The text of a line of a profiled program. The path comes from that program, so it is not trusted."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from importlib.util import decode_source
+
+_LARGEST_FILE_BYTES = 4 << 20
+_LONGEST_LINE = 200
+
+
+def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The sites whose line can be read, each with its text."""
+    by_path: dict[str, list[str]] = {}
+    for site in sites:
+        by_path.setdefault(site.rpartition(":")[0], []).append(site)
+    for path, within in by_path.items():
+        lines = _lines(pid, path)
+        for site in within:
+            number = site.rpartition(":")[2]
+            if number.isdecimal() and 0 < int(number) <= len(lines):
+                yield site, lines[int(number) - 1].strip()[:_LONGEST_LINE]
+
+
+def _lines(pid: int, path: str) -> list[str]:
+    if not path or path.startswith("<"):
+        return []
+    folder = f"/proc/{pid}/{'root' if path.startswith('/') else 'cwd'}"
+    try:
+        if os.path.exists(folder):
+            return _read(f"{folder}/{path}", os.stat(f"/proc/{pid}").st_uid)
+        return _read(path, os.geteuid()) if path.startswith("/") else []  # the process has ended
+    except (OSError, ValueError, SyntaxError, LookupError):
+        return []
+
+
+def _read(path: str, owner: int) -> list[str]:
+    # Opening a device or a pipe can block or have effects; O_PATH opens nothing yet.
+    handle = os.open(path, os.O_PATH)
+    try:
+        status = os.fstat(handle)
+        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _LARGEST_FILE_BYTES:
+            return []
+        # A viewer with more rights than the program must not copy other users' private files.
+        if owner not in (os.geteuid(), status.st_uid) and not status.st_mode & stat.S_IROTH:
+            return []
+        with open(f"/proc/self/fd/{handle}", "rb") as file:
+            return decode_source(file.read(status.st_size)).split("\n")
+    finally:
+        os.close(handle)
