@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
-from opprof.model.gpu import UNKNOWN
+from opprof.model.gpu import UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
 from opprof.sampler import gpu_notes
@@ -105,6 +105,12 @@ class GpuSampler:
             for ordinal, device in gpu_notes.devices(notes).items():
                 with_load = not has_cupti or ordinal in refused
                 self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
+
+    def work_between(self, start_ns: int, end_ns: int) -> Gpu | None:
+        """None unless all of it is known."""
+        if any(each.start_ns < end_ns and each.end_ns > start_ns for each in self._missing):
+            return None
+        return self._work.between(start_ns, end_ns, tuple(self._launches.origins))
 
     def added_to(self, process: Process, *, with_events: bool) -> Process:
         notes = self._segment.notes()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.arrays import joined
+from opprof.model.arrays import joined, only_used
 from opprof.model.demangle import demangle
 from opprof.model.gpu import (
     GPU_EVENT,
@@ -36,7 +36,7 @@ class GpuWork:
         self._work_of_name: list[int] = []
         self._totals: dict[GpuKey, Totals] = {}
         self._events: deque[NDArray[np.void]] = deque()
-        self._kept = 0
+        self._kept = self._expired_until_ns = 0
         # Summing costs by the key, not by the event, so it waits until someone asks.
         self._unsummed: list[NDArray[np.void]] = []
         self.first_start_ns: int | None = None
@@ -69,7 +69,9 @@ class GpuWork:
         self._events.append(events)
         self._kept += len(events)
         while self._kept - len(self._events[0]) >= MAX_EVENTS:
-            self._kept -= len(self._events.popleft())
+            expired = self._events.popleft()
+            self._kept -= len(expired)
+            self._expired_until_ns = int((expired["start_ns"] + expired["duration_ns"]).max())
 
     def gpu(
         self, origins: tuple[Origin, ...], overwritten: NDArray[np.int64], *, with_events: bool
@@ -85,6 +87,22 @@ class GpuWork:
             return None
         events = joined(self._events if with_events else (), GPU_EVENT)
         return Gpu(totals, works, origins, events)
+
+    def between(self, start_ns: int, end_ns: int, origins: tuple[Origin, ...]) -> Gpu | None:
+        """The work that overlaps the stretch. None if there is none, or some may have expired."""
+        if self._expired_until_ns > start_ns:
+            return None
+        overlapping = (
+            each.compress(
+                (each["start_ns"] < end_ns) & (each["start_ns"] + each["duration_ns"] > start_ns)
+            )
+            for each in self._events
+        )
+        if not len(events := joined(overlapping, GPU_EVENT)):
+            return None
+        works = only_used(tuple(self._works), events, "work")
+        origins = only_used(origins, events, "origin")
+        return Gpu(totals_of(events, works, origins), works, origins, events)
 
     def _sum_up(self, origins: tuple[Origin, ...]) -> None:
         events, self._unsummed = joined(self._unsummed, GPU_EVENT), []

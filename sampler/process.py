@@ -20,7 +20,9 @@ from opprof.sampler.rows import RowReader
 from opprof.sampler.segment import Segment
 from opprof.sampler.slices import Slicer
 from opprof.sampler.stacks import StackSampler
+from opprof.sampler.steps import StepReader
 from opprof.sampler.tensor_memory import read_tensor_memory
+from opprof.sampler.thread_times import ThreadTimes
 
 _LOSS_WARNINGS = {
     layout.Loss.TOO_DEEP: f"calls began with {layout.MAX_DEPTH} ops open on their thread. Their "
@@ -48,6 +50,8 @@ class ProcessSampler:
         self._gpu = GpuSampler(segment, pid, self._now_ns)
         self._details = DetailReader(segment)
         self._stacks = StackSampler(segment, pid, self._now_ns)
+        self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
+        self._thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._slicer = Slicer()
         self._end_ns = 0
 
@@ -73,6 +77,7 @@ class ProcessSampler:
     def skip_earlier_events(self) -> None:
         self._events.skip_backlog()
         self._gpu.skip_backlog()
+        self._thread_times.begin_block()
 
     def switch_on(self, extras: Collection[str], rate_hz: int) -> None:
         self._details.request(sites="sites" in extras, shapes="shapes" in extras)
@@ -89,6 +94,9 @@ class ProcessSampler:
         batches, is_final = self._events.poll(), is_last or not alive
         self._gpu.digest(batches, self._events.labels, is_final=is_final)
         self._stacks.digest(batches, self._events.labels, is_final=is_final)
+        self._thread_times.poll(batches, alive=alive)
+        if self._gpu.last_end_ns:
+            self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
         is_counting = alive and self.segment.is_switched_on
         self._end_ns = max(
@@ -112,7 +120,8 @@ class ProcessSampler:
     def _completed(self, process: Process, *, with_events: bool) -> Process:
         for part in (self._gpu, self._stacks):
             process = part.added_to(process, with_events=with_events)
-        return process
+        steps = self._steps.steps(with_events=with_events)
+        return replace(process, steps=steps, thread_times=self._thread_times.times())
 
     def _cpu_totals(self) -> Process:
         notes = self.segment.notes()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.histogram import Histogram
 from opprof.model.process import OpKey, OpName, RangeKey
+from opprof.model.steps import OpSum, summed_by_op
 from opprof.model.totals import PHASES, Timing, Totals
 from opprof.sampler.segment import ROW_SUMMARY, Segment
 
@@ -58,6 +59,26 @@ class RowReader:
             elif key is not None:
                 ranges[key] = Totals.combined([ranges[key], totals]) if key in ranges else totals
         return ops, ranges
+
+    def step_totals(self, name: int) -> Totals | None:
+        """As of the last call of `totals`."""
+        rows = np.flatnonzero(self._summaries["name"] == name).tolist()
+        parts = [self._built[row][1] for row in rows if row in self._built]
+        return Totals.combined(parts) if parts else None
+
+    def sums_in_steps(self, first_stretch: int, present_stretch: int) -> dict[OpName, OpSum]:
+        rows = self._summaries
+        counted = (rows["epoch"] == self._epoch) & (
+            rows["in_steps"]["newest_stretch"] >= first_stretch
+        )
+        parts = []
+        for row in np.flatnonzero(counted).tolist():
+            *sums, newest_calls, newest_ns, stretch = rows["in_steps"][row].tolist()
+            has_ended = stretch < present_stretch
+            part = OpSum(*sums).plus(OpSum(newest_calls, newest_ns), has_ended)
+            if isinstance(key := self.keys[row], OpKey) and part.calls:
+                parts.append((key.op, part))
+        return summed_by_op(parts)
 
     def _add_keys(self) -> None:
         names, thread_count = self._segment.names(), len(self._segment.threads())

@@ -20,7 +20,7 @@ from opprof.tui.hints import Hint, HintBar
 from opprof.tui.tab import Tab
 
 _KEYS = (
-    ("1  2  3  4", "Ops, Timeline, Processes, and Output, where keys go to the program"),
+    ("1 to 6", "The tabs. In Output, keys go to the program"),
     ("Space", "Pause the screen. The program and the counting go on"),
     ("w", "Window: since the start, the last 10 s, the last 60 s"),
     ("r  R", "Reset the figures on screen; undo that"),

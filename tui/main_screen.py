@@ -17,7 +17,7 @@ from opprof.model.profile import Profile
 from opprof.tui import palette
 from opprof.tui.dialogs import HelpDialog
 from opprof.tui.export import export_snapshot
-from opprof.tui.feed import Feed, is_live, is_running
+from opprof.tui.feed import Feed, SavedFeed, is_live, is_running
 from opprof.tui.gpu_header import GpuHeader
 from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
@@ -26,9 +26,11 @@ from opprof.tui.output import OutputTab
 from opprof.tui.playback import Playback
 from opprof.tui.processes_tab import ProcessesTab
 from opprof.tui.stacks_tab import StacksTab
+from opprof.tui.steps_tab import StepsTab
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.tab import TimelineTab
+from opprof.tui.verdict_lines import VerdictLines
 from opprof.tui.view import View
 
 _LINES_AROUND_A_TAB = 4
@@ -62,17 +64,19 @@ class MainScreen(Screen[None]):
         self._view = View(feed)
         self._exporting = threading.Lock()
         self._header, self._gpu_header = Header(feed), GpuHeader()
+        self._verdict = VerdictLines()
         self._tab_bar, self._keys = HintBar(id="tabs"), HintBar(id="keys")
         navigator = Navigator(self._view)
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
-        tabs.append(StacksTab(self._view))
+        tabs += StacksTab(self._view), StepsTab(self._view)
         self._tabs = {tab.KEY: tab for tab in tabs}
         self._tab = tabs[0]
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._gpu_header, self._tab_bar, *self._tabs.values(), self._keys)
+        yield from (self._header, self._gpu_header, self._verdict, self._tab_bar)
+        yield from (*self._tabs.values(), self._keys)
 
     def on_mount(self) -> None:
         self._bring_to_front(self._tab)
@@ -83,6 +87,7 @@ class MainScreen(Screen[None]):
         self.read_feed()
 
     def on_resize(self) -> None:
+        self._show_verdict()
         if self._feed.program is not None:
             self._feed.program.resize(
                 self.size.width, max(self.size.height - _LINES_AROUND_A_TAB, 1)
@@ -93,6 +98,9 @@ class MainScreen(Screen[None]):
 
     def on_lane_area_picked(self) -> None:
         self.action_open_tab(TimelineTab.KEY)
+
+    def on_steps_tab_opened(self, message: StepsTab.Opened) -> None:
+        self.app.push_screen(_StepScreen(message.title, message.profile))
 
     def read_feed(self) -> None:
         view, program = self._view, self._feed.program
@@ -183,6 +191,7 @@ class MainScreen(Screen[None]):
         view.settle()
         self._header.show(view.narrowed(view.history.latest), view.shown, view.rates)
         self._gpu_header.show(view.narrowed(view.history.latest))
+        self._show_verdict()
         self._tab.show()
         tabs = [
             Hint(key, tab.LABEL, f"open_tab('{key}')", tab is self._tab)
@@ -190,6 +199,11 @@ class MainScreen(Screen[None]):
         ]
         self._tab_bar.show(tabs, self._settings())
         self._keys.show(self._key_hints())
+
+    def _show_verdict(self) -> None:
+        # The Output tab has as many lines as the program was told that its terminal has.
+        self._verdict.display = not isinstance(self._tab, OutputTab)
+        self._verdict.show(self._view.shown.verdict)
 
     def _settings(self) -> Text:
         parts = self._tab.settings()
@@ -214,3 +228,32 @@ class MainScreen(Screen[None]):
             if self.check_action(hint.action.removeprefix("screen."), ())
             and self._tab.check_action(hint.action, ())
         ]
+
+
+class _StepScreen(MainScreen):
+    """One kept step, over the screen of the whole run, which goes on reading."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "app.pop_screen")]
+
+    def __init__(self, title: str, step: Profile) -> None:
+        super().__init__(SavedFeed(step), None, lambda: 0)
+        self._title = title
+        self._tabs = {key: self._tabs[key] for key in (OpsTab.KEY, TimelineTab.KEY)}
+        self._tab = self._tabs[TimelineTab.KEY]
+
+    def action_back(self) -> None:
+        if self._tab.go_back():
+            self._update()
+        else:
+            self.app.pop_screen()
+
+    def _show_verdict(self) -> None:
+        """The scheduler is not watched closely enough to judge one step."""
+
+    def _settings(self) -> Text:
+        return (
+            Text(f" {self._title} ", f"bold reverse {palette.WARNING}") + " " + super()._settings()
+        )
+
+    def _key_hints(self) -> list[Hint]:
+        return [Hint("Esc", "back", "app.pop_screen"), *super()._key_hints()[1:]]

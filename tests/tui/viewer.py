@@ -70,7 +70,9 @@ class Viewer:
 
     async def rows(self):
         """Each op's name and calls."""
-        table = (await self.lines())[4 : 3 + self.pilot.app.screen.query_one(OpTable).size.height]
+        lines = await self.lines()
+        region = self.pilot.app.screen.query_one(OpTable).region
+        table = lines[region.y + 1 : region.bottom]
         return [tuple(line.split()[:2]) for line in table if line.strip()]
 
     def advance(self, seconds):

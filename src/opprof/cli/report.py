@@ -37,14 +37,14 @@ def run(arguments: argparse.Namespace) -> int:
         kernels = sort_kernels(_kernels(profile), column)[: arguments.limit]
         records, table = (
             partial(kernel_records, kernels),
-            partial(as_kernel_table, profile, kernels),
+            partial(as_kernel_table, profile, kernels, arguments.limit),
         )
     else:
         _require_recorded(profile, by)
         rows = sort_rows(profile.rows(by), column)[: arguments.limit]
         records, table = (
             partial(op_records, profile, rows, by),
-            partial(as_table, profile, rows, by),
+            partial(as_table, profile, rows, by, arguments.limit),
         )
     if format_name in ("table", "json"):
         show(table() if format_name == "table" else as_json(profile, records()))

@@ -14,7 +14,11 @@ from opprof.model.gpu_stats import GpuSummary, KernelStats, allocation_stats
 from opprof.model.keys import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats
+from opprof.model.step_stats import Excess, StepStats, StepSummary
 from opprof.model.stretches import summed
+from opprof.model.tensor_memory import TensorMemory
+from opprof.model.verdict import Verdict
+from opprof.model.wall_time import PARTS
 
 SCHEMA = 1
 
@@ -97,8 +101,59 @@ def as_json(profile: Profile, records: Records) -> str:
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,
+        "verdict": _verdict_record(profile.verdict),
+        "steps": profile.steps and _steps_record(profile.steps),
+        "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def _verdict_record(verdict: Verdict) -> Record:
+    wall = verdict.wall_time
+    return {
+        "kind": verdict.kind,
+        "text": verdict.text,
+        "most_gain": verdict.most_gain,
+        "pid": wall and wall.process.pid,
+        "thread": wall and wall.process.threads[wall.thread],
+        "wall_ns": wall and wall.wall_ns,
+        "shares": wall and {part: wall.shares.get(part) for part in PARTS},
+        "scheduling": wall and wall.scheduling and wall.scheduling._asdict(),
+    }
+
+
+def _steps_record(steps: StepSummary) -> Record:
+    per_step = sorted(steps.per_step.items(), key=lambda item: -item[1].self_ns)
+    return {
+        "count": steps.count,
+        "marked": steps.are_marked,
+        "per_second": steps.per_second,
+        "ave_ns": steps.totals.whole.ave_ns,
+        "p50_ns": steps.p50_ns,
+        "p99_ns": steps.p99_ns,
+        "per_step": [op._asdict() | sums._asdict() for op, sums in per_step],
+        "slowest": [_step_record(each, steps.excess_of(each)) for each in steps.slowest],
+        "typical": [_step_record(each, None) for each in steps.typicals.values()],
+    }
+
+
+def _step_record(kept: StepStats, excess: Excess | None) -> Record:
+    ops = sorted(kept.ops.items(), key=lambda item: -item[1].self_ns)
+    return {
+        "pid": kept.process.pid,
+        "number": kept.step.number,
+        "duration_ns": kept.step.duration_ns,
+        "between_ops_ns": kept.between_ops_ns,
+        "ops": [op._asdict() | sums._asdict() for op, sums in ops] if kept.is_whole else None,
+        "excess": excess and {"op": excess.op and excess.op.name, "ns": excess.ns},
+    }
+
+
+def _memory_records(memory: TensorMemory) -> list[Record]:
+    return [
+        (op._asdict() if op else dict.fromkeys(OpName._fields)) | sums._asdict()
+        for op, sums in sorted(memory.items(), key=lambda item: -item[1].allocated_bytes)
+    ]
 
 
 def _gpu_record(gpu: GpuSummary) -> Record:

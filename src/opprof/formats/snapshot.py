@@ -18,6 +18,12 @@ from opprof.formats.snapshot_events import (
     write_timeline,
 )
 from opprof.formats.snapshot_stacks import read_stacks, write_stacks
+from opprof.formats.snapshot_steps import (
+    read_steps,
+    read_thread_times,
+    write_steps,
+    write_thread_times,
+)
 from opprof.formats.snapshot_totals import (
     optional,
     read_op_key,
@@ -96,6 +102,8 @@ def _write_process(process: Process) -> pb.Process:
         details=write_details(process.details) if process.details.kinds else None,
         tensor_memory=None if memory is None else write_tensor_memory(memory),
         stacks=write_stacks(process.stacks) if process.stacks else None,
+        steps=write_steps(process.steps) if process.steps else None,
+        thread_times=write_thread_times(process.thread_times),
     )
 
 
@@ -139,6 +147,10 @@ def _read_process(process: pb.Process) -> Process:
         if process.HasField("tensor_memory")
         else None,
         stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
+        steps=read_steps(process.steps, len(process.threads))
+        if process.HasField("steps")
+        else None,
+        thread_times=read_thread_times(process.thread_times),
     )
 
 

@@ -2,37 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from rich.cells import cell_len
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS, group_label
+from opprof.formats.findings import (
+    describe_excess,
+    describe_scheduling,
+    describe_steps,
+    describe_thread,
+    part_name,
+)
 from opprof.formats.kernels import kernel_cells
 from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats, display_names
+from opprof.model.steps import OpSum
 from opprof.model.stretches import process_count
 from opprof.model.totals import PHASES, Phase
 
 # Longer names push their own row out of line, rather than every row off the screen.
 _WIDEST_ALIGNED_CELL = 64
+_SLOWEST_STEPS_LISTED = 3
 
 
-def as_table(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> str:
-    return _page(profile, _op_lines(profile, rows, by) if rows else [])
+def as_table(
+    profile: Profile, rows: Sequence[OpStats], by: Grouping, limit: int | None = None
+) -> str:
+    """The limit is for the tables under that of the rows."""
+    return _page(profile, _op_lines(profile, rows, by) if rows else [], limit)
 
 
-def as_kernel_table(profile: Profile, kernels: Sequence[KernelStats]) -> str:
+def as_kernel_table(
+    profile: Profile, kernels: Sequence[KernelStats], limit: int | None = None
+) -> str:
     cells = list(kernel_cells(profile, kernels))
-    return _page(profile, aligned(cells, (0, len(cells[0]) - 1)))
+    return _page(profile, aligned(cells, (0, len(cells[0]) - 1)), limit)
 
 
-def _page(profile: Profile, table: list[str]) -> str:
-    sections = [_heading(profile) + _gpu_lines(profile), table]
-    if profile.ranges:
-        sections.append(_range_lines(profile))
-    sections.append(list(_footnotes(profile)))
+def _page(profile: Profile, table: list[str], limit: int | None) -> str:
+    sections = [
+        _heading(profile) + _gpu_lines(profile),
+        _verdict_lines(profile),
+        table,
+        _step_lines(profile),
+        _memory_lines(profile, limit),
+        _range_lines(profile, limit),
+        list(_footnotes(profile)),
+    ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -90,6 +109,47 @@ def _heading(profile: Profile) -> list[str]:
     return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(shares)}"]
 
 
+def _verdict_lines(profile: Profile) -> list[str]:
+    if (wall := profile.verdict.wall_time) is None:
+        return []
+    shares = (f"{part_name(part)} {text.percent(share)}" for part, share in wall.shares.items())
+    who = f"{describe_thread(wall)} of pid {wall.process.pid}".capitalize()
+    lines = [text.printable(profile.verdict.text)]
+    lines.append(f"{who}, over {text.duration(wall.wall_ns)}: {', '.join(shares)}")
+    return lines + [f"It was {describe_scheduling(wall)}"] * (wall.scheduling is not None)
+
+
+def _step_lines(profile: Profile) -> list[str]:
+    if (steps := profile.steps) is None:
+        return []
+    cells = [["Slowest", "Time", "Against a typical step"]]
+    cells += (
+        [
+            f"step {each.step.number:,}",
+            text.duration(each.step.duration_ns),
+            describe_excess(steps.excess_of(each)),
+        ]
+        for each in steps.slowest[:_SLOWEST_STEPS_LISTED]
+    )
+    return [describe_steps(steps), *(aligned(cells, (0, 2)) if steps.slowest else ())]
+
+
+def _memory_lines(profile: Profile, limit: int | None) -> list[str]:
+    if not (memory := profile.tensor_memory):
+        return []
+    names = display_names(filter(None, memory))
+    cells = [["Tensor memory", "Allocations", "Allocated", "Frees", "Freed"]]
+    cells += (
+        [
+            text.printable(names[op]) if op else "(outside ops)",
+            *(f"{sums.allocations:,}", text.size(sums.allocated_bytes)),
+            *(f"{sums.frees:,}", text.size(sums.freed_bytes)),
+        ]
+        for op, sums in sorted(memory.items(), key=lambda item: -item[1].allocated_bytes)[:limit]
+    )
+    return aligned(cells)
+
+
 def _gpu_lines(profile: Profile) -> list[str]:
     if (gpu := profile.gpu) is None:
         return []
@@ -130,29 +190,49 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
     figures = [column for key, column in COLUMNS.items() if key not in hidden]
     grouped = by != "op"
     place = _place_columns(profile, by)
-    cells = [
-        ["Op", *place, *[by.title()] * grouped, "Calls", *(column.title for column in figures)]
-    ]
+    extras = _extra_columns(profile, by)
+    titles = [column.title for column in figures]
+    cells = [["Op", *place, *[by.title()] * grouped, "Calls", *titles, *extras]]
     cells += (
         [
             text.printable(names[row.op]),
             *(column[row.process_id] for column in place.values()),
-            *[group_label(by, row.group)] * grouped,
+            *[_group_cell(profile, by, row)] * grouped,
             f"{row.calls:,}",
             *(column.show(row) for column in figures),
+            *(show(row) for show in extras.values()),
         ]
         for row in rows
     )
-    return aligned(cells, range(1 + len(place) + grouped))
+    source = [len(cells[0]) - 1] * (by == "site")
+    return aligned(cells, [*range(1 + len(place) + grouped), *source])
 
 
-def _range_lines(profile: Profile) -> list[str]:
+def _group_cell(profile: Profile, by: Grouping, row: OpStats) -> str:
+    site = profile.sites.get(str(row.group)) if by == "site" else None
+    return group_label(by, site.label if site else row.group)
+
+
+def _extra_columns(profile: Profile, by: Grouping) -> dict[str, Callable[[OpStats], str]]:
+    if by == "site":
+        sources = {key: site.source or "" for key, site in profile.sites.items()}
+        return {"Source": lambda row: text.printable(sources.get(str(row.group), ""))}
+    if by != "op" or profile.steps is None:
+        return {}
+    per_step = profile.steps.per_step
+    return {
+        "Calls/step": lambda row: text.amount(per_step.get(row.op, OpSum()).calls),
+        "Self/step": lambda row: text.duration(per_step.get(row.op, OpSum()).self_ns),
+    }
+
+
+def _range_lines(profile: Profile, limit: int | None) -> list[str]:
     cells = [["Range", "Calls", "Total", "Ave"]]
     cells += (
         [text.printable(name), f"{each.calls:,}", *map(text.duration, (each.total_ns, each.ave_ns))]
-        for name, each in profile.ranges.items()
+        for name, each in list(profile.ranges.items())[:limit]
     )
-    return aligned(cells)
+    return aligned(cells) if profile.ranges else []
 
 
 def _footnotes(profile: Profile) -> Iterator[str]:

@@ -41,6 +41,11 @@ def count(number: float) -> str:
     return "".join(_scaled(number, _COUNT_UNITS))
 
 
+def amount(number: float) -> str:
+    """An average, which keeps its fraction while it is small."""
+    return "<0.001" if 0 < number < 0.001 else f"{number:.3g}" if number < 99.95 else count(number)
+
+
 def size(byte_count: float) -> str:
     """In powers of 1,000, as bandwidths are given."""
     if byte_count < 999.5:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+_Item = TypeVar("_Item")
 
 
 def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray[np.intp]]]:
@@ -37,3 +39,9 @@ def joined(parts: Iterable[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArr
     """As bytes, because NumPy copies records field by field."""
     pieces = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
     return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(dtype)
+
+
+def only_used(table: Sequence[_Item], events: NDArray[np.void], column: str) -> tuple[_Item, ...]:
+    """The items that the column points to. It is changed to point into the result."""
+    used, events[column] = np.unique(events[column], return_inverse=True)
+    return tuple(table[index] for index in used.tolist())

@@ -14,7 +14,9 @@ from opprof.model.details import Details
 from opprof.model.gpu import Allocations, Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.stacks import Stacks
+from opprof.model.steps import Steps
 from opprof.model.tensor_memory import TensorMemory, memory_since
+from opprof.model.thread_time import ThreadTime
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals, totals_since
 
@@ -71,6 +73,8 @@ class Process:
     details: Details = field(default_factory=Details)
     tensor_memory: TensorMemory | None = None  # None without --memory
     stacks: Stacks | None = None
+    steps: Steps | None = None
+    thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
 
     @property
     def event_count(self) -> int:
@@ -102,6 +106,11 @@ class Process:
             tensor_memory=self.tensor_memory
             and memory_since(self.tensor_memory, earlier.tensor_memory or {}),
             stacks=later.stacks and later.stacks.since(earlier.stacks),
+            steps=self.steps and self.steps.since(earlier.steps),
+            thread_times={
+                thread: time.since(earlier.thread_times.get(thread))
+                for thread, time in self.thread_times.items()
+            },
             lost_events=self.lost_events - earlier.lost_events,
         )
 

@@ -13,9 +13,11 @@ from opprof.model.details import Site, described_sites
 from opprof.model.gpu_stats import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.model.process import Process, with_newest_events
 from opprof.model.stats import Grouping, OpStats, OpTable, op_stats
+from opprof.model.step_stats import StepSummary, step_summary
 from opprof.model.tensor_memory import TensorMemory, summed_memory
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import Timing
+from opprof.model.verdict import Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,16 @@ class Profile:
     def kernels(self) -> Sequence[KernelStats]:
         """One row for each op and each kernel, copy or memset it launched; the longest first."""
         return kernel_stats(self.processes)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """What limits the thread with the most time in ops."""
+        return judge(self.processes)
+
+    @cached_property
+    def steps(self) -> StepSummary | None:
+        """None where no step has ended."""
+        return step_summary(self.processes)
 
     @cached_property
     def sites(self) -> Mapping[str, Site]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from opprof.model.arrays import groups
 from opprof.model.attribution import Spans, ranges_of_ops
+from opprof.model.details import Details
 from opprof.model.gpu import Gpu, GpuKey, Stream
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.nesting import NONE
@@ -120,6 +121,12 @@ class _Player:
             process,
             start_ns=max([process.start_ns, *expired_ns]),
             slices=Slices(),
+            # These cover the whole run, and cannot be told apart by time.
+            details=Details(),
+            tensor_memory=None,
+            stacks=None,
+            steps=None,
+            thread_times={},
             timeline=Timeline(timeline.labels, _by_start(timeline.events), lost),
             gpu=gpu and replace(gpu, events=_by_start(gpu.events)),
         )

@@ -1,0 +1,26 @@
+"""How long a thread was running ops, and how the scheduler treated it meanwhile."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class ThreadTime(NamedTuple):
+    """The scheduler's figures are about `watched_ns`, which may cover only a part of the time."""
+
+    start_ns: int
+    end_ns: int
+    watched_ns: int = 0
+    on_cpu_ns: int = 0
+    runnable_ns: int | None = None  # ready, but without a CPU; None where the kernel does not say
+
+    def since(self, earlier: ThreadTime | None) -> ThreadTime:
+        if earlier is None:
+            return self
+        return ThreadTime(
+            earlier.end_ns,
+            self.end_ns,
+            self.watched_ns - earlier.watched_ns,
+            self.on_cpu_ns - earlier.on_cpu_ns,
+            self.runnable_ns and self.runnable_ns - (earlier.runnable_ns or 0),
+        )

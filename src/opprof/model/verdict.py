@@ -1,0 +1,170 @@
+"""Names what limits a program. docs/verdict.md gives the rules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from opprof.model.gpu import UNKNOWN_STREAM, Stream
+from opprof.model.process import Process
+from opprof.model.wall_time import WallTime, busiest_thread
+
+Kind = Literal["compute", "overhead", "waiting", "starved", "gpu", "unknown"]
+
+_STARVED_SHARE = 0.25
+_BUSY_GPU_SHARE = 0.7
+_LARGEST_STATED_GAIN = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    kind: Kind
+    text: str
+    wall_time: WallTime | None = None
+    most_gain: float | None = None  # how many times faster, with the limit gone altogether
+
+
+class _Weights(NamedTuple):
+    """Shares of the wall time, with sleep moved from where it fell to `waiting`."""
+
+    compute: float
+    framework: float
+    python: float
+    waiting: float
+    unclassified: float
+
+    @property
+    def overhead(self) -> float:
+        return self.framework + self.python
+
+
+def judge(processes: Iterable[Process]) -> Verdict:
+    if (wall := busiest_thread(processes)) is None:
+        return Verdict("unknown", "No verdict: no op was recorded.")
+    weights = _weigh(wall)
+    return _on_the_gpu(wall) or _on_starving(wall, weights) or _on_the_thread(wall, weights)
+
+
+def _weigh(wall: WallTime) -> _Weights:
+    between, unclassified = wall.share("between_ops"), wall.share("unclassified")
+    wait = wall.share("wait")
+    asleep = max(((wall.scheduling and wall.scheduling.asleep) or 0) - wait, 0)
+    # Sleep is most likely between ops. In a kernel it is a wait for other threads, and so compute.
+    asleep_between = min(asleep, between)
+    asleep_in_ops = min(asleep - asleep_between, unclassified)
+    return _Weights(
+        wall.share("compute") - wall.launching,
+        wall.share("infershape", "alloc", "dispatch") + wall.launching,
+        between - asleep_between,
+        asleep_between + asleep_in_ops + wait,
+        unclassified - asleep_in_ops,
+    )
+
+
+def _on_the_gpu(wall: WallTime) -> Verdict | None:
+    if (gpu := wall.process.gpu) is None:
+        return None
+    by_stream: Counter[Stream] = Counter()
+    for key, totals in gpu.totals.items():
+        by_stream[key.stream] += totals.whole.total_ns
+    # Streams overlap, so totals give only bounds. Work may also go on after the thread's last op.
+    span_ns = max(wall.process.end_ns - wall.process.start_ns, 1)
+    at_most = min(by_stream.total() / wall.wall_ns, 1)
+    del by_stream[UNKNOWN_STREAM]
+    busiest_ns = max(by_stream.values(), default=0)
+    at_least = min(busiest_ns / (wall.wall_ns if busiest_ns <= wall.wall_ns else span_ns), 1)
+    if at_least >= _BUSY_GPU_SHARE or min(wall.share("wait"), at_most) > 0.5:
+        evidence = f"the GPU works for at least {_percent(at_least)} of wall time"
+        if "wait" in wall.shares:
+            evidence += f", and the thread waits for it for {_percent(wall.share('wait'))}"
+        return _found("gpu", f"GPU-bound: {evidence}", "faster kernels", wall, at_most)
+    if wall.process.gpu_is_partial:
+        return Verdict("unknown", "No verdict: the GPU's work was recorded only in part.", wall)
+    if at_most >= _BUSY_GPU_SHARE:
+        busy = f"between {_percent(at_least)} and {_percent(at_most)} of wall time"
+        return Verdict("unknown", f"Perhaps GPU-bound: the GPU works for {busy}.", wall)
+    return None
+
+
+def _on_starving(wall: WallTime, weights: _Weights) -> Verdict | None:
+    runnable = wall.scheduling and wall.scheduling.waiting_for_cpu
+    if not runnable or runnable < max(_STARVED_SHARE, weights.waiting):
+        return None
+    finding = f"Starved of CPU: the thread waits for a core for {_percent(runnable)} of wall time"
+    return _found("starved", finding, "a core of its own", wall, runnable)
+
+
+def _on_the_thread(wall: WallTime, weights: _Weights) -> Verdict:
+    *_, second, first = sorted((weights.compute, weights.overhead, weights.waiting))
+    # Unclassified time is either compute or overhead, never waiting.
+    rival = (max if first == weights.waiting else min)(weights.compute, weights.overhead)
+    if rival + weights.unclassified > first:
+        return _undecided(wall)
+    if first == weights.compute:
+        finding = f"Compute-bound: kernels take {_percent(wall.share('compute'))} of wall time"
+        return _found("compute", finding, "faster kernels", wall, first + weights.unclassified)
+    if first == weights.waiting:
+        return _waiting(wall, weights)
+    return _overhead(wall, weights, leads_by=first - second - weights.unclassified)
+
+
+def _undecided(wall: WallTime) -> Verdict:
+    where = f", most of it in {wall.most_unclassified.name}" if wall.most_unclassified else ""
+    return Verdict(
+        "unknown",
+        f"Undecided: {_percent(wall.share('unclassified'))} of wall time is unclassified{where}, "
+        "and may well be compute that no hook sees.",
+        wall,
+    )
+
+
+def _waiting(wall: WallTime, weights: _Weights) -> Verdict:
+    if wall.share("wait") * 2 > weights.waiting:
+        finding = f"Waiting: ops are blocked on a device for {_percent(wall.share('wait'))}"
+        finding += " of wall time"
+    else:
+        finding = f"Waiting: the thread sleeps for {_percent(weights.waiting)} of wall time, as for"
+        finding += " input, a lock or the GIL"
+    return _found("waiting", finding, "never waiting", wall, weights.waiting)
+
+
+def _overhead(wall: WallTime, weights: _Weights, *, leads_by: float) -> Verdict:
+    between, scheduling = _percent(wall.share("between_ops")), wall.scheduling
+    if scheduling is None or scheduling.asleep is None:
+        off_cpu = weights.python if scheduling is None else 1 - scheduling.on_cpu
+        maybe_asleep = min(off_cpu, weights.python)
+        if maybe_asleep > min(leads_by, (weights.overhead - weights.waiting) / 2):
+            doubt = "whether the thread was running or asleep then was not measured"
+            text = f"Undecided: {between} of wall time is between ops, and {doubt}."
+            return Verdict("unknown", text, wall)
+    framework, python = weights.framework, _percent(weights.python)
+    names = "dispatch, launches" if wall.launching else "dispatch"
+    in_framework = f"{names}, infershape and alloc"
+    if weights.python > 2 * weights.framework:
+        finding = f"Python-bound: {python} of wall time is Python between ops"
+        finding += f", and {_percent(framework)} {in_framework}"
+    else:
+        finding = f"Overhead-bound: {_percent(framework)} of wall time is {in_framework}"
+        finding += f", and {python} Python between ops"
+    if "compute" in wall.shares and not wall.launching:
+        finding += f", against {_percent(weights.compute)} compute"
+    removable = weights.overhead + weights.unclassified
+    if (gpu := wall.process.gpu) is not None:
+        gpu_ns = sum(totals.whole.total_ns for totals in gpu.totals.values())
+        finding += f", while the GPU works for at most {_percent(gpu_ns / wall.wall_ns)}"
+        removable = min(removable, 1 - gpu_ns / wall.wall_ns / max(len(gpu.streams), 1))
+    return _found("overhead", finding, "removing both", wall, removable)
+
+
+def _found(kind: Kind, finding: str, fix: str, wall: WallTime, removable: float) -> Verdict:
+    if removable > 1 - 1 / _LARGEST_STATED_GAIN:
+        return Verdict(kind, f"{finding}; nothing else limits what {fix} could gain.", wall)
+    gain = 1 / (1 - removable)
+    figure = f"{gain:.1f}" if gain < 9.95 else f"{gain:.0f}"
+    return Verdict(kind, f"{finding}; {fix} could gain at most {figure}×.", wall, gain)
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
