@@ -18,6 +18,7 @@ MAX_NAME_BYTES = 1024
 NAME_POOL_BYTES = 1 << 20
 NOTE_BYTES = 1 << 16
 MAX_ROWS = 6144
+MAX_TENSOR_BLOCKS = 3 << 16  # live at once; they take 4 MB more, and only with --memory
 
 # The first threads to run an op are nearly always the busy ones.
 LARGE_RINGS = 8
@@ -112,6 +113,8 @@ class Loss(IntEnum):
     INTERLEAVED = 2
     CHANGED_THREAD = 3
     NAME_CUT = 4
+    TOO_MANY_BLOCKS = 5
+    UNSIZED_FREE = 6
 
 
 class GpuState(IntEnum):

@@ -34,6 +34,10 @@ _LOSS_WARNINGS = {
     layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
     "counted. Use opprof.range for such work.",
     layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",
+    layout.Loss.TOO_MANY_BLOCKS: "tensors are missing from the lane of live bytes, and torch's "
+    f"also from the bytes freed, because about {layout.MAX_TENSOR_BLOCKS} others were alive.",
+    layout.Loss.UNSIZED_FREE: "frees of torch tensors are not counted: their sizes are unknown, "
+    "as for all that were made before the recording began.",
 }
 
 
@@ -48,7 +52,7 @@ class ProcessSampler:
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
         self._gpu = GpuSampler(segment, pid, self._now_ns)
-        self._details = DetailReader(segment)
+        self._details = DetailReader(segment, pid)
         self._stacks = StackSampler(segment, pid, self._now_ns)
         self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
         self._thread_times = ThreadTimes(segment, pid, self._now_ns)
@@ -152,7 +156,11 @@ class ProcessSampler:
             details=self._details.details(),
             tensor_memory=read_tensor_memory(self.segment),
             lost_events=self._events.lost,
-            warnings=(*noted("warning"), *self._limit_warnings({*ops, *ranges})),
+            warnings=(
+                *noted("warning"),
+                *self._limit_warnings({*ops, *ranges}),
+                *self._details.warnings(),
+            ),
         )
 
     def _now_ns(self) -> int:
