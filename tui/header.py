@@ -16,6 +16,7 @@ from opprof.tui.playback import Playback
 
 _GAP = "   "
 _SHORTEST_COMMAND = 16
+_WIDTH_FOR_STEPS = 100
 _BRIEF_NS = 60 * 10**9
 
 
@@ -44,6 +45,8 @@ class Header(Lines):
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
+        if width >= _WIDTH_FOR_STEPS and (steps := self._shown.steps):
+            right.append(f"{text.amount(steps.per_second)} steps/s{_GAP}")
         right.append(self._state()).append(" ")
 
         command, *facts = describe_processes(self._whole) or [""]

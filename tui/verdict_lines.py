@@ -15,6 +15,7 @@ from opprof.tui.drawing import Lines, spread
 
 # The height goes by the width alone, so that the table under it does not jump as figures change.
 _WIDTH_FOR_ONE_LINE = 170
+_WIDTH_FOR_FULL_WORDS = 140
 _LEAST_SCREEN_HEIGHT = 20
 _SMALLEST_NAMED_SHARE = 0.005
 _LOOKS: dict[Part, tuple[str, str]] = {
@@ -47,14 +48,16 @@ class VerdictLines(Lines):
         lines = [Text(f" {line}") for line in [*wrapped, ""][:room]]
         colour = palette.FAINT if self._verdict.kind == "unknown" else palette.WARNING
         lines[0].stylize(f"bold {colour}", 1, min(sentence.find(":") + 2, len(lines[0])))
-        return [*lines, _split(wall, width)]
+        scheduling = Text(f"  {describe_scheduling(wall, 0)} ", palette.FAINT)
+        if lines[-1].cell_len + scheduling.cell_len <= width:
+            lines[-1], scheduling = spread(lines[-1], scheduling, width), Text()
+        elif width < _WIDTH_FOR_FULL_WORDS:
+            scheduling = Text(scheduling.plain.replace(" for a CPU", ""), palette.FAINT)
+        return [*lines, _split(wall, scheduling, width)]
 
 
-def _split(wall: WallTime, width: int) -> Text:
-    """As much as fits: all the shares and the scheduling, or the largest shares."""
-    scheduling = Text(f"  {describe_scheduling(wall, 0)} ".rstrip() + " ", palette.FAINT)
-    if width < 100:
-        scheduling = Text(scheduling.plain.replace(" for a CPU", ""), palette.FAINT)
+def _split(wall: WallTime, scheduling: Text, width: int) -> Text:
+    """The smallest shares give way where there is no room for all."""
     named = [part for part, share in wall.shares.items() if share >= _SMALLEST_NAMED_SHARE]
     while (legend := _legend(wall, named)).cell_len + scheduling.cell_len > width and named:
         named.remove(min(named, key=wall.shares.__getitem__))

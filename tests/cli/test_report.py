@@ -29,7 +29,10 @@ def saved(snapshot):
 
 def test_json_follows_the_contract(saved):
     document = report_json(saved, "--limit", "1")
+    assert {"kind", "text"} <= set(document.pop("verdict"))
     assert document == {
+        "steps": None,
+        "memory": None,
         "schema": 1,
         "duration_ns": 10**9,
         "nested": False,

@@ -1,9 +1,14 @@
-"""Programs with one plain limit each. For each name on stdin: a second of it, then a line."""
+"""Profiles a loop for each plain limit, and saves each as NAME.opprof in the given folder."""
 
+import os
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
+
+import opprof
 
 torch.set_num_threads(1)
 large, tiny, image = torch.rand(384, 384), torch.rand(4), torch.rand(256, 256)
@@ -23,7 +28,7 @@ def python():
 
 
 def sleeping():
-    time.sleep(0.01)
+    time.sleep(0.02)
     tiny + tiny
 
 
@@ -31,11 +36,22 @@ def fft():
     torch.fft.fft2(image)
 
 
-def repeat(step, seconds):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        step()
+def record(name, step):
+    step()
+    with opprof.profile() as run:
+        deadline = time.monotonic() + 0.4
+        while time.monotonic() < deadline:
+            step()
+    run.result().save(Path(sys.argv[1], f"{name}.opprof"))
 
 
-if __name__ == "__main__":
-    repeat(globals()[sys.argv[1]], 1.5)
+for each in (compute, dispatch, python, sleeping, fft):
+    record(each.__name__, each)
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+hog = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+try:
+    record("starved", compute)
+finally:
+    hog.kill()
+    hog.wait()

@@ -26,14 +26,14 @@ async def test_a_wide_screen_has_every_column(viewer):
 
 @on_screen()
 async def test_a_narrow_screen_keeps_the_essentials_and_the_sorted_column(viewer):
-    assert " ".join((await viewer.lines())[3].split()) == "Op Calls Total Ave ▼Ratio Infer Phases"
+    assert " ".join((await viewer.table())[0].split()) == "Op Calls Total Ave ▼Ratio Infer Phases"
     await viewer.press("S", "S", "S", "S")
-    assert "▼Max" in (await viewer.lines())[3]
+    assert "▼Max" in (await viewer.table())[0]
 
 
 @on_screen()
 async def test_sorting_by_mouse_and_inverting(viewer):
-    await viewer.pilot.click(OpTable, offset=((await viewer.lines())[3].index("Calls"), 0))
+    await viewer.pilot.click(OpTable, offset=((await viewer.table())[0].index("Calls"), 0))
     assert await viewer.rows() == [("hash", "100"), ("fc", "1")]
     await viewer.press("i")
     assert await viewer.rows() == [("fc", "1"), ("hash", "100")]
@@ -64,7 +64,7 @@ async def test_a_window_forgets_old_calls_and_marks_estimates(viewer):
     viewer.advance(30)
     await viewer.press("w")
     assert await viewer.rows() == [("hash", "1,000")]
-    assert "last 10 s" in await viewer.text() and "≈1.00 µs" in (await viewer.lines())[4]
+    assert "last 10 s" in await viewer.text() and "≈1.00 µs" in (await viewer.table())[1]
     await viewer.press("w", "w")
     assert await viewer.rows() == [("fc", "1"), ("hash", "3,100")]
 
@@ -118,10 +118,10 @@ async def test_a_baseline_adds_a_change_column_over_the_calls_since(viewer):
     await viewer.press("b")
     viewer.feed.later_call_ns = 1500
     viewer.advance(2)
-    header, row = (await viewer.lines())[3:5]
+    header, row = (await viewer.table())[:2]
     assert "Change" in header and row.split()[:2] == ["hash", "200"] and "+50.0%" in row
     await viewer.press("s", "s", "s")
-    assert "▼Change" in (await viewer.lines())[3]
+    assert "▼Change" in (await viewer.table())[0]
     await viewer.press("B")
     assert "Change" not in await viewer.text() and "▼Ratio" in await viewer.text()
 
@@ -149,7 +149,7 @@ async def test_leaving_an_attached_process_asks_nothing(viewer):
 @on_screen(many_ops)
 async def test_a_long_table_scrolls_under_its_header(viewer):
     await viewer.press("end")
-    assert (await viewer.rows())[-1][0] == "op299" and "Calls" in (await viewer.lines())[3]
+    assert (await viewer.rows())[-1][0] == "op299" and "Calls" in (await viewer.table())[0]
     await viewer.press("home", "pagedown", "down", "enter")
     assert "op019  user" in await viewer.text()
 

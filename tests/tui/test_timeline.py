@@ -38,7 +38,7 @@ def view_of(viewer):
 
 @on_screen(STEP, WIDE)
 async def test_the_op_table_has_gpu_time_kernels_and_a_strip(viewer):
-    assert "GPU" in (await viewer.lines())[3] and "Infer" not in await viewer.text()
+    assert "GPU" in (await viewer.table())[0] and "Infer" not in await viewer.text()
     assert "30.0 µs 75.0%" in " ".join((await viewer.line_with(" aten::linear  ")).split())
     assert "30.0 µs 100.0% 1 30.0 µs gemm" in await words(viewer)
     assert "▏gemm" in await viewer.line_with("stream 7")
@@ -191,7 +191,7 @@ TWO_HOSTS = saved(
 )
 
 
-@on_screen(TWO_HOSTS)
+@on_screen(TWO_HOSTS, size=(80, 27))
 async def test_processes_are_grouped_by_host_and_aligned_by_wall_clock(viewer):
     await viewer.press("2")
     text = await viewer.text()

@@ -68,12 +68,15 @@ class Viewer:
         y, line = next((y, line) for y, line in enumerate(await self.lines()) if word in line)
         await self.pilot.click(offset=(line.index(word), y), **options)
 
-    async def rows(self):
-        """Each op's name and calls."""
+    async def table(self):
+        """The op table's lines, the titles first."""
         lines = await self.lines()
         region = self.pilot.app.screen.query_one(OpTable).region
-        table = lines[region.y + 1 : region.bottom]
-        return [tuple(line.split()[:2]) for line in table if line.strip()]
+        return lines[region.y : region.bottom]
+
+    async def rows(self):
+        """Each op's name and calls."""
+        return [tuple(line.split()[:2]) for line in (await self.table())[1:] if line.strip()]
 
     def advance(self, seconds):
         for _ in range(seconds):

@@ -58,7 +58,7 @@ def _with_lane_for(typical: KeptStep, process: Process) -> Process:
     return replace(
         process,
         threads=(*process.threads, None),
-        thread_names={lane: "typical step"},
+        thread_names={lane: "typical"},
         timeline=Timeline(
             own.labels + typical.timeline.labels,
             joined((own.events, events), EVENT),

@@ -140,14 +140,13 @@ def _overhead(wall: WallTime, weights: _Weights, *, leads_by: float) -> Verdict:
             text = f"Undecided: {between} of wall time is between ops, and {doubt}."
             return Verdict("unknown", text, wall)
     framework, python = weights.framework, _percent(weights.python)
-    names = "dispatch, launches" if wall.launching else "dispatch"
-    in_framework = f"{names}, infershape and alloc"
+    in_framework = "launches and framework overhead" if wall.launching else "framework overhead"
     if weights.python > 2 * weights.framework:
         finding = f"Python-bound: {python} of wall time is Python between ops"
-        finding += f", and {_percent(framework)} {in_framework}"
+        finding += f" and {_percent(framework)} {in_framework}"
     else:
         finding = f"Overhead-bound: {_percent(framework)} of wall time is {in_framework}"
-        finding += f", and {python} Python between ops"
+        finding += f" and {python} Python between ops"
     if "compute" in wall.shares and not wall.launching:
         finding += f", against {_percent(weights.compute)} compute"
     removable = weights.overhead + weights.unclassified
