@@ -147,7 +147,9 @@ void cancel_step(Step* step) {
   end_range(step->range);
   if (was_counting) {
     TableLock lock;
-    close(*step);
+    // A mark that is made ahead of its loop must not put the ops before that into the first step.
+    const bool none_has_ended = segment->steps.stretch == step->first_stretch;
+    if (close(*step) && none_has_ended && open_steps == 0) start_over(step->source);
   }
   release(step);
 }

@@ -67,12 +67,12 @@ def test_a_step_can_be_named_reused_and_a_decorator():
     with opprof.profile() as run:
         decorated = opprof.step("decode")(work)
         work("outside")
-        decorated(), decorated()
         reused = opprof.step(name="decode")
         work("outside")
         for _ in range(2):
             with reused:
                 work()
+        decorated(), decorated()
     profile = run.result()
     assert (profile.steps.count, per_step(profile)) == (4, {"work": 1})
     assert {(row.name, row.group) for row in profile.rows("range")} == {

@@ -17,11 +17,11 @@ def many_ops():
 
 @on_screen(size=(200, 50))
 async def test_a_wide_screen_has_every_column(viewer):
-    lines = await viewer.lines()
+    lines = await viewer.table()
     titles = "Op Calls Total Min Max Ave p50 p99 ▼Ratio Infer Compute Phases"
-    assert " ".join(lines[3].split()) == titles
-    assert lines[4].split()[-3:-1] == ["–", "–"] and lines[5].split()[-3:-1] == ["50.0%", "25.0%"]
-    assert "▓" * 20 + "█" * 10 + "░" * 10 in lines[5]
+    assert " ".join(lines[0].split()) == titles
+    assert lines[1].split()[-3:-1] == ["–", "–"] and lines[2].split()[-3:-1] == ["50.0%", "25.0%"]
+    assert "▓" * 20 + "█" * 10 + "░" * 10 in lines[2]
 
 
 @on_screen()
@@ -146,7 +146,7 @@ async def test_leaving_an_attached_process_asks_nothing(viewer):
     assert viewer.pilot.app.return_value is Outcome.QUIT
 
 
-@on_screen(many_ops)
+@on_screen(many_ops, size=(80, 27))
 async def test_a_long_table_scrolls_under_its_header(viewer):
     await viewer.press("end")
     assert (await viewer.rows())[-1][0] == "op299" and "Calls" in (await viewer.table())[0]
