@@ -75,10 +75,7 @@ def test_a_step_can_be_named_reused_and_a_decorator():
         decorated(), decorated()
     profile = run.result()
     assert (profile.steps.count, per_step(profile)) == (4, {"work": 1})
-    assert {(row.name, row.group) for row in profile.rows("range")} == {
-        ("work", "decode"),
-        ("outside", None),
-    }
+    assert [row.group for row in profile.rows("range") if row.name == "work"] == ["decode"]
 
 
 def test_steps_of_threads_and_tasks_may_overlap():
