@@ -14,6 +14,7 @@ _SYMBOL_SIZE = 24
 _ELF_HEADER = struct.Struct("=4s28xQ16xH")  # magic, and the program headers' offset and number
 _PROGRAM_HEADER = struct.Struct("=II8xQ8xQQ8x")  # type, flags, address, size in file and in memory
 _PT_LOAD, _PF_R = 1, 4
+CODE, DATA = 1, 2  # the flags of areas that are executable, and that are loaded as writable
 
 # PyDLL keeps the GIL. Beside a busy thread, each of thousands of calls would wait 5 ms for it.
 _loader = ctypes.PyDLL(None)
@@ -94,7 +95,7 @@ class Library:
         size = self._dynamic.get(_DT_RELASZ, 0) - without_symbols
         return self._slots(self._address(_DT_RELA) + without_symbols, size, prefixes)
 
-    def areas(self) -> list[Area]:
+    def areas(self, only: int = _PF_R) -> list[Area]:
         """The memory that it is loaded into, as far as that can be read."""
         header = ctypes.string_at(self._base, _ELF_HEADER.size)
         magic, offset, count = _ELF_HEADER.unpack(header)
@@ -104,7 +105,7 @@ class Library:
         return [
             Area(self._base + start, self._base + start + stored, self._base + start + size)
             for kind, flags, start, stored, size in _PROGRAM_HEADER.iter_unpack(table)
-            if kind == _PT_LOAD and flags & _PF_R
+            if kind == _PT_LOAD and flags & _PF_R and flags & only
         ]
 
     def demangle(self, symbol: str) -> str:
