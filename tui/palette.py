@@ -47,3 +47,10 @@ COUNTER = "#d787af"
 MARKED = "bold #ffffff"
 MISSING_STRETCH = {"lost": BAD, "expired": "#6c6c6c"}
 RULE = "#585858"
+
+# Python's frames are grey, so that ops and the time between them stand out.
+FRAME_COLOURS = ("#9e9e9e", "#a8a8a8", "#b2b2b2", "#949494")
+FRAME_BETWEEN_OPS_COLOURS = ("#d7af5f", "#d7af87")
+BETWEEN_OPS = "#ffd700"
+FOUND = "#ff87d7"
+FLAME_FILLS = {"between": "╱", "unknown": "?"}

@@ -14,6 +14,7 @@ from opprof.model.timeline import SpanKind
 from opprof.model.tracks import sorted_order
 from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane, Heading, Lane
+from opprof.tui.timeline.stack_lanes import stack_lanes
 
 Row = Heading | Lane
 
@@ -23,7 +24,7 @@ _MAIN_THREADS = 4
 _MAIN_COUNTERS = 2
 # What gives way last when there is no room for all lanes. Deeper levels follow these.
 _BY_IMPORTANCE = (
-    *("essential", "op 0", "main stream", "range 0", "range 1", "call 0", "phase 0"),
+    *("essential", "op 0", "main stream", "range 0", "range 1", "call 0", "phase 0", "stacks"),
     *("stream", "op 1", "counter", "lesser"),
 )
 
@@ -46,7 +47,7 @@ class Chart:
             if len(processes) > 1:
                 host = f"{text.printable(process.host)}: " * with_hosts
                 self.rows.append(Heading(process, host + name_of(process), devices))
-            self.rows += _thread_lanes(process)
+            self.rows += _with_stack_lanes(process, _thread_lanes(process))
             self.rows += _device_lanes(process, devices)
         self.lanes = {row.key: row for row in self.rows if isinstance(row, Lane)}
 
@@ -88,6 +89,17 @@ def _thread_lanes(process: Process) -> list[ThreadLane]:
         thread, kind = divmod(place, len(_KINDS))
         lanes.append(ThreadLane(process, thread, _KINDS[kind], depth, rows))
     _rank_thread_lanes(lanes)
+    return lanes
+
+
+def _with_stack_lanes(process: Process, of_threads: Sequence[ThreadLane]) -> list[Lane]:
+    """Each comes first in its thread. Threads that ran no op follow the others."""
+    lanes: list[Lane] = [*of_threads]
+    for lane in stack_lanes(process):
+        own = [each for each in of_threads if each.thread == lane.entry]
+        is_main = any(each.importance < _BY_IMPORTANCE.index("lesser") for each in own)
+        lane.importance = _BY_IMPORTANCE.index("stacks" if is_main else "lesser")
+        lanes.insert(lanes.index(own[0]) if own else len(lanes), lane)
     return lanes
 
 

@@ -119,7 +119,7 @@ class ThreadLane(EventLane):
     def colour(self, number: int) -> str:
         if self.kind == "phase":
             return self._shade(number)
-        return _one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
+        return one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
 
     def _main_shades(self, edges_ns: Times) -> str | list[str]:
         if self.kind == "phase":
@@ -143,7 +143,7 @@ class StreamLane(EventLane):
         return short_name(self.activity.gpu.works[number])
 
     def colour(self, number: int) -> str:
-        return _one_of(_colours_of(self.activity.gpu.works[number]), self.name(number))
+        return one_of(_colours_of(self.activity.gpu.works[number]), self.name(number))
 
     def _shade(self, number: int) -> str:
         return _colours_of(self.activity.gpu.works[number])[0]
@@ -168,6 +168,6 @@ def _colours_of(work: Work) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _one_of(colours: tuple[str, ...], name: str) -> str:
+def one_of(colours: tuple[str, ...], name: str) -> str:
     """The same for a name in every run."""
     return colours[zlib.crc32(name.encode()) % len(colours)]

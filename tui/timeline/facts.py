@@ -16,6 +16,7 @@ from opprof.tui.timeline.gpu_words import describe_cause
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane
 from opprof.tui.timeline.ruler import moment
 from opprof.tui.timeline.selection import Selection
+from opprof.tui.timeline.stack_lanes import StackLane
 
 Fact = tuple[str, str]
 
@@ -44,6 +45,10 @@ def describe(selection: Selection, run_start_ns: int) -> Description:
     if isinstance(lane, DeviceLane):
         facts = [("For", took[1]), at, *_of_gap(lane, index)]
         return Description(f"{lane.group} idle", "gap", facts)
+    if isinstance(lane, StackLane):
+        top, *callers = (text.printable(each.label()) for each in reversed(lane.frames(index)))
+        facts = [("For", f"≈{took[1]}"), at, *[("From", each) for each in callers[:1]]]
+        return Description(top, f"sampled on {lane.group}", facts, " ← ".join(callers[1:]))
     assert isinstance(lane, EventLane)
     name = lane.name(lane.name_number(index))
     if isinstance(lane, StreamLane):

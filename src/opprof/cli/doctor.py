@@ -20,6 +20,7 @@ from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.table import describe_processes, phase_shares
 from opprof.model.profile import Profile
+from opprof.sampler.stacks.py_spy import try_on
 from opprof.target.command import AgentOptions
 from opprof.version import VERSION
 
@@ -52,6 +53,7 @@ def _in_this_environment() -> Iterator[Finding]:
     yield Finding("ok", f"opprof {VERSION}", python)
     yield _launching()
     yield _attaching()
+    yield _sampling()
     for framework, code in _PROBES.items():
         if importlib.util.find_spec(framework) is None:
             remedy = "For a program in another environment, use `opprof doctor --pid PID`."
@@ -82,6 +84,7 @@ def _in_process(pid: int) -> Iterator[Finding]:
         yield from _framework(profile, framework)
     if any(op.framework == "user" for op in profile.ops.values()):
         yield Finding("ok", "Marks", _seen(profile, "user"))
+    yield _stacks_of(pid)
     yield from gpu_of(profile)
     yield from (Finding("warn", "", warning) for warning in _own_warnings(profile))
     yield from _clock()
@@ -108,6 +111,24 @@ def _attaching() -> Finding:
         finally:
             child.kill()
     return Finding("ok", "Attaching", "A running process of yours answers.")
+
+
+def _sampling() -> Finding:
+    with Probe([sys.executable, "-c", _IDLE_PROBE]) as child:
+        assert child.stdout is not None
+        child.stdout.readline()
+        try:
+            return _stacks_of(child.pid)
+        finally:
+            child.kill()
+
+
+def _stacks_of(pid: int) -> Finding:
+    try:
+        try_on(pid)
+    except OpprofError as error:
+        return Finding("warn", "Stacks", f"--stacks will find none: {error}")
+    return Finding("ok", "Stacks", "py-spy reads a running process's Python stacks.")
 
 
 def _framework(profile: Profile, framework: str) -> Iterator[Finding]:

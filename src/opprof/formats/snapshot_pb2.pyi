@@ -480,5 +480,105 @@ class ThreadTime(_message.Message):
     def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ...) -> None: ...
 
 class Stacks(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "stretch_stacks", "stretch_threads", "problem"]
+    class Frame(_message.Message):
+        __slots__ = ["function", "path", "line"]
+        FUNCTION_FIELD_NUMBER: _ClassVar[int]
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        function: str
+        path: str
+        line: int
+        def __init__(self, function: _Optional[str] = ..., path: _Optional[str] = ..., line: _Optional[int] = ...) -> None: ...
+    class Thread(_message.Message):
+        __slots__ = ["name", "tid", "entry"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        TID_FIELD_NUMBER: _ClassVar[int]
+        ENTRY_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        tid: int
+        entry: int
+        def __init__(self, name: _Optional[str] = ..., tid: _Optional[int] = ..., entry: _Optional[int] = ...) -> None: ...
+    class Activity(_message.Message):
+        __slots__ = ["kind", "op", "framework", "phase"]
+        class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+            __slots__ = []
+            UNKNOWN: _ClassVar[Stacks.Activity.Kind]
+            MIXED: _ClassVar[Stacks.Activity.Kind]
+            BETWEEN: _ClassVar[Stacks.Activity.Kind]
+            OP: _ClassVar[Stacks.Activity.Kind]
+        UNKNOWN: Stacks.Activity.Kind
+        MIXED: Stacks.Activity.Kind
+        BETWEEN: Stacks.Activity.Kind
+        OP: Stacks.Activity.Kind
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        OP_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        PHASE_FIELD_NUMBER: _ClassVar[int]
+        kind: Stacks.Activity.Kind
+        op: str
+        framework: str
+        phase: str
+        def __init__(self, kind: _Optional[_Union[Stacks.Activity.Kind, str]] = ..., op: _Optional[str] = ..., framework: _Optional[str] = ..., phase: _Optional[str] = ...) -> None: ...
+    class Sum(_message.Message):
+        __slots__ = ["thread", "stack", "activity", "is_idle", "time_ns"]
+        THREAD_FIELD_NUMBER: _ClassVar[int]
+        STACK_FIELD_NUMBER: _ClassVar[int]
+        ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+        IS_IDLE_FIELD_NUMBER: _ClassVar[int]
+        TIME_NS_FIELD_NUMBER: _ClassVar[int]
+        thread: int
+        stack: int
+        activity: int
+        is_idle: bool
+        time_ns: int
+        def __init__(self, thread: _Optional[int] = ..., stack: _Optional[int] = ..., activity: _Optional[int] = ..., is_idle: bool = ..., time_ns: _Optional[int] = ...) -> None: ...
+    class SiteTime(_message.Message):
+        __slots__ = ["site", "activity", "time_ns"]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+        TIME_NS_FIELD_NUMBER: _ClassVar[int]
+        site: str
+        activity: int
+        time_ns: int
+        def __init__(self, site: _Optional[str] = ..., activity: _Optional[int] = ..., time_ns: _Optional[int] = ...) -> None: ...
+    class Block(_message.Message):
+        __slots__ = ["site", "last_line"]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        LAST_LINE_FIELD_NUMBER: _ClassVar[int]
+        site: str
+        last_line: int
+        def __init__(self, site: _Optional[str] = ..., last_line: _Optional[int] = ...) -> None: ...
+    RATE_HZ_FIELD_NUMBER: _ClassVar[int]
+    SAMPLED_NS_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    STACK_PARENTS_FIELD_NUMBER: _ClassVar[int]
+    STACK_FRAMES_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    ACTIVITIES_FIELD_NUMBER: _ClassVar[int]
+    SUMS_FIELD_NUMBER: _ClassVar[int]
+    SITE_TIMES_FIELD_NUMBER: _ClassVar[int]
+    UNSITED_NS_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
+    START_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
+    DURATIONS_NS_FIELD_NUMBER: _ClassVar[int]
+    STRETCH_STACKS_FIELD_NUMBER: _ClassVar[int]
+    STRETCH_THREADS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    rate_hz: int
+    sampled_ns: int
+    frames: _containers.RepeatedCompositeFieldContainer[Stacks.Frame]
+    stack_parents: _containers.RepeatedScalarFieldContainer[int]
+    stack_frames: _containers.RepeatedScalarFieldContainer[int]
+    threads: _containers.RepeatedCompositeFieldContainer[Stacks.Thread]
+    activities: _containers.RepeatedCompositeFieldContainer[Stacks.Activity]
+    sums: _containers.RepeatedCompositeFieldContainer[Stacks.Sum]
+    site_times: _containers.RepeatedCompositeFieldContainer[Stacks.SiteTime]
+    unsited_ns: int
+    blocks: _containers.RepeatedCompositeFieldContainer[Stacks.Block]
+    start_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
+    durations_ns: _containers.RepeatedScalarFieldContainer[int]
+    stretch_stacks: _containers.RepeatedScalarFieldContainer[int]
+    stretch_threads: _containers.RepeatedScalarFieldContainer[int]
+    problem: str
+    def __init__(self, rate_hz: _Optional[int] = ..., sampled_ns: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Stacks.Frame, _Mapping]]] = ..., stack_parents: _Optional[_Iterable[int]] = ..., stack_frames: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[_Union[Stacks.Thread, _Mapping]]] = ..., activities: _Optional[_Iterable[_Union[Stacks.Activity, _Mapping]]] = ..., sums: _Optional[_Iterable[_Union[Stacks.Sum, _Mapping]]] = ..., site_times: _Optional[_Iterable[_Union[Stacks.SiteTime, _Mapping]]] = ..., unsited_ns: _Optional[int] = ..., blocks: _Optional[_Iterable[_Union[Stacks.Block, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., stretch_stacks: _Optional[_Iterable[int]] = ..., stretch_threads: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ...) -> None: ...

@@ -9,22 +9,34 @@ from opprof.formats import text
 from opprof.formats.export import pprof_pb2 as pb
 from opprof.formats.export.names import device_name, process_name, thread_name
 from opprof.formats.kernels import NO_OP
+from opprof.model.flame import Detail, leaves_of, times_of
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.profile import Profile
+from opprof.model.stacks import Frame, SampleKey
 from opprof.model.stats import display_names
 
 _CPU_TYPES = {"calls": "count", "time": "nanoseconds"}
 _GPU_TYPES = {"gpu_calls": "count", "gpu_time": "nanoseconds"}
+_SAMPLED_TYPES = {
+    "sampled_time": Detail(),
+    "sampled_own_frames": Detail(frames="none"),
+    "sampled_all_frames": Detail(frames="all"),
+    "sampled_all_threads": Detail(idle_threads=True),
+}
 
 
 def as_pprof(profile: Profile) -> Iterator[bytes]:
-    builder = _Builder(_CPU_TYPES | (_GPU_TYPES if profile.gpu else {}))
+    types = _CPU_TYPES | (_GPU_TYPES if profile.gpu else {})
+    if any(each.stacks and each.stacks.times_ns for each in profile.processes):
+        types |= dict.fromkeys(_SAMPLED_TYPES, "nanoseconds")
+    builder = _Builder(types)
     launching = (row.op for row in profile.kernels if row.op)
     names = display_names({*(row.op for row in profile.ops.values()), *launching})
     for process in profile.processes:
         _add_ops(builder, process, names)
         _add_gpu_work(builder, process, names)
+        _add_stacks(builder, process, names)
     starts_ns = (each.start_ns + each.wall_offset_ns for each in profile.processes)
     message = builder.message
     message.time_nanos, message.duration_nanos = min(starts_ns, default=0), profile.duration_ns
@@ -58,16 +70,33 @@ def _add_gpu_work(builder: _Builder, process: Process, names: Mapping[OpName, st
         )
 
 
+def _add_stacks(builder: _Builder, process: Process, names: Mapping[OpName, str]) -> None:
+    if (stacks := process.stacks) is None:
+        return
+    values: dict[SampleKey, dict[str, int]] = {}
+    for sample_type, detail in _SAMPLED_TYPES.items():
+        for key, ns in times_of(stacks, detail).items():
+            values.setdefault(key, {})[sample_type] = ns
+    for (thread, stack, activity, _), sampled in values.items():
+        leaf, *phase = (each.text for each in leaves_of(activity))
+        leaf = names.get(activity.op, leaf) if activity.op else f"({leaf})"
+        labels = {"process": process_name(process), "thread": stacks.threads[thread].label}
+        builder.add([*stacks.frames_of(stack), leaf, *phase], labels, **sampled)
+
+
 class _Builder:
     def __init__(self, types: Mapping[str, str]) -> None:
         self.message = pb.Profile(string_table=[""])
         self._types = types
         self._strings = {"": 0}
-        self._frames: dict[str, int] = {}
+        self._frames: dict[str | Frame, int] = {}
+        self._functions: dict[tuple[str, str], int] = {}
         for name, unit in types.items():
             self.message.sample_type.add(type=self.string(name), unit=self.string(unit))
 
-    def add(self, stack: Sequence[str | None], labels: Mapping[str, str], **values: int) -> None:
+    def add(
+        self, stack: Sequence[str | Frame | None], labels: Mapping[str, str], **values: int
+    ) -> None:
         """The outermost frame comes first."""
         self.message.sample.add(
             location_id=[self._frame(name) for name in reversed(stack) if name is not None],
@@ -84,10 +113,20 @@ class _Builder:
             self.message.string_table.append(content)
         return self._strings[content]
 
-    def _frame(self, name: str) -> int:
-        if name not in self._frames:
-            frame = self._frames[name] = len(self._frames) + 1
-            # pprof prints names to the terminal as they are.
-            self.message.function.add(id=frame, name=self.string(text.printable(name)))
-            self.message.location.add(id=frame, line=[pb.Line(function_id=frame)])
-        return self._frames[name]
+    def _frame(self, frame: str | Frame) -> int:
+        if frame not in self._frames:
+            number = self._frames[frame] = len(self._frames) + 1
+            name, path, line = frame if isinstance(frame, Frame) else (frame, "", 0)
+            at = pb.Line(function_id=self._function(name, path), line=line)
+            self.message.location.add(id=number, line=[at])
+        return self._frames[frame]
+
+    def _function(self, name: str, path: str) -> int:
+        if (name, path) not in self._functions:
+            number = self._functions[name, path] = len(self._functions) + 1
+            # pprof prints names to the terminal as they are, and merges equal ones of any file.
+            label = text.printable(Frame(name, path, 0).label(with_line=False))
+            self.message.function.add(
+                id=number, name=self.string(label), filename=self.string(text.printable(path))
+            )
+        return self._functions[name, path]

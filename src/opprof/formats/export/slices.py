@@ -13,6 +13,7 @@ from opprof.model.arrays import groups, places_in
 from opprof.model.gpu import HOST, UNKNOWN, Gpu
 from opprof.model.nesting import NONE, Nesting
 from opprof.model.process import Process
+from opprof.model.stacks import Stacks
 
 _OUTERMOST_FIRST = ("range", "op", "phase", "call")
 _ROWS_AT_ONCE = 10_000
@@ -32,6 +33,7 @@ class Lane(NamedTuple):
     name: str
     slices: Iterator[Slice]  # by their start, each after those around it
     thread: int | None = None  # an index into Process.threads, for a CPU lane
+    is_stack: bool = False
 
 
 class ProcessSlices:
@@ -62,6 +64,10 @@ class ProcessSlices:
         copies = np.flatnonzero(self._crosses_devices)
         for (device,), members in groups([events["destination"][copies]]):
             yield Lane(f"{device_name(device)} arrivals", self._arrivals(copies[members]))
+        if stacks := process.stacks:
+            for (thread,), members in groups([stacks.stretches["thread"]]):
+                slices = _frames(stacks, stacks.stretches[members])
+                yield Lane(f"{stacks.threads[thread].label}, sampled", slices, is_stack=True)
         if process.timeline.missing or process.gpu_is_partial:
             yield Lane("missing events", self._missing())
 
@@ -148,6 +154,27 @@ class ProcessSlices:
             where = "" if each.thread is None else f" on {thread_name(process, each.thread)}"
             duration_ns = max(each.end_ns - each.start_ns, 0)
             yield Slice(each.start_ns, duration_ns, each.reason + where, "missing")
+
+
+def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:
+    """A slice for each run of samples that found a function at one place in the stack."""
+    spans: list[tuple[int, str]] = []
+    ends_ns: dict[int, int] = {}
+    open_spans: list[int] = []
+    until_ns = None
+    for start_ns, duration_ns, stack, _ in sorted(stretches.tolist()):
+        names = [frame.label(with_line=False) for frame in stacks.frames_of(stack)]
+        shared = 0
+        for span, name in zip(open_spans * (start_ns == until_ns), names, strict=False):
+            if spans[span][1] != name:
+                break
+            shared += 1
+        open_spans[shared:] = range(len(spans), len(spans) + len(names) - shared)
+        spans += ((start_ns, name) for name in names[shared:])
+        until_ns = start_ns + duration_ns
+        ends_ns |= dict.fromkeys(open_spans, until_ns)
+    for span, (start_ns, name) in enumerate(spans):
+        yield Slice(start_ns, ends_ns[span] - start_ns, name, "sampled")
 
 
 def rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:

@@ -68,6 +68,8 @@ def origin_ns(profile: Profile) -> int:
         ]
         if process.gpu:
             columns.append(process.gpu.events["start_ns"])
+        if process.stacks:
+            columns.append(process.stacks.stretches["start_ns"])
         firsts = [int(column.min()) for column in columns if len(column)]
         return min(
             [process.start_ns, *firsts, *(each.start_ns for each in process.timeline.missing)]
@@ -122,7 +124,7 @@ def _laid_out(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Itera
         for track, open_ends_ns in tracks:
             while open_ends_ns and open_ends_ns[-1] <= start_ns:
                 yield End(track, open_ends_ns.pop())
-            if not open_ends_ns or (is_thread and end_ns <= open_ends_ns[-1]):
+            if not open_ends_ns or ((is_thread or lane.is_stack) and end_ns <= open_ends_ns[-1]):
                 break
         else:
             name = f"{lane.name}, overlap {len(tracks)}" if tracks else lane.name

@@ -1,0 +1,190 @@
+"""One run of py-spy. It writes only when it ends, so each run is one window of time."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from datetime import datetime
+from pathlib import Path
+from typing import IO
+
+from opprof.choices import DEFAULT_RATE_HZ
+from opprof.errors import OpprofError
+
+_PR_SET_PDEATHSIG = 1
+_LONGEST_RUN_S = 30  # bounds its memory while opprof is stopped
+_LONGEST_START_NS = 20 * 10**9
+_MOST_LOG_BYTES = 1 << 16
+_MOST_TRACE_BYTES = 64 << 20
+# It starts its clock between the log lines of these two modules, which bear the time of day.
+_LOGGED = ("py_spy::config", "py_spy::python_process_info")
+_LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{9})Z INFO +(\S+)\]", re.MULTILINE)
+_COUNTS = re.compile(r"Samples: (\d+) Errors: (\d+)")
+_YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+
+class RefusedError(OpprofError):
+    pass
+
+
+def find_py_spy() -> str:
+    beside = (os.path.dirname(sys.executable), sysconfig.get_path("scripts"))
+    if path := shutil.which("py-spy", path=os.pathsep.join(beside)) or shutil.which("py-spy"):
+        return path
+    raise OpprofError("py-spy is not installed. Run `pip install py-spy` in opprof's environment.")
+
+
+class Run:
+    """The kernel ends it with the thread that started it. Times are on the clock `now_ns`."""
+
+    def __init__(self, pid: int, rate_hz: int, now_ns: Callable[[], int]) -> None:
+        self._now_ns, self.began_ns = now_ns, now_ns()
+        self._wall_offset_ns = time.time_ns() - self.began_ns
+        self.ready_ns: int | None = None  # by when it was sampling
+        self.is_stopping = False
+        program = find_py_spy()
+        with ExitStack() as files:
+            try:
+                self._trace, self._log = (
+                    files.enter_context(tempfile.TemporaryFile()) for _ in range(2)
+                )
+                self._process = _start(program, pid, rate_hz, self._trace, self._log)
+            except (OSError, subprocess.SubprocessError) as error:
+                raise OpprofError(
+                    f"py-spy cannot be started ({error}). Check TMPDIR, or reinstall py-spy."
+                ) from error
+            self._files = files.pop_all()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def is_ready(self) -> bool:
+        if self.ready_ns is None and "Sampling process" in self._printed():
+            self.ready_ns = self._now_ns()
+        elif self.ready_ns is None and self._now_ns() - self.began_ns > _LONGEST_START_NS:
+            raise OpprofError("py-spy does not begin to sample. Try `pip install -U py-spy`.")
+        return self.ready_ns is not None
+
+    def stop(self) -> None:
+        """Asks it to write and end. Until it has a handler, the signal would lose its samples."""
+        if not self.is_stopping and not self.has_ended and _handles_interrupts(self._process.pid):
+            self._process.send_signal(signal.SIGINT)
+            self.is_stopping = True
+
+    def trace(self) -> bytes:
+        """Once it has ended. Raises OpprofError if there is none to use."""
+        printed = self._printed()
+        if self._process.returncode or not (size := os.fstat(self._trace.fileno()).st_size):
+            raise _failure(printed, self._process.returncode)
+        if size > _MOST_TRACE_BYTES:
+            raise OpprofError("they are too deep and change too fast. Give a lower --rate.")
+        if (counts := _COUNTS.search(printed)) and int(counts[2]) > int(counts[1]) + 10:
+            raise OpprofError("py-spy failed to read most of them. Try `pip install -U py-spy`.")
+        return os.pread(self._trace.fileno(), size, 0)
+
+    def origin_ns(self, length_ns: int) -> tuple[int, int]:
+        """The earliest and the latest time from which a trace of that length may count."""
+        logged: dict[str, int] = {}
+        for seconds, nanoseconds, module in _LOG_LINE.findall(self._printed()):
+            wall_ns = int(datetime.fromisoformat(f"{seconds}+00:00").timestamp()) * 10**9
+            logged.setdefault(module, wall_ns + int(nanoseconds) - self._wall_offset_ns)
+        earliest_ns, latest_ns = self.began_ns, self._now_ns() - length_ns
+        before_ns, after_ns = (logged.get(module, -1) for module in _LOGGED)
+        if earliest_ns <= before_ns <= min(after_ns, latest_ns):
+            return before_ns, min(after_ns, latest_ns)
+        return earliest_ns, max(earliest_ns, latest_ns)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._files.close()
+
+    def _printed(self) -> str:
+        return os.pread(self._log.fileno(), _MOST_LOG_BYTES, 0).decode("utf-8", "replace")
+
+
+def try_on(pid: int) -> None:
+    """Raises OpprofError unless py-spy can sample the process."""
+    with closing(Run(pid, DEFAULT_RATE_HZ, time.monotonic_ns)) as run:
+        while not run.has_ended:
+            if run.is_ready():
+                run.stop()
+            time.sleep(0.02)
+        run.trace()
+
+
+def _start(
+    program: str, pid: int, rate_hz: int, trace: IO[bytes], log: IO[bytes]
+) -> subprocess.Popen[bytes]:
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def tie_to_opprof() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    # Without --idle, a thread that sleeps would seem to stay where it last ran.
+    command = [program, "record", "--nonblocking", "--threads", "--idle", "--full-filenames"]
+    command += [f"--pid={pid}", f"--rate={rate_hz}", f"--duration={_LONGEST_RUN_S}"]
+    command += ["--format=chrometrace", f"--output=/proc/self/fd/{trace.fileno()}"]
+    logging = {"RUST_LOG": ",".join(f"{each}=info" for each in _LOGGED), "RUST_LOG_STYLE": "never"}
+    return subprocess.Popen(
+        command,
+        env=os.environ | logging | {"RUST_BACKTRACE": "0"},
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[trace.fileno()],
+        start_new_session=True,  # out of the reach of the terminal's Ctrl-C
+        preexec_fn=tie_to_opprof,
+    )
+
+
+def _handles_interrupts(pid: int) -> bool:
+    try:
+        caught = re.search(rb"^SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.M)
+    except OSError:
+        return True
+    return not caught or bool(int(caught[1], 16) >> (signal.SIGINT - 1) & 1)
+
+
+def _failure(printed: str, status: int) -> OpprofError:
+    if "permission denied" in printed.lower() or "not permitted" in printed:
+        return RefusedError(f"py-spy may not read the program's memory. {_remedy_for_refusal()}")
+    error = re.search(r"^[Ee]rror: (.{1,200})", printed, re.MULTILINE)
+    cause = error[1].rstrip(".") if error else f"exit status {status}"
+    if re.search("version|interpreter", cause, re.IGNORECASE):
+        return OpprofError(
+            f"py-spy does not know this Python ({cause}). Try `pip install -U py-spy`, or a "
+            "standard build of CPython."
+        )
+    return OpprofError(f"py-spy failed ({cause}). Try `pip install -U py-spy`.")
+
+
+def _remedy_for_refusal() -> str:
+    try:
+        scope = int(_YAMA_SCOPE.read_text())
+    except (OSError, ValueError):
+        scope = 0
+    if scope >= 3:
+        return "kernel.yama.ptrace_scope is 3, which forbids that until the next reboot."
+    if os.geteuid() == 0:
+        return "Grant the capability CAP_SYS_PTRACE, as with `docker run --cap-add SYS_PTRACE`."
+    if scope:
+        return (
+            f"kernel.yama.ptrace_scope is {scope}: run opprof as root, or "
+            "`sudo sysctl kernel.yama.ptrace_scope=0`."
+        )
+    return "Run opprof as root, or in a container with `--cap-add SYS_PTRACE`."

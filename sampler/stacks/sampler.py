@@ -1,0 +1,124 @@
+"""Decides when a process is worth a py-spy, and puts together what that finds."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from opprof.model.process import Process
+from opprof.model.stacks import Stacks
+from opprof.model.timeline import Label
+from opprof.sampler.events import Batch
+from opprof.sampler.segment import Segment
+from opprof.sampler.stacks.ledger import Ledger
+from opprof.sampler.stacks.site_times import SiteTimes
+from opprof.sampler.stacks.trace import StackTree
+from opprof.sampler.stacks.windows import Windows
+
+MOST_SAMPLED_PROCESSES = 8
+# py-spy takes a moment to start. So for a job's first process it is started ahead of the first op.
+_LONGEST_HEAD_START_NS = 15 * 10**9
+_NO_ROOM = (
+    f"Stacks are sampled in {MOST_SAMPLED_PROCESSES} processes at a time, so some have none. "
+    "Attach to one of those with --pid."
+)
+_TOO_MANY = "There are too many different stacks, so the inner frames of new ones are left out."
+
+_switched_on: weakref.WeakSet[_Sampling] = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+class StackSampler:
+    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
+        self._segment, self._pid, self._now_ns = segment, pid, now_ns
+        self._sampling: _Sampling | None = None
+
+    def switch_on(self, rate_hz: int) -> None:
+        """Later calls do nothing."""
+        if self._sampling is None:
+            self._sampling = _Sampling(self._segment, self._pid, self._now_ns, rate_hz)
+
+    def digest(
+        self, batches: Sequence[Batch], labels: Callable[[], Sequence[Label]], *, is_final: bool
+    ) -> None:
+        """Only the final call waits, for py-spy's last window."""
+        if self._sampling is not None:
+            self._sampling.digest(batches, is_final=is_final)
+
+    def added_to(self, process: Process, *, with_events: bool) -> Process:
+        if (sampling := self._sampling) is None:
+            return process
+        stacks = sampling.stacks
+        if with_events:
+            stacks = replace(stacks, stretches=sampling.ledger.stretches)
+        warnings = [stacks.problem] * bool(stacks.problem and process.ops)
+        warnings += [_TOO_MANY] * (sampling.ledger.is_full or sampling.tree.is_full)
+        return replace(process, stacks=stacks, warnings=(*process.warnings, *warnings))
+
+
+class _Sampling:
+    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int], rate_hz: int) -> None:
+        self._segment, self._pid, self._now_ns = segment, pid, now_ns
+        self._sites = SiteTimes(segment, pid)
+        self._has_begun = self._is_over = False
+        self.ledger, self.tree, self.stacks = Ledger(segment, rate_hz), StackTree(), Stacks(rate_hz)
+        self.windows: Windows | None = None
+        with _lock:
+            self._head_start_until_ns = 0 if _switched_on else now_ns() + _LONGEST_HEAD_START_NS
+            _switched_on.add(self)
+
+    def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
+        if self._is_over:
+            return
+        started_ns = self._segment.header("started_ns")
+        if not is_final:
+            self._keep_running(bool(started_ns) or self._now_ns() < self._head_start_until_ns)
+        if (windows := self.windows) is not None:
+            windows.from_ns = started_ns or None
+            self.ledger.add_events(batches)
+            if not self._has_begun:
+                self._sites.skip_until(self._now_ns())
+                self._has_begun = windows.is_sampling and bool(started_ns)
+            now_ns = self._now_ns()
+            if is_final:
+                windows.stop(wait=bool(started_ns))
+            is_final |= windows.has_ended
+            if windows.finished or is_final:
+                self._take(windows, now_ns, is_final=is_final)
+        if is_final:
+            self._is_over, self.windows = True, None
+            with _lock:
+                _switched_on.discard(self)
+
+    def _keep_running(self, is_wanted: bool) -> None:
+        if self.windows is not None and not is_wanted:
+            self.windows.stop(wait=False)
+            self.windows, self.tree = None, StackTree()
+        elif self.windows is None and is_wanted:
+            with _lock:
+                if sum(each.windows is not None for each in _switched_on) < MOST_SAMPLED_PROCESSES:
+                    self.windows = Windows(self._pid, self.stacks.rate_hz, self._now_ns, self.tree)
+            self.stacks = replace(self.stacks, problem="" if self.windows else _NO_ROOM)
+
+    def _take(self, windows: Windows, now_ns: int, *, is_final: bool) -> None:
+        ledger, sites = self.ledger, self._sites
+        before_ns, threads = ledger.sampled_ns, set()
+        while windows.finished:
+            threads |= ledger.add_window(windows.finished.popleft())
+        sites.add_until(now_ns, ledger.sampled_ns - before_ns, threads)
+        ledger.settle(is_final=is_final)
+        nodes = tuple(self.tree.nodes)  # first, as another thread adds a node after its frame
+        self.stacks = Stacks(
+            self.stacks.rate_hz,
+            ledger.sampled_ns,
+            tuple(self.tree.frames),
+            nodes,
+            tuple(ledger.threads),
+            ledger.times_ns(),
+            dict(+sites.times_ns),
+            sites.unsited_ns,
+            dict(sites.block_ends),
+            problem=windows.problem and f"Stacks are not sampled: {windows.problem}",
+        )

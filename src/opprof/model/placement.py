@@ -1,0 +1,188 @@
+"""Puts ops under sampled stacks by the exact totals of each line.
+
+A sample's time is known to a few milliseconds, and most ops take microseconds. But the agent knows
+which lines run ops, and for how long. So a line that runs none is between ops, and one that does
+is divided as its totals say.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleKey, Stacks
+
+# As the agent ranks code: a site is the innermost frame of the highest rank.
+_FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
+_FRAMEWORK_FILE = re.compile(
+    r"-packages/(torch|paddle|cupyx?|numpy|onnxruntime)/|/opprof/instrument/|/torchinductor_"
+    r"|^<(eval_with_key|__array_function__)"
+)
+_INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
+_STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
+# With more op time than this share at no known line, any line may run ops.
+_MOST_UNSITED = 0.1
+# With more than this share of a line's time in libraries, it is not known where its ops are.
+_MOST_IN_LIBRARIES = 0.05
+
+
+class _Context(NamedTuple):
+    """What the frames of a stack say about it."""
+
+    caller: int = ROOT  # the stack up to the frame that an op would have as its site
+    rank: int = _FRAMEWORK  # of that frame
+    site: str | None = None  # its line, if that runs a framework's ops
+    is_in_library: bool = False  # whether there are frames above it that are no framework's
+    passed: frozenset[str] = frozenset()  # all lines in the stack that run ops
+    mark: Activity | None = None  # of the innermost marked line or block
+
+
+def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]:
+    """The same time, with "mixed" resolved, or else turned into "unknown".
+
+    The totals do not tell which of the frames above a line ran its ops, so those frames go.
+    """
+    ops_at: dict[str, Counter[Activity]] = defaultdict(Counter)
+    for (site, op, phase), ns in stacks.site_times_ns.items():
+        if op.framework != "user":
+            ops_at[site][Activity("op", op, phase)] += ns
+    contexts = _Contexts(stacks, ops_at)
+    samples_at: dict[str | None, Counter[SampleKey]] = defaultdict(Counter)
+    for key, ns in stacks.times_ns.items():
+        samples_at[None if key.is_idle else contexts.of(key.stack).site][key] = ns
+    undivided = samples_at.pop(None, Counter())
+    # Ops that took longer than their line was on top run Python themselves, as a custom op does.
+    hosts = {
+        site
+        for site, ops in ops_at.items()
+        if ops.total() - samples_at[site].total() > _noise_ns(ops.total(), stacks.rate_hz)
+    }
+    result: Counter[SampleKey] = Counter()
+    for site, ops in ops_at.items():
+        samples = samples_at[site]
+        kept = Counter(
+            {
+                key: ns
+                for key, ns in samples.items()
+                if keep_libraries and contexts.of(key.stack).is_in_library
+            }
+        )
+        doubtful_ns = sum(ns for key, ns in kept.items() if key.activity != BETWEEN)
+        if doubtful_ns > _MOST_IN_LIBRARIES * samples.total():
+            kept = samples
+        undivided.update(kept)
+        for key, activity, ns in _divided(samples - kept, ops, stacks.rate_hz):
+            context = contexts.of(key.stack)
+            leaf = (context.mark or BETWEEN) if activity == BETWEEN else activity
+            result[SampleKey(key.thread, context.caller, leaf)] += ns
+
+    sited_ns = sum(stacks.site_times_ns.values())
+    knows_all_sites = sited_ns > 0 and stacks.unsited_ns <= _MOST_UNSITED * sited_ns
+    for key, ns in undivided.items():
+        context, activity = contexts.of(key.stack), key.activity
+        is_plain = knows_all_sites and not (context.mark or context.site or context.passed & hosts)
+        is_plain &= key.stack != ROOT and bool(contexts.frame(key.stack).path)
+        if activity.kind == "mixed":
+            activity = BETWEEN if is_plain else context.mark or UNKNOWN
+        elif activity.kind == "op" and is_plain and not context.passed:
+            activity = UNKNOWN  # py-spy was late in noting this sample
+        result[key._replace(activity=activity)] += ns
+    return +result
+
+
+def _divided(
+    samples: Counter[SampleKey], ops: Counter[Activity], rate_hz: int
+) -> Iterator[tuple[SampleKey, Activity, int]]:
+    """One line's samples, among its ops and the time between them."""
+    sampled_ns, exact_ns = samples.total(), ops.total()
+    certain_ns = sum(ns for key, ns in samples.items() if key.activity.kind == "op")
+    others_ns = sampled_ns - certain_ns
+    share = min(max(exact_ns - certain_ns, 0) / max(others_ns, 1), 1)
+    has_python = others_ns * (1 - share) > _noise_ns(exact_ns, rate_hz)
+    for key, ns in samples.items():
+        in_ops_ns = ns if key.activity.kind == "op" else round(ns * share)
+        given_ns = running_ns = 0
+        for activity, op_ns in ops.items():
+            running_ns += op_ns
+            part_ns = in_ops_ns * running_ns // max(exact_ns, 1) - given_ns
+            given_ns += part_ns
+            yield key, activity, part_ns
+        is_between = key.activity == BETWEEN or (has_python and key.activity != UNKNOWN)
+        yield key, BETWEEN if is_between else UNKNOWN, ns - given_ns
+
+
+def _noise_ns(time_ns: int, rate_hz: int) -> float:
+    """Two standard deviations of a sampled time. py-spy's random intervals double the variance."""
+    return 2 * math.sqrt(2 * time_ns * 1e9 / rate_hz)
+
+
+class _Contexts:
+    def __init__(self, stacks: Stacks, ops_at: Mapping[str, object]) -> None:
+        self._stacks, self._ops_at = stacks, ops_at
+        self._known = {ROOT: _Context()}
+        self._ranks = _ranks_of_files(stacks)
+        self._marks = _marked_lines(stacks)
+
+    def frame(self, stack: int) -> Frame:
+        return self._stacks.frames[self._stacks.nodes[stack].frame]
+
+    def of(self, stack: int) -> _Context:
+        unknown = []
+        while stack not in self._known:
+            unknown.append(stack)
+            stack = self._stacks.nodes[stack].parent
+        context = self._known[stack]
+        for each in reversed(unknown):
+            context = self._known[each] = self._on_top_of(context, each)
+        return context
+
+    def _on_top_of(self, below: _Context, stack: int) -> _Context:
+        frame = self.frame(stack)
+        rank = self._ranks[frame.path]
+        if rank < below.rank and (rank, below.rank) != (_FRAMEWORK, _STANDARD):
+            return below._replace(is_in_library=below.is_in_library or rank != _FRAMEWORK)
+        mark = self._marks.get((frame.path, frame.line))
+        # A further mark begins or ends here, but the block around that is still an op.
+        if mark == UNKNOWN and below.mark and below.mark.kind == "op":
+            mark = Activity("op")
+        site = frame.site if frame.site in self._ops_at else None
+        passed = below.passed | {site} if site else below.passed
+        return _Context(stack, rank, site, False, passed, mark or below.mark)
+
+
+def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
+    """An installed package that has sites was named as the user's own, or is all there is."""
+    with_sites = (
+        _INSTALLED_FILE.match(key.site.rpartition(":")[0]) for key in stacks.site_times_ns
+    )
+    own_packages = {found[0] for found in with_sites if found and "-packages/" in found[0]}
+
+    def rank(path: str) -> int:
+        installed = _INSTALLED_FILE.match(path)
+        if not path or _FRAMEWORK_FILE.search(path):
+            return _FRAMEWORK
+        if installed:
+            return _OWN if installed[0] in own_packages else _INSTALLED
+        return _STANDARD if _STANDARD_FILE.search(path) else _OWN
+
+    return {path: rank(path) for path in {frame.path for frame in stacks.frames}}
+
+
+def _marked_lines(stacks: Stacks) -> dict[tuple[str, int], Activity]:
+    """The body of a `with opprof.op()` is all op. The line of a mark is so only in part."""
+    names = defaultdict(set)
+    for site, op, _ in stacks.site_times_ns:
+        path, _, line = site.rpartition(":")
+        if op.framework == "user" and line.isdecimal() and len(line) < 10:
+            names[path, int(line)].add(op)
+    lines: dict[tuple[str, int], Activity] = {}
+    sampled = {(frame.path, frame.line) for frame in stacks.frames}
+    for (path, first), ops in sorted(names.items()):  # so inner blocks come later
+        last = stacks.block_ends.get(f"{path}:{first}", first)
+        inside = Activity("op", min(ops) if len(ops) == 1 else None)
+        lines |= {each: inside for each in sampled if each[0] == path and first < each[1] <= last}
+        lines[path, first] = UNKNOWN
+    return lines
