@@ -50,8 +50,8 @@ class StacksTab(Tab):
         Binding("slash", "search"),
         Binding("n", "match(1)"),
         Binding("N", "match(-1)"),
-        Binding("i", "switch('idle_threads')"),
-        Binding("l", "switch('by_line')"),
+        Binding("i", "idle"),
+        Binding("l", "lines"),
         Binding("f", "frames"),
     ]
 
@@ -94,8 +94,8 @@ class StacksTab(Tab):
             Hint("⏎", "zoom", "zoom"),
             *[Hint("⌫", "back", "zoom_out")] * (graph.zoomed is not graph.root),
             Hint("n", "next", "match(1)") if graph.search else Hint("/", "search", "search"),
-            Hint("i", "idle", "switch('idle_threads')"),
-            Hint("l", "lines", "switch('by_line')"),
+            Hint("i", "idle", "idle"),
+            Hint("l", "lines", "lines"),
             Hint("f", "frames", "frames"),
             self.pause_hint(),
             Hint("w", "window", "screen.window"),
@@ -157,8 +157,12 @@ class StacksTab(Tab):
             graph.select(found[place % len(found)])
         self.changed()
 
-    def action_switch(self, field: str) -> None:
-        self._detail = self._detail._replace(**{field: not getattr(self._detail, field)})
+    def action_idle(self) -> None:
+        self._detail = self._detail._replace(idle_threads=not self._detail.idle_threads)
+        self.changed()
+
+    def action_lines(self) -> None:
+        self._detail = self._detail._replace(by_line=not self._detail.by_line)
         self.changed()
 
     def action_frames(self) -> None:

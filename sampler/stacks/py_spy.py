@@ -28,6 +28,8 @@ _MOST_LOG_BYTES = 1 << 16
 _MOST_TRACE_BYTES = 64 << 20
 # It starts its clock between the log lines of these two modules, which bear the time of day.
 _LOGGED = ("py_spy::config", "py_spy::python_process_info")
+# Nearly all of the gap between them comes after that, unless py-spy was held up.
+_USUAL_LOG_GAP_NS, _USUAL_DOUBT_NS = 10_000_000, 500_000
 _LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{9})Z INFO +(\S+)\]", re.MULTILINE)
 _COUNTS = re.compile(r"Samples: (\d+) Errors: (\d+)")
 _YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -102,6 +104,8 @@ class Run:
         earliest_ns, latest_ns = self.began_ns, self._now_ns() - length_ns
         before_ns, after_ns = (logged.get(module, -1) for module in _LOGGED)
         if earliest_ns <= before_ns <= min(after_ns, latest_ns):
+            if after_ns - before_ns < _USUAL_LOG_GAP_NS:
+                return before_ns, before_ns + _USUAL_DOUBT_NS
             return before_ns, min(after_ns, latest_ns)
         return earliest_ns, max(earliest_ns, latest_ns)
 
