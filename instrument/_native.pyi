@@ -37,7 +37,7 @@ def set_held(held: bool, /) -> None:
 def is_watched() -> bool: ...
 def is_recording() -> bool: ...
 def call_when_unwatched(function: Callable[[], object] | None, /) -> None:
-    """It runs on a thread of its own, once an op has found that nobody watches."""
+    """It runs on a thread of its own, once an op has found no viewer, or one with a new wish."""
 
 def active_segment() -> memoryview | None:
     """The segment of the agent that is switched on, whichever installation it came from."""
@@ -47,6 +47,10 @@ def start(nested: bool, warmup_ns: int, trusting: bool, /) -> None:
 
 def count_after(delay_ns: int, /) -> None: ...
 def stop() -> None: ...
+def wanted_options() -> int:
+    """The bits of layout.Option that viewers have asked for."""
+
+def announce_options(options: int, /) -> None: ...
 def add_note(note: bytes, /) -> None: ...
 def start_collector(cupti_folders: bytes, driver_will_call: bool, /) -> None:
     """See collector.h, for the next three too."""

@@ -1,10 +1,12 @@
 """Keeps the process recorded for as long as anyone watches: viewers, or profile() blocks.
 
-The first to come starts an epoch with its options, and later ones join that.
+The first to come starts an epoch with its options. Later ones join that, and can add sites and
+shapes.
 """
 
 import _thread
 import atexit
+import gc
 import os
 
 from . import _native, frameworks, gpu, notes, tensor_memory
@@ -20,6 +22,10 @@ VERSION = _native.VERSION
 # The hooks do not see an op that is running when they go in, and take the ops within it for
 # outermost ones. So after an attach, counting waits for most such ops to end.
 _SETTLING_NS = 50_000_000
+
+_RAISED_THRESHOLD = 200_002  # below that of visits.py, so that each undoes only its own
+
+_SITES, _SHAPES = 1, 2  # as in layout.Option, which takes too long to import
 
 
 class Options:
@@ -50,6 +56,7 @@ class Options:
 # A fork waits for this lock, so that a child never inherits half of a switch or a lease in transit.
 _lock = _thread.RLock()
 _options: Options | None = None  # None while off
+_sites = _shapes = False
 _identity = ""
 _viewers: list["Viewer"] = []
 _blocks: set[object] = set()
@@ -72,6 +79,7 @@ def serve(viewer: "Viewer", options: Options) -> None:
                 if not (was_watched and _native.is_recording()):
                     _start(options)
                     _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
+                _add_details(sites=options.sites, shapes=options.shapes)
                 viewer.hand_over(line, lease)
             finally:
                 _native.close_lease(lease)
@@ -89,6 +97,7 @@ def begin_block(block: object, options: Options) -> None:
         if not (was_watched and _native.is_recording()):
             _start(options)
             _native.count_after(0)
+        _add_details(sites=options.sites, shapes=options.shapes)
 
 
 def end_block(block: object) -> None:
@@ -112,6 +121,31 @@ def stop_if_unwatched() -> None:
     with _lock:
         if not _native.is_watched():
             _stop()
+
+
+def _follow_viewers() -> None:
+    """On a thread of ours, where a collection would surprise the program's finalisers."""
+    threshold = gc.get_threshold()[0]
+    if 0 < threshold < _RAISED_THRESHOLD:
+        gc.set_threshold(_RAISED_THRESHOLD)
+    try:
+        with _lock:
+            stop_if_unwatched()
+            wanted = _native.wanted_options()
+            _add_details(sites=bool(wanted & _SITES), shapes=bool(wanted & _SHAPES))
+    finally:
+        if gc.get_threshold()[0] == _RAISED_THRESHOLD != threshold:
+            gc.set_threshold(threshold)
+
+
+def _add_details(*, sites: bool = False, shapes: bool = False) -> None:
+    """Switches on these, and those of the options. They stay on until the last viewer has left."""
+    global _sites, _shapes
+    if _options is not None:
+        _sites |= sites or _options.sites
+        _shapes |= shapes or _options.shapes
+        frameworks.add_details(sites=_sites, shapes=_shapes)
+        _native.announce_options(_sites * _SITES | _shapes * _SHAPES)
 
 
 def _prepare_segment() -> bool:
@@ -144,6 +178,7 @@ def _start(options: Options) -> None:
     notes.describe_process(_identity)
     if options.memory:
         tensor_memory.start()
+    _add_details()
     _import_watch.install()
     _start_gpu(options)
 
@@ -154,9 +189,10 @@ def _start_gpu(options: Options) -> None:
 
 
 def _stop() -> None:
-    global _options
+    global _options, _sites, _shapes
     if _options is not None:
         _options = None
+        _sites = _shapes = False
         gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
@@ -170,6 +206,7 @@ def _on_import(framework: str) -> None:
         if _options is not None and _native.is_watched():
             if framework in _options.frameworks:
                 frameworks.switch_on(framework, nested=_options.nested)
+                _add_details()
                 if _options.memory:
                     tensor_memory.switch_on(framework)
             if _options.gpu:
@@ -205,6 +242,7 @@ def _serve_in_child(viewer: "Viewer") -> None:
             _native.start(_options.nested, _options.warmup_ns, _options.launched)
             notes.describe_process(_identity)
             frameworks.repeat_notes()
+            _add_details()
             if _options.memory:
                 tensor_memory.start()
             _start_gpu(_options)
@@ -233,7 +271,7 @@ def register_once() -> None:
         os.register_at_fork(
             before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child
         )
-        _native.call_when_unwatched(stop_if_unwatched)
+        _native.call_when_unwatched(_follow_viewers)
         atexit.register(_native.call_when_unwatched, None)
         atexit.register(_native.stop_collector)  # while CUDA still works
 

@@ -1,4 +1,4 @@
-"""The text of a line of a profiled program. The path comes from that program, so it is not trusted."""
+"""The text of a line of a profiled program. The path is the program's word, and not trusted."""
 
 from __future__ import annotations
 

@@ -4,6 +4,12 @@ from typing import Protocol
 
 
 class Adapter(Protocol):
+    """It may also have `watch_layers()` for --sites and `record_shapes()` for --shapes.
+
+    Each is called at most once between `switch_on` and `switch_off`, and raises with the cause if
+    it cannot do its part.
+    """
+
     def switch_on(self, *, nested: bool) -> list[str]:
         """Self-test and hook the framework, and return a warning for each part that stays off.
 

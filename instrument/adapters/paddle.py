@@ -49,6 +49,13 @@ def switch_on(*, nested: bool) -> list[str]:
     return hooks.warnings + paddle_ranges.switch_on()
 
 
+def watch_layers() -> None:
+    from .. import layers
+
+    call = sys.modules["paddle"].nn.Layer.__call__
+    layers.watch(call, children="_sub_layers", parameters="_parameters")
+
+
 def switch_off() -> None:
     paddle_ranges.switch_off()
     _prepare().others.revert()

@@ -1,6 +1,7 @@
 """PyTorch: ops from its RecordFunction callbacks, phases from the slots in its libraries."""
 
 import os
+import sys
 from functools import cache
 from typing import NamedTuple
 
@@ -25,7 +26,9 @@ _REQUIRED_FUNCTIONS = (
 
 class _Hooks(NamedTuple):
     phases: Patches
-    shortcuts: Patches  # for outermost ops only
+    # These two are shortcuts for outermost ops.
+    entries: Patches
+    filters: Patches
     warnings: list[str]
 
 
@@ -35,18 +38,37 @@ def switch_on(*, nested: bool) -> list[str]:
     try:
         hooks.phases.apply()
         if not nested:
-            hooks.shortcuts.apply()
+            hooks.filters.apply()
+            hooks.entries.apply()
     except OSError as error:
+        hooks.filters.revert()
         hooks.phases.revert()
         warnings = [f"torch's phases are not timed: its libraries cannot be patched ({error})."]
     _native.torch_add_callbacks()
     return warnings
 
 
+def watch_layers() -> None:
+    from .. import layers
+
+    module = sys.modules["torch"].nn.Module
+    # torch.fx replaces __call__ while it traces.
+    call = getattr(module, "_wrapped_call_impl", module.__call__)
+    layers.watch(call, children="_modules", parameters="_parameters")
+
+
+def record_shapes() -> None:
+    from . import torch_shapes
+
+    torch_shapes.switch_on()
+    _prepare().entries.revert()  # only the callback is told an op's inputs
+
+
 def switch_off() -> None:
     hooks = _prepare()
     _native.torch_remove_callbacks()
-    hooks.shortcuts.revert()
+    hooks.entries.revert()
+    hooks.filters.revert()
     hooks.phases.revert()
 
 
@@ -59,16 +81,16 @@ def _prepare() -> _Hooks:
     if not _native.torch_self_test(*functions, cpu.find("omp_get_ancestor_thread_num")):
         raise RuntimeError("this build lays out its profiling callbacks in an unknown way")
 
-    phases, shortcuts = Patches(), Patches()
+    phases, entries, filters = Patches(), Patches(), Patches()
     if (machine := os.uname().machine) != "x86_64":
         warning = f"torch's phases are not timed on {machine}: the hooks exist for x86-64 only."
-        return _Hooks(phases, shortcuts, [warning])
+        return _Hooks(phases, entries, filters, [warning])
     with_kernels = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
     warnings = add_phase_hooks(with_kernels, phases)
     if python_bindings := Library.if_loaded("libtorch_python.so"):
-        add_entry_hooks(python_bindings, shortcuts)
-        _add_callback_filter([*with_kernels, python_bindings], shortcuts)
-    return _Hooks(phases, shortcuts, warnings)
+        add_entry_hooks(python_bindings, entries)
+        _add_callback_filter([*with_kernels, python_bindings], filters)
+    return _Hooks(phases, entries, filters, warnings)
 
 
 def _add_callback_filter(libraries: list[Library], patches: Patches) -> None:

@@ -6,6 +6,7 @@
 #include "ranges.h"
 #include "recording.h"
 #include "segment.h"
+#include "sites.h"
 #include "viewers.h"
 
 namespace opprof {
@@ -120,6 +121,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.marked_phase = 0;
   frame.role = role;
   std::fill_n(frame.details, kDetailCount, kNoDetail);
+  if (rarely(load(records_sites))) locate_op(thread, frame);
 
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = now_with_upkeep(thread);
@@ -130,6 +132,13 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   publish(thread.depth, thread.depth + 1);
   follow_top_frame(thread);
   return true;
+}
+
+void restart_op(ThreadState& thread) {
+  const uint64_t now_ns = thread.depth > 1
+                              ? charge(thread, thread.frames[thread.depth - 2], thread.clock.now())
+                              : std::max(thread.clock.now(), thread.charged_until_ns);
+  thread.top().start_ns = thread.charged_until_ns = now_ns;
 }
 
 void end_op(ThreadState& thread, OpKey key) {

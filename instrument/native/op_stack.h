@@ -9,6 +9,9 @@ namespace opprof {
 // Applies the nesting rules, so the op may get no row. Returns whether it did.
 bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role);
 
+// For the op that has just begun: leaves what opprof has done since out of its time.
+void restart_op(ThreadState& thread);
+
 // Ignores a key that has no open op.
 void end_op(ThreadState& thread, OpKey key);
 

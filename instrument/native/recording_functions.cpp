@@ -82,6 +82,17 @@ PyObject* py_stop(PyObject*, PyObject*) {
   Py_RETURN_NONE;
 }
 
+PyObject* py_wanted_options(PyObject*, PyObject*) {
+  return PyLong_FromUnsignedLong(owns_segment() ? load(segment->control.wanted_options) : 0);
+}
+
+PyObject* py_announce_options(PyObject*, PyObject* arguments) {
+  uint64_t options;
+  if (!PyArg_ParseTuple(arguments, "k", &options)) return nullptr;
+  if (owns_segment()) __atomic_fetch_or(&segment->header.options, options, __ATOMIC_RELEASE);
+  Py_RETURN_NONE;
+}
+
 PyObject* py_add_note(PyObject*, PyObject* arguments) {
   const char* text;
   Py_ssize_t length;
@@ -102,6 +113,8 @@ PyMethodDef functions[] = {
     {"start", py_start, METH_VARARGS, nullptr},
     {"count_after", py_count_after, METH_VARARGS, nullptr},
     {"stop", py_stop, METH_NOARGS, nullptr},
+    {"wanted_options", py_wanted_options, METH_NOARGS, nullptr},
+    {"announce_options", py_announce_options, METH_VARARGS, nullptr},
     {"add_note", py_add_note, METH_VARARGS, nullptr},
     {},
 };

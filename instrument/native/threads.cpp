@@ -99,6 +99,7 @@ ThreadState* adopt_thread() {
   state->range_slots_used = 0;
   state->open_scopes = 0;
   state->scope_filter = 0;
+  state->open_layers = 0;
   state->clock.start();
   check_viewers(state->clock.now());  // a server's threads may all end before their first upkeep
   pthread_setspecific(exit_key, state);

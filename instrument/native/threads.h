@@ -7,6 +7,8 @@
 #include "names.h"
 #include "rows.h"
 
+struct _object;
+
 namespace opprof {
 
 // Pairs an op's end with its begin: a framework's own object, or an odd serial number for a mark.
@@ -50,6 +52,12 @@ struct OpenScope {
   Span span;
 };
 
+struct OpenLayer {
+  _object* object;  // its call is running, and keeps it alive
+  DetailId path;
+};
+
+constexpr size_t kMaxOpenLayers = 64;
 constexpr size_t kMaxOpenRanges = 64;
 constexpr size_t kMaxOpenScopes = 64;
 constexpr uint8_t kOpHookBit = 0x80;
@@ -77,6 +85,10 @@ struct alignas(64) ThreadState {
   OpenRange ranges[kMaxOpenRanges];
   OpenScope scopes[kMaxOpenScopes];
   OpFrame frames[kMaxDepth];
+  bool is_reading_frames;
+  uint32_t layers_epoch;
+  uint32_t open_layers;
+  OpenLayer layers[kMaxOpenLayers];
 
   OpFrame& top() { return frames[depth - 1]; }
 

@@ -5,10 +5,12 @@
 #include <initializer_list>
 #include <new>
 
+#include "details.h"
 #include "op_stack.h"
 #include "ranges.h"
 #include "recording.h"
 #include "slots.h"
+#include "torch_shapes.h"
 #include "trampolines.h"
 
 namespace opprof::torch {
@@ -75,17 +77,21 @@ struct RoomyStepCallbacks {
 
 Functions library;
 uint64_t handles[3];
+uint64_t shape_handle = 0;
+uint64_t probe_handle;
+ThreadState* state_before_probe;
 
 // OpenMP workers run pieces of another thread's op, and would show them as ops of their own.
-[[gnu::tls_model("initial-exec")]] __thread bool is_openmp_worker = false;
+// A thread that runs a self-test is left out too.
+[[gnu::tls_model("initial-exec")]] __thread bool is_left_out = false;
 
 ThreadState* recording_thread() {
   if (!is_recording()) return nullptr;
   if (opprof_thread != nullptr) return opprof_thread;
-  if (!is_openmp_worker && library.omp_ancestor_thread_num != 0) {
-    is_openmp_worker = call<int>(library.omp_ancestor_thread_num, 1) > 0;
+  if (!is_left_out && library.omp_ancestor_thread_num != 0) {
+    is_left_out = call<int>(library.omp_ancestor_thread_num, 1) > 0;
   }
-  return is_openmp_worker ? nullptr : adopt_thread();
+  return is_left_out ? nullptr : adopt_thread();
 }
 
 std::string_view name_of(const RecordFunction* function) {
@@ -111,6 +117,21 @@ ContextPointer start_backward_node(const RecordFunction* function) {
     const NameId name = intern_name(name_of(function), Framework::kTorch, Span::kOp);
     begin_op(*thread, key_of(function), name, OpRole::kContainer);
   }
+  return {nullptr};
+}
+
+// It runs after the callback that begins the op, so adding it changes no count.
+ContextPointer note_shapes(const RecordFunction* function) {
+  ThreadState* thread = opprof_thread;
+  if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
+    set_detail(*thread, Detail::kShape, shape_of_inputs(key_of(function), thread->top().name));
+    restart_op(*thread);
+  }
+  return {nullptr};
+}
+
+ContextPointer try_inputs(const RecordFunction* function) {
+  probe_inputs(key_of(function));
   return {nullptr};
 }
 
@@ -145,8 +166,9 @@ StepCallbacks step_callbacks(Scope scope) {
 
 [[gnu::noinline]] StepCallbacks ask_who_watches(ThreadState& thread) {
   StepCallbacks result = step_callbacks(Scope::kFunction);
-  if (result.engaged && result.count == 1 && result.pairs == result.inline_pairs &&
-      result.pairs->start == start_function) {
+  if (result.engaged && result.pairs == result.inline_pairs &&
+      result.pairs[0].start == start_function &&
+      (result.count == 1 || (result.count == 2 && result.pairs[1].start == note_shapes))) {
     result.engaged = false;
     thread.nobody_else_watches = true;
   }
@@ -236,7 +258,30 @@ void add_callbacks() {
   }
 }
 
+void add_shape_callback() {
+  Callback callback = callback_for(note_shapes, nullptr, {Scope::kFunction, Scope::kBackward});
+  callback.needs_inputs = true;
+  if (shape_handle == 0) shape_handle = call<uint64_t>(library.add_global_callback, callback);
+}
+
+void begin_probe() {
+  state_before_probe = opprof_thread;
+  opprof_thread = nullptr;
+  is_left_out = true;
+  Callback callback = callback_for(try_inputs, nullptr, {Scope::kFunction});
+  callback.needs_inputs = true;
+  probe_handle = call<uint64_t>(library.add_thread_local_callback, callback);
+}
+
+void end_probe() {
+  call<void>(library.remove_callback, probe_handle);
+  is_left_out = false;
+  if (state_before_probe != nullptr) opprof_thread = state_before_probe;
+}
+
 void remove_callbacks() {
+  if (shape_handle != 0) call<void>(library.remove_callback, shape_handle);
+  shape_handle = 0;
   for (const uint64_t handle : handles) call<void>(library.remove_callback, handle);
 }
 

@@ -20,7 +20,12 @@ struct Functions {
 bool self_test(const Functions& functions);
 
 void add_callbacks();
+void add_shape_callback();
 void remove_callbacks();
+
+// Between these two, the calling thread's ops are not recorded, but shown to probe_inputs().
+void begin_probe();
+void end_probe();
 
 // Stand-ins that spare hidden ops the cost of a callback while ours is the only one.
 Functions stand_ins();

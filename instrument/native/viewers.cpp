@@ -49,6 +49,15 @@ struct flock whole_file(short type) {
   return lock;
 }
 
+// Each wish is passed on once, whatever comes of it.
+bool has_new_wishes() {
+  static uint64_t passed_on = 0;  // with its epoch above
+  const uint64_t wishes = static_cast<uint8_t>(load(segment->control.wanted_options));
+  const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | wishes;
+  return is_recording() && (wishes & ~load(segment->header.options)) != 0 &&
+         __atomic_exchange_n(&passed_on, stamped, __ATOMIC_RELAXED) != stamped;
+}
+
 }  // namespace
 
 void keep_descriptor(int fd) {
@@ -104,7 +113,7 @@ void check_viewers(uint64_t now_ns) {
   const uint64_t due_ns = load(next_check_ns);
   if (now_ns < due_ns || !replace(next_check_ns, due_ns, now_ns + kCheckPeriodNs)) return;
   const int programs_errno = errno;
-  if (stop_recording_if_unwatched()) run_on_side_thread();
+  if (stop_recording_if_unwatched() || has_new_wishes()) run_on_side_thread();
   errno = programs_errno;
 }
 

@@ -30,7 +30,8 @@ void set_trusting(bool trusting);
 bool is_watched();
 
 // Called now and then by threads that run ops. With nobody watching it stops the recording, and has
-// the agent take its hooks out. So the agent needs no thread of its own while it waits for that.
+// the agent take its hooks out; it also tells the agent of options that a viewer has asked for.
+// So the agent needs no thread of its own while it waits for either.
 [[gnu::cold, gnu::noinline]] void check_viewers(uint64_t now_ns);
 
 }  // namespace opprof

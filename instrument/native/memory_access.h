@@ -1,0 +1,43 @@
+// Two ways to read memory by a layout that is private to someone else: with checks while a
+// self-test tries the layout, and without once it has passed.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+
+namespace opprof {
+
+struct TrustedMemory {
+  static bool is_readable(uintptr_t, size_t) { return true; }
+};
+
+struct CheckedMemory {
+  static bool is_readable(uintptr_t address, size_t size) {
+    constexpr size_t kSmallestPage = 4096, kLargestRead = 1 << 24;
+    if (address < kSmallestPage || size > kLargestRead || address + size < address) return false;
+    for (uintptr_t page = address & -kSmallestPage; page < address + size; page += kSmallestPage) {
+      // The kernel copies the signal set in before it rejects the invalid request.
+      if (syscall(SYS_rt_sigprocmask, -1, page, nullptr, 8) == 0 || errno != EINVAL) return false;
+    }
+    return true;
+  }
+
+  // A sandbox's kernel might reject the request first.
+  static bool works() { return !is_readable(uintptr_t{1} << 63, 1); }
+};
+
+// Gives 0 for what cannot be read.
+template <typename Value, typename Memory = TrustedMemory>
+Value read_at(uintptr_t address) {
+  Value value{};
+  if (Memory::is_readable(address, sizeof value)) {
+    memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  }
+  return value;
+}
+
+}  // namespace opprof

@@ -1,0 +1,40 @@
+// Builds a detail's text on the stack. What does not fit is left off.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+
+#include "layout.h"
+
+namespace opprof {
+
+class TextBuffer {
+ public:
+  void add(char letter) {
+    if (size_ < sizeof letters_) letters_[size_++] = letter;
+  }
+
+  void add(std::string_view text) {
+    const size_t size = std::min(text.size(), sizeof letters_ - size_);
+    memcpy(letters_ + size_, text.data(), size);
+    size_ += size;
+  }
+
+  void add_number(uint64_t number) {
+    char digits[20];
+    size_t count = 0;
+    do {
+      digits[count++] = static_cast<char>('0' + number % 10);
+    } while ((number /= 10) != 0);
+    while (count > 0) add(digits[--count]);
+  }
+
+  std::string_view text() const { return {letters_, size_}; }
+
+ private:
+  size_t size_ = 0;
+  char letters_[kMaxNameBytes];
+};
+
+}  // namespace opprof
