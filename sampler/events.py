@@ -13,6 +13,7 @@ from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import Counter
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
+from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.segment import Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
@@ -127,6 +128,7 @@ def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np
     threads = np.array([batch.thread for batch in batches], np.uint16)
     events["thread"] = threads.repeat([len(batch.events) for batch in batches])
     valid = (raw["span"] != layout.Span.LEVEL) & (events["label"] < label_count)
+    valid &= (raw["duration_ns"] | raw["start_ns"]) < LARGEST_FIGURE
     return events if valid.all() else events.compress(valid)
 
 

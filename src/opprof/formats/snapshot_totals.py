@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from opprof.formats import snapshot_pb2 as pb
 from opprof.model.histogram import BUCKET_COUNT, Histogram
 from opprof.model.keys import OpKey, OpName
-from opprof.model.totals import PHASES, Timing, Totals
+from opprof.model.totals import LARGEST_FIGURE, PHASES, Timing, Totals
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -39,6 +39,8 @@ def _write_timing(timing: Timing) -> pb.Timing:
 
 def _read_timing(timing: pb.Timing) -> Timing:
     require(timing.calls, "a row has no calls")
+    largest = max(timing.calls, timing.total_ns, timing.min_ns, timing.max_ns)
+    require(largest < LARGEST_FIGURE, "a row is out of range")
     return Timing(
         timing.calls,
         timing.total_ns,

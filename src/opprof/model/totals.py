@@ -14,6 +14,9 @@ from opprof.model.histogram import Histogram
 Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
 PHASES: tuple[Phase, ...] = ("infershape", "compute", "alloc", "wait", "other")
 
+# No real count or time comes near it: it is 36 years. Sums of a few stay within 64 bits.
+LARGEST_FIGURE = 2**60
+
 _Key = TypeVar("_Key")
 
 
