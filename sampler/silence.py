@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 import psutil
 
+from opprof.choices import FRAMEWORKS
 from opprof.model.process import Process
 
 _PYTHON = re.compile(r"python[\d.]*")
@@ -15,10 +16,13 @@ _FLAGS_THAT_SKIP_THE_AGENT = "IES"
 _FLAGS_WITH_A_VALUE = "WX"
 _FLAGS_THAT_NAME_THE_PROGRAM = "cm"
 _BOOT_FOLDER = os.path.join("instrument", "boot")
+_NUMPY_IN_IMPORTS = " What it calls in NumPy while importing a module is not counted."
 
 
 def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: bool) -> str:
     frameworks = sorted({name for process in processes for name in process.frameworks})
+    # Every other framework imports NumPy.
+    frameworks = [name for name in frameworks if name != "numpy"] or frameworks
     if warming_up:
         if running:
             return "Warming up: ops are running, and will be counted once --warmup is over."
@@ -27,12 +31,14 @@ def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: 
     if frameworks:
         ran = "has run" if running else "ran"
         imported = " and ".join(frameworks)
-        return f"{opening}: the program imported {imported}, but {ran} no op from start to end."
+        silence = f"{opening}: the program imported {imported}, but {ran} no op from start to end."
+        return silence + (_NUMPY_IN_IMPORTS if frameworks == ["numpy"] else "")
     if processes:
         imported = "has imported" if running else "imported"
         return (
             f"{opening}: the program {imported} no framework that opprof knows "
-            '(torch, paddle, cupy). Other code can be marked with `with opprof.op("name"):`.'
+            f"({', '.join(FRAMEWORKS)}), or none that --frameworks names. "
+            'Other code can be marked with `with opprof.op("name"):`.'
         )
     return (
         f"{opening}: no Python process under this command has loaded the agent. The command must "

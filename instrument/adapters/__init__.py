@@ -1,4 +1,4 @@
 """One adapter for each framework. Each is a module with the functions of `interface.Adapter`."""
 
 # The module that the program imports, and the adapter to load when it has.
-ADAPTERS = {"torch": "torch", "paddle": "paddle", "cupy": "cupy", "onnxruntime": "onnxruntime"}
+ADAPTERS = {name: name for name in ("torch", "paddle", "cupy", "onnxruntime", "numpy")}

@@ -70,7 +70,8 @@ def observe(code, nested=False):
     with opprof.profile(nested=nested) as run:
         exec(code, globals())
     profile = run.result()
-    ops = profile.ops
+    # CuPy puts the factors for cuBLAS into NumPy arrays.
+    ops = {name: op for name, op in profile.ops.items() if name != "numpy.array"}
     return {
         "calls": {name: op.calls for name, op in ops.items()},
         "phases": {name: set(op.phases) - {"other"} or None for name, op in ops.items()},

@@ -21,7 +21,7 @@ STEPS = 40
 
 @contextlib.contextmanager
 def under_opprof(ops):
-    with opprof.profile() as run:
+    with opprof.profile(frameworks="paddle") as run:
         yield
     for op in run.result().ops.values():
         ops[op.name] = {"calls": op.calls, "phases": list(op.phases), "shares": []}

@@ -1,0 +1,32 @@
+// The words in NumPy's objects that point to a stand-in while the adapter is on. There are
+// thousands, all in writable memory that is never freed. Everything here needs the GIL.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace opprof::numpy {
+
+using Word = uintptr_t;
+
+// Words of CPython's type objects, which are the same in every version.
+constexpr size_t kBasicSizeWord = 4, kVectorcallOffsetWord = 7, kHashWord = 15;
+
+inline Word& word_at(void* object, size_t index) { return static_cast<Word*>(object)[index]; }
+
+template <typename Pointer>
+Word as_word(Pointer pointer) {
+  return reinterpret_cast<Word>(pointer);
+}
+
+inline size_t hash_of_address(const void* address, size_t bits) {
+  return as_word(address) * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
+// Takes effect at once if the adapter is on. Returns false if there is no room.
+bool add_slot(Word& slot, Word stand_in);
+
+// Leaves a slot alone that another tool has taken meanwhile.
+void switch_slots(bool on);
+
+}  // namespace opprof::numpy
