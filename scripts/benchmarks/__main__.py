@@ -6,7 +6,17 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from benchmarks import attaching, collector, coverage, memory, overhead, screen, traces, verdicts
+from benchmarks import (
+    attaching,
+    collector,
+    coverage,
+    memory,
+    onnx_nodes,
+    overhead,
+    screen,
+    traces,
+    verdicts,
+)
 from benchmarks.figure import Figure
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
@@ -15,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     "collector": collector.measure,
     "coverage": coverage.measure,
     "memory": memory.measure,
+    "onnxruntime": onnx_nodes.measure,
     "screen": screen.measure,
     "traces": traces.measure,
     "verdicts": verdicts.measure,
