@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.model.stacks import BETWEEN, ROOT, STRETCH, UNKNOWN, SampledThread, SampleKey
+from opprof.instrument import layout
+from opprof.model.stacks import BETWEEN, MIXED, ROOT, STRETCH, UNKNOWN, SampledThread, SampleKey
 from opprof.sampler.events import Batch
 from opprof.sampler.segment import Segment
 from opprof.sampler.stacks.op_times import LATENESS_NS, OpTimes
@@ -67,10 +69,10 @@ class Ledger:
                 duration_ns = each.end_ns - each.start_ns
                 if entry is None:
                     self._add(SampleKey(thread, each.stack, BETWEEN, is_idle), duration_ns)
-                elif each.stack != ROOT or not is_idle:
+                else:
                     sampled.add(entry)
                     self._waiting[entry].append(_Waiting(thread, each, window.doubt_ns, is_idle))
-                if each.stack != ROOT and (entry is not None or not is_idle):
+                if entry is not None or not is_idle:
                     drawn.append((each.start_ns, duration_ns, each.stack, thread))
         joined = np.concatenate([self.stretches, np.array(sorted(drawn), STRETCH)])
         self.stretches = joined[-MOST_STRETCHES:]
@@ -89,16 +91,29 @@ class Ledger:
                 for activity, ns in judge.activities(stretch, doubt_ns).items():
                     is_left_out = is_idle and activity.kind != "op"
                     self._add(SampleKey(thread, stretch.stack, activity, is_left_out), ns)
-            while waiting and (is_final or len(waiting) > _MOST_WAITING):
-                self._add(*_unsettled(waiting.popleft()))
+            excess = len(waiting) if is_final else max(len(waiting) - _MOST_WAITING, 0)
+            for key, ns in list(islice(self._unsettled(entry), excess)):
+                self._add(key, ns)
+                waiting.popleft()
             oldest_ns = waiting[0].stretch.start_ns if waiting else self._until_ns
             op_times.forget_until(oldest_ns - 2 * LATENESS_NS)
 
     def times_ns(self) -> dict[SampleKey, int]:
         sums = self._sums.copy()
-        for key, ns in (_unsettled(each) for queue in self._waiting.values() for each in queue):
+        for key, ns in chain.from_iterable(map(self._unsettled, self._waiting)):
             sums[key] += ns
         return dict(sums)
+
+    def _unsettled(self, entry: int) -> Iterator[tuple[SampleKey, int]]:
+        """A framework's op keeps its stack, so it can be open only under the newest one."""
+        waiting, op_times = self._waiting[entry], self._op_times[entry]
+        named = self._segment.names()[layout.OTHER_OPS + layout.FRAMEWORK_COUNT :]
+        may_be_anywhere = op_times.last_event_ns > op_times.known_until_ns or any(
+            name.framework == "user" and not name.is_range for name in named
+        )
+        for thread, (start_ns, end_ns, stack, _), _, is_idle in waiting:
+            activity = UNKNOWN if may_be_anywhere or stack == waiting[-1].stretch.stack else MIXED
+            yield SampleKey(thread, stack, activity, is_idle), end_ns - start_ns
 
     def _add(self, key: SampleKey, ns: int) -> None:
         if key not in self._sums and len(self._sums) >= MOST_SUMS:
@@ -122,11 +137,6 @@ class Ledger:
             return stretches
         end_ns = max(task.seen_ns if task else 0, last.start_ns) + self._interval_ns
         return [*stretches[:-1], last._replace(end_ns=min(last.end_ns, end_ns))]
-
-
-def _unsettled(waiting: _Waiting) -> tuple[SampleKey, int]:
-    thread, stretch, _, is_idle = waiting
-    return SampleKey(thread, stretch.stack, UNKNOWN, is_idle), stretch.end_ns - stretch.start_ns
 
 
 def _identify(

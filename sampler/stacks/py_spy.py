@@ -31,7 +31,7 @@ _LOGGED = ("py_spy::config", "py_spy::python_process_info")
 # Nearly all of the gap between them comes after that, unless py-spy was held up.
 _USUAL_LOG_GAP_NS, _USUAL_DOUBT_NS = 10_000_000, 500_000
 _LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{9})Z INFO +(\S+)\]", re.MULTILINE)
-_COUNTS = re.compile(r"Samples: (\d+) Errors: (\d+)")
+_FEW_FAILED_SAMPLES = 10
 _YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -71,6 +71,12 @@ class Run:
     def has_ended(self) -> bool:
         return self._process.poll() is not None
 
+    @property
+    def failed_samples(self) -> int:
+        """Once it has ended. A few are usual, as the program does not stand still."""
+        found = re.search(r"Errors: (\d+)", self._printed())
+        return int(found[1]) if found and int(found[1]) > _FEW_FAILED_SAMPLES else 0
+
     def is_ready(self) -> bool:
         if self.ready_ns is None and "Sampling process" in self._printed():
             self.ready_ns = self._now_ns()
@@ -91,8 +97,8 @@ class Run:
             raise _failure(printed, self._process.returncode)
         if size > _MOST_TRACE_BYTES:
             raise OpprofError("they are too deep and change too fast. Give a lower --rate.")
-        if (counts := _COUNTS.search(printed)) and int(counts[2]) > int(counts[1]) + 10:
-            raise OpprofError("py-spy failed to read most of them. Try `pip install -U py-spy`.")
+        if self.failed_samples and "Samples: 0 " in printed:
+            raise OpprofError("py-spy fails to read them. Try `pip install -U py-spy`.")
         return os.pread(self._trace.fileno(), size, 0)
 
     def origin_ns(self, length_ns: int) -> tuple[int, int]:

@@ -20,6 +20,8 @@ from opprof.sampler.stacks.windows import Windows
 MOST_SAMPLED_PROCESSES = 8
 # py-spy takes a moment to start. So for a job's first process it is started ahead of the first op.
 _LONGEST_HEAD_START_NS = 15 * 10**9
+# py-spy fails on a process whose interpreter is gone, which is no news if that then ends.
+_LONGEST_EXIT_NS = 10 * 10**9
 _NO_ROOM = (
     f"Stacks are sampled in {MOST_SAMPLED_PROCESSES} processes at a time, so some have none. "
     "Attach to one of those with --pid."
@@ -63,6 +65,7 @@ class _Sampling:
         self._segment, self._pid, self._now_ns = segment, pid, now_ns
         self._sites = SiteTimes(segment, pid)
         self._has_begun = self._is_over = False
+        self._may_exit_until_ns = 0
         self.ledger, self.tree, self.stacks = Ledger(segment, rate_hz), StackTree(), Stacks(rate_hz)
         self.windows: Windows | None = None
         with _lock:
@@ -71,6 +74,8 @@ class _Sampling:
 
     def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
         if self._is_over:
+            if is_final and self.stacks.sampled_ns and self._now_ns() < self._may_exit_until_ns:
+                self.stacks = replace(self.stacks, problem="")
             return
         started_ns = self._segment.header("started_ns")
         if not is_final:
@@ -84,7 +89,8 @@ class _Sampling:
             now_ns = self._now_ns()
             if is_final:
                 windows.stop(wait=bool(started_ns))
-            is_final |= windows.has_ended
+            elif windows.has_ended:
+                is_final, self._may_exit_until_ns = True, now_ns + _LONGEST_EXIT_NS
             if windows.finished or is_final:
                 self._take(windows, now_ns, is_final=is_final)
         if is_final:

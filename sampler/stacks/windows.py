@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from opprof.errors import OpprofError
+from opprof.model.stacks import ROOT
 from opprof.sampler.stacks.py_spy import RefusedError, Run
 from opprof.sampler.stacks.tasks import Task, TaskWatch
 from opprof.sampler.stacks.trace import PythonThread, StackTree, Trace, read_trace
@@ -126,6 +127,12 @@ class Windows:
         if not trace.changes:
             return
         origin_ns, latest_ns = run.origin_ns(trace.length_ns)
+        if run.failed_samples:
+            # They fail while a process exits, and its last stack must not stand for that time.
+            changed_ns = max(changes[-1].time_ns for changes in trace.changes.values())
+            trace.length_ns = max(
+                changed_ns, trace.length_ns - run.failed_samples * self._period_ns
+            )
         first_ns = origin_ns + min(changes[0].time_ns for changes in trace.changes.values())
         # The first sample also stands for the moment between py-spy's start and itself.
         start_ns = max(min(first_ns, run.ready_ns or first_ns), self._covered_until_ns, from_ns)
@@ -137,12 +144,11 @@ class Windows:
             changes = trace.changes[thread]
             times_ns = [origin_ns + each.time_ns for each in changes]
             last_ns = _successor_ns(trace, thread, changes[-1].time_ns) + origin_ns
-            for change, at_ns, until_ns in zip(
-                changes, times_ns, [*times_ns[1:], last_ns], strict=True
-            ):
+            ends_ns = [*times_ns[1:], last_ns]
+            for change, at_ns, until_ns in zip(changes, times_ns, ends_ns, strict=True):
                 is_first = change is changes[0] and at_ns - first_ns < self._period_ns
                 since_ns = start_ns if is_first else max(at_ns, start_ns)
-                if until_ns > since_ns:
+                if until_ns > since_ns and change.stack != ROOT:
                     yield Stretch(since_ns, until_ns, change.stack, since_ns == at_ns)
 
         found = {thread: kept for thread in trace.changes if (kept := list(stretches(thread)))}

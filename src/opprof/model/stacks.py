@@ -145,7 +145,7 @@ def _times_since(
     grown = {key: more for key, ns in now.items() if (more := ns - earlier.get(key, 0)) > 0}
     explained: Counter[tuple[int, int]] = Counter()
     for key, ns in earlier.items():
-        if key.activity.kind == "unknown" and (less := ns - now.get(key, 0)) > 0:
+        if key.activity in (UNKNOWN, MIXED) and (less := ns - now.get(key, 0)) > 0:
             explained[key[:2]] += less
     if not explained:
         return grown

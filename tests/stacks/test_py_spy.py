@@ -1,0 +1,226 @@
+"""The real py-spy, on real programs."""
+
+import json
+import os
+import signal
+import sys
+import time
+
+import psutil
+import pytest
+
+import opprof
+from opprof.cli.probes import Probe
+from opprof.cli.session import Plan, Session
+from opprof.errors import OpprofError
+from opprof.model.flame import Detail, flame
+from opprof.sampler.stacks import py_spy, sampler
+from opprof.target.command import AgentOptions
+from opprof.tui.feed import SavedFeed
+from tests.attach.running import Program, Viewer, require
+from tests.helpers import OPPROF, cli, python, run, target, wait_for
+from tests.tui.viewer import on_screen
+
+BUSY = """
+import opprof, sys, time
+def work():
+    with opprof.op("work"):
+        time.sleep(0.002)
+work()
+print(0, flush=True)
+until = time.monotonic() + float(sys.argv[1])
+while time.monotonic() < until:
+    work()
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _require_permission():
+    with Probe(python("print(flush=True); input()")) as child:
+        child.stdout.readline()
+        try:
+            py_spy.try_on(child.pid)
+        except py_spy.RefusedError as error:
+            pytest.skip(str(error))
+        finally:
+            child.kill()
+
+
+def recorded(folder, command):
+    path = folder.mktemp("stacks") / "run.opprof"
+    result = cli("record", "--rate", 500, "-o", path, "--", *command)
+    assert (result.returncode, result.stderr) == (0, "")
+    return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    return recorded(tmp_path_factory, target("hot_spots", 1.6, "long", "tiny"))
+
+
+def graph(profile, **detail):
+    return flame({each.id: each.stacks for each in profile.processes}, Detail(**detail))
+
+
+def box(root, function):
+    return next(each for each in root.walk() if each.name.text.partition(" (")[0] == function)
+
+
+def share(box, kind):
+    return box.kinds_ns.get(kind, 0) / box.time_ns
+
+
+def spies(pid):
+    return [each for each in psutil.Process(pid).children() if each.name() == "py-spy"]
+
+
+def in_this_process(command):
+    session = Session(Plan(command, AgentOptions(stacks=True)), Probe)
+    session.program.communicate(timeout=60)
+    session.finish(session.program.returncode)
+    return session.profile()
+
+
+def test_planted_hot_spots_get_their_true_shares_on_the_screen(marked):
+    profile, spent = marked
+
+    @on_screen(lambda: SavedFeed(profile))
+    async def look(viewer):
+        await viewer.press("5")
+        for function in ("long_hot_spot", "tiny_hot_spot"):
+            await viewer.press("slash", *function[:8], "enter")
+            percent = (await viewer.line_with(f"◆ {function}")).split("≈")[1].partition("%")[0]
+            assert abs(int(percent) - 100 * spent[function] / sum(spent.values())) < 10
+            await viewer.press("escape")
+
+    look()
+
+
+def test_ops_are_under_the_functions_that_ran_them_and_no_others(marked):
+    root = graph(marked[0])
+    for function in ("long_hot_spot", "tiny_hot_spot"):
+        assert share(box(root, function), "between") > 0.9
+        assert share(box(root, function), "op") == 0
+    for function, op in (("long_op", "long"), ("tiny_ops", "tiny")):
+        assert box(box(root, function), op).time_ns > 0.5 * box(root, function).time_ns
+    assert box(root, "compute").time_ns > 0.5 * box(root, "long").time_ns
+
+
+def test_a_sleeping_monitor_thread_does_not_head_the_stacks(marked):
+    [main] = graph(marked[0]).children
+    assert "MainThread" in main.text
+    assert box(graph(marked[0], idle_threads=True), "monitor").time_ns > 2e9
+
+
+def test_windows_leave_no_gap_and_count_nothing_twice(marked):
+    profile, [process] = marked[0], marked[0].processes
+    stretches = process.stacks.stretches
+    ends_ns = stretches["start_ns"] + stretches["duration_ns"]
+    assert (stretches["start_ns"][1:] >= ends_ns[:-1]).all()
+    assert stretches["duration_ns"].sum() == graph(profile).time_ns
+    assert graph(profile).time_ns > 0.97 * (ends_ns[-1] - stretches["start_ns"][0]) > 2e9
+    assert abs(ends_ns[-1] - process.timeline.ends_ns.max()) < 0.2e9
+
+
+def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(tmp_path_factory):
+    profile, spent = recorded(tmp_path_factory, target("sampled_torch"))
+    root = graph(profile)
+    whole_ns = sum(box(root, function).time_ns for function in spent)
+    for function, seconds in spent.items():
+        assert abs(box(root, function).time_ns / whole_ns - seconds / sum(spent.values())) < 0.1
+    assert share(box(root, "hot_spot"), "between") > 0.9 and not share(box(root, "hot_spot"), "op")
+    assert box(box(box(root, "tiny_ops"), "aten::linear"), "compute").time_ns
+    assert box(box(root, "long_op"), "aten::matmul").time_ns > 0.7 * box(root, "long_op").time_ns
+
+
+def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
+    viewer = start_recording(python(BUSY, 60), "--stacks")
+    viewer.stdout.readline()
+    [spy, *_] = wait_for(lambda: spies(viewer.pid))
+    wait_for(lambda: not spy.is_running() or spy.num_threads() > 2)
+    time.sleep(0.3)
+    os.killpg(viewer.pid, signal.SIGINT)
+    assert "opprof" not in viewer.communicate(timeout=60)[1].splitlines()[-1]
+    [process] = opprof.load(snapshot).processes
+    last = process.stacks.stretches[-1]
+    assert last["start_ns"] + last["duration_ns"] > process.timeline.ends_ns.max() - 0.1e9
+
+
+def test_no_py_spy_outlives_a_killed_opprof(start_recording):
+    viewer = start_recording(python(BUSY, 60), "--rate", "1")
+    running = wait_for(lambda: spies(viewer.pid))
+    viewer.kill()
+
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(is_gone, running)), timeout=3)
+
+
+def test_attached_in_another_pid_namespace(snapshot):
+    prefix = require(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
+    sleeper = "import threading, time\nthreading.Thread(target=lambda: time.sleep(99)).start()"
+    with Program([*prefix, *python(sleeper + BUSY, 60)]) as program:
+        try:
+            program.answer()
+            [inner] = psutil.Process(program.pid).children()
+            viewer = Viewer(inner.pid, snapshot, "--stacks", "--duration", "1.5")
+            said = viewer.communicate(timeout=60)[1]
+        finally:
+            program.kill()
+    if "attached" not in said:
+        pytest.skip(said)
+    root = graph(opprof.load(snapshot))
+    assert [each.text for each in root.children] == ["thread 1 (MainThread)"]
+    assert box(root, "work").time_ns > 0.5e9
+
+
+def test_children_are_sampled_up_to_a_limit_and_helpers_not_at_all(monkeypatch):
+    sampled, start = set(), py_spy._start
+    monkeypatch.setattr(py_spy, "_start", lambda *args: sampled.add(args[1]) or start(*args))
+    parent = f"""
+import subprocess, sys
+codes = ["import time; time.sleep(1.5)", {BUSY!r}, {BUSY!r}]
+for each in [subprocess.Popen([sys.executable, "-c", code, "1.5"]) for code in codes]:
+    each.wait()
+"""
+    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)
+    monkeypatch.setattr(sampler, "MOST_SAMPLED_PROCESSES", 1)
+    profile = in_this_process(python(parent))
+    assert sampled and sampled <= {each.pid for each in profile.processes if each.ops}
+    assert 1e9 < graph(profile).time_ns < sum(op.total_ns for op in profile.ops.values())
+    assert not spies(os.getpid())
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (None, "pip install py-spy"),
+        ("echo 'Error: Unsupported version of Python: 3.99.0' >&2; exit 1", "3.99.0"),
+    ],
+)
+def test_without_a_py_spy_that_works_the_ops_are_still_counted(
+    monkeypatch, tmp_path, script, words
+):
+    stand_in = tmp_path / "py-spy"
+    stand_in.write_text(f"#!/bin/sh\n{script}")
+    stand_in.chmod(0o755)
+    monkeypatch.setattr(py_spy.shutil, "which", lambda name, **_: script and str(stand_in))
+    profile = in_this_process(python(BUSY, 1))
+    [warning] = profile.warnings
+    assert words in warning and "pip install" in warning and profile.ops["work"].calls > 1
+    with pytest.raises(OpprofError, match=words):
+        py_spy.try_on(os.getpid())
+
+
+def test_a_refusal_names_the_remedy(snapshot):
+    prefix = require(["setpriv", "--bounding-set=-sys_ptrace"])
+    shielded = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
+    command = [sys.executable, "-c", shielded + BUSY, "2"]
+    result = run([*prefix, *OPPROF, "record", "--stacks", "-o", snapshot, "--", *command])
+    assert result.returncode == 0 and result.stderr.count("\n") == 1, result.stderr
+    assert "may not read" in result.stderr and "SYS_PTRACE" in result.stderr
+    assert opprof.load(snapshot).ops["work"].calls > 1
