@@ -25,6 +25,10 @@ _MEANINGS: dict[BoxKind, str] = {
 }
 
 
+def about(share: float) -> str:
+    return f"≈{text.percent(share, 0)}".replace("≈<", "<")
+
+
 class FlameWords(Lines):
     _shown: tuple[Box, Box, str] | None = None
 
@@ -36,7 +40,7 @@ class FlameWords(Lines):
         if self._shown is None:
             return []
         box, root, sampling = self._shown
-        share = f"  ≈{text.percent(box.time_ns / root.time_ns, 0)}  ≈{text.duration(box.time_ns)}"
+        share = f"  {about(box.time_ns / root.time_ns)}  ≈{text.duration(box.time_ns)}"
         room = max(width - len(share) - len(sampling) - 8, 8)
         title = Text.assemble(
             (
@@ -56,7 +60,7 @@ def _split(box: Box) -> Text:
     if box.name.kind in ("op", "phase"):
         return Text(_within(box))
     parts = (
-        Text.assemble((f"{words} ", colour), f"≈{text.percent(ns / box.time_ns, 0)}")
+        Text.assemble((f"{words} ", colour), about(ns / box.time_ns))
         for kind, words, colour in _KINDS
         if (ns := box.kinds_ns.get(kind))
     )
@@ -65,8 +69,7 @@ def _split(box: Box) -> Text:
 
 def _within(box: Box) -> str:
     phases = (
-        f"{each.name.text} ≈{text.percent(each.time_ns / box.time_ns, 0)}"
-        for each in box.children.values()
+        f"{each.name.text} {about(each.time_ns / box.time_ns)}" for each in box.children.values()
     )
     return "   ".join(phases) or "The Ops tab has the exact time."
 
@@ -80,8 +83,6 @@ def _whereabouts(box: Box, width: int) -> Text:
         return Text("The stack is too deep, or there are too many stacks.", palette.FAINT)
     line = Text()
     for number, ns in Counter(box.lines_ns).most_common(_MOST_LINES):
-        line.append(f"line {number} ").append(
-            f"≈{text.percent(ns / box.time_ns, 0)}   ", palette.FAINT
-        )
+        line.append(f"line {number} ").append(f"{about(ns / box.time_ns)}   ", palette.FAINT)
     path = text.fit(text.printable(box.name.origin), max(width - line.cell_len - 2, 1))
     return line.append(path.rstrip(), palette.FAINT)

@@ -15,7 +15,7 @@ from opprof.model.stacks import Stacks
 from opprof.tui import palette
 from opprof.tui.feed import is_running, switch_on
 from opprof.tui.flame_graph import FlameGraph
-from opprof.tui.flame_words import FlameWords
+from opprof.tui.flame_words import FlameWords, about
 from opprof.tui.hints import Hint
 from opprof.tui.notices import Notices
 from opprof.tui.playback import Playback
@@ -108,7 +108,7 @@ class StacksTab(Tab):
         words += filter(None, [_FRAMES[self._detail.frames]])
         if graph.search and graph.root.time_ns:
             share = sum(box.time_ns for box in graph.found()) / graph.root.time_ns
-            words.insert(0, f"{text.printable(graph.search)}: ≈{text.percent(share, 0)}")
+            words.insert(0, f"{text.printable(graph.search)}: {about(share)}")
         return [*(Text(each, palette.WARNING) for each in words), *self.window_setting()]
 
     def go_back(self) -> bool:
@@ -158,18 +158,15 @@ class StacksTab(Tab):
         self.changed()
 
     def action_idle(self) -> None:
-        self._detail = self._detail._replace(idle_threads=not self._detail.idle_threads)
-        self.changed()
+        self._set_detail(self._detail._replace(idle_threads=not self._detail.idle_threads))
 
     def action_lines(self) -> None:
-        self._detail = self._detail._replace(by_line=not self._detail.by_line)
-        self.changed()
+        self._set_detail(self._detail._replace(by_line=not self._detail.by_line))
 
     def action_frames(self) -> None:
         order = list(_FRAMES)
         following = order[(order.index(self._detail.frames) + 1) % len(order)]
-        self._detail = self._detail._replace(frames=following)
-        self.changed()
+        self._set_detail(self._detail._replace(frames=following))
 
     def on_input_changed(self, message: Input.Changed) -> None:
         self._graph.search = message.value
@@ -179,6 +176,11 @@ class StacksTab(Tab):
         self._search.display = False
         self.screen.set_focus(self._graph)
         self.action_match(0)
+
+    def _set_detail(self, detail: Detail) -> None:
+        self._detail = detail
+        self.show()  # at once, as the next key may move in the new tree
+        self.changed()
 
     @property
     def _is_off(self) -> bool:

@@ -99,8 +99,8 @@ class Windows:
 
     def _wind_up(self) -> None:
         runs = self._runs
-        if not runs[-1].is_ready() and not runs[-1].has_ended and len(runs) > 1:
-            runs.pop().close()
+        if not runs[-1].is_ready() and not runs[-1].has_ended:
+            return runs.pop().close()
         for run in runs:
             run.stop()
         if runs[0].has_ended:

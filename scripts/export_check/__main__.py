@@ -12,9 +12,11 @@ from pathlib import Path
 import opprof
 from export_check.trace_processor import query
 from opprof.formats.text import printable
+from opprof.model.flame import Detail, flame
 from opprof.model.gpu import Gpu
 from opprof.model.profile import Profile
 from tests import builders
+from tests.helpers import target
 
 OPPROF = [sys.executable, "-m", "opprof"]
 # What is compared, what the viewer found, and what it should have.
@@ -22,18 +24,20 @@ Comparison = tuple[str, object, object]
 
 _QUERIES = (
     "select category, name, count(*) as calls, sum(dur) as ns from slice "
-    "where category not in ('arrival', 'missing') group by 1, 2",
+    "where category not in ('arrival', 'missing', 'sampled') group by 1, 2",
     "select into_slice.category = 'arrival' as arrives, count(*) as arrows from flow "
     "join slice into_slice on into_slice.id = slice_in group by 1",
     "select count(*) as samples from counter",
     "select name, value from stats where severity in ('error', 'data_loss') and value > 0",
     "select count(*) as processes from process where name is not null",
+    "select coalesce(sum(dur), 0) as ns from slice where category = 'sampled' and depth = 0",
 )
+_LEAVES = {"between": "({})", "unknown": "({})", "phase": "{}"}
 _TOP_ROW = re.compile(r" *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+%  (.*)")
 
 
 def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[Comparison]:
-    slices, arrows, samples, errors, processes = query(engine, export, _QUERIES)
+    slices, arrows, samples, errors, processes, sampled = query(engine, export, _QUERIES)
     if export.read_bytes().startswith(b"{"):  # the processor leaves most of JSON's escapes in names
         slices = [(kind, _unescaped(name), *sums) for kind, name, *sums in slices]
     calls: Counter[tuple[str, str]] = Counter()
@@ -55,6 +59,9 @@ def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[C
     count = sum(len(each.values) for process in profile.processes for each in process.counters)
     yield f"{count:,} samples", samples, [(count,)]
     yield "processes", processes, [(len(profile.processes),)]
+    stretches = [each.stacks.stretches for each in profile.processes if each.stacks]
+    if sampled_ns := sum(int(each["duration_ns"].sum()) for each in stretches):
+        yield "sampled time", sampled, [(sampled_ns,)]
     yield "no errors", errors, []
 
 
@@ -89,6 +96,13 @@ def compare_totals(profile: Profile, export: Path) -> Iterator[Comparison]:
         if name != "other"
     )
     yield "phases", {name: ns for name, ns in top("time").items() if name in phases}, phases
+    if sampled := {each.id: each.stacks for each in profile.processes if each.stacks}:
+        leaves = [box for box in flame(sampled, Detail()).walk() if box.name.kind in _LEAVES]
+        expected = by_name(
+            (_LEAVES[box.name.kind].format(box.name.text), box.time_ns) for box in leaves
+        )
+        found = {name: ns for name, ns in top("sampled_time").items() if name in expected}
+        yield f"{len(expected)} kinds of sampled time", found, expected
     if kernels := profile.kernels:
         calls = by_name((row.work.name, row.totals.whole.calls) for row in kernels)
         yield f"calls of {len(calls)} kernels", top("gpu_calls"), calls
@@ -125,7 +139,11 @@ def main() -> int:
             [*OPPROF, "demo", "--repeat", "20", "-o", str(demo)], check=True, capture_output=True
         )
         builders.two_hosts().save(made_up)
-        results = [check(path, engine, folder / "export") for path in (demo, made_up, *paths)]
+        program = target("hot_spots", 1, "long", "tiny")
+        record = ["record", "--stacks", "-o", str(sampled := folder / "stacks.opprof")]
+        subprocess.run([*OPPROF, *record, "--", *program], check=True, capture_output=True)
+        checked = (demo, made_up, sampled, *paths)
+        results = [check(path, engine, folder / "export") for path in checked]
     print("All equal." if all(results) else "Some differ.")
     return int(not all(results))
 

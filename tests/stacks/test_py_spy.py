@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -140,7 +141,7 @@ def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
     wait_for(lambda: not spy.is_running() or spy.num_threads() > 2)
     time.sleep(0.3)
     os.killpg(viewer.pid, signal.SIGINT)
-    assert "opprof" not in viewer.communicate(timeout=60)[1].splitlines()[-1]
+    assert "py-spy" not in viewer.communicate(timeout=60)[1]
     [process] = opprof.load(snapshot).processes
     last = process.stacks.stretches[-1]
     assert last["start_ns"] + last["duration_ns"] > process.timeline.ends_ns.max() - 0.1e9
@@ -171,7 +172,7 @@ def test_attached_in_another_pid_namespace(snapshot):
             said = viewer.communicate(timeout=60)[1]
         finally:
             program.kill()
-    if "attached" not in said:
+    if viewer.returncode == 2:  # attaching has tests of its own
         pytest.skip(said)
     root = graph(opprof.load(snapshot))
     assert [each.text for each in root.children] == ["thread 1 (MainThread)"]
@@ -208,7 +209,8 @@ def test_without_a_py_spy_that_works_the_ops_are_still_counted(
     stand_in = tmp_path / "py-spy"
     stand_in.write_text(f"#!/bin/sh\n{script}")
     stand_in.chmod(0o755)
-    monkeypatch.setattr(py_spy.shutil, "which", lambda name, **_: script and str(stand_in))
+    found = script and str(stand_in)
+    monkeypatch.setattr(py_spy, "shutil", SimpleNamespace(which=lambda name, **_: found))
     profile = in_this_process(python(BUSY, 1))
     [warning] = profile.warnings
     assert words in warning and "pip install" in warning and profile.ops["work"].calls > 1

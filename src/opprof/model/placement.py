@@ -19,7 +19,7 @@ from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleK
 _FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
 _FRAMEWORK_FILE = re.compile(
     r"-packages/(torch|paddle|cupyx?|numpy|onnxruntime)/|/opprof/instrument/|/torchinductor_"
-    r"|^<(eval_with_key|__array_function__)"
+    r"|^<(eval_with_key|__array_function__)|^__init__$"
 )
 _INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
 _STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
@@ -79,8 +79,7 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
             leaf = (context.mark or BETWEEN) if activity == BETWEEN else activity
             result[SampleKey(key.thread, context.caller, leaf)] += ns
 
-    sited_ns = sum(stacks.site_times_ns.values())
-    knows_all_sites = sited_ns > 0 and stacks.unsited_ns <= _MOST_UNSITED * sited_ns
+    knows_all_sites = _knows_all_sites(stacks)
     for key, ns in undivided.items():
         context, activity = contexts.of(key.stack), key.activity
         is_plain = knows_all_sites and not (context.mark or context.site or context.passed & hosts)
@@ -91,6 +90,15 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
             activity = UNKNOWN  # py-spy was late in noting this sample
         result[key._replace(activity=activity)] += ns
     return +result
+
+
+def _knows_all_sites(stacks: Stacks) -> bool:
+    """Ops in a file that no sample names may be in one whose name py-spy spells otherwise."""
+    paths, times_ns = {frame.path for frame in stacks.frames}, stacks.site_times_ns
+    unseen_ns = sum(ns for key, ns in times_ns.items() if key.site.rpartition(":")[0] not in paths)
+    return bool(times_ns) and stacks.unsited_ns + unseen_ns <= _MOST_UNSITED * sum(
+        times_ns.values()
+    )
 
 
 def _divided(
@@ -155,17 +163,15 @@ class _Contexts:
 
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
     """An installed package that has sites was named as the user's own, or is all there is."""
-    with_sites = (
-        _INSTALLED_FILE.match(key.site.rpartition(":")[0]) for key in stacks.site_times_ns
-    )
-    own_packages = {found[0] for found in with_sites if found and "-packages/" in found[0]}
+    with_sites = {key.site.rpartition(":")[0] for key in stacks.site_times_ns}
+    installed = filter(None, map(_INSTALLED_FILE.match, with_sites))
+    own_packages = {found[0] for found in installed}
 
     def rank(path: str) -> int:
-        installed = _INSTALLED_FILE.match(path)
         if not path or _FRAMEWORK_FILE.search(path):
             return _FRAMEWORK
-        if installed:
-            return _OWN if installed[0] in own_packages else _INSTALLED
+        if package := _INSTALLED_FILE.match(path):
+            return _OWN if package[0] in own_packages else _INSTALLED
         return _STANDARD if _STANDARD_FILE.search(path) else _OWN
 
     return {path: rank(path) for path in {frame.path for frame in stacks.frames}}
