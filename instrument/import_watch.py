@@ -103,9 +103,17 @@ class ImportWatch:
 def _wait_while_being_found(name: str) -> None:
     """Between the first finder and sys.modules, an import is seen by neither of our two ways."""
     locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
+    if _waits_for_its_package(name, locks):
+        return
     deadline = os.times().elapsed + _LONGEST_FINDING_S
     while name in locks and name not in sys.modules and os.times().elapsed < deadline:
         os.access("/", os.F_OK)  # unlike sched_yield, it lets go of the GIL on every version
+
+
+def _waits_for_its_package(name: str, locks: "dict[str, Any]") -> bool:
+    """`import a.b` locks a.b, but asks no finder until a is imported. That may be waiting for us."""
+    package, dot, _ = name.partition(".")
+    return bool(dot) and package in locks
 
 
 def _is_anyone_searching() -> bool:

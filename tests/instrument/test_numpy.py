@@ -122,6 +122,19 @@ print(*{f"{each.__module__}.{each.__name__}" for each in seen})
     assert {name.removeprefix("numpy.") for name in dispatched - set(profile.ops)} == _QUERIES
 
 
+def test_a_late_module_that_is_imported_first_is_hooked_without_waiting_for_it(record):
+    code = """
+import os
+clock, reads = os.times, []
+os.times = lambda: reads.append(0) or clock()
+from numpy.fft import fft
+fft([1, 2])
+print(len(reads))
+"""
+    profile, stdout, _ = record(with_numpy(code))
+    assert calls(profile) == {"numpy.fft.fft": 1} and int(stdout) < 20
+
+
 def test_imports_start_no_warm_up_and_bring_no_noise(record):
     code = "import time, numpy.ma, numpy.random, numpy.polynomial; time.sleep(0.3); numpy.exp(1)"
     profile, _, stderr = record(with_numpy(code), "--warmup", "0.2")
