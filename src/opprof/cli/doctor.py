@@ -28,6 +28,7 @@ _PROBES = {
     "torch": "import torch; x = torch.ones(8, 8); x + x; x @ x",
     "paddle": "import paddle; x = paddle.ones([8, 8]); x + x; x @ x",
     "cupy": "import cupy; x = cupy.ones((8, 8)); x + x; x @ x",
+    "numpy": "import numpy; x = numpy.ones((8, 8)); x + x; x @ x",
 }
 _NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"

@@ -88,6 +88,8 @@ def describe_processes(profile: Profile) -> list[str]:
         f"{name} {version}".strip(): None
         for process in profile.processes
         for name, version in process.frameworks.items()
+        # Nearly every program imports NumPy.
+        if name != "numpy" or any(op.framework == name for op in profile.ops.values())
     }
     return [
         text.command_line(first.command),
