@@ -1,6 +1,7 @@
 """A trampoline must be invisible to the function that it stands for."""
 
 import ctypes
+import os
 import platform
 import subprocess
 import time
@@ -14,7 +15,9 @@ from opprof.instrument.abi_x86_64 import stack_words
 from opprof.instrument.layout import Framework, Phase
 from tests.helpers import TARGETS, calls
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="no trampolines here")
+pytestmark = pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "aarch64"), reason="no trampolines here"
+)
 
 
 def struct(*types):
@@ -25,6 +28,8 @@ def struct(*types):
 LARGE = struct(*[c_long] * 5)
 CASES = {
     "floats": (struct(c_double, c_double), [c_double(n + 0.5) for n in range(10)], 2),
+    "four_floats": (struct(*[c_double] * 4), [c_double(1.5)], 0),
+    "many": (c_long, [c_long(n * n + 1) for n in range(16)], 10),
     "integers": (struct(c_long, c_long), [c_long(n + 1 << 40) for n in range(9)], 3),
     "large": (LARGE, [LARGE(1, 2, 3, 4, 5), c_long(7)], 5),
     "extended": (c_longdouble, [c_longdouble(1.25)], 2),
@@ -36,7 +41,9 @@ CASES = {
 def probe(tmp_path_factory):
     library = tmp_path_factory.mktemp("abi") / "probe.so"
     source = TARGETS / "abi_probe.cpp"
-    subprocess.run(["g++", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+    subprocess.run(
+        [os.environ.get("CXX", "g++"), "-O2", "-shared", "-fPIC", source, "-o", library], check=True
+    )
     return ctypes.CDLL(str(library))
 
 

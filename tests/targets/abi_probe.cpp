@@ -6,6 +6,9 @@
 struct TwoFloats {
   double first, second;
 };
+struct FourFloats {
+  double values[4];
+};
 struct TwoIntegers {
   long first, second;
 };
@@ -18,6 +21,16 @@ extern "C" {
 TwoFloats floats(double a, double b, double c, double d, double e, double f, double g, double h,
                  double i, double j) {
   return {a + 2 * b + 3 * c + 4 * d + 5 * e, 6 * f + 7 * g + 8 * h + 9 * i + 10 * j};
+}
+
+FourFloats four_floats(double a) { return {{a, 2 * a, 3 * a, 4 * a}}; }
+
+long many(long sum, ...) {
+  va_list arguments;
+  va_start(arguments, sum);
+  for (int place = 1; place < 16; ++place) sum = sum * 31 % 1000003 + va_arg(arguments, long);
+  va_end(arguments);
+  return sum;
 }
 
 TwoIntegers integers(long a, long b, long c, long d, long e, long f, long g, long h, long i) {
