@@ -23,6 +23,7 @@ MOST_SUMS = 30_000
 MOST_STRETCHES = 20_000
 _MOST_WAITING = 5000  # of one thread
 _OTHER_THREADS = SampledThread("other threads")
+_ANY_TIME_NS = 2**60
 _IDLE_CPU_SHARE = 0.05
 _IDLE_STACK_SHARE = 0.9
 
@@ -38,11 +39,11 @@ class _Waiting(NamedTuple):
 
 class Ledger:
     def __init__(self, segment: Segment, rate_hz: int) -> None:
-        self._segment, self._interval_ns = segment, 10**9 // rate_hz
+        self._segment, self.interval_ns = segment, 10**9 // rate_hz
         self._op_times: dict[int, OpTimes] = defaultdict(OpTimes)  # by entry, as is the next
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
         self._sums: Counter[SampleKey] = Counter()
-        self._numbers: dict[tuple[int | None, str], int] = {}
+        self._numbers: dict[int | str, int] = {}
         self._until_ns = 0
         self.threads: list[SampledThread] = []
         self.stretches: NDArray[np.void] = np.zeros(0, STRETCH)
@@ -60,7 +61,8 @@ class Ledger:
         entries = self._segment.threads()[["tid", "pthread"]].tolist()
         drawn, sampled = [], set()
         for python, stretches in window.stretches.items():
-            tid, entry = _identify(python, entries, window)
+            tid, entry, is_sure = _identify(python, entries, window)
+            doubt_ns = window.doubt_ns if is_sure else _ANY_TIME_NS
             thread = self._number(SampledThread(python.name, tid, entry))
             stretches = self._while_alive(stretches, tid, window)
             ran_ops = entry is not None and self._op_times[entry].last_event_ns > window.start_ns
@@ -71,7 +73,7 @@ class Ledger:
                     self._add(SampleKey(thread, each.stack, BETWEEN, is_idle), duration_ns)
                 else:
                     sampled.add(entry)
-                    self._waiting[entry].append(_Waiting(thread, each, window.doubt_ns, is_idle))
+                    self._waiting[entry].append(_Waiting(thread, each, doubt_ns, is_idle))
                 if entry is not None or not is_idle:
                     drawn.append((each.start_ns, duration_ns, each.stack, thread))
         joined = np.concatenate([self.stretches, np.array(sorted(drawn), STRETCH)])
@@ -81,10 +83,11 @@ class Ledger:
     def settle(self, *, is_final: bool) -> None:
         for entry, op_times in self._op_times.items():
             waiting, known_until_ns = self._waiting[entry], op_times.known_until_ns
-            judge = op_times.judge(self._segment.names(), self._interval_ns) if waiting else None
-            while judge and waiting and waiting[0].stretch.start_ns < known_until_ns:
+            judge = None
+            while waiting and waiting[0].stretch.start_ns < known_until_ns:
+                judge = judge or op_times.judge(self._segment.names(), self.interval_ns)
                 thread, stretch, doubt_ns, is_idle = first = waiting.popleft()
-                if stretch.end_ns > known_until_ns + self._interval_ns:
+                if stretch.end_ns > known_until_ns + self.interval_ns:
                     rest = stretch._replace(start_ns=known_until_ns, begins_with_sample=False)
                     waiting.appendleft(first._replace(stretch=rest))
                     stretch = stretch._replace(end_ns=known_until_ns)
@@ -121,11 +124,11 @@ class Ledger:
         self._sums[key] += ns
 
     def _number(self, thread: SampledThread) -> int:
-        if (thread.tid, thread.name) not in self._numbers and len(self.threads) >= MOST_THREADS:
+        """The newest name stands: until its next run, py-spy gives a reused pthread the old one."""
+        if (thread.tid or thread.name) not in self._numbers and len(self.threads) >= MOST_THREADS:
             thread = _OTHER_THREADS
-        number = self._numbers.setdefault((thread.tid, thread.name), len(self.threads))
-        if number == len(self.threads) or thread.entry is not None:
-            self.threads[number : number + 1] = [thread]
+        number = self._numbers.setdefault(thread.tid or thread.name, len(self.threads))
+        self.threads[number : number + 1] = [thread]
         return number
 
     def _while_alive(
@@ -135,23 +138,23 @@ class Ledger:
         task, last = window.tasks.get(tid or 0), stretches[-1]
         if tid is None or not window.tasks or (task and not task.has_ended):
             return stretches
-        end_ns = max(task.seen_ns if task else 0, last.start_ns) + self._interval_ns
+        end_ns = max(task.seen_ns if task else 0, last.start_ns) + self.interval_ns
         return [*stretches[:-1], last._replace(end_ns=min(last.end_ns, end_ns))]
 
 
 def _identify(
     thread: PythonThread, entries: Sequence[tuple[int, int]], window: Window
-) -> tuple[int | None, int | None]:
-    """Its OS id, and its entry in the segment. The id of a pthread is reused when that ends."""
+) -> tuple[int | None, int | None, bool]:
+    """Its OS id, its entry in the segment, and whether no other thread may have had its pthread."""
     alike = {
         tid: entry for entry, (tid, pthread) in enumerate(entries) if pthread == thread.pthread
     }
     if thread.tid in alike:
-        return thread.tid, alike[thread.tid]
+        return thread.tid, alike[thread.tid], True
     # After a fork, Python may still tell the parent's id.
     if thread.tid not in window.tasks and (living := alike.keys() & window.tasks):
-        return max(living), alike[max(living)]
-    return thread.tid, None
+        return max(living), alike[max(living)], len(living) == 1
+    return thread.tid, None, True
 
 
 def _is_resting(stretches: Sequence[Stretch], tid: int | None, window: Window) -> bool:

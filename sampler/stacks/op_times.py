@@ -104,10 +104,8 @@ class Judge:
         self._interval_ns = interval_ns
         self._ops: dict[int, OpName] = {}  # by quiet stretch
         for start_ns, until_ns, name in ops:  # inner ones end first
-            op = OpName(names[name].text, names[name].framework) if name < len(names) else None
-            for index in self._overlapping(start_ns, until_ns) if op else ():
-                assert op is not None
-                self._ops.setdefault(index, op)
+            for index in self._overlapping(start_ns, until_ns) if name < len(names) else ():
+                self._ops.setdefault(index, OpName(names[name].text, names[name].framework))
 
     def activities(self, stretch: Stretch, doubt_ns: int) -> Counter[Activity]:
         """They add up to the stretch."""

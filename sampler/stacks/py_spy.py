@@ -39,6 +39,10 @@ class RefusedError(OpprofError):
     pass
 
 
+class TooLargeError(OpprofError):
+    pass
+
+
 def find_py_spy() -> str:
     beside = (os.path.dirname(sys.executable), sysconfig.get_path("scripts"))
     if path := shutil.which("py-spy", path=os.pathsep.join(beside)) or shutil.which("py-spy"):
@@ -96,7 +100,7 @@ class Run:
         if self._process.returncode or not (size := os.fstat(self._trace.fileno()).st_size):
             raise _failure(printed, self._process.returncode)
         if size > _MOST_TRACE_BYTES:
-            raise OpprofError("they are too deep and change too fast. Give a lower --rate.")
+            raise TooLargeError("they are too deep and change too fast. Give a lower --rate.")
         if self.failed_samples and "Samples: 0 " in printed:
             raise OpprofError("py-spy fails to read them. Try `pip install -U py-spy`.")
         return os.pread(self._trace.fileno(), size, 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from opprof.model.process import Process
@@ -22,11 +22,12 @@ MOST_SAMPLED_PROCESSES = 8
 _LONGEST_HEAD_START_NS = 15 * 10**9
 # py-spy fails on a process whose interpreter is gone, which is no news if that then ends.
 _LONGEST_EXIT_NS = 10 * 10**9
+_MOST_MISSED = 0.05
 _NO_ROOM = (
     f"Stacks are sampled in {MOST_SAMPLED_PROCESSES} processes at a time, so some have none. "
     "Attach to one of those with --pid."
 )
-_TOO_MANY = "There are too many different stacks, so the inner frames of new ones are left out."
+_TOO_MANY = "There are too many different stacks, so the inner frames of rare ones are left out."
 
 _switched_on: weakref.WeakSet[_Sampling] = weakref.WeakSet()
 _lock = threading.Lock()
@@ -55,8 +56,7 @@ class StackSampler:
         stacks = sampling.stacks
         if with_events:
             stacks = replace(stacks, stretches=sampling.ledger.stretches)
-        warnings = [stacks.problem] * bool(stacks.problem and process.ops)
-        warnings += [_TOO_MANY] * (sampling.ledger.is_full or sampling.tree.is_full)
+        warnings = sampling.warnings() if process.ops else ()
         return replace(process, stacks=stacks, warnings=(*process.warnings, *warnings))
 
 
@@ -65,7 +65,8 @@ class _Sampling:
         self._segment, self._pid, self._now_ns = segment, pid, now_ns
         self._sites = SiteTimes(segment, pid)
         self._has_begun = self._is_over = False
-        self._may_exit_until_ns = 0
+        self._may_exit_until_ns = self._missed_ns = 0
+        self._asked_rate_hz = rate_hz
         self.ledger, self.tree, self.stacks = Ledger(segment, rate_hz), StackTree(), Stacks(rate_hz)
         self.windows: Windows | None = None
         with _lock:
@@ -98,6 +99,17 @@ class _Sampling:
             with _lock:
                 _switched_on.discard(self)
 
+    def warnings(self) -> Iterator[str]:
+        stacks = self.stacks
+        if stacks.problem:
+            yield stacks.problem
+        if self.ledger.is_full or self.tree.is_full:
+            yield _TOO_MANY
+        if stacks.rate_hz < self._asked_rate_hz:
+            yield f"The stacks are deep and change fast, so --rate is down to {stacks.rate_hz}."
+        if self._missed_ns > max(_MOST_MISSED * stacks.sampled_ns, 10**9):
+            yield f"{self._missed_ns / 1e9:.0f} s have no stacks, as py-spy failed or lagged."
+
     def _keep_running(self, is_wanted: bool) -> None:
         if self.windows is not None and not is_wanted:
             self.windows.stop(wait=False)
@@ -110,6 +122,7 @@ class _Sampling:
 
     def _take(self, windows: Windows, now_ns: int, *, is_final: bool) -> None:
         ledger, sites = self.ledger, self._sites
+        ledger.interval_ns, self._missed_ns = 10**9 // windows.rate_hz, windows.missed_ns
         before_ns, threads = ledger.sampled_ns, set()
         while windows.finished:
             threads |= ledger.add_window(windows.finished.popleft())
@@ -117,7 +130,7 @@ class _Sampling:
         ledger.settle(is_final=is_final)
         nodes = tuple(self.tree.nodes)  # first, as another thread adds a node after its frame
         self.stacks = Stacks(
-            self.stacks.rate_hz,
+            windows.rate_hz,
             ledger.sampled_ns,
             tuple(self.tree.frames),
             nodes,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT, Frame, Node
 
-MOST_NODES = 50_000
+MOST_NODES = 40_000
+_MOST_REFUSED, _RECURRING = 2000, 4
 OUTER_FRAMES, INNER_FRAMES = 40, 80  # of a stack that is deeper than both together
 LEFT_OUT = Frame("(frames left out)", "", 0)
 _LONGEST_TEXT = 1024
@@ -27,6 +29,7 @@ class StackTree:
         self.is_full = False
         self._frames = {LEFT_OUT: 0}
         self._nodes: dict[tuple[int, int], int] = {}
+        self._refused: Counter[tuple[int, Frame]] = Counter()
 
     def number(self, frames: list[Frame]) -> int:
         if len(frames) > OUTER_FRAMES + INNER_FRAMES:
@@ -35,13 +38,22 @@ class StackTree:
         for frame in frames:
             if (known := self._nodes.get((stack, self._frames.get(frame, -1)))) is not None:
                 stack = known
-            elif len(self.nodes) < MOST_NODES:
+            elif self._has_room_for(stack, frame):
                 stack = self._child(stack, frame)
             else:
                 self.is_full = True
                 is_cut = stack != ROOT and not self.nodes[stack].frame
                 return stack if is_cut else self._child(stack, LEFT_OUT)
         return stack
+
+    def _has_room_for(self, parent: int, frame: Frame) -> bool:
+        """Half is kept for stacks that recur, or a compiler at the start would take it all."""
+        if not MOST_NODES // 2 <= len(self.nodes) < MOST_NODES:
+            return len(self.nodes) < MOST_NODES
+        if len(self._refused) >= _MOST_REFUSED:
+            self._refused.clear()
+        self._refused[parent, frame] += 1
+        return self._refused[parent, frame] >= _RECURRING
 
     def _child(self, parent: int, frame: Frame) -> int:
         if frame not in self._frames:

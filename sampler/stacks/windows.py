@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT
-from opprof.sampler.stacks.py_spy import RefusedError, Run
+from opprof.sampler.stacks.py_spy import RefusedError, Run, TooLargeError
 from opprof.sampler.stacks.tasks import Task, TaskWatch
 from opprof.sampler.stacks.trace import PythonThread, StackTree, Trace, read_trace
 
 _FIRST_WINDOW_NS, _WINDOW_NS = 700_000_000, 2_000_000_000
 _STEP_S, _LAST_STEPS_S = 0.04, 0.004
 _MOST_FAILURES_IN_A_ROW = 3
+_MOST_OF_A_CORE = 0.1
+_LOWEST_RATE_HZ = 10
 
 
 class Stretch(NamedTuple):
@@ -40,8 +42,7 @@ class Windows:
     """Works on a thread of its own, and leaves what it finds in `finished`."""
 
     def __init__(self, pid: int, rate_hz: int, now_ns: Callable[[], int], tree: StackTree) -> None:
-        self._pid, self._rate_hz, self._now_ns, self._tree = pid, rate_hz, now_ns, tree
-        self._period_ns = 10**9 // rate_hz
+        self._pid, self._now_ns, self._tree = pid, now_ns, tree
         self._tasks = TaskWatch(pid)
         self._runs: list[Run] = []
         self._covered_until_ns = self._failures = self._runs_begun = 0
@@ -50,6 +51,8 @@ class Windows:
         self.from_ns: int | None = None  # until it is set, nothing is kept
         self.finished: deque[Window] = deque()
         self.is_sampling = False
+        self.rate_hz = rate_hz  # lowered where reading the samples takes too long
+        self.missed_ns = 0  # between windows
         self.problem = ""
         self._thread = threading.Thread(target=self._work, name="py-spy", daemon=True)
         self._thread.start()
@@ -58,9 +61,13 @@ class Windows:
     def has_ended(self) -> bool:
         return not self._thread.is_alive()
 
+    @property
+    def _period_ns(self) -> int:
+        return 10**9 // self.rate_hz
+
     def stop(self, *, wait: bool) -> None:
         """py-spy notices only at its next sample, and their intervals are random."""
-        patience_s = 2 + 5 / self._rate_hz
+        patience_s = 2 + 5 / self.rate_hz
         self._deadline = time.monotonic() + patience_s * wait
         self._stopping.set()
         if wait:
@@ -90,7 +97,7 @@ class Windows:
             self._collect(runs.pop(0))
         elif not runs or (len(runs) == 1 and self._is_due(runs[0], now_ns)):
             self._runs_begun += 1
-            runs.append(Run(self._pid, self._rate_hz, self._now_ns))
+            runs.append(Run(self._pid, self.rate_hz, self._now_ns))
 
     def _is_due(self, run: Run, now_ns: int) -> bool:
         length_ns = _WINDOW_NS if self._runs_begun > 1 else _FIRST_WINDOW_NS
@@ -109,12 +116,18 @@ class Windows:
             time.sleep(_LAST_STEPS_S)
 
     def _collect(self, run: Run) -> None:
+        began_ns = time.thread_time_ns()
         try:
             content = run.trace()
             if self.from_ns is not None:
                 self._keep(run, read_trace(content, self._tree), self.from_ns)
             self._failures = 0
+            allowed_ns = _MOST_OF_A_CORE * max(self._now_ns() - run.began_ns, _WINDOW_NS)
+            if time.thread_time_ns() - began_ns > allowed_ns:
+                self._slow_down()
         except OpprofError as error:
+            if isinstance(error, TooLargeError):
+                self._slow_down()
             # It also fails on a process that is exiting, which is no news.
             self._failures += 1
             is_lasting = isinstance(error, RefusedError) and not self.is_sampling
@@ -122,6 +135,9 @@ class Windows:
                 raise
         finally:
             run.close()
+
+    def _slow_down(self) -> None:
+        self.rate_hz = max(self.rate_hz // 2, min(self.rate_hz, _LOWEST_RATE_HZ))
 
     def _keep(self, run: Run, trace: Trace, from_ns: int) -> None:
         if not trace.changes:
@@ -138,6 +154,7 @@ class Windows:
         start_ns = max(min(first_ns, run.ready_ns or first_ns), self._covered_until_ns, from_ns)
         if (end_ns := origin_ns + trace.length_ns) <= start_ns:
             return
+        self.missed_ns += start_ns - (self._covered_until_ns or start_ns)
         self._covered_until_ns = end_ns
 
         def stretches(thread: PythonThread) -> Iterator[Stretch]:

@@ -100,15 +100,19 @@ def test_sums_threads_and_stretches_are_bounded(book, monkeypatch):
 
 
 def test_deep_and_ever_new_stacks_are_bounded(monkeypatch):
-    monkeypatch.setattr(trace, "MOST_NODES", 200)
+    monkeypatch.setattr(trace, "MOST_NODES", 300)
     tree, deep = StackTree(), [Frame("f", "a.py", line) for line in range(5000)]
     number = tree.number(deep)
     for line in range(1000):
         last = tree.number([deep[0], Frame("made", "<string>", line)])
+    assert tree.is_full and len(tree.nodes) == 151
+    recurring = [tree.number([deep[0], deep[7]]) for _ in range(4)][-1]
+    for line in range(4000):
+        tree.number([deep[0], Frame("again", "<string>", line // 4)])
     read = Stacks(1, frames=tuple(tree.frames), nodes=tuple(tree.nodes))
     assert read.frames_of(number) == [*deep[:40], LEFT_OUT, *deep[-80:]]
     assert read.frames_of(last) == [deep[0], LEFT_OUT]
-    assert tree.is_full and len(tree.nodes) == 201
+    assert read.frames_of(recurring) == [deep[0], deep[7]] and len(tree.nodes) == 300
 
 
 def test_a_trace_gives_each_change_once():

@@ -90,10 +90,8 @@ async def test_a_file_without_them_names_the_option(viewer):
 async def test_processes_have_boxes_until_one_is_chosen(viewer):
     await viewer.press("5")
     assert "pid 41" in await viewer.line_with("▏pid 42")
-    await viewer.press("3")
-    await viewer.click_on(" 42 ")
-    await viewer.press("enter", "5")
-    assert "≈20.0 s" in await viewer.line_with("◆ all")
+    await viewer.press("3", "down", "enter", "5")
+    assert "≈10.0 s" in await viewer.line_with("◆ all")
 
 
 AWKWARD = [Frame(name, name, 1) for name in builders.AWKWARD_NAMES]

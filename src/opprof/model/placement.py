@@ -83,7 +83,8 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
     for key, ns in undivided.items():
         context, activity = contexts.of(key.stack), key.activity
         is_plain = knows_all_sites and not (context.mark or context.site or context.passed & hosts)
-        is_plain &= key.stack != ROOT and bool(contexts.frame(key.stack).path)
+        # py-spy may lose the outer frames of a stack that changes while it reads.
+        is_plain &= context.rank != _FRAMEWORK and bool(contexts.frame(key.stack).path)
         if activity.kind == "mixed":
             activity = BETWEEN if is_plain else context.mark or UNKNOWN
         elif activity.kind == "op" and is_plain and not context.passed:
