@@ -49,14 +49,14 @@ def _require_permission():
 
 def recorded(folder, command):
     path = folder.mktemp("stacks") / "run.opprof"
-    result = cli("record", "--rate", 500, "-o", path, "--", *command)
+    result = cli("record", "--rate", 400, "-o", path, "--", *command)
     assert (result.returncode, result.stderr) == (0, "")
     return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
 
 
 @pytest.fixture(scope="module")
 def marked(tmp_path_factory):
-    return recorded(tmp_path_factory, target("hot_spots", 1.6, "long", "tiny"))
+    return recorded(tmp_path_factory, target("hot_spots", 1.2, "long", "tiny"))
 
 
 def graph(profile, **detail):
@@ -221,7 +221,7 @@ def test_without_a_py_spy_that_works_the_ops_are_still_counted(
 def test_a_refusal_names_the_remedy(snapshot):
     prefix = require(["setpriv", "--bounding-set=-sys_ptrace"])
     shielded = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
-    command = [sys.executable, "-c", shielded + BUSY, "2"]
+    command = [sys.executable, "-c", shielded + BUSY, "1.5"]
     result = run([*prefix, *OPPROF, "record", "--stacks", "-o", snapshot, "--", *command])
     assert result.returncode == 0 and result.stderr.count("\n") == 1, result.stderr
     assert "may not read" in result.stderr and "SYS_PTRACE" in result.stderr

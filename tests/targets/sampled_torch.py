@@ -1,6 +1,7 @@
 """Ops of a few microseconds, a long one, and a pure-Python hot spot between them."""
 
 import json
+import os
 import time
 from collections import Counter
 
@@ -26,10 +27,11 @@ def long_op():
     large @ large
 
 
-spent, until = Counter(), time.monotonic() + 2
+spent, until = Counter(), time.monotonic() + 1.5
 while time.monotonic() < until:
     for part in (hot_spot, tiny_ops, long_op):
         began = time.perf_counter()
         part()
         spent[part.__name__] += time.perf_counter() - began
-print(json.dumps(spent))
+print(json.dumps(spent), flush=True)
+os._exit(0)  # torch takes a second to shut down
