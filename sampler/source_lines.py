@@ -17,14 +17,14 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
     for site in sites:
         by_path.setdefault(site.rpartition(":")[0], []).append(site)
     for path, within in by_path.items():
-        lines = _lines(pid, path)
+        lines = lines_of(pid, path)
         for site in within:
             number = site.rpartition(":")[2]
             if number.isdecimal() and 0 < int(number) <= len(lines):
                 yield site, lines[int(number) - 1].strip()[:_LONGEST_LINE]
 
 
-def _lines(pid: int, path: str) -> list[str]:
+def lines_of(pid: int, path: str) -> list[str]:
     if not path or path.startswith("<"):
         return []
     folder = f"/proc/{pid}/{'root' if path.startswith('/') else 'cwd'}"

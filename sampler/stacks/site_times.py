@@ -10,7 +10,7 @@ from opprof.model.totals import Phase
 from opprof.sampler.details import DetailReader
 from opprof.sampler.rows import RowReader
 from opprof.sampler.segment import Segment
-from opprof.sampler.source_lines import _lines
+from opprof.sampler.source_lines import lines_of
 
 _NEARLY_ALL = 0.8
 
@@ -58,7 +58,7 @@ class SiteTimes:
     def _find_block(self, site: str) -> None:
         self._marked.add(site)
         path, _, line = site.rpartition(":")
-        if end := block_end(_lines(self._pid, path), int(line)):
+        if end := block_end(lines_of(self._pid, path), int(line)):
             self.block_ends[site] = end
 
 

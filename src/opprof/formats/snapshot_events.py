@@ -51,21 +51,21 @@ def write_timeline(timeline: Timeline) -> pb.Timeline:
             for start_ns, end_ns, reason, thread in timeline.missing
         ],
     )
-    _write_columns(message, timeline.events, _TIMELINE_FIELDS)
+    write_columns(message, timeline.events, _TIMELINE_FIELDS)
     return message
 
 
 def read_timeline(timeline: pb.Timeline, thread_count: int) -> Timeline:
-    events = _read_columns(timeline, EVENT, _TIMELINE_FIELDS)
+    events = read_columns(timeline, EVENT, _TIMELINE_FIELDS)
     require((events["label"] < len(timeline.labels)).all(), "an event has no name")
     require((events["thread"] < thread_count).all(), "an event's thread is not listed")
     labels = tuple(
-        Label(label.name, _listed(_SPAN_KINDS, label.kind), label.framework)
+        Label(label.name, listed(_SPAN_KINDS, label.kind), label.framework)
         for label in timeline.labels
     )
     missing = tuple(
         Missing(
-            each.start_ns, each.end_ns, _listed(_REASONS, each.reason), _thread(each, thread_count)
+            each.start_ns, each.end_ns, listed(_REASONS, each.reason), _thread(each, thread_count)
         )
         for each in timeline.missing
     )
@@ -102,13 +102,13 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
             for origin, sums in gpu.allocations.items()
         ],
     )
-    _write_columns(message.events, gpu.events, _GPU_FIELDS)
+    write_columns(message.events, gpu.events, _GPU_FIELDS)
     return message
 
 
 def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     works = tuple(
-        Work(each.name, _listed(GPU_KINDS, each.kind), each.direction) for each in gpu.works
+        Work(each.name, listed(GPU_KINDS, each.kind), each.direction) for each in gpu.works
     )
     origins = tuple(
         Origin(
@@ -120,16 +120,16 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     )
     totals = {
         GpuKey(
-            _listed(works, row.work), _listed(origins, row.origin), Stream(row.device, row.stream)
+            listed(works, row.work), listed(origins, row.origin), Stream(row.device, row.stream)
         ): read_totals(row.totals)
         for row in gpu.rows
     }
     require(len(totals) == len(gpu.rows), "a row is repeated")
-    events = _read_columns(gpu.events, GPU_EVENT, _GPU_FIELDS)
+    events = read_columns(gpu.events, GPU_EVENT, _GPU_FIELDS)
     require((events["work"] < len(works)).all(), "a GPU event has no name")
     require((events["origin"] < len(origins)).all(), "a GPU event has no origin")
     allocations = {
-        _listed(origins, row.origin): Allocations(
+        listed(origins, row.origin): Allocations(
             *(getattr(row, name) for name in Allocations._fields)
         )
         for row in gpu.allocations
@@ -165,17 +165,17 @@ def read_counter(counter: pb.Counter) -> Counter:
     )
 
 
-def _listed(items: Sequence[_Item], index: int) -> _Item:
+def listed(items: Sequence[_Item], index: int) -> _Item:
     require(0 <= index < len(items), "it refers to something that it does not list")
     return items[index]
 
 
 def _thread(message: Message, thread_count: int) -> int | None:
     thread = optional(message, "thread")
-    return None if thread is None else _listed(range(thread_count), thread)
+    return None if thread is None else listed(range(thread_count), thread)
 
 
-def _write_columns(message: Message, events: NDArray[np.void], fields: Mapping[str, str]) -> None:
+def write_columns(message: Message, events: NDArray[np.void], fields: Mapping[str, str]) -> None:
     for name, field in fields.items():
         column: NDArray[Any] = events[name].ravel()
         getattr(message, field).extend(
@@ -183,7 +183,7 @@ def _write_columns(message: Message, events: NDArray[np.void], fields: Mapping[s
         )
 
 
-def _read_columns(
+def read_columns(
     message: Message, dtype: np.dtype[np.void], fields: Mapping[str, str]
 ) -> NDArray[np.void]:
     events = np.empty(len(getattr(message, fields["start_ns"])), dtype)

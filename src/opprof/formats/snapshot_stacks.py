@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import get_args
 
 from opprof.formats import snapshot_pb2 as pb
-from opprof.formats.snapshot_events import _listed, _read_columns, _write_columns
+from opprof.formats.snapshot_events import listed, read_columns, write_columns
 from opprof.formats.snapshot_totals import optional, require
 from opprof.model.keys import OpName
 from opprof.model.stacks import (
@@ -59,7 +59,7 @@ def write_stacks(stacks: Stacks) -> pb.Stacks:
     for kind, within, phase in activities:
         name, framework = within or (None, "")
         message.activities.add(kind=kind.upper(), op=name, framework=framework, phase=phase)
-    _write_columns(message, stacks.stretches, _FIELDS)
+    write_columns(message, stacks.stretches, _FIELDS)
     return message
 
 
@@ -71,17 +71,17 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
         require(ROOT <= row.stack < len(nodes), "a sample's stack is not listed")
         require(row.thread < len(stacks.threads), "a sample's thread is not listed")
         require(0 < row.time_ns < _LONGEST_NS, "a sample's time is out of range")
-        key = SampleKey(row.thread, row.stack, _listed(activities, row.activity), row.is_idle)
+        key = SampleKey(row.thread, row.stack, listed(activities, row.activity), row.is_idle)
         times_ns[key] = row.time_ns
     site_times_ns = {}
     for at in stacks.site_times:
-        _, op, phase = _listed(activities, at.activity)
+        _, op, phase = listed(activities, at.activity)
         require(op is not None, "a line's op has no name")
         assert op is not None
         site_times_ns[SiteKey(at.site, op, phase)] = at.time_ns
     rows = len(stacks.sums) + len(stacks.site_times)
     require(len(times_ns) + len(site_times_ns) == rows, "a row is repeated")
-    stretches = _read_columns(stacks, STRETCH, _FIELDS)
+    stretches = read_columns(stacks, STRETCH, _FIELDS)
     require((stretches["stack"] < len(nodes)).all(), "a sample's stack is not listed")
     require((stretches["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
     return Stacks(
@@ -117,4 +117,4 @@ def _read_activity(activity: pb.Stacks.Activity) -> Activity:
     phase = next((each for each in PHASES if each == activity.phase), None)
     require(phase is not None or not activity.HasField("phase"), "a phase is of an unknown kind")
     op = OpName(activity.op, activity.framework) if activity.HasField("op") else None
-    return Activity(_listed(_KINDS, activity.kind), op, phase)
+    return Activity(listed(_KINDS, activity.kind), op, phase)
