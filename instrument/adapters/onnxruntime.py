@@ -14,7 +14,7 @@ from . import onnxruntime_runs
 _BINDINGS = "onnxruntime.capi.onnxruntime_pybind11_state"
 _KERNEL = "N11onnxruntime8OpKernelE"
 _CONTEXT_OF_A_RUN = "N11onnxruntime23OpKernelContextInternalE"
-_COMPUTE = 2  # its place in a vtable, after the two destructors
+_DESTROY, _COMPUTE = 1, 2  # places in a vtable; the first is the destructor that also frees
 _SEEN_PROVIDERS = ("CPUExecutionProvider", "AzureExecutionProvider")  # the second has no kernels
 
 
@@ -31,7 +31,7 @@ _OFFSETS = _Offsets(8, 8, 16, 8)
 
 
 class _Kernels(Protocol):
-    def stand_in(self, compute: int, /) -> int: ...
+    def stand_ins(self, vtable: int, destroy: int, compute: int, /) -> tuple[int, int]: ...
     def expect(self, *layout: int) -> None:
         """The arguments are the fields of onnxruntime_nodes.h's Layout."""
 
@@ -65,14 +65,17 @@ def _prepare(path: str) -> Patches:
     contexts = classes.vtables(classes.family(_CONTEXT_OF_A_RUN), functions=1)
     if not vtables or len(contexts) != 1:
         raise LookupError("this build has no type information for its kernels")
-    slots = [Slot("Compute", vtable + 8 * _COMPUTE) for vtable in vtables]
     # Compute is the one function that nearly every kernel has its own of.
-    if len({read_pointer(slot.address) for slot in slots}) < len(slots) / 2:
+    if len({read_pointer(vtable + 8 * _COMPUTE) for vtable in vtables}) < len(vtables) / 2:
         raise RuntimeError("this build orders its kernels' functions in an unknown way")
 
     patches = Patches()
-    for slot in slots:
-        patches.add(slot, _kernels.stand_in(read_pointer(slot.address)))
+    for vtable in vtables:
+        # In this order, no kernel that was seen to run is freed unseen.
+        slots = vtable + 8 * _DESTROY, vtable + 8 * _COMPUTE
+        stand_ins = _kernels.stand_ins(vtable, *map(read_pointer, slots))
+        for address, stand_in in zip(slots, stand_ins, strict=True):
+            patches.add(Slot("", address), stand_in)
     _kernels.expect(classes.start, classes.end, *contexts, *_OFFSETS)
     return patches
 

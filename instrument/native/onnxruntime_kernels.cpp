@@ -2,14 +2,12 @@
 
 #include <unwind.h>
 
-#include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
 
 #include "details.h"
 #include "native_parts.h"
-#include "onnxruntime_nodes.h"
+#include "onnxruntime_labels.h"
 #include "op_stack.h"
 #include "recording.h"
 #include "segment.h"
@@ -39,8 +37,26 @@ enum SelfTest : uint8_t { kPending, kPassed, kFailed };
 Layout layout;
 SelfTest self_test = kPending;
 uint32_t warned_epoch = 0;
-uintptr_t originals[kMaxKernels];
-size_t kernel_count = 0;
+
+struct KernelClass {
+  uintptr_t vtable;
+  uintptr_t destroy;  // the destructor that also frees
+  uintptr_t compute;
+};
+
+KernelClass classes[kMaxKernels];
+size_t class_count = 0;
+
+size_t index_of(uintptr_t vtable) {
+  size_t index = 0;
+  while (index < load(class_count) && classes[index].vtable != vtable) ++index;
+  return index;
+}
+
+void destroy(uintptr_t kernel) {
+  forget_labels(kernel);
+  call<void>(classes[index_of(word_at(kernel))].destroy, kernel);
+}
 
 // It takes a kernel of the program's own. A session made for the purpose would show in ONNX
 // Runtime's logs and telemetry, and would settle options that the program may yet want to set.
@@ -62,26 +78,11 @@ bool is_part_of_a_run(uintptr_t kernel, uintptr_t context) {
   return word_at(context) == layout.context_of_a_run;
 }
 
-// As ONNX Runtime's own profiler calls it: "Relu_7". A node begins with its index in its graph.
-[[gnu::noinline]] DetailId name_by_index(uintptr_t node, std::string_view type) {
-  constexpr size_t kLongestType = 100;
-  char name[kLongestType + 24];
-  char* end = std::copy_n(type.data(), std::min(type.size(), kLongestType), name);
-  *end++ = '_';
-  end = std::to_chars(end, std::end(name), word_at(node)).ptr;
-  return intern_detail(Detail::kModule, {name, static_cast<size_t>(end - name)});
-}
-
 // Only a node with a subgraph or a custom op runs other ops, and those must hide nothing.
 bool begin_node(ThreadState& thread, uintptr_t kernel) {
-  const uintptr_t node = node_of(layout, kernel);
-  const std::string_view type = string_at(node + layout.type_in_node);
-  const std::string_view name = string_at(node + layout.name_in_node);
-  const DetailId module =
-      name.empty() ? name_by_index(node, type) : intern_detail(Detail::kModule, name);
-  const NameId op = intern_name(type, Framework::kOnnxruntime, Span::kOp);
-  if (!begin_op(thread, kNode, op, OpRole::kContainer)) return false;
-  set_detail(thread, Detail::kModule, module);
+  const Labels labels = labels_of(layout, kernel);
+  if (!begin_op(thread, kNode, labels.op, OpRole::kContainer)) return false;
+  set_detail(thread, Detail::kModule, labels.module);
   thread.top().hooked_phases = kCompute;
   thread.top().phases.seen |= 1u << kCompute;
   return true;
@@ -136,7 +137,7 @@ struct AtReturn {
 
 template <size_t kIndex>
 Status stand_in(uintptr_t kernel, uintptr_t context) {
-  return compute(kernel, context, originals[kIndex]);
+  return compute(kernel, context, classes[kIndex].compute);
 }
 
 template <size_t... kIndexes>
@@ -146,14 +147,17 @@ constexpr auto list_stand_ins(std::index_sequence<kIndexes...>) {
 
 constexpr auto kStandIns = list_stand_ins(std::make_index_sequence<kMaxKernels>{});
 
-PyObject* py_stand_in(PyObject*, PyObject* arguments) {
-  uintptr_t original;
-  if (!PyArg_ParseTuple(arguments, "k", &original)) return nullptr;
-  size_t index = 0;
-  while (index < kernel_count && originals[index] != original) ++index;
+PyObject* py_stand_ins(PyObject*, PyObject* arguments) {
+  KernelClass found;
+  if (!PyArg_ParseTuple(arguments, "kkk", &found.vtable, &found.destroy, &found.compute)) {
+    return nullptr;
+  }
+  const size_t index = index_of(found.vtable);
   if (index == kMaxKernels) return PyErr_Format(PyExc_LookupError, "it has too many kernels");
-  if (index == kernel_count) originals[kernel_count++] = original;
-  return PyLong_FromVoidPtr(reinterpret_cast<void*>(kStandIns[index]));
+  classes[index] = found;
+  if (index == class_count) publish(class_count, index + 1);
+  return Py_BuildValue("kk", reinterpret_cast<uintptr_t>(destroy),
+                       reinterpret_cast<uintptr_t>(kStandIns[index]));
 }
 
 PyObject* py_expect(PyObject*, PyObject* arguments) {
@@ -167,7 +171,7 @@ PyObject* py_expect(PyObject*, PyObject* arguments) {
 }
 
 PyMethodDef functions[] = {
-    {"stand_in", py_stand_in, METH_VARARGS, nullptr},
+    {"stand_ins", py_stand_ins, METH_VARARGS, nullptr},
     {"expect", py_expect, METH_VARARGS, nullptr},
     {},
 };

@@ -1,5 +1,4 @@
-// How to get from one of ONNX Runtime's kernels to the name and operator type of its node. They are
-// read at each call, because a freed session's kernels give their addresses to the next one's.
+// How to get from one of ONNX Runtime's kernels to the name and operator type of its node.
 #pragma once
 
 #include <cstdint>
