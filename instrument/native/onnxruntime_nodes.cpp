@@ -1,45 +1,25 @@
 #include "onnxruntime_nodes.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <initializer_list>
 #include <optional>
 
 #include "atomics.h"
+#include "memory_access.h"
 
 namespace opprof::onnxruntime {
 namespace {
 
 constexpr uintptr_t kWord = sizeof(uintptr_t);
-constexpr uintptr_t kSmallestPage = 4096;
 constexpr uintptr_t kOldStringHeader = 3 * kWord;  // it precedes the text, and the length is first
 
-// The kernel copies the signal set in before it finds that the request makes no sense.
-bool is_readable(uintptr_t address) {
-  const int earlier = errno;
-  const bool readable = address >= kSmallestPage &&
-                        syscall(SYS_rt_sigprocmask, -1, address & ~(kWord - 1), nullptr, 8) != 0 &&
-                        errno == EINVAL;
-  errno = earlier;
-  return readable;
-}
-
-uintptr_t word_or_0(uintptr_t address) {
-  return address % kWord == 0 && is_readable(address) ? word_at(address) : 0;
-}
+uintptr_t word_or_0(uintptr_t address) { return read_at<uintptr_t, CheckedMemory>(address); }
 
 std::optional<std::string_view> checked_string(uintptr_t address, bool is_old_kind) {
   const uintptr_t text = word_or_0(address);
   const uintptr_t length = word_or_0(is_old_kind ? text - kOldStringHeader : address + kWord);
-  if (length > UINT32_MAX) return {};
-  for (uintptr_t page = text & ~(kSmallestPage - 1); page <= text + length; page += kSmallestPage) {
-    if (!is_readable(page)) return {};
-  }
-  const auto* letters = reinterpret_cast<const char*>(text);
-  if (!is_readable(text) || letters[length] != 0) return {};
-  return std::string_view{letters, length};
+  if (length > UINT32_MAX || !CheckedMemory::is_readable(text, length + 1)) return {};
+  if (read_at<char>(text + length) != 0) return {};
+  return std::string_view{reinterpret_cast<const char*>(text), length};
 }
 
 bool has_vtable(const Layout& layout, uintptr_t object) {
@@ -51,6 +31,7 @@ bool has_vtable(const Layout& layout, uintptr_t object) {
 
 // The kernel's definition begins with the operator type too, so the two vouch for each other.
 bool fits(Layout& layout, uintptr_t kernel, uintptr_t context) {
+  if (!CheckedMemory::works()) return false;
   if (!has_vtable(layout, kernel) || !has_vtable(layout, context)) return false;
   const uintptr_t info = word_or_0(kernel + layout.info_in_kernel);
   const uintptr_t node = word_or_0(info + layout.node_in_info);

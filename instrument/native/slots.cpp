@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "atomics.h"
+#include "native_parts.h"
 
 namespace opprof {
 namespace {
@@ -26,6 +27,22 @@ int protects_slot(dl_phdr_info* library, size_t, void* slot) {
   }
   return 0;
 }
+
+// A page that cannot be locked again stays writable, which harms nothing.
+PyObject* py_set_writable(PyObject*, PyObject* arguments) {
+  uintptr_t page;
+  int writable;
+  if (!PyArg_ParseTuple(arguments, "kp", &page, &writable)) return nullptr;
+  const int access = PROT_READ | (writable ? PROT_WRITE : 0);
+  if (mprotect(reinterpret_cast<void*>(page), page_size(), access) != 0 && writable) {
+    return PyErr_SetFromErrno(PyExc_OSError);
+  }
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {{"set_writable", py_set_writable, METH_VARARGS, nullptr}, {}};
+
+const NativePart part{"pages", functions};
 
 }  // namespace
 

@@ -108,6 +108,17 @@ def events(profile, name):
     return [event for event in timeline.events if timeline.labels[event["label"]].name == name]
 
 
+def test_a_kernel_at_a_freed_kernels_address_has_its_own_name():
+    with profiled() as run:
+        for turn in range(20):
+            kind = ("Floor", "Ceil")[turn % 2]
+            session_of(onnx_models.chain(kind, [f"{turn}.{at}" for at in range(20)])).run(
+                None, ONES
+            )
+    assert calls(run.result()) == {"Floor": 200, "Ceil": 200}
+    assert [count for _, _, count in onnx_models.node_counts(run.result())] == [1] * 400
+
+
 def test_nested_gives_nodes_within_a_mark_rows():
     session = session_of(onnx_models.chain("Sin", "ab"))
     with profiled(nested=True) as run, opprof.op("infer"):
