@@ -1,0 +1,111 @@
+"""What releases have promised. Add to these lists; never take from them."""
+
+import inspect
+import json
+import re
+
+import pytest
+
+import opprof
+from opprof.cli import main
+from tests.helpers import ROOT
+
+RECORDING = (
+    "--pid -o --output --nested --no-gpu --warmup --sites --shapes --memory --stacks --rate "
+    "--frameworks"
+)
+WORDS_IN_HELP = {
+    "top": f"{RECORDING} --replay --baseline",
+    "record": f"{RECORDING} --duration",
+    "report": "--nested --format table classic json csv --profile_infershape --profile-infershape "
+    "--profile_compute --profile-compute --limit --by op thread process range site module shape "
+    "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "
+    "gpu gpu_ratio",
+    "diff": "--nested --format table json --fail-above --ignore-drift",
+    "export": "--nested --format snapshot perfetto chrome pprof -o --output",
+    "demo": "--cache-shapes --repeat -o --output",
+    "doctor": "--pid",
+}
+OP_KEYS = (
+    "name framework calls total_ns self_ns min_ns max_ns ave_ns p50_ns p99_ns ratio infershape_ns "
+    "compute_ns alloc_ns wait_ns other_ns gpu_ns gpu_ratio"
+)
+WITH_GPU = ROOT / "tests" / "fixtures" / "gpu.opprof"
+
+
+def assert_has(found, names):
+    assert not set(names.split()) - set(found)
+
+
+@pytest.fixture
+def printed(capfd):
+    def printed(*arguments):
+        assert main(list(map(str, arguments))) == 0
+        return json.loads(capfd.readouterr().out)
+
+    return printed
+
+
+@pytest.mark.parametrize("command", WORDS_IN_HELP)
+def test_commands_and_flags(command, capfd):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert_has(re.findall(r"[-\w]+", capfd.readouterr().out), WORDS_IN_HELP[command])
+
+
+def test_the_python_api():
+    assert_has(dir(opprof), "op phase range step profile load Profile Run OpprofError __version__")
+    for function in (opprof.profile, opprof.Run):
+        keywords = inspect.signature(function).parameters
+        assert_has(keywords, "nested gpu sites shapes memory frameworks")
+    assert_has(inspect.signature(opprof.load).parameters, "path more_paths nested")
+    profile = opprof.load(WITH_GPU)
+    assert_has(
+        dir(profile),
+        "ops ranges rows gpu kernels duration_ns nested lost_events warnings processes save since "
+        "exit_code sites verdict steps tensor_memory",
+    )
+    assert_has(dir(profile.rows()[0]), f"{OP_KEYS} infershape_share phases group")
+    assert_has(dir(profile.gpu), "kernels memcpys memsets streams unattributed_ns")
+    assert_has(dir(profile.kernels[0]), "op work gpu_ns gpu_ratio ranges")
+
+
+def test_the_keys_of_a_report(printed):
+    report = printed("report", WITH_GPU, "--format", "json")
+    assert_has(
+        report,
+        "schema duration_ns nested processes ops ranges gpu lost_events warnings exit_code verdict "
+        "steps memory",
+    )
+    assert_has(report["processes"][0], "pid host rank command exit_code")
+    assert_has(report["ops"][0], OP_KEYS)
+    assert_has(report["ranges"][0], "name calls total_ns")
+    assert_has(report["gpu"], "kernels memcpys memsets streams unattributed_ns")
+    assert_has(report["gpu"]["kernels"], "count total_ns")
+    assert_has(report["verdict"], "kind text most_gain pid thread wall_ns shares scheduling")
+    for by, more in {"thread": "", "process": "", "range": "", "kernel": "kind ranges"}.items():
+        row = printed("report", WITH_GPU, "--format", "json", "--by", by)["ops"][0]
+        assert_has(row, f"{OP_KEYS} {by} {more}")
+
+
+def test_the_keys_of_sites_and_steps(printed, snapshot):
+    with opprof.profile(sites=True) as run, opprof.step(), opprof.op("op"):
+        pass
+    run.result().save(snapshot)
+    report = printed("report", snapshot, "--format", "json", "--by", "site")
+    assert_has(report["ops"][0], f"{OP_KEYS} site path source")
+    steps = report["steps"]
+    assert_has(steps, "count marked per_second ave_ns p50_ns p99_ns per_step slowest typical")
+    assert_has(steps["per_step"][0], "name framework calls self_ns")
+    assert_has(steps["slowest"][0], "pid number duration_ns between_ops_ns ops excess")
+
+
+def test_the_keys_of_a_diff(printed):
+    diff = printed("diff", WITH_GPU, WITH_GPU, "--format", "json")
+    assert_has(diff, "schema drift work_ratio warnings ops")
+    assert_has(
+        diff["ops"][0],
+        "name framework before after change verdict net_change noise effect cause calls_change "
+        "calls_effect gpu_change",
+    )
+    assert_has(diff["ops"][0]["before"], OP_KEYS)
