@@ -109,17 +109,6 @@ Treatment treatment() {
   return !is_in_operator && is_called_by_opprof() ? Treatment::kUnrecorded : Treatment::kOp;
 }
 
-template <typename Work>
-PyObject* run_as_op(NameId name, const Work& work) {
-  ThreadState* thread = this_thread();
-  if (thread == nullptr) return work();
-  const OpKey key = ++thread->last_serial << 1 | 1;
-  begin_op(*thread, key, name, OpRole::kOperator);
-  PyObject* result = work();
-  if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked
-  return result;
-}
-
 PyObject* run_as_compute(const Call& forward) {
   ThreadState* thread = opprof_thread;
   if (thread == nullptr || !is_armed(*thread, Phase::kCompute)) return forward();
@@ -130,6 +119,20 @@ PyObject* run_as_compute(const Call& forward) {
   if (opprof_thread == thread && thread->depth != 0 && thread->top().key == key) {
     leave_phase(*thread);
   }
+  return result;
+}
+
+PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
+  ThreadState* thread = this_thread();
+  if (thread == nullptr) return forward();
+  const OpKey key = ++thread->last_serial << 1 | 1;
+  const bool has_row = begin_op(*thread, key, name, OpRole::kOperator);
+  if (computes && has_row) {  // from end to end, which spares two clock reads
+    thread->top().hooked_phases = static_cast<uint8_t>(Phase::kCompute);
+    thread->top().phases.seen |= 1u << static_cast<uint8_t>(Phase::kCompute);
+  }
+  PyObject* result = computes && !has_row ? run_as_compute(forward) : forward();
+  if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked
   return result;
 }
 
@@ -160,13 +163,12 @@ PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
 [[gnu::noinline, gnu::flatten]] PyObject* run_routine(PyObject* self, PyObject* const* arguments,
                                                       Word count, Word keywords, Routine& routine) {
   const Call forward{routine.target, self, arguments, count, keywords};
-  const auto work = [&] { return routine.computes ? run_as_compute(forward) : forward(); };
   const bool may_be_op = routine.name != nullptr || routine.ufunc_method != 0;
   const Treatment due = may_be_op || unrecorded_calls != 0 ? treatment() : Treatment::kNoRow;
   if (rarely(due == Treatment::kUnrecorded)) return run_unrecorded(forward);
-  if (due == Treatment::kNoRow) return work();
+  if (due == Treatment::kNoRow) return routine.computes ? run_as_compute(forward) : forward();
   if (routine.ufunc_method != 0) return run_ufunc_method(routine, forward);
-  return run_as_op(id_of(routine.id, routine.name), work);
+  return run_as_op(id_of(routine.id, routine.name), forward, routine.computes);
 }
 
 template <size_t kIndex>

@@ -72,6 +72,8 @@ def test_the_inner_loop_is_compute(outermost):
         for name, row in outermost.rows[case].items():
             assert row.phases["compute"].calls == row.calls, name
             assert 0 < row.compute_ns < row.self_ns and row.infershape_ns is None
+    dot = outermost.rows["methods"]["ndarray.dot"]
+    assert dot.compute_ns == dot.self_ns > 0
     assert outermost.rows["methods"]["zeros"].compute_ns is None
     assert outermost.rows["errors"]["add"].compute_ns is None  # the shapes did not fit
     # 100,000 runs of the loop would have overrun the ring, had each been an event.
@@ -103,7 +105,7 @@ def test_every_dispatched_function_of_every_public_module_is_hooked(record):
     code = """
 import contextlib, importlib, pkgutil, sys, warnings, numpy
 warnings.simplefilter("ignore")
-skipped = {"tests", "testing", "f2py", "distutils", "conftest", "setup", "typing"}
+skipped = {"tests", "testing", "f2py", "distutils", "conftest", "setup", "typing", "cversions"}
 def visit(module):
     for each in list(vars(module).values()):
         if type(each) is type(numpy.sum) and each not in seen:
