@@ -111,7 +111,7 @@ def _wait_while_being_found(name: str) -> None:
 
 
 def _waits_for_its_package(name: str, locks: "dict[str, Any]") -> bool:
-    """`import a.b` locks a.b, but asks no finder until a is imported. That may be waiting for us."""
+    """`import a.b` locks a.b, but asks no finder until a is imported. That may wait for us."""
     package, dot, _ = name.partition(".")
     return bool(dot) and package in locks
 

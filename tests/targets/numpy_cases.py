@@ -59,7 +59,7 @@ def ufuncs():
 
 @case
 def reductions():
-    bound, into = np.add.reduce, a.copy()
+    bound, into = np.add.reduce, np.empty(1, "i")
     for _ in range(100):
         np.multiply.at(into, [0, 0], 1)
         results = (
