@@ -1,7 +1,8 @@
 """What opprof adds to one call of NumPy.
 
 Blocks with and without a profile take turns in one process, in a shuffled order, so that all have
-the same memory layout. A second kind of block without a profile is the control.
+the same memory layout. A second kind of block without a profile is the control. Each turn counts
+its quickest block, as whatever else the machine does only ever adds time.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ import numpy as np
 import opprof
 from benchmarks.figure import Figure
 
-_ROUNDS, _BLOCKS, _CALLS = 30, 10, 1000
+_ROUNDS, _BLOCKS, _CALLS = 30, 40, 500
 _MOST_ADDED_NS = 100
 _STATEMENTS = {
     "a + a": "numpy.add",
@@ -46,7 +47,7 @@ def _round(timer: timeit.Timer, op: str) -> dict[str, float]:
     times, run = {}, opprof.profile(gpu=False)
     for mode in random.sample(("plain", "control", "opprof"), 3):
         with run if mode == "opprof" else contextlib.nullcontext():
-            times[mode] = statistics.median(timer.repeat(_BLOCKS, _CALLS)) / _CALLS * 1e9
+            times[mode] = min(timer.repeat(_BLOCKS, _CALLS)) / _CALLS * 1e9
     # A profiler that saw nothing would look very cheap.
     row = run.result().ops[op]
     if row.calls != _BLOCKS * _CALLS or not row.compute_ns:
