@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.details import DETAIL_KINDS, OPTION_FOR, OVERFLOW, DetailKey, DetailKind, Details
+from opprof.model.details import (
+    DETAIL_KINDS,
+    OPTION_FOR,
+    OVERFLOW,
+    DetailKey,
+    DetailKind,
+    Details,
+    LazyTotals,
+)
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
 from opprof.model.totals import PHASES, Timing, Totals
@@ -32,10 +41,7 @@ class DetailReader:
         self._options = self._left_out = 0
         self._summaries: NDArray[np.void] = np.zeros(0, ROW_SUMMARY)
         self._keys: list[DetailKey | None] = []  # None for a row that makes no sense
-        self._rows_of: dict[DetailKey, list[int]] = {}
-        self._built_at: NDArray[np.uint64] = np.zeros(layout.MAX_DETAIL_ROWS, np.uint64)
-        self._built: dict[int, Totals] = {}
-        self._totals: dict[DetailKey, Totals] = {}
+        self._totals: Mapping[DetailKey, Totals] | None = {}  # None when they are out of date
         self._kinds: set[DetailKind] = set()
         self._overflowed: set[DetailKind] = set()
         self._sites: set[str] = set()
@@ -57,17 +63,20 @@ class DetailReader:
             summaries["epoch"][~settled] = 0
             busy = np.flatnonzero(~settled[: len(self._summaries)])
             summaries[busy] = self._summaries[busy]
+        if not np.array_equal(summaries["sequence"], self._summaries["sequence"]):
+            self._totals = None
         self._summaries = summaries
         self._add_keys()
 
     def details(self) -> Details:
-        self._rebuild_changed_rows()
+        if self._totals is None:
+            histograms = self._table["rows"]["histogram"][: len(self._summaries)]
+            reading = _Reading(self._summaries, histograms, self._epoch, self._keys)
+            self._totals = LazyTotals(reading.totals)
         asked_for = {
             kind for kind in DETAIL_KINDS if self._options & layout.Option[OPTION_FOR[kind].upper()]
         }
-        return Details(
-            frozenset(asked_for | self._kinds), dict(self._totals), dict(self._source_lines)
-        )
+        return Details(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
 
     def warnings(self) -> Iterator[str]:
         for kind in sorted(self._overflowed):
@@ -79,51 +88,72 @@ class DetailReader:
             yield f"{self._left_out:,} lines, layers or shapes of calls found no room at all."
 
     def _add_keys(self) -> None:
-        names, new_sites = self._segment.names(), set()
+        names = self._segment.names()
+        new_sites: dict[str, str] = {}  # by their spelling for the file system
         for name, detail in self._summaries[["name", "range"]][len(self._keys) :].tolist():
             key = None
             if name < len(names) and (found := self._value(detail)):
-                key = DetailKey(OpName(names[name].text, names[name].framework), *found)
-                self._rows_of.setdefault(key, []).append(len(self._keys))
+                kind, text = found
+                key = DetailKey(OpName(names[name].text, names[name].framework), kind, decode(text))
                 self._kinds.add(key.kind)
-                if key.kind == "site":
-                    new_sites.add(key.value)
+                if kind == "site" and key.value not in self._sites:
+                    self._sites.add(key.value)
+                    new_sites[os.fsdecode(text)] = key.value
             self._keys.append(key)
-        if self._pid is not None:
-            self._source_lines.update(read_source_lines(self._pid, new_sites - self._sites))
-        self._sites |= new_sites
+        if self._pid is not None and new_sites:
+            lines = read_source_lines(self._pid, new_sites)
+            texts = {new_sites[site]: text for site, text in lines}
+            self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
-    def _value(self, detail: int) -> tuple[DetailKind, str] | None:
+    def _value(self, detail: int) -> tuple[DetailKind, bytes] | None:
         if 0 <= detail - layout.OTHER_DETAILS < layout.DETAIL_COUNT:
             overflowed = DETAIL_KINDS[detail - layout.OTHER_DETAILS]
             self._overflowed.add(overflowed)
-            return overflowed, OVERFLOW[overflowed]
+            return overflowed, OVERFLOW[overflowed].encode()
         values = self._table["values"][: int(self._table["value_count"])]
         if not layout.NO_DETAIL < detail < len(values):
             return None
         offset, length, kind = values[detail].tolist()
         text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
-        return (DETAIL_KINDS[kind], decode(text)) if kind < layout.DETAIL_COUNT else None
+        return (DETAIL_KINDS[kind], text) if kind < layout.DETAIL_COUNT else None
 
-    def _rebuild_changed_rows(self) -> None:
-        rows = self._summaries
-        changed = np.flatnonzero(
-            (rows["epoch"] == self._epoch)
-            & (rows["whole"]["calls"] > 0)
-            & (rows["sequence"] != self._built_at[: len(rows)])
-        )
-        self._built_at[changed] = rows["sequence"][changed]
-        histograms = self._table["rows"]["histogram"].view(np.int64)
-        wholes, phases = rows["whole"][changed].tolist(), rows["phases"][changed].tolist()
-        for row, whole, by_index in zip(changed.tolist(), wholes, phases, strict=True):
-            if (key := self._keys[row]) is None:
-                continue
-            seen = {
-                phase: Timing(*by_index[index])
-                for phase, index in _PHASE_INDEXES.items()
-                if by_index[index][0]
-            }
-            self._built[row] = Totals(Timing(*whole), seen, Histogram.of(histograms[row]))
+
+class _Reading:
+    """The rows at one moment, packed: of the histograms only the buckets that are in use."""
+
+    def __init__(
+        self,
+        summaries: NDArray[np.void],
+        histograms: NDArray[np.uint64],
+        epoch: int,
+        keys: Sequence[DetailKey | None],
+    ) -> None:
+        self._keys = keys  # they may grow meanwhile
+        self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
+        timings = np.concatenate([summaries["whole"][:, None], summaries["phases"]], axis=1)
+        self._timings = timings.view(np.int64).reshape(len(summaries), -1, 4)
+        rows, buckets = np.divmod(np.flatnonzero(histograms != 0), layout.HISTOGRAM_BUCKETS)
+        counts = histograms[rows, buckets]
+        self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
+        self._buckets = buckets.astype(np.uint16)
+        self._starts = rows.searchsorted(np.arange(len(summaries) + 1))
+
+    def totals(self, op: OpName | None) -> dict[DetailKey, Totals]:
+        parts: dict[DetailKey, list[Totals]] = {}
+        for row in np.flatnonzero(self._is_used).tolist():
             # Two byte strings can decode to the same text, so a key may have several rows.
-            parts = [self._built[each] for each in self._rows_of[key] if each in self._built]
-            self._totals[key] = Totals.combined(parts)
+            if (key := self._keys[row]) is not None and op in (None, key.op):
+                parts.setdefault(key, []).append(self._totals_of(row))
+        return {key: Totals.combined(each) for key, each in parts.items()}
+
+    def _totals_of(self, row: int) -> Totals:
+        whole, *by_index = self._timings[row].tolist()
+        seen = {
+            phase: Timing(*by_index[index])
+            for phase, index in _PHASE_INDEXES.items()
+            if by_index[index][0]
+        }
+        own = slice(self._starts[row], self._starts[row + 1])
+        counts = np.zeros(layout.HISTOGRAM_BUCKETS, np.int64)
+        counts[self._buckets[own]] = self._counts[own]
+        return Totals(Timing(*whole), seen, Histogram.of(counts))

@@ -20,7 +20,7 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
         lines = lines_of(pid, path)
         for site in within:
             number = site.rpartition(":")[2]
-            if number.isdecimal() and 0 < int(number) <= len(lines):
+            if number.isdecimal() and len(number) < 10 and 0 < int(number) <= len(lines):
                 yield site, lines[int(number) - 1].strip()[:_LONGEST_LINE]
 
 

@@ -1,13 +1,15 @@
-"""The pane with one op's phases, latency histogram and work on the GPU."""
+"""The pane with one op's phases, latencies, memory and GPU work; opened, also its lines."""
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import zip_longest
 
 from rich.text import Text
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS
+from opprof.model.gpu import Allocations
 from opprof.model.gpu_stats import allocation_stats
 from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
@@ -16,6 +18,7 @@ from opprof.tui import charts, palette
 from opprof.tui.drawing import Lines, spread
 from opprof.tui.kernel_names import short_name
 from opprof.tui.listing import OpLine
+from opprof.tui.splits import Splits
 
 _FIGURES = ("min", "p50", "ave", "p99", "max", "total", "self")
 _PHASE_TITLES = ("Share", "Total", "Ave", "Calls", "Min", "Max")
@@ -23,25 +26,54 @@ _NAME_WIDTH = 13
 _CELL_WIDTH = 9
 _NARROWEST_CHART = 36
 _NARROWEST_KERNELS = 80
+_LOWEST_SUMMARY, _TALLEST_SUMMARY = 8, 12
 
 
 class DetailPane(Lines):
     _line: OpLine | None = None
     _profile = Profile()
+    _is_recording = False
+    is_open = False  # whether it has the op's lines, layers and shapes too
 
-    def show(self, line: OpLine | None, profile: Profile) -> None:
-        self._line, self._profile = line, profile
+    def show(self, line: OpLine | None, profile: Profile, *, is_recording: bool) -> None:
+        self._line, self._profile, self._is_recording = line, profile, is_recording
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
         if self._line is None:
             return [Text("─" * width, palette.FAINT), Text(" No op is selected.", palette.FAINT)]
-        row = self._line.row
+        if not self.is_open:
+            return self._summary(self._line, width, height)
+        if not (self._is_recording or any(each.details.kinds for each in self._profile.processes)):
+            title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")
+            return [title, *self._summary(self._line, width, height)[1:]]
+        splits = Splits(self._profile, self._line.row, is_recording=self._is_recording)
+        own_height = max(min(height - splits.most_lines, _TALLEST_SUMMARY), _LOWEST_SUMMARY)
+        if height - own_height < splits.fewest_lines:
+            summary = self._brief_summary(self._line, width, height - splits.fewest_lines)
+        else:
+            summary = self._summary(self._line, width, own_height)[:own_height]
+        return summary + splits.draw(width, height - len(summary))
+
+    def _brief_summary(self, line: OpLine, width: int, height: int) -> list[Text]:
+        row = line.row
+        phases = Text()
+        for phase in (phase for phase in PHASES if phase in row.phases):
+            phases.append(f" {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
+            phases.append(f"{phase} {text.percent(row.phase_share(phase))} ")
+        lines = [_title(line, width), _figures(row, width), phases]
+        lines += _memory_lines(self._profile, row)
+        if row.gpu_ns and height - len(lines) > 2:
+            lines += _kernel_lines(self._profile, row, height - len(lines))
+        return lines[: max(height, 1)]
+
+    def _summary(self, line: OpLine, width: int, height: int) -> list[Text]:
+        row = line.row
         room = (width - _NAME_WIDTH - _NARROWEST_CHART - 3) // _CELL_WIDTH
         columns = min(max(room, 3), len(_PHASE_TITLES))
         left = _NAME_WIDTH + columns * _CELL_WIDTH + 3
         tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
-        allocations = _allocation_lines(self._profile, row)
+        allocations = _memory_lines(self._profile, row)
         if row.gpu_ns:
             # On the GPU is where such an op's time goes, so the phases give way first.
             keeps_phases = set(row.phases) != {"other"} and height - 2 >= len(tables) + 3 + len(
@@ -50,13 +82,16 @@ class DetailPane(Lines):
             tables = tables if keeps_phases else []
             tables += _kernel_lines(self._profile, row, height - 2 - len(tables) - len(allocations))
             left = width if width < _NARROWEST_KERNELS + _NARROWEST_CHART else width * 3 // 5
+        if len(tables) + len(allocations) > height - 2 and not row.gpu_ns:
+            seen = (_phase_line(row, phase, columns) for phase in PHASES if phase in row.phases)
+            tables = [_phase_titles(columns), *seen]
         tables += allocations
         chart = charts.histogram_chart(row.totals.histogram, width - left - 1, height - 3)
         if chart:
             chart.insert(0, Text("Calls by latency (log scale)", "bold"))
         beside = zip_longest(tables, chart, fillvalue=Text())
         return [
-            _title(self._line, width),
+            _title(line, width),
             _figures(row, width),
             *(Text.assemble(spread(figures, Text(" "), left), bars) for figures, bars in beside),
         ]
@@ -83,21 +118,27 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
     return lines
 
 
-def _allocation_lines(profile: Profile, row: OpStats) -> list[Text]:
+def _memory_lines(profile: Profile, row: OpStats) -> list[Text]:
+    """Those of the op in all groups."""
+    lines = []
+    if profile.tensor_memory is not None:
+        lines.append(_memory_line("Tensors", profile.tensor_memory.get(row.op, Allocations())))
     own = [sums for (op, _), sums in allocation_stats(profile.processes).items() if op == row.op]
-    if not own:
-        return []
-    count, size, frees, freed = map(sum, zip(*own, strict=True))
+    if own:
+        lines.append(_memory_line("From the driver", reduce(Allocations.plus, own)))
+    return lines
+
+
+def _memory_line(source: str, sums: Allocations) -> Text:
+    count, size, frees, freed = sums
     allocated = f"{text.size(size)} in {text.plural(count, 'allocation')}"
-    return [
-        Text(f" From the driver: {allocated}; {text.size(freed)} in {text.plural(frees, 'free')}")
-    ]
+    return Text(f" {source}: {allocated}; {text.size(freed)} in {text.plural(frees, 'free')}")
 
 
-def _title(line: OpLine, width: int) -> Text:
+def _title(line: OpLine, width: int, remark: str = "") -> Text:
     facts = f"  {text.printable(line.row.framework)}, {text.plural(line.row.calls, 'call')} "
     name = text.fit(line.label, max(width - len(facts) - 4, 8)).rstrip()
-    rest = (facts + "─" * width, palette.FAINT)
+    rest = (facts + remark + "─" * width, palette.FAINT)
     return Text.assemble(("─ ", palette.FAINT), (name, f"bold {palette.ACCENT}"), rest)
 
 

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS, Column, group_label, sort_rows
+from opprof.model.details import DETAIL_KINDS
+from opprof.model.gpu import Allocations
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
 from opprof.model.stretches import process_count
+from opprof.model.tensor_memory import TensorMemory
 from opprof.tui.baseline import Baseline
 
 OF_GPU = ("gpu", "gpu_ratio")
@@ -39,6 +42,7 @@ class Listing:
     baseline: Baseline | None = None
     has_gpu: bool = False
     has_phases: bool = True
+    tensor_memory: TensorMemory | None = None  # it is kept by op alone, and so not for groups
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -46,6 +50,8 @@ class Listing:
         columns = {
             key: column for key, column in COLUMNS.items() if key not in hidden or key == self.sort
         }
+        if self.tensor_memory is not None or self.sort == "allocated":
+            columns["allocated"] = Column("allocated", "Allocated", self._allocated, _size)
         if self.baseline is not None:
             columns["change"] = Column(
                 "change", "Change", self.baseline.change, text.signed_percent
@@ -69,12 +75,15 @@ class Listing:
             useful.append("range")
         if process_count(profile.processes) > 1:
             useful.append("process")
+        recorded = {kind for each in profile.processes for kind in each.details.kinds}
+        useful += [kind for kind in DETAIL_KINDS if kind in recorded]
         position = useful.index(self.grouping) if self.grouping in useful else -1
         self.grouping = useful[(position + 1) % len(useful)]
 
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Ratios stay those of the whole profile, whatever is filtered out."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
+        self.tensor_memory = profile.tensor_memory if self.grouping == "op" else None
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
         # A trace has no phases, and its GPU columns make better use of their room.
         self.has_phases = not self.has_gpu or any(set(row.phases) - {"other"} for row in rows)
@@ -94,16 +103,36 @@ class Listing:
             lines += members
         return lines
 
+    def _allocated(self, row: OpStats) -> int | None:
+        if self.tensor_memory is None:
+            return None
+        return self.tensor_memory.get(row.op, Allocations()).allocated_bytes
+
     def _heading(self, profile: Profile, members: list[OpLine]) -> GroupLine:
         value = members[0].row.group
         in_ops = text.duration(sum(line.row.self_ns for line in members))
         summary = f"{text.percent(_ratio(members))}, {in_ops} in these ops"
-        if isinstance(value, str) and (timing := profile.ranges.get(value)):
+        if self.grouping == "site" and isinstance(value, str):
+            site = profile.sites[value]
+            source = text.printable(site.source or "")
+            return GroupLine(text.printable(site.label), f"{summary}   {source}")
+        if (
+            self.grouping == "range"
+            and isinstance(value, str)
+            and (timing := profile.ranges.get(value))
+        ):
             runs = text.plural(timing.calls, "call")
             summary += f"; the range took {text.duration(timing.total_ns)} in {runs}"
         label = group_label(self.grouping, value)
-        outside_ranges = self.grouping == "range" and value is None
-        return GroupLine(label if outside_ranges else f"{self.grouping} {label}", summary)
+        speaks_for_itself = self.grouping in DETAIL_KINDS or (self.grouping, value) == (
+            "range",
+            None,
+        )
+        return GroupLine(label if speaks_for_itself else f"{self.grouping} {label}", summary)
+
+
+def _size(byte_count: int | None) -> str:
+    return text.MISSING if byte_count is None else text.size(byte_count)
 
 
 def _ratio(members: list[OpLine]) -> float:

@@ -36,6 +36,11 @@ class OpTable(RowList):
         self._lines, self._why_empty, self._cached_layout = lines, why_empty, None
         self.set_rows(len(lines), {at: line.identity for at, line in self._op_lines().items()})
 
+    def keep_selection(self) -> None:
+        """The cursor stays with this op from now on, and in view once the table has its size."""
+        self.action_move(0)
+        self.call_after_refresh(self.action_move, 0)
+
     def titles(self) -> Text:
         return self._layout_now().header()
 

@@ -13,7 +13,7 @@ from opprof.formats import text
 from opprof.model.profile import Profile
 from opprof.tui import palette
 from opprof.tui.detail import DetailPane
-from opprof.tui.feed import is_live
+from opprof.tui.feed import is_live, is_running, switch_on
 from opprof.tui.hints import Hint
 from opprof.tui.lag import describe_lag
 from opprof.tui.listing import Listing
@@ -32,10 +32,11 @@ _MOST_LANES = 6
 class OpsTab(Tab):
     KEY, LABEL = "1", "Ops"
     KEY_HELP = (
-        ("↑ ↓ PgUp PgDn", "Select an op. Enter or a click shows its details"),
+        ("↑ ↓ PgUp PgDn", "Select an op. d or a click shows its details"),
+        ("Enter", "Record and show the op's lines, layers and shapes"),
         ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
         ("/", "Filter by name. Esc clears the filter"),
-        ("g", "Group by thread, range or process"),
+        ("g", "Group by thread, range, process, line, layer or shape"),
         ("b  B", "Make these figures the baseline, and reset; drop it"),
         ("t  +  -", "Hide or show the timeline's strip; zoom it"),
     )
@@ -47,7 +48,8 @@ class OpsTab(Tab):
         Binding("g", "group"),
         Binding("b", "baseline"),
         Binding("B", "clear_baseline"),
-        Binding("enter,d", "detail"),
+        Binding("enter", "open"),
+        Binding("d", "detail"),
         Binding("t", "strip"),
         *ZOOM_BINDINGS,
     ]
@@ -58,6 +60,7 @@ class OpsTab(Tab):
         self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
         self._filter = Input(placeholder="Filter by name: Enter keeps it, Esc clears it")
         self._strip = Strip(navigator)
+        self._has_asked = False  # for sites and shapes
         panes = (self._table, self._detail, self._strip, self._notices, self._filter)
         super().__init__(navigator.view, *panes)
 
@@ -70,6 +73,7 @@ class OpsTab(Tab):
 
     def on_resize(self) -> None:
         self._detail.set_class(self.app.size.height >= _LINES_FOR_DETAIL, "tall")
+        self._fit_detail()
         self._show_strip()
 
     def on_hide(self) -> None:
@@ -78,7 +82,7 @@ class OpsTab(Tab):
     def show(self) -> None:
         whole = self.view.history.latest
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
-        self._detail.show(self._table.selected, self.view.shown)
+        self._show_detail()
         self._show_strip()
         lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
         self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
@@ -90,7 +94,7 @@ class OpsTab(Tab):
             Hint("g", "group", "group"),
             Hint("w", "window", "screen.window"),
             self.pause_hint(),
-            Hint("⏎", "detail", "detail"),
+            Hint("⏎", "detail", "open"),
             Hint("e", "export", "screen.export"),
             Hint("r", "reset", "screen.reset"),
             Hint("b", "baseline", "baseline"),
@@ -111,6 +115,8 @@ class OpsTab(Tab):
         if self._filter.display or self._listing.filter:
             self._filter.value = ""
             self.on_input_submitted()
+        elif self._detail.is_open:
+            self.action_open()
         elif self._detail.display and self.view.only is None:
             self._detail.display = False
         else:
@@ -148,7 +154,16 @@ class OpsTab(Tab):
         self.changed()
 
     def action_detail(self) -> None:
-        self._detail.display = not self._detail.display
+        self._detail.display, self._detail.is_open = not self._detail.display, False
+        self._fit_detail()
+        self.changed()
+
+    def action_open(self) -> None:
+        is_open = self._detail.is_open = not self._detail.is_open
+        self._detail.display = is_open or self.app.size.height >= _LINES_FOR_DETAIL
+        if is_open:
+            self._has_asked |= switch_on(self.view.feed, "sites", "shapes")
+        self._fit_detail()
         self.changed()
 
     def action_strip(self) -> None:
@@ -160,7 +175,7 @@ class OpsTab(Tab):
         self.changed()
 
     def on_row_list_selected(self) -> None:
-        self._detail.show(self._table.selected, self.view.shown)
+        self._show_detail()
 
     def on_row_list_opened(self) -> None:
         self._detail.display = True
@@ -177,10 +192,22 @@ class OpsTab(Tab):
         self._filter.display = False
         self.screen.set_focus(self._table)
 
+    def _show_detail(self) -> None:
+        is_recording = self._has_asked and is_running(self.view.feed)
+        self._detail.show(self._table.selected, self.view.shown, is_recording=is_recording)
+
+    def _fit_detail(self) -> None:
+        has_splits = self._has_asked or any(
+            each.details.kinds for each in self.view.shown.processes
+        )
+        self._detail.styles.height = "3fr" if self._detail.is_open and has_splits else None
+        if self._detail.is_open:
+            self._table.keep_selection()
+
     def _show_strip(self) -> None:
         """On a low screen it gives way to the details."""
         height = self.app.size.height
-        is_crowded = self._detail.display and height < _LINES_FOR_DETAIL
+        is_crowded = self._detail.is_open or (self._detail.display and height < _LINES_FOR_DETAIL)
         self._strip.show(0 if is_crowded else min(height // _LINES_PER_LANE, _MOST_LANES))
 
     def _sort_by(self, key: str) -> None:

@@ -11,7 +11,7 @@ from opprof.tui import charts, palette
 from opprof.tui.listing import OF_GPU, GroupLine, Listing, OpLine
 
 _ORDER = (
-    *("name", "calls", "total", "self", "min", "max", "ave", "change", "p50", "p99"),
+    *("name", "calls", "total", "self", "min", "max", "ave", "change", "p50", "p99", "allocated"),
     *("ratio", "ratio_bar", "gpu", "gpu_ratio", "gpu_bar", "infershape", "compute", "phase_bar"),
 )
 # The narrowest width of each, gap included, in the order in which they are let in.
@@ -21,6 +21,7 @@ _BY_IMPORTANCE = {
     "ave": 9,
     "change": 8,
     "gpu": 9,
+    "allocated": 11,
     "infershape": 7,
     "total": 9,
     "gpu_ratio": 11,

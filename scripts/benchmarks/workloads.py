@@ -37,6 +37,18 @@ def tiny_mlp() -> Workload:
     return _torch_workload(hundred_passes)
 
 
+def tiny_mlp_with_sites() -> Workload:
+    import torch
+
+    own_profiler = partial(
+        torch.profiler.profile,
+        activities=[torch.profiler.ProfilerActivity.CPU],
+        with_stack=True,
+        record_shapes=True,
+    )
+    return Workload(tiny_mlp().step, own_profiler)
+
+
 def distilgpt2() -> Workload:
     import torch
     from transformers import AutoModelForCausalLM
@@ -74,6 +86,7 @@ def _paddle_workload(mode: str) -> Workload:
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "tiny_mlp": tiny_mlp,
+    "sites": tiny_mlp_with_sites,
     "distilgpt2": distilgpt2,
     "paddle_predictor": partial(_paddle_workload, "predictor"),
     "paddle_predictor_without_onednn": partial(_paddle_workload, "predictor_without_onednn"),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from opprof.model.keys import OpName
@@ -28,6 +29,39 @@ class DetailKey(NamedTuple):
     value: str  # a site is "PATH:LINE"
 
 
+Builder = Callable[[OpName | None], Mapping[DetailKey, Totals]]  # for one op, or for all
+
+
+class LazyTotals(Mapping[DetailKey, Totals]):
+    """A screen keeps a minute of readings with thousands of rows each, and looks at one op's."""
+
+    def __init__(self, build: Builder) -> None:
+        self._build = build
+
+    def of_op(self, op: OpName | None) -> Mapping[DetailKey, Totals]:
+        return _built(self._build, op)
+
+    def items(self) -> ItemsView[DetailKey, Totals]:
+        return self.of_op(None).items()
+
+    def __getitem__(self, key: DetailKey) -> Totals:
+        return self.of_op(None)[key]
+
+    def __iter__(self) -> Iterator[DetailKey]:
+        return iter(self.of_op(None))
+
+    def __len__(self) -> int:
+        return len(self.of_op(None))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (list(self.items()),)
+
+
+@lru_cache(maxsize=8)
+def _built(build: Builder, op: OpName | None) -> Mapping[DetailKey, Totals]:
+    return build(op)
+
+
 @dataclass(frozen=True, slots=True)
 class Details:
     """A call has at most one value of each kind. It has none if it came before that was on."""
@@ -37,7 +71,14 @@ class Details:
     source_lines: Mapping[str, str] = field(default_factory=dict)  # by site
 
     def since(self, earlier: Details) -> Details:
-        return replace(self, totals=totals_since(self.totals, earlier.totals))
+        later = LazyTotals(lambda op: totals_since(self.of_op(op), earlier.of_op(op)))
+        return replace(self, totals=later)
+
+    def of_op(self, op: OpName | None) -> Mapping[DetailKey, Totals]:
+        """None stands for all ops."""
+        if isinstance(self.totals, LazyTotals):
+            return self.totals.of_op(op)
+        return {key: totals for key, totals in self.totals.items() if op in (None, key.op)}
 
 
 class Site(NamedTuple):
