@@ -47,7 +47,7 @@ async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     await viewer.press("up")
     assert "of 3,000; g lists all" in await viewer.line_with("Layer")
     await viewer.press("escape", "g", "g")
-    assert "by site" in await viewer.text()
+    assert "(no site)" in await viewer.text()
     assert "torch.sort(x[/b])" in await viewer.line_with(".py:14")
 
 
