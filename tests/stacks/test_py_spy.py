@@ -1,9 +1,9 @@
 """The real py-spy, on real programs."""
 
+import contextlib
 import json
 import os
 import signal
-import sys
 import time
 from types import SimpleNamespace
 
@@ -72,7 +72,11 @@ def share(box, kind):
 
 
 def spies(pid):
-    return [each for each in psutil.Process(pid).children() if each.name() == "py-spy"]
+    found = []
+    for child in psutil.Process(pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [child] * (child.name() == "py-spy")
+    return found
 
 
 def in_this_process(command):
@@ -137,9 +141,9 @@ def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(tmp_path_factory):
 def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
     viewer = start_recording(python(BUSY, 60), "--stacks")
     viewer.stdout.readline()
-    [spy, *_] = wait_for(lambda: spies(viewer.pid))
-    wait_for(lambda: not spy.is_running() or spy.num_threads() > 2)
-    time.sleep(0.3)
+    first = set(wait_for(lambda: spies(viewer.pid)))
+    wait_for(lambda: first.isdisjoint(spies(viewer.pid)))  # by when the next one is sampling
+    time.sleep(0.4)
     os.killpg(viewer.pid, signal.SIGINT)
     assert "py-spy" not in viewer.communicate(timeout=60)[1]
     [process] = opprof.load(snapshot).processes
@@ -211,7 +215,7 @@ def test_without_a_py_spy_that_works_the_ops_are_still_counted(
     stand_in.chmod(0o755)
     found = script and str(stand_in)
     monkeypatch.setattr(py_spy, "shutil", SimpleNamespace(which=lambda name, **_: found))
-    profile = in_this_process(python(BUSY, 1))
+    profile = in_this_process(python(BUSY, 1.5))
     [warning] = profile.warnings
     assert words in warning and "pip install" in warning and profile.ops["work"].calls > 1
     with pytest.raises(OpprofError, match=words):
@@ -221,7 +225,9 @@ def test_without_a_py_spy_that_works_the_ops_are_still_counted(
 def test_a_refusal_names_the_remedy(snapshot):
     prefix = require(["setpriv", "--bounding-set=-sys_ptrace"])
     shielded = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
-    command = [sys.executable, "-c", shielded + BUSY, "1.5"]
+    # As a child, so that py-spy has no head start on the shield.
+    command = python("import subprocess, sys; subprocess.run(sys.argv[1:])")
+    command += python(shielded + BUSY, 3)
     result = run([*prefix, *OPPROF, "record", "--stacks", "-o", snapshot, "--", *command])
     assert result.returncode == 0 and result.stderr.count("\n") == 1, result.stderr
     assert "may not read" in result.stderr and "SYS_PTRACE" in result.stderr
