@@ -127,10 +127,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
   if (thread == nullptr) return forward();
   const OpKey key = ++thread->last_serial << 1 | 1;
   const bool has_row = begin_op(*thread, key, name, OpRole::kOperator);
-  if (computes && has_row) {  // from end to end, which spares two clock reads
-    thread->top().hooked_phases = static_cast<uint8_t>(Phase::kCompute);
-    thread->top().phases.seen |= 1u << static_cast<uint8_t>(Phase::kCompute);
-  }
+  if (computes && has_row) make_all_compute(*thread);
   PyObject* result = computes && !has_row ? run_as_compute(forward) : forward();
   if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked
   return result;

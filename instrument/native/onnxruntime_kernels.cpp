@@ -23,7 +23,6 @@ constexpr std::string_view kSelfTestFailed =
 // Kernels nest as calls do, so the innermost op with this key is the one that ends.
 constexpr OpKey kNode = 4;
 constexpr size_t kMaxKernels = 2048;
-constexpr auto kCompute = static_cast<uint8_t>(Phase::kCompute);
 
 // Stands for a common::Status. The destructor makes it return through a hidden pointer, too.
 struct Status {
@@ -83,8 +82,7 @@ bool begin_node(ThreadState& thread, uintptr_t kernel) {
   const Labels labels = labels_of(layout, kernel);
   if (!begin_op(thread, kNode, labels.op, OpRole::kContainer)) return false;
   set_detail(thread, Detail::kModule, labels.module);
-  thread.top().hooked_phases = kCompute;
-  thread.top().phases.seen |= 1u << kCompute;
+  make_all_compute(thread);
   return true;
 }
 

@@ -12,6 +12,13 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role);
 // For the op that has just begun: leaves what opprof has done since out of its time.
 void restart_op(ThreadState& thread);
 
+// For the op that has just begun, if it is all compute. That spares two clock reads.
+inline void make_all_compute(ThreadState& thread) {
+  constexpr auto kCompute = static_cast<uint8_t>(Phase::kCompute);
+  thread.top().hooked_phases = kCompute;
+  thread.top().phases.seen = 1u << kCompute;
+}
+
 // Ignores a key that has no open op.
 void end_op(ThreadState& thread, OpKey key);
 

@@ -122,7 +122,9 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
   auto* step = static_cast<Step*>(malloc(sizeof(Step)));
   if (step == nullptr) return nullptr;
   if (source == StepSource::kModel) thread.is_in_model = true;
-  *step = {begin_range(thread, name, RangeUse::kLabelsOps), &thread, thread.record->events_written,
+  // A step that the program has not asked for leaves the ops to the program's own range.
+  const bool labels_ops = source == StepSource::kMark || current_range(thread) == kNoRange;
+  *step = {begin_range(thread, name, labels_ops ? RangeUse::kLabelsOps : RangeUse::kOnlyTimed), &thread, thread.record->events_written,
            0, source};
   TableLock lock;
   if (rank > steps.source) start_over(source);
