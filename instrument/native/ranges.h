@@ -16,7 +16,7 @@ struct RangeTicket {
   uint16_t depth;
 };
 
-enum class RangeUse { kLabelsOps, kOnlyTimed };
+enum class RangeUse { kLabelsOps, kRunsInBackground };
 
 RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use);
 

@@ -14,6 +14,7 @@ struct Step {
   uint64_t first_event;
   uint64_t first_stretch;  // 0 if it does not count
   StepSource source;
+  bool is_a_range;
 };
 
 namespace {
@@ -107,6 +108,11 @@ void count(const Step& step, ThreadState& thread, uint64_t end_ns) {
   add_call({thread.slot, name, kNoRange}, step.range.epoch, duration_ns, PhaseTimes{});
 }
 
+uint64_t end_time(const RangeTicket& ticket) {
+  ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
+  return thread != nullptr ? std::max(thread->clock.now(), ticket.start_ns) : 0;
+}
+
 void release(Step* step) {
   if (step->source == StepSource::kModel) publish(step->thread->is_in_model, false);
   free(step);
@@ -123,9 +129,9 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
   if (step == nullptr) return nullptr;
   if (source == StepSource::kModel) thread.is_in_model = true;
   // A step that the program has not asked for leaves the ops to the program's own range.
-  const bool labels_ops = source == StepSource::kMark || current_range(thread) == kNoRange;
-  *step = {begin_range(thread, name, labels_ops ? RangeUse::kLabelsOps : RangeUse::kOnlyTimed), &thread, thread.record->events_written,
-           0, source};
+  const bool is_a_range = source == StepSource::kMark || current_range(thread) == kNoRange;
+  *step = {begin_range(thread, name, is_a_range ? RangeUse::kLabelsOps : RangeUse::kRunsInBackground), &thread, thread.record->events_written,
+           0, source, is_a_range};
   TableLock lock;
   if (rank > steps.source) start_over(source);
   if (rank == steps.source && is_counting(step->range.epoch)) {
@@ -137,7 +143,7 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
 
 void end_step(Step* step) {
   if (step == nullptr) return;
-  const uint64_t end_ns = end_range(step->range);
+  const uint64_t end_ns = step->is_a_range ? end_range(step->range) : end_time(step->range);
   if (end_ns != 0) count(*step, *opprof_thread, end_ns);
   release(step);
 }

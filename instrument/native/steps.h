@@ -11,7 +11,8 @@ namespace opprof {
 struct Step;
 
 // Returns null if it is no step: a model within another's call, or after steps have been marked.
-// The name is that of its range. Steps may overlap, and may end on another thread.
+// The name is that of its range, which a model has only outside any other. Steps may overlap, and
+// may end on another thread.
 Step* begin_step(ThreadState& thread, StepSource source, std::string_view name);
 
 // These two take null as well.

@@ -146,7 +146,7 @@ ContextPointer start_user_scope(const RecordFunction* function) {
   auto* context = new (memory) RangeContext;
   const bool is_async = call<bool>(library.is_async, function);
   context->ticket = begin_range(*thread, name_of(function),
-                                is_async ? RangeUse::kOnlyTimed : RangeUse::kLabelsOps);
+                                is_async ? RangeUse::kRunsInBackground : RangeUse::kLabelsOps);
   return {context};
 }
 
