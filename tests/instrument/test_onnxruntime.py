@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import opprof
+from opprof.model.verdict import _weigh
 from tests.helpers import assert_adds_up, calls, python, target
 from tests.targets import onnx_models
 
@@ -117,6 +118,14 @@ def test_a_kernel_at_a_freed_kernels_address_has_its_own_name():
             )
     assert calls(run.result()) == {"Floor": 200, "Ceil": 200}
     assert [count for _, _, count in onnx_models.node_counts(run.result())] == [1] * 400
+
+
+def test_the_executor_is_not_taken_for_python():
+    session = session_of(onnx_models.chain("Neg", map(str, range(300))))
+    with profiled() as run:
+        for _ in range(50):
+            session.run(None, ONES)
+    assert "the executor" in _weigh(run.result().verdict.wall_time).within_framework
 
 
 def test_nested_gives_nodes_within_a_mark_rows():

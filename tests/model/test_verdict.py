@@ -4,7 +4,7 @@ import pytest
 
 import opprof
 from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
-from opprof.model.keys import OpKey, OpName
+from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.thread_time import ThreadTime
 from opprof.model.verdict import judge
 from tests import builders
@@ -110,6 +110,28 @@ spin(0.6)
 def test_the_rules(process, kind, words):
     verdict = judge([process])
     assert (verdict.kind, words in verdict.text) == (kind, True), verdict.text
+
+
+@pytest.mark.parametrize(
+    ("framework", "call_ns", "in_runs", "words"),
+    [
+        ("torch", 900, 0, "Compute-bound: kernels take 90%"),
+        ("numpy", 900, 0, "Overhead-bound: 90% of wall time is framework overhead (with tiny ops)"),
+        ("numpy", 9000, 0, "Compute-bound"),
+        ("numpy", 2000, 0, "Perhaps Python-bound: 80%"),
+        ("onnxruntime", 2000, 0.9, "Overhead-bound: 70% of wall time is framework overhead (with"),
+        ("onnxruntime", 2000, 0.25, "Python-bound: 75%"),
+        ("onnxruntime", 2000, 0, "Perhaps Python-bound"),
+    ],
+)
+def test_what_coarse_hooks_hide_is_neither_compute_nor_python(framework, call_ns, in_runs, words):
+    calls = [call_ns] * (1000 if call_ns < 1000 else 100)
+    process = replace(
+        one_op(1),
+        ops={OpKey(OpName("op", framework), 1): totals(calls, compute=1)},
+        ranges={RangeKey("InferenceSession.run", 1): totals([round(in_runs * WALL_NS)])},
+    )
+    assert judge([process]).text.startswith(words)
 
 
 def test_a_small_kernel_does_not_make_the_rest_of_a_long_op_dispatch():

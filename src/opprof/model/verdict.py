@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from opprof.model.gpu import UNKNOWN_STREAM, Stream
+from opprof.model.keys import OpName, RangeKey
 from opprof.model.process import Process
 from opprof.model.wall_time import WallTime, busiest_thread
 
@@ -15,7 +16,14 @@ Kind = Literal["compute", "overhead", "waiting", "starved", "gpu", "unknown"]
 
 _STARVED_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
+_SMALLEST_STATED_SHARE = 0.005
 _LARGEST_STATED_GAIN = 100
+
+# Their compute may include reading arguments and allocating, which is all that a tiny op does.
+# They also work between their ops: in indexing and random numbers, or in the executor.
+_COARSELY_HOOKED = ("numpy", "onnxruntime")
+_TINY_OP_NS = 1000
+_SESSION_RUN = "InferenceSession.run"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +42,18 @@ class _Weights(NamedTuple):
     python: float
     waiting: float
     unclassified: float
+    within_framework: tuple[str, ...]  # what the split shows as compute or between ops
+    is_python_doubtful: bool
 
     @property
     def overhead(self) -> float:
         return self.framework + self.python
+
+
+class _CoarseOp(NamedTuple):
+    whole: float  # its Self, as a share of the wall time
+    compute: float
+    is_tiny: bool
 
 
 def judge(processes: Iterable[Process]) -> Verdict:
@@ -54,13 +70,42 @@ def _weigh(wall: WallTime) -> _Weights:
     # Sleep is most likely between ops. In a kernel it is a wait for other threads, and so compute.
     asleep_between = min(asleep, between)
     asleep_in_ops = min(asleep - asleep_between, unclassified)
+    coarse = _coarse_ops(wall)
+    tiny = sum(op.compute for op in coarse.values() if op.is_tiny)
+    executor = min(_in_the_executor(wall, coarse), between - asleep_between)
+    moved = {"launches": wall.launching, "tiny ops": tiny, "the executor": executor}
     return _Weights(
-        wall.share("compute") - wall.launching,
-        wall.share("infershape", "alloc", "dispatch") + wall.launching,
-        between - asleep_between,
+        max(wall.share("compute") - wall.launching - tiny, 0),
+        wall.share("infershape", "alloc", "dispatch") + sum(moved.values()),
+        between - asleep_between - executor,
         asleep_between + asleep_in_ops + wait,
         unclassified - asleep_in_ops,
+        tuple(name for name, share in moved.items() if share >= _SMALLEST_STATED_SHARE),
+        not executor and sum(op.whole for op in coarse.values()) * 2 > 1 - between,
     )
+
+
+def _coarse_ops(wall: WallTime) -> dict[OpName, _CoarseOp]:
+    calls, self_ns, compute_ns = Counter[OpName](), Counter[OpName](), Counter[OpName]()
+    for (op, thread, _), totals in wall.process.ops.items():
+        if thread == wall.thread and op.framework in _COARSELY_HOOKED:
+            calls[op] += totals.whole.calls
+            self_ns[op] += totals.self_ns
+            if compute := totals.phases.get("compute"):
+                compute_ns[op] += compute.total_ns
+    return {
+        op: _CoarseOp(
+            ns / wall.wall_ns, compute_ns[op] / wall.wall_ns, ns < calls[op] * _TINY_OP_NS
+        )
+        for op, ns in self_ns.items()
+    }
+
+
+def _in_the_executor(wall: WallTime, coarse: dict[OpName, _CoarseOp]) -> float:
+    """The time of ONNX Runtime's runs outside their nodes, where both were recorded."""
+    runs = wall.process.ranges.get(RangeKey(_SESSION_RUN, wall.thread))
+    in_nodes = sum(shares.whole for op, shares in coarse.items() if op.framework == "onnxruntime")
+    return max(runs.whole.total_ns / wall.wall_ns - in_nodes, 0) if runs and in_nodes else 0
 
 
 def _on_the_gpu(wall: WallTime) -> Verdict | None:
@@ -103,7 +148,7 @@ def _on_the_thread(wall: WallTime, weights: _Weights) -> Verdict:
     if rival + weights.unclassified > first:
         return _undecided(wall)
     if first == weights.compute:
-        finding = f"Compute-bound: kernels take {_percent(wall.share('compute'))} of wall time"
+        finding = f"Compute-bound: kernels take {_percent(weights.compute)} of wall time"
         return _found("compute", finding, "faster kernels", wall, first + weights.unclassified)
     if first == weights.waiting:
         return _waiting(wall, weights)
@@ -139,22 +184,23 @@ def _overhead(wall: WallTime, weights: _Weights, *, leads_by: float) -> Verdict:
             doubt = "whether the thread was running or asleep then was not measured"
             text = f"Undecided: {between} of wall time is between ops, and {doubt}."
             return Verdict("unknown", text, wall)
-    framework, python = weights.framework, _percent(weights.python)
-    in_framework = "launches and framework overhead" if wall.launching else "framework overhead"
+    framework, python = _percent(weights.framework), _percent(weights.python)
     if weights.python > 2 * weights.framework:
-        finding = f"Python-bound: {python} of wall time is Python between ops"
-        finding += f" and {_percent(framework)} {in_framework}"
+        finding = "Perhaps Python-bound" if weights.is_python_doubtful else "Python-bound"
+        finding += f": {python} of wall time is between ops, in Python or in code that no hook sees"
     else:
-        finding = f"Overhead-bound: {_percent(framework)} of wall time is {in_framework}"
+        finding = f"Overhead-bound: {framework} of wall time is framework overhead"
+        if weights.within_framework:
+            finding += f" (with {' and '.join(weights.within_framework)})"
         finding += f" and {python} Python between ops"
-    if "compute" in wall.shares and not wall.launching:
+    if weights.compute >= _SMALLEST_STATED_SHARE and not wall.launching:
         finding += f", against {_percent(weights.compute)} compute"
     removable = weights.overhead + weights.unclassified
     if (gpu := wall.process.gpu) is not None:
         gpu_ns = sum(totals.whole.total_ns for totals in gpu.totals.values())
         finding += f", while the GPU works for at most {_percent(gpu_ns / wall.wall_ns)}"
         removable = min(removable, 1 - gpu_ns / wall.wall_ns / max(len(gpu.streams), 1))
-    return _found("overhead", finding, "removing both", wall, removable)
+    return _found("overhead", finding, "removing all overhead", wall, removable)
 
 
 def _found(kind: Kind, finding: str, fix: str, wall: WallTime, removable: float) -> Verdict:
@@ -166,4 +212,4 @@ def _found(kind: Kind, finding: str, fix: str, wall: WallTime, removable: float)
 
 
 def _percent(share: float) -> str:
-    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return "under 1%" if 0 < share < _SMALLEST_STATED_SHARE else f"{share:.0%}"
