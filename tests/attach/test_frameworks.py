@@ -83,6 +83,7 @@ def test_doctor_tries_each_thing():
     assert (result.returncode, result.stderr) == (0, "")
     assert all(found[each].startswith("ok") for each in ("Launching", "Attaching"))
     assert all("infershape, compute" in found[each] for each in ("torch", "paddle"))
+    assert all("Seen: ops, compute." in found[each] for each in ("onnxruntime", "numpy"))
     assert found["cupy"].startswith("ok") or "pass their self-tests, but no op" in found["cupy"]
 
 

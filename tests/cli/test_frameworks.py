@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import opprof
+from opprof.choices import FRAMEWORKS
+from opprof.instrument.adapters import ADAPTERS
+from opprof.instrument.layout import Framework
 from tests.helpers import assert_one_message, calls, cli, python
 
 PROGRAM = """
@@ -22,6 +25,10 @@ def test_an_adapter_that_is_not_chosen_is_not_even_loaded(record, names, is_chos
     assert (stdout, stderr) == (f"{is_chosen}\n", "")
     assert calls(profile) == {"mine": 1} | ({"numpy.exp": 1} if is_chosen else {})
     assert (profile.ops["mine"].compute_ns is not None) == is_chosen
+
+
+def test_the_lists_that_cannot_import_each_other_agree():
+    assert FRAMEWORKS == tuple(ADAPTERS) == tuple(each.name.lower() for each in Framework)[1:]
 
 
 def test_an_unknown_name_gets_the_list(snapshot):

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from opprof.choices import FRAMEWORKS
 from opprof.cli.attachment import Attachment, AttachPlan
 from opprof.cli.console import show
 from opprof.cli.doctor_gpu import gpu_of, gpu_of_this_machine
@@ -24,11 +25,16 @@ from opprof.sampler.stacks.py_spy import try_on
 from opprof.target.command import AgentOptions
 from opprof.version import VERSION
 
-_PROBES = {
-    "torch": "import torch; x = torch.ones(8, 8); x + x; x @ x",
-    "paddle": "import paddle; x = paddle.ones([8, 8]); x + x; x @ x",
-    "cupy": "import cupy; x = cupy.ones((8, 8)); x + x; x @ x",
-    "numpy": "import numpy; x = numpy.ones((8, 8)); x + x; x @ x",
+_ARRAY_PROBE = "import {0}; x = {0}.ones((8, 8)); x + x; x @ x"
+_OTHER_PROBES = {
+    "onnxruntime": """
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy, onnxruntime, onnxruntime.datasets
+model = onnxruntime.datasets.get_example("sigmoid.onnx")
+session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+session.run(None, {"x": numpy.ones((3, 4, 5), "float32")})
+""",
 }
 _NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
@@ -55,12 +61,12 @@ def _in_this_environment() -> Iterator[Finding]:
     yield _launching()
     yield _attaching()
     yield _sampling()
-    for framework, code in _PROBES.items():
+    for framework in FRAMEWORKS:
         if importlib.util.find_spec(framework) is None:
             remedy = "For a program in another environment, use `opprof doctor --pid PID`."
             yield Finding("-", framework, f"Not installed here. {remedy}")
             continue
-        profile, failure = launch(code)
+        profile, failure = launch(_OTHER_PROBES.get(framework, _ARRAY_PROBE.format(framework)))
         if any(error in failure for error in _NO_DEVICE):
             yield from _without_a_device(profile, framework, failure)
         elif failure:
@@ -81,7 +87,7 @@ def _in_process(pid: int) -> Iterator[Finding]:
         attachment.detach()
     profile = attachment.profile()
     yield Finding("ok", "Attaching", "   ".join(describe_processes(profile)[:2]))
-    for framework in _PROBES:
+    for framework in FRAMEWORKS:
         yield from _framework(profile, framework)
     if any(op.framework == "user" for op in profile.ops.values()):
         yield Finding("ok", "Marks", _seen(profile, "user"))
