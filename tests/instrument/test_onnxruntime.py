@@ -121,7 +121,7 @@ def test_a_kernel_at_a_freed_kernels_address_has_its_own_name():
 
 
 def test_the_executor_is_not_taken_for_python():
-    session = session_of(onnx_models.chain("Neg", map(str, range(300))))
+    session = session_of(onnx_models.chain("Neg", [str(index) for index in range(300)]))
     with profiled() as run:
         for _ in range(50):
             session.run(None, ONES)

@@ -22,7 +22,7 @@ _LARGEST_STATED_GAIN = 100
 # Their compute may include reading arguments and allocating, which is all that a tiny op does.
 # They also work between their ops: in indexing and random numbers, or in the executor.
 _COARSELY_HOOKED = ("numpy", "onnxruntime")
-_TINY_OP_NS = 1000
+_TINY_OP_NS, _NEARLY_ALL = 2000, 0.8
 _SESSION_RUN = "InferenceSession.run"
 
 
@@ -51,9 +51,10 @@ class _Weights(NamedTuple):
 
 
 class _CoarseOp(NamedTuple):
-    whole: float  # its Self, as a share of the wall time
-    compute: float
-    is_tiny: bool
+    """Shares of the wall time."""
+
+    whole: float
+    tiny_compute: float
 
 
 def judge(processes: Iterable[Process]) -> Verdict:
@@ -71,7 +72,7 @@ def _weigh(wall: WallTime) -> _Weights:
     asleep_between = min(asleep, between)
     asleep_in_ops = min(asleep - asleep_between, unclassified)
     coarse = _coarse_ops(wall)
-    tiny = sum(op.compute for op in coarse.values() if op.is_tiny)
+    tiny = sum(op.tiny_compute for op in coarse.values())
     executor = min(_in_the_executor(wall, coarse), between - asleep_between)
     moved = {"launches": wall.launching, "tiny ops": tiny, "the executor": executor}
     return _Weights(
@@ -93,12 +94,12 @@ def _coarse_ops(wall: WallTime) -> dict[OpName, _CoarseOp]:
             self_ns[op] += totals.self_ns
             if compute := totals.phases.get("compute"):
                 compute_ns[op] += compute.total_ns
-    return {
-        op: _CoarseOp(
-            ns / wall.wall_ns, compute_ns[op] / wall.wall_ns, ns < calls[op] * _TINY_OP_NS
-        )
-        for op, ns in self_ns.items()
-    }
+    shares = {}
+    for op, ns in self_ns.items():
+        # A ufunc's compute is its loop alone, which is never so much of so short a call.
+        is_tiny = ns < calls[op] * _TINY_OP_NS and compute_ns[op] > ns * _NEARLY_ALL
+        shares[op] = _CoarseOp(ns / wall.wall_ns, compute_ns[op] / wall.wall_ns if is_tiny else 0)
+    return shares
 
 
 def _in_the_executor(wall: WallTime, coarse: dict[OpName, _CoarseOp]) -> float:
