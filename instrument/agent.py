@@ -1,7 +1,7 @@
 """Keeps the process recorded for as long as anyone watches: viewers, or profile() blocks.
 
-The first to come starts an epoch with its options. Later ones join that, and can add sites and
-shapes.
+The first to come starts an epoch with its options. Later ones join that, and can add sites,
+shapes and stacks.
 """
 
 import _thread
@@ -9,7 +9,7 @@ import atexit
 import gc
 import os
 
-from . import _native, frameworks, gpu, notes, tensor_memory
+from . import _native, frameworks, gpu, notes, tensor_memory, tracer
 from .adapters import ADAPTERS
 from .import_watch import ImportWatch
 
@@ -25,7 +25,7 @@ _SETTLING_NS = 50_000_000
 
 _RAISED_THRESHOLD = 200_002  # below that of visits.py, so that each undoes only its own
 
-_SITES, _SHAPES = 1, 2  # as in layout.Option, which takes too long to import
+_SITES, _SHAPES, _STACKS = 1, 2, 8  # as in layout.Option, which takes too long to import
 
 
 class Options:
@@ -34,20 +34,21 @@ class Options:
         *,
         nested: bool,
         warmup_ns: int = 0,
-        launched: bool = False,
+        launcher: "Viewer | None" = None,
         gpu: bool = True,
         sites: bool = False,
         shapes: bool = False,
         memory: bool = False,
+        stacks: bool = False,
         frameworks: "tuple[str, ...] | None" = None,  # None for all
         viewers_packages: str = "",  # where opprof's extras may have put CUPTI
     ) -> None:
         self.nested = nested
         self.warmup_ns = warmup_ns
-        self.launched = launched
+        self.launcher = launcher
+        self.launched = launcher is not None
         self.gpu = gpu
-        self.sites = sites
-        self.shapes = shapes
+        self.extras = sites * _SITES | shapes * _SHAPES | stacks * _STACKS
         self.memory = memory
         self.frameworks = tuple(ADAPTERS) if frameworks is None else frameworks
         self.viewers_packages = viewers_packages
@@ -56,7 +57,7 @@ class Options:
 # A fork waits for this lock, so that a child never inherits half of a switch or a lease in transit.
 _lock = _thread.RLock()
 _options: Options | None = None  # None while off
-_sites = _shapes = False
+_extras = 0  # those of _SITES, _SHAPES and _STACKS that are on
 _identity = ""
 _viewers: list["Viewer"] = []
 _blocks: set[object] = set()
@@ -79,7 +80,7 @@ def serve(viewer: "Viewer", options: Options) -> None:
                 if not (was_watched and _native.is_recording()):
                     _start(options)
                     _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
-                _add_details(sites=options.sites, shapes=options.shapes)
+                _add_extras(options.extras)
                 viewer.hand_over(line, lease)
             finally:
                 _native.close_lease(lease)
@@ -97,7 +98,7 @@ def begin_block(block: object, options: Options) -> None:
         if not (was_watched and _native.is_recording()):
             _start(options)
             _native.count_after(0)
-        _add_details(sites=options.sites, shapes=options.shapes)
+        _add_extras(options.extras)
 
 
 def end_block(block: object) -> None:
@@ -131,21 +132,21 @@ def _follow_viewers() -> None:
     try:
         with _lock:
             stop_if_unwatched()
-            wanted = _native.wanted_options()
-            _add_details(sites=bool(wanted & _SITES), shapes=bool(wanted & _SHAPES))
+            _add_extras(_native.wanted_options() & (_SITES | _SHAPES | _STACKS))
     finally:
         if gc.get_threshold()[0] == _RAISED_THRESHOLD != threshold:
             gc.set_threshold(threshold)
 
 
-def _add_details(*, sites: bool = False, shapes: bool = False) -> None:
+def _add_extras(wanted: int = 0) -> None:
     """Switches on these, and those of the options. They stay on until the last viewer has left."""
-    global _sites, _shapes
+    global _extras
     if _options is not None:
-        _sites |= sites or _options.sites
-        _shapes |= shapes or _options.shapes
-        frameworks.add_details(sites=_sites, shapes=_shapes)
-        _native.announce_options(_sites * _SITES | _shapes * _SHAPES)
+        _extras |= wanted | _options.extras
+        frameworks.add_details(sites=bool(_extras & _SITES), shapes=bool(_extras & _SHAPES))
+        if _extras & _STACKS and _options.launcher is not None:
+            tracer.allow(_options.launcher.pid)
+        _native.announce_options(_extras)
 
 
 def _prepare_segment() -> bool:
@@ -178,7 +179,7 @@ def _start(options: Options) -> None:
     notes.describe_process(_identity)
     if options.memory:
         tensor_memory.start()
-    _add_details()
+    _add_extras()
     _import_watch.install()
     _start_gpu(options)
 
@@ -189,10 +190,11 @@ def _start_gpu(options: Options) -> None:
 
 
 def _stop() -> None:
-    global _options, _sites, _shapes
+    global _options, _extras
     if _options is not None:
         _options = None
-        _sites = _shapes = False
+        _extras = 0
+        tracer.withdraw()
         gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
@@ -206,7 +208,7 @@ def _on_import(framework: str) -> None:
         if _options is not None and _native.is_watched():
             if framework in _options.frameworks:
                 frameworks.switch_on(framework, nested=_options.nested)
-                _add_details()
+                _add_extras()
                 if _options.memory:
                     tensor_memory.switch_on(framework)
             if _options.gpu:
@@ -242,7 +244,7 @@ def _serve_in_child(viewer: "Viewer") -> None:
             _native.start(_options.nested, _options.warmup_ns, _options.launched)
             notes.describe_process(_identity)
             frameworks.repeat_notes()
-            _add_details()
+            _add_extras()
             if _options.memory:
                 tensor_memory.start()
             _start_gpu(_options)

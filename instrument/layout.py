@@ -76,6 +76,7 @@ class Option(IntEnum):
     SITES = 1
     SHAPES = 2
     MEMORY = 4
+    STACKS = 8  # the agent has done what it can to let py-spy in
 
 
 class Detail(IntEnum):

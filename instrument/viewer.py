@@ -30,6 +30,7 @@ class Viewer:
     def __init__(self, contact: str) -> None:
         self._address, self._token, uid = contact.split()
         self._uid = int(uid)
+        self.pid = 0  # known once connected, unless it is outside our PID namespace
 
     def connect(self) -> Line:
         """Never blocks: a stalled viewer finds the connection in its backlog later."""
@@ -39,8 +40,10 @@ class Viewer:
             line.connect("\0" + self._address)
             # Once the viewer is gone, anyone may take its address.
             credentials = line.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 3 * _SIZE_OF_INT)
-            if memoryview(credentials).cast("I")[1] not in (self._uid, os.geteuid()):
+            pid, uid, _ = memoryview(credentials).cast("I")
+            if uid not in (self._uid, os.geteuid()):
                 raise PermissionError("another user is listening in opprof's place")
+            self.pid = self.pid or pid
         except OSError:
             line.close()
             raise

@@ -187,18 +187,28 @@ def _failure(printed: str, status: int) -> OpprofError:
     return OpprofError(f"py-spy failed ({cause}). Try `pip install -U py-spy`.")
 
 
-def _remedy_for_refusal() -> str:
+def needs_leave() -> bool:
+    """Whether py-spy is refused until the program has named opprof as its tracer."""
+    return _yama_scope() == 1 and os.geteuid() != 0
+
+
+def _yama_scope() -> int:
     try:
-        scope = int(_YAMA_SCOPE.read_text())
+        return int(_YAMA_SCOPE.read_text())
     except (OSError, ValueError):
-        scope = 0
+        return 0
+
+
+def _remedy_for_refusal() -> str:
+    scope = _yama_scope()
     if scope >= 3:
         return "kernel.yama.ptrace_scope is 3, which forbids that until the next reboot."
     if os.geteuid() == 0:
         return "Grant the capability CAP_SYS_PTRACE, as with `docker run --cap-add SYS_PTRACE`."
     if scope:
+        launch = "have opprof launch the program, " if scope == 1 else ""
         return (
-            f"kernel.yama.ptrace_scope is {scope}: run opprof as root, or "
+            f"kernel.yama.ptrace_scope is {scope}: {launch}run opprof as root, or "
             "`sudo sysctl kernel.yama.ptrace_scope=0`."
         )
     return "Run opprof as root, or in a container with `--cap-add SYS_PTRACE`."

@@ -7,12 +7,14 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from opprof.instrument.layout import Option
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 from opprof.model.timeline import Label
 from opprof.sampler.events import Batch
 from opprof.sampler.segment import Segment
 from opprof.sampler.stacks.ledger import Ledger
+from opprof.sampler.stacks.py_spy import needs_leave
 from opprof.sampler.stacks.site_times import SiteTimes
 from opprof.sampler.stacks.trace import StackTree
 from opprof.sampler.stacks.windows import Windows
@@ -27,6 +29,7 @@ _NO_ROOM = (
     f"Stacks are sampled in {MOST_SAMPLED_PROCESSES} processes at a time, so some have none. "
     "Attach to one of those with --pid."
 )
+_NO_LEAVE = "Stacks are sampled from the next op on, when the program can let py-spy in."
 _TOO_MANY = "There are too many different stacks, so the inner frames of rare ones are left out."
 
 _switched_on: weakref.WeakSet[_Sampling] = weakref.WeakSet()
@@ -64,6 +67,8 @@ class _Sampling:
     def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int], rate_hz: int) -> None:
         self._segment, self._pid, self._now_ns = segment, pid, now_ns
         self._sites = SiteTimes(segment, pid)
+        self._needs_leave = needs_leave()
+        segment.request_options(Option.STACKS)
         self._has_begun = self._is_over = False
         self._may_exit_until_ns = self._missed_ns = 0
         self._asked_rate_hz = rate_hz
@@ -115,6 +120,9 @@ class _Sampling:
             self.windows.stop(wait=False)
             self.windows, self.tree = None, StackTree()
         elif self.windows is None and is_wanted:
+            if self._needs_leave and not self._segment.header("options") & Option.STACKS:
+                self.stacks = replace(self.stacks, problem=_NO_LEAVE)
+                return
             with _lock:
                 if sum(each.windows is not None for each in _switched_on) < MOST_SAMPLED_PROCESSES:
                     self.windows = Windows(self._pid, self.stacks.rate_hz, self._now_ns, self.tree)

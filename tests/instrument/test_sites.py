@@ -185,7 +185,8 @@ def test_a_wrong_frame_layout_fails_its_self_test_and_nothing_else(monkeypatch):
 
 
 def test_the_agent_numbers_the_options_as_the_layout_does():
-    assert (agent._SITES, agent._SHAPES) == (layout.Option.SITES, layout.Option.SHAPES)
+    for name in ("SITES", "SHAPES", "STACKS"):
+        assert getattr(agent, f"_{name}") == layout.Option[name]
 
 
 def test_source_is_read_from_regular_files_only(tmp_path):

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from opprof.instrument import sites
+from opprof.model import placement
 from opprof.model.flame import Detail, flame
 from opprof.model.keys import OpName
 from opprof.model.stacks import BETWEEN, MIXED, UNKNOWN, Frame
@@ -109,3 +111,21 @@ def test_time_that_is_explained_later_does_not_count_twice_in_a_window():
     after = stacks([((HOT,), BETWEEN, 32)])
     assert graph(after.since(before)) == {("hot", "between ops"): 2}
     assert after.since(after) == replace(after, sampled_ns=0, times_ns={})
+
+
+def test_files_are_ranked_as_the_agent_ranks_them(monkeypatch):
+    monkeypatch.delenv("OPPROF_OWN_CODE", raising=False)
+    monkeypatch.setattr("sys.executable", "/venv/bin/python")
+    monkeypatch.setattr("os.__file__", "/usr/lib/python3.12/os.py")
+    installed = "/venv/lib/python3.12/site-packages/opprof/instrument/sites.py"
+    code = sites.switch_on.__code__.replace(co_filename=installed)
+    monkeypatch.setattr(sites.switch_on, "__code__", code)
+    alike = {
+        sites._MACHINERY: {placement._FRAMEWORK, placement._STANDARD},
+        sites._INSTALLED: {placement._INSTALLED},
+    }
+    for part, rank in sites._rules():
+        path = f"\0/some{part}file.py\0" if part[0] != "\0" else f"{part}file.py\0"
+        frame = Frame("f", path.split("\0")[1], 1)
+        ranks = placement._ranks_of_files(stacks([((frame,), MIXED, 1)], []))
+        assert ranks[frame.path] in alike[rank], frame.path

@@ -117,7 +117,7 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
         ("--sites", "keep totals for each line of your code, and each layer of the model"),
         ("--shapes", "keep totals for each op's input shapes and dtypes (torch)"),
         ("--memory", "count the tensor memory that each op allocates and frees (torch, Paddle)"),
-        ("--stacks", "sample Python stacks with py-spy"),
+        ("--stacks", "sample Python stacks with py-spy; implies --sites"),
     ):
         parser.add_argument(flag, action="store_true", help=summary)
     parser.add_argument(

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleKey, Stacks
 
-# As the agent ranks code: a site is the innermost frame of the highest rank.
+# As the agent ranks code: a site is the innermost frame of the highest rank. This cannot import
+# the agent's rules, so a test compares the two.
 _FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
 _FRAMEWORK_FILE = re.compile(
     r"-packages/(torch|paddle|cupyx?|numpy|onnxruntime)/|/opprof/instrument/|/torchinductor_"

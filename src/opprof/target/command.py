@@ -26,9 +26,12 @@ class AgentOptions:
     shapes: bool = False
     memory: bool = False
     frameworks: tuple[str, ...] = FRAMEWORKS
-    # These two are for the sampler, which runs py-spy.
     stacks: bool = False
-    rate_hz: int = DEFAULT_RATE_HZ
+    rate_hz: int = DEFAULT_RATE_HZ  # for the sampler, which runs py-spy
+
+    def __post_init__(self) -> None:
+        # The lines' totals place the short ops among the stacks.
+        object.__setattr__(self, "sites", self.sites or self.stacks)
 
     @property
     def extras(self) -> list[str]:
@@ -95,6 +98,7 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
         "OPPROF_SITES": str(int(options.sites)),
         "OPPROF_SHAPES": str(int(options.shapes)),
         "OPPROF_MEMORY": str(int(options.memory)),
+        "OPPROF_STACKS": str(int(options.stacks)),
         "OPPROF_FRAMEWORKS": ",".join(options.frameworks),
         "OPPROF_PACKAGES": own_packages(),
     }
