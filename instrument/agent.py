@@ -80,7 +80,7 @@ def serve(viewer: "Viewer", options: Options) -> None:
                 if not (was_watched and _native.is_recording()):
                     _start(options)
                     _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
-                _add_extras(options.extras)
+                _join(options)
                 viewer.hand_over(line, lease)
             finally:
                 _native.close_lease(lease)
@@ -98,7 +98,7 @@ def begin_block(block: object, options: Options) -> None:
         if not (was_watched and _native.is_recording()):
             _start(options)
             _native.count_after(0)
-        _add_extras(options.extras)
+        _join(options)
 
 
 def end_block(block: object) -> None:
@@ -136,6 +136,12 @@ def _follow_viewers() -> None:
     finally:
         if gc.get_threshold()[0] == _RAISED_THRESHOLD != threshold:
             gc.set_threshold(threshold)
+
+
+def _join(options: Options) -> None:
+    _add_extras(options.extras)
+    if options.memory:
+        tensor_memory.note_if_off()
 
 
 def _add_extras(wanted: int = 0) -> None:

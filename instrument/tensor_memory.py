@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from .patches import Patches
 
 _FRAMEWORKS = ("torch", "paddle")
+_TOO_LATE = (
+    "Tensor memory was asked for, but is not followed, as a recording without --memory was under "
+    "way. Give --memory to the first one."
+)
 
 _memory: "Native" = _native.tensor_memory
 _is_following = False
@@ -43,6 +47,12 @@ def switch_on(framework: str) -> None:
     _note("memory", framework)
     for warning in warnings:
         _note("warning", warning)
+
+
+def note_if_off() -> None:
+    """For one who joins a recording. Bytes from now on would not match the calls beside them."""
+    if not _is_following:
+        _note("warning", _TOO_LATE)
 
 
 def switch_off() -> None:

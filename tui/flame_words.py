@@ -14,6 +14,7 @@ from opprof.tui import palette
 from opprof.tui.drawing import Lines, ruled, spread
 
 _MOST_LINES = 4
+_MUCH_UNKNOWN = 0.15
 _KINDS: Sequence[tuple[ActivityKind, str, str]] = (
     ("op", "in ops", palette.ACCENT),
     ("between", "between ops", palette.BETWEEN_OPS),
@@ -64,7 +65,10 @@ def _split(box: Box) -> Text:
         for kind, words, colour in _KINDS
         if (ns := box.kinds_ns.get(kind))
     )
-    return Text("   ").join(parts)
+    line = Text("   ").join(parts)
+    if box.kinds_ns.get("unknown", 0) > _MUCH_UNKNOWN * box.time_ns:
+        line.append("; try fewer frames (f)", palette.FAINT)
+    return line
 
 
 def _within(box: Box) -> str:

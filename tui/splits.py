@@ -114,7 +114,7 @@ class Splits:
         if kind == "shape" and self._op.framework != "torch":
             return "recorded for torch's ops only."
         if kind == "module" and self._rows["site"]:
-            return "none, as it runs outside the model's layers."
+            return "none was seen around its calls."
         if kind == "shape" and self._rows["site"] and self._was_recorded(kind):
             return "torch does not tell those of this op."
         if self._is_recording:

@@ -143,6 +143,13 @@ def test_nothing_is_hooked_unless_asked_for():
     assert slots() == before
 
 
+def test_asking_in_the_middle_of_a_recording_says_that_it_is_too_late():
+    with opprof.profile(gpu=False, frameworks="torch"), profiled() as run:
+        block(1)
+    [warning] = run.result().warnings
+    assert run.result().tensor_memory is None and "--memory to the first" in warning
+
+
 def test_an_allocator_that_cannot_be_followed_shows_no_bytes_and_says_why(monkeypatch):
     monkeypatch.setattr(allocators, "_TORCH_DELETE", "_ZN3c107RenamedEv")
     monkeypatch.setitem(allocators.HOOKS, "torch", allocators._torch.__wrapped__)

@@ -23,14 +23,14 @@ from tests.helpers import OPPROF, cli, python, run, target, wait_for
 from tests.tui.viewer import on_screen
 
 BUSY = """
-import opprof, sys, time
+import opprof, select, time
 def work():
     with opprof.op("work"):
         time.sleep(0.002)
 work()
 print(0, flush=True)
-until = time.monotonic() + float(sys.argv[1])
-while time.monotonic() < until:
+until = time.monotonic() + 120
+while time.monotonic() < until and not select.select([0], [], [], 0)[0]:
     work()
 """
 
@@ -47,16 +47,13 @@ def _require_permission():
             child.kill()
 
 
-def recorded(folder, command):
-    path = folder.mktemp("stacks") / "run.opprof"
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stacks") / "run.opprof"
+    command = target("hot_spots", 1.2, "long", "tiny")
     result = cli("record", "--rate", 400, "-o", path, "--", *command)
     assert (result.returncode, result.stderr) == (0, "")
     return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
-
-
-@pytest.fixture(scope="module")
-def marked(tmp_path_factory):
-    return recorded(tmp_path_factory, target("hot_spots", 1.2, "long", "tiny"))
 
 
 def graph(profile, **detail):
@@ -79,11 +76,20 @@ def spies(pid):
     return found
 
 
-def in_this_process(command):
-    session = Session(Plan(command, AgentOptions(stacks=True)), Probe)
-    session.program.communicate(timeout=60)
-    session.finish(session.program.returncode)
-    return session.profile()
+def in_this_process(command, until, then_s=0.0, **options):
+    """The program runs until its input ends, so a slow machine only makes it take longer."""
+    session = Session(Plan(command, AgentOptions(stacks=True, **options)), Probe)
+    try:
+        wait_for(lambda: time.sleep(0.1) or until(session.totals()), timeout=120)
+        time.sleep(then_s)
+    finally:
+        printed, _ = session.program.communicate(timeout=60)
+        session.finish(session.program.returncode)
+    return session.profile(), printed
+
+
+def has_samples(profile):
+    return any(each.stacks and each.stacks.sampled_ns for each in profile.processes)
 
 
 def test_planted_hot_spots_get_their_true_shares_on_the_screen(marked):
@@ -127,9 +133,10 @@ def test_windows_leave_no_gap_and_count_nothing_twice(marked):
     assert abs(ends_ns[-1] - process.timeline.ends_ns.max()) < 0.2e9
 
 
-def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(tmp_path_factory):
-    profile, spent = recorded(tmp_path_factory, target("sampled_torch"))
-    root = graph(profile)
+def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(monkeypatch):
+    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)  # sampling an import is costly
+    profile, printed = in_this_process(target("sampled_torch"), has_samples, 1, rate_hz=400)
+    root, spent = graph(profile), json.loads(printed)
     whole_ns = sum(box(root, function).time_ns for function in spent)
     for function, seconds in spent.items():
         assert abs(box(root, function).time_ns / whole_ns - seconds / sum(spent.values())) < 0.1
@@ -139,7 +146,7 @@ def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(tmp_path_factory):
 
 
 def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
-    viewer = start_recording(python(BUSY, 60), "--stacks")
+    viewer = start_recording(python(BUSY), "--stacks")
     viewer.stdout.readline()
     first = set(wait_for(lambda: spies(viewer.pid)))
     wait_for(lambda: first.isdisjoint(spies(viewer.pid)))  # by when the next one is sampling
@@ -152,7 +159,7 @@ def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
 
 
 def test_no_py_spy_outlives_a_killed_opprof(start_recording):
-    viewer = start_recording(python(BUSY, 60), "--rate", "1")
+    viewer = start_recording(python(BUSY), "--rate", "1")
     running = wait_for(lambda: spies(viewer.pid))
     viewer.kill()
 
@@ -168,7 +175,7 @@ def test_no_py_spy_outlives_a_killed_opprof(start_recording):
 def test_attached_in_another_pid_namespace(snapshot):
     prefix = require(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
     sleeper = "import threading, time\nthreading.Thread(target=lambda: time.sleep(99)).start()"
-    with Program([*prefix, *python(sleeper + BUSY, 60)]) as program:
+    with Program([*prefix, *python(sleeper + BUSY)]) as program:
         try:
             program.answer()
             [inner] = psutil.Process(program.pid).children()
@@ -188,15 +195,17 @@ def test_children_are_sampled_up_to_a_limit_and_helpers_not_at_all(monkeypatch):
     monkeypatch.setattr(py_spy, "_start", lambda *args: sampled.add(args[1]) or start(*args))
     parent = f"""
 import subprocess, sys
-codes = ["import time; time.sleep(1.5)", {BUSY!r}, {BUSY!r}]
-for each in [subprocess.Popen([sys.executable, "-c", code, "1.5"]) for code in codes]:
+codes = ["open(0).read()", {BUSY!r}, {BUSY!r}]
+for each in [subprocess.Popen([sys.executable, "-c", code]) for code in codes]:
     each.wait()
 """
     monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)
     monkeypatch.setattr(sampler, "MOST_SAMPLED_PROCESSES", 1)
-    profile = in_this_process(python(parent))
+    profile, _ = in_this_process(
+        python(parent), lambda now: has_samples(now) and any("--pid" in w for w in now.warnings)
+    )
     assert sampled and sampled <= {each.pid for each in profile.processes if each.ops}
-    assert 1e9 < graph(profile).time_ns < sum(op.total_ns for op in profile.ops.values())
+    assert sum(bool(each.stacks.sampled_ns) for each in profile.processes) == 1
     assert not spies(os.getpid())
 
 
@@ -215,20 +224,22 @@ def test_without_a_py_spy_that_works_the_ops_are_still_counted(
     stand_in.chmod(0o755)
     found = script and str(stand_in)
     monkeypatch.setattr(py_spy, "shutil", SimpleNamespace(which=lambda name, **_: found))
-    profile = in_this_process(python(BUSY, 1.5))
+    profile, _ = in_this_process(python(BUSY), lambda now: now.ops and now.warnings, 0.05)
     [warning] = profile.warnings
     assert words in warning and "pip install" in warning and profile.ops["work"].calls > 1
     with pytest.raises(OpprofError, match=words):
         py_spy.try_on(os.getpid())
 
 
-def test_a_refusal_names_the_remedy(snapshot):
+def test_a_refusal_names_the_remedy(start_recording, snapshot):
     prefix = require(["setpriv", "--bounding-set=-sys_ptrace"])
     shielded = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
     # As a child, so that py-spy has no head start on the shield.
     command = python("import subprocess, sys; subprocess.run(sys.argv[1:])")
-    command += python(shielded + BUSY, 3)
-    result = run([*prefix, *OPPROF, "record", "--stacks", "-o", snapshot, "--", *command])
-    assert result.returncode == 0 and result.stderr.count("\n") == 1, result.stderr
-    assert "may not read" in result.stderr and "SYS_PTRACE" in result.stderr
+    viewer = start_recording(command + python(shielded + BUSY), "--stacks", prefix=prefix)
+    viewer.stdout.readline()
+    time.sleep(3)
+    said = viewer.communicate(timeout=60)[1]
+    assert viewer.returncode == 0 and said.count("\n") == 1, said
+    assert "may not read" in said and "SYS_PTRACE" in said
     assert opprof.load(snapshot).ops["work"].calls > 1

@@ -40,7 +40,8 @@ class Sampling(SimulatedRun):
 
     def totals(self):
         [process] = super().totals().processes
-        return Profile((replace(process, stacks=sampled(self.seconds) if self.asked else None),))
+        has_samples = self.asked and self.seconds > 1  # the screen also reads on its own timer
+        return Profile((replace(process, stacks=sampled(self.seconds) if has_samples else None),))
 
 
 @on_screen(saved(sampled()))
@@ -61,6 +62,7 @@ async def test_moving_zooming_and_searching(viewer):
     assert "watch" not in await viewer.text() and "Linear.forward" not in await viewer.text()
     await viewer.press("i", "f", "f")
     assert await viewer.line_with("watch") and await viewer.line_with("op or not ??")
+    assert "fewer frames (f)" in await viewer.line_with("not known")
 
 
 @on_screen(Sampling)

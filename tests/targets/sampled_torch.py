@@ -1,7 +1,11 @@
-"""Ops of a few microseconds, a long one, and a pure-Python hot spot between them."""
+"""Ops of a few microseconds, a long one, and a pure-Python hot spot between them.
+
+It runs until its input ends.
+"""
 
 import json
 import os
+import select
 import time
 from collections import Counter
 
@@ -27,8 +31,9 @@ def long_op():
     large @ large
 
 
-spent, until = Counter(), time.monotonic() + 1.5
-while time.monotonic() < until:
+tiny_ops()  # the first call is slow
+spent = Counter()
+while not select.select([0], [], [], 0)[0]:
     for part in (hot_spot, tiny_ops, long_op):
         began = time.perf_counter()
         part()
