@@ -19,7 +19,7 @@ from opprof.sampler.stacks import py_spy, sampler
 from opprof.target.command import AgentOptions
 from opprof.tui.feed import SavedFeed
 from tests.attach.running import Program, Viewer, require
-from tests.helpers import OPPROF, cli, python, run, target, wait_for
+from tests.helpers import cli, python, target, wait_for
 from tests.tui.viewer import on_screen
 
 BUSY = """
