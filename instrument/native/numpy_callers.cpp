@@ -97,9 +97,13 @@ bool is_plain(PyObject* object) {
       PyComplex_CheckExact(object) || PyType_Check(object) || is_a(object, known.dtype_type)) {
     return false;
   }
-  PyObject* type = Py_NewRef(reinterpret_cast<PyObject*>(Py_TYPE(object)));
+  // Not through the metaclass. Its __getattr__ may be Python, as an enum's is, and a signal's
+  // exception that was raised in there would be lost.
+  const auto look_up = reinterpret_cast<getattrofunc>(PyType_GetSlot(&PyType_Type, Py_tp_getattro));
   PyObject* method =
-      step_to(type, protocol == Override::kUfunc ? words.array_ufunc : words.array_function);
+      look_up(reinterpret_cast<PyObject*>(Py_TYPE(object)),
+              protocol == Override::kUfunc ? words.array_ufunc : words.array_function);
+  if (method == nullptr) PyErr_Clear();
   Py_XDECREF(method);
   return method != nullptr;
 }

@@ -152,6 +152,19 @@ def overrides():
 
 
 @case
+def metaclasses():
+    asked = []
+
+    class Nosy(type):
+        def __getattr__(cls, name):
+            asked.append(name)
+            raise AttributeError(name)
+
+    np.cumsum([1, 2], Nosy("Axis", (int,), {})(0))
+    return asked
+
+
+@case
 def errors():
     with np.errstate(divide="raise"):
         raised = failure(lambda: a / 0)
