@@ -26,7 +26,9 @@ class ImportWatch:
         """Also calls back for the modules that are imported already, or are being imported."""
         self._is_on = True
         if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
+            # Beside an earlier watch, for the program may yet pop a finder that it has put first.
+            places = (at for at, each in enumerate(sys.meta_path) if type(each) is ImportWatch)
+            sys.meta_path.insert(next(places, 0), self)
         for name in self._names:
             _wait_while_being_found(name)
             if (module := sys.modules.get(name)) is not None:

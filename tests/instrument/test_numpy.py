@@ -124,12 +124,14 @@ print(*{f"{each.__module__}.{each.__name__}" for each in seen})
     assert {name.removeprefix("numpy.") for name in dispatched - set(profile.ops)} == _QUERIES
 
 
-def test_a_late_module_that_is_imported_first_is_hooked_without_waiting_for_it(record):
+def test_a_late_module_that_is_imported_first_is_hooked_without_a_wait_or_a_trace(record):
     code = """
-import os
+import importlib.machinery, os, sys
 clock, reads = os.times, []
 os.times = lambda: reads.append(0) or clock()
+sys.meta_path.insert(0, own := importlib.machinery.BuiltinImporter())
 from numpy.fft import fft
+assert sys.meta_path.pop(0) is own
 fft([1, 2])
 print(len(reads))
 """
