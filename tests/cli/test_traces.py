@@ -70,7 +70,7 @@ def test_gpu_time_in_every_format(trace, printed):
     assert [row["gpu_ns"] for row in rows] == ["30000", "4000"]
     table = printed("top", trace).splitlines()
     assert table[2].startswith("GPU, on 2 streams: 1 kernel 30.0 µs, 1 copy 4.00 µs")
-    assert table[5].split()[-3:] == ["30.0", "µs", "85.7%"]
+    assert table[8].split()[-3:] == ["30.0", "µs", "85.7%"]
     assert "aten::addmm" in printed("top", "--nested", "--baseline", trace, trace)
 
 
@@ -84,7 +84,7 @@ def test_by_kernel(trace, printed):
         ["aten::to", "Memcpy HtoD (Pinned -> Device)", "memcpy", 1, 4_000, ["step é"]],
         [None, "Memset (Device)", "memset", 1, 1_000, ["step é"]],
     ]
-    table = printed("report", trace, "--by", "kernel", "--limit", 1).split("\n\n")[1].splitlines()
+    table = printed("report", trace, "--by", "kernel", "--limit", 1).split("\n\n")[2].splitlines()
     assert [line.split()[0] for line in table] == ["Op", "aten::linear", "gemm"]
     assert table[2].startswith("  gemm") and table[2].endswith("step é")
 
@@ -114,7 +114,7 @@ def test_several_processes_are_shown_with_host_and_rank(tmp_path, printed, by):
     arguments = "report", tmp_path, "--by", by, "--limit", 2
     rows = json.loads(printed(*arguments, "--format", "json"))["ops"]
     assert [(row["host"], row["rank"], row[by]) for row in rows] == [("n0", 0, 41), ("n1", 1, 41)]
-    assert [line.split()[:4] for line in printed(*arguments).split("\n\n")[1].splitlines()] == [
+    assert [line.split()[:4] for line in printed(*arguments).split("\n\n")[2].splitlines()] == [
         ["Op", "Host", "Rank", "Process"],
         ["aten::linear", "n0", "0", "41"],
         ["aten::linear", "n1", "1", "41"],
