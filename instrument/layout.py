@@ -182,9 +182,8 @@ class Header(Structure):
         ("row_count", c_uint64),
         ("thread_count", c_uint64),
         ("options", c_uint64),  # those that are on
-        ("hook_ps", c_uint64),  # see native/hook_cost.h
         ("losses", c_uint64 * len(Loss)),
-        ("padding", c_uint64 * (498 - len(Loss))),
+        ("padding", c_uint64 * (499 - len(Loss))),
     )
 
 

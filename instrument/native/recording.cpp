@@ -4,7 +4,6 @@
 
 #include "clock.h"
 #include "details.h"
-#include "hook_cost.h"
 #include "rows.h"
 #include "segment.h"
 #include "steps.h"
@@ -90,7 +89,6 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   memset(header.losses, 0, sizeof header.losses);
   memset(&segment->gpu, 0, offsetof(Gpu, names));
   segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
-  header.hook_ps = hook_cost_ps();
   forget_steps();
   forget_details();
   header.warmup_ns = warmup_period_ns = warmup_ns;
