@@ -50,7 +50,7 @@ class Options:
         self.gpu = gpu
         self.extras = sites * _SITES | shapes * _SHAPES | stacks * _STACKS
         self.memory = memory
-        self.frameworks = tuple(ADAPTERS) if frameworks is None else frameworks
+        self.frameworks = ADAPTERS if frameworks is None else frameworks
         self.viewers_packages = viewers_packages
 
 
@@ -284,4 +284,4 @@ def register_once() -> None:
         atexit.register(_native.stop_collector)  # while CUDA still works
 
 
-_import_watch = ImportWatch(tuple(ADAPTERS), _on_import)
+_import_watch = ImportWatch(ADAPTERS, _on_import)

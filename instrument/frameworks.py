@@ -3,7 +3,6 @@
 import sys
 
 from . import _native, notes
-from .adapters import ADAPTERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -99,7 +98,7 @@ def repeat_notes() -> None:
 
 
 def _adapter(framework: str) -> "Adapter":
-    name = f"{__package__}.adapters.{ADAPTERS[framework]}"
+    name = f"{__package__}.adapters.{framework}"
     __import__(name)
     return sys.modules[name]
 

@@ -5,6 +5,7 @@ import os
 import sys
 
 from . import _native
+from .adapters import ADAPTERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ _LAYOUTS = {
 # The site is the innermost frame of the highest rank. A file that no rule names is the user's own.
 _MACHINERY, _INSTALLED, _OWN = 1, 2, 3
 _EDGE = "\0"  # stands for either end of a path
-_FRAMEWORKS = ("torch", "paddle", "cupy", "cupyx", "numpy", "onnxruntime")
 _GENERATED = ("<frozen ", "<eval_with_key>", "<__array_function__", "__init__" + _EDGE)
 
 _has_passed = False
@@ -69,7 +69,7 @@ def _rules() -> "Iterator[tuple[str, int]]":
         yield f"{_EDGE}{os.path.dirname(standard_file)}/", _MACHINERY
     for part in ("/opprof/instrument/", "/torchinductor_"):
         yield part, _MACHINERY
-    for framework in _FRAMEWORKS:
+    for framework in (*ADAPTERS, "cupyx"):
         yield f"-packages/{framework}/", _MACHINERY
     for part in ("/site-packages/", "/dist-packages/", "/.local/bin/", "/usr/local/bin/"):
         yield part, _INSTALLED

@@ -1,4 +1,5 @@
 """One adapter for each framework. Each is a module with the functions of `interface.Adapter`."""
 
-# The module that the program imports, and the adapter to load when it has.
-ADAPTERS = {name: name for name in ("torch", "paddle", "cupy", "onnxruntime", "numpy")}
+# Each is named after the module whose import loads it. layout.Framework has the same names, but
+# takes too long to import.
+ADAPTERS = ("torch", "paddle", "cupy", "onnxruntime", "numpy")

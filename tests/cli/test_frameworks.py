@@ -28,7 +28,7 @@ def test_an_adapter_that_is_not_chosen_is_not_even_loaded(record, names, is_chos
 
 
 def test_the_lists_that_cannot_import_each_other_agree():
-    assert FRAMEWORKS == tuple(ADAPTERS) == tuple(each.name.lower() for each in Framework)[1:]
+    assert FRAMEWORKS == ADAPTERS == tuple(each.name.lower() for each in Framework)[1:]
 
 
 def test_an_unknown_name_gets_the_list(snapshot):
