@@ -81,7 +81,12 @@ class ProcessSampler:
     def skip_earlier_events(self) -> None:
         self._events.skip_backlog()
         self._gpu.skip_backlog()
+
+    def begin_block(self) -> None:
         self._thread_times.begin_block()
+
+    def mark_block_end(self) -> None:
+        self._thread_times.mark_block_end()
 
     def switch_on(self, extras: Collection[str], rate_hz: int) -> None:
         self._details.request(sites="sites" in extras, shapes="shapes" in extras)

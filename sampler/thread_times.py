@@ -34,20 +34,20 @@ class ThreadTimes:
         self._first: dict[int, _Reading] = {}
         self._last: dict[int, _Reading] = {}
         self._block_start: _Reading | None = None
+        self._block_end: _Reading | None = None
 
     def begin_block(self) -> None:
         """For a process that reads itself: the calling thread's time runs from now, op or no op."""
         self._block_start = self._read(threading.get_native_id())
 
+    def mark_block_end(self) -> None:
+        """Ahead of a poll, whose own time would count as the program's."""
+        self._block_end = self._block_start and self._read(self._block_start.tid)
+
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
         for batch in batches:
             self._ends_ns[batch.thread] = end_ns(batch.events[-1])
         threads = self._segment.threads()[["tid", "tenants", "first_op_ns"]].tolist()
-        if start := self._block_start:
-            for thread, (tid, _, first_op_ns) in enumerate(threads):
-                if tid == start.tid and first_op_ns and (reading := self._read(tid)):
-                    self._first[thread], self._last[thread] = start, reading
-                    self._ends_ns[thread] = reading.time_ns
         active = (each.thread for each in batches if alive and each.thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
         for thread in longest_unread[:_MOST_READINGS_IN_A_POLL]:
@@ -56,6 +56,11 @@ class ThreadTimes:
                 if self._first.setdefault(thread, reading).tid != tid:
                     self._first[thread] = reading
                 self._last[thread] = reading
+        if (start := self._block_start) and (end := self._block_end):
+            for thread, (tid, _, first_op_ns) in enumerate(threads):
+                if tid == start.tid and first_op_ns:
+                    self._first[thread], self._last[thread] = start, end
+                    self._ends_ns[thread] = end.time_ns
 
     def times(self) -> dict[int, ThreadTime]:
         starts_ns = self._segment.threads()["first_op_ns"].tolist()

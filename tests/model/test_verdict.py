@@ -1,4 +1,5 @@
 from dataclasses import replace
+from time import monotonic_ns
 
 import pytest
 
@@ -7,6 +8,7 @@ from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.thread_time import ThreadTime
 from opprof.model.verdict import judge
+from opprof.sampler.rows import RowReader
 from tests import builders
 from tests.builders import totals
 from tests.helpers import cli, python, report_json, run, target
@@ -83,6 +85,22 @@ spin(0.6)
     (time,) = profile.processes[0].thread_times.values()
     assert time.end_ns < int(loop_end_ns)
     assert profile.verdict.kind == "waiting"
+
+
+def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
+    poll, polls_ns = RowReader.poll, []
+
+    def timed_poll(*arguments, **keywords):
+        polls_ns.append(monotonic_ns())
+        return poll(*arguments, **keywords)
+
+    monkeypatch.setattr(RowReader, "poll", timed_poll)
+    with opprof.profile() as block:
+        inside_ns = monotonic_ns()
+        with opprof.op("work"):
+            pass
+    (time,) = block.result().processes[0].thread_times.values()
+    assert polls_ns[0] < time.start_ns < inside_ns < time.end_ns < polls_ns[-1]
 
 
 @pytest.mark.parametrize(
