@@ -56,6 +56,7 @@ class ProcessSampler:
         self._stacks = StackSampler(segment, pid, self._now_ns)
         self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
         self._thread_times = ThreadTimes(segment, pid, self._now_ns)
+        self._tensor_memory = read_tensor_memory(segment)
         self._slicer = Slicer()
         self._end_ns = 0
 
@@ -100,9 +101,9 @@ class ProcessSampler:
         self._gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
         self._details.poll(writer_is_dead=not alive)
+        self._tensor_memory = read_tensor_memory(self.segment)
         batches, is_final = self._events.poll(), is_last or not alive
         self._gpu.digest(batches, self._events.labels, is_final=is_final)
-        self._stacks.digest(batches, self._events.labels, is_final=is_final)
         self._thread_times.poll(batches, alive=alive)
         if self._gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
@@ -115,6 +116,8 @@ class ProcessSampler:
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
+        # Last, as it may wait for py-spy while the program runs on.
+        self._stacks.digest(batches, self._events.labels, is_final=is_final)
 
     def totals(self) -> Process:
         """The process as of the last poll, without the slices and the timeline."""
@@ -159,7 +162,7 @@ class ProcessSampler:
             ops=ops,
             ranges=ranges,
             details=self._details.details(),
-            tensor_memory=read_tensor_memory(self.segment),
+            tensor_memory=self._tensor_memory,
             lost_events=self._events.lost,
             warnings=(
                 *noted("warning"),

@@ -39,6 +39,10 @@ session.run(None, {"x": numpy.ones((3, 4, 5), "float32")})
 _NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
 _IDLE_PROBE = "print(flush=True); input()"
+# As the agent of a launched program does; see instrument/tracer.py.
+_NAMES_ITS_TRACER = (
+    "import ctypes, os; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(os.getppid())); "
+)
 _WATCH_S = 1.0
 _CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 _SUBJECT_WIDTH, _DETAIL_WIDTH = 20, 75
@@ -121,7 +125,7 @@ def _attaching() -> Finding:
 
 
 def _sampling() -> Finding:
-    with Probe([sys.executable, "-c", _IDLE_PROBE]) as child:
+    with Probe([sys.executable, "-c", _NAMES_ITS_TRACER + _IDLE_PROBE]) as child:
         assert child.stdout is not None
         child.stdout.readline()
         try:
