@@ -130,8 +130,13 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
   if (source == StepSource::kModel) thread.is_in_model = true;
   // A step that the program has not asked for leaves the ops to the program's own range.
   const bool is_a_range = source == StepSource::kMark || current_range(thread) == kNoRange;
-  *step = {begin_range(thread, name, is_a_range ? RangeUse::kLabelsOps : RangeUse::kRunsInBackground), &thread, thread.record->events_written,
-           0, source, is_a_range};
+  *step = {
+      begin_range(thread, name, is_a_range ? RangeUse::kLabelsOps : RangeUse::kRunsInBackground),
+      &thread,
+      thread.record->events_written,
+      0,
+      source,
+      is_a_range};
   TableLock lock;
   if (rank > steps.source) start_over(source);
   if (rank == steps.source && is_counting(step->range.epoch)) {
