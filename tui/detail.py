@@ -15,7 +15,7 @@ from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import PHASES, Phase
 from opprof.tui import charts, palette
-from opprof.tui.drawing import Lines, spread
+from opprof.tui.drawing import CELL_WIDTH, Lines, in_cells, spread
 from opprof.tui.kernel_names import short_name
 from opprof.tui.listing import OpLine
 from opprof.tui.splits import Splits
@@ -23,7 +23,6 @@ from opprof.tui.splits import Splits
 _FIGURES = ("min", "p50", "ave", "p99", "max", "total", "self")
 _PHASE_TITLES = ("Share", "Total", "Ave", "Calls", "Min", "Max")
 _NAME_WIDTH = 13
-_CELL_WIDTH = 9
 _NARROWEST_CHART = 36
 _NARROWEST_KERNELS = 80
 _LOWEST_SUMMARY, _TALLEST_SUMMARY = 8, 12
@@ -69,9 +68,9 @@ class DetailPane(Lines):
 
     def _summary(self, line: OpLine, width: int, height: int) -> list[Text]:
         row = line.row
-        room = (width - _NAME_WIDTH - _NARROWEST_CHART - 3) // _CELL_WIDTH
+        room = (width - _NAME_WIDTH - _NARROWEST_CHART - 3) // CELL_WIDTH
         columns = min(max(room, 3), len(_PHASE_TITLES))
-        left = _NAME_WIDTH + columns * _CELL_WIDTH + 3
+        left = _NAME_WIDTH + columns * CELL_WIDTH + 3
         tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
         allocations = _memory_lines(self._profile, row)
         if row.gpu_ns:
@@ -102,7 +101,7 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
     kernels = [each for each in profile.kernels if each.op == row.op]
     all_ns = sum(each.gpu_ns for each in kernels) or 1
     shown = kernels if len(kernels) < room else kernels[: max(room - 2, 0)]
-    titles = "".join(title.rjust(_CELL_WIDTH) for title in ("GPU", "Share", "Calls", "Ave"))
+    titles = in_cells(("GPU", "Share", "Calls", "Ave"))
     lines = [Text(f"{titles}  Kernel or copy{', in all groups' * (all_ns != row.gpu_ns)}", "bold")]
     for each in shown:
         whole = each.totals.whole
@@ -110,10 +109,9 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
             *(text.duration(each.gpu_ns), text.percent(each.gpu_ns / all_ns)),
             *(text.count(whole.calls), text.duration(whole.ave_ns)),
         )
-        figures = "".join(cell.rjust(_CELL_WIDTH) for cell in cells)
-        lines.append(Text(f"{figures}  {short_name(each.work)}"))
+        lines.append(Text(f"{in_cells(cells)}  {short_name(each.work)}"))
     if rest := kernels[len(shown) :]:
-        rest_ns = text.duration(sum(each.gpu_ns for each in rest)).rjust(_CELL_WIDTH)
+        rest_ns = text.duration(sum(each.gpu_ns for each in rest)).rjust(CELL_WIDTH)
         lines.append(Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more", palette.FAINT))
     return lines
 
@@ -152,8 +150,7 @@ def _figures(row: OpStats, width: int) -> Text:
 
 
 def _phase_titles(columns: int) -> Text:
-    titles = "".join(title.rjust(_CELL_WIDTH) for title in _PHASE_TITLES[:columns])
-    return Text(" Phase".ljust(_NAME_WIDTH) + titles, "bold")
+    return Text(" Phase".ljust(_NAME_WIDTH) + in_cells(_PHASE_TITLES[:columns]), "bold")
 
 
 def _phase_line(row: OpStats, phase: Phase, columns: int) -> Text:
@@ -165,7 +162,7 @@ def _phase_line(row: OpStats, phase: Phase, columns: int) -> Text:
             text.count(timing.calls),
             *map(text.duration, (timing.min_ns, timing.max_ns)),
         ]
-    figures = "".join(cell.rjust(_CELL_WIDTH) for cell in cells[:columns])
+    figures = in_cells(cells[:columns])
     return Text.assemble(
         (f" {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase]),
         (phase.ljust(_NAME_WIDTH - 3) + figures, "" if timing else palette.FAINT),

@@ -15,6 +15,8 @@ from textual.widget import Widget
 
 from opprof.tui import palette
 
+CELL_WIDTH = 9
+
 
 class TextWidget(Widget):
     """Turns Rich text into strips. Rich's own way took most of the screen's CPU time."""
@@ -54,6 +56,10 @@ def spread(left: Text, right: Text, width: int) -> Text:
     left = left.copy()
     left.truncate(max(width - right.cell_len, 0), overflow="ellipsis", pad=True)
     return Text.assemble(left, right)
+
+
+def in_cells(figures: Sequence[str]) -> str:
+    return "".join(figure.rjust(CELL_WIDTH) for figure in figures)
 
 
 def ruled(title: Text, width: int) -> Text:

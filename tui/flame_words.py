@@ -22,7 +22,7 @@ _KINDS: Sequence[tuple[ActivityKind, str, str]] = (
 )
 _MEANINGS: dict[BoxKind, str] = {
     "between": "Python, or a call that is no op, such as a sleep or a read.",
-    "unknown": "Samples cannot tell if an op was under way. With fewer frames (f), totals may.",
+    "unknown": "Samples cannot tell if an op was under way.",
 }
 
 
@@ -32,9 +32,11 @@ def about(share: float) -> str:
 
 class FlameWords(Lines):
     _shown: tuple[Box, Box, str] | None = None
+    _has_more_frames = False
 
-    def show(self, box: Box, root: Box, sampling: str) -> None:
+    def show(self, box: Box, root: Box, sampling: str, *, has_more_frames: bool) -> None:
         self._shown = (box, root, sampling) if root.time_ns else None
+        self._has_more_frames = has_more_frames
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -51,7 +53,10 @@ class FlameWords(Lines):
             (share, "bold"),
             (f"  {sampling}", palette.FAINT),
         )
-        lines = (_split(box), _whereabouts(box, width))
+        split = _split(box)
+        if self._has_more_frames and box.kinds_ns.get("unknown", 0) > _MUCH_UNKNOWN * box.time_ns:
+            split.append("   try fewer frames (f)", palette.FAINT)
+        lines = (split, _whereabouts(box, width))
         return [ruled(title, width), *(spread(Text(" ") + each, Text(), width) for each in lines)]
 
 
@@ -65,10 +70,7 @@ def _split(box: Box) -> Text:
         for kind, words, colour in _KINDS
         if (ns := box.kinds_ns.get(kind))
     )
-    line = Text("   ").join(parts)
-    if box.kinds_ns.get("unknown", 0) > _MUCH_UNKNOWN * box.time_ns:
-        line.append("; try fewer frames (f)", palette.FAINT)
-    return line
+    return Text("   ").join(parts)
 
 
 def _within(box: Box) -> str:

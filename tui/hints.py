@@ -22,7 +22,8 @@ class Hint(NamedTuple):
     def text(self) -> Text:
         if self.active:
             return Text(f" {self.key} {self.label} ", f"bold reverse {palette.ACCENT}")
-        return Text.assemble((f" {self.key} ", f"bold {palette.ACCENT}"), f"{self.label} ")
+        key = Text(f" {self.key} ", f"bold {palette.ACCENT}")
+        return Text.assemble(key, self.label and f"{self.label} ")
 
 
 class HintBar(Lines):

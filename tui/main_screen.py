@@ -88,6 +88,7 @@ class MainScreen(Screen[None]):
 
     def on_resize(self) -> None:
         self._show_verdict()
+        self._show_bars()
         if self._feed.program is not None:
             self._feed.program.resize(
                 self.size.width, max(self.size.height - _LINES_AROUND_A_TAB, 1)
@@ -193,11 +194,18 @@ class MainScreen(Screen[None]):
         self._gpu_header.show(view.narrowed(view.history.latest))
         self._show_verdict()
         self._tab.show()
+        self._show_bars()
+
+    def _show_bars(self) -> None:
         tabs = [
             Hint(key, tab.LABEL, f"open_tab('{key}')", tab is self._tab)
             for key, tab in self._tabs.items()
         ]
-        self._tab_bar.show(tabs, self._settings())
+        settings = self._settings()
+        # A filter or a pause that is out of sight would make the figures look wrong.
+        if sum(tab.text().cell_len for tab in tabs) + settings.cell_len >= self.size.width:
+            tabs = [tab if tab.active else tab._replace(label="") for tab in tabs]
+        self._tab_bar.show(tabs, settings)
         self._keys.show(self._key_hints())
 
     def _show_verdict(self) -> None:

@@ -19,6 +19,7 @@ from opprof.tui.lag import describe_lag
 from opprof.tui.listing import Listing
 from opprof.tui.notices import Notices
 from opprof.tui.op_table import OpTable
+from opprof.tui.search_line import SEARCH_BINDING, SEARCH_HINTS, SearchLine
 from opprof.tui.tab import Tab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.strip import Strip
@@ -41,7 +42,7 @@ class OpsTab(Tab):
         ("t  +  -", "Hide or show the timeline's strip; zoom it"),
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter"),
+        SEARCH_BINDING,
         Binding("s,right", "sort(1)"),
         Binding("S,left", "sort(-1)"),
         Binding("i", "sort(0)"),
@@ -58,7 +59,7 @@ class OpsTab(Tab):
         self._listing = Listing()
         self._listing.set_baseline(baseline)
         self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
-        self._filter = Input(placeholder="Filter by name: Enter keeps it, Esc clears it")
+        self._filter = SearchLine("Filter", self._table)
         self._strip = Strip(navigator)
         self._has_asked = False  # for sites and shapes
         panes = (self._table, self._detail, self._strip, self._notices, self._filter)
@@ -67,6 +68,10 @@ class OpsTab(Tab):
     @property
     def main_widget(self) -> Widget:
         return self._table
+
+    @property
+    def takes_typing(self) -> bool:
+        return self._filter.is_open
 
     def on_mount(self) -> None:
         self._detail.display = self.app.size.height >= _LINES_FOR_DETAIL
@@ -88,8 +93,10 @@ class OpsTab(Tab):
         self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
 
     def hints(self) -> list[Hint]:
+        if self.takes_typing:
+            return SEARCH_HINTS
         return [
-            Hint("/", "filter", "filter"),
+            Hint("/", "filter", "search"),
             Hint("s", "sort", "sort(1)"),
             Hint("g", "group", "group"),
             Hint("w", "window", "screen.window"),
@@ -124,11 +131,13 @@ class OpsTab(Tab):
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "search":
+            return not self.takes_typing
         return action != "baseline" or is_live(self.view.feed)
 
-    def action_filter(self) -> None:
-        self._filter.display = True
-        self.screen.set_focus(self._filter)
+    def action_search(self) -> None:
+        self._filter.open()
+        self.changed()
 
     def action_sort(self, step: int) -> None:
         keys = list(self._listing.columns)
@@ -189,8 +198,8 @@ class OpsTab(Tab):
         self.changed()
 
     def on_input_submitted(self) -> None:
-        self._filter.display = False
-        self.screen.set_focus(self._table)
+        self._filter.close()
+        self.changed()
 
     def _show_detail(self) -> None:
         is_recording = self._has_asked and is_running(self.view.feed)

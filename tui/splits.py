@@ -18,10 +18,10 @@ from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import Timing, Totals
 from opprof.tui import palette
+from opprof.tui.drawing import in_cells
 
 _TITLES: dict[DetailKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
 _FIGURES = ("Share", "Total", "Calls", "Ave")
-_CELL_WIDTH = 9
 _WIDTH_FOR_ALL_FIGURES = 110
 _FEWEST_ROWS = 2
 
@@ -63,7 +63,10 @@ class Splits:
         for _, _, kind in turns[: max(height - len(DETAIL_KINDS), 1)]:
             shown[kind] += 1
         columns = len(_FIGURES) if width >= _WIDTH_FOR_ALL_FIGURES else 2
-        return [line for kind in DETAIL_KINDS for line in self._table(kind, shown[kind], columns)]
+        lines = [line for kind in DETAIL_KINDS for line in self._table(kind, shown[kind], columns)]
+        for line in lines:
+            line.truncate(width, overflow="ellipsis")
+        return lines
 
     def _table(self, kind: DetailKind, count: int, columns: int) -> list[Text]:
         rows = self._rows[kind]
@@ -129,5 +132,4 @@ class Splits:
 
 def _cells(figures: tuple[str, ...], columns: int) -> str:
     """A narrow screen leaves the room to the source text."""
-    chosen = figures if columns == len(figures) else figures[::2]
-    return "".join(figure.rjust(_CELL_WIDTH) for figure in chosen)
+    return in_cells(figures if columns == len(figures) else figures[::2])

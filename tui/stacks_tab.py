@@ -19,11 +19,12 @@ from opprof.tui.flame_words import FlameWords, about
 from opprof.tui.hints import Hint
 from opprof.tui.notices import Notices
 from opprof.tui.playback import Playback
+from opprof.tui.search_line import SEARCH_BINDING, SEARCH_HINTS, SearchLine
 from opprof.tui.tab import Tab
 from opprof.tui.view import View
 
 _SETTINGS = {"idle_threads": "idle", "by_line": "lines"}
-_FRAMES: dict[KeptFrames, str] = {"libraries": "", "none": "own frames", "all": "all frames"}
+_FRAMES: dict[KeptFrames, str] = {"none": "", "libraries": "library frames", "all": "all frames"}
 
 
 class StacksTab(Tab):
@@ -35,7 +36,7 @@ class StacksTab(Tab):
         ("/  n  N", "Search by name; select the next or previous match (*)"),
         ("i", "Include idle threads: those with no op and hardly any CPU time"),
         ("l", "A box for each line, rather than each function"),
-        ("f", "Drop libraries' frames, to place short ops; or add the framework's"),
+        ("f", "Add libraries' frames, then the framework's. Fewer ops are placed"),
         ("≈  ╱╱╱  ???", "From samples; between ops; not known whether in an op"),
     )
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -47,7 +48,7 @@ class StacksTab(Tab):
         Binding("enter,z", "zoom"),
         Binding("backspace", "zoom_out"),
         Binding("0,home", "whole"),
-        Binding("slash", "search"),
+        SEARCH_BINDING,
         Binding("n", "match(1)"),
         Binding("N", "match(-1)"),
         Binding("i", "idle"),
@@ -57,8 +58,8 @@ class StacksTab(Tab):
 
     def __init__(self, view: View) -> None:
         self._graph, self._words, self._notices = FlameGraph(), FlameWords(), Notices()
-        self._search = Input(placeholder="Search by name: Enter keeps it, Esc clears it")
-        self._detail = Detail()
+        self._search = SearchLine("Search", self._graph)
+        self._detail = Detail(frames="none")
         self._drawn: tuple[dict[str, Stacks], Detail] | None = None
         self._has_started = False
         super().__init__(view, self._graph, self._words, self._notices, self._search)
@@ -69,7 +70,7 @@ class StacksTab(Tab):
 
     @property
     def takes_typing(self) -> bool:
-        return bool(self._search.display) and self._search.has_focus
+        return self._search.is_open
 
     def on_hide(self) -> None:
         self._search.display = False
@@ -81,13 +82,18 @@ class StacksTab(Tab):
         graph.why_empty = self._why_empty(list(sampled.values()))
         graph.redraw()
         rates = "/".join(map(str, sorted({each.rate_hz for each in sampled.values()})))
-        self._words.show(graph.selection, graph.root, f"sampled at {rates} Hz")
+        self._words.show(
+            graph.selection,
+            graph.root,
+            f"sampled at {rates} Hz",
+            has_more_frames=self._detail.frames != "none",
+        )
         self._notices.show(self.view.history.latest.warnings, None, None)
 
     def hints(self) -> list[Hint]:
         graph = self._graph
         if self.takes_typing:
-            return [Hint("⏎", "keep"), Hint("Esc", "clear", "screen.back")]
+            return SEARCH_HINTS
         if self._is_off:
             return [Hint("s", "start sampling", "start")]
         return [
@@ -119,6 +125,8 @@ class StacksTab(Tab):
         return self._graph.zoom_out()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "search":
+            return not self.takes_typing
         return action != "start" or (self._is_off and self._can_start)
 
     def action_start(self) -> None:
@@ -146,8 +154,7 @@ class StacksTab(Tab):
         self.changed()
 
     def action_search(self) -> None:
-        self._search.display = True
-        self.screen.set_focus(self._search)
+        self._search.open()
         self.changed()
 
     def action_match(self, step: int) -> None:
@@ -173,8 +180,7 @@ class StacksTab(Tab):
         self.changed()
 
     def on_input_submitted(self) -> None:
-        self._search.display = False
-        self.screen.set_focus(self._graph)
+        self._search.close()
         self.action_match(0)
 
     def _set_detail(self, detail: Detail) -> None:

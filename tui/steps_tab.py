@@ -27,8 +27,8 @@ from opprof.tui.view import View
 
 _HOW_TO_GET_STEPS = (
     "No step has ended. A step is any of these:",
-    "  the time from one opprof.step() to the next, or a `with opprof.step():` block",
-    "  with --sites, or after Enter on an op, a call of the outermost torch or Paddle model",
+    "  a `with opprof.step():` block, or from one opprof.step() to the next",
+    "  a call of a torch or Paddle model, with --sites or after Enter on an op",
     "  a run of an ONNX Runtime session",
 )
 _WIDEST_NAME = 32

@@ -49,7 +49,9 @@ class VerdictLines(Lines):
         colour = palette.FAINT if self._verdict.kind == "unknown" else palette.WARNING
         lines[0].stylize(f"bold {colour}", 1, min(sentence.find(":") + 2, len(lines[0])))
         scheduling = Text(f"  {describe_scheduling(wall, 0)} ", palette.FAINT)
-        if lines[-1].cell_len + scheduling.cell_len <= width:
+        if not lines[-1].plain.strip():
+            lines[-1], scheduling = Text(scheduling.plain[1:], palette.FAINT), Text()
+        elif lines[-1].cell_len + scheduling.cell_len <= width:
             lines[-1], scheduling = spread(lines[-1], scheduling, width), Text()
         elif width < _WIDTH_FOR_FULL_WORDS:
             scheduling = Text(scheduling.plain.replace(" for a CPU", ""), palette.FAINT)

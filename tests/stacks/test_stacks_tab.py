@@ -60,7 +60,9 @@ async def test_moving_zooming_and_searching(viewer):
     await viewer.press("backspace", "l")
     assert await viewer.line_with("hot (infer.py:3)")
     assert "watch" not in await viewer.text() and "Linear.forward" not in await viewer.text()
-    await viewer.press("i", "f", "f")
+    await viewer.press("i", "f")
+    assert await viewer.line_with("library frames")
+    await viewer.press("f")
     assert await viewer.line_with("watch") and await viewer.line_with("op or not ??")
     assert "fewer frames (f)" in await viewer.line_with("not known")
 

@@ -52,6 +52,8 @@ def test_input_goes_to_the_program_and_output_is_printed_on_leaving(open_termina
     terminal.wait_for("hello quinn 1", "exited 5")
     terminal.type("1")
     terminal.wait_for("Calls", "asked")  # the figures stay up
+    terminal.type("/sq/1\r")  # in one burst, of keys that are commands too
+    terminal.wait_for("filter: sq/1", "q quit")
     terminal.type("q")
     status, printed = terminal.finish()
     assert status == 5 and printed.endswith("tty True 80\r\nname? quinn 1\r\nhello quinn 1\r\n")

@@ -43,8 +43,9 @@ async def test_sorting_by_mouse_and_inverting(viewer):
 async def test_a_filter_keeps_ratios_and_escape_clears_it(viewer):
     await viewer.press("slash", "A", "s", "enter")
     assert await viewer.rows() == [("hash", "100")] and "1.1%" in await viewer.text()
-    await viewer.press("slash", "q")
-    assert "No op matches" in await viewer.text()
+    await viewer.press("p", "slash", "q")
+    assert "No op matches" in await viewer.text() and "q quit" not in await viewer.text()
+    assert "PAUSED" in await viewer.line_with("filter: q ")  # the tabs' names make room
     await viewer.press("escape")
     assert len(await viewer.rows()) == 2
 

@@ -9,8 +9,7 @@ import shutil
 
 from opprof.choices import FRAMEWORKS
 from opprof.cli.console import FAILURE, has_screen, show
-from opprof.cli.inputs import refuse_to_lose
-from opprof.cli.report import open_files
+from opprof.cli.inputs import open_files, refuse_to_lose
 from opprof.errors import OpprofError
 from opprof.formats import output_file
 from opprof.formats.diff import diff_as_table

@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 
 from opprof.cli.console import say, show
-from opprof.cli.report import open_files
+from opprof.cli.inputs import open_for_comparison
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.diff import diff_as_json, diff_as_table
 from opprof.model.diff import Diff, compare
-from opprof.model.profile import Profile
 
 _OVER_THRESHOLD = 1
 
@@ -27,15 +26,6 @@ def run(arguments: argparse.Namespace) -> int:
     if failures:
         say(f"over the threshold of {arguments.fail_above:g}%: {', '.join(failures)}.")
     return _OVER_THRESHOLD if failures else 0
-
-
-def open_for_comparison(path: str, *, nested: bool = False) -> Profile:
-    """A recording that caught nothing must not pass for one in which nothing got slower."""
-    profile = open_files([path], nested=nested)
-    if not profile.ops:
-        why = " ".join(profile.warnings) or "Record it again."
-        raise OpprofError(f"{path} has no ops to compare. {why}")
-    return profile
 
 
 def _failures(diff: Diff, threshold: float, *, ignore_drift: bool) -> list[str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from opprof.choices import FRAMEWORKS
 from opprof.cli.attachment import Attachment, AttachPlan
 from opprof.cli.console import show
-from opprof.cli.doctor_gpu import gpu_of, gpu_of_this_machine
+from opprof.cli.doctor_gpu import gpu_of, gpu_of_this_machine, other_warnings
 from opprof.cli.probes import Finding, Probe, launch
 from opprof.errors import OpprofError
 from opprof.formats import text
@@ -77,7 +77,7 @@ def _in_this_environment() -> Iterator[Finding]:
             yield Finding("FAIL", framework, f"It does not run ({failure}). Reinstall it.")
         else:
             yield from _framework(profile, framework)
-            yield from (Finding("FAIL", framework, warning) for warning in _own_warnings(profile))
+            yield from (Finding("FAIL", framework, warning) for warning in other_warnings(profile))
     yield from gpu_of_this_machine()
     yield from _clock()
 
@@ -97,7 +97,7 @@ def _in_process(pid: int) -> Iterator[Finding]:
         yield Finding("ok", "Marks", _seen(profile, "user"))
     yield _stacks_of(pid)
     yield from gpu_of(profile)
-    yield from (Finding("warn", "", warning) for warning in _own_warnings(profile))
+    yield from (Finding("warn", "", warning) for warning in other_warnings(profile))
     yield from _clock()
 
 
@@ -167,12 +167,6 @@ def _without_a_device(profile: Profile, framework: str, failure: str) -> Iterato
         "It needs an NVIDIA GPU, and a driver for its CUDA version.",
     )
     yield from (Finding("FAIL", framework, problem) for problem in problems)
-
-
-def _own_warnings(profile: Profile) -> list[str]:
-    """Without those that the GPU's own finding gives."""
-    said = {process.why_no_gpu for process in profile.processes}
-    return [warning for warning in profile.warnings if warning not in said]
 
 
 def _seen(profile: Profile, framework: str) -> str:

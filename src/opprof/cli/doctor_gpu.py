@@ -41,12 +41,13 @@ def gpu_of_this_machine() -> Iterator[Finding]:
         yield Finding("FAIL", "GPU", f"CUDA fails under CUPTI ({failure}). Use --no-gpu.")
     else:
         yield from gpu_of(profile, absence="FAIL")
-        said = {process.why_no_gpu for process in profile.processes}
-        yield from (
-            Finding("warn", "", each)
-            for each in profile.warnings
-            if "GPU" in each and each not in said
-        )
+        yield from (Finding("warn", "", each) for each in other_warnings(profile) if "GPU" in each)
+
+
+def other_warnings(profile: Profile) -> list[str]:
+    """Those that `gpu_of` does not give."""
+    said = {process.why_no_gpu for process in profile.processes}
+    return [warning for warning in profile.warnings if warning not in said]
 
 
 def gpu_of(profile: Profile, absence: State = "-") -> Iterator[Finding]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 
 from opprof.cli.console import say
-from opprof.cli.inputs import refuse_to_lose
-from opprof.cli.report import open_files
+from opprof.cli.inputs import open_files, refuse_to_lose
 from opprof.formats import output_file
 from opprof.formats.export.chrome import as_chrome
 from opprof.formats.export.perfetto import as_perfetto

@@ -1,4 +1,4 @@
-"""Keeps a command from writing over a file that it reads."""
+"""The files that a command reads: opening them, and not writing over them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,24 @@ import contextlib
 import os
 from collections.abc import Sequence
 
+from opprof.cli.progress import reading_progress
 from opprof.errors import OpprofError
 from opprof.formats import files
+from opprof.model.profile import Profile
+
+
+def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
+    with reading_progress() as progress:
+        return files.load(paths, nested=nested, progress=progress)
+
+
+def open_for_comparison(path: str, *, nested: bool = False) -> Profile:
+    """A recording that caught nothing must not pass for one in which nothing got slower."""
+    profile = open_files([path], nested=nested)
+    if not profile.ops:
+        why = " ".join(profile.warnings) or "Record it again."
+        raise OpprofError(f"{path} has no ops to compare. {why}")
+    return profile
 
 
 def refuse_to_lose(inputs: Sequence[str], output: str, *, writes_snapshot: bool) -> None:

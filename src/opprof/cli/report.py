@@ -8,9 +8,8 @@ from functools import partial
 from typing import Literal
 
 from opprof.cli.console import say, show
-from opprof.cli.progress import reading_progress
+from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
-from opprof.formats import files
 from opprof.formats.classic import as_classic
 from opprof.formats.columns import COLUMNS, sort_rows
 from opprof.formats.kernels import sort_kernels
@@ -73,8 +72,3 @@ def _kernels(profile: Profile) -> Sequence[KernelStats]:
             "that was made with ProfilerActivity.CUDA."
         )
     return profile.kernels
-
-
-def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
-    with reading_progress() as progress:
-        return files.load(paths, nested=nested, progress=progress)

@@ -6,8 +6,7 @@ import argparse
 
 from opprof.cli.browse import browse, print_tables
 from opprof.cli.console import has_screen
-from opprof.cli.diff import open_for_comparison
-from opprof.cli.inputs import refuse_to_lose
+from opprof.cli.inputs import open_for_comparison, refuse_to_lose
 from opprof.cli.record import agent_options, follow, run_in_foreground
 from opprof.cli.session import Plan
 from opprof.errors import OpprofError

@@ -9,6 +9,7 @@ from opprof.choices import HIGHEST_RATE_HZ, chosen_frameworks
 from opprof.errors import OpprofError
 
 _LARGEST_AMOUNT = 1e9
+_LARGEST_COUNT = 10**18 - 1
 _LARGEST_PID = 2**31 - 1
 
 
@@ -30,17 +31,23 @@ def _amount(text: str, expected: str) -> float:
 
 
 def count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18 or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
-    return int(text)
+    return _whole_number(text, _LARGEST_COUNT, "a whole number from 1 up")
 
 
 def rate(text: str) -> int:
-    if not text.isdecimal() or len(text) > 10 or not 1 <= int(text) <= HIGHEST_RATE_HZ:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a whole number of samples a second from 1 to {HIGHEST_RATE_HZ}"
-        )
-    return int(text)
+    expected = f"a whole number of samples a second from 1 to {HIGHEST_RATE_HZ}"
+    return _whole_number(text, HIGHEST_RATE_HZ, expected)
+
+
+def pid(text: str) -> int:
+    return _whole_number(text, _LARGEST_PID, "a process id, such as 4121")
+
+
+def _whole_number(text: str, largest: int, expected: str) -> int:
+    # int() refuses a very long text with an error of its own.
+    if text.isdecimal() and len(text) <= len(str(_LARGEST_COUNT)) and 1 <= int(text) <= largest:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
 
 
 def frameworks(text: str) -> tuple[str, ...]:
@@ -48,12 +55,6 @@ def frameworks(text: str) -> tuple[str, ...]:
         return chosen_frameworks(text)
     except OpprofError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def pid(text: str) -> int:
-    if not text.isdecimal() or len(text) > 10 or not 1 <= int(text) <= _LARGEST_PID:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a process id, such as 4121")
-    return int(text)
 
 
 def path_on_this_host(text: str) -> str:
