@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 from textual.widgets import Input
 
 from opprof.formats import text
@@ -64,10 +63,6 @@ class OpsTab(Tab):
         self._has_asked = False  # for sites and shapes
         panes = (self._table, self._detail, self._strip, self._notices, self._filter)
         super().__init__(navigator.view, *panes)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._table
 
     @property
     def takes_typing(self) -> bool:

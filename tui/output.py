@@ -8,7 +8,6 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
-from textual.widget import Widget
 
 from opprof.tui.drawing import Lines
 from opprof.tui.emulator import Emulator
@@ -44,10 +43,6 @@ class OutputTab(Tab):
     def __init__(self, view: View, program: Program) -> None:
         self._pane = OutputPane(program)
         super().__init__(view, self._pane)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._pane
 
     @property
     def takes_typing(self) -> bool:

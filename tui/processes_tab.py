@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 from textual.widgets import Static
 
 from opprof.formats import text
@@ -27,16 +26,12 @@ class ProcessesTab(Tab):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
     def __init__(self, view: View) -> None:
-        self._table, self._about, self._verdict = ProcessTable(), Static(), Static()
-        super().__init__(view, self._table, self._about, self._verdict)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._table
+        self._table, self._about, self._lag = ProcessTable(), Static(), Static()
+        super().__init__(view, self._table, self._about, self._lag)
 
     def show(self) -> None:
         self._table.show(self.view)
-        for line, content in ((self._about, self._selected()), (self._verdict, self._on_ranks())):
+        for line, content in ((self._about, self._selected()), (self._lag, self._on_ranks())):
             line.display = bool(content)
             line.update(content)
 

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 from textual.widgets import Input
 
 from opprof.formats import text
@@ -63,10 +62,6 @@ class StacksTab(Tab):
         self._drawn: tuple[dict[str, Stacks], Detail] | None = None
         self._has_started = False
         super().__init__(view, self._graph, self._words, self._notices, self._search)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._graph
 
     @property
     def takes_typing(self) -> bool:

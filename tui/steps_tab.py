@@ -8,7 +8,6 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.widget import Widget
 
 from opprof.formats import text
 from opprof.formats.findings import describe_excess, describe_steps
@@ -19,7 +18,7 @@ from opprof.model.step_profile import step_profile
 from opprof.model.step_stats import StepStats, StepSummary
 from opprof.model.steps import OpSum
 from opprof.tui import palette
-from opprof.tui.drawing import Lines, ruled
+from opprof.tui.drawing import Lines, ruled, spread
 from opprof.tui.hints import Hint
 from opprof.tui.row_list import RowList
 from opprof.tui.tab import Tab
@@ -45,7 +44,7 @@ class _StepList(RowList):
         return Text(f" {self._lines[0]}", "bold")
 
     def row(self, index: int) -> Text:
-        return Text(f" {self._lines[index + 1]}")
+        return spread(Text(f" {self._lines[index + 1]}"), Text(" "), self.size.width)
 
     def when_empty(self, y: int) -> Text:
         return Text(f" {_HOW_TO_GET_STEPS[y - 1]}" if y <= len(_HOW_TO_GET_STEPS) else "")
@@ -83,10 +82,6 @@ class StepsTab(Tab):
         self._kept: StepSummary | None = None
         self._kept_were: object = None
         super().__init__(view, self._list, self._comparison)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._list
 
     def show(self) -> None:
         self._read_kept_steps()

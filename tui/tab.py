@@ -22,15 +22,11 @@ class Tab(Vertical):
     class Changed(Message):
         """The view, or something in the lines around the tab, is no longer as drawn."""
 
-    def __init__(self, view: View, *children: Widget) -> None:
-        super().__init__(*children)
-        self.view = view
+    def __init__(self, view: View, main_widget: Widget, *others: Widget) -> None:
+        """The main widget has the focus, and keys bubble up from it to the tab."""
+        super().__init__(main_widget, *others)
+        self.view, self.main_widget = view, main_widget
         self.display = False
-
-    @property
-    def main_widget(self) -> Widget:
-        """The one that has the focus, and from which keys bubble up to the tab."""
-        raise NotImplementedError
 
     @property
     def takes_typing(self) -> bool:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 
 from opprof.tui.hints import Hint
 from opprof.tui.notices import Notices
@@ -59,10 +58,6 @@ class TimelineTab(Tab):
         self._canvas, self._inspector = Canvas(navigator), Inspector(navigator)
         self._notices = Notices()
         super().__init__(navigator.view, self._canvas, self._inspector, self._notices)
-
-    @property
-    def main_widget(self) -> Widget:
-        return self._canvas
 
     def on_resize(self) -> None:
         self._inspector.set_class(self.app.size.height >= _LINES_FOR_TALL_INSPECTOR, "tall")
