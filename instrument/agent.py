@@ -6,6 +6,7 @@ shapes and stacks.
 
 import _thread
 import atexit
+import errno
 import gc
 import os
 
@@ -26,6 +27,12 @@ _SETTLING_NS = 50_000_000
 _RAISED_THRESHOLD = 200_002  # below that of visits.py, so that each undoes only its own
 
 _SITES, _SHAPES, _STACKS = 1, 2, 8  # as in layout.Option, which takes too long to import
+
+_LIMITS: dict[int | None, str] = {
+    errno.EFBIG: "its limit on file size leaves opprof no room. Raise `ulimit -f`",
+    errno.EMFILE: "its limit on open files leaves opprof no room. Raise `ulimit -n`",
+    errno.ENOMEM: "its limit on memory leaves opprof no room. Raise `ulimit -v`",
+}
 
 
 class Options:
@@ -85,6 +92,8 @@ def serve(viewer: "Viewer", options: Options) -> None:
             finally:
                 _native.close_lease(lease)
             _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
+        except OSError as error:
+            raise RuntimeError(_cause(error)) from error
         finally:
             line.close()
             stop_if_unwatched()
@@ -171,10 +180,16 @@ def _open_lease() -> int:
     try:
         return _native.open_lease()
     except OSError as error:
+        if error.errno in _LIMITS:
+            raise
         raise RuntimeError(
             f"its segment cannot be shared ({error.strerror}), as when the program has closed "
             "opprof's descriptor. Attach when the present recording is over"
         ) from error
+
+
+def _cause(error: OSError) -> str:
+    return _LIMITS.get(error.errno) or str(error)
 
 
 def _start(options: Options) -> None:
@@ -261,6 +276,8 @@ def _serve_in_child(viewer: "Viewer") -> None:
         finally:
             _native.close_lease(lease)
         _viewers.append(viewer)
+    except OSError as error:
+        viewer.report(line, _cause(error))
     finally:
         line.close()
 

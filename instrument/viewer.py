@@ -63,6 +63,10 @@ class Viewer:
         attachment = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)
         line.sendmsg([self._token.encode()], [attachment], _socket.MSG_NOSIGNAL)
 
+    def report(self, line: Line, cause: str) -> None:
+        if line.is_ours():
+            line.send((self._token + cause).encode("utf-8", "replace"), _socket.MSG_NOSIGNAL)
+
 
 def _file_behind(descriptor: int) -> tuple[int, int] | None:
     try:

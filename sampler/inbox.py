@@ -12,6 +12,7 @@ import secrets
 import socket
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from opprof.errors import OpprofError
@@ -20,6 +21,7 @@ from opprof.sampler.segment import Segment
 _CREDENTIALS = struct.Struct("iII")
 _LONGEST_MESSAGE = 4096
 _MOST_SILENT_CALLERS = 256
+_BACKLOG = 4096
 
 
 class Arrival(NamedTuple):
@@ -39,6 +41,8 @@ class Inbox:
         self._token = secrets.token_hex(16)
         self._listeners: list[socket.socket] = []
         self._callers: list[socket.socket] = []
+        self._backlog = min(_BACKLOG, _kernels_longest_backlog())
+        self.was_full = False  # so that processes may have been turned away
         self.listen_on(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
 
     def contact(self, our_uid: int | None = None) -> str:
@@ -48,7 +52,7 @@ class Inbox:
     def listen_on(self, listener: socket.socket) -> None:
         """Each network namespace needs a socket of its own."""
         listener.bind("\0" + self._address)
-        listener.listen(socket.SOMAXCONN)
+        listener.listen(self._backlog)
         listener.setblocking(False)
         self._listeners.append(listener)
 
@@ -73,13 +77,14 @@ class Inbox:
             each.close()
 
     def _accept(self, listener: socket.socket) -> Iterator[socket.socket]:
-        for _ in range(socket.SOMAXCONN):
+        for _ in range(self._backlog + 1):
             try:
                 caller, _ = listener.accept()
             except OSError:
                 return
             caller.setblocking(False)
             yield caller
+        self.was_full = True
 
     def _keep_waiting(self, caller: socket.socket) -> None:
         self._callers.append(caller)
@@ -104,3 +109,10 @@ class Inbox:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
+
+
+def _kernels_longest_backlog() -> int:
+    try:
+        return int(Path("/proc/sys/net/core/somaxconn").read_text())
+    except (OSError, ValueError):
+        return _BACKLOG

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import threading
 import uuid
@@ -13,12 +14,15 @@ import psutil
 from opprof.choices import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
 from opprof.model.profile import Profile
+from opprof.sampler.ended import EndedProcesses, has_figures
 from opprof.sampler.inbox import Arrival, Inbox
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.silence import explain_silence
 
-_MOST_IDLE_PROCESSES = 8
 _MOST_FAILURES = 1000
+_INBOX_WAS_FULL = (
+    "More processes started than can wait while opprof is stopped or busy, so some may be missing."
+)
 
 
 class JobSampler:
@@ -41,8 +45,8 @@ class JobSampler:
         self._lock = threading.RLock()
         self._live: dict[ProcessSampler, psutil.Process | None] = {}
         self._left: dict[ProcessSampler, psutil.Process | None] = {}
-        self._ended: list[Process] = []
-        self._ended_idle: list[Process] = []
+        self._ended = EndedProcesses(pid)
+        self._session = _session_of(pid)
         self._failures: dict[int, str] = {}
         self._remarks: list[str] = []
         self._ended_in_warmup = False
@@ -122,6 +126,8 @@ class JobSampler:
     def set_exit_code(self, exit_code: int) -> None:
         with self._lock:
             self._root = replace(self._root, exit_code=exit_code)
+            self.poll()
+            self._remark_on_survivors()
 
     def totals(self) -> Profile:
         """The present figures, without the live processes' slices and timelines."""
@@ -131,12 +137,26 @@ class JobSampler:
         profile = self._profile(ProcessSampler.process)
         return replace(profile, processes=tuple(with_newest_events(profile.processes)))
 
+    def _remark_on_survivors(self) -> None:
+        """A daemon may not have run an op yet. Helpers, which end soon, stay in the session."""
+        pids = [
+            each.pid
+            for each in self._live
+            if has_figures(each.totals()) or _session_of(each.pid) not in (self._session, None)
+        ]
+        if pids:
+            more = f" and {len(pids) - 1:,} more" if pids[1:] else ""
+            self._remarks.append(
+                f"Process {pids[0]}{more} outlived the command, and later ops are not counted. "
+                f"Keep the program in the foreground, or attach with `opprof top --pid {pids[0]}`."
+            )
+
     def _profile(self, read: Callable[[ProcessSampler], Process]) -> Profile:
         with self._lock:
             self.poll()
-            seen = [*self._ended, *self._ended_idle, *map(read, self._live)]
+            seen = [*self._ended, *map(read, self._live)]
             # A job's helpers, such as a resource tracker, would only clutter the list.
-            shown = [each for each in seen if _has_figures(each) or each.warnings] or seen
+            shown = [each for each in seen if has_figures(each) or each.warnings] or seen
             shown = [self._with_exit_code(each) for each in shown] or [self._root]
             shown.sort(key=lambda process: (process.pid != self._root.pid, process.pid))
             return Profile(tuple(shown), self.nested, self._warnings(seen), self._root.exit_code)
@@ -152,7 +172,7 @@ class JobSampler:
             cause.replace(f"process {pid}", "the process"): pid
             for pid, cause in reversed(self._failures.items())
         }
-        failures = self._remarks + [
+        failures = [*self._remarks, *self._ended.warnings()] + [
             f"The agent could not load in process {pid}: {cause.rstrip('.')}."
             for cause, pid in first_with_cause.items()
         ]
@@ -167,6 +187,8 @@ class JobSampler:
                 self._admit(ProcessSampler(received.segment, received.pid))
             else:
                 self.add_failure(received.pid, received.cause)
+        if self._inbox.was_full and _INBOX_WAS_FULL not in self._remarks:
+            self._remarks.append(_INBOX_WAS_FULL)
 
     def _admit(self, sampler: ProcessSampler) -> None:
         # A forked child can both come by itself and be attached to.
@@ -199,17 +221,14 @@ class JobSampler:
         del self._live[sampler]
         self._ended_in_warmup |= sampler.is_warming_up
         self.started_ns = self.started_ns or sampler.started_ns or None
-        process = sampler.process()
-        if _has_figures(process):
-            self._ended = with_newest_events([*self._ended, process])
-        else:
-            self._ended_idle.append(process)
-            self._ended_idle.sort(key=lambda idle: (not idle.warnings, not idle.frameworks))
-            del self._ended_idle[_MOST_IDLE_PROCESSES:]
+        self._ended.add(sampler.process())
 
 
-def _has_figures(process: Process) -> bool:
-    return bool(process.ops or process.ranges or process.gpu)
+def _session_of(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
 
 
 def _valid_text(argument: str) -> str:

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,14 @@
 
 namespace opprof {
 namespace {
+
+// Growing a file past the limit raises SIGXFSZ, which can kill the program.
+bool fits_file_size_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= sizeof(Segment)) return true;
+  errno = EFBIG;
+  return false;
+}
 
 bool install_mapping(int fd, bool with_threads) {
   // The seals keep a reader from shrinking the file, which would kill this process with SIGBUS.
@@ -42,6 +51,7 @@ bool install_mapping(int fd, bool with_threads) {
 }  // namespace
 
 int map_new_segment(bool with_threads) {
+  if (!fits_file_size_limit()) return -1;
   const int fd = memfd_create("opprof", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (fd < 0 || install_mapping(fd, with_threads)) return fd;
   const int cause = errno;

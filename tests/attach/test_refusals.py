@@ -156,3 +156,11 @@ def test_a_process_with_no_descriptor_to_spare(start, refuse):
     program.do("import resource", "resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))")
     refuse(program.pid, "open files")
     program.assert_ends_well()
+
+
+def test_a_limit_on_file_size_that_would_kill(start, refuse):
+    program = start()
+    program.do("import resource", "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))")
+    program.do("import signal", "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)", "0")
+    refuse(program.pid, "file size", "prlimit")
+    program.assert_ends_well()

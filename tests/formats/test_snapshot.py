@@ -1,3 +1,4 @@
+import gzip
 import os
 import random
 
@@ -5,7 +6,7 @@ import pytest
 from google.protobuf import text_format
 
 import opprof
-from opprof.formats import snapshot_pb2
+from opprof.formats import snapshot_file, snapshot_pb2
 from opprof.formats.export.chrome import as_chrome
 from opprof.formats.export.perfetto import as_perfetto
 from opprof.formats.export.pprof import as_pprof
@@ -135,3 +136,20 @@ def test_a_stored_snapshot_with_gpu_work_opens_whole():
     assert process.counters[0].values.tolist() == [40e3, 130e3]
     assert (process.device_names[1], process.thread_names[1]) == ("NVIDIA A100", "pt_autograd_0")
     assert process.timeline.missing == ((7, 9, "lost", 1),)
+
+
+def test_a_huge_file_is_refused_without_being_read(snapshot):
+    snapshot.write_bytes(snapshot_file.OPENING)
+    os.truncate(snapshot, 1 << 36)
+    with pytest.raises(opprof.OpprofError, match="over 2 GiB"):
+        opprof.load(snapshot)
+
+
+def test_the_size_limit_holds_for_unpacking_and_for_saving(snapshot, monkeypatch):
+    profile = opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof")
+    monkeypatch.setattr(snapshot_file, "LARGEST_BYTES", 1000)
+    snapshot.write_bytes(gzip.compress(snapshot_file.OPENING + bytes(1000)))
+    with pytest.raises(opprof.OpprofError, match="over 2 GiB"):
+        opprof.load(snapshot)
+    with pytest.raises(opprof.OpprofError, match="2 GiB at most"):
+        profile.save(snapshot)

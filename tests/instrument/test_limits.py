@@ -1,5 +1,7 @@
 """Past a limit the program runs on, calls stay exact where they can, and the rest is reported."""
 
+import pytest
+
 from benchmarks import memory
 from opprof.instrument import layout
 from tests.helpers import calls, python, run
@@ -24,6 +26,13 @@ with opprof.op("late"): pass
     assert calls(profile) == {"work": 20_000, "late": 1}
     assert sum(each.calls for each in profile.ranges.values()) == 20_000
     assert "(other ranges)" in profile.warnings[0]
+
+
+def test_a_long_name_is_cut_even_within_a_letter(record):
+    profile = record(python("import opprof\nwith opprof.op('漢' * 1_000_000): pass")).profile
+    [name] = profile.ops
+    assert name.startswith("漢" * (layout.MAX_NAME_BYTES // 3)) and len(name) < 400
+    assert "which are cut" in profile.warnings[0]
 
 
 def test_short_threads_share_slots(record):
@@ -91,3 +100,78 @@ with opprof.op("after"): pass
 """
     assert calls(record(python(code, tmp_path / "mine")).profile) == {"after": 1}
     assert (tmp_path / "mine").read_bytes() == b""
+
+
+def test_greenlets_that_interleave_marks_are_all_counted(record):
+    code = """
+import greenlet, opprof
+main = greenlet.getcurrent()
+def task():
+    with opprof.step(), opprof.op("task"), opprof.phase("compute"): main.switch()
+for each in [greenlet.greenlet(task) for _ in range(300)] * 2: each.switch()
+with opprof.op("after"): pass
+"""
+    profile = record(python(code)).profile
+    assert calls(profile) == {"task": 300, "after": 1} and profile.steps.count == 300
+    assert profile.ops["after"].self_ns == profile.ops["after"].total_ns
+    assert any("overlapped" in warning for warning in profile.warnings)
+
+
+def test_a_daemon_runs_on_and_is_named(start_recording):
+    code = """
+import opprof, os, sys
+detached, tell = os.pipe()
+if os.fork(): os.read(detached, 1), sys.exit()
+os.setsid()
+if os.fork(): os._exit(0)
+print(os.getpid(), flush=True)
+os.write(tell, b".")
+os.closerange(2, 1024)
+os.read(0, 1)
+with opprof.op("late"): print("alive", flush=True)
+"""
+    viewer = start_recording(python(code))
+    pid = int(viewer.stdout.readline())
+    assert viewer.wait() == 0
+    stdout, stderr = viewer.communicate("\n")
+    assert stdout == "alive\n" and "outlived the command" in stderr
+    assert f"--pid {pid}" in stderr
+
+
+def test_forks_and_an_exit_among_daemon_threads_that_run_ops(record):
+    code = """
+import numpy, opprof, os, sys, threading
+sys.setswitchinterval(1e-4)
+def work(x=numpy.ones(1000)):
+    while True:
+        with opprof.step(), opprof.op("busy"): numpy.exp(x)  # releases the GIL
+for _ in range(3): threading.Thread(target=work, daemon=True).start()
+for _ in range(20):
+    if not os.fork():
+        with opprof.op("child"): pass
+        os._exit(0)
+    assert os.wait()[1] == 0
+sys.exit(7)
+"""
+    profile = record(python(code), "--sites", "--shapes", "--memory", status=7).profile
+    assert calls(profile)["child"] == 20 and len(profile.processes) == 21
+
+
+def test_a_limit_on_file_size_does_not_kill_a_child(record):
+    code = """
+import opprof, os, resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+if os.fork(): print(os.wait()[1])
+with opprof.op("work"): pass
+"""
+    profile, child_status, _ = record(python(code))
+    assert child_status == "0\n" and calls(profile) == {"work": 1}
+    assert "ulimit -f" in profile.warnings[0]
+
+
+@pytest.mark.parametrize("limit", ["-f 100", "-n 5", "-v 60000"])
+def test_a_limit_that_keeps_the_agent_out_is_named(record, limit):
+    command = ["sh", "-c", f'ulimit {limit}; exec "$@"', "sh", *python("print('ran')")]
+    profile, stdout, _ = record(command)
+    assert stdout == "ran\n" and f"`ulimit {limit[:2]}`" in profile.warnings[0]

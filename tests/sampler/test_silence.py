@@ -19,7 +19,6 @@ NAP = f'"{sys.executable}" {{}} -c "import time; time.sleep(1.5)"; exit'
         (["sh", "-c", NAP.format("-S")], "-S flag"),
         (["sh", "-c", "PYTHONPATH=. " + NAP.format("")], "replaced PYTHONPATH"),
         (["sh", "-c", "env -i A=1 " + NAP.format("")], "cleared its environment"),
-        (["sh", "-c", "ulimit -f 1; " + NAP.format("")], "File too large"),
     ],
 )
 def test_the_reason_is_given_once_and_kept(record, command, reason):

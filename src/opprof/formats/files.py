@@ -108,7 +108,7 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
                 raise _OtherFile(f"{path} is empty. Copy it again, or record a new one.")
             pieces = itertools.chain([opening], pieces)
             if snapshot_file.OPENING.startswith(opening[: len(snapshot_file.OPENING)]):
-                return snapshot_file.parse(b"".join(pieces), path)
+                return snapshot_file.read(pieces, path, os.fstat(file.fileno()).st_size)
             return read_trace(pieces, name, nested=nested)
     except NotATrace as error:
         raise _OtherFile(
@@ -117,6 +117,10 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
     except CutOff:
         raise OpprofError(
             f"{path} is truncated before its first op. Copy it again, or make a new trace."
+        ) from None
+    except MemoryError:
+        raise OpprofError(
+            f"{path} does not fit in memory. Open it on a larger machine, or record less."
         ) from None
     except (Malformed, gzip.BadGzipFile, zlib.error) as error:
         raise OpprofError(

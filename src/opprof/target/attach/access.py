@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pwd
+import re
 
 from opprof.errors import OpprofError
 from opprof.target.attach import procfs
@@ -11,6 +13,7 @@ from opprof.target.attach.interpreter import NotNowError, NotPythonError
 
 _CAP_SYS_PTRACE = 1 << 19
 _STRICT_SECCOMP = "1"
+_ROOM_FOR_THE_LIBRARY = 64 << 20  # once loaded, the agent checks for its segment itself
 _LAUNCH_INSTEAD = "start the program with `opprof top -- COMMAND`"
 _GRANT_CAPABILITY = (
     "Grant it: `docker run --cap-add SYS_PTRACE`, or SYS_PTRACE under "
@@ -55,6 +58,12 @@ def require_fit(pid: int) -> procfs.Stat:
     if "shstk" in status.get("x86_Thread_features", ""):
         raise OpprofError(
             f"process {pid} has a shadow stack, which attaching would violate; {_LAUNCH_INSTEAD}."
+        )
+    if _file_size_limit(pid) < _ROOM_FOR_THE_LIBRARY:
+        # The agent's files are in memory, but writing past the limit raises SIGXFSZ all the same.
+        raise OpprofError(
+            f"process {pid} has a limit on file size that leaves opprof no room. Raise it: "
+            f"`prlimit --pid {pid} --fsize=unlimited`."
         )
     return stat
 
@@ -108,6 +117,14 @@ def yama_scope() -> int:
         return int(procfs.read("sys/kernel/yama/ptrace_scope"))
     except OSError:
         return 0
+
+
+def _file_size_limit(pid: int) -> float:
+    try:
+        found = re.search(r"^Max file size +(\d+)", procfs.read(f"{pid}/limits"), re.MULTILINE)
+    except OSError:
+        return math.inf
+    return int(found[1]) if found else math.inf
 
 
 def _is_ours(status: dict[str, str]) -> bool:
