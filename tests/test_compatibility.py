@@ -8,7 +8,8 @@ import pytest
 
 import opprof
 from opprof.cli import main
-from tests.helpers import ROOT
+from opprof.formats.snapshot_pb2 import Snapshot
+from tests.helpers import ROOT, calls
 
 RECORDING = (
     "--pid -o --output --nested --no-gpu --warmup --sites --shapes --memory --stacks --rate "
@@ -31,6 +32,8 @@ OP_KEYS = (
     "compute_ns alloc_ns wait_ns other_ns gpu_ns gpu_ratio"
 )
 WITH_GPU = ROOT / "tests" / "fixtures" / "gpu.opprof"
+# Twelve training steps, recorded with --sites --shapes --memory --stacks. Paths were shortened.
+WITH_DETAILS = ROOT / "tests" / "fixtures" / "torch_details.opprof"
 
 
 def assert_has(found, names):
@@ -109,3 +112,39 @@ def test_the_keys_of_a_diff(printed):
         "calls_effect gpu_change",
     )
     assert_has(diff["ops"][0]["before"], OP_KEYS)
+
+
+def test_a_stored_snapshot_has_its_totals_sites_layers_shapes_and_memory():
+    profile = opprof.load(WITH_DETAILS)
+
+    def linear_by(key):
+        return {row.group: row.calls for row in profile.rows(key) if row.name == "aten::linear"}
+
+    linear = profile.ops["aten::linear"]
+    assert (len(profile.ops), sum(calls(profile).values()), profile.warnings) == (24, 564, ())
+    assert (linear.total_ns, linear.min_ns, linear.infershape_ns) == (2_080_946, 7_081, 145_738)
+    assert linear_by("site") == {"/app/train.py:17": 24}
+    assert profile.sites["/app/train.py:17"].source == "loss = model(load(size)).sum()"
+    assert linear_by("module") == {"0": 12, "2": 12}
+    assert linear_by("shape")["float32[2,8], float32[16,8], float32[16]"] == 3
+    assert profile.tensor_memory["aten::mm", "torch"] == (60, 10_944, 24, 576)
+
+
+def test_a_stored_snapshot_has_its_steps_stacks_and_timeline():
+    profile = opprof.load(WITH_DETAILS)
+    [process], slowest = profile.processes, profile.steps.slowest[0].step
+    assert (profile.steps.count, slowest.number, slowest.duration_ns) == (12, 5, 201_200_898)
+    assert (len(slowest.timeline.events), len(process.timeline.events)) == (128, 1552)
+    assert [(each.name, len(each.values)) for each in process.counters] == [("torch tensors", 336)]
+    assert (len(process.slices.ends_ns), process.thread_times[1].on_cpu_ns) == (36, 270_856_446)
+    stacks = process.stacks
+    hottest = max(stacks.times_ns, key=stacks.times_ns.get)
+    assert stacks.frames_of(hottest.stack)[-1] == ("load", "/app/train.py", 11)
+    assert (stacks.times_ns[hottest], len(stacks.stretches)) == (546_515_217, 4)
+    assert sum(stacks.site_times_ns.values()) == 7_339_270
+
+
+def test_saving_a_stored_snapshot_again_loses_nothing(snapshot):
+    opprof.load(WITH_DETAILS).save(snapshot)
+    stored, again = (Snapshot.FromString(path.read_bytes()) for path in (WITH_DETAILS, snapshot))
+    assert again.processes == stored.processes

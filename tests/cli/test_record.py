@@ -1,8 +1,12 @@
 import shutil
+import subprocess
 import sys
 
 import opprof
-from tests.helpers import calls, cli, python, wait_for
+from opprof.sampler.inbox import Inbox
+from opprof.sampler.job import JobSampler
+from opprof.target.command import AgentOptions, agent_environment
+from tests.helpers import OPPROF, ROOT, assert_one_message, calls, cli, python, run, wait_for
 
 TICKING = """
 import opprof, select, sys
@@ -19,6 +23,39 @@ def test_the_file_is_rewritten_while_the_program_runs(start_recording, snapshot)
     assert first.processes[0].exit_code is None
     assert viewer.communicate() == ("", "")
     assert opprof.load(snapshot).processes[0].exit_code == 0
+
+
+def test_twenty_snapshots_never_make_the_program_wait(snapshot):
+    code = """
+import opprof, resource, select
+def waits(): return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+with opprof.op("beat"): before = waits()
+while not select.select([0], [], [], 0)[0]:
+    with opprof.op("beat"): sum(range(5000))
+print(waits() - before)
+"""
+    inbox = Inbox()
+    environment = agent_environment(inbox.contact(), AgentOptions())
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(python(code), env=environment, **pipes) as program:
+        sampler, beats = JobSampler(inbox, program.pid, (), nested=False), 0
+        for _ in range(20):
+            wait_for(lambda known=beats: calls(sampler.totals()).get("beat", 0) > known)
+            sampler.profile().save(snapshot)
+            earlier, beats = beats, calls(opprof.load(snapshot))["beat"]
+            assert beats > earlier
+        # The kernel may put it to sleep now and then by itself, as for a page fault.
+        assert int(program.communicate()[0]) < 10
+    sampler.finish()
+
+
+def test_a_file_that_finds_no_room_leaves_the_old_one(tmp_path):
+    (tmp_path / "out").write_text("precious")
+    stored = ROOT / "tests" / "fixtures" / "torch_details.opprof"
+    export = [*OPPROF, "export", stored, "--format", "chrome", "-o", "out"]
+    result = run(["sh", "-c", 'ulimit -f 10; exec "$@"', "sh", *export], cwd=tmp_path)
+    assert_one_message(result, "cannot write out", "has room")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
 def test_warmup_counts_from_the_first_op(record):

@@ -15,6 +15,7 @@ from opprof.formats.export import pprof_pb2
 from opprof.formats.export.chrome import as_chrome
 from opprof.formats.export.perfetto import as_perfetto
 from opprof.formats.export.pprof import as_pprof
+from opprof.formats.text import printable
 from opprof.model.profile import Profile
 from opprof.model.timeline import Missing
 from tests import builders
@@ -231,6 +232,11 @@ def test_pprof_has_ops_and_phases_as_frames():
         ("add\\n", "other"): {"time": 200},
         ("t",): {"calls": 1, "time": 7},
     }
+
+
+def test_awkward_names_stay_text_in_pprof():
+    ops = {name: builders.totals([10]) for name in AWKWARD_NAMES}
+    assert set(read_pprof(builders.profile(ops))) == {(printable(name),) for name in ops}
 
 
 def test_pprof_has_kernels_under_ops_even_when_their_events_are_gone():

@@ -10,7 +10,9 @@ import pytest
 
 import opprof
 from opprof.instrument import agent, layout, sites
+from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.source_lines import read_source_lines
+from tests.formats.test_export import read_chrome, read_perfetto, read_pprof
 from tests.helpers import TARGETS, cli, find_python, python, target
 
 TOKENS = 6
@@ -92,6 +94,15 @@ def test_only_outermost_models_are_steps(torch_profile):
 def test_compiling_and_tracing_see_nothing(torch_run):
     graphs, graph_breaks, traced_nodes = torch_run[1]["compiled"]
     assert (graphs, graph_breaks, traced_nodes) == (1, 0, 4)
+
+
+def test_importing_transformers_and_dynamo_does_not_swamp_the_exports(torch_profile):
+    events = sum(len(process.timeline.events) for process in torch_profile.processes)
+    for read in (read_chrome, read_perfetto):
+        slices = [each for each in read(torch_profile).slices if each.category != "missing"]
+        assert 0 < len(slices) == events <= MAX_EVENTS
+    counted = sum(values["calls"] for values in read_pprof(torch_profile).values())
+    assert counted == sum(op.calls for op in torch_profile.ops.values())
 
 
 def test_odd_tensors_have_shapes(torch_profile):

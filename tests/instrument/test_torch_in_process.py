@@ -80,10 +80,13 @@ def test_hooks_explain_nine_tenths_of_a_real_architecture(architecture):
 
 def test_inner_ops_have_rows_only_when_nested():
     layer, row = torch.nn.Linear(8, 2), X[None]
-    assert calls(profiled(lambda: layer(row))) == {"aten::linear": 1}
+    outermost = profiled(lambda: layer(row))
+    assert calls(outermost) == {"aten::linear": 1}
     nested = profiled(lambda: layer(row), nested=True)
     assert nested.ops["aten::addmm"].calls == 1
     assert sum(op.self_ns for op in nested.ops.values()) == nested.ops["aten::linear"].total_ns
+    assert_adds_up(outermost)
+    assert_adds_up(nested)
 
 
 def test_every_thread_is_counted_even_one_that_started_before():

@@ -102,7 +102,7 @@ def test_every_event_is_kept_or_counted_as_lost():
     )
 
 
-def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record):
+def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record, snapshot):
     code = "import opprof\nfor n in range(2_000_000):\n  with opprof.op('a'): pass\n"
     [process] = record(python(code + "with opprof.op('last'): pass")).profile.processes
     timeline, sliced = process.timeline, process.slices.ops[OpName("a", "user")]
@@ -110,7 +110,7 @@ def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record):
     assert timeline.labels[timeline.events["label"][-1]].name == "last"
     whole = opprof.Profile((process,)).ops["a"]
     assert (sum(sliced.calls), sum(sliced.total_ns)) == (2_000_000, whole.total_ns)
-    assert len(sliced.calls) > 2
+    assert len(sliced.calls) > 2 and snapshot.stat().st_size < 20 * MAX_EVENTS
 
 
 def test_slices_stay_few_and_even_however_long_the_run():
