@@ -48,8 +48,8 @@ class Family:
                     present.add(program)
                 elif pid in connected and (stat.has_not_execed or not self._seen):
                     present.add(program)  # a forked child brings its own segment
-                elif stat.has_not_execed and stat.age_s < YOUNGEST_FORK_S:
-                    continue
+                elif stat.has_not_execed and stat.age_s < YOUNGEST_FORK_S and self._seen:
+                    continue  # one from before the attach is reported, and the injector waits
                 elif _may_be_python(pid):
                     present.add(program)
                     found.append(pid)
