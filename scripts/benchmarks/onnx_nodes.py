@@ -39,7 +39,7 @@ def measure() -> Iterator[Figure]:
 
 def _run_set() -> dict[str, list[int]]:
     import opprof
-    from benchmarks.overhead import _take_turns
+    from benchmarks.overhead import take_turns
 
     with tempfile.TemporaryDirectory() as folder:
         _write_model(Path(folder, "chain.onnx"))
@@ -51,7 +51,7 @@ def _run_set() -> dict[str, list[int]]:
             "opprof": [sys.executable, "-m", "opprof", "record", "-o", snapshot, "--", *worker],
             "its own profiler": [*worker, "own"],
         }
-        times = _take_turns(commands, _ROUNDS, Path(folder, "log"))
+        times = take_turns(commands, _ROUNDS, Path(folder, "log"))
         # A profiler that saw nothing would look very cheap.
         ops = opprof.load(snapshot).ops.values()
         if sum(op.calls for op in ops if op.framework == "onnxruntime") < _NODES * _RUNS * _ROUNDS:

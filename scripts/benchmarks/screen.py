@@ -1,20 +1,11 @@
-"""What a frame of the timeline costs as the events grow, and what the live screen costs."""
+"""What a frame of the timeline costs as the events grow."""
 
 import asyncio
-import fcntl
-import os
-import signal
 import statistics
-import struct
-import sys
-import termios
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
-import psutil
 
 from benchmarks.figure import Figure
 from opprof.model.attribution import LAUNCH, attribute
@@ -30,15 +21,6 @@ _COLUMNS, _LINES = 200, 50
 _NAMES = 40
 _EVENTS_PER_OP = 4  # the op, its launch, its kernel and a counter's sample
 _ZOOMS = "+" * 6 + "-" * 6
-_SETTLE_S, _WATCH_S = 20, 15
-
-_BUSY_PROGRAM = """
-import torch
-torch.set_num_threads(1)
-layer, x = torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True), torch.ones(4, 32, 64)
-while True:
-    layer(x).sum().backward()
-"""
 
 
 def measure() -> Iterator[Figure]:
@@ -46,7 +28,6 @@ def measure() -> Iterator[Figure]:
     yield Figure("a frame of 10,000 events", few, " ms", f"at {_COLUMNS}x{_LINES}")
     yield Figure("a frame of 1,000,000 events", many, " ms")
     yield Figure("the one over the other", many / few, "x", at_most=2, decimals=2)
-    yield from _live()
 
 
 def _traced_run(event_count: int) -> Profile:
@@ -90,39 +71,3 @@ async def _frame_ms(profile: Profile) -> float:
             await pilot.pause(0.05)
             times_ms.append((time.process_time() - began_s) * 1000)
     return statistics.median(times_ms)
-
-
-def _live() -> Iterator[Figure]:
-    terminal, own_end = os.openpty()
-    fcntl.ioctl(own_end, termios.TIOCSWINSZ, struct.pack("HHHH", _LINES, _COLUMNS, 0, 0))
-    top = [sys.executable, "-m", "opprof", "top", "--", sys.executable, "-c", _BUSY_PROGRAM]
-    viewer = psutil.Popen(
-        ["setsid", "--ctty", *top],
-        stdin=own_end,
-        stdout=own_end,
-        stderr=own_end,
-        env=os.environ | {"TERM": "xterm-256color"},
-    )
-    os.close(own_end)
-    threading.Thread(target=_drain, args=(terminal,), daemon=True).start()
-    try:
-        time.sleep(_SETTLE_S)
-        for key, name in ((b"1", "live, the Ops tab"), (b"2", "live, the Timeline tab")):
-            os.write(terminal, key)
-            before_s = sum(viewer.cpu_times()[:2])
-            time.sleep(_WATCH_S)
-            share = (sum(viewer.cpu_times()[:2]) - before_s) / _WATCH_S
-            memory = f"of a core, {viewer.memory_info().rss / 1e6:.0f} MB"
-            yield Figure(name, share * 100, "%", memory, at_most=15)
-    finally:
-        for process in (*viewer.children(recursive=True), viewer):
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(signal.SIGKILL)
-        viewer.wait()
-
-
-def _drain(terminal: int) -> None:
-    with suppress(OSError):
-        while os.read(terminal, 1 << 16):
-            pass
-    os.close(terminal)

@@ -87,6 +87,7 @@ def _paddle_workload(mode: str) -> Workload:
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "tiny_mlp": tiny_mlp,
     "sites": tiny_mlp_with_sites,
+    "stacks": tiny_mlp_with_sites,
     "distilgpt2": distilgpt2,
     "paddle_predictor": partial(_paddle_workload, "predictor"),
     "paddle_predictor_without_onednn": partial(_paddle_workload, "predictor_without_onednn"),

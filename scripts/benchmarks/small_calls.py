@@ -1,4 +1,4 @@
-"""What opprof adds to one call of NumPy.
+"""What opprof adds to one small call, of NumPy or of torch.
 
 Blocks with and without a profile take turns in one process, in a shuffled order, so that all have
 the same memory layout. A second kind of block without a profile is the control. Each turn counts
@@ -17,8 +17,7 @@ import opprof
 from benchmarks.figure import Figure
 
 _ROUNDS, _BLOCKS, _CALLS = 30, 40, 500
-_MOST_ADDED_NS = 100
-_STATEMENTS = {
+_NUMPY_OPS = {
     "a + a": "numpy.add",
     "a * 2.0": "numpy.multiply",
     "m @ m": "numpy.matmul",
@@ -27,20 +26,40 @@ _STATEMENTS = {
     "m.dot(m)": "numpy.ndarray.dot",
     "np.concatenate((a, a))": "numpy.concatenate",
 }
+_TORCH_OPS = {"a + a": "aten::add", "linear(m, m, a)": "aten::linear"}
 
 
-def measure() -> Iterator[Figure]:
+def measure_numpy() -> Iterator[Figure]:
     names = {"np": np, "a": np.ones(8), "m": np.ones((4, 4))}
-    for statement, op in _STATEMENTS.items():
+    return _measure(_NUMPY_OPS, names, at_most=100)
+
+
+def measure_torch() -> Iterator[Figure]:
+    import torch
+
+    names = {"linear": torch.nn.functional.linear, "a": torch.ones(32), "m": torch.ones(32, 32)}
+    return _measure(_TORCH_OPS, names, at_most=None)
+
+
+def _measure(
+    ops: dict[str, str], names: dict[str, object], at_most: int | None
+) -> Iterator[Figure]:
+    for statement, op in ops.items():
         timer = timeit.Timer(statement, globals=names)
         rounds = [_round(timer, op) for _ in range(_ROUNDS)]
         added, control = (
             statistics.median(times[mode] - times["plain"] for times in rounds)
             for mode in ("opprof", "control")
         )
-        plain = statistics.median(times["plain"] for times in rounds)
-        remark = f"added to {plain:.0f} ns; control {control:+.0f} ns"
-        yield Figure(statement, added, " ns", remark, at_most=_MOST_ADDED_NS, decimals=0)
+        plain, shown, estimate = (
+            statistics.median(times[key] for times in rounds)
+            for key in ("plain", "shown", "estimate")
+        )
+        remark = (
+            f"added to {plain:.0f} ns; control {control:+.0f} ns; estimated {estimate:.0f} ns; "
+            f"p50 reads {shown:.0f} ns"
+        )
+        yield Figure(statement, added, " ns", remark, at_most, decimals=0)
 
 
 def _round(timer: timeit.Timer, op: str) -> dict[str, float]:
@@ -52,4 +71,5 @@ def _round(timer: timeit.Timer, op: str) -> dict[str, float]:
     row = run.result().ops[op]
     if row.calls != _BLOCKS * _CALLS or not row.compute_ns:
         raise RuntimeError(f"opprof did not record every {op} with its compute")
-    return times
+    hook_ns = sum(each.hook_ns or 0 for each in run.result().processes[0].thread_times.values())
+    return times | {"shown": row.p50_ns or 0, "estimate": hook_ns / row.calls}
