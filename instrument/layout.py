@@ -8,7 +8,7 @@ from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 4
+VERSION = 5
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -216,6 +216,8 @@ class Thread(Structure):
         ("earlier_events", c_uint64),  # those written before this epoch
         ("pthread", c_uint64),
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
+        ("hook_ns", c_uint64),  # since then, or 0 before the first sample; see native/hook_timer.h
+        ("padding", c_uint64 * 7),
     )
 
 

@@ -20,7 +20,7 @@ from opprof.model.details import (
 )
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
-from opprof.model.totals import PHASES, Timing, Totals
+from opprof.model.totals import LARGEST_FIGURE, PHASES, Timing, Totals
 from opprof.sampler.segment import ROW_SUMMARY, Segment, decode, summaries_of
 from opprof.sampler.source_lines import read_source_lines
 
@@ -133,7 +133,7 @@ class _Reading:
         timings = np.concatenate([summaries["whole"][:, None], summaries["phases"]], axis=1)
         self._timings = timings.view(np.int64).reshape(len(summaries), -1, 4)
         rows, buckets = np.divmod(np.flatnonzero(histograms != 0), layout.HISTOGRAM_BUCKETS)
-        counts = histograms[rows, buckets]
+        counts = histograms[rows, buckets].clip(max=LARGEST_FIGURE)
         self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
         self._buckets = buckets.astype(np.uint16)
         self._starts = rows.searchsorted(np.arange(len(summaries) + 1))

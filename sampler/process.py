@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opprof.instrument import layout
 from opprof.model.process import OpKey, Process, RangeKey
+from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.details import DetailReader
 from opprof.sampler.events import EventReader
 from opprof.sampler.gpu import GpuSampler
@@ -109,10 +110,10 @@ class ProcessSampler:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
         is_counting = alive and self.segment.is_switched_on
+        ends_ns = self._events.last_end_ns, self._gpu.last_end_ns
         self._end_ns = max(
-            self._now_ns() if is_counting else self._end_ns,
-            self._events.last_end_ns,
-            self._gpu.last_end_ns,
+            [self._now_ns() if is_counting else self._end_ns]
+            + [end_ns for end_ns in ends_ns if end_ns < LARGEST_FIGURE]
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())

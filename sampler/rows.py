@@ -9,7 +9,7 @@ from opprof.instrument import layout
 from opprof.model.histogram import Histogram
 from opprof.model.process import OpKey, OpName, RangeKey
 from opprof.model.steps import OpSum, summed_by_op
-from opprof.model.totals import LARGEST_FIGURE, PHASES, Timing, Totals
+from opprof.model.totals import PHASES, Timing, Totals
 from opprof.sampler.segment import ROW_SUMMARY, Segment
 
 _PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
@@ -36,8 +36,6 @@ class RowReader:
                 summaries["epoch"][row] = 0
                 if known:
                     summaries[row] = self._summaries[row]
-        words = summaries.view(np.uint64).reshape(-1, ROW_SUMMARY.itemsize // 8)
-        summaries["epoch"][words.max(axis=1) >= LARGEST_FIGURE] = 0
         self._summaries = summaries
         self._add_keys()
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from opprof.errors import OpprofError
 from opprof.instrument import layout
 from opprof.model.arrays import joined
+from opprof.model.totals import LARGEST_FIGURE
 
 AGENT_VERSION = layout.VERSION
 
@@ -132,7 +133,7 @@ class Segment:
     def histograms(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
         """Counters that only grow, so a copy is at worst a few calls ahead of its row."""
         counts: NDArray[np.int64] = self._whole["rows"]["histogram"][rows].view(np.int64)
-        return counts
+        return counts.clip(0, LARGEST_FIGURE)
 
     def events_since(self, thread: int, cursor: int) -> tuple[NDArray[np.void], int]:
         """The thread's events after `cursor` that are still in its ring, and the new cursor."""
@@ -166,7 +167,9 @@ def summaries_of(rows: NDArray[np.void]) -> tuple[NDArray[np.void], NDArray[np.b
         read = row_words.take(pending[:, None] * _ROW_WORDS + columns)
         words[pending] = read[:, :-1]
         settled[pending] = (read[:, 0] == read[:, -1]) & (read[:, 0] & np.uint64(1) == 0)
-    return words.view(ROW_SUMMARY).reshape(count), settled
+    summaries = words.view(ROW_SUMMARY).reshape(count)
+    summaries["epoch"][words.max(axis=1) >= LARGEST_FIGURE] = 0  # which leaves a corrupt row out
+    return summaries, settled
 
 
 def read_ring(

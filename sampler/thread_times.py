@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opprof.model.thread_time import ThreadTime
+from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.events import Batch, end_ns
 from opprof.sampler.segment import Segment
 
@@ -31,6 +32,7 @@ class ThreadTimes:
         self._tasks = Path(f"/proc/{pid}/task")
         self._outer_tids = _OuterTids(self._tasks)
         self._ends_ns: dict[int, int] = {}
+        self._hooks_ns: dict[int, int] = {}
         self._first: dict[int, _Reading] = {}
         self._last: dict[int, _Reading] = {}
         self._block_start: _Reading | None = None
@@ -47,7 +49,12 @@ class ThreadTimes:
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
         for batch in batches:
             self._ends_ns[batch.thread] = end_ns(batch.events[-1])
-        threads = self._segment.threads()[["tid", "tenants", "first_op_ns"]].tolist()
+        threads = self._segment.threads()[["tid", "hook_ns", "first_op_ns"]].tolist()
+        self._hooks_ns = {
+            thread: hook_ns
+            for thread, (_, hook_ns, _) in enumerate(threads)
+            if 0 < hook_ns < LARGEST_FIGURE
+        }
         active = (each.thread for each in batches if alive and each.thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
         for thread in longest_unread[:_MOST_READINGS_IN_A_POLL]:
@@ -72,7 +79,7 @@ class ThreadTimes:
 
     def _time(self, thread: int, start_ns: int, last_ns: int) -> ThreadTime:
         if thread not in self._first:
-            return ThreadTime(start_ns, last_ns)
+            return ThreadTime(start_ns, last_ns, hook_ns=self._hooks_ns.get(thread))
         first, last = self._first[thread], self._last[thread]
         return ThreadTime(
             first.time_ns if first is self._block_start else start_ns,
@@ -80,6 +87,7 @@ class ThreadTimes:
             last.time_ns - first.time_ns,
             last.on_cpu_ns - first.on_cpu_ns,
             last.runnable_ns and last.runnable_ns - (first.runnable_ns or 0),
+            self._hooks_ns.get(thread),
         )
 
     def _read(self, tid: int) -> _Reading | None:

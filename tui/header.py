@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from opprof.formats import text
+from opprof.formats.findings import describe_overhead
 from opprof.formats.table import describe_processes, phase_shares
 from opprof.model.profile import Profile
 from opprof.tui import charts, palette
@@ -16,7 +17,8 @@ from opprof.tui.playback import Playback
 
 _GAP = "   "
 _SHORTEST_COMMAND = 16
-_WIDTH_FOR_STEPS = 100
+_WIDTH_FOR_OVERHEAD = 80
+_WIDTH_FOR_STEPS = 120
 _BRIEF_NS = 60 * 10**9
 
 
@@ -47,6 +49,8 @@ class Header(Lines):
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
         if width >= _WIDTH_FOR_STEPS and (steps := self._shown.steps):
             right.append(f"{text.amount(steps.per_second)} steps/s{_GAP}")
+        if width >= _WIDTH_FOR_OVERHEAD and (overhead := self._shown.overhead) is not None:
+            right.append(describe_overhead(overhead) + _GAP, palette.FAINT)
         right.append(self._state()).append(" ")
 
         command, *facts = describe_processes(self._whole) or [""]

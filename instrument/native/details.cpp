@@ -149,7 +149,7 @@ void add_to_details(const OpFrame& frame, uint64_t duration_ns) {
     if (id == kNoDetail) continue;
     Row* row = existing_row(frame.name, id);
     if (row == nullptr) row = closest_row(frame.name, Detail{kind}, id);
-    if (row != nullptr) add_to_shared_row(*row, frame.epoch, duration_ns, frame.phases);
+    if (row != nullptr) add_to_detail_row(*row, frame.epoch, duration_ns, frame.phases);
   }
 }
 

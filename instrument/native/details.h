@@ -32,7 +32,7 @@ inline bool has_details(const OpFrame& frame) {
   return (frame.details[0] | frame.details[1] | frame.details[2]) != kNoDetail;
 }
 
-[[gnu::noinline]] void add_to_details(const OpFrame& frame, uint64_t duration_ns);
+[[gnu::noinline, gnu::flatten]] void add_to_details(const OpFrame& frame, uint64_t duration_ns);
 
 // Whether a shape that this op has not had yet would get a row.
 bool has_room_for_shape(NameId op);

@@ -5,6 +5,7 @@
 // Paths are looked up afresh on each call: no layer is kept alive, and no address is remembered.
 
 #include "details.h"
+#include "hook_timer.h"
 #include "native_parts.h"
 #include "python_frames.h"
 #include "sites.h"
@@ -212,6 +213,7 @@ bool is_step(const ThreadState& thread, const LayerClass& kind, PyObject* layer)
 }
 
 [[gnu::noinline]] Step* enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+  const HookTimer timer(thread);
   const uint32_t depth = thread.open_layers;
   DetailId path;
   Step* step = nullptr;

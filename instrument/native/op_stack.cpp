@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "details.h"
+#include "hook_timer.h"
 #include "ranges.h"
 #include "recording.h"
 #include "segment.h"
@@ -65,10 +66,15 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
   return nullptr;
 }
 
+[[gnu::cold, gnu::noinline]] void note_first_op(ThreadState& thread, const OpFrame& frame) {
+  thread.record->hook_ns = thread.hook_calls = 0;
+  publish(thread.record->first_op_ns, frame.start_ns);
+}
+
 void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   if (rarely(!is_counting(frame.epoch))) return;
   const uint64_t duration_ns = end_ns - frame.start_ns;
-  if (rarely(thread.record->first_op_ns == 0)) thread.record->first_op_ns = frame.start_ns;
+  if (rarely(thread.record->first_op_ns == 0)) note_first_op(thread, frame);
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
   if (rarely(has_details(frame))) add_to_details(frame, duration_ns);
   thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
@@ -99,6 +105,7 @@ uint64_t now_with_upkeep(ThreadState& thread) {
 }
 
 bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
+  const HookTimer timer(thread);
   if (rarely(thread.depth > 0) && load(thread.top().key) == kAbandoned) drop_abandoned_ops(thread);
   if (role == OpRole::kOperator && rarely(thread.depth > 0) && !recording.nested &&
       thread.top().role == OpRole::kMark) {
@@ -142,6 +149,7 @@ void restart_op(ThreadState& thread) {
 }
 
 void end_op(ThreadState& thread, OpKey key) {
+  const HookTimer timer(thread);
   // Tasks and greenlets end their ops out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
@@ -175,6 +183,7 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
 }
 
 void enter_phase(ThreadState& thread, Phase phase) {
+  const HookTimer timer(thread);
   OpFrame& frame = thread.top();
   charge(thread, frame, thread.clock.now());
   frame.hooked_phases = frame.hooked_phases << kPhaseBits | static_cast<uint8_t>(phase);
@@ -187,6 +196,7 @@ bool is_in_hooked_phase(ThreadState& thread, Phase phase) {
 }
 
 void leave_phase(ThreadState& thread) {
+  const HookTimer timer(thread);
   if (rarely(thread.depth == 0)) return;  // the function forked, or switched stacks
   OpFrame& frame = thread.top();
   charge(thread, frame, thread.clock.now());

@@ -115,26 +115,34 @@ void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& ph
     add(row.phases[phase], phases.ns[phase]);
   }
   add(row.whole, duration_ns);
-  if (is_any_step_open()) add_to_steps(row.in_steps, phases);
+}
+
+// The sequence doubles as a lock. Returns its next value.
+uint64_t lock(Row& row) {
+  uint64_t sequence;
+  while (sequence = load(row.sequence) & ~uint64_t{1},
+         rarely(!replace(row.sequence, sequence, sequence + 1))) {
+    sched_yield();
+  }
+  return sequence + 2;
 }
 
 [[gnu::cold, gnu::noinline]] void add_to_closest_row(RowKey key, uint32_t epoch,
                                                      uint64_t duration_ns,
                                                      const PhaseTimes& phases) {
-  add_to_shared_row(closest_row(key), epoch, duration_ns, phases);
+  Row& row = closest_row(key);
+  const uint64_t unlocked = lock(row);
+  update(row, epoch, duration_ns, phases);
+  if (is_any_step_open()) add_to_steps(row.in_steps, phases);
+  publish(row.sequence, unlocked);
 }
 
 }  // namespace
 
-// The sequence doubles as a lock.
-void add_to_shared_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
-  uint64_t sequence;
-  while (sequence = load(row.sequence) & ~uint64_t{1},
-         !replace(row.sequence, sequence, sequence + 1)) {
-    sched_yield();
-  }
+void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  const uint64_t unlocked = lock(row);
   update(row, epoch, duration_ns, phases);
-  publish(row.sequence, sequence + 2);
+  publish(row.sequence, unlocked);
 }
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
@@ -143,6 +151,7 @@ void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes
   const uint64_t sequence = row->sequence;
   publish(row->sequence, sequence + 1);
   update(*row, epoch, duration_ns, phases);
+  if (is_any_step_open()) add_to_steps(row->in_steps, phases);
   publish(row->sequence, sequence + 2);
 }
 

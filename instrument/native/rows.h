@@ -19,7 +19,8 @@ struct RowKey {
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
-void add_to_shared_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
+// All threads share such a row.
+void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
 bool rows_are_scarce();
 

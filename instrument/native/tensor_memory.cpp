@@ -2,7 +2,9 @@
 // profiler. They are called whether or not that is on.
 
 #include <cstring>
+#include <optional>
 
+#include "hook_timer.h"
 #include "levels.h"
 #include "live_blocks.h"
 #include "native_parts.h"
@@ -69,8 +71,14 @@ void move_level(Lanes& lanes, uint16_t device, uint64_t change) {
   show(lanes.is_partial ? lanes.partial_name : lanes.whole_name, device, bytes);
 }
 
+std::optional<HookTimer> start_timer() {
+  if (opprof_thread == nullptr) return {};
+  return std::optional<HookTimer>(std::in_place, *opprof_thread);
+}
+
 void allocated(Lanes& lanes, uint16_t device, uintptr_t address, uint64_t bytes) {
   if (!load(is_following) || address == 0 || bytes == 0) return;
+  const auto timer = start_timer();
   count(static_cast<int64_t>(bytes));
   uint64_t replaced_bytes;
   if (add_live_block(address, bytes, replaced_bytes)) {
@@ -82,6 +90,7 @@ void allocated(Lanes& lanes, uint16_t device, uintptr_t address, uint64_t bytes)
 
 // Returns the block's size, or 0 if it is not in the lane.
 uint64_t freed(Lanes& lanes, uint16_t device, uintptr_t address) {
+  const auto timer = start_timer();
   const uint64_t bytes = take_live_block(address);
   if (bytes != 0) move_level(lanes, device, -bytes);
   return bytes;

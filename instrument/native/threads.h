@@ -70,6 +70,7 @@ struct alignas(64) ThreadState {
   bool is_in_model;  // whether a call that counts as a step is running
   uint16_t slot;
   uint32_t depth;
+  uint32_t hook_calls;
   uint64_t charged_until_ns;
   ThreadClock clock;
   Thread* record;

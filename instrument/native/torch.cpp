@@ -6,6 +6,7 @@
 #include <new>
 
 #include "details.h"
+#include "hook_timer.h"
 #include "op_stack.h"
 #include "ranges.h"
 #include "recording.h"
@@ -100,22 +101,32 @@ std::string_view name_of(const RecordFunction* function) {
 
 OpKey key_of(const RecordFunction* function) { return reinterpret_cast<OpKey>(function); }
 
-ContextPointer start_function(const RecordFunction* function) {
-  ThreadState* thread = recording_thread();
-  if (thread == nullptr || thread->inside_operator) return {nullptr};
+struct Op {
+  NameId name;
+  bool is_aten;
+};
+
+Op identify(ThreadState& thread, const RecordFunction* function) {
+  // By perf, torch's own work around a callback takes about twice as long as this function.
+  const HookTimer timer(thread, 3);
   const std::string_view name = name_of(function);
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
+  return {intern_name(name, Framework::kTorch, Span::kOp), is_aten};
+}
+
+[[gnu::flatten]] ContextPointer start_function(const RecordFunction* function) {
+  ThreadState* thread = recording_thread();
+  if (thread == nullptr || thread->inside_operator) return {nullptr};
+  const auto [name, is_aten] = identify(*thread, function);
   // An asynchronous function ends on some other thread, and would stay on this one's stack.
-  if (!is_aten && call<bool>(library.is_async, function)) return {nullptr};
-  begin_op(*thread, key_of(function), intern_name(name, Framework::kTorch, Span::kOp),
-           is_aten ? OpRole::kOperator : OpRole::kContainer);
+  if (rarely(!is_aten) && call<bool>(library.is_async, function)) return {nullptr};
+  begin_op(*thread, key_of(function), name, is_aten ? OpRole::kOperator : OpRole::kContainer);
   return {nullptr};
 }
 
 ContextPointer start_backward_node(const RecordFunction* function) {
   if (ThreadState* thread = recording_thread()) {
-    const NameId name = intern_name(name_of(function), Framework::kTorch, Span::kOp);
-    begin_op(*thread, key_of(function), name, OpRole::kContainer);
+    begin_op(*thread, key_of(function), identify(*thread, function).name, OpRole::kContainer);
   }
   return {nullptr};
 }
@@ -124,6 +135,7 @@ ContextPointer start_backward_node(const RecordFunction* function) {
 ContextPointer note_shapes(const RecordFunction* function) {
   ThreadState* thread = opprof_thread;
   if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
+    const HookTimer timer(*thread);
     set_detail(*thread, Detail::kShape, shape_of_inputs(key_of(function), thread->top().name));
     restart_op(*thread);
   }
@@ -135,7 +147,7 @@ ContextPointer try_inputs(const RecordFunction* function) {
   return {nullptr};
 }
 
-void end_function(const RecordFunction* function, RangeContext*) {
+[[gnu::flatten]] void end_function(const RecordFunction* function, RangeContext*) {
   if (opprof_thread != nullptr) end_op(*opprof_thread, key_of(function));
 }
 

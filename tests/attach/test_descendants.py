@@ -56,7 +56,7 @@ def test_workers_from_before_and_after_attaching(start, attach, method):
     )
     viewer = attach(program.pid)
     program.do("after = context.Pool(1)", "0")
-    wait_for(lambda: program.do("after.apply(on_request.is_watched)"))
+    wait_for(lambda: program.do("all(p.apply(on_request.is_watched) for p in (before, after))"))
     expected = program.do(
         "{before.apply(on_request.mark, [3]): 3, after.apply(on_request.mark, [4]): 4}"
     )

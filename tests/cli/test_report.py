@@ -31,6 +31,7 @@ def test_json_follows_the_contract(saved):
     document = report_json(saved, "--limit", "1")
     assert {"kind", "text"} <= set(document.pop("verdict"))
     assert document == {
+        "overhead": None,
         "steps": None,
         "memory": None,
         "schema": 1,

@@ -126,7 +126,7 @@ def test_another_tools_injection_is_kept_and_cuda_is_found_without_it(simulate):
             again = [*sys.orig_argv, "again"]
             os.execve(sys.executable, again, os.environ | {"LD_PRELOAD": cuda.driver._name})
         print(os.environ["CUDA_INJECTION64_PATH"])
-        cuda.init(); cuda.launch("early")
+        cuda.work(1, name=b"early"); cuda.init()  # in this order, a context is there from the start
         while "cupti" not in open("/proc/self/maps").read(): time.sleep(0.05)
         time.sleep(2)
         cuda.launch("late")

@@ -15,8 +15,10 @@ for index in range(10_000):
         with opprof.op("fetch"):
             if index == 100: time.sleep(0.5)
         if index == 5000: time.sleep(0.3)
-for _ in range(300_000):  # so that the timeline has long forgotten both
-    with opprof.op("later"): pass
+for _ in range(10):  # so that the timeline forgets both, at a pace that its reader can follow
+    for _ in range(40_000):
+        with opprof.op("later"): pass
+    time.sleep(0.1)
 """
 
 

@@ -22,6 +22,10 @@ def describe_scheduling(wall: WallTime, decimals: int = 1) -> str:
     return ", ".join(f"{name} {text.percent(share, decimals)}" for name, share in shares)
 
 
+def describe_overhead(overhead: float) -> str:
+    return "overhead <1%" if overhead < 0.005 else f"overhead ≈{overhead:.0%}"
+
+
 def describe_steps(steps: StepSummary) -> str:
     return (
         f"{text.plural(steps.count, 'step')}{'' if steps.are_marked else ' (calls of the model)'}, "

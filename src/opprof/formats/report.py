@@ -102,6 +102,7 @@ def as_json(profile: Profile, records: Records) -> str:
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,
         "verdict": _verdict_record(profile.verdict),
+        "overhead": profile.overhead,
         "steps": profile.steps and _steps_record(profile.steps),
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }

@@ -34,6 +34,7 @@ from opprof.formats.snapshot_totals import (
 )
 from opprof.model.process import OpName, OpSlices, Process, RangeKey, Slices
 from opprof.model.profile import Profile
+from opprof.model.totals import LARGEST_TIME
 from opprof.version import VERSION
 
 MAGIC = "opprof"
@@ -113,6 +114,8 @@ def _read_process(process: pb.Process) -> Process:
     require(len(ops) + len(ranges) == len(process.ops) + len(process.ranges), "a row is repeated")
     threads = {key.thread for key in ops} | {key.thread for key in ranges}
     require(max(threads, default=-1) < len(process.threads), "a row's thread is not listed")
+    times_ns = process.start_ns, process.end_ns, process.wall_offset_ns
+    require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
     return Process(
         id=process.id,
         epoch=process.epoch,

@@ -21,6 +21,7 @@ from opprof.formats.snapshot_totals import (
 from opprof.model.counters import Counter
 from opprof.model.gpu import GPU_EVENT, GPU_KINDS, Allocations, Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.timeline import EVENT, Label, Missing, SpanKind, Timeline
+from opprof.model.totals import LARGEST_TIME
 
 _Item = TypeVar("_Item")
 
@@ -192,6 +193,7 @@ def read_columns(
         require(column.size == events[name].size, "its timeline's columns differ")
         column = (column.cumsum() if "deltas" in field else column).reshape(events[name].shape)
         events[name] = column
-        require((events[name] == column).all(), "an event is out of range")
+        fits = (events[name] == column) & (column > -LARGEST_TIME) & (column < LARGEST_TIME)
+        require(fits.all(), "an event is out of range")
     require((events["duration_ns"] >= 0).all(), "an event ends before it starts")
     return events

@@ -464,20 +464,22 @@ class Steps(_message.Message):
     def __init__(self, are_marked: bool = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[Steps.Op, _Mapping]]] = ..., slowest: _Optional[_Iterable[_Union[Steps.Kept, _Mapping]]] = ..., typical: _Optional[_Union[Steps.Kept, _Mapping]] = ...) -> None: ...
 
 class ThreadTime(_message.Message):
-    __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns"]
+    __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns", "hook_ns"]
     THREAD_FIELD_NUMBER: _ClassVar[int]
     START_NS_FIELD_NUMBER: _ClassVar[int]
     END_NS_FIELD_NUMBER: _ClassVar[int]
     WATCHED_NS_FIELD_NUMBER: _ClassVar[int]
     ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
     RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
+    HOOK_NS_FIELD_NUMBER: _ClassVar[int]
     thread: int
     start_ns: int
     end_ns: int
     watched_ns: int
     on_cpu_ns: int
     runnable_ns: int
-    def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ...) -> None: ...
+    hook_ns: int
+    def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., hook_ns: _Optional[int] = ...) -> None: ...
 
 class Stacks(_message.Message):
     __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "stretch_stacks", "stretch_threads", "problem"]

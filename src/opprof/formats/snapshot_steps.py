@@ -76,6 +76,7 @@ def read_thread_times(times: Iterable[pb.ThreadTime]) -> dict[int, ThreadTime]:
             each.watched_ns,
             each.on_cpu_ns,
             optional(each, "runnable_ns"),
+            optional(each, "hook_ns"),
         )
         for each in times
     }

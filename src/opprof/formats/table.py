@@ -10,6 +10,7 @@ from opprof.formats import text
 from opprof.formats.columns import COLUMNS, group_label
 from opprof.formats.findings import (
     describe_excess,
+    describe_overhead,
     describe_scheduling,
     describe_steps,
     describe_thread,
@@ -100,6 +101,8 @@ def describe_processes(profile: Profile) -> list[str]:
 
 def _heading(profile: Profile) -> list[str]:
     facts = [*describe_processes(profile), *(["nested"] if profile.nested else [])]
+    if profile.overhead is not None:
+        facts.append(describe_overhead(profile.overhead))
     if profile.exit_code:
         facts.append(f"exit status {profile.exit_code}")
     ops = profile.ops.values()
@@ -184,7 +187,8 @@ def _place_columns(profile: Profile, by: Grouping) -> dict[str, dict[str, str]]:
 
 
 def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:
-    names = display_names(op.op for op in profile.ops.values())
+    # A line's or a layer's row can be read an instant before its op has one.
+    names = display_names(row.op for row in (*profile.ops.values(), *rows))
     has_children = any(row.self_ns != row.total_ns for row in rows)
     hidden = {"name", "calls"} | (set() if has_children else {"self"})
     if profile.gpu is None:

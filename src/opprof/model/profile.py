@@ -56,6 +56,12 @@ class Profile:
         """What limits the thread with the most time in ops."""
         return judge(self.processes)
 
+    @property
+    def overhead(self) -> float | None:
+        """An estimate of how much longer that thread took under opprof: 0.05 for 5%."""
+        wall_time = self.verdict.wall_time
+        return None if wall_time is None else wall_time.overhead
+
     @cached_property
     def steps(self) -> StepSummary | None:
         """None where no step has ended."""

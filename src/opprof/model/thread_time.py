@@ -13,6 +13,7 @@ class ThreadTime(NamedTuple):
     watched_ns: int = 0
     on_cpu_ns: int = 0
     runnable_ns: int | None = None  # ready, but without a CPU; None where the kernel does not say
+    hook_ns: int | None = None  # an estimate of the time that opprof has taken
 
     def since(self, earlier: ThreadTime | None) -> ThreadTime:
         if earlier is None:
@@ -23,4 +24,5 @@ class ThreadTime(NamedTuple):
             self.watched_ns - earlier.watched_ns,
             self.on_cpu_ns - earlier.on_cpu_ns,
             self.runnable_ns and self.runnable_ns - (earlier.runnable_ns or 0),
+            max((self.hook_ns or 0) - (earlier.hook_ns or 0), 0) or None,
         )

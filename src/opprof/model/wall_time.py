@@ -39,6 +39,7 @@ class WallTime:
     scheduling: Scheduling | None
     launching: float  # the share that is the compute of ops with GPU work
     most_unclassified: OpName | None
+    overhead: float | None = None  # estimated: the time that opprof adds, over the time without it
 
     def share(self, *parts: Part) -> float:
         return sum(self.shares.get(part, 0) for part in parts)
@@ -98,7 +99,12 @@ def _wall_time(process: Process, thread: int) -> WallTime:
         _scheduling(time) if time.watched_ns * 2 >= wall_ns else None,
         launching_ns / wall_ns,
         unclassified.most_common(1)[0][0] if unclassified else None,
+        _overhead(time.hook_ns, wall_ns),
     )
+
+
+def _overhead(hook_ns: int | None, wall_ns: int) -> float | None:
+    return None if hook_ns is None or hook_ns >= wall_ns else hook_ns / (wall_ns - hook_ns)
 
 
 def _scheduling(time: ThreadTime) -> Scheduling:
