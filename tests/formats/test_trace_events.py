@@ -249,6 +249,21 @@ def test_what_is_left_out_or_unfinished_is_counted(load):
     ]
 
 
+def test_names_past_the_limit_share_a_row_and_ranges_crowd_out_no_op(load, monkeypatch):
+    monkeypatch.setattr("opprof.formats.trace.events.MOST_NAMES", 2)
+    ranges = [annotation(f"range {n}", 10 * n, 5) for n in range(5)]
+    profile = load([*ranges, *(op(name, 10 * n, 5) for n, name in enumerate("abcdab"))])
+    assert calls(profile) == {"a": 2, "b": 2, "(other ops)": 2}
+    assert profile.ranges["(other ranges)"].calls == 3
+    assert '"(other ops)" has the other 2 calls' in profile.warnings[1]
+
+
+def test_too_many_threads_are_refused(load, monkeypatch):
+    monkeypatch.setattr("opprof.formats.trace.events._MOST_THREADS", 2)
+    with pytest.raises(opprof.OpprofError, match="has over 2 threads"):
+        load([op("a", 1, 1, tid=tid) for tid in range(3)])
+
+
 def test_no_value_in_any_place_gets_past_as_a_crash(load, tmp_path):
     generator = random.Random(0)
     values = [

@@ -17,6 +17,7 @@ from opprof.formats import snapshot_file
 from opprof.formats.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
 from opprof.formats.trace.document import NotATrace, read_trace
+from opprof.formats.trace.events import TooManyThreads
 from opprof.model.profile import Profile, merge
 
 # Is told a file's name, how many of its bytes have been read, and its size, which is 0 for a pipe.
@@ -118,6 +119,8 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
         raise OpprofError(
             f"{path} is truncated before its first op. Copy it again, or make a new trace."
         ) from None
+    except TooManyThreads as error:
+        raise OpprofError(f"{path} has {error}, which is too many. Trace a shorter run.") from None
     except MemoryError:
         raise OpprofError(
             f"{path} does not fit in memory. Open it on a larger machine, or record less."

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opprof.formats.json_stream import Malformed
 from opprof.formats.text import plural
 from opprof.formats.trace import fields
 from opprof.formats.trace.counters import CounterEvents
@@ -29,6 +29,7 @@ SPAN = np.dtype(
 _pack_span = struct.Struct("=qqqI").pack
 
 _MOST_THREADS = 2**16 - 1
+MOST_NAMES = 20_000  # of each kind, as every op takes 8 kB for its totals
 _FRAMEWORKS = {"op": "torch", "range": "user", "call": ""}
 # torch's own ranges, which traces from before `user_annotation` list among the ops.
 _OLD_RANGE = re.compile(r"(ProfilerStep|Optimizer\.\w+|enumerate\(DataLoader\))#")
@@ -36,6 +37,10 @@ _THREAD_NAME = re.compile(r"thread -?\d+ \((.*)\)", re.DOTALL)
 
 Event = dict[str, Any]
 Identifier = int | str
+
+
+class TooManyThreads(Exception):
+    """Its message gives the limit."""
 
 
 def identifier(written: object) -> Identifier:
@@ -54,6 +59,8 @@ class Events:
         self.notes: list[str] = []
         self._unreadable = 0
         self._unfinished = 0
+        self._names: Counter[SpanKind] = Counter()
+        self._unnamed: Counter[str] = Counter()  # calls, by the name that they share
         # The same again, under the values as they are written, which is faster.
         self._labels_seen: dict[tuple[str, SpanKind], int] = {}
         self._threads_seen: dict[tuple[object, object], bytearray] = {}
@@ -97,6 +104,11 @@ class Events:
                 f"{plural(self._unfinished, 'call')} had not ended when the profiler stopped, "
                 "and counted until then."
             )
+        for shared_name, count in self._unnamed.items():
+            yield (
+                f'There is room for {MOST_NAMES:,} names, so "{shared_name}" has the other '
+                f"{plural(count, 'call')}. Keep values such as step numbers out of names."
+            )
         yield from self.notes
         yield from self.counters.warnings()
 
@@ -124,12 +136,17 @@ class Events:
     def _new_label(self, name: str, listed_as: SpanKind) -> int:
         kind = "range" if listed_as == "op" and _OLD_RANGE.match(name) else listed_as
         label = Label(fields.text(name), kind, _FRAMEWORKS[kind])
+        if self._names[kind] == MOST_NAMES:
+            label = label._replace(name=f"(other {kind}s)")
+            self._unnamed[label.name] += 1
+            return self.labels.setdefault(label, len(self.labels))
+        self._names[kind] += 1
         index = self._labels_seen[name, listed_as] = self.labels.setdefault(label, len(self.labels))
         return index
 
     def _new_thread(self, pid: object, tid: object) -> bytearray:
         if len(self._threads_seen) == _MOST_THREADS:
-            raise Malformed(f"it has over {_MOST_THREADS:,} threads")
+            raise TooManyThreads(f"over {_MOST_THREADS:,} threads")
         threads = self.spans.setdefault(identifier(pid), {})
         spans = self._threads_seen[pid, tid] = threads.setdefault(identifier(tid), bytearray())
         return spans
