@@ -31,6 +31,7 @@ _SITES, _SHAPES, _STACKS = 1, 2, 8  # as in layout.Option, which takes too long 
 _LIMITS: dict[int | None, str] = {
     errno.EFBIG: "its limit on file size leaves opprof no room. Raise `ulimit -f`",
     errno.EMFILE: "its limit on open files leaves opprof no room. Raise `ulimit -n`",
+    errno.ETOOMANYREFS: "too many processes were waiting for opprof. Raise `ulimit -n`",
     errno.ENOMEM: "its limit on memory leaves opprof no room. Raise `ulimit -v`",
 }
 

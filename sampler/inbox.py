@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opprof.errors import OpprofError
+from opprof.sampler.descriptors import SHORTAGE
 from opprof.sampler.segment import Segment
 
 _CREDENTIALS = struct.Struct("iII")
@@ -103,7 +104,7 @@ class Inbox:
             if descriptors:
                 return Arrival(pid, Segment.from_descriptor(descriptors[0]))
             cause = message[len(token) :].decode("utf-8", "replace")
-            return Failure(pid, cause or "opprof has too many open files (raise `ulimit -n`)")
+            return Failure(pid, cause or SHORTAGE)
         except (OSError, ValueError, OpprofError) as error:
             return Failure(pid, str(error))
         finally:

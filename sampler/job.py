@@ -14,6 +14,7 @@ import psutil
 from opprof.choices import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
 from opprof.model.profile import Profile
+from opprof.sampler import descriptors
 from opprof.sampler.ended import EndedProcesses, has_figures
 from opprof.sampler.inbox import Arrival, Inbox
 from opprof.sampler.process import ProcessSampler
@@ -145,9 +146,8 @@ class JobSampler:
             if has_figures(each.totals()) or _session_of(each.pid) not in (self._session, None)
         ]
         if pids:
-            more = f" and {len(pids) - 1:,} more" if pids[1:] else ""
             self._remarks.append(
-                f"Process {pids[0]}{more} outlived the command, and later ops are not counted. "
+                f"Process {_listed(pids)} outlived the command, and later ops are not counted. "
                 f"Keep the program in the foreground, or attach with `opprof top --pid {pids[0]}`."
             )
 
@@ -168,13 +168,13 @@ class JobSampler:
         return replace(process, exit_code=self._root.exit_code)
 
     def _warnings(self, seen: list[Process]) -> tuple[str, ...]:
-        first_with_cause = {
-            cause.replace(f"process {pid}", "the process"): pid
-            for pid, cause in reversed(self._failures.items())
-        }
+        pids_by_cause: dict[str, list[int]] = {}
+        for pid, cause in self._failures.items():
+            pids_by_cause.setdefault(cause.replace(f"process {pid}", "the process"), []).append(pid)
+        are_all = len(self._failures) < _MOST_FAILURES
         failures = [*self._remarks, *self._ended.warnings()] + [
-            f"The agent could not load in process {pid}: {cause.rstrip('.')}."
-            for cause, pid in first_with_cause.items()
+            f"The agent could not load in process {_listed(pids, are_all)}: {cause.rstrip('.')}."
+            for cause, pids in pids_by_cause.items()
         ]
         if (failures and not seen) or any(each.ops or each.gpu or each.warnings for each in seen):
             return tuple(failures)
@@ -202,8 +202,12 @@ class JobSampler:
         if process is None:  # at once, or a long backlog would use up our descriptors
             sampler.poll(alive=False)
             self._retire(sampler)
-        else:
+        elif descriptors.make_room_for(len(self._live)):
             sampler.switch_on(self._extras, self._rate_hz)
+        else:
+            del self._live[sampler]
+            self.add_failure(sampler.pid, descriptors.SHORTAGE)
+            sampler.segment.release()
 
     def _fits_options(self, sampler: ProcessSampler) -> bool:
         if (nested := bool(sampler.segment.header("nested"))) == self.nested:
@@ -222,6 +226,11 @@ class JobSampler:
         self._ended_in_warmup |= sampler.is_warming_up
         self.started_ns = self.started_ns or sampler.started_ns or None
         self._ended.add(sampler.process())
+
+
+def _listed(pids: Sequence[int], are_all: bool = True) -> str:
+    more = f" and {'' if are_all else 'at least '}{len(pids) - 1:,} more"
+    return f"{pids[0]}{more if pids[1:] else ''}"
 
 
 def _session_of(pid: int) -> int | None:

@@ -162,12 +162,14 @@ def test_a_limit_on_file_size_does_not_kill_a_child(record):
 import opprof, os, resource, signal
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-if os.fork(): print(os.wait()[1])
+for _ in range(3):
+    if not os.fork(): os._exit(0)
+    print(os.wait()[1])
 with opprof.op("work"): pass
 """
-    profile, child_status, _ = record(python(code))
-    assert child_status == "0\n" and calls(profile) == {"work": 1}
-    assert "ulimit -f" in profile.warnings[0]
+    profile, statuses, _ = record(python(code))
+    assert statuses == "0\n" * 3 and calls(profile) == {"work": 1}
+    assert "and 2 more" in profile.warnings[0] and "ulimit -f" in profile.warnings[0]
 
 
 @pytest.mark.parametrize("limit", ["-f 100", "-n 5", "-v 60000"])

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import opprof
 from opprof.model.timeline import EVENT, MAX_EVENTS, Timeline
 from opprof.sampler import ended, inbox
 from opprof.sampler.job import JobSampler
 from opprof.target.command import AgentOptions, agent_environment
-from tests.helpers import calls, python, run
+from tests.helpers import OPPROF, calls, python, run
 
 CHILDREN = """
 import opprof, os, time
@@ -42,6 +43,27 @@ def test_a_full_backlog_holds_nobody_up_and_is_reported(monkeypatch):
     monkeypatch.setattr(inbox, "_BACKLOG", 4)
     profile = read_afterwards(CHILDREN)
     assert len(profile.processes) < 8 and "may be missing" in profile.warnings[0]
+
+
+@pytest.mark.parametrize(("flag", "all_fit"), [("-Sn", True), ("-n", False)])
+def test_more_running_processes_than_descriptors(snapshot, flag, all_fit):
+    code = """
+import opprof, os, resource, time
+hold, release = os.pipe()
+for _ in range(30):
+    if not os.fork():
+        with opprof.op("child"): os.close(release)
+        os.read(hold, 1), os._exit(0)
+time.sleep(0.5)
+os.close(release)
+for _ in range(30): os.wait()
+print(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+"""
+    record = [*OPPROF, "record", "-o", snapshot, "--", *python(code)]
+    result = run(["sh", "-c", f'ulimit {flag} 64; exec "$@"', "sh", *record])
+    assert (result.returncode, result.stdout) == (0, "64\n") and "Traceback" not in result.stderr
+    counted = calls(opprof.load(snapshot))["child"]
+    assert (counted == 30) == ("ulimit -n" not in result.stderr) and (counted == 30 or not all_fit)
 
 
 def test_the_events_of_ended_processes_stay_bounded():
