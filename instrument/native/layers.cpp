@@ -11,11 +11,10 @@
 #include "sites.h"
 #include "steps.h"
 #include "text_buffer.h"
+#include "vectorcall.h"
 
 namespace opprof {
 namespace {
-
-using Vectorcall = PyObject* (*)(PyObject*, PyObject* const*, size_t, PyObject*);
 
 // One for each framework. It keeps its references for good.
 struct LayerClass {
@@ -29,17 +28,11 @@ struct LayerClass {
 LayerClass classes[kFrameworkCount];
 size_t class_count = 0;
 
-// In a type object; layers.py tests both.
-constexpr uintptr_t kTypeName = 24, kVectorcallOffset = 56;
+// In a type object. layers.py tests it, and the place of the call pointer.
+constexpr uintptr_t kTypeName = 24;
 
 std::string_view class_name(PyObject* object) {
   return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
-}
-
-Vectorcall& vectorcall_of(PyObject* function) {
-  const auto type = reinterpret_cast<uintptr_t>(Py_TYPE(function));
-  return *reinterpret_cast<Vectorcall*>(reinterpret_cast<uintptr_t>(function) +
-                                        read_at<uintptr_t>(type + kVectorcallOffset));
 }
 
 // A new reference, or null if it is no dict or is empty. It bypasses the class's __getattr__.
@@ -243,7 +236,7 @@ PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t coun
                      PyObject* keywords) {
   const LayerClass* kind = classes;
   while (kind->function != function) ++kind;
-  const bool has_self = count_and_flag << 1 != 0;
+  const bool has_self = positional_count(count_and_flag) != 0;
   ThreadState* thread = has_self && load(records_sites) && is_recording() ? this_thread() : nullptr;
   if (thread != nullptr && thread->layers_epoch != detail_epoch()) {
     thread->layers_epoch = detail_epoch();

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "vectorcall.h"
+
 namespace opprof {
 namespace {
 
@@ -53,16 +55,20 @@ bool encode_name(Mark& mark) {
   return true;
 }
 
+PyObject* checked_name(PyObject* name) {
+  if (name != nullptr && (PyUnicode_CheckExact(name) || PyUnicode_Check(name))) return name;
+  PyErr_SetString(PyExc_TypeError,
+                  "a mark takes one argument, its name as a str: write opprof.op(\"name\")");
+  return nullptr;
+}
+
 PyObject* name_argument(PyObject* arguments, PyObject* keywords) {
   const Py_ssize_t positional = PyTuple_Size(arguments);
   PyObject* name = nullptr;
   if (positional + (keywords != nullptr ? PyDict_Size(keywords) : 0) == 1) {
     name = positional == 1 ? PyTuple_GetItem(arguments, 0) : PyDict_GetItemString(keywords, "name");
   }
-  if (name != nullptr && PyUnicode_Check(name)) return name;
-  PyErr_SetString(PyExc_TypeError,
-                  "a mark takes one argument, its name as a str: write opprof.op(\"name\")");
-  return nullptr;
+  return checked_name(name);
 }
 
 PyObject* named_mark(PyTypeObject* type, PyObject* name, FindCalls finder) {
@@ -87,6 +93,21 @@ PyObject* named_mark(PyTypeObject* type, PyObject* name, FindCalls finder) {
 template <MarkCalls MarkSink::* kCalls>
 PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
   return named_mark(type, name_argument(arguments, keywords), find_calls<kCalls>);
+}
+
+// The same without a tuple of arguments and a call of __init__, which take a third of a mark's
+// time.
+template <MarkCalls MarkSink::* kCalls>
+PyObject* call_mark_type(PyObject* type, PyObject* const* arguments, size_t count_and_flag,
+                         PyObject* keywords) {
+  const size_t positional = positional_count(count_and_flag);
+  const Py_ssize_t named = keywords != nullptr ? PyTuple_Size(keywords) : 0;
+  const bool has_name =
+      named == 0 ? positional == 1
+                 : named == 1 && positional == 0 &&
+                       PyUnicode_CompareWithASCIIString(PyTuple_GetItem(keywords, 0), "name") == 0;
+  return named_mark(reinterpret_cast<PyTypeObject*>(type),
+                    checked_name(has_name ? arguments[0] : nullptr), find_calls<kCalls>);
 }
 
 // Nothing tells a bare call from one that `with` or @ will use, so those two take this step back.
@@ -185,7 +206,8 @@ PyMethodDef methods[] = {
     {},
 };
 
-bool add_type(PyObject* module, const char* name, newfunc constructor, const char* doc) {
+bool add_type(PyObject* module, const char* name, newfunc constructor, Vectorcall call,
+              const char* doc) {
   PyType_Slot slots[] = {
       {Py_tp_new, reinterpret_cast<void*>(constructor)},
       {Py_tp_dealloc, reinterpret_cast<void*>(delete_mark)},
@@ -196,6 +218,7 @@ bool add_type(PyObject* module, const char* name, newfunc constructor, const cha
   };
   PyType_Spec spec = {name, sizeof(Mark), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE, slots};
   PyObject* type = PyType_FromSpec(&spec);
+  if (type != nullptr) vectorcall_of(type) = call;
   const bool added =
       type != nullptr && PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type)) == 0;
   Py_XDECREF(type);
@@ -222,14 +245,14 @@ int add_mark_types(PyObject* module) {
   const bool added =
       find_or_create(switchboard, kSwitchboardName) &&
       find_or_create(step_switchboard, kStepSwitchboardName) &&
-      add_type(module, "opprof.step", new_step,
+      add_type(module, "opprof.step", new_step, nullptr,
                "step(name='step')\n--\n\nTime a block or a function as a step. Called alone, "
                "end one step and begin the next.") &&
-      add_type(module, "opprof.op", new_mark<&MarkSink::op>,
+      add_type(module, "opprof.op", new_mark<&MarkSink::op>, call_mark_type<&MarkSink::op>,
                "op(name)\n--\n\nTime a block or a function as an op with a row of its own.") &&
-      add_type(module, "opprof.phase", new_mark<&MarkSink::phase>,
+      add_type(module, "opprof.phase", new_mark<&MarkSink::phase>, call_mark_type<&MarkSink::phase>,
                "phase(name)\n--\n\nCharge a block or a function to a phase of the running op.") &&
-      add_type(module, "opprof.range", new_mark<&MarkSink::range>,
+      add_type(module, "opprof.range", new_mark<&MarkSink::range>, call_mark_type<&MarkSink::range>,
                "range(name)\n--\n\nLabel the ops within a block or a function, hiding none.");
   return added ? 0 : -1;
 }

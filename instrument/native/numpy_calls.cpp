@@ -9,6 +9,7 @@
 #include "op_stack.h"
 #include "recording.h"
 #include "slots.h"
+#include "vectorcall.h"
 
 namespace opprof::numpy {
 
@@ -21,7 +22,6 @@ constexpr size_t kMaxRoutines = 96;
 constexpr size_t kMaxUfuncMethods = 5;
 
 constexpr unsigned long kHasVectorcall = 1 << 11;
-constexpr Word kArgumentCountMask = ~Word{0} >> 1;
 
 // Every way to call takes at most four words. A function with fewer ignores the rest.
 struct Call {
@@ -140,7 +140,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
   const Treatment due = treatment();
   if (rarely(due == Treatment::kUnrecorded)) return run_unrecorded(forward);
   if (due == Treatment::kNoRow ||
-      is_handed_on(callable.protocol, arguments, count & kArgumentCountMask)) {
+      is_handed_on(callable.protocol, arguments, positional_count(count))) {
     return forward();
   }
   return run_as_op(id_of(callable.ids[0], callable.name), forward);

@@ -10,7 +10,7 @@ namespace opprof::numpy {
 using Word = uintptr_t;
 
 // Words of CPython's type objects, which are the same in every version.
-constexpr size_t kBasicSizeWord = 4, kVectorcallOffsetWord = 7, kHashWord = 15;
+constexpr size_t kBasicSizeWord = 4, kHashWord = 15;
 
 inline Word& word_at(void* object, size_t index) { return static_cast<Word*>(object)[index]; }
 

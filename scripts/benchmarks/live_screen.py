@@ -20,6 +20,7 @@ from benchmarks.figure import Figure
 
 _COLUMNS, _LINES = 200, 50
 _SETTLE_S, _WATCH_S = 20, 15
+_FILLING_S = 45  # with the time before it, more than the longest window
 _KEY_PRESSES = 30
 
 _PROGRAMS = {
@@ -82,12 +83,13 @@ def measure() -> Iterator[Figure]:
         with _top(program, terminal) as viewer:
             time.sleep(_SETTLE_S)
             yield _share_of_a_core(f"{name}: Ops tab", viewer)
-            settled = viewer.memory_info().rss
             presses_s = []
             for _ in range(_KEY_PRESSES):
                 presses_s.append(terminal.press(b"s"))
                 time.sleep(random.uniform(0.5, 1))
-            time.sleep(2 * _WATCH_S)
+            time.sleep(_FILLING_S)
+            settled = viewer.memory_info().rss
+            time.sleep(60)
             growth_mb = (viewer.memory_info().rss - settled) / 1e6
             yield Figure(f"{name}: a minute's growth", growth_mb, " MB")
             terminal.press(b"2")

@@ -213,8 +213,16 @@ def test_any_text_is_a_name():
 def test_misuse_is_named_whether_profiled_or_not():
     with pytest.raises(ValueError, match="'infer' is not a phase: use infershape"):
         opprof.phase("infer")
-    with pytest.raises(TypeError, match="its name as a str"):
-        opprof.op(print)
+    for arguments, keywords in [
+        ([print], {}),
+        ([], {}),
+        (["a", "b"], {}),
+        (["a"], {"name": "b"}),
+        ([], {"label": "a"}),
+    ]:
+        with pytest.raises(TypeError, match="its name as a str"):
+            opprof.op(*arguments, **keywords)
+    assert opprof.range(name="a").__reduce__() == (opprof.range, ("a",))
 
 
 def test_a_model_that_holds_a_mark_can_be_copied_and_saved():
