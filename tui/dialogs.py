@@ -37,6 +37,7 @@ _TERMS = (
     ("Infer", "The share of Self that is shape inference; a lower bound"),
     ("GPU", "Time in the kernels, copies and memsets that the op launched"),
     ("Change", "Ave against the baseline; bold if it is not mere drift"),
+    ("overhead ≈", "An estimate of how much longer opprof makes the program take"),
     ("p50  p99  ≈", "From a histogram, within 5%"),
     (text.MISSING, "Not observed, which is not the same as zero"),
 )
