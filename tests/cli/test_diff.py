@@ -43,8 +43,9 @@ def test_the_table_has_calls_averages_phases_and_changed_counts(diff):
     result = diff(published.profile(table), after)
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert result.returncode == 0 and lines[0].startswith("Drift: +0.0%")
-    assert lines[3] == "fc 20,000 → 40,000 17.4 → 17.4 µs +0.0% +0.0% +13.7% same, calls changed"
-    assert lines[4] == "sum 20,000 8.06 → 4.57 µs -43.3% -43.3% -2.8% faster (infershape)"
+    assert lines[1] == "Time in ops: +11.0%, the sum of Effect."
+    assert lines[4] == "fc 20,000 → 40,000 17.4 → 17.4 µs +0.0% +0.0% +13.7% same, calls changed"
+    assert lines[5] == "sum 20,000 8.06 → 4.57 µs -43.3% -43.3% -2.8% faster (infershape)"
     assert "sum 3.49 µs → – 2.16 → 2.16 µs 2.40 → 2.40 µs" in lines
     assert (
         lines[-1]

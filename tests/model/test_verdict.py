@@ -152,6 +152,14 @@ def test_what_coarse_hooks_hide_is_neither_compute_nor_python(framework, call_ns
     assert judge([process]).text.startswith(words)
 
 
+def test_a_near_tie_is_not_blamed_on_an_op():
+    known = one_op(0.47, compute=1)
+    unseen = {OpKey(OpName("view", "torch"), 1): totals([400] * 100)}
+    verdict = judge([replace(known, ops=known.ops | unseen)])
+    assert verdict.kind == "unknown" and "view" not in verdict.text
+    assert verdict.text.startswith("Undecided: overhead takes 49% of wall time and compute 47%")
+
+
 def test_a_small_kernel_does_not_make_the_rest_of_a_long_op_dispatch():
     process = builders.process({OP: totals([10**7], compute=0.01)}, start_ns=0, end_ns=10**7)
     assert judge([process]).wall_time.shares["unclassified"] == pytest.approx(0.99)

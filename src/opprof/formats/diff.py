@@ -61,6 +61,8 @@ def _preamble(diff: Diff) -> Iterator[str]:
         yield f"Drift: {drift}, the shift that all ops share. Net, Effect and Verdict omit it."
     if round(diff.work_ratio, 2) != 1:
         yield f"The second run did {diff.work_ratio:.3g} times the work. Effect is for equal work."
+    effect = text.signed_percent(sum(change.effect for change in diff.ops))
+    yield f"Time in ops: {effect}, the sum of Effect."
 
 
 def _pair(before: str, after: str) -> str:

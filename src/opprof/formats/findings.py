@@ -40,7 +40,7 @@ def describe_excess(excess: Excess | None) -> str:
     if excess.op is not None:
         where = f"in {excess.op.name}"
     elif excess.after is None:
-        where = "between ops, the longest gap before the first"
+        where = "between ops, the longest gap before the first op"
     else:
         where = f"between ops, the longest gap after {excess.after.name}"
     return f"+{text.duration(excess.ns)} {text.printable(where)}"

@@ -16,6 +16,7 @@ Kind = Literal["compute", "overhead", "waiting", "starved", "gpu", "unknown"]
 
 _STARVED_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
+_MINOR_UNCLASSIFIED_SHARE = 0.1
 _SMALLEST_STATED_SHARE = 0.005
 _LARGEST_STATED_GAIN = 100
 
@@ -147,7 +148,7 @@ def _on_the_thread(wall: WallTime, weights: _Weights) -> Verdict:
     # Unclassified time is either compute or overhead, never waiting.
     rival = (max if first == weights.waiting else min)(weights.compute, weights.overhead)
     if rival + weights.unclassified > first:
-        return _undecided(wall)
+        return _undecided(wall, weights)
     if first == weights.compute:
         finding = f"Compute-bound: kernels take {_percent(weights.compute)} of wall time"
         return _found("compute", finding, "faster kernels", wall, first + weights.unclassified)
@@ -156,7 +157,17 @@ def _on_the_thread(wall: WallTime, weights: _Weights) -> Verdict:
     return _overhead(wall, weights, leads_by=first - second - weights.unclassified)
 
 
-def _undecided(wall: WallTime) -> Verdict:
+def _undecided(wall: WallTime, weights: _Weights) -> Verdict:
+    if weights.unclassified < _MINOR_UNCLASSIFIED_SHARE:
+        shares = {name: getattr(weights, name) for name in ("compute", "overhead", "waiting")}
+        first, second, _ = sorted(shares, key=lambda name: -shares[name])
+        return Verdict(
+            "unknown",
+            f"Undecided: {first} takes {_percent(shares[first])} of wall time and {second} "
+            f"{_percent(shares[second])}; unclassified time, {_percent(weights.unclassified)}, "
+            "could tip the balance.",
+            wall,
+        )
     where = f", most of it in {wall.most_unclassified.name}" if wall.most_unclassified else ""
     return Verdict(
         "unknown",
