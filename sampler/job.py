@@ -142,7 +142,7 @@ class JobSampler:
         """A daemon may not have run an op yet. Helpers, which end soon, stay in the session."""
         pids = [
             each.pid
-            for each in self._live
+            for each in reversed(self._live)  # of a double fork, the last is the daemon
             if has_figures(each.totals()) or _session_of(each.pid) not in (self._session, None)
         ]
         if pids:

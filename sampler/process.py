@@ -157,7 +157,7 @@ class ProcessSampler:
             start_ns=min(self.started_ns or self._end_ns, self._end_ns),
             end_ns=self._end_ns,
             threads=tuple(
-                tid if tenants == 1 else None
+                tid if tenants == 1 and tid < 2**31 else None
                 for tid, tenants in self.segment.threads()[["tid", "tenants"]].tolist()
             ),
             ops=ops,

@@ -258,6 +258,12 @@ def test_names_past_the_limit_share_a_row_and_ranges_crowd_out_no_op(load, monke
     assert '"(other ops)" has the other 2 calls' in profile.warnings[1]
 
 
+def test_a_wild_stream_or_size_still_fits_a_snapshot(load, snapshot):
+    profile = load([op("a", 1, 1), kernel(1, 5, 1, stream=2**63 - 1, bytes=2**63 - 1)])
+    profile.save(snapshot)
+    assert opprof.load(snapshot).gpu == profile.gpu
+
+
 def test_too_many_threads_are_refused(load, monkeypatch):
     monkeypatch.setattr("opprof.formats.trace.events._MOST_THREADS", 2)
     with pytest.raises(opprof.OpprofError, match="has over 2 threads"):

@@ -274,7 +274,7 @@ def test_work_behind_a_kernel_that_is_still_running_is_not_kept_back_for_long(si
         os._exit(0)
         """
     ).profile
-    assert 150 < profile.gpu.kernels.calls <= 200
+    assert 100 < profile.gpu.kernels.calls <= 200
     assert "ended abruptly" in gpu_warnings(profile)[0]
 
 

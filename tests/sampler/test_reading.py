@@ -59,7 +59,11 @@ def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
     fields += [
         (segment.rows[segment.header.row_count - 1], name) for name in ("thread", "name", "range")
     ]
-    fields += [(segment.header, "row_count"), (segment.names[4], "offset")]
+    fields += [
+        (segment.threads[1], "tid"),
+        (segment.header, "row_count"),
+        (segment.names[4], "offset"),
+    ]
     for struct, name in fields:
         original = getattr(struct, name)
         for value in (0, generator.getrandbits(20), 2**64 - 1):

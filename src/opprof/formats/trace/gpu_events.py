@@ -19,6 +19,7 @@ _pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
 _NO_SHAPE = (UNKNOWN,) * 3
 _DEVICES = 2**15
+_LARGEST = 2**62  # that a snapshot holds
 
 
 class GpuEvents:
@@ -37,7 +38,7 @@ class GpuEvents:
         name = event["name"]
         work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
         self._events += _pack(
-            *(start_ns, duration_ns, UNKNOWN, fields.whole(args.get("bytes"), 2**63, UNKNOWN)),
+            *(start_ns, duration_ns, UNKNOWN, fields.whole(args.get("bytes"), _LARGEST, UNKNOWN)),
             *(stream, work, 0, *_shape(args.get("grid"), 2**31), *_shape(args.get("block"), 2**15)),
             device,
             _end_of_copy(direction[:1], args.get("fromDevice"), device),
@@ -48,7 +49,12 @@ class GpuEvents:
     def add_size_of_launch(self, args: dict[str, Any]) -> None:
         """ROCm gives the size of a copy with the call that launched it."""
         correlation, size = fields.number(args.get("correlation")), fields.number(args["size"])
-        if correlation is not None and size is not None and min(correlation, size) >= 0:
+        if (
+            correlation is not None
+            and size is not None
+            and correlation >= 0
+            and 0 <= size < _LARGEST
+        ):
             self._launch_sizes.extend((correlation, size))
 
     def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
@@ -73,10 +79,12 @@ class GpuEvents:
 
 
 def _first(preferred: object, fallback: object) -> int:
-    if type(preferred) is int and -(2**63) <= preferred < 2**63:
+    if type(preferred) is int and abs(preferred) < _LARGEST:
         return preferred
     numbers = map(fields.number, (preferred, fallback))
-    return next((number for number in numbers if number is not None), UNKNOWN)
+    return next(
+        (number for number in numbers if number is not None and abs(number) < _LARGEST), UNKNOWN
+    )
 
 
 def _shape(sizes: object, limit: int) -> tuple[int, ...]:
