@@ -39,6 +39,10 @@ class RefusedError(OpprofError):
     pass
 
 
+class DiskFullError(OpprofError):
+    """py-spy writes its samples to a temporary file."""
+
+
 class TooLargeError(OpprofError):
     pass
 
@@ -96,7 +100,9 @@ class Run:
 
     def trace(self) -> bytes:
         """Once it has ended. Raises OpprofError if there is none to use."""
-        printed = self._printed()
+        printed, disk = self._printed(), os.fstatvfs(self._trace.fileno())
+        if disk.f_blocks and not disk.f_bavail and self._process.returncode:
+            raise DiskFullError(f"{tempfile.gettempdir()} is full. Make room, or set TMPDIR.")
         if self._process.returncode or not (size := os.fstat(self._trace.fileno()).st_size):
             raise _failure(printed, self._process.returncode)
         if size > _MOST_TRACE_BYTES:

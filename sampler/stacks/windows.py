@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT
-from opprof.sampler.stacks.py_spy import RefusedError, Run, TooLargeError
+from opprof.sampler.stacks.py_spy import DiskFullError, RefusedError, Run, TooLargeError
 from opprof.sampler.stacks.tasks import Task, TaskWatch
 from opprof.sampler.stacks.trace import PythonThread, StackTree, Trace, read_trace
 
@@ -131,7 +131,11 @@ class Windows:
             # It also fails on a process that is exiting, which is no news.
             self._failures += 1
             is_lasting = isinstance(error, RefusedError) and not self.is_sampling
-            if self._failures >= _MOST_FAILURES_IN_A_ROW or is_lasting:
+            if (
+                self._failures >= _MOST_FAILURES_IN_A_ROW
+                or is_lasting
+                or isinstance(error, DiskFullError)
+            ):
                 raise
         finally:
             run.close()

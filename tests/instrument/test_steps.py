@@ -102,6 +102,19 @@ def test_steps_of_threads_and_tasks_may_overlap():
     assert (run.result().steps.count, per_step(run.result())) == (80, {"work": 1})
 
 
+def test_ops_of_tasks_that_overlap_are_not_added_up_to_a_cause():
+    async def request():
+        with opprof.op("request"):
+            await asyncio.sleep(0)
+
+    async def requests():
+        await asyncio.gather(request(), request())
+
+    with opprof.profile() as run, opprof.step():
+        asyncio.run(requests())
+    assert run.result().steps.slowest[0].between_ops_ns is None
+
+
 def test_a_block_has_none_of_an_earlier_blocks_steps():
     for seconds, count in ((0.05, 1), (0, 3)):
         with opprof.profile() as run:

@@ -59,13 +59,20 @@ class Recording:
         if self._save_error is None:
             return status
         try:
-            descriptor, path = tempfile.mkstemp(prefix="rescued-", suffix=".opprof")
-            os.close(descriptor)
-            self.profile().save(path)
-            say(f"{self._save_error} The snapshot is in {path} instead.")
+            say(f"{self._save_error} The snapshot is in {self._rescue()} instead.")
         except (OSError, OpprofError):
             say(self._save_error)
         return status or FAILURE
+
+    def _rescue(self) -> str:
+        descriptor, path = tempfile.mkstemp(prefix="rescued-", suffix=".opprof")
+        os.close(descriptor)
+        try:
+            self.profile().save(path)
+        except OpprofError:
+            os.unlink(path)
+            raise
+        return path
 
     def _tend(self) -> bool:
         """Runs after each poll, on the sampling thread. Returns whether to go on."""

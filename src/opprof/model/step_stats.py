@@ -48,11 +48,13 @@ class StepStats:
 
     @property
     def between_ops_ns(self) -> int | None:
+        if not self.is_whole or self._has_overlapping_ops:
+            return None
         in_ops_ns = round(sum(each.self_ns for each in self.ops.values()))
-        return max(self.step.duration_ns - in_ops_ns, 0) if self.is_whole else None
+        return max(self.step.duration_ns - in_ops_ns, 0)
 
     def excess_over(self, typical: StepStats | None) -> Excess | None:
-        """The largest one. None if either step lacks events, or this one has no excess."""
+        """The largest one. None if either step's time cannot be split, or this has no excess."""
         if typical is None or self.between_ops_ns is None or typical.between_ops_ns is None:
             return None
         in_ops = (
@@ -74,6 +76,13 @@ class StepStats:
         order = nesting_order(starts_ns, ends_ns)
         starts_ns, ends_ns = starts_ns[order], ends_ns[order]
         return events["label"][order], starts_ns, ends_ns, Nesting(starts_ns, ends_ns).parents
+
+    @cached_property
+    def _has_overlapping_ops(self) -> bool:
+        """As those of tasks do, which would count the same time more than once."""
+        _, starts_ns, ends_ns, parents = self._calls
+        outermost = parents == NONE
+        return bool((starts_ns[outermost][1:] < ends_ns[outermost][:-1]).any())
 
     def _before_gap(self) -> OpName | None:
         labels, starts_ns, ends_ns, parents = self._calls
