@@ -1,14 +1,15 @@
 """The torch adapter under `opprof record`, with torch.profiler and plain runs as the oracles."""
 
+import itertools
 import json
 from collections import Counter
-from functools import cache
 
 import pytest
 
 from tests.helpers import assert_adds_up, calls, python, run, target
 
-MODELS = ("transformer", "cnn", "training", "unusual_signatures")
+# In one process, because importing torch takes far longer than running them.
+MODELS = "transformer,cnn,training,unusual_signatures"
 
 
 def traced_ops(path):
@@ -30,45 +31,23 @@ def count_names(events):
     return Counter(event["name"] for event in events)
 
 
-@pytest.fixture(scope="module")
-def without_opprof(tmp_path_factory):
-    @cache
-    def trace(model):
-        path = tmp_path_factory.mktemp("trace") / "trace.json"
-        result = run(target("torch_models", model, path))
-        assert result.returncode == 0, result.stderr
-        return result.stdout, traced_ops(path)
-
-    return trace
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_nested_counts_equal_torch_profilers(record, without_opprof, model):
-    digest, events = without_opprof(model)
-    profile, stdout, _ = record(target("torch_models", model), "--nested")
-    assert calls(profile) == count_names(events)
-    assert stdout == digest
-    assert profile.nested and not profile.warnings
-    assert_adds_up(profile)
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_outermost_counts_equal_torch_profilers(record, without_opprof, model):
-    digest, events = without_opprof(model)
-    profile, stdout, _ = record(target("torch_models", model))
-    assert calls(profile) == count_names(outermost(events))
-    assert stdout == digest
-    assert_adds_up(profile)
-
-
-@pytest.mark.parametrize("flags", [(), ("--nested",)])
-def test_beside_torch_profiler_both_see_everything(record, without_opprof, tmp_path, flags):
-    digest, events = without_opprof("training")
-    profile, stdout, _ = record(target("torch_models", "training", tmp_path / "t.json"), *flags)
-    assert count_names(traced_ops(tmp_path / "t.json")) == count_names(events)
-    assert calls(profile) == count_names(events if flags else outermost(events))
-    assert profile.ranges["Optimizer.step#Adam.step"].calls == 2
-    assert stdout == digest
+def test_counts_equal_torch_profilers_apart_and_together(record, tmp_path):
+    """One test, so that parallel workers do not each run the oracle."""
+    plain = run(target("torch_models", MODELS, tmp_path / "plain.json"))
+    assert plain.returncode == 0, plain.stderr
+    events = traced_ops(tmp_path / "plain.json")
+    for nested, together in itertools.product((False, True), repeat=2):
+        trace = tmp_path / f"nested_{nested}.json"
+        command = target("torch_models", MODELS, *[trace] * together)
+        profile, stdout, _ = record(command, *["--nested"] * nested)
+        expected = count_names(events if nested else outermost(events))
+        assert calls(profile) == expected, f"{nested=}, {together=}"
+        assert stdout == plain.stdout
+        assert profile.nested == nested and not profile.warnings
+        assert profile.ranges["Optimizer.step#Adam.step"].calls == 2
+        assert_adds_up(profile)
+        if together:
+            assert count_names(traced_ops(trace)) == count_names(events)
 
 
 def test_errors_arrive_unchanged_and_their_calls_count(record):

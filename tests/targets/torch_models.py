@@ -1,4 +1,4 @@
-"""Runs a model and prints a digest of its results. With a second argument, traces it there."""
+"""Runs MODEL[,MODEL…] and prints a digest of the results. A second argument is for a trace."""
 
 import contextlib
 import hashlib
@@ -68,7 +68,7 @@ def unusual_signatures():
 
 tracing = len(sys.argv) > 2
 with torch.profiler.profile() if tracing else contextlib.nullcontext() as profiler:
-    outputs = globals()[sys.argv[1]]()
+    outputs = [each for model in sys.argv[1].split(",") for each in globals()[model]()]
     values = repr([each.tolist() for each in outputs])
 if tracing:
     profiler.export_chrome_trace(sys.argv[2])
