@@ -18,13 +18,12 @@ from opprof.model.details import (
     Details,
     LazyTotals,
 )
-from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
-from opprof.model.totals import LARGEST_FIGURE, PHASES, Timing, Totals
+from opprof.model.totals import LARGEST_FIGURE, Totals, combined_by_key
+from opprof.sampler.rows import put_back_unsettled, totals_of_row
 from opprof.sampler.segment import ROW_SUMMARY, Segment, decode, summaries_of
 from opprof.sampler.source_lines import read_source_lines
 
-_PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
 _LIMITS: dict[DetailKind, str] = {
     "site": f"{layout.SITE_ROWS:,} pairs of an op and a line",
     "module": f"{layout.MODULE_ROWS:,} pairs of an op and a layer",
@@ -60,9 +59,7 @@ class DetailReader:
         if len(summaries) < len(self._summaries) or not len(summaries):
             return
         if not writer_is_dead:
-            summaries["epoch"][~settled] = 0
-            busy = np.flatnonzero(~settled[: len(self._summaries)])
-            summaries[busy] = self._summaries[busy]
+            put_back_unsettled(summaries, settled, self._summaries)
         if not np.array_equal(summaries["sequence"], self._summaries["sequence"]):
             self._totals = None
         self._summaries = summaries
@@ -139,21 +136,16 @@ class _Reading:
         self._starts = rows.searchsorted(np.arange(len(summaries) + 1))
 
     def totals(self, op: OpName | None) -> dict[DetailKey, Totals]:
-        parts: dict[DetailKey, list[Totals]] = {}
-        for row in np.flatnonzero(self._is_used).tolist():
-            # Two byte strings can decode to the same text, so a key may have several rows.
-            if (key := self._keys[row]) is not None and op in (None, key.op):
-                parts.setdefault(key, []).append(self._totals_of(row))
-        return {key: Totals.combined(each) for key, each in parts.items()}
+        # Two byte strings can decode to the same text, so a key may have several rows.
+        return combined_by_key(
+            (key, self._totals_of(row))
+            for row in np.flatnonzero(self._is_used).tolist()
+            if (key := self._keys[row]) is not None and op in (None, key.op)
+        )
 
     def _totals_of(self, row: int) -> Totals:
         whole, *by_index = self._timings[row].tolist()
-        seen = {
-            phase: Timing(*by_index[index])
-            for phase, index in _PHASE_INDEXES.items()
-            if by_index[index][0]
-        }
         own = slice(self._starts[row], self._starts[row + 1])
         counts = np.zeros(layout.HISTOGRAM_BUCKETS, np.int64)
         counts[self._buckets[own]] = self._counts[own]
-        return Totals(Timing(*whole), seen, Histogram.of(counts))
+        return totals_of_row(whole, by_index, counts)

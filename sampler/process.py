@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 
 from opprof.instrument import layout
-from opprof.model.process import OpKey, Process, RangeKey
+from opprof.model.keys import OpKey, RangeKey
+from opprof.model.process import Process
 from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.details import DetailReader
 from opprof.sampler.events import EventReader

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
 from opprof.model.histogram import Histogram
-from opprof.model.process import OpKey, OpName, RangeKey
+from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.steps import OpSum, summed_by_op
-from opprof.model.totals import PHASES, Timing, Totals
+from opprof.model.totals import PHASES, Timing, Totals, combined_by_key
 from opprof.sampler.segment import ROW_SUMMARY, Segment
 
 _PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
@@ -28,14 +30,8 @@ class RowReader:
         summaries, settled = self._segment.row_summaries()
         if len(summaries) < len(self._summaries):
             return
-        # A writer that was killed in mid-update leaves its row unsettled for good. It is then
-        # right but for that one call, which never returned to the program.
         if not writer_is_dead:
-            for row in np.flatnonzero(~settled):
-                known = row < len(self._summaries)
-                summaries["epoch"][row] = 0
-                if known:
-                    summaries[row] = self._summaries[row]
+            put_back_unsettled(summaries, settled, self._summaries)
         self._summaries = summaries
         self._add_keys()
 
@@ -49,15 +45,10 @@ class RowReader:
 
     def totals(self) -> tuple[dict[OpKey, Totals], dict[RangeKey, Totals]]:
         self._rebuild_changed_rows()
-        ops: dict[OpKey, Totals] = {}
-        ranges: dict[RangeKey, Totals] = {}
-        for row, (_, totals) in self._built.items():
-            # Two byte strings can decode to the same text, so a key may come twice.
-            key = self.keys[row]
-            if isinstance(key, OpKey):
-                ops[key] = Totals.combined([ops[key], totals]) if key in ops else totals
-            elif key is not None:
-                ranges[key] = Totals.combined([ranges[key], totals]) if key in ranges else totals
+        # Two byte strings can decode to the same text, so a key may come twice.
+        rows = [(self.keys[row], totals) for row, (_, totals) in self._built.items()]
+        ops = combined_by_key((key, each) for key, each in rows if isinstance(key, OpKey))
+        ranges = combined_by_key((key, each) for key, each in rows if isinstance(key, RangeKey))
         return ops, ranges
 
     def step_totals(self, name: int) -> Totals | None:
@@ -105,9 +96,23 @@ class RowReader:
         histograms = self._segment.histograms(np.array(changed, np.intp))
         wholes, phases = rows["whole"][changed].tolist(), rows["phases"][changed].tolist()
         for row, whole, by_index, counts in zip(changed, wholes, phases, histograms, strict=True):
-            seen = {
-                phase: Timing(*by_index[index])
-                for phase, index in _PHASE_INDEXES.items()
-                if by_index[index][0]
-            }
-            self._built[row] = sequences[row], Totals(Timing(*whole), seen, Histogram.of(counts))
+            self._built[row] = sequences[row], totals_of_row(whole, by_index, counts)
+
+
+def put_back_unsettled(
+    summaries: NDArray[np.void], settled: NDArray[np.bool_], earlier: NDArray[np.void]
+) -> None:
+    """Rows in mid-update go back to their earlier reading, or count as unused.
+
+    Not for a dead writer: a row that it left so is right but for one call, which never returned.
+    """
+    summaries["epoch"][~settled] = 0
+    busy = np.flatnonzero(~settled[: len(earlier)])
+    summaries[busy] = earlier[busy]
+
+
+def totals_of_row(
+    whole: Sequence[int], phases: Sequence[Sequence[int]], counts: NDArray[np.int64]
+) -> Totals:
+    seen = {phase: Timing(*phases[at]) for phase, at in _PHASE_INDEXES.items() if phases[at][0]}
+    return Totals(Timing(*whole), seen, Histogram.of(counts))

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.model.process import OpKey, OpName, OpSlices, RangeKey, Slices
+from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.process import OpSlices, Slices
 
 MAX_SLICES = 128
 _SHORTEST_SLICE_NS = 20_000_000

@@ -9,7 +9,8 @@ from opprof.model.attribution import LAUNCH, attribute
 from opprof.model.counters import Counter as Samples
 from opprof.model.gpu import HOST, UNKNOWN, Work, blank_gpu_events
 from opprof.model.histogram import BUCKET_COUNT, Histogram, bucket_of
-from opprof.model.process import OpKey, OpName, Process, RangeKey
+from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.process import Process
 from opprof.model.profile import Profile
 from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.model.totals import Timing, Totals

@@ -7,7 +7,7 @@ import pytest
 
 from opprof.cli import file_options
 from opprof.formats.columns import COLUMNS
-from opprof.model.process import OpKey, OpName, RangeKey
+from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.stats import GROUPINGS
 from tests import builders
 from tests.builders import AWKWARD_NAMES, totals

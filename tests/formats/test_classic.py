@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from opprof.model.process import OpKey, OpName
+from opprof.model.keys import OpKey, OpName
 from tests import builders, published
 from tests.helpers import assert_one_message, cli
 

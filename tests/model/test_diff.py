@@ -3,7 +3,8 @@ import random
 import pytest
 
 from opprof.model.diff import compare
-from opprof.model.process import OpName, OpSlices, Slices
+from opprof.model.keys import OpName
+from opprof.model.process import OpSlices, Slices
 from tests import builders, published
 
 AVERAGES = {name: 1000 * (1 + index) for index, name in enumerate("abcdefg")}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opprof import OpprofError, Profile
-from opprof.model.process import OpKey, OpName
+from opprof.model.keys import OpKey, OpName
 from opprof.model.profile import merge
 from tests import builders
 from tests.builders import totals

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opprof.model.process import RangeKey
+from opprof.model.keys import RangeKey
 from opprof.model.ranks import find_lag, ranks_of
 from tests import builders
 from tests.builders import OnGpu, Span, totals

@@ -10,7 +10,7 @@ import opprof
 from opprof.formats import snapshot
 from opprof.instrument import _native, layout
 from opprof.model import histogram
-from opprof.model.process import OpKey, OpName
+from opprof.model.keys import OpKey, OpName
 from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.inbox import Failure, Inbox
 from opprof.sampler.process import ProcessSampler

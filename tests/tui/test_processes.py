@@ -1,4 +1,4 @@
-from opprof.model.process import RangeKey
+from opprof.model.keys import RangeKey
 from opprof.model.profile import Profile
 from opprof.tui.feed import SavedFeed
 from tests import builders

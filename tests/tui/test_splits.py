@@ -2,7 +2,7 @@
 
 from opprof.model.details import DETAIL_KINDS, DetailKey, Details
 from opprof.model.gpu import Allocations
-from opprof.model.process import OpKey, OpName
+from opprof.model.keys import OpKey, OpName
 from opprof.tui.feed import SavedFeed
 from tests import builders
 from tests.builders import totals

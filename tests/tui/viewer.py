@@ -2,7 +2,7 @@
 
 import asyncio
 
-from opprof.model.process import OpKey, OpName
+from opprof.model.keys import OpKey, OpName
 from opprof.tui.app import OpprofApp
 from opprof.tui.op_table import OpTable
 from tests import builders

@@ -14,7 +14,7 @@ from opprof.cli.console import say
 from opprof.cli.recording import Recording
 from opprof.cli.recruiter import Recruiter, wake_to_detach
 from opprof.errors import OpprofError
-from opprof.formats import snapshot_file, text
+from opprof.formats import output_file, text
 from opprof.sampler.inbox import Inbox
 from opprof.sampler.job import JobSampler, is_alive
 from opprof.target.attach import access
@@ -45,7 +45,7 @@ class Attachment(Recording):
         self._plan = plan
         self._deadline = float("inf")
         if plan.output is not None:
-            snapshot_file.check_writable(plan.output)
+            output_file.check_writable(plan.output)
         try:
             self._root = psutil.Process(plan.pid)
         except psutil.Error:

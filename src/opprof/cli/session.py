@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from opprof.cli.recording import Recording
-from opprof.formats import snapshot_file
+from opprof.formats import output_file
 from opprof.sampler.inbox import Inbox
 from opprof.sampler.job import JobSampler
 from opprof.sampler.silence import blocking_flag, find_blocked_agents
@@ -44,7 +44,7 @@ class Session(Recording, Generic[Program]):
         self._next_search = 0.0
         command = runnable(plan.command)
         if plan.output is not None:
-            snapshot_file.check_writable(plan.output)
+            output_file.check_writable(plan.output)
         inbox = Inbox()
         self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
         sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)

@@ -32,7 +32,8 @@ from opprof.formats.snapshot_totals import (
     write_op_row,
     write_totals,
 )
-from opprof.model.process import OpName, OpSlices, Process, RangeKey, Slices
+from opprof.model.keys import OpName, RangeKey
+from opprof.model.process import OpSlices, Process, Slices
 from opprof.model.profile import Profile
 from opprof.model.totals import LARGEST_TIME
 from opprof.version import VERSION

@@ -9,10 +9,8 @@ from google.protobuf.message import DecodeError, EncodeError
 
 from opprof.errors import OpprofError
 from opprof.formats import output_file, snapshot, snapshot_pb2
-from opprof.formats.output_file import PathLike, check_writable
+from opprof.formats.output_file import PathLike
 from opprof.model.profile import Profile
-
-__all__ = ["OPENING", "check_writable", "parse", "read", "save"]
 
 OPENING = snapshot_pb2.Snapshot(magic=snapshot.MAGIC).SerializeToString()
 LARGEST_BYTES = 2**31 - 1  # protobuf's own limit

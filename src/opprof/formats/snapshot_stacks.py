@@ -20,7 +20,7 @@ from opprof.model.stacks import (
     SiteKey,
     Stacks,
 )
-from opprof.model.totals import PHASES
+from opprof.model.totals import LARGEST_TIME, PHASES
 
 _KINDS: tuple[ActivityKind, ...] = get_args(ActivityKind)  # in the order of their enum
 _FIELDS = {
@@ -30,7 +30,6 @@ _FIELDS = {
     "thread": "stretch_threads",
 }
 _DEEPEST = 1000
-_LONGEST_NS = 2**62
 
 
 def write_stacks(stacks: Stacks) -> pb.Stacks:
@@ -70,7 +69,7 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
     for row in stacks.sums:
         require(ROOT <= row.stack < len(nodes), "a sample's stack is not listed")
         require(row.thread < len(stacks.threads), "a sample's thread is not listed")
-        require(0 < row.time_ns < _LONGEST_NS, "a sample's time is out of range")
+        require(0 < row.time_ns < LARGEST_TIME, "a sample's time is out of range")
         key = SampleKey(row.thread, row.stack, listed(activities, row.activity), row.is_idle)
         times_ns[key] = row.time_ns
     site_times_ns = {}

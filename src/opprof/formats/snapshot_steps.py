@@ -10,6 +10,7 @@ from opprof.formats.snapshot_totals import optional, read_totals, require, write
 from opprof.model.keys import OpName
 from opprof.model.steps import KeptStep, OpSum, Steps
 from opprof.model.thread_time import ThreadTime
+from opprof.model.totals import LARGEST_TIME
 
 
 def write_steps(steps: Steps) -> pb.Steps:
@@ -52,8 +53,8 @@ def _write_kept(step: KeptStep) -> pb.Steps.Kept:
 
 def _read_kept(step: pb.Steps.Kept, thread_count: int) -> KeptStep:
     require(step.thread < thread_count, "a step's thread is not listed")
-    is_in_range = min(step.start_ns, step.duration_ns) >= 0
-    require(is_in_range and step.start_ns + step.duration_ns < 2**62, "a step's time is impossible")
+    end_ns = step.start_ns + step.duration_ns
+    require(0 <= step.start_ns <= end_ns < LARGEST_TIME, "a step's time is impossible")
     return KeptStep(
         step.number,
         step.thread,

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opprof.errors import OpprofError
+from opprof.model.keys import OpName
 from opprof.model.noise import FEWEST_OPS_FOR_DRIFT, Noise, RunNoise
-from opprof.model.process import OpName
 from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import PHASES

@@ -11,9 +11,9 @@ stretches apply to it too. `totals` covers all the work, whatever has expired.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 from opprof.model.arrays import groups
 from opprof.model.keys import OpKey, OpName
 from opprof.model.totals import Totals
+
+_Key = TypeVar("_Key")
 
 GpuKind = Literal["kernel", "memcpy", "memset"]
 GPU_KINDS: tuple[GpuKind, ...] = ("kernel", "memcpy", "memset")
@@ -88,6 +90,23 @@ class Allocations(NamedTuple):
         return Allocations(
             *(ours + sign * theirs for ours, theirs in zip(self, other, strict=True))
         )
+
+
+def summed_allocations(rows: Iterable[tuple[_Key, Allocations]]) -> dict[_Key, Allocations]:
+    sums: dict[_Key, Allocations] = {}
+    for key, each in rows:
+        sums[key] = sums.get(key, Allocations()).plus(each)
+    return sums
+
+
+def allocations_since(
+    now: Mapping[_Key, Allocations], earlier: Mapping[_Key, Allocations]
+) -> dict[_Key, Allocations]:
+    return {
+        key: sums.plus(before, -1)
+        for key, sums in now.items()
+        if sums != (before := earlier.get(key, Allocations()))
+    }
 
 
 class GpuKey(NamedTuple):

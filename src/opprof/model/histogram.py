@@ -73,6 +73,11 @@ class Histogram:
         return bucket_middle(self.first_bucket + int(running.searchsorted(rank)))
 
     @property
+    def middles_ns(self) -> NDArray[np.float64]:
+        """The latency that each of `counts` stands for."""
+        return np.array([*map(bucket_middle, range(BUCKET_COUNT)[self._buckets])], np.float64)
+
+    @property
     def _buckets(self) -> slice:
         return slice(self.first_bucket, self.first_bucket + len(self.counts))
 

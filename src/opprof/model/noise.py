@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.model.histogram import bucket_middle
-from opprof.model.process import OpName
+from opprof.model.keys import OpName
 from opprof.model.profile import Profile
 from opprof.model.totals import Totals
 
@@ -80,10 +79,9 @@ def _pace(sums: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _from_histogram(totals: Totals) -> Noise:
     """For a run too short for slices. It takes the calls to be independent."""
-    counts, first = totals.histogram.counts, totals.histogram.first_bucket
+    counts, latencies = totals.histogram.counts, totals.histogram.middles_ns
     calls = int(counts.sum())
     if calls < 2 or not totals.whole.total_ns:
         return Noise(math.inf, 2)
-    latencies = np.array([bucket_middle(first + index) for index in range(len(counts))], np.float64)
     variance = np.average((latencies - np.average(latencies, weights=counts)) ** 2, weights=counts)
     return Noise(math.sqrt(variance / (calls - 1)) / totals.whole.ave_ns, calls)

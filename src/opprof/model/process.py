@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 
 from opprof.model.counters import Counter
 from opprof.model.details import Details
-from opprof.model.gpu import Allocations, Gpu
+from opprof.model.gpu import Gpu, allocations_since
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.stacks import Stacks
 from opprof.model.steps import Steps
-from opprof.model.tensor_memory import TensorMemory, memory_since
+from opprof.model.tensor_memory import TensorMemory
 from opprof.model.thread_time import ThreadTime
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals, totals_since
-
-__all__ = ["OpKey", "OpName", "OpSlices", "Process", "RangeKey", "Slices", "with_newest_events"]
 
 
 class OpSlices(NamedTuple):
@@ -87,14 +85,9 @@ class Process:
         later = self._with_events_after(earlier.end_ns)
         gpu = later.gpu
         if gpu and earlier.gpu:
-            allocations = {
-                origin: sums.plus(before, -1)
-                for origin, sums in gpu.allocations.items()
-                if sums != (before := earlier.gpu.allocations.get(origin, Allocations()))
-            }
-            gpu = replace(
-                gpu, totals=totals_since(gpu.totals, earlier.gpu.totals), allocations=allocations
-            )
+            totals = totals_since(gpu.totals, earlier.gpu.totals)
+            allocations = allocations_since(gpu.allocations, earlier.gpu.allocations)
+            gpu = replace(gpu, totals=totals, allocations=allocations)
         return replace(
             later,
             start_ns=max(self.start_ns, earlier.end_ns),
@@ -104,7 +97,7 @@ class Process:
             gpu=gpu,
             details=self.details.since(earlier.details),
             tensor_memory=self.tensor_memory
-            and memory_since(self.tensor_memory, earlier.tensor_memory or {}),
+            and allocations_since(self.tensor_memory, earlier.tensor_memory or {}),
             stacks=later.stacks and later.stacks.since(earlier.stacks),
             steps=self.steps and self.steps.since(earlier.steps),
             thread_times={

@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from opprof.model.histogram import bucket_middle
 from opprof.model.process import Process
-from opprof.model.totals import Totals
+from opprof.model.totals import Totals, combined_by_key
 
 # A difference counts if it is this large against the run, against the other ranks' figure, and
 # against the spread of the single calls. The last keeps one stall from accusing a rank.
@@ -198,8 +195,7 @@ def _stands_out(more_ns: float, less_ns: float, duration_ns: int, spread: Iterab
 
 
 def _variance_of_total(totals: Totals) -> float:
-    counts, first = totals.histogram.counts, totals.histogram.first_bucket
-    middles = np.array([bucket_middle(first + index) for index in range(len(counts))], float)
+    counts, middles = totals.histogram.counts, totals.histogram.middles_ns
     # A lone call has no spread to show, so one call's worth is always in doubt.
     return float(counts @ (middles - totals.whole.ave_ns) ** 2) + totals.whole.ave_ns**2
 
@@ -230,11 +226,8 @@ def _names(process: Process) -> list[str]:
 
 def _by_name(rows: Iterable[tuple[str, Totals]]) -> dict[str, Totals]:
     """Without the collectives."""
-    parts: dict[str, list[Totals]] = {}
-    for name, totals in rows:
-        if not name.startswith(_COLLECTIVE_SPANS + _COLLECTIVE_CALLS):
-            parts.setdefault(name, []).append(totals)
-    return {name: Totals.combined(each) for name, each in parts.items()}
+    collectives = _COLLECTIVE_SPANS + _COLLECTIVE_CALLS
+    return combined_by_key(row for row in rows if not row[0].startswith(collectives))
 
 
 def _total_ns(rows: Iterable[Totals]) -> int:

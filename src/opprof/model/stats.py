@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opprof.model.details import DETAIL_KINDS, DetailKind
-from opprof.model.process import OpKey, OpName, Process
-from opprof.model.totals import Phase, Timing, Totals
+from opprof.model.keys import OpKey, OpName
+from opprof.model.process import Process
+from opprof.model.totals import Phase, Timing, Totals, combined_by_key, totals_since
 
 Grouping = Literal["op", "thread", "process", "range"] | DetailKind
 GroupValue = int | str | None
@@ -150,18 +151,11 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
 
 def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
     """The calls that have no value come under None, so that an op's rows add up to it."""
-    known: dict[OpName, list[Totals]] = {}
-    for key, totals in process.details.totals.items():
-        if key.kind == kind:
-            known.setdefault(key.op, []).append(totals)
-            yield key.op, key.value, totals
-    whole: dict[OpName, list[Totals]] = {}
-    for op_key, totals in process.ops.items():
-        whole.setdefault(op_key.op, []).append(totals)
-    for op, each in whole.items():
-        with_value = Totals.combined(known[op]) if op in known else None
-        if rest := Totals.combined(each).since(with_value):
-            yield op, None, rest
+    split = [(key, totals) for key, totals in process.details.totals.items() if key.kind == kind]
+    yield from ((key.op, key.value, totals) for key, totals in split)
+    with_value = combined_by_key((key.op, totals) for key, totals in split)
+    whole = combined_by_key((key.op, totals) for key, totals in process.ops.items())
+    yield from ((op, None, rest) for op, rest in totals_since(whole, with_value).items())
 
 
 def _gpu_ns_by_op(process: Process) -> Counter[OpKey | None]:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from opprof.model.gpu import Gpu
 from opprof.model.process import Process, Slices
 from opprof.model.timeline import Timeline
-from opprof.model.totals import Totals
-
-_Key = TypeVar("_Key")
+from opprof.model.totals import combined_by_key
 
 
 def process_count(processes: Iterable[Process]) -> int:
@@ -31,22 +28,14 @@ def summed(processes: Iterable[Process]) -> list[Process]:
 
 def _sum(stretches: Sequence[Process]) -> Process:
     newest = max(stretches, key=lambda each: each.end_ns + each.wall_offset_ns)
-    on_gpu = [each.gpu.totals for each in stretches if each.gpu]
+    on_gpu = [each.gpu.totals.items() for each in stretches if each.gpu]
     return replace(
         newest,
         start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in stretches),
-        ops=_added(each.ops for each in stretches),
-        ranges=_added(each.ranges for each in stretches),
-        gpu=Gpu(_added(on_gpu)) if on_gpu else None,
+        ops=combined_by_key(row for each in stretches for row in each.ops.items()),
+        ranges=combined_by_key(row for each in stretches for row in each.ranges.items()),
+        gpu=Gpu(combined_by_key(row for rows in on_gpu for row in rows)) if on_gpu else None,
         slices=Slices(),
         timeline=Timeline(),
         counters=(),
     )
-
-
-def _added(tables: Iterable[Mapping[_Key, Totals]]) -> dict[_Key, Totals]:
-    parts: dict[_Key, list[Totals]] = {}
-    for table in tables:
-        for key, totals in table.items():
-            parts.setdefault(key, []).append(totals)
-    return {key: Totals.combined(each) for key, each in parts.items()}

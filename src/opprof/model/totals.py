@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -112,6 +112,13 @@ class Totals:
         if ns is None or self.whole.min_ns is None or self.whole.max_ns is None:
             return ns
         return min(max(ns, self.whole.min_ns), self.whole.max_ns)
+
+
+def combined_by_key(rows: Iterable[tuple[_Key, Totals]]) -> dict[_Key, Totals]:
+    parts: dict[_Key, list[Totals]] = {}
+    for key, totals in rows:
+        parts.setdefault(key, []).append(totals)
+    return {key: Totals.combined(each) for key, each in parts.items()}
 
 
 def totals_since(now: Mapping[_Key, Totals], earlier: Mapping[_Key, Totals]) -> dict[_Key, Totals]:

@@ -48,13 +48,9 @@ class GpuEvents:
 
     def add_size_of_launch(self, args: dict[str, Any]) -> None:
         """ROCm gives the size of a copy with the call that launched it."""
-        correlation, size = fields.number(args.get("correlation")), fields.number(args["size"])
-        if (
-            correlation is not None
-            and size is not None
-            and correlation >= 0
-            and 0 <= size < _LARGEST
-        ):
+        correlation = fields.whole(args.get("correlation"), 2**63, UNKNOWN)
+        size = fields.whole(args["size"], _LARGEST, UNKNOWN)
+        if UNKNOWN not in (correlation, size):
             self._launch_sizes.extend((correlation, size))
 
     def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
