@@ -84,6 +84,7 @@ class ProcessSampler:
     def skip_earlier_events(self) -> None:
         self._events.skip_backlog()
         self._gpu.skip_backlog()
+        self._thread_times.skip_backlog()
 
     def begin_block(self) -> None:
         self._thread_times.begin_block()

@@ -33,10 +33,16 @@ class ThreadTimes:
         self._outer_tids = _OuterTids(self._tasks)
         self._ends_ns: dict[int, int] = {}
         self._hooks_ns: dict[int, int] = {}
+        self._earlier_hooks_ns: dict[int, int] = {}
+        self._since_ns = 0
         self._first: dict[int, _Reading] = {}
         self._last: dict[int, _Reading] = {}
         self._block_start: _Reading | None = None
         self._block_end: _Reading | None = None
+
+    def skip_backlog(self) -> None:
+        """For a block that joins a running recording: what threads did before is no part of it."""
+        self._earlier_hooks_ns, self._since_ns = self._read_hooks_ns(), self._now_ns()
 
     def begin_block(self) -> None:
         """For a process that reads itself: the calling thread's time runs from now, op or no op."""
@@ -49,22 +55,18 @@ class ThreadTimes:
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
         for batch in batches:
             self._ends_ns[batch.thread] = end_ns(batch.events[-1])
-        threads = self._segment.threads()[["tid", "hook_ns", "first_op_ns"]].tolist()
-        self._hooks_ns = {
-            thread: hook_ns
-            for thread, (_, hook_ns, _) in enumerate(threads)
-            if 0 < hook_ns < LARGEST_FIGURE
-        }
+        self._hooks_ns = self._read_hooks_ns()
+        threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
         active = (each.thread for each in batches if alive and each.thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
         for thread in longest_unread[:_MOST_READINGS_IN_A_POLL]:
-            tid, _, first_op_ns = threads[thread]
+            tid, first_op_ns = threads[thread]
             if first_op_ns and (reading := self._read(tid)):
                 if self._first.setdefault(thread, reading).tid != tid:
                     self._first[thread] = reading
                 self._last[thread] = reading
         if (start := self._block_start) and (end := self._block_end):
-            for thread, (tid, _, first_op_ns) in enumerate(threads):
+            for thread, (tid, first_op_ns) in enumerate(threads):
                 if tid == start.tid and first_op_ns:
                     self._first[thread], self._last[thread] = start, end
                     self._ends_ns[thread] = end.time_ns
@@ -72,7 +74,7 @@ class ThreadTimes:
     def times(self) -> dict[int, ThreadTime]:
         starts_ns = self._segment.threads()["first_op_ns"].tolist()
         return {
-            thread: self._time(thread, starts_ns[thread], last_ns)
+            thread: self._time(thread, max(starts_ns[thread], min(self._since_ns, last_ns)), last_ns)
             for thread, last_ns in self._ends_ns.items()
             if thread < len(starts_ns) and 0 < starts_ns[thread] <= last_ns
         }
@@ -89,6 +91,16 @@ class ThreadTimes:
             last.runnable_ns and last.runnable_ns - (first.runnable_ns or 0),
             self._hooks_ns.get(thread),
         )
+
+    def _read_hooks_ns(self) -> dict[int, int]:
+        # Until a thread's first op, the figure is that of the warm-up or of an earlier recording.
+        threads = self._segment.threads()[["hook_ns", "first_op_ns"]].tolist()
+        return {
+            thread: added_ns
+            for thread, (hook_ns, first_op_ns) in enumerate(threads)
+            if first_op_ns
+            and 0 < (added_ns := hook_ns - self._earlier_hooks_ns.get(thread, 0)) < LARGEST_FIGURE
+        }
 
     def _read(self, tid: int) -> _Reading | None:
         folder = self._tasks / str(self._outer_tids.find(tid))

@@ -1,5 +1,8 @@
 """How close the estimate comes is a matter for scripts/bench."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import opprof
@@ -12,25 +15,27 @@ from tests.helpers import ROOT, python, report_json
 from tests.tui.viewer import on_screen
 
 MARKS = """
-import opprof
+import opprof, time
 for _ in range(20_000):
     with opprof.op("op"): pass
+with opprof.op("op"): time.sleep(0.02)
 """
+MS = 1_000_000
 
 
-def with_hooks_taking(hook_ns):
+def with_hooks_taking(hook_ns, wall_ns=1100 * MS):
     ops = {OpKey(OpName("op", "torch"), 1): builders.totals([500])}
-    time = ThreadTime(0, 1100, hook_ns=hook_ns)
-    return opprof.Profile((builders.process(ops, thread_times={1: time}),))
+    times = {1: ThreadTime(0, wall_ns, hook_ns=hook_ns)}
+    return opprof.Profile((builders.process(ops, thread_times=times),))
 
 
 @pytest.mark.parametrize(
     ("hook_ns", "overhead", "words"),
     [
-        (100, 0.1, "overhead ≈10%"),
-        (1, 1 / 1099, "overhead <1%"),
+        (100 * MS, 0.1, "overhead ≈10%"),
+        (MS, 1 / 1099, "overhead <1%"),
         (None, None, ""),
-        (1100, None, ""),
+        (1100 * MS, None, ""),
     ],
 )
 def test_it_is_relative_to_the_time_without_opprof(hook_ns, overhead, words):
@@ -40,7 +45,7 @@ def test_it_is_relative_to_the_time_without_opprof(hook_ns, overhead, words):
     assert "".join(heading.partition("overhead")[1:]) == words
 
 
-@on_screen(lambda: SavedFeed(with_hooks_taking(100)), size=(80, 24))
+@on_screen(lambda: SavedFeed(with_hooks_taking(100 * MS)), size=(80, 24))
 async def test_it_is_in_the_header(viewer):
     assert "overhead ≈10%" in (await viewer.lines())[0]
 
@@ -54,6 +59,27 @@ def test_there_is_none_before_a_hook_has_been_timed():
     with opprof.profile():
         exec(MARKS)
     with opprof.profile() as short, opprof.op("op"):
-        pass
+        time.sleep(0.02)
     assert short.result().overhead is None
     assert opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof").overhead is None
+
+
+def test_there_is_none_for_a_stretch_that_one_burst_of_samples_could_swamp():
+    assert with_hooks_taking(MS // 4, wall_ns=MS).overhead is None
+
+
+def test_a_block_inside_a_recording_has_nothing_of_the_time_before_it():
+    def one_op():
+        with opprof.op("op"):
+            pass
+
+    with ThreadPoolExecutor(1) as pool, opprof.profile() as outer:
+        exec(MARKS)
+        pool.submit(exec, MARKS, {}).result()
+        entry_ns = time.monotonic_ns()
+        with opprof.profile() as inner:
+            one_op()
+            pool.submit(one_op).result()
+    assert all(each.hook_ns for each in outer.result().processes[0].thread_times.values())
+    times = inner.result().processes[0].thread_times.values()
+    assert [(each.hook_ns, each.start_ns >= entry_ns) for each in times] == [(None, True)] * 2

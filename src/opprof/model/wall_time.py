@@ -20,6 +20,8 @@ PARTS: tuple[Part, ...] = (
 
 # An op may run one small kernel that a hook sees, and do its real work where none does.
 _LONGEST_DISPATCH_NS = 100_000
+# The hooks' time comes in lumps of up to half a millisecond, one for each burst of samples.
+_SHORTEST_FOR_OVERHEAD_NS = 20_000_000
 
 
 class Scheduling(NamedTuple):
@@ -104,7 +106,9 @@ def _wall_time(process: Process, thread: int) -> WallTime:
 
 
 def _overhead(hook_ns: int | None, wall_ns: int) -> float | None:
-    return None if hook_ns is None or hook_ns >= wall_ns else hook_ns / (wall_ns - hook_ns)
+    if hook_ns is None or hook_ns >= wall_ns or wall_ns < _SHORTEST_FOR_OVERHEAD_NS:
+        return None
+    return hook_ns / (wall_ns - hook_ns)
 
 
 def _scheduling(time: ThreadTime) -> Scheduling:
