@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from opprof.sampler.process import ProcessSampler
 from opprof.sampler.silence import explain_silence
 
 _MOST_FAILURES = 1000
+# A fork server begins to shut down only once its parent has gone.
+_GRACE_S, _GRACE_POLL_S = 2.0, 0.05
 _INBOX_WAS_FULL = (
     "More processes started than can wait while opprof is stopped or busy, so some may be missing."
 )
@@ -128,6 +131,12 @@ class JobSampler:
         with self._lock:
             self._root = replace(self._root, exit_code=exit_code)
             self.poll()
+            survivors = self._survivors()
+        deadline = time.monotonic() + _GRACE_S
+        while self.live.intersection(survivors) and time.monotonic() < deadline:
+            time.sleep(_GRACE_POLL_S)
+            self.poll()
+        with self._lock:
             self._remark_on_survivors()
 
     def totals(self) -> Profile:
@@ -138,14 +147,16 @@ class JobSampler:
         profile = self._profile(ProcessSampler.process)
         return replace(profile, processes=tuple(with_newest_events(profile.processes)))
 
-    def _remark_on_survivors(self) -> None:
+    def _survivors(self) -> list[int]:
         """A daemon may not have run an op yet. Helpers, which end soon, stay in the session."""
-        pids = [
+        return [
             each.pid
             for each in reversed(self._live)  # of a double fork, the last is the daemon
             if has_figures(each.totals()) or _session_of(each.pid) not in (self._session, None)
         ]
-        if pids:
+
+    def _remark_on_survivors(self) -> None:
+        if pids := self._survivors():
             self._remarks.append(
                 f"Process {_listed(pids)} outlived the command, and later ops are not counted. "
                 f"Keep the program in the foreground, or attach with `opprof top --pid {pids[0]}`."

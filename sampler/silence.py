@@ -16,6 +16,8 @@ _FLAGS_THAT_SKIP_THE_AGENT = "IES"
 _FLAGS_WITH_A_VALUE = "WX"
 _FLAGS_THAT_NAME_THE_PROGRAM = "cm"
 _BOOT_FOLDER = os.path.join("instrument", "boot")
+# torch starts these with a PYTHONPATH of its own. They run none of the program's ops.
+_COMPILE_WORKER = os.path.join("torch", "_inductor", "compile_worker", "__main__.py")
 _NUMPY_IN_IMPORTS = " What it calls in NumPy while importing a module is not counted."
 
 
@@ -59,7 +61,10 @@ def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, 
         try:
             if process.pid in connected or not _is_python(process.exe()):
                 continue
-            if cause := blocking_flag(process.cmdline()) or _lost_environment(process.environ()):
+            command = process.cmdline()
+            if any(argument.endswith(_COMPILE_WORKER) for argument in command[:2]):
+                continue
+            if cause := blocking_flag(command) or _lost_environment(process.environ()):
                 blocked[process.pid] = cause
         except psutil.Error:
             continue

@@ -74,7 +74,9 @@ class ThreadTimes:
     def times(self) -> dict[int, ThreadTime]:
         starts_ns = self._segment.threads()["first_op_ns"].tolist()
         return {
-            thread: self._time(thread, max(starts_ns[thread], min(self._since_ns, last_ns)), last_ns)
+            thread: self._time(
+                thread, max(starts_ns[thread], min(self._since_ns, last_ns)), last_ns
+            )
             for thread, last_ns in self._ends_ns.items()
             if thread < len(starts_ns) and 0 < starts_ns[thread] <= last_ns
         }

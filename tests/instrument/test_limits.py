@@ -138,6 +138,21 @@ with opprof.op("late"): print("alive", flush=True)
     assert f"--pid {pid}" in stderr
 
 
+def test_a_worker_that_ends_just_after_its_parent_is_no_daemon(record):
+    code = """
+import opprof, os, sys, time
+(ready, tell), (parent_has_gone, held) = os.pipe(), os.pipe()
+if os.fork(): os.read(ready, 1), sys.exit()
+os.close(held)
+with opprof.op("work"): pass
+os.write(tell, b".")
+os.read(parent_has_gone, 1)
+with opprof.op("shut down"): time.sleep(0.2)
+"""
+    profile = record(python(code)).profile
+    assert calls(profile) == {"work": 1, "shut down": 1} and not profile.warnings
+
+
 def test_forks_and_an_exit_among_daemon_threads_that_run_ops(record):
     code = """
 import numpy, opprof, os, sys, threading

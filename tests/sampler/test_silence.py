@@ -1,10 +1,11 @@
 """When no op arrives, opprof says why."""
 
+import subprocess
 import sys
 
 import pytest
 
-from opprof.sampler.silence import blocking_flag
+from opprof.sampler.silence import blocking_flag, find_blocked_agents
 from tests.helpers import python
 
 NAP = f'"{sys.executable}" {{}} -c "import time; time.sleep(1.5)"; exit'
@@ -34,6 +35,17 @@ with opprof.op("a"): time.sleep(0.5)
 subprocess.run([sys.executable, "-E", "-c", "import time; time.sleep(3.5)"])
 """
     assert "-E flag" in record(python(code)).stderr
+
+
+@pytest.mark.parametrize(("folder", "blocked"), [("compile_worker", False), ("other", True)])
+def test_nobody_is_blamed_for_torch_compiles_workers(tmp_path, folder, blocked):
+    script = tmp_path / "torch" / "_inductor" / folder / "__main__.py"
+    script.parent.mkdir(parents=True)
+    script.write_text("import os; os.write(1, b'.'); os.read(0, 1)")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, script], **pipes) as worker:
+        worker.stdout.read(1)
+        assert bool(find_blocked_agents(worker.pid, ())) == blocked
 
 
 @pytest.mark.parametrize(
