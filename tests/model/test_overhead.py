@@ -8,6 +8,7 @@ import pytest
 import opprof
 from opprof.formats.table import as_table
 from opprof.model.keys import OpKey, OpName
+from opprof.model.overhead import estimate_overhead
 from opprof.model.thread_time import ThreadTime
 from opprof.tui.feed import SavedFeed
 from tests import builders
@@ -18,14 +19,14 @@ MARKS = """
 import opprof, time
 for _ in range(20_000):
     with opprof.op("op"): pass
-with opprof.op("op"): time.sleep(0.02)
+with opprof.op("op"): time.sleep(0.05)
 """
 MS = 1_000_000
 
 
-def with_hooks_taking(hook_ns, wall_ns=1100 * MS):
+def with_hooks_taking(hook_ns, wall_ns=1100 * MS, **scheduling):
     ops = {OpKey(OpName("op", "torch"), 1): builders.totals([500])}
-    times = {1: ThreadTime(0, wall_ns, hook_ns=hook_ns)}
+    times = {1: ThreadTime(0, wall_ns, hook_ns=hook_ns, **scheduling)}
     return opprof.Profile((builders.process(ops, thread_times=times),))
 
 
@@ -62,6 +63,18 @@ def test_there_is_none_before_a_hook_has_been_timed():
         time.sleep(0.02)
     assert short.result().overhead is None
     assert opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof").overhead is None
+
+
+def test_waiting_for_a_cpu_does_not_dilute_it():
+    scheduling = {"watched_ns": 4400 * MS, "on_cpu_ns": 1100 * MS, "runnable_ns": 3300 * MS}
+    assert with_hooks_taking(100 * MS, wall_ns=4400 * MS, **scheduling).overhead == 0.1
+
+
+@pytest.mark.parametrize("on_cpu_ns", [275 * MS, 1100 * MS], ids=["in turns", "in parallel"])
+def test_four_threads_have_the_overhead_of_one_that_does_the_same(on_cpu_ns):
+    busy = ThreadTime(0, 1100 * MS, 1100 * MS, on_cpu_ns, hook_ns=on_cpu_ns // 11)
+    later = ThreadTime(1100 * MS, 1200 * MS, hook_ns=50 * MS)
+    assert estimate_overhead(busy, [*[busy] * 4, later], 0) == 0.1
 
 
 def test_there_is_none_for_a_stretch_that_one_burst_of_samples_could_swamp():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from opprof.model.keys import OpName
+from opprof.model.overhead import estimate_overhead
 from opprof.model.process import Process
 from opprof.model.thread_time import ThreadTime
 from opprof.model.totals import Totals
@@ -20,8 +21,6 @@ PARTS: tuple[Part, ...] = (
 
 # An op may run one small kernel that a hook sees, and do its real work where none does.
 _LONGEST_DISPATCH_NS = 100_000
-# The hooks' time comes in lumps of up to half a millisecond, one for each burst of samples.
-_SHORTEST_FOR_OVERHEAD_NS = 20_000_000
 
 
 class Scheduling(NamedTuple):
@@ -93,22 +92,18 @@ def _wall_time(process: Process, thread: int) -> WallTime:
     time = process.thread_times.get(thread, ThreadTime(process.start_ns, process.end_ns))
     wall_ns = max(time.end_ns - time.start_ns, parts.total(), 1)
     parts["between_ops"] = wall_ns - parts.total()
+    scheduling = _scheduling(time) if time.watched_ns * 2 >= wall_ns else None
+    waiting_for_cpu = (scheduling and scheduling.waiting_for_cpu) or 0
     return WallTime(
         process,
         thread,
         wall_ns,
         {part: parts[part] / wall_ns for part in PARTS if part in parts},
-        _scheduling(time) if time.watched_ns * 2 >= wall_ns else None,
+        scheduling,
         launching_ns / wall_ns,
         unclassified.most_common(1)[0][0] if unclassified else None,
-        _overhead(time.hook_ns, wall_ns),
+        estimate_overhead(time, process.thread_times.values(), waiting_for_cpu),
     )
-
-
-def _overhead(hook_ns: int | None, wall_ns: int) -> float | None:
-    if hook_ns is None or hook_ns >= wall_ns or wall_ns < _SHORTEST_FOR_OVERHEAD_NS:
-        return None
-    return hook_ns / (wall_ns - hook_ns)
 
 
 def _scheduling(time: ThreadTime) -> Scheduling:
