@@ -1,9 +1,9 @@
 """Installed as a user would, outside the checkout."""
 
+import importlib.util
 import os
 import platform
 import shutil
-import site
 import subprocess
 import sys
 import zipfile
@@ -40,11 +40,23 @@ def git_url(tmp_path):
     return f"git+file://{repository}"
 
 
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    """The `bin` folder of an environment in which the dependencies are installed only once."""
+    folder = tmp_path_factory.mktemp("tools")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
-def test_it_runs_the_demo_and_profiles_torch_in_another_environment(request, tmp_path, source):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "tools"], check=True)
-    tools = tmp_path / "tools" / "bin"
-    installed = run([tools / "pip", "install", "--no-compile", request.getfixturevalue(source)])
+def test_it_runs_the_demo_and_profiles_torch_in_another_environment(
+    request, tools, tmp_path, source
+):
+    pip = [sys.executable, "-m", "pip", "--python", tools / "python"]
+    assert run([*pip, "uninstall", "--yes", "opprof"]).returncode == 0
+    install = [*pip, "install", "--no-compile", request.getfixturevalue(source)]
+    # Optimising takes a third of a build's time, and the wheel has been through it.
+    installed = run(install, env={"SKBUILD_CMAKE_BUILD_TYPE": "None"})
     assert installed.returncode == 0, installed.stderr
 
     demo = run([tools / "opprof", "demo", "--repeat", 5], cwd=tmp_path)
@@ -53,10 +65,11 @@ def test_it_runs_the_demo_and_profiles_torch_in_another_environment(request, tmp
     # An interpreter that has torch and no opprof: PYTHONPATH does not run the editable's .pth file.
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     program = [tmp_path / "bare" / "bin" / "python", *target("torch_models", "cnn")[1:]]
+    packages = Path(importlib.util.find_spec("torch").origin).parents[1]
     wrapped = [
         "sh",
         "-c",
-        f'PYTHONPATH="$PYTHONPATH:{site.getsitepackages()[0]}" "$@"',
+        f'PYTHONPATH="$PYTHONPATH:{packages}" "$@"',
         "sh",
         *program,
     ]

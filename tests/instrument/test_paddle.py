@@ -10,7 +10,7 @@ import pytest
 
 from tests.helpers import ROOT, assert_adds_up, calls, python, run, target
 
-# In one process, to import Paddle once. Only its first eight threads have room for all their events,
+# In one process, to import Paddle once. Only its first eight threads have room for all events,
 # so "to_static", which starts four and whose events no test reads, comes last.
 MODES = ("dynamic", "train", "static", "predictor_without_onednn", "predictor", "to_static")
 
