@@ -57,7 +57,7 @@ class Patches:
                     _pages.set_writable(page, True)
                     unlocked.append(page)
             for address, value in values.items():
-                _native.write_slot(address, value, False)
+                _native.write_slot(address, value)
         finally:
             for page in unlocked:
                 _pages.set_writable(page, False)

@@ -13,7 +13,7 @@ from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import Counter
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
-from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.totals import LARGEST_FIGURE, LARGEST_TIME
 from opprof.sampler.segment import Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
@@ -112,7 +112,7 @@ class EventReader:
 
 def end_ns(event: np.void) -> int:
     duration_ns = 0 if event["span"] == layout.Span.LEVEL else int(event["duration_ns"])
-    return min(int(event["start_ns"]) + duration_ns, 2**62)
+    return min(int(event["start_ns"]) + duration_ns, LARGEST_TIME)
 
 
 def label_of_name(name: NDArray[np.uint32]) -> NDArray[np.uint32]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.sampler.segment import Segment, read_ring
+from opprof.sampler.segment import Segment, decode, read_ring
 
 Kind = layout.GpuRecordKind
 
@@ -24,7 +24,7 @@ class GpuName(NamedTuple):
 
 class GpuRing:
     def __init__(self, segment: Segment) -> None:
-        self._part: Any = segment.gpu_part()
+        self._part: Any = segment.part("gpu")
         self._cursor = 0
         self._names: list[GpuName] = []
         # Calls and nanoseconds for each name: of the records that were read, and of the others.
@@ -40,7 +40,7 @@ class GpuRing:
         pool, table = self._part["name_pool"], self._part["names"]
         new = table[len(self._names) : self.field("name_count")]
         for offset, length, kind in new[["offset", "length", "kind"]].tolist():
-            text = pool[offset : offset + length].tobytes().decode("utf-8", "backslashreplace")
+            text = decode(pool[offset : offset + length].tobytes())
             self._names.append(GpuName(text, kind))
         return self._names
 

@@ -120,7 +120,7 @@ class ProcessSampler:
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
         # Last, as it may wait for py-spy while the program runs on.
-        self._stacks.digest(batches, self._events.labels, is_final=is_final)
+        self._stacks.digest(batches, is_final=is_final)
 
     def totals(self) -> Process:
         """The process as of the last poll, without the slices and the timeline."""

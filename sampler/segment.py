@@ -145,9 +145,6 @@ class Segment:
             return ring[:0].copy(), cursor
         return read_ring(ring, cursor, written, lambda: int(record["events_written"])), written
 
-    def gpu_part(self) -> Any:  # noqa: ANN401
-        return self.part("gpu")
-
     def part(self, field: str) -> Any:  # noqa: ANN401
         """A field of the layout's Segment, not copied."""
         return self._whole[field]

@@ -12,6 +12,7 @@ from opprof.model.arrays import only_used
 from opprof.model.gpu import Gpu
 from opprof.model.steps import KeptStep, Steps
 from opprof.model.timeline import Label, Missing, Timeline
+from opprof.model.totals import LARGEST_TIME
 from opprof.sampler.events import Batch, as_timeline_events, end_ns
 from opprof.sampler.rows import RowReader
 from opprof.sampler.segment import Segment
@@ -57,8 +58,8 @@ class StepReader:
         return Steps(
             source == layout.StepSource.MARK,
             totals,
-            min(int(self._part["first_start_ns"]), 2**62),
-            min(int(self._part["last_end_ns"]), 2**62),
+            min(int(self._part["first_start_ns"]), LARGEST_TIME),
+            min(int(self._part["last_end_ns"]), LARGEST_TIME),
             self._rows.sums_in_steps(int(self._part["first_stretch"]), int(self._part["stretch"])),
             tuple(sorted(filter(None, slowest), key=lambda step: -step.duration_ns)),
             typical,
@@ -86,7 +87,7 @@ class StepReader:
 
     def _copy(self, slot: int, record: np.void, *, with_events: bool) -> KeptStep | None:
         _, number, thread, start_ns, duration_ns, count, is_cut, _ = record.tolist()
-        is_sound = thread < len(self._segment.threads()) and start_ns + duration_ns < 2**62
+        is_sound = thread < len(self._segment.threads()) and start_ns + duration_ns < LARGEST_TIME
         if not number or not is_sound:
             return None
         step = KeptStep(number, thread, start_ns, duration_ns)

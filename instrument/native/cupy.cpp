@@ -84,9 +84,7 @@ Word run_op(const Hook& hook, const Arguments& words) {
 
 Word run_phase(const Hook& hook, const Arguments& words, Phase phase) {
   ThreadState* thread = opprof_thread;
-  if (thread == nullptr || (thread->armed_hooks >> static_cast<uint8_t>(phase) & 1) == 0) {
-    return forward(hook, words);
-  }
+  if (thread == nullptr || !is_armed(*thread, phase)) return forward(hook, words);
   enter_phase(*thread, phase);
   const Word result = forward(hook, words);
   if (opprof_thread == thread) leave_phase(*thread);

@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "atomics.h"
 #include "cupy_functions.h"
 #include "gpu_functions.h"
 #include "mark_types.h"
@@ -31,12 +32,12 @@ PyObject* py_is_read_only(PyObject*, PyObject* arguments) {
   return PyBool_FromLong(is_read_only(as_pointer<const void*>(slot)));
 }
 
+// Other threads may be calling through the slot.
 PyObject* py_write_slot(PyObject*, PyObject* arguments) {
   uintptr_t slot, function;
-  int read_only;
-  if (!PyArg_ParseTuple(arguments, "kkp", &slot, &function, &read_only)) return nullptr;
-  if (write_slot(as_pointer<const void*>(slot), as_pointer(function), read_only)) Py_RETURN_NONE;
-  return PyErr_SetFromErrno(PyExc_OSError);
+  if (!PyArg_ParseTuple(arguments, "kk", &slot, &function)) return nullptr;
+  publish(*as_pointer<uintptr_t>(slot), function);
+  Py_RETURN_NONE;
 }
 
 PyObject* py_phase_trampoline(PyObject*, PyObject* arguments) {

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 
-#include "atomics.h"
 #include "native_parts.h"
 
 namespace opprof {
@@ -47,13 +46,5 @@ const NativePart part{"pages", functions};
 }  // namespace
 
 bool is_read_only(const void** slot) { return dl_iterate_phdr(protects_slot, slot) != 0; }
-
-bool write_slot(const void** slot, const void* function, bool read_only) {
-  auto* page = reinterpret_cast<void*>(page_of(reinterpret_cast<uintptr_t>(slot)));
-  if (read_only && mprotect(page, page_size(), PROT_READ | PROT_WRITE) != 0) return false;
-  publish(*slot, function);
-  if (read_only) mprotect(page, page_size(), PROT_READ);
-  return true;
-}
 
 }  // namespace opprof

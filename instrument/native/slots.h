@@ -8,9 +8,6 @@ namespace opprof {
 // Takes a lock of the loader, which may be stuck in a forked child.
 bool is_read_only(const void** slot);
 
-// Other threads may be calling through the slot. Returns false if it cannot be made writable.
-bool write_slot(const void** slot, const void* function, bool read_only);
-
 template <typename Result, typename... Arguments>
 Result call(uintptr_t function, Arguments... arguments) {
   return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);

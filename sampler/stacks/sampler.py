@@ -10,7 +10,6 @@ from dataclasses import replace
 from opprof.instrument.layout import Option
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
-from opprof.model.timeline import Label
 from opprof.sampler.events import Batch
 from opprof.sampler.segment import Segment
 from opprof.sampler.stacks.ledger import Ledger
@@ -46,9 +45,7 @@ class StackSampler:
         if self._sampling is None:
             self._sampling = _Sampling(self._segment, self._pid, self._now_ns, rate_hz)
 
-    def digest(
-        self, batches: Sequence[Batch], labels: Callable[[], Sequence[Label]], *, is_final: bool
-    ) -> None:
+    def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
         """Only the final call waits, for py-spy's last window."""
         if self._sampling is not None:
             self._sampling.digest(batches, is_final=is_final)
