@@ -1,4 +1,4 @@
-"""Estimates how much longer opprof makes a thread take, from the time that its hooks have sampled."""
+"""Estimates how much longer opprof makes a thread take, from its hooks' samples."""
 
 from __future__ import annotations
 
