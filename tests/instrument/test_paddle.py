@@ -5,19 +5,18 @@ import re
 import statistics
 import sys
 from collections import Counter
+from functools import cache
 
 import pytest
 
 from tests.helpers import ROOT, assert_adds_up, calls, python, run, target
 
-# In one process, to import Paddle once. Only its first eight threads have room for all events,
-# so "to_static", which starts four and whose events no test reads, comes last.
-MODES = ("dynamic", "train", "static", "predictor_without_onednn", "predictor", "to_static")
+MODES = ("dynamic", "train", "static", "to_static", "predictor", "predictor_without_onednn")
 
 
-@pytest.fixture(scope="module")
-def figures():
-    result = run(target("paddle_modes", *MODES))
+@cache
+def figures(mode):
+    result = run(target("paddle_modes", mode))
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout.splitlines()[-1])
 
@@ -37,21 +36,21 @@ def counts(ops):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_counts_equal_paddle_profilers_apart_and_together(figures, mode):
-    expected = counts(figures[mode]["paddle"])
+def test_counts_equal_paddle_profilers_apart_and_together(mode):
+    expected = counts(figures(mode)["paddle"])
     assert expected["hash"] == 6 * 40
-    assert counts(figures[mode]["paddle together"]) == expected
+    assert counts(figures(mode)["paddle together"]) == expected
     for run_name in ("opprof", "opprof together"):
-        assert {name: op["calls"] for name, op in figures[mode][run_name].items()} == expected
+        assert {name: op["calls"] for name, op in figures(mode)[run_name].items()} == expected
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "predictor_without_onednn"])
-def test_infershape_shares_agree_with_paddle_profilers_within_ten_points(figures, mode):
+def test_infershape_shares_agree_with_paddle_profilers_within_ten_points(mode):
     """Of the median call, which one preempted call cannot move."""
     compared = 0
-    for event, theirs in figures[mode]["paddle"].items():
+    for event, theirs in figures(mode)["paddle"].items():
         if theirs["calls"] >= 200 and (expected := statistics.median(theirs["shares"])):
-            ours = figures[mode]["opprof"][common_name(event)]
+            ours = figures(mode)["opprof"][common_name(event)]
             assert statistics.median(ours["shares"]) == pytest.approx(expected, abs=0.10), event
             assert ours["events_match_totals"]
             compared += 1
@@ -59,8 +58,8 @@ def test_infershape_shares_agree_with_paddle_profilers_within_ten_points(figures
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "to_static", "predictor"])
-def test_every_op_has_both_phases(figures, mode):
-    ops = figures[mode]["opprof"]
+def test_every_op_has_both_phases(mode):
+    ops = figures(mode)["opprof"]
     without = {name for name, op in ops.items() if not {"infershape", "compute"} < {*op["phases"]}}
     assert without <= {"builtin_combine_instruction"} and "add_n" in ops
 

@@ -1,7 +1,6 @@
 """Runs the Paddle example under paddle.profiler, under opprof, and under both.
 
-Prints JSON with each op's figures in each mode that is named.
-`shares` has the infershape share of every single call.
+Prints JSON with each op's figures. `shares` has the infershape share of every single call.
 """
 
 import contextlib
@@ -65,23 +64,18 @@ def infershape_ns(node):
     return sum(map(infershape_ns, node.children_node))
 
 
-def figures_of(mode):
-    paddle.disable_static()
-    step = paddle_pyramid.MODES[mode]()
+def run_steps():
+    for _ in range(STEPS):
+        step()
 
-    def run_steps():
-        for _ in range(STEPS):
-            step()
 
+step = paddle_pyramid.MODES[sys.argv[1]]()
+run_steps()
+figures = {name: {} for name in ("paddle", "opprof", "paddle together", "opprof together")}
+with under_paddle_profiler(figures["paddle"]):
     run_steps()
-    found = {name: {} for name in ("paddle", "opprof", "paddle together", "opprof together")}
-    with under_paddle_profiler(found["paddle"]):
-        run_steps()
-    with under_opprof(found["opprof"]):
-        run_steps()
-    with under_paddle_profiler(found["paddle together"]), under_opprof(found["opprof together"]):
-        run_steps()
-    return found
-
-
-print(json.dumps({mode: figures_of(mode) for mode in sys.argv[1:]}))
+with under_opprof(figures["opprof"]):
+    run_steps()
+with under_paddle_profiler(figures["paddle together"]), under_opprof(figures["opprof together"]):
+    run_steps()
+print(json.dumps(figures))
