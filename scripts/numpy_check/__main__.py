@@ -32,7 +32,9 @@ def main(python: str) -> int:
 
 
 def _own_tests_agree(python: str, files: list[str], folder: Path) -> bool:
-    command = [python, "-m", "pytest", "-p", "no:cacheprovider", "--junitxml=results.xml", *files]
+    # Under .venv, pytest would find and use opprof's own settings.
+    options = ["-c", os.devnull, "--rootdir=.", "-p", "no:cacheprovider", "--junitxml=results.xml"]
+    command = [python, "-m", "pytest", *options, *files]
     expected = _outcomes(command, folder)
     print(f"  without opprof: {dict(Counter(expected.values()))}", flush=True)
     agrees = "passed" in expected.values()
