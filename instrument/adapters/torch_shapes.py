@@ -58,8 +58,10 @@ def _fields(tensor: Any, offset: int, size: int) -> bytes:  # noqa: ANN401
 def _sizes_offset(torch: Any) -> int:  # noqa: ANN401
     """Up to five sizes follow their number. More are behind a pointer."""
     few, many = (0, 3, 5, 7, 11), (0, 2, 3, 5, 7, 11)
-    offset = _fields(_empty(torch, few), 0, _SEARCHED_BYTES).find(_words(len(few), *few))
-    if offset >= 0:
+    sample, wanted = _empty(torch, few), _words(len(few), *few)
+    for offset in range(0, _SEARCHED_BYTES, 8):  # a word at a time, so as to stay inside the object
+        if _fields(sample, offset, len(wanted)) != wanted:
+            continue
         tensor = _empty(torch, many)
         count, pointer = struct.unpack("=QQ", _fields(tensor, offset, 16))
         if count == len(many) and _native.sites.peek(pointer, 8 * count) == _words(*many):
