@@ -63,6 +63,9 @@ def making_way(function: int, /) -> int:
 
 def is_read_only(slot: int, /) -> bool: ...
 def write_slot(slot: int, function: int, /) -> None: ...
+def free(memory: int, /) -> None:
+    """The one that libraries are linked to. Under glibc's heap checks, dlsym finds another."""
+
 def phase_trampoline(target: int, phase: int, stack_words: int, /) -> int:
     """A function that times `target` as `phase`; 0 if there is none to be had."""
 

@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from . import _native
+
 _RTLD_DI_LINKMAP = 2
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
 _DT_RELACOUNT = 0x6FFFFFF9
@@ -119,7 +121,7 @@ class Library:
         try:
             return ctypes.string_at(text).decode()
         finally:
-            _loader.free(ctypes.c_void_p(text))
+            _native.free(text)
 
     def _address(self, tag: int) -> int:
         # glibc has added the base to these entries; other loaders have not.

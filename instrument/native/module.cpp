@@ -40,6 +40,13 @@ PyObject* py_write_slot(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
+PyObject* py_free(PyObject*, PyObject* arguments) {
+  uintptr_t memory;
+  if (!PyArg_ParseTuple(arguments, "k", &memory)) return nullptr;
+  free(as_pointer<void>(memory));
+  Py_RETURN_NONE;
+}
+
 PyObject* py_phase_trampoline(PyObject*, PyObject* arguments) {
   uintptr_t target;
   uint8_t phase;
@@ -114,6 +121,7 @@ PyObject* py_paddle_stand_ins(PyObject*, PyObject* arguments) {
 PyMethodDef functions[] = {
     {"is_read_only", py_is_read_only, METH_VARARGS, nullptr},
     {"write_slot", py_write_slot, METH_VARARGS, nullptr},
+    {"free", py_free, METH_VARARGS, nullptr},
     {"phase_trampoline", py_phase_trampoline, METH_VARARGS, nullptr},
     {"op_trampoline", py_op_trampoline, METH_VARARGS, nullptr},
     {"torch_self_test", py_torch_self_test, METH_VARARGS, nullptr},
