@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 
-_NODES, _RUNS = 56, 50
+_NODES, _RUNS = 56, 200  # so that the untimed rounds touch every page of the ring
 _ROUNDS, _SETS = 30, 8
 _BASELINE = "no profiler"
 _TARGET_NS = 60
