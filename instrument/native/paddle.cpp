@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "hook_timer.h"
 #include "recording.h"
 #include "scopes.h"
 #include "slots.h"
@@ -108,11 +109,18 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
   }
 }
 
+// The weight stands for Paddle's own work on the events that opprof asks for, and for telling them
+// apart. It is fitted to scripts/bench.
+NameId timed_intern(ThreadState& thread, string_view name) {
+  const HookTimer timer(thread, 4);
+  return intern(name);
+}
+
 void open_op(ThreadState& thread, OpKey key, string_view name) {
   if (remove_prefix(name, "pd_op.") || remove_suffix(name, " dygraph") ||
       remove_prefix(name, "onednn_op.")) {
     if (!rarely(thread.inside_operator))
-      open_op_scope(thread, key, intern(name), OpRole::kOperator);
+      open_op_scope(thread, key, timed_intern(thread, name), OpRole::kOperator);
   } else {
     open_unusual_op(thread, key, name);
   }

@@ -59,15 +59,15 @@ class _Terminal:
         return pressed_s
 
     def changes_of_order(self) -> Iterator[float]:
-        """When the arrow moved to another column's title."""
-        screen, place = pyte.Screen(_COLUMNS, _LINES), None
+        """When the arrow among the columns' titles turned over."""
+        screen, arrow = pyte.Screen(_COLUMNS, _LINES), "▼"
         stream = pyte.ByteStream(screen)
         for time_s, chunk in list(self._chunks):
             stream.feed(chunk)
-            for line in (screen.buffer[row] for row in range(10)):
+            for line in (screen.buffer[row] for row in range(12)):
                 text = "".join(line[column].data for column in range(_COLUMNS))
-                before, arrow, _ = text.replace("▲", "▼").partition("▼")
-                if arrow and "Calls" in text and place != (place := len(before.split())):
+                if "Calls" in text and (turned := "▲" if arrow == "▼" else "▼") in text:
+                    arrow = turned
                     yield time_s
 
     def _drain(self) -> None:
@@ -85,7 +85,7 @@ def measure() -> Iterator[Figure]:
             yield _share_of_a_core(f"{name}: Ops tab", viewer)
             presses_s = []
             for _ in range(_KEY_PRESSES):
-                presses_s.append(terminal.press(b"s"))
+                presses_s.append(terminal.press(b"i"))
                 time.sleep(random.uniform(0.5, 1))
             time.sleep(_FILLING_S)
             settled = viewer.memory_info().rss
