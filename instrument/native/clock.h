@@ -18,7 +18,14 @@ class ThreadClock {
  public:
   void start();
 
-  uint64_t now() const { return rarely(scale_ == 0) ? monotonic_ns() : at(cpu::ticks()); }
+  uint64_t now() const { return rarely(!uses_counter()) ? monotonic_ns() : at(cpu::ticks()); }
+
+  bool uses_counter() const { return scale_ != 0; }
+
+  uint64_t at(uint64_t ticks) const {
+    const __int128 elapsed = static_cast<int64_t>(ticks - anchor_ticks_);
+    return anchor_ns_ + static_cast<uint64_t>((elapsed * scale_) >> 32);
+  }
 
   bool is_stale(uint64_t now_ns) const { return now_ns - anchor_ns_ > kCorrectionPeriodNs; }
 
@@ -27,11 +34,6 @@ class ThreadClock {
 
  private:
   static constexpr uint64_t kCorrectionPeriodNs = 10'000'000;
-
-  uint64_t at(uint64_t ticks) const {
-    const __int128 elapsed = static_cast<int64_t>(ticks - anchor_ticks_);
-    return anchor_ns_ + static_cast<uint64_t>((elapsed * scale_) >> 32);
-  }
 
   uint64_t anchor_ticks_;
   uint64_t anchor_ns_;

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 
-extern "C" const char opprof_trampolines[];
+#include "trampolines.h"
+
+extern "C" const char opprof_phase_trampolines[], opprof_op_trampolines[];
 
 namespace opprof::cpu {
 
@@ -14,6 +16,9 @@ constexpr const char* kClockSource = "tsc\n";
 
 inline uint64_t ticks() { return __rdtsc(); }
 
-inline const void* trampoline(uint32_t index) { return opprof_trampolines + 64 * index; }
+inline const void* trampoline(uint32_t index) {
+  if (index < OPPROF_MAX_PHASE_HOOKS) return opprof_phase_trampolines + 256 * index;
+  return opprof_op_trampolines + 64 * (index - OPPROF_MAX_PHASE_HOOKS);
+}
 
 }  // namespace opprof::cpu

@@ -16,7 +16,6 @@ namespace {
 constexpr OpKey kAbandoned = 0;
 constexpr int kPhaseBits = 3;
 constexpr uint64_t kPhaseMask = (1 << kPhaseBits) - 1;
-constexpr unsigned kAllPhaseBits = (1 << kPhaseCount) - 1;
 constexpr auto kOther = static_cast<uint8_t>(Phase::kOther);
 
 uint8_t current_phase(const OpFrame& frame) {
@@ -37,26 +36,60 @@ uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
   return thread.charged_until_ns = now_ns;
 }
 
+// Enters the phase that has this bit, or leaves the innermost one if it is 0.
+void change_phase(OpFrame& frame, uint32_t entered) {
+  const uint64_t stack = frame.hooked_phases;
+  const bool is_full = stack >> (64 - kPhaseBits) != 0;
+  if (rarely(is_full) && (entered != 0 || frame.phases_too_deep != 0)) {
+    entered != 0 ? ++frame.phases_too_deep : --frame.phases_too_deep;
+    return;
+  }
+  const auto phase = static_cast<uint64_t>(__builtin_ctz(entered | 1u << kPhaseCount));
+  const uint64_t enters = -uint64_t{entered != 0};  // a mask, as a branch would be mispredicted
+  frame.hooked_phases = ((stack << kPhaseBits | phase) & enters) | (stack >> kPhaseBits & ~enters);
+  frame.phases.seen |= entered;
+}
+
+void work_through_log(ThreadState& thread) {
+  HookState& log = thread.hooks;
+  const size_t changes = log.changes;
+  if (changes == 0) return;
+  OpFrame& frame = thread.top();
+  for (size_t index = 0; index < changes; ++index) {
+    charge(thread, frame, thread.clock.at(log.ticks[index]));
+    change_phase(frame, log.entered[index]);
+  }
+  log.changes = 0;
+}
+
+uint64_t charge_top_frame(ThreadState& thread, uint64_t now_ns) {
+  catch_up_on_phases(thread);
+  return charge(thread, thread.top(), now_ns);
+}
+
 // A hook for the phase that is running already would only cost two clock reads.
-void arm_hooks(ThreadState& thread, const OpFrame& frame) {
-  const bool stack_is_full = frame.hooked_phases >> (64 - kPhaseBits) != 0;
-  const bool times_phases = !rarely((frame.marked_phase != 0) | stack_is_full);
-  const bool times_ops = !thread.inside_operator & (thread.depth < kMaxDepth);
-  const unsigned phase_bits = times_phases ? kAllPhaseBits ^ 1u << current_phase(frame) : 0;
-  thread.armed_hooks = static_cast<uint8_t>(phase_bits | (times_ops ? kOpHookBit : 0));
+void arm_phases(ThreadState& thread, const OpFrame& frame) {
+  const bool is_marked = rarely(frame.marked_phase != 0);
+  const unsigned others = OPPROF_ALL_PHASE_BITS ^ 1u << (frame.hooked_phases & kPhaseMask);
+  thread.hooks.armed_phases = static_cast<uint8_t>(is_marked ? 0 : others);
 }
 
 void follow_top_frame(ThreadState& thread) {
+  HookState& hooks = thread.hooks;
   thread.nobody_else_watches = false;
   if (thread.depth == 0) {
     thread.inside_operator = false;
-    thread.armed_hooks = kOpHookBit;
+    hooks.armed_phases = hooks.most_changes = 0;
+    hooks.are_ops_armed = true;
     return;
   }
   const OpFrame& frame = thread.top();
   thread.inside_operator =
       !recording.nested && (frame.role == OpRole::kOperator || frame.rowless_operator != 0);
-  arm_hooks(thread, frame);
+  arm_phases(thread, frame);
+  hooks.are_ops_armed = !thread.inside_operator & (thread.depth < kMaxDepth);
+  const bool may_log = (frame.marked_phase == 0) & thread.clock.uses_counter();
+  hooks.most_changes = may_log ? HookState::kCapacity : 0;
 }
 
 OpFrame* find_frame(ThreadState& thread, OpKey key) {
@@ -88,7 +121,7 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
 
 [[gnu::cold, gnu::noinline]] void drop_abandoned_ops(ThreadState& thread) {
   while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
-    charge(thread, thread.top(), thread.clock.now());
+    charge_top_frame(thread, thread.clock.now());
     --thread.depth;
     follow_top_frame(thread);
   }
@@ -96,7 +129,12 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
 
 }  // namespace
 
+[[gnu::noinline, gnu::flatten]] void work_through_log_out_of_line(ThreadState& thread) {
+  work_through_log(thread);
+}
+
 uint64_t now_with_upkeep(ThreadState& thread) {
+  catch_up_on_phases(thread);
   const uint64_t now_ns = thread.clock.now();
   if (!thread.clock.is_stale(now_ns)) return now_ns;
   check_viewers(now_ns);
@@ -109,6 +147,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   if (rarely(thread.depth > 0) && load(thread.top().key) == kAbandoned) drop_abandoned_ops(thread);
   if (role == OpRole::kOperator && rarely(thread.depth > 0) && !recording.nested &&
       thread.top().role == OpRole::kMark) {
+    catch_up_on_phases(thread);
     thread.top().rowless_operator = key;
     follow_top_frame(thread);
     return false;
@@ -122,6 +161,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.key = key;
   frame.rowless_operator = 0;
   frame.hooked_phases = kOther;
+  frame.phases_too_deep = 0;
   frame.phases = {{}, 1u << kOther};
   frame.name = name;
   frame.range = current_range(thread);
@@ -149,14 +189,18 @@ void restart_op(ThreadState& thread) {
 }
 
 void end_op(ThreadState& thread, OpKey key) {
-  const HookTimer timer(thread);
+  // Trampolines do not time their own logging. Its weight is fitted to scripts/bench.
+  const HookTimer timer(thread, thread.hooks.changes != 0 ? 3 : 1);
   // Tasks and greenlets end their ops out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
     if (rarely(frame->rowless_operator == key)) {
+      catch_up_on_phases(thread);
       frame->rowless_operator = 0;
     } else if (!rarely(load(frame->key) != key)) {
-      record(thread, *frame, charge(thread, thread.top(), thread.clock.now()));
+      const uint64_t now_ns = thread.clock.now();
+      work_through_log(thread);
+      record(thread, *frame, charge(thread, thread.top(), now_ns));
       if (rarely(frame + 1 != stack_end)) remove_buried_frame(frame, stack_end);
       --thread.depth;
     } else {
@@ -174,7 +218,7 @@ void abandon_op(ThreadState& owner, OpKey key) {
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
   OpFrame* frame = find_frame(thread, key);
   if (frame == nullptr) return 0;
-  charge(thread, thread.top(), thread.clock.now());
+  charge_top_frame(thread, thread.clock.now());
   const uint8_t previous = frame->marked_phase;
   frame->marked_phase = marked_phase;
   frame->phases.seen |= 1u << current_phase(*frame);
@@ -184,24 +228,22 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
 
 void enter_phase(ThreadState& thread, Phase phase) {
   const HookTimer timer(thread);
-  OpFrame& frame = thread.top();
-  charge(thread, frame, thread.clock.now());
-  frame.hooked_phases = frame.hooked_phases << kPhaseBits | static_cast<uint8_t>(phase);
-  frame.phases.seen |= 1u << static_cast<uint8_t>(phase);
-  arm_hooks(thread, frame);
+  charge_top_frame(thread, thread.clock.now());
+  change_phase(thread.top(), 1u << static_cast<uint8_t>(phase));
+  arm_phases(thread, thread.top());
 }
 
 bool is_in_hooked_phase(ThreadState& thread, Phase phase) {
+  catch_up_on_phases(thread);
   return thread.depth != 0 && (thread.top().hooked_phases & kPhaseMask) == uint64_t(phase);
 }
 
 void leave_phase(ThreadState& thread) {
   const HookTimer timer(thread);
   if (rarely(thread.depth == 0)) return;  // the function forked, or switched stacks
-  OpFrame& frame = thread.top();
-  charge(thread, frame, thread.clock.now());
-  frame.hooked_phases >>= kPhaseBits;
-  arm_hooks(thread, frame);
+  charge_top_frame(thread, thread.clock.now());
+  change_phase(thread.top(), 0);
+  arm_phases(thread, thread.top());
 }
 
 }  // namespace opprof

@@ -29,7 +29,7 @@ void abandon_op(ThreadState& owner, OpKey key);
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase);
 
 inline bool is_armed(const ThreadState& thread, Phase phase) {
-  return (thread.armed_hooks >> static_cast<uint8_t>(phase) & 1) != 0;
+  return (thread.hooks.armed_phases >> static_cast<uint8_t>(phase) & 1) != 0;
 }
 
 // For hooks, which nest properly. Entering needs the phase to be armed.
@@ -37,7 +37,15 @@ void enter_phase(ThreadState& thread, Phase phase);
 void leave_phase(ThreadState& thread);
 bool is_in_hooked_phase(ThreadState& thread, Phase phase);
 
-// The time, with the thread's clock corrected and the viewers checked when that is due.
+void work_through_log_out_of_line(ThreadState& thread);
+
+// Comes before any use of the top frame's phases, and before any other event, so that the ring
+// stays in the order in which events end.
+inline void catch_up_on_phases(ThreadState& thread) {
+  if (rarely(thread.hooks.changes != 0)) work_through_log_out_of_line(thread);
+}
+
+// The time, for an event. The thread's clock is corrected and the viewers checked when that is due.
 uint64_t now_with_upkeep(ThreadState& thread);
 
 }  // namespace opprof

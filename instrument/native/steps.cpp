@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "op_stack.h"
 #include "recording.h"
 #include "segment.h"
 
@@ -110,7 +111,7 @@ void count(const Step& step, ThreadState& thread, uint64_t end_ns) {
 
 uint64_t end_time(const RangeTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
-  return thread != nullptr ? std::max(thread->clock.now(), ticket.start_ns) : 0;
+  return thread != nullptr ? std::max(now_with_upkeep(*thread), ticket.start_ns) : 0;
 }
 
 void release(Step* step) {

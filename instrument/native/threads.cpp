@@ -90,7 +90,8 @@ ThreadState* adopt_thread() {
     count_loss(Loss::kTooManyThreads);
     return nullptr;
   }
-  state->armed_hooks = kOpHookBit;
+  state->hooks = {};
+  state->hooks.are_ops_armed = true;
   state->inside_operator = false;
   state->is_in_model = false;
   state->step_until_next = nullptr;

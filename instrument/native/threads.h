@@ -3,6 +3,7 @@
 
 #include "atomics.h"
 #include "clock.h"
+#include "hook_state.h"
 #include "layout.h"
 #include "names.h"
 #include "rows.h"
@@ -28,6 +29,7 @@ struct OpFrame {
   uint64_t start_ns;
   uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
   PhaseTimes phases;
+  uint32_t phases_too_deep;  // those entered while the stack was full
   uint32_t epoch;
   NameId name;
   NameId range;
@@ -60,11 +62,10 @@ struct OpenLayer {
 constexpr size_t kMaxOpenLayers = 64;
 constexpr size_t kMaxOpenRanges = 64;
 constexpr size_t kMaxOpenScopes = 64;
-constexpr uint8_t kOpHookBit = 0x80;
 
 struct alignas(64) ThreadState {
-  uint8_t armed_hooks;   // a bit per Phase, and kOpHookBit: trampolines of other kinds pass through
-  bool inside_operator;  // whether calls by a framework are hidden now
+  HookState hooks;
+  bool inside_operator;      // whether calls by a framework are hidden now
   bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
   bool in_use;
   bool is_in_model;  // whether a call that counts as a step is running

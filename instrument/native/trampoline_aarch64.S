@@ -23,9 +23,14 @@ through_\kind:
         mrs     x10, tpidr_el0
         ldr     x9, [x10, x9]
         cbz     x9, 1f
-        ldrb    w10, [x9, OPPROF_THREAD_ARMED_HOOKS]
-        ldrb    w11, [x16, OPPROF_HOOK_ARMED_BIT]
+        .ifc    \kind, phase
+        ldrb    w10, [x9, OPPROF_ARMED_PHASES]
+        ldrb    w11, [x16, OPPROF_HOOK_PHASE_BIT]
         tst     w10, w11
+        .else
+        ldrb    w10, [x9, OPPROF_ARE_OPS_ARMED]
+        tst     w10, w10
+        .endif
         b.ne    2f
 1:      ldr     x17, [x16, OPPROF_HOOK_TARGET]
         br      x17

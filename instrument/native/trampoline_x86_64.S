@@ -2,10 +2,19 @@
 // returns its result. It keeps every argument and return register of the System V ABI, and uses
 // only r10 and r11, which the dynamic linker's own stubs may clobber as well.
 //
-// Each trampoline has indirect branches of its own: a shared one would be mispredicted.
+// Each trampoline has indirect branches of its own: a shared one would be mispredicted. A phase's
+// has all of its usual way in one line, because each taken branch costs more than the work.
 
 #include "trampolines.h"
 
+#define OWN(field) opprof_hooks + OPPROF_HOOK_SIZE * index + field(%rip)
+
+// The frame of a trampoline that uses the log.
+#define PUSHED_RAX -8(%rbp)
+#define PUSHED_RDX -16(%rbp)
+#define PUSHED_ARMED_PHASES -24(%rbp)
+
+// The frame of one that calls into C++.
 #define HOOK -8(%rbp)
 #define INTEGER(n) (-16 - 8 * n)(%rbp)
 #define VECTOR(n) (-80 - 16 * n)(%rbp)
@@ -13,31 +22,126 @@
 
         .text
 
-// When its kind of hook is not armed, the target is entered as if it were not hooked.
-.macro  trampoline kind
-        .p2align 6
-        .cfi_startproc
-        .cfi_personality 0x1b, opprof_unwind_\kind  // 0x1b: a 32-bit offset from here
-        lea     opprof_hooks + OPPROF_HOOK_SIZE * index(%rip), %r11
-        mov     opprof_thread@gottpoff(%rip), %r10
-        mov     %fs:(%r10), %r10
-        test    %r10, %r10
-        jz      1f
-        movzbl  OPPROF_THREAD_ARMED_HOOKS(%r10), %r10d
-        test    %r10b, OPPROF_HOOK_ARMED_BIT(%r11)
-        jnz     2f
-1:      jmp     *OPPROF_HOOK_TARGET(%r11)
-2:      push    %rbp
+.macro  load_thread register
+        mov     opprof_thread@gottpoff(%rip), \register
+        mov     %fs:(\register), \register
+.endm
+
+.macro  open_frame
+        push    %rbp
         .cfi_def_cfa_offset 16
         .cfi_offset %rbp, -16
         mov     %rsp, %rbp
         .cfi_def_cfa_register %rbp
+.endm
+
+.macro  close_frame
+        leave
+        .cfi_def_cfa %rsp, 8
+        .cfi_restore %rbp
+        ret
+.endm
+
+// Repeats eax bytes of the caller's stack arguments below this frame.
+.macro  push_stack_arguments
+9:      push    8(%rbp, %rax)
+        push    (%rbp, %rax)
+        sub     $16, %eax
+        jnz     9b
+.endm
+
+// The thread is in r10 and the number of its changes in r11. Clobbers rax and rdx.
+.macro  log_time
+        rdtsc
+        mov     %eax, OPPROF_TICKS(%r10, %r11, 8)
+        mov     %edx, OPPROF_TICKS + 4(%r10, %r11, 8)
+        inc     %r11d
+        mov     %r11b, OPPROF_CHANGES(%r10)
+.endm
+
+// When its phase is not armed, the target is entered as if it were not hooked. Otherwise the
+// change goes into the log of hook_state.h, or through C++ if that has no room.
+.macro  phase_trampoline
+        .cfi_startproc
+        .cfi_personality 0x1b, opprof_unwind_phase  // 0x1b: a 32-bit offset from here
+        load_thread %r10
+        test    %r10, %r10
+        jz      1f
+        movzbl  OPPROF_ARMED_PHASES(%r10), %r11d
+        test    %r11b, OWN(OPPROF_HOOK_PHASE_BIT)
+        jnz     2f
+1:      jmp     *OWN(OPPROF_HOOK_TARGET)
+6:      lea     OWN(0), %r11
+        jmp     phase_without_log
+
+2:      movzbl  OPPROF_CHANGES(%r10), %r11d
+        cmp     OPPROF_MOST_CHANGES(%r10), %r11b
+        jae     6b
+        open_frame
+        push    %rax
+        push    %rdx
+        movzbl  OPPROF_ARMED_PHASES(%r10), %eax
+        push    %rax
+        push    %rax  // for alignment
+        movzbl  OWN(OPPROF_HOOK_PHASE_BIT), %eax
+        mov     %al, OPPROF_ENTERED(%r10, %r11)
+        xor     $OPPROF_ALL_PHASE_BITS, %al
+        mov     %al, OPPROF_ARMED_PHASES(%r10)
+        log_time
+        movzwl  OWN(OPPROF_HOOK_STACK_BYTES), %eax
+        test    %eax, %eax
+        jnz     4f
+3:      mov     PUSHED_RAX, %rax
+        mov     PUSHED_RDX, %rdx
+        call    *OWN(OPPROF_HOOK_TARGET)
+
+        load_thread %r10
+        test    %r10, %r10
+        jz      5f
+        movzbl  OPPROF_CHANGES(%r10), %r11d
+        cmp     OPPROF_MOST_CHANGES(%r10), %r11b
+        jae     5f
+        movb    $0, OPPROF_ENTERED(%r10, %r11)
+        mov     PUSHED_ARMED_PHASES, %ecx
+        mov     %cl, OPPROF_ARMED_PHASES(%r10)
+        mov     %rax, %rsi
+        mov     %rdx, %rdi
+        log_time
+        mov     %rsi, %rax
+        mov     %rdi, %rdx
+        .cfi_remember_state
+        close_frame
+        .cfi_restore_state
+
+4:      push_stack_arguments
+        jmp     3b
+5:      lea     -FRAME_BYTES(%rbp), %rsp
+        jmp     after_phase
+        .cfi_endproc
+.endm
+
+.macro  op_trampoline
+        .cfi_startproc
+        .cfi_personality 0x1b, opprof_unwind_op
+        lea     OWN(0), %r11
+        load_thread %r10
+        test    %r10, %r10
+        jz      1f
+        cmpb    $0, OPPROF_ARE_OPS_ARMED(%r10)
+        jz      1f
+        .cfi_remember_state
+        call_between_halves op
+        .cfi_restore_state
+1:      jmp     *OPPROF_HOOK_TARGET(%r11)
+        .cfi_endproc
+.endm
+
+// The hook is in r11.
+.macro  call_between_halves kind
+        open_frame
         call    before_\kind
         call    *OPPROF_HOOK_TARGET(%r11)
         jmp     after_\kind
-        .cfi_endproc
-        .set    index, index + 1
-        .org    opprof_trampolines + 64 * index  // fails to assemble if this one is too long
 .endm
 
 // Both halves run in the trampoline's frame.
@@ -65,19 +169,14 @@ before_\kind:
         movaps  %xmm\n, VECTOR(\n)
         .endr
 
-        // Repeat the caller's stack arguments below this frame.
         movzwl  OPPROF_HOOK_STACK_BYTES(%r11), %eax
         test    %eax, %eax
         jz      2f
-1:      push    8(%rbp, %rax)
-        push    (%rbp, %rax)
-        sub     $16, %eax
-        jnz     1b
+        push_stack_arguments
 
 2:      push    %r10  // the way back, and a word for alignment
         push    %r10
-        mov     opprof_thread@gottpoff(%rip), %rdi
-        mov     %fs:(%rdi), %rdi
+        load_thread %rdi
         mov     %r11, %rsi
         call    opprof_enter_\kind
         pop     %r10
@@ -108,26 +207,35 @@ after_\kind:
         mov     INTEGER(1), %rdx
         movaps  VECTOR(0), %xmm0
         movaps  VECTOR(1), %xmm1
-        leave
-        .cfi_def_cfa %rsp, 8
-        .cfi_restore %rbp
-        ret
+        close_frame
         .cfi_endproc
 .endm
 
+.macro  trampolines kind, count, bytes
         .p2align 6
-        .globl  opprof_trampolines
-        .hidden opprof_trampolines
-        .type   opprof_trampolines, @function
-opprof_trampolines:
+        .globl  opprof_\kind\()_trampolines
+        .hidden opprof_\kind\()_trampolines
+        .type   opprof_\kind\()_trampolines, @function
+opprof_\kind\()_trampolines:
+        .set    end, 0
+        .rept   \count
+        \kind\()_trampoline
+        .set    index, index + 1
+        .set    end, end + \bytes
+        .org    opprof_\kind\()_trampolines + end  // fails to assemble if one is too long
+        .endr
+        .size   opprof_\kind\()_trampolines, end
+.endm
+
         .set    index, 0
-        .rept   OPPROF_MAX_PHASE_HOOKS
-        trampoline phase
-        .endr
-        .rept   OPPROF_MAX_HOOKS - OPPROF_MAX_PHASE_HOOKS
-        trampoline op
-        .endr
-        .size   opprof_trampolines, . - opprof_trampolines
+        trampolines phase, OPPROF_MAX_PHASE_HOOKS, 256
+        trampolines op, (OPPROF_MAX_HOOKS - OPPROF_MAX_PHASE_HOOKS), 64
+
+phase_without_log:
+        .cfi_startproc
+        .cfi_personality 0x1b, opprof_unwind_phase
+        call_between_halves phase
+        .cfi_endproc
 
         halves  phase
         halves  op

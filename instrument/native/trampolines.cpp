@@ -12,7 +12,7 @@ namespace opprof {
 struct Hook {
   const void* target;
   uint16_t stack_bytes;  // a multiple of 16, which keeps the stack aligned
-  uint8_t armed_bit;
+  uint8_t phase_bit;
   Phase phase;
   Framework framework;
   NameId name;  // 0 until the first call: most operators never run, and should take no room
@@ -21,8 +21,9 @@ struct Hook {
 static_assert(sizeof(Hook) == OPPROF_HOOK_SIZE);
 static_assert(offsetof(Hook, target) == OPPROF_HOOK_TARGET);
 static_assert(offsetof(Hook, stack_bytes) == OPPROF_HOOK_STACK_BYTES);
-static_assert(offsetof(Hook, armed_bit) == OPPROF_HOOK_ARMED_BIT);
-static_assert(offsetof(ThreadState, armed_hooks) == OPPROF_THREAD_ARMED_HOOKS);
+static_assert(offsetof(Hook, phase_bit) == OPPROF_HOOK_PHASE_BIT);
+static_assert(offsetof(ThreadState, hooks) == 0);
+static_assert(OPPROF_ALL_PHASE_BITS == (1 << kPhaseCount) - 1);
 
 extern "C" {
 Hook opprof_hooks[OPPROF_MAX_HOOKS];
@@ -94,7 +95,7 @@ const void* op_trampoline(const void* target, const char* name, Framework framew
   const uint32_t index = OPPROF_MAX_PHASE_HOOKS + op_hooks_used;
   if (index == OPPROF_MAX_HOOKS || (op_names[index] = strdup(name)) == nullptr) return nullptr;
   ++op_hooks_used;
-  opprof_hooks[index] = {target, stack_bytes(stack_words), kOpHookBit, {}, framework, 0};
+  opprof_hooks[index] = {target, stack_bytes(stack_words), 0, {}, framework, 0};
   return cpu::trampoline(index);
 }
 

@@ -7,8 +7,16 @@
 #define OPPROF_HOOK_SIZE 16
 #define OPPROF_HOOK_TARGET 0
 #define OPPROF_HOOK_STACK_BYTES 8
-#define OPPROF_HOOK_ARMED_BIT 10
-#define OPPROF_THREAD_ARMED_HOOKS 0
+#define OPPROF_HOOK_PHASE_BIT 10
+#define OPPROF_ALL_PHASE_BITS 31
+
+// Offsets in HookState, with which a ThreadState begins.
+#define OPPROF_ARMED_PHASES 0
+#define OPPROF_ARE_OPS_ARMED 1
+#define OPPROF_CHANGES 2
+#define OPPROF_MOST_CHANGES 3
+#define OPPROF_ENTERED 4
+#define OPPROF_TICKS 32
 
 #ifndef __ASSEMBLER__
 

@@ -51,32 +51,107 @@ def address(function):
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
+def call_case(name, function):
+    result_type, arguments, _ = CASES[name]
+    result = CFUNCTYPE(result_type, *map(type, arguments))(function)(*arguments)
+    return result if isinstance(result, float) else bytes(result)
+
+
+def as_phase(function, phase):
+    return CFUNCTYPE(None)(_native.phase_trampoline(address(function), phase, 0))
+
+
+def event_names(profile):
+    timeline = profile.processes[0].timeline
+    events = sorted(timeline.events, key=lambda each: each["start_ns"] + each["duration_ns"])
+    return [timeline.labels[each["label"]].name for each in events]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_arguments_and_results_pass_through(probe, name):
-    result_type, arguments, words = CASES[name]
-
-    def call(function):
-        result = CFUNCTYPE(result_type, *map(type, arguments))(function)(*arguments)
-        return result if isinstance(result, float) else bytes(result)
-
-    function = address(probe[name])
-    as_phase = _native.phase_trampoline(function, Phase.ALLOC, words)
-    as_op = _native.op_trampoline(as_phase, name, Framework.USER, words)
-    assert call(as_op) == call(function)
+    function, words = address(probe[name]), CASES[name][2]
+    phase = _native.phase_trampoline(function, Phase.ALLOC, words)
+    op = _native.op_trampoline(phase, name, Framework.USER, words)
+    assert call_case(name, op) == call_case(name, function)
     with opprof.profile() as run, opprof.range("gives this thread a state"):
-        assert call(as_op) == call(function)
+        assert call_case(name, op) == call_case(name, function)
     assert run.result().ops[name].phases["alloc"].calls == 1
 
 
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("outer_phases", [0, 1], ids=["full_on_entering", "full_on_leaving"])
+def test_they_pass_through_when_the_log_of_phases_is_full(probe, name, outer_phases):
+    function = address(probe[name])
+    phase = _native.phase_trampoline(function, Phase.ALLOC, CASES[name][2])
+    results = []
+    repeat = CFUNCTYPE(None)(lambda: results.extend(call_case(name, phase) for _ in range(100)))
+    with opprof.profile() as run, opprof.op("many"):
+        (as_phase(repeat, Phase.COMPUTE) if outer_phases else repeat)()
+    assert results == [call_case(name, function)] * 100
+    assert event_names(run.result()).count("alloc") == 100
+
+
+def test_each_phase_gets_its_own_time(probe):
+    sleep = CFUNCTYPE(None)(lambda: time.sleep(0.05))
+    wait, alloc = as_phase(sleep, Phase.WAIT), as_phase(probe.nothing, Phase.ALLOC)
+
+    @CFUNCTYPE(None)
+    def body():
+        alloc()
+        wait()
+        sleep()
+
+    with opprof.profile() as run, opprof.op("mixed"):
+        as_phase(body, Phase.COMPUTE)()
+        sleep()
+    op = run.result().ops["mixed"]
+    assert min(op.wait_ns, op.compute_ns, op.other_ns) >= 49e6
+    assert op.alloc_ns + op.wait_ns + op.compute_ns + op.other_ns == op.total_ns
+    assert event_names(run.result()) == ["compute", "alloc", "compute", "wait", "compute", "mixed"]
+
+
+def test_phases_nested_past_the_limit_are_all_left_again(probe):
+    pair = [
+        _native.phase_trampoline(address(probe.follow), phase, 0)
+        for phase in (Phase.ALLOC, Phase.COMPUTE)
+    ]
+    links = (ctypes.c_void_p * 1001)(*pair * 500)
+    with opprof.profile() as run, opprof.op("deep"):
+        assert probe.follow(links) == 1000
+        time.sleep(0.05)
+    assert run.result().ops["deep"].other_ns >= 49e6
+
+
+def test_an_op_may_end_within_a_phase(probe):
+    alloc, early = as_phase(probe.nothing, Phase.ALLOC), opprof.op("early")
+    end = CFUNCTYPE(None)(lambda: early.__exit__(None, None, None))
+    with opprof.profile() as run:
+        early.__enter__()
+        as_phase(end, Phase.COMPUTE)()
+        with opprof.op("next"):
+            alloc()
+    assert event_names(run.result()) == ["compute", "early", "alloc", "next"]
+
+
+def test_phases_and_ranges_are_in_the_ring_in_the_order_of_their_ends(probe):
+    alloc = as_phase(probe.nothing, Phase.ALLOC)
+    with opprof.profile() as run, opprof.op("outer"), opprof.range("inner"):
+        alloc()
+    timeline = run.result().processes[0].timeline
+    names = [timeline.labels[label].name for label in timeline.events["label"]]
+    assert names == ["alloc", "inner", "outer"]
+
+
 def test_an_exception_ends_the_phase_and_the_op(probe):
-    as_phase = _native.phase_trampoline(address(probe.thrower), Phase.COMPUTE, 0)
-    as_op = _native.op_trampoline(as_phase, "thrower", Framework.USER, 0)
+    phase = _native.phase_trampoline(address(probe.thrower), Phase.COMPUTE, 0)
+    op = _native.op_trampoline(phase, "thrower", Framework.USER, 0)
     probe.catches.restype = ctypes.c_bool
     with opprof.profile() as run:
         with opprof.op("catcher"):
-            assert probe.catches(ctypes.c_void_p(as_phase))
+            for _ in range(100):  # more than the log holds
+                assert probe.catches(ctypes.c_void_p(phase))
             time.sleep(0.05)
-        assert probe.catches(ctypes.c_void_p(as_op))
+        assert probe.catches(ctypes.c_void_p(op))
     assert calls(run.result()) == {"catcher": 1, "thrower": 1}
     assert run.result().ops["catcher"].other_ns >= 49e6
 

@@ -53,6 +53,14 @@ double variadic(int count, ...) {
   return sum;
 }
 
+void nothing() {}
+
+// Each link is a trampoline for this function.
+using Link = long (*)(const void* const* links);
+long follow(const void* const* links) {
+  return *links == nullptr ? 0 : 1 + reinterpret_cast<Link>(*links)(links + 1);
+}
+
 void thrower() { throw std::runtime_error("passes through"); }
 
 bool catches(void (*function)()) {
