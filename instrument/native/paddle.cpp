@@ -109,18 +109,22 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
   }
 }
 
-// The weight stands for Paddle's own work on the events that opprof asks for, and for telling them
-// apart. It is fitted to scripts/bench.
-NameId timed_intern(ThreadState& thread, string_view name) {
-  const HookTimer timer(thread, 4);
+// The weights stand for Paddle's own work on the events that opprof asks for, and for telling them
+// apart. They are fitted to scripts/bench.
+constexpr uint32_t kStaticWeight = 4, kDynamicWeight = 10;
+
+NameId timed_intern(ThreadState& thread, string_view name, uint32_t weight) {
+  const HookTimer timer(thread, weight);
   return intern(name);
 }
 
 void open_op(ThreadState& thread, OpKey key, string_view name) {
-  if (remove_prefix(name, "pd_op.") || remove_suffix(name, " dygraph") ||
+  bool is_dynamic = false;
+  if (remove_prefix(name, "pd_op.") || (is_dynamic = remove_suffix(name, " dygraph")) ||
       remove_prefix(name, "onednn_op.")) {
-    if (!rarely(thread.inside_operator))
-      open_op_scope(thread, key, timed_intern(thread, name), OpRole::kOperator);
+    if (rarely(thread.inside_operator)) return;
+    const NameId id = timed_intern(thread, name, is_dynamic ? kDynamicWeight : kStaticWeight);
+    open_op_scope(thread, key, id, OpRole::kOperator);
   } else {
     open_unusual_op(thread, key, name);
   }
