@@ -29,7 +29,7 @@ uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
   now_ns = std::max(now_ns, from_ns);
   const uint8_t phase = current_phase(frame);
   frame.phases.ns[phase] += now_ns - from_ns;
-  if (phase != kOther && frame.epoch != 0) {
+  if (phase != kOther && is_counting(frame.epoch)) {
     thread.write_event({from_ns, now_ns - from_ns, phase, static_cast<uint16_t>(Span::kPhase),
                         static_cast<uint16_t>(thread.depth)});
   }
@@ -62,9 +62,10 @@ void work_through_log(ThreadState& thread) {
   log.changes = 0;
 }
 
-uint64_t charge_top_frame(ThreadState& thread, uint64_t now_ns) {
+// The clock is read last, so that working through the log is no part of what begins.
+void charge_before_beginning(ThreadState& thread) {
   catch_up_on_phases(thread);
-  return charge(thread, thread.top(), now_ns);
+  charge(thread, thread.top(), thread.clock.now());
 }
 
 // A hook for the phase that is running already would only cost two clock reads.
@@ -121,7 +122,7 @@ void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
 
 [[gnu::cold, gnu::noinline]] void drop_abandoned_ops(ThreadState& thread) {
   while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
-    charge_top_frame(thread, thread.clock.now());
+    charge_before_beginning(thread);
     --thread.depth;
     follow_top_frame(thread);
   }
@@ -218,7 +219,7 @@ void abandon_op(ThreadState& owner, OpKey key) {
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
   OpFrame* frame = find_frame(thread, key);
   if (frame == nullptr) return 0;
-  charge_top_frame(thread, thread.clock.now());
+  charge_before_beginning(thread);
   const uint8_t previous = frame->marked_phase;
   frame->marked_phase = marked_phase;
   frame->phases.seen |= 1u << current_phase(*frame);
@@ -228,20 +229,24 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
 
 void enter_phase(ThreadState& thread, Phase phase) {
   const HookTimer timer(thread);
-  charge_top_frame(thread, thread.clock.now());
+  charge_before_beginning(thread);
   change_phase(thread.top(), 1u << static_cast<uint8_t>(phase));
   arm_phases(thread, thread.top());
 }
 
 bool is_in_hooked_phase(ThreadState& thread, Phase phase) {
   catch_up_on_phases(thread);
-  return thread.depth != 0 && (thread.top().hooked_phases & kPhaseMask) == uint64_t(phase);
+  if (thread.depth == 0) return false;
+  const OpFrame& frame = thread.top();
+  return (frame.hooked_phases & kPhaseMask) == uint64_t(phase) || frame.phases_too_deep != 0;
 }
 
 void leave_phase(ThreadState& thread) {
   const HookTimer timer(thread);
   if (rarely(thread.depth == 0)) return;  // the function forked, or switched stacks
-  charge_top_frame(thread, thread.clock.now());
+  const uint64_t now_ns = thread.clock.now();
+  catch_up_on_phases(thread);
+  charge(thread, thread.top(), now_ns);
   change_phase(thread.top(), 0);
   arm_phases(thread, thread.top());
 }

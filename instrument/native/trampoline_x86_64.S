@@ -12,7 +12,8 @@
 // The frame of a trampoline that uses the log.
 #define PUSHED_RAX -8(%rbp)
 #define PUSHED_RDX -16(%rbp)
-#define PUSHED_ARMED_PHASES -24(%rbp)
+#define ARMED_OUTSIDE -24(%rbp)
+#define ARMED_INSIDE -32(%rbp)
 
 // The frame of one that calls into C++.
 #define HOOK -8(%rbp)
@@ -82,11 +83,11 @@
         push    %rdx
         movzbl  OPPROF_ARMED_PHASES(%r10), %eax
         push    %rax
-        push    %rax  // for alignment
         movzbl  OWN(OPPROF_HOOK_PHASE_BIT), %eax
         mov     %al, OPPROF_ENTERED(%r10, %r11)
         xor     $OPPROF_ALL_PHASE_BITS, %al
         mov     %al, OPPROF_ARMED_PHASES(%r10)
+        push    %rax
         log_time
         movzwl  OWN(OPPROF_HOOK_STACK_BYTES), %eax
         test    %eax, %eax
@@ -101,8 +102,11 @@
         movzbl  OPPROF_CHANGES(%r10), %r11d
         cmp     OPPROF_MOST_CHANGES(%r10), %r11b
         jae     5f
+        mov     ARMED_INSIDE, %ecx
+        cmp     OPPROF_ARMED_PHASES(%r10), %cl
+        jne     5f  // another op is innermost now, as after a greenlet switch
         movb    $0, OPPROF_ENTERED(%r10, %r11)
-        mov     PUSHED_ARMED_PHASES, %ecx
+        mov     ARMED_OUTSIDE, %ecx
         mov     %cl, OPPROF_ARMED_PHASES(%r10)
         mov     %rax, %rsi
         mov     %rdx, %rdi

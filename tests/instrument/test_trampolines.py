@@ -133,6 +133,36 @@ def test_an_op_may_end_within_a_phase(probe):
     assert event_names(run.result()) == ["compute", "early", "alloc", "next"]
 
 
+def test_leaving_a_phase_of_one_op_hides_no_phase_of_another(probe):
+    """As when a greenlet is resumed after another has begun an op."""
+    late, compute = opprof.op("late"), as_phase(probe.nothing, Phase.COMPUTE)
+
+    @CFUNCTYPE(None)
+    def begin():
+        late.__enter__()
+
+    @CFUNCTYPE(None)
+    def body():
+        as_phase(begin, Phase.ALLOC)()
+        compute()
+        late.__exit__(None, None, None)
+
+    with opprof.profile() as run, opprof.op("early"):
+        as_phase(body, Phase.COMPUTE)()
+    assert "compute" in run.result().ops["late"].phases
+
+
+def test_the_phases_of_an_open_op_stay_out_of_the_next_recording(probe):
+    lasting = opprof.op("lasting")
+    with opprof.profile():
+        lasting.__enter__()
+        as_phase(probe.nothing, Phase.COMPUTE)()
+    with opprof.profile() as run, opprof.op("next"):
+        pass
+    lasting.__exit__(None, None, None)
+    assert event_names(run.result()) == ["next"]
+
+
 def test_phases_and_ranges_are_in_the_ring_in_the_order_of_their_ends(probe):
     alloc = as_phase(probe.nothing, Phase.ALLOC)
     with opprof.profile() as run, opprof.op("outer"), opprof.range("inner"):
