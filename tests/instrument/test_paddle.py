@@ -16,7 +16,11 @@ MODES = ("dynamic", "train", "static", "to_static", "predictor", "predictor_with
 
 @cache
 def figures(mode):
-    result = run(target("paddle_modes", mode))
+    # paddle.profiler can crash on its own: it adds each thread to a list that has no lock.
+    for _ in range(3):
+        result = run(target("paddle_modes", mode))
+        if "opprof begins" in result.stdout:
+            break
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout.splitlines()[-1])
 

@@ -74,6 +74,7 @@ run_steps()
 figures = {name: {} for name in ("paddle", "opprof", "paddle together", "opprof together")}
 with under_paddle_profiler(figures["paddle"]):
     run_steps()
+print("opprof begins", flush=True)
 with under_opprof(figures["opprof"]):
     run_steps()
 with under_paddle_profiler(figures["paddle together"]), under_opprof(figures["opprof together"]):
