@@ -17,8 +17,10 @@ constexpr const char* kClockSource = "tsc\n";
 inline uint64_t ticks() { return __rdtsc(); }
 
 inline const void* trampoline(uint32_t index) {
-  if (index < OPPROF_MAX_PHASE_HOOKS) return opprof_phase_trampolines + 256 * index;
-  return opprof_op_trampolines + 64 * (index - OPPROF_MAX_PHASE_HOOKS);
+  if (index < OPPROF_MAX_PHASE_HOOKS) {
+    return opprof_phase_trampolines + OPPROF_PHASE_TRAMPOLINE_BYTES * index;
+  }
+  return opprof_op_trampolines + OPPROF_OP_TRAMPOLINE_BYTES * (index - OPPROF_MAX_PHASE_HOOKS);
 }
 
 }  // namespace opprof::cpu

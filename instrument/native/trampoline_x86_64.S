@@ -1,9 +1,9 @@
 // Trampoline N calls opprof_hooks[N].target with its own arguments, whatever their types, and
-// returns its result. It keeps every argument and return register of the System V ABI, and uses
-// only r10 and r11, which the dynamic linker's own stubs may clobber as well.
+// returns its result. It keeps every argument and return register of the System V ABI. On the way
+// in it changes only r10 and r11, which the dynamic linker's own stubs may clobber as well.
 //
 // Each trampoline has indirect branches of its own: a shared one would be mispredicted. A phase's
-// has all of its usual way in one line, because each taken branch costs more than the work.
+// has its usual way as straight code, because each taken branch costs more than the work.
 
 #include "trampolines.h"
 
@@ -232,8 +232,8 @@ opprof_\kind\()_trampolines:
 .endm
 
         .set    index, 0
-        trampolines phase, OPPROF_MAX_PHASE_HOOKS, 256
-        trampolines op, (OPPROF_MAX_HOOKS - OPPROF_MAX_PHASE_HOOKS), 64
+        trampolines phase, OPPROF_MAX_PHASE_HOOKS, OPPROF_PHASE_TRAMPOLINE_BYTES
+        trampolines op, (OPPROF_MAX_HOOKS - OPPROF_MAX_PHASE_HOOKS), OPPROF_OP_TRAMPOLINE_BYTES
 
 phase_without_log:
         .cfi_startproc

@@ -10,6 +10,10 @@
 #define OPPROF_HOOK_PHASE_BIT 10
 #define OPPROF_ALL_PHASE_BITS 31
 
+// On x86-64.
+#define OPPROF_PHASE_TRAMPOLINE_BYTES 256
+#define OPPROF_OP_TRAMPOLINE_BYTES 64
+
 // Offsets in HookState, with which a ThreadState begins.
 #define OPPROF_ARMED_PHASES 0
 #define OPPROF_ARE_OPS_ARMED 1
