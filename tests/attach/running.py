@@ -15,6 +15,8 @@ import opprof
 from tests.helpers import OPPROF, run, wait_for
 
 NOBODY = 65534
+# Launching loads the installed file, and attaching loads a copy of it from memory.
+AGENT_LIBRARY = r"/opprof/instrument/_native\.[^/]*$|^/memfd:opprof-agent"
 
 
 def as_user(uid):
@@ -108,7 +110,7 @@ def hooked_slots(pid, libraries="libtorch|libc10"):
     agent = [
         (start, end)
         for start, end, line in spans
-        if line[1] == "r-xp" and re.search("opprof", " ".join(line[5:]))
+        if line[1] == "r-xp" and re.search(AGENT_LIBRARY, " ".join(line[5:]))
     ]
     count, is_after_code = 0, {}
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:

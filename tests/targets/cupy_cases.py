@@ -88,7 +88,8 @@ def observe(code, nested=False):
 def hooked_words():
     """How many words in the data of CuPy's libraries point into opprof's."""
     maps = Path("/proc/self/maps").read_text()
-    ours = re.findall(r"^(\w+)-(\w+) r-xp .*opprof", maps, re.MULTILINE)
+    agent = r"(?:/opprof/instrument/_native\.|/memfd:opprof-agent)"
+    ours = re.findall(rf"^(\w+)-(\w+) r-xp .*{agent}", maps, re.MULTILINE)
     count = 0
     for name, module in sys.modules.copy().items():
         if name.startswith("cupy") and str(vars(module).get("__file__")).endswith(".so"):
