@@ -85,8 +85,9 @@ class Listing:
         self.has_gpu |= any(process.gpu for process in profile.processes)
         self.tensor_memory = profile.tensor_memory if self.grouping == "op" else None
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
-        # A trace has no phases, and its GPU columns make better use of their room.
-        self.has_phases = not self.has_gpu or any(set(row.phases) - {"other"} for row in rows)
+        # A trace has neither Infer nor Compute, and its GPU columns make better use of their room.
+        seen = {phase for row in rows for phase in row.phases}
+        self.has_phases = not self.has_gpu or bool(seen - {"wait", "other"})
         if self.baseline is not None:
             self.baseline.follow(profile)
         names = display_names(row.op for row in rows)

@@ -14,14 +14,6 @@ from tests.formats.traces import annotation, kernel, launch, memory, op, span, s
 from tests.helpers import assert_adds_up, calls
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(events, nested=False, **facts):
-        return opprof.load(traces.write(tmp_path / "trace", events, **facts), nested=nested)
-
-    return load
-
-
 def gpu_ns(profile):
     return {name: each.gpu_ns for name, each in profile.ops.items() if each.gpu_ns}
 

@@ -14,6 +14,7 @@ from opprof.formats.text import plural
 from opprof.formats.trace import fields
 from opprof.formats.trace.events import Events, Identifier
 from opprof.formats.trace.threads import Labels, ThreadSpans
+from opprof.formats.trace.waits import Waits
 from opprof.model.arrays import groups, places_in
 from opprof.model.attribution import LAUNCH, attribute
 from opprof.model.counters import Counter
@@ -30,7 +31,8 @@ def assemble(events: Events, facts: Mapping[str, Any], *, nested: bool) -> tuple
     """One process for each pid that has CPU events. Uses `events` up, and adds to its notes."""
     if not events.found_any:
         return ()
-    labels = Labels(list(events.labels))
+    names = list(events.labels)
+    labels = Labels(names, Waits(names, events.gpu.directions_of_copies()))
     # The busiest comes first, and gets whatever names no process.
     pids = sorted(events.spans, key=lambda pid: -sum(map(len, events.spans[pid].values()))) or [0]
     parts = [_Part(events, pid, labels, nested=nested) for pid in pids]
@@ -62,7 +64,7 @@ class _Part:
         columns = [
             column
             for each in threads
-            for column in (each.range_events, each.op_events, each.call_events)
+            for column in (each.range_events, each.op_events, each.phase_events, each.call_events)
         ]
         del threads
         names = {

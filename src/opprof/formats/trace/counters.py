@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opprof.formats.text import plural
 from opprof.formats.trace import fields
 from opprof.model.counters import Counter
 
@@ -20,6 +22,8 @@ _CPU = 0  # as a memory event's "Device Type"
 # Old traces give only each allocation's size, so the sum starts at 0, whatever was in use.
 _NET_ALLOCATED = "Allocated since the start"
 _IDS = ("External id", "Ev Idx", "correlation", "device", "context", "stream")
+_OF_A_DEVICE = re.compile(r"\w+ ([0-9]{1,4}) Counters")  # the pid of hardware counters
+MOST_SERIES = 20_000
 
 
 class _Series(NamedTuple):
@@ -33,6 +37,7 @@ class CounterEvents:
     def __init__(self) -> None:
         self._samples: defaultdict[_Series, bytearray] = defaultdict(bytearray)
         self._has_kernel_metrics = False
+        self._left_out = 0
 
     def add_instant(self, event: dict[str, Any]) -> None:
         if event.get("name") != "[memory]":
@@ -50,9 +55,11 @@ class CounterEvents:
             self._add(_Series(fields.number(event.get("pid")), name, "bytes", device), event, value)
 
     def add_sample(self, event: dict[str, Any]) -> None:
+        pid, title = event.get("pid"), fields.text(event["name"])
+        device = int(found[1]) if (found := _OF_A_DEVICE.fullmatch(str(pid))) else None
         for key, value in event["args"].items():
-            name = event["name"] if len(event["args"]) == 1 else f"{event['name']} {key}"
-            self._add(_Series(fields.number(event.get("pid")), fields.text(name)), event, value)
+            name = title if len(event["args"]) == 1 else fields.text(f"{title} {key}")
+            self._add(_Series(fields.number(pid), name, device=device), event, value)
 
     def add_kernel_metrics(self, event: dict[str, Any]) -> None:
         self._has_kernel_metrics = True
@@ -72,6 +79,11 @@ class CounterEvents:
             yield series.pid, Counter(series.name, times_ns, values, series.unit, series.device)
 
     def warnings(self) -> Iterator[str]:
+        if self._left_out:
+            yield (
+                f"There is room for {MOST_SERIES:,} counters, so "
+                f"{plural(self._left_out, 'sample')} of further ones are left out."
+            )
         if self._has_kernel_metrics:
             yield (
                 "The kernel metrics are in the kernels' order, but their times were not measured: "
@@ -81,6 +93,8 @@ class CounterEvents:
     def _add(self, series: _Series, event: dict[str, Any], value: object) -> None:
         if isinstance(value, str):
             value = fields.number(value)
-        if isinstance(value, int | Decimal) and math.isfinite(value):
+        if series not in self._samples and len(self._samples) >= MOST_SERIES:
+            self._left_out += 1
+        elif isinstance(value, int | Decimal) and math.isfinite(value):
             sample = _pack(fields.nanoseconds(event["ts"]), float(value))
             self._samples[series] += sample

@@ -16,6 +16,9 @@ _THOUSAND = Decimal(1000)
 # A month. A longer duration comes from a start or an end that was never set.
 _LONGEST_NS = 31 * 86_400 * 10**9
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# As in a recording.
+LONGEST_NAME_BYTES = 1024
+LONGEST_KERNEL_NAME_BYTES = 1 << 14
 _NUMBERED = re.compile(r"(?:stream )?(-?[0-9]{1,19})(?:\.0*)?")
 
 
@@ -52,11 +55,18 @@ def whole(written: object, limit: int, otherwise: int) -> int:
     return value if value is not None and 0 <= value < limit else otherwise
 
 
-def text(name: str) -> str:
-    """With bytes that were not UTF-8 spelled out, as they are in a recording."""
+def is_too_long(name: str, limit: int = LONGEST_NAME_BYTES) -> bool:
+    return len(name) > limit or len(name.encode(errors="replace")) > limit
+
+
+def text(name: str, limit: int = LONGEST_NAME_BYTES) -> str:
+    """Cut to `limit` bytes, and with those that were not UTF-8 spelled out, as in a recording."""
 
     def spelled_out(found: re.Match[str]) -> str:
         code = ord(found[0])
         return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
 
+    if is_too_long(name, limit):
+        whole_characters = name[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
+        name = name[: len(whole_characters)]
     return _SURROGATE.sub(spelled_out, name)

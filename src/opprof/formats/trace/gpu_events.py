@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import struct
 from array import array
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.formats.text import plural
 from opprof.formats.trace import fields
 from opprof.model.arrays import places_in
 from opprof.model.demangle import demangle
@@ -20,6 +22,13 @@ _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
 _NO_SHAPE = (UNKNOWN,) * 3
 _DEVICES = 2**15
 _LARGEST = 2**62  # that a snapshot holds
+MOST_NAMES, MOST_NAME_CHARACTERS = 20_000, 16_000_000  # a name counts as written and as shown
+_OTHERS = {"kernel": "(other kernels)", "memcpy": "(other copies)", "memset": "(other memsets)"}
+_MTIA_COPIES = {
+    "HOST_TO_DEVICE": "Memcpy HtoD",
+    "DEVICE_TO_HOST": "Memcpy DtoH",
+    "DEVICE_TO_DEVICE": "Memcpy DtoD",
+}
 
 
 class GpuEvents:
@@ -29,6 +38,7 @@ class GpuEvents:
         self._events = bytearray()
         self._correlations = array("q")
         self._launch_sizes = array("q")  # pairs of a correlation id and a size
+        self._name_characters = self._unnamed = 0
 
     def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
         start_ns, duration_ns = fields.start_and_duration_ns(event)
@@ -46,12 +56,38 @@ class GpuEvents:
         )
         self._correlations.append(fields.whole(args.get("correlation"), 2**63, UNKNOWN))
 
+    def add_from_mtia(self, event: dict[str, Any]) -> None:
+        """MTIA has one category for kernels, copies, and the waits of one stream for another."""
+        args = event.get("args") or {}
+        if event["name"] == "dma_request":
+            name = _MTIA_COPIES.get(args.get("direction", ""), "Memcpy")
+            self.add("memcpy", event | {"name": name, "args": args | {"bytes": args.get("size")}})
+        elif event["name"] not in ("event_record", "event_wait"):
+            self.add("kernel", event)
+
     def add_size_of_launch(self, args: dict[str, Any]) -> None:
         """ROCm gives the size of a copy with the call that launched it."""
         correlation = fields.whole(args.get("correlation"), 2**63, UNKNOWN)
         size = fields.whole(args["size"], _LARGEST, UNKNOWN)
         if UNKNOWN not in (correlation, size):
             self._launch_sizes.extend((correlation, size))
+
+    def directions_of_copies(self) -> dict[str, NDArray[np.int64]]:
+        """The correlation ids of the copies in each direction."""
+        works = np.frombuffer(self._events, GPU_EVENT)["work"]
+        correlations = np.frombuffer(self._correlations, np.int64)
+        directions = np.array([work.direction for work in self.works], np.str_)
+        return {
+            direction: correlations[(directions == direction)[works]]
+            for direction in set(directions.tolist()) - {""}
+        }
+
+    def warnings(self) -> Iterator[str]:
+        if self._unnamed:
+            yield (
+                f"There is no room for the names of {plural(self._unnamed, 'GPU event')}, which "
+                f'are listed as "{_OTHERS["kernel"]}" and the like.'
+            )
 
     def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
         """The GPU_EVENTs, and the correlation id of each."""
@@ -67,10 +103,21 @@ class GpuEvents:
         return events, correlations
 
     def _new_work(self, name: str, kind: GpuKind) -> tuple[int, str]:
-        found = _DIRECTION.search(name) if kind == "memcpy" else None
-        work = Work(demangle(fields.text(name)), kind, found[0] if found else "")
+        limit = fields.LONGEST_KERNEL_NAME_BYTES
+        text = fields.text(demangle(fields.text(name, limit)), limit)
+        found = _DIRECTION.search(text) if kind == "memcpy" else None
+        work = Work(text, kind, found[0] if found else "")
+        has_room = len(self.works) < MOST_NAMES and self._name_characters < MOST_NAME_CHARACTERS
+        if work not in self.works:
+            if has_room:
+                self._name_characters += len(text)
+            else:
+                work = work._replace(name=_OTHERS[kind])
+                self._unnamed += 1
         index = self.works.setdefault(work, len(self.works))
-        self._works_seen[name, kind] = index, work.direction
+        if has_room and not fields.is_too_long(name, limit):
+            self._name_characters += len(name)
+            self._works_seen[name, kind] = index, work.direction
         return index, work.direction
 
 

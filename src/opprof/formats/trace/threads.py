@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.formats.trace.events import SPAN
+from opprof.formats.trace.waits import Waits
 from opprof.model.arrays import groups
 from opprof.model.attribution import LAUNCH, Spans, ranges_of_ops
 from opprof.model.gpu import UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.nesting import NONE, Nesting, depths
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
-from opprof.model.totals import Timing, Totals
+from opprof.model.totals import Phase, Timing, Totals
 
 _DEEPEST = np.iinfo(EVENT["depth"]).max
 
@@ -22,8 +23,9 @@ _DEEPEST = np.iinfo(EVENT["depth"]).max
 class Labels:
     """A trace's labels, with the tables that all its threads look them up in."""
 
-    def __init__(self, labels: Sequence[Label]) -> None:
-        self.all = tuple(labels)
+    def __init__(self, written: Sequence[Label], waits: Waits) -> None:
+        self.all = labels = (*written, Label("wait", "phase", ""))
+        self.wait, self.waits = len(written), waits
         self.are: dict[SpanKind, NDArray[np.bool_]] = {
             kind: np.array([label.kind == kind for label in labels], np.bool_)
             for kind in ("op", "range", "call")
@@ -44,6 +46,7 @@ class ThreadSpans:
         )
         self.call_events = self._in_order(spans, "call")
         self.launches = self._launches(spans)
+        waiting_calls = self._in_order(spans[labels.waits.among(spans)], "call")
         del spans
         packed.clear()
 
@@ -51,6 +54,7 @@ class ThreadSpans:
             self.op_events = self.op_events[~self._hidden(self.op_events)]
         ops = _nest(self.op_events)
         self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
+        self.phase_events = self._add_waits(waiting_calls, ops)
         _nest(self.range_events)
         _nest(self.call_events)
         around = ops.innermost(self.call_events["start_ns"], _ends_ns(self.call_events))
@@ -65,9 +69,7 @@ class ThreadSpans:
         for (label, range_label), members in groups([events["label"], within]):
             op = OpName(labels[label].name, labels[label].framework)
             key = OpKey(op, self._index, None if range_label == NONE else labels[range_label].name)
-            # A trace shows no phases, so all of Self is unclassified.
-            other = Timing.of(self.self_ns[members])
-            totals[key] = Totals.of(events["duration_ns"][members], {"other": other})
+            totals[key] = Totals.of(events["duration_ns"][members], self._phases(members))
         return totals
 
     def range_totals(self) -> dict[RangeKey, Totals]:
@@ -77,6 +79,31 @@ class ThreadSpans:
             )
             for (label,), members in groups([self.range_events["label"]])
         }
+
+    def _add_waits(self, calls: NDArray[np.void], ops: Nesting) -> NDArray[np.void]:
+        """Sums each op's time in these calls, and returns those that are in an op, as phases."""
+        # A runtime call may have the driver's within it.
+        calls = calls[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
+        around = ops.innermost(calls["start_ns"], _ends_ns(calls))
+        phases, around = calls[around != NONE], around[around != NONE]
+        phases["label"] = self._labels.wait
+        phases["depth"] = np.minimum(self.op_events["depth"][around], _DEEPEST - 1) + 1
+        self._waiting_ops, places = np.unique(around, return_inverse=True)
+        wait_ns = np.zeros(len(self._waiting_ops), np.int64)
+        np.add.at(wait_ns, places, phases["duration_ns"])
+        self._wait_ns = np.minimum(wait_ns, self.self_ns[self._waiting_ops])
+        return phases
+
+    def _phases(self, ops: NDArray[np.intp]) -> dict[Phase, Timing]:
+        """A trace shows no phase but waiting, so the rest of Self is unclassified."""
+        other_ns = self.self_ns[ops]
+        places = self._waiting_ops.searchsorted(ops)
+        has_waited = places < self._waiting_ops.searchsorted(ops, "right")
+        if not has_waited.any():
+            return {"other": Timing.of(other_ns)}
+        wait_ns = self._wait_ns[places[has_waited]]
+        other_ns[has_waited] -= wait_ns
+        return {"wait": Timing.of(wait_ns), "other": Timing.of(other_ns)}
 
     def _in_order(self, spans: NDArray[np.void], kind: SpanKind) -> NDArray[np.void]:
         chosen = np.flatnonzero(self._labels.are[kind][spans["label"]]).astype(np.int32)
