@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import psutil
@@ -49,17 +50,20 @@ class JobSampler:
         self._lock = threading.RLock()
         self._live: dict[ProcessSampler, psutil.Process | None] = {}
         self._left: dict[ProcessSampler, psutil.Process | None] = {}
+        # What stands for a live process if it cannot be read again.
+        self._last_read: dict[ProcessSampler, Process] = {}
         self._ended = EndedProcesses(pid)
         self._session = _session_of(pid)
         self._failures: dict[int, str] = {}
         self._remarks: list[str] = []
+        self._fault: str | None = None
         self._ended_in_warmup = False
-        self._finished = False
+        self._finished = self._is_complete = self._was_outlived = False
         self._extras: set[str] = set()
         self._rate_hz = DEFAULT_RATE_HZ
         self.nested = nested
         self.has_had_answer = False
-        self.started_ns: int | None = None  # when the first op was counted
+        self.started_ns: int | None = None  # when the first op was noticed, on our own clock
 
     @property
     def live(self) -> set[int]:
@@ -82,6 +86,17 @@ class JobSampler:
             if len(self._failures) < _MOST_FAILURES:
                 self._failures.setdefault(pid, cause)
 
+    @contextlib.contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Turns a failure of opprof's own into a warning, as the rest is still worth saving."""
+        try:
+            yield
+        except Exception as error:
+            self._fault = self._fault or (
+                f"opprof failed while recording ({_describe(error)}), so processes or calls may "
+                "be missing. Please report this."
+            )
+
     def switch_on(self, *extras: str, rate_hz: int | None = None) -> None:
         """Has "sites", "shapes" or "stacks" recorded from now on, in later processes too."""
         with self._lock:
@@ -94,28 +109,24 @@ class JobSampler:
         with self._lock:
             if self._finished:
                 return
-            self._receive()
+            with self.noting_faults():
+                self._receive()
             for sampler, process in list(self._live.items()):
-                alive = is_alive(process)
-                sampler.poll(alive=alive, is_last=is_last)
-                if alive:
-                    sampler.look_from_outside()
-                self.started_ns = self.started_ns or sampler.started_ns or None
-                if not alive:
-                    self._retire(sampler)
+                self._poll_one(sampler, alive=is_alive(process), is_last=is_last)
 
-    def finish(self) -> None:
+    def finish(self, *, cut_short: bool = False) -> None:
         """Take the last figures, and let go of the processes that live on."""
         with self._lock:
+            if self._finished:
+                return
             self.poll(is_last=True)
             self._finished = True
+            self._is_complete = not (cut_short or self._was_outlived or self._fault)
             self._inbox.close()
-            self._left |= self._live
-            for sampler in list(self._live):
-                self._retire(sampler)
-                if not self._is_attached:
-                    sampler.segment.request_stop()
-                sampler.segment.release()
+            for sampler, process in list(self._live.items()):
+                with self._guarding(sampler):
+                    self._retire(sampler)
+                self._let_go(sampler, process)
 
     def left_switched_on(self) -> list[int]:
         """After `finish`: the processes that have not yet noticed that nobody watches."""
@@ -144,19 +155,77 @@ class JobSampler:
         return self._profile(ProcessSampler.totals)
 
     def profile(self) -> Profile:
-        profile = self._profile(ProcessSampler.process)
-        return replace(profile, processes=tuple(with_newest_events(profile.processes)))
+        """Everything, for a snapshot. It is partial until `finish`."""
+        with self._lock:
+            profile, is_complete = self._profile(ProcessSampler.process), self._is_complete
+        processes = (
+            replace(each, complete=is_complete and each.complete is not False)
+            for each in with_newest_events(profile.processes)
+        )
+        return replace(profile, processes=tuple(processes))
+
+    def _poll_one(self, sampler: ProcessSampler, *, alive: bool, is_last: bool = False) -> None:
+        with self._guarding(sampler):
+            sampler.poll(alive=alive, is_last=is_last)
+            # The process's own time of it may be on another clock, in a time namespace.
+            if sampler.started_ns and self.started_ns is None:
+                self.started_ns = time.monotonic_ns()
+            if alive:
+                sampler.look_from_outside()
+            else:
+                self._retire(sampler)
+
+    def _read_live(self, read: Callable[[ProcessSampler], Process]) -> list[Process]:
+        processes = []
+        for sampler in list(self._live):
+            with self._guarding(sampler):
+                process = read(sampler)
+                self._last_read[sampler] = process.expired_until(process.end_ns)
+                processes.append(process)
+        return processes
+
+    @contextlib.contextmanager
+    def _guarding(self, sampler: ProcessSampler) -> Iterator[None]:
+        """A failure in reading one process ends its recording, and no other's."""
+        try:
+            yield
+        except Exception as error:
+            process = self._salvage(sampler)
+            warning = (
+                f"opprof failed to read process {sampler.pid} ({_describe(error)}), so its later "
+                "calls are not counted. Please report this."
+            )
+            self._ended.add(replace(process, complete=False, warnings=(warning, *process.warnings)))
+            self._last_read.pop(sampler, None)
+            self._let_go(sampler, self._live.pop(sampler, None))
+
+    def _salvage(self, sampler: ProcessSampler) -> Process:
+        """As much as can still be read."""
+        with contextlib.suppress(Exception):
+            sampler.poll(is_last=True)
+        for read in (sampler.process, sampler.totals):
+            with contextlib.suppress(Exception):
+                return read()
+        return self._last_read.get(sampler) or Process(sampler.id, sampler.pid, self._root.host, ())
+
+    def _let_go(self, sampler: ProcessSampler, process: psutil.Process | None) -> None:
+        self._left[sampler] = process
+        if not self._is_attached:
+            sampler.segment.request_stop()
+        sampler.segment.release()
 
     def _survivors(self) -> list[int]:
         """A daemon may not have run an op yet. Helpers, which end soon, stay in the session."""
         return [
             each.pid
-            for each in reversed(self._live)  # of a double fork, the last is the daemon
-            if has_figures(each.totals()) or _session_of(each.pid) not in (self._session, None)
+            # Of a double fork, the last is the daemon.
+            for each in reversed(self._read_live(ProcessSampler.totals))
+            if has_figures(each) or _session_of(each.pid) not in (self._session, None)
         ]
 
     def _remark_on_survivors(self) -> None:
         if pids := self._survivors():
+            self._was_outlived = True
             self._remarks.append(
                 f"Process {_listed(pids)} outlived the command, and later ops are not counted. "
                 f"Keep the program in the foreground, or attach with `opprof top --pid {pids[0]}`."
@@ -165,7 +234,8 @@ class JobSampler:
     def _profile(self, read: Callable[[ProcessSampler], Process]) -> Profile:
         with self._lock:
             self.poll()
-            seen = [*self._ended, *map(read, self._live)]
+            live = self._read_live(read)  # first, as it may retire some
+            seen = [*self._ended, *live]
             # A job's helpers, such as a resource tracker, would only clutter the list.
             shown = [each for each in seen if has_figures(each) or each.warnings] or seen
             shown = [self._with_exit_code(each) for each in shown] or [self._root]
@@ -183,7 +253,7 @@ class JobSampler:
         for pid, cause in self._failures.items():
             pids_by_cause.setdefault(cause.replace(f"process {pid}", "the process"), []).append(pid)
         are_all = len(self._failures) < _MOST_FAILURES
-        failures = [*self._remarks, *self._ended.warnings()] + [
+        failures = [*filter(None, [self._fault]), *self._remarks, *self._ended.warnings()] + [
             f"The agent could not load in process {_listed(pids, are_all)}: {cause.rstrip('.')}."
             for cause, pids in pids_by_cause.items()
         ]
@@ -195,7 +265,8 @@ class JobSampler:
     def _receive(self) -> None:
         for received in self._inbox.receive():
             if isinstance(received, Arrival):
-                self._admit(ProcessSampler(received.segment, received.pid))
+                with self.noting_faults():
+                    self._admit(ProcessSampler(received.segment, received.pid))
             else:
                 self.add_failure(received.pid, received.cause)
         if self._inbox.was_full and _INBOX_WAS_FULL not in self._remarks:
@@ -207,12 +278,10 @@ class JobSampler:
             return sampler.segment.release()
         self.has_had_answer = True
         for replaced_by_exec in [each for each in self._live if each.pid == sampler.pid]:
-            replaced_by_exec.poll(alive=False)
-            self._retire(replaced_by_exec)
+            self._poll_one(replaced_by_exec, alive=False)
         process = self._live[sampler] = _find_process(sampler.pid)
         if process is None:  # at once, or a long backlog would use up our descriptors
-            sampler.poll(alive=False)
-            self._retire(sampler)
+            self._poll_one(sampler, alive=False)
         elif descriptors.make_room_for(len(self._live)):
             sampler.switch_on(self._extras, self._rate_hz)
         else:
@@ -233,10 +302,14 @@ class JobSampler:
 
     def _retire(self, sampler: ProcessSampler) -> None:
         """Keeps the figures and lets go of the segment."""
-        del self._live[sampler]
         self._ended_in_warmup |= sampler.is_warming_up
-        self.started_ns = self.started_ns or sampler.started_ns or None
         self._ended.add(sampler.process())
+        del self._live[sampler]
+        self._last_read.pop(sampler, None)
+
+
+def _describe(error: Exception) -> str:
+    return _valid_text(f"{type(error).__name__}: {error}")
 
 
 def _listed(pids: Sequence[int], are_all: bool = True) -> str:

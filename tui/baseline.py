@@ -28,7 +28,10 @@ class Baseline:
         self._drift = drift_of(steady_shifts(self._profile, shown))
 
     def describe(self) -> str:
-        return "baseline" if self._drift is None else f"drift {text.signed_percent(self._drift)}"
+        parts = ["partial baseline"] if self._profile.complete is False else []
+        if self._drift is not None:
+            parts.append(f"drift {text.signed_percent(self._drift)}")
+        return ", ".join(parts) or "baseline"
 
     def change(self, row: OpStats) -> float | None:
         before = self._rows.get(row.op)

@@ -71,6 +71,8 @@ class Header(Lines):
             return Text(f"▶ replay {self._feed.describe_speed()}", palette.GOOD)
         program = self._feed.program
         if (source := program or self._feed.attachment) is None:
+            if self._whole.complete is False:
+                return Text("partial", f"bold {palette.WARNING}")
             return Text("saved", palette.FAINT)
         if not source.has_ended:
             if source.is_stopped:

@@ -13,6 +13,7 @@ from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
 from opprof.model.stretches import process_count
 from opprof.model.tensor_memory import TensorMemory
+from opprof.model.totals import RangeStats
 from opprof.tui.baseline import Baseline
 
 OF_GPU = ("gpu", "gpu_ratio")
@@ -71,7 +72,8 @@ class Listing:
     def next_grouping(self, profile: Profile) -> None:
         """Skips those that would put everything into one group."""
         useful: list[Grouping] = ["op", "thread"]
-        if any(key.range is not None for each in profile.processes for key in each.ops):
+        keys = (key for each in profile.processes for key in each.ops)
+        if profile.ranges or any(key.range is not None for key in keys):
             useful.append("range")
         if process_count(profile.processes) > 1:
             useful.append("process")
@@ -102,7 +104,16 @@ class Listing:
             if self.grouping != "op":
                 lines.append(self._heading(profile, members))
             lines += members
+        if self.grouping == "range":
+            lines += self._ranges_without_ops(profile, {row.group for row in rows})
         return lines
+
+    def _ranges_without_ops(self, profile: Profile, with_ops: set[GroupValue]) -> list[GroupLine]:
+        return [
+            GroupLine(f"range {text.printable(name)}", _describe_range(stats))
+            for name, stats in profile.ranges.items()
+            if name not in with_ops and self.filter.casefold() in name.casefold()
+        ]
 
     def _allocated(self, row: OpStats) -> int | None:
         if self.tensor_memory is None:
@@ -120,16 +131,20 @@ class Listing:
         if (
             self.grouping == "range"
             and isinstance(value, str)
-            and (timing := profile.ranges.get(value))
+            and (stats := profile.ranges.get(value))
         ):
-            runs = text.plural(timing.calls, "call")
-            summary += f"; the range took {text.duration(timing.total_ns)} in {runs}"
+            summary = f"{_describe_range(stats)}; {text.percent(_ratio(members))}, {in_ops} in ops"
         label = group_label(self.grouping, value)
         speaks_for_itself = self.grouping in DETAIL_KINDS or (self.grouping, value) == (
             "range",
             None,
         )
         return GroupLine(label if speaks_for_itself else f"{self.grouping} {label}", summary)
+
+
+def _describe_range(stats: RangeStats) -> str:
+    total, p50, p99 = map(text.duration, (stats.total_ns, stats.p50_ns, stats.p99_ns))
+    return f"{total} in {text.plural(stats.calls, 'call')}, p50 {p50}, p99 {p99}"
 
 
 def _size(byte_count: int | None) -> str:

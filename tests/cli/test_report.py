@@ -68,7 +68,10 @@ def test_json_follows_the_contract(saved):
                 "gpu_ratio": None,
             }
         ],
-        "ranges": [{"name": "decode", "calls": 1, "total_ns": 9000}],
+        "ranges": [
+            {"name": "decode", "calls": 1, "total_ns": 9000, "p50_ns": 9000, "p99_ns": 9000}
+        ],
+        "complete": None,
         "gpu": None,
         "lost_events": 0,
         "warnings": [],

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import signal
 
@@ -100,6 +101,21 @@ def test_a_chatty_program_runs_on_without_the_screen(open_terminal, tmp_path, sn
         assert terminal.finish()[1].count("\r\nline ") == 50_000
         assert calls(opprof.load(snapshot)) == {"print": 50_000}
     wait_for(lambda: not any(map(is_running, helpers)))
+
+
+def test_closing_the_terminal_leaves_a_snapshot_that_says_it_is_partial(open_terminal, snapshot):
+    terminal = open_terminal("top", "-o", snapshot, "--", *python(LOOPING))
+    terminal.wait_for("nap ")
+    helpers = psutil.Process(terminal.process.pid).children(recursive=True)
+    terminal.process.send_signal(signal.SIGHUP)
+    terminal.finish()
+    for helper in helpers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            helper.kill()
+    assert opprof.load(snapshot).complete is False
+    browsing = open_terminal("top", snapshot)
+    browsing.wait_for("nap ", "The recording is partial")
+    assert browsing.text.splitlines()[0].rstrip().endswith("partial")
 
 
 def is_running(process):

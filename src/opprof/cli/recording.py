@@ -42,7 +42,7 @@ class Recording:
     def switch_on(self, *extras: str) -> None:
         self._sampler.switch_on(*extras)
 
-    def finish(self, exit_code: int | None = None) -> None:
+    def finish(self, exit_code: int | None = None, *, cut_short: bool = False) -> None:
         """Takes the last figures and saves them. Later calls do nothing."""
         if self._stopping.is_set():
             return
@@ -50,8 +50,10 @@ class Recording:
         for thread in self._threads:
             thread.join()
         if exit_code is not None:
-            self._sampler.set_exit_code(exit_code)
-        self._sampler.finish()
+            with self._sampler.noting_faults():
+                self._sampler.set_exit_code(exit_code)
+        with self._sampler.noting_faults():
+            self._sampler.finish(cut_short=cut_short)
         self._save()
 
     def conclude(self, status: int) -> int:
@@ -80,11 +82,12 @@ class Recording:
 
     def _sample(self) -> None:
         while not self._stopping.wait(_POLL_PERIOD_S):
-            self._sampler.poll()
-            if not self._tend():
-                self._sampler.finish()
-                self._save()
-                return
+            with self._sampler.noting_faults():
+                self._sampler.poll()
+                if not self._tend():
+                    self._sampler.finish()
+                    self._save()
+                    return
 
     def _keep_saved(self) -> None:
         while not self._stopping.wait(_SAVE_PERIOD_S) and self._threads[0].is_alive():

@@ -32,7 +32,7 @@ class _LiveFeed:
 
     def totals(self) -> Profile:
         if self.program.has_ended:
-            self._session.finish(self.program.exit_code)
+            _finish(self._session)
         return self._session.totals()
 
     def profile(self) -> Profile:
@@ -80,7 +80,7 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
         printer.follow()
 
     # The snapshot comes first: printing may take long, and be interrupted.
-    session.finish(program.exit_code)
+    _finish(session)
     with contextlib.suppress(KeyboardInterrupt):
         if program.has_ended:
             program.wait_for_last_output()
@@ -95,6 +95,12 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
         for warning in profile.warnings:
             say(warning)
     return session.conclude(program.exit_code)
+
+
+def _finish(session: Session[TerminalProgram]) -> None:
+    """Without an exit code, the program runs on or opprof has lost track of it."""
+    exit_code = session.program.exit_code
+    session.finish(exit_code, cut_short=exit_code is None)
 
 
 def run_screen(app: App[_Result]) -> _Result | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -55,11 +56,12 @@ class Session(Recording, Generic[Program]):
 
     def _tend(self) -> bool:
         started_ns = self._sampler.started_ns
+        duration_ns = math.inf if self._duration_s is None else self._duration_s * 1e9
+        if started_ns is not None and time.monotonic_ns() - started_ns >= duration_ns:
+            return False
         if time.monotonic() >= self._next_search:
             period_s = _SEARCH_PERIOD_S if started_ns else _EAGER_SEARCH_PERIOD_S
             self._next_search = time.monotonic() + period_s
             for pid, cause in find_blocked_agents(self.program.pid, self._sampler.live).items():
                 self._sampler.add_failure(pid, cause)
-        if started_ns is None or self._duration_s is None:
-            return True
-        return time.monotonic_ns() - started_ns < self._duration_s * 1e9
+        return True

@@ -30,7 +30,9 @@ def diff_as_json(diff: Diff) -> str:
         for change in diff.ops
     ]
     document = {"schema": SCHEMA, "drift": diff.drift, "ops": ops, "work_ratio": diff.work_ratio}
-    return json.dumps(document | {"warnings": diff.warnings}, indent=2) + "\n"
+    complete = dict(zip(("before", "after"), diff.complete, strict=True))
+    caveats = {"complete": complete, "warnings": diff.warnings}
+    return json.dumps(document | caveats, indent=2) + "\n"
 
 
 def diff_as_table(diff: Diff) -> str:

@@ -29,6 +29,7 @@ _FIELDS = (
 )
 _KERNEL_FIELDS = ("kernel", "kind", "ranges")
 _SITE_FIELDS = ("site", "path", "source")
+_RANGE_FIELDS = ("calls", "total_ns", "p50_ns", "p99_ns")
 _PLACE_FIELDS = {"thread": ("pid", "host", "rank"), "process": ("host", "rank")}
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -50,6 +51,9 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
         return Records(_FIELDS, list(map(op_record, rows)))
     if by == "site":
         return Records((*_FIELDS, *_SITE_FIELDS), [_site_record(profile, row) for row in rows])
+    if by == "range":
+        fields = (*_FIELDS, by, *(f"range_{field}" for field in _RANGE_FIELDS))
+        return Records(fields, [_range_record(profile, row) for row in rows])
     processes = {process.id: process for process in profile.processes}
     place = _PLACE_FIELDS.get(by, ()) if len(processes) > 1 else ()
     records = [
@@ -64,6 +68,13 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
 def _site_record(profile: Profile, row: OpStats) -> Record:
     site = profile.sites.get(str(row.group), (None, None, None))
     return op_record(row) | dict(zip(_SITE_FIELDS, site, strict=True))
+
+
+def _range_record(profile: Profile, row: OpStats) -> Record:
+    """With the range's own figures, as CSV has no other place for them."""
+    stats = None if row.group is None else profile.ranges.get(str(row.group))
+    figures = {f"range_{field}": stats and getattr(stats, field) for field in _RANGE_FIELDS}
+    return op_record(row) | {"range": row.group} | figures
 
 
 def kernel_records(kernels: Sequence[KernelStats]) -> Records:
@@ -82,6 +93,7 @@ def as_json(profile: Profile, records: Records) -> str:
         "schema": SCHEMA,
         "duration_ns": profile.duration_ns,
         "nested": profile.nested,
+        "complete": profile.complete,
         "processes": [
             {
                 "pid": process.pid,
@@ -94,8 +106,8 @@ def as_json(profile: Profile, records: Records) -> str:
         ],
         "ops": records.rows,
         "ranges": [
-            {"name": name, "calls": timing.calls, "total_ns": timing.total_ns}
-            for name, timing in profile.ranges.items()
+            {"name": name} | {field: getattr(stats, field) for field in _RANGE_FIELDS}
+            for name, stats in profile.ranges.items()
         ],
         "gpu": profile.gpu and _gpu_record(profile.gpu) | _allocations(profile),
         "lost_events": profile.lost_events,

@@ -106,6 +106,7 @@ def _write_process(process: Process) -> pb.Process:
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
         thread_times=write_thread_times(process.thread_times),
+        complete=process.complete,
     )
 
 
@@ -155,6 +156,7 @@ def _read_process(process: pb.Process) -> Process:
         if process.HasField("steps")
         else None,
         thread_times=read_thread_times(process.thread_times),
+        complete=optional(process, "complete"),
     )
 
 

@@ -103,6 +103,8 @@ def _heading(profile: Profile) -> list[str]:
     facts = [*describe_processes(profile), *(["nested"] if profile.nested else [])]
     if profile.overhead is not None:
         facts.append(describe_overhead(profile.overhead))
+    if profile.complete is False:
+        facts.append("partial recording")
     if profile.exit_code:
         facts.append(f"exit status {profile.exit_code}")
     ops = profile.ops.values()
@@ -233,9 +235,13 @@ def _extra_columns(profile: Profile, by: Grouping) -> dict[str, Callable[[OpStat
 
 
 def _range_lines(profile: Profile, limit: int | None) -> list[str]:
-    cells = [["Range", "Calls", "Total", "Ave"]]
+    cells = [["Range", "Calls", "Total", "Ave", "p50", "p99"]]
     cells += (
-        [text.printable(name), f"{each.calls:,}", *map(text.duration, (each.total_ns, each.ave_ns))]
+        [
+            text.printable(name),
+            f"{each.calls:,}",
+            *map(text.duration, (each.total_ns, each.ave_ns, each.p50_ns, each.p99_ns)),
+        ]
         for name, each in list(profile.ranges.items())[:limit]
     )
     return aligned(cells) if profile.ranges else []

@@ -56,6 +56,7 @@ class Diff:
     drift: float | None  # None with too few ops to tell
     work_ratio: float  # how many times the first run's work the second did
     warnings: tuple[str, ...]
+    complete: tuple[bool | None, bool | None]  # before and after
 
     def regressions(self, above: float, *, ignore_drift: bool) -> list[OpChange]:
         """Unless it is ignored, a drift toward slower adds to an op's own slowdown."""
@@ -113,6 +114,7 @@ def compare(before: Profile, after: Profile) -> Diff:
         comparison.drift,
         comparison.work_ratio,
         tuple(warnings),
+        (before.complete, after.complete),
     )
 
 

@@ -73,6 +73,8 @@ class Process:
     stacks: Stacks | None = None
     steps: Steps | None = None
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
+    # Whether its recording reached the end that it was meant to have; None if that is not known.
+    complete: bool | None = None
 
     @property
     def event_count(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from opprof.model.stats import Grouping, OpStats, OpTable, op_stats
 from opprof.model.step_stats import StepSummary, step_summary
 from opprof.model.tensor_memory import TensorMemory, summed_memory
 from opprof.model.timeline import MAX_OPENED_EVENTS
-from opprof.model.totals import Timing
+from opprof.model.totals import RangeStats, combined_by_key
 from opprof.model.verdict import Verdict, judge
 
 
@@ -32,13 +32,12 @@ class Profile:
         return OpTable(self.rows())
 
     @cached_property
-    def ranges(self) -> Mapping[str, Timing]:
+    def ranges(self) -> Mapping[str, RangeStats]:
         """Ranges by name, the longest first."""
-        parts: dict[str, list[Timing]] = {}
-        for process in self.processes:
-            for key, totals in process.ranges.items():
-                parts.setdefault(key.name, []).append(totals.whole)
-        sums = [(name, Timing.combined(timings)) for name, timings in parts.items()]
+        by_name = combined_by_key(
+            (key.name, totals) for each in self.processes for key, totals in each.ranges.items()
+        )
+        sums = [(name, RangeStats.of_totals(totals)) for name, totals in by_name.items()]
         return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
 
     @cached_property
@@ -95,9 +94,21 @@ class Profile:
         return sum(process.lost_events for process in self.processes)
 
     @property
+    def complete(self) -> bool | None:
+        """False if a recording ended before its program, other than by --duration or a detach.
+
+        None where that is not known, as for a snapshot that opprof 0.1 wrote.
+        """
+        states = {process.complete for process in self.processes}
+        if False in states:
+            return False
+        return True if states == {True} else None
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         of_processes = (warning for process in self.processes for warning in process.warnings)
-        return tuple(dict.fromkeys((*self.run_warnings, *of_processes)))
+        warnings = (*self._cut_short_warning(), *self.run_warnings, *of_processes)
+        return tuple(dict.fromkeys(warnings))
 
     def rows(self, by: Grouping = "op") -> list[OpStats]:
         """One row for each op, or each op and value of `by`; the largest Ratio first."""
@@ -116,6 +127,17 @@ class Profile:
         """Write a snapshot that `opprof.load` and the commands open."""
         # The formats depend on the model, so this one convenience looks them up only when called.
         importlib.import_module("opprof.formats.snapshot_file").save(self, path)
+
+    def _cut_short_warning(self) -> Iterator[str]:
+        hosts = {each.host for each in self.processes if each.complete is False}
+        if not hosts:
+            return
+        is_everywhere = hosts == {each.host for each in self.processes}
+        where = "" if is_everywhere or "" in hosts else f" on {', '.join(sorted(hosts))}"
+        yield (
+            f"The recording{where} is partial: it ends before the program did, "
+            "so later calls are missing."
+        )
 
     def __repr__(self) -> str:
         return f"<Profile: {len(self.ops)} ops in {self.duration_ns / 1e9:.3g} s>"
@@ -140,5 +162,5 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     return Profile(processes, profiles[0].nested, tuple(warnings), max(exit_codes, default=None))
 
 
-def _recency(process: Process) -> tuple[int, bool]:
-    return process.end_ns, process.exit_code is not None
+def _recency(process: Process) -> tuple[int, bool, bool]:
+    return process.end_ns, process.exit_code is not None, bool(process.complete)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -112,6 +112,16 @@ class Totals:
         if ns is None or self.whole.min_ns is None or self.whole.max_ns is None:
             return ns
         return min(max(ns, self.whole.min_ns), self.whole.max_ns)
+
+
+@dataclass(frozen=True, slots=True)
+class RangeStats(Timing):
+    p50_ns: int | None = None
+    p99_ns: int | None = None
+
+    @classmethod
+    def of_totals(cls, totals: Totals) -> RangeStats:
+        return cls(*astuple(totals.whole), totals.percentile(50), totals.percentile(99))
 
 
 def combined_by_key(rows: Iterable[tuple[_Key, Totals]]) -> dict[_Key, Totals]:
