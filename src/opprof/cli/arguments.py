@@ -10,6 +10,7 @@ from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.cli import values
 from opprof.cli.file_options import add_diff_options, add_export_options, add_report_options
 from opprof.errors import OpprofError
+from opprof.model.masking import masked
 from opprof.version import VERSION
 
 _LAUNCHING = ("top", "record")
@@ -32,7 +33,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         forgot_dashes = arguments.subcommand in _LAUNCHING and command is None
         remedy = "To run a command, put -- before it" if forgot_dashes else "Check the spelling"
         raise OpprofError(
-            f"unrecognized arguments: {' '.join(unknown)}. {remedy}, "
+            f"unrecognized arguments: {' '.join(masked(unknown))}. {remedy}, "
             f"or see `opprof {arguments.subcommand} --help`."
         )
     return arguments

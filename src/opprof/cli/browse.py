@@ -15,6 +15,7 @@ from opprof.formats import output_file
 from opprof.formats.diff import diff_as_table
 from opprof.formats.table import as_table
 from opprof.model.diff import compare, require_comparable
+from opprof.model.masking import masked
 from opprof.model.profile import Profile
 
 _WHILE_RECORDING = ("warmup", "sites", "shapes", "memory", "stacks", "rate")
@@ -22,10 +23,12 @@ _WHILE_RECORDING = ("warmup", "sites", "shapes", "memory", "stacks", "rate")
 
 def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
     first = arguments.files[0]
-    if not os.path.isfile(first) and shutil.which(first):
+    program = next((word for word in arguments.files if "=" not in word), first)
+    if not os.path.isfile(first) and shutil.which(program):
+        command = ["env"] * (program != first) + arguments.files
         raise OpprofError(
-            f"{first} is a command, not a snapshot. "
-            f"Put -- before it: `opprof top -- {shlex.join(arguments.files)}`."
+            f"{program} is a command, not a snapshot. "
+            f"Put -- before it: `opprof top -- {shlex.join(masked(command))}`."
         )
     given = [name for name in _WHILE_RECORDING if getattr(arguments, name)]
     if given := given + ["frameworks"] * (arguments.frameworks != FRAMEWORKS):

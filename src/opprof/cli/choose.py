@@ -6,6 +6,7 @@ from opprof.cli.console import has_screen, show
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.table import aligned
+from opprof.model.masking import masked
 from opprof.target.attach.family import candidates
 
 _TITLES = ("PID", "User", "Running", "Frameworks", "Command")
@@ -36,7 +37,7 @@ def _rows() -> dict[int, tuple[str, ...]]:
             text.printable(each.user),
             text.clock(round(each.age_s * 1e9)),
             ", ".join(each.frameworks) or text.MISSING,
-            text.command_line(each.command),
+            text.command_line(masked(each.command)),
         )
         for each in candidates()
     }

@@ -13,6 +13,7 @@ from opprof.model.counters import Counter
 from opprof.model.details import Details
 from opprof.model.gpu import Gpu, allocations_since
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.masking import masked
 from opprof.model.stacks import Stacks
 from opprof.model.steps import Steps
 from opprof.model.tensor_memory import TensorMemory
@@ -75,6 +76,10 @@ class Process:
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
     # Whether its recording reached the end that it was meant to have; None if that is not known.
     complete: bool | None = None
+
+    def __post_init__(self) -> None:
+        # Every source of processes comes through here: recordings, snapshots and traces.
+        object.__setattr__(self, "command", masked(self.command))
 
     @property
     def event_count(self) -> int:

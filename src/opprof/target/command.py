@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.errors import OpprofError
+from opprof.model.masking import masked
 
 _INJECTION, _INJECTED_FILE = "CUDA_INJECTION64_PATH", "opprof_cuda_injection.so"
 
@@ -48,7 +49,7 @@ def runnable(command: Sequence[str]) -> list[str]:
     name = command[0]
     path = shutil.which(name)
     looks_like_python = name.endswith(".py")
-    as_python = f"Put the interpreter first: -- python {shlex.join(command)}"
+    as_python = f"Put the interpreter first: -- python {shlex.join(masked(command))}"
     if path is None:
         if looks_like_python and os.path.isfile(name):
             raise OpprofError(f"cannot run {name}: it is not an executable on PATH. {as_python}")
@@ -57,6 +58,9 @@ def runnable(command: Sequence[str]) -> list[str]:
         if os.path.exists(name):
             remedy = "`chmod +x` it" if os.sep in name else f"write ./{name}"
             raise OpprofError(f"cannot run {name}: it is not an executable on PATH; {remedy}.")
+        if "=" in name:
+            as_env = f"Put env first: -- env {shlex.join(masked(command))}"
+            raise OpprofError(f"cannot run a variable's assignment. {as_env}")
         raise OpprofError(f"cannot run {name}: command not found. Check its spelling and PATH.")
     if _is_bare_script(path):
         if looks_like_python:
