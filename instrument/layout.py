@@ -8,7 +8,7 @@ from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 5
+VERSION = 6
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -20,11 +20,10 @@ NOTE_BYTES = 1 << 16
 MAX_ROWS = 6144
 MAX_TENSOR_BLOCKS = 3 << 16  # live at once; they take 4 MB more, and only with --memory
 
-# The first threads to run an op are nearly always the busy ones.
-LARGE_RINGS = 8
-LARGE_RING_EVENTS = 1 << 16
-SMALL_RING_EVENTS = 1 << 8
-TOTAL_EVENTS = LARGE_RINGS * LARGE_RING_EVENTS + (MAX_THREADS - LARGE_RINGS) * SMALL_RING_EVENTS
+# Threads take the blocks of their rings from one pool, as they need them. See native/rings.h.
+BLOCK_EVENTS = 1 << 8
+RING_BLOCKS = 1 << 8
+POOL_BLOCKS = 10 * RING_BLOCKS
 
 # 16 buckets to each doubling, from 1 ns to 73 minutes.
 SUB_BUCKET_BITS = 4
@@ -32,7 +31,7 @@ HISTOGRAM_BUCKETS = 624
 
 # A kept step can be as long as the ring that it is copied from. Only what it fills is resident.
 SLOWEST_STEPS = 10
-STEP_EVENTS = LARGE_RING_EVENTS
+STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
 
 # For each kind of detail, so that none can crowd out another. Only rows in use are resident.
 DETAIL_VALUES = 8192
@@ -116,6 +115,7 @@ class Loss(IntEnum):
     NAME_CUT = 4
     TOO_MANY_BLOCKS = 5
     UNSIZED_FREE = 6
+    NOTES_FULL = 7
 
 
 class GpuState(IntEnum):
@@ -209,15 +209,15 @@ class Name(Structure):
 class Thread(Structure):
     _fields_ = (
         ("events_written", c_uint64),
-        ("ring_start", c_uint64),
-        ("ring_events", c_uint64),
+        ("first_kept", c_uint64),  # the events before this one may have been overwritten
         ("tid", c_uint64),
         ("tenants", c_uint64),  # above 1 once a later thread has taken over the slot
         ("earlier_events", c_uint64),  # those written before this epoch
         ("pthread", c_uint64),
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
         ("hook_ns", c_uint64),  # since then, or 0 before the first sample; see native/hook_timer.h
-        ("padding", c_uint64 * 7),
+        ("padding", c_uint64 * 8),
+        ("blocks", c_uint16 * RING_BLOCKS),  # event N is in entry N // BLOCK_EVENTS % RING_BLOCKS
     )
 
 
@@ -392,7 +392,7 @@ class Segment(Structure):
         ("names", Name * MAX_NAMES),
         ("name_pool", c_uint8 * NAME_POOL_BYTES),
         ("rows", Row * MAX_ROWS),
-        ("events", Event * TOTAL_EVENTS),
+        ("events", Event * BLOCK_EVENTS * POOL_BLOCKS),
         ("steps", Steps),
         ("tensor_memory", TensorMemory * MAX_NAMES),
         ("gpu", Gpu),

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opprof.instrument import layout
 from opprof.model.details import (
@@ -18,10 +17,12 @@ from opprof.model.details import (
     Details,
     LazyTotals,
 )
+from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
 from opprof.model.totals import LARGEST_FIGURE, Totals, combined_by_key
-from opprof.sampler.rows import put_back_unsettled, totals_of_row
-from opprof.sampler.segment import ROW_SUMMARY, Segment, decode, summaries_of
+from opprof.sampler.row_copies import RowCopies
+from opprof.sampler.rows import totals_of_row
+from opprof.sampler.segment import Segment, decode
 from opprof.sampler.source_lines import read_source_lines
 
 _LIMITS: dict[DetailKind, str] = {
@@ -38,7 +39,7 @@ class DetailReader:
         self._table = segment.part("details")
         self._epoch = segment.header("epoch")
         self._options = self._left_out = 0
-        self._summaries: NDArray[np.void] = np.zeros(0, ROW_SUMMARY)
+        self._copies = RowCopies()
         self._keys: list[DetailKey | None] = []  # None for a row that makes no sense
         self._totals: Mapping[DetailKey, Totals] | None = {}  # None when they are out of date
         self._kinds: set[DetailKind] = set()
@@ -55,20 +56,14 @@ class DetailReader:
             return
         self._options |= self._segment.header("options")
         self._left_out = int(self._table["left_out"])
-        summaries, settled = summaries_of(self._table["rows"][: int(self._table["row_count"])])
-        if len(summaries) < len(self._summaries) or not len(summaries):
-            return
-        if not writer_is_dead:
-            put_back_unsettled(summaries, settled, self._summaries)
-        if not np.array_equal(summaries["sequence"], self._summaries["sequence"]):
+        rows = self._table["rows"][: int(self._table["row_count"])]
+        if self._copies.update(rows, writer_is_dead=writer_is_dead):
             self._totals = None
-        self._summaries = summaries
         self._add_keys()
 
     def details(self) -> Details:
         if self._totals is None:
-            histograms = self._table["rows"]["histogram"][: len(self._summaries)]
-            reading = _Reading(self._summaries, histograms, self._epoch, self._keys)
+            reading = _Reading(self._copies, self._epoch, self._keys)
             self._totals = LazyTotals(reading.totals)
         asked_for = {
             kind for kind in DETAIL_KINDS if self._options & layout.Option[OPTION_FOR[kind].upper()]
@@ -87,7 +82,7 @@ class DetailReader:
     def _add_keys(self) -> None:
         names = self._segment.names()
         new_sites: dict[str, str] = {}  # by their spelling for the file system
-        for name, detail in self._summaries[["name", "range"]][len(self._keys) :].tolist():
+        for name, detail in self._copies.summaries[["name", "range"]][len(self._keys) :].tolist():
             key = None
             if name < len(names) and (found := self._value(detail)):
                 kind, text = found
@@ -118,22 +113,21 @@ class DetailReader:
 class _Reading:
     """The rows at one moment, packed: of the histograms only the buckets that are in use."""
 
-    def __init__(
-        self,
-        summaries: NDArray[np.void],
-        histograms: NDArray[np.uint64],
-        epoch: int,
-        keys: Sequence[DetailKey | None],
-    ) -> None:
+    def __init__(self, copies: RowCopies, epoch: int, keys: Sequence[DetailKey | None]) -> None:
+        summaries = copies.summaries
         self._keys = keys  # they may grow meanwhile
         self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
         timings = np.concatenate([summaries["whole"][:, None], summaries["phases"]], axis=1)
         self._timings = timings.view(np.int64).reshape(len(summaries), -1, 4)
-        rows, buckets = np.divmod(np.flatnonzero(histograms != 0), layout.HISTOGRAM_BUCKETS)
-        counts = histograms[rows, buckets].clip(max=LARGEST_FIGURE)
+        joined = np.frombuffer(b"".join(each.counts for each in copies.buckets), np.uint64)
+        starts = np.cumsum([0, *(len(each.counts) // joined.itemsize for each in copies.buckets)])
+        firsts = np.array([each.first for each in copies.buckets])
+        used = np.flatnonzero(joined)
+        counts = joined[used].clip(max=LARGEST_FIGURE)
         self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-        self._buckets = buckets.astype(np.uint16)
-        self._starts = rows.searchsorted(np.arange(len(summaries) + 1))
+        self._starts = used.searchsorted(starts)
+        shifts = (firsts - starts[:-1]).repeat(np.diff(self._starts))
+        self._buckets = (used + shifts).astype(np.uint16)
 
     def totals(self, op: OpName | None) -> dict[DetailKey, Totals]:
         # Two byte strings can decode to the same text, so a key may have several rows.
@@ -148,4 +142,4 @@ class _Reading:
         own = slice(self._starts[row], self._starts[row + 1])
         counts = np.zeros(layout.HISTOGRAM_BUCKETS, np.int64)
         counts[self._buckets[own]] = self._counts[own]
-        return totals_of_row(whole, by_index, counts)
+        return totals_of_row(whole, by_index, Histogram.of(counts))

@@ -40,6 +40,8 @@ _LOSS_WARNINGS = {
     f"also from the bytes freed, because about {layout.MAX_TENSOR_BLOCKS} others were alive.",
     layout.Loss.UNSIZED_FREE: "frees of torch tensors are not counted: their sizes are unknown, "
     "as for all that were made before the recording began.",
+    layout.Loss.NOTES_FULL: "warnings or other notes about this process are left out, because "
+    f"those before them took {layout.NOTE_BYTES >> 10} KiB.",
 }
 
 

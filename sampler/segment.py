@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import fcntl
 import mmap
 import os
@@ -16,23 +15,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.errors import OpprofError
-from opprof.instrument import layout
+from opprof.instrument import _native, layout
 from opprof.model.arrays import joined
 from opprof.model.totals import LARGEST_FIGURE
 
 AGENT_VERSION = layout.VERSION
 
 _SEGMENT = np.dtype(layout.Segment)
-_ROW: Any = np.dtype(layout.Row)
-_WORD_BYTES = 8
-_ROW_WORDS = ctypes.sizeof(layout.Row) // _WORD_BYTES
-_SUMMARY_WORDS = layout.Row.padding.offset // _WORD_BYTES
-_SEQLOCK_ATTEMPTS = 50
 _SWITCHED_OFF = 2**64 - 1
 _FILE_LOCK = struct.Struct("hhqqi4x")
 
-# A row without its histogram.
-ROW_SUMMARY = np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]])
+# Keeps the reads before it ahead of those after it, which Arm processors do not do by themselves.
+order_reads: Callable[[], None] = _native.reading.order_reads
+
+# Takes the address of the rows and of their summaries, the count of each, and whether the writer is
+# dead. Updates the summaries that differ, and returns those rows' numbers and buckets.
+copy_changed_rows: Callable[[int, int, int, bool], list[tuple[int, tuple[int, bytes]]]] = (
+    _native.reading.copy_changed_rows
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,10 @@ class Segment:
         return segment
 
     def header(self, field: str) -> int:
-        return int(self._whole["header"][field])
+        """What a count covers can be read afterwards."""
+        value = int(self._whole["header"][field])
+        order_reads()
+        return value
 
     def losses(self) -> dict[layout.Loss, int]:
         counts = self._whole["header"]["losses"].tolist()
@@ -126,47 +129,34 @@ class Segment:
         threads: NDArray[np.void] = self._whole["threads"][: self.header("thread_count")].copy()
         return threads
 
-    def row_summaries(self) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
-        """Every row without its histogram, and whether each was read between two updates."""
-        return summaries_of(self._whole["rows"][: self.header("row_count")])
-
-    def histograms(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
-        """Counters that only grow, so a copy is at worst a few calls ahead of its row."""
-        counts: NDArray[np.int64] = self._whole["rows"]["histogram"][rows].view(np.int64)
-        return counts.clip(0, LARGEST_FIGURE)
+    def rows(self) -> NDArray[np.void]:
+        """Those in use, not copied."""
+        rows: NDArray[np.void] = self._whole["rows"][: self.header("row_count")]
+        return rows
 
     def events_since(self, thread: int, cursor: int) -> tuple[NDArray[np.void], int]:
         """The thread's events after `cursor` that are still in its ring, and the new cursor."""
         record = self._whole["threads"][thread]
-        start, size = int(record["ring_start"]), int(record["ring_events"])
-        ring = self._whole["events"][start : start + size]
         written = int(record["events_written"])
-        if written <= cursor or len(ring) != size or not size:
-            return ring[:0].copy(), cursor
-        return read_ring(ring, cursor, written, lambda: int(record["events_written"])), written
+        pool = self._whole["events"]
+        if not cursor < written < LARGEST_FIGURE:
+            return pool[0, :0].copy(), cursor
+        order_reads()
+        size = layout.BLOCK_EVENTS
+        first = min(max(cursor, written - layout.RING_BLOCKS * size), written)
+        numbers = np.arange(first // size, (written - 1) // size + 1)
+        blocks = record["blocks"][numbers % layout.RING_BLOCKS]
+        # As bytes, because NumPy copies structures field by field.
+        copy = pool.view(np.uint8).take(blocks, axis=0, mode="clip").view(pool.dtype).ravel()
+        order_reads()
+        first = max(first, int(record["first_kept"]))
+        skipped = int(numbers[0]) * size
+        # A view would keep whole blocks alive for the few events that a quiet thread adds.
+        return joined([copy[first - skipped : written - skipped]], pool.dtype), written
 
     def part(self, field: str) -> Any:  # noqa: ANN401
         """A field of the layout's Segment, not copied."""
         return self._whole[field]
-
-
-def summaries_of(rows: NDArray[np.void]) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
-    count, row_words = len(rows), rows.view(np.uint64)
-    # One gather reads a row's sequence, its fields and its sequence again within nanoseconds.
-    # Three separate reads from Python would never fit between two calls of a hot op.
-    columns = np.append(np.arange(_SUMMARY_WORDS), 0)
-    words = np.zeros((count, _SUMMARY_WORDS), np.uint64)
-    settled = np.zeros(count, np.bool_)
-    for _ in range(_SEQLOCK_ATTEMPTS):
-        pending = np.flatnonzero(~settled)
-        if not len(pending):
-            break
-        read = row_words.take(pending[:, None] * _ROW_WORDS + columns)
-        words[pending] = read[:, :-1]
-        settled[pending] = (read[:, 0] == read[:, -1]) & (read[:, 0] & np.uint64(1) == 0)
-    summaries = words.view(ROW_SUMMARY).reshape(count)
-    summaries["epoch"][words.max(axis=1) >= LARGEST_FIGURE] = 0  # which leaves a corrupt row out
-    return summaries, settled
 
 
 def read_ring(
@@ -177,7 +167,9 @@ def read_ring(
     first = min(max(cursor, written - size), written)
     head = first % size
     tail = head + written - first
+    order_reads()
     entries = joined((ring[head:tail], ring[: max(tail - size, 0)]), ring.dtype)
+    order_reads()
     return entries[max(written_now() + 1 - size - first, 0) :]
 
 

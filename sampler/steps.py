@@ -15,7 +15,7 @@ from opprof.model.timeline import Label, Missing, Timeline
 from opprof.model.totals import LARGEST_TIME
 from opprof.sampler.events import Batch, as_timeline_events, end_ns
 from opprof.sampler.rows import RowReader
-from opprof.sampler.segment import Segment
+from opprof.sampler.segment import Segment, order_reads
 
 _SEQLOCK_ATTEMPTS = 20
 _GPU_DELAY_NS = 300_000_000  # by when a step's work has arrived
@@ -72,7 +72,9 @@ class StepReader:
             if slot in self._kept and self._kept[slot][0] == sequence:
                 step: KeptStep | None = self._kept[slot][1]
                 break
+            order_reads()
             step = self._copy(slot, record.copy(), with_events=with_events)
+            order_reads()
             if sequence % 2 == 0 and sequence == record["sequence"]:
                 if step and with_events:
                     self._kept[slot] = sequence, step

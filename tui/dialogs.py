@@ -59,9 +59,7 @@ class HelpDialog(ModalScreen[None]):
         self._warnings = [("!", text.printable(warning)) for warning in warnings]
         self._terms = list(_TERMS)
         if lost_events:
-            lost = (
-                f"{lost_events:,} timeline events came too fast to keep. No total depends on them"
-            )
+            lost = f"{lost_events:,} timeline events came too fast to keep. CPU totals are whole"
             self._terms.append(("Lost", lost))
 
     def compose(self) -> ComposeResult:

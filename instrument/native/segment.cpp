@@ -63,7 +63,7 @@ int map_new_segment(bool with_threads) {
 void add_note(std::string_view note) {
   TableLock lock;
   const uint64_t used = segment->header.note_bytes;
-  if (used + note.size() + 1 > kNoteBytes) return;
+  if (used + note.size() + 1 > kNoteBytes) return count_loss(Loss::kNotesFull);
   memcpy(segment->notes + used, note.data(), note.size());
   segment->notes[used + note.size()] = 0;
   publish(segment->header.note_bytes, used + note.size() + 1);

@@ -35,18 +35,13 @@ void keep(KeptStep& kept, const Step* step, uint64_t duration_ns) {
   if (step != nullptr) {
     const ThreadState& thread = *step->thread;
     const uint64_t written = load(thread.record->events_written);
-    // Another thread's ring may be written to during the copy.
-    const uint64_t room = &thread == opprof_thread ? thread.ring_mask + 1 : 0;
     kept.number = steps.stretch - steps.first_stretch;
     kept.thread = thread.slot;
     kept.start_ns = step->range.start_ns;
     kept.duration_ns = duration_ns;
-    kept.event_count = std::min(written - step->first_event, room);
-    kept.is_cut = kept.event_count != written - step->first_event;
     Event* copy = steps.events[&kept - steps.kept];
-    for (uint64_t event = written - kept.event_count; event != written; ++event) {
-      *copy++ = thread.ring[event & thread.ring_mask];
-    }
+    kept.event_count = copy_events(*thread.record, step->first_event, written, copy);
+    kept.is_cut = kept.event_count != written - step->first_event;
   }
   publish(kept.sequence, sequence + 2);
 }

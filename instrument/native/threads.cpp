@@ -49,18 +49,9 @@ ThreadState* ended_thread() {
 ThreadState* new_slot() {
   const uint16_t slot = slots_used++;
   Thread& record = segment->threads[kSharedThread + 1 + slot];
-  if (slot < kLargeRings) {
-    record.ring_start = slot * kLargeRingEvents;
-    record.ring_events = kLargeRingEvents;
-  } else {
-    record.ring_start = kLargeRings * kLargeRingEvents + (slot - kLargeRings) * kSmallRingEvents;
-    record.ring_events = kSmallRingEvents;
-  }
   ThreadState& state = states[slot];
   state.slot = static_cast<uint16_t>(&record - segment->threads);
   state.record = &record;
-  state.ring = segment->events + record.ring_start;
-  state.ring_mask = record.ring_events - 1;
   return &state;
 }
 
@@ -127,6 +118,7 @@ void forget_range_labels() {
 void forget_threads() {
   opprof_thread = nullptr;
   slots_used = slots_taken = 0;
+  forget_blocks();
 }
 
 }  // namespace opprof

@@ -6,6 +6,7 @@
 #include "hook_state.h"
 #include "layout.h"
 #include "names.h"
+#include "rings.h"
 #include "rows.h"
 
 struct _object;
@@ -75,8 +76,7 @@ struct alignas(64) ThreadState {
   uint64_t charged_until_ns;
   ThreadClock clock;
   Thread* record;
-  Event* ring;
-  uint64_t ring_mask;
+  Event* block;  // the one of its ring that is being filled
   uint64_t last_serial;
   uint64_t scope_filter;
   OpenRange* newest_range;
@@ -96,7 +96,8 @@ struct alignas(64) ThreadState {
 
   void write_event(const Event& event) {
     const uint64_t written = record->events_written;
-    ring[written & ring_mask] = event;
+    if (rarely(written % kBlockEvents == 0)) block = take_block(*record);
+    block[written % kBlockEvents] = event;
     publish(record->events_written, written + 1);
   }
 };

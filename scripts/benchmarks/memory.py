@@ -21,7 +21,7 @@ def nest(depth):
     with opprof.op("deep"):
         depth and nest(depth - 1)
 def work(number):
-    for index in range(70_000 if number < 8 else 300):
+    for index in range(70_000 if number < 9 else 300):
         with opprof.op(f"{index % 9000:0130}"):
             pass
     nest(130)

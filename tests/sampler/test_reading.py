@@ -2,6 +2,7 @@ import ctypes
 import os
 import random
 import socket
+import threading
 
 import numpy as np
 import pytest
@@ -53,9 +54,8 @@ def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
     segment = layout.Segment.from_buffer(memory)
     generator = random.Random(0)
     fields = [(segment.header, name) for name in ("note_bytes", "name_count", "thread_count")]
-    fields += [
-        (segment.threads[0], name) for name in ("events_written", "ring_start", "ring_events")
-    ]
+    writer = next(thread for thread in segment.threads if thread.tid == threading.get_native_id())
+    fields += [(writer, name) for name in ("events_written", "first_kept", "earlier_events")]
     fields += [
         (segment.rows[segment.header.row_count - 1], name) for name in ("thread", "name", "range")
     ]
@@ -71,6 +71,27 @@ def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
             snapshot.from_message(snapshot.to_message(read(memory, alive=False)))
         setattr(struct, name, original)
     assert read(memory, alive=False).ops["copied"].calls == 3
+
+
+def test_histograms_are_read_with_their_totals():
+    with opprof.profile(sites=True):
+        sampler = ProcessSampler(Segment(_native.active_segment()), os.getpid())
+        for call in range(10):
+            with opprof.op("a"):
+                pass
+            if call == 2:
+                sampler.poll()
+        profile = opprof.Profile((sampler.totals(),))
+    for row in (profile.ops["a"], *profile.rows("site")):
+        assert row.calls == row.totals.histogram.counts.sum() == 3
+
+
+def test_warnings_that_find_no_room_are_counted():
+    with opprof.profile() as run:
+        for number in range(100):
+            _native.add_note(f"warning={number:01000}".encode())
+    *kept, last = run.result().warnings
+    assert last.startswith(f"{100 - len(kept)} warnings or other notes about this process are left")
 
 
 def test_writer_and_model_agree_on_buckets():

@@ -90,7 +90,7 @@ class Profile:
 
     @property
     def lost_events(self) -> int:
-        """Timeline events that were overwritten before they were read. No total depends on them."""
+        """Timeline events that were overwritten before they were read. No CPU total needs them."""
         return sum(process.lost_events for process in self.processes)
 
     @property
