@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import re
 import shutil
@@ -21,7 +20,18 @@ from typing import IO
 from opprof.choices import DEFAULT_RATE_HZ
 from opprof.errors import OpprofError
 
-_PR_SET_PDEATHSIG = 1
+# Ties py-spy's life to opprof's. A preexec_fn could deadlock, as opprof has threads.
+_LAUNCHER = """
+import _signal, ctypes, os, sys
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(_signal.SIGKILL))
+if os.getppid() == int(sys.argv[1]):
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    try:
+        os.execv(sys.argv[2], sys.argv[2:])
+    except OSError as error:
+        sys.exit(f"Error: it cannot be started: {error.strerror}")
+"""
 _LONGEST_RUN_S = 30  # bounds its memory while opprof is stopped
 _LONGEST_START_NS = 20 * 10**9
 _MOST_LOG_BYTES = 1 << 16
@@ -147,33 +157,28 @@ def try_on(pid: int) -> None:
 def _start(
     program: str, pid: int, rate_hz: int, trace: IO[bytes], log: IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
-
-    def tie_to_opprof() -> None:
-        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        if os.getppid() != parent:
-            os._exit(1)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
     # Without --idle, a thread that sleeps would seem to stay where it last ran.
     command = [program, "record", "--nonblocking", "--threads", "--idle", "--full-filenames"]
     command += [f"--pid={pid}", f"--rate={rate_hz}", f"--duration={_LONGEST_RUN_S}"]
     command += ["--format=chrometrace", f"--output=/proc/self/fd/{trace.fileno()}"]
     logging = {"RUST_LOG": ",".join(f"{each}=info" for each in _LOGGED), "RUST_LOG_STYLE": "never"}
     return subprocess.Popen(
-        command,
+        [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(os.getpid()), *command],
         env=os.environ | logging | {"RUST_BACKTRACE": "0"},
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,
         pass_fds=[trace.fileno()],
         start_new_session=True,  # out of the reach of the terminal's Ctrl-C
-        preexec_fn=tie_to_opprof,
     )
 
 
 def _handles_interrupts(pid: int) -> bool:
     try:
+        # The launcher has Python's handler, and a process has no command line while it execs.
+        command_line = Path(f"/proc/{pid}/cmdline").read_bytes()
+        if not command_line or _LAUNCHER.encode() in command_line:
+            return False
         caught = re.search(rb"^SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.M)
     except OSError:
         return True
