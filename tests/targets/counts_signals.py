@@ -1,10 +1,13 @@
-"""Prints each signal that it gets, until its input ends."""
+"""Prints the number of each signal that it gets, until its input ends."""
 
 import os
 import signal
 import sys
+import threading
 
-for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-    signal.signal(number, lambda got, _: os.write(1, f"{signal.Signals(got).name}\n".encode()))
+CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
+threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0))).start()
 print("ready", flush=True)
-sys.stdin.read()
+while True:
+    print(signal.sigwaitinfo(CATCHABLE).si_signo, flush=True)

@@ -71,7 +71,7 @@ def test_quitting_asks_and_then_interrupts_the_program(open_terminal, snapshot):
     terminal.wait_for("End it and quit?", "running")
     terminal.type("y")
     status, printed = terminal.finish()
-    assert status == 130 and "cleaned up" in printed and "KeyboardInterrupt" in printed
+    assert status == -signal.SIGINT and "cleaned up" in printed and "KeyboardInterrupt" in printed
     assert opprof.load(snapshot).processes[0].exit_code == 130
 
 
@@ -90,7 +90,7 @@ def test_a_chatty_program_runs_on_without_the_screen(open_terminal, tmp_path, sn
     helpers = psutil.Process(terminal.process.pid).children(recursive=True)
     terminal.process.send_signal(number)
     if number != signal.SIGSTOP:
-        assert terminal.process.wait(60) in (-number, 128 + number)
+        assert terminal.process.wait(60) == -number
     go.touch()
     wait_for(done.exists)
 

@@ -47,4 +47,4 @@ def watch_attached(plan: AttachPlan, baseline: Profile | None) -> int:
     if outcome is None:
         say("the screen has failed. The process runs on, with opprof detached.")
         return attachment.conclude(FAILURE)
-    return attachment.conclude(128 + app.signal_number if app.signal_number else 0)
+    return attachment.conclude(-app.signal_number)

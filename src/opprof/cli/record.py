@@ -12,7 +12,7 @@ from opprof.cli.session import Plan, Session
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.model.profile import Profile
-from opprof.target.command import AgentOptions
+from opprof.target.command import AgentOptions, exit_status
 from opprof.target.foreground import ForegroundProgram
 
 
@@ -57,9 +57,9 @@ def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
     """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
     session = Session(plan, ForegroundProgram)
     try:
-        exit_code = session.program.wait()
-        session.finish(exit_code)
-        status = session.conclude(exit_code)
+        return_code = session.program.wait()
+        session.finish(exit_status(return_code))
+        status = session.conclude(return_code)
     finally:
         session.program.close()
     return session.profile(), status

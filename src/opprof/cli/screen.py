@@ -68,6 +68,7 @@ class _OutputPrinter:
 def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
     session = Session(plan, TerminalProgram)
     program = session.program
+    program.pass_signals_on()
     app = OpprofApp(_LiveFeed(session), baseline)
     outcome = run_screen(app)
     printer = _OutputPrinter(program)
@@ -87,14 +88,14 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
         printer.catch_up()
     if not program.has_ended:
         say(f"the program runs on as process {program.pid}, and its output is discarded.")
-        return session.conclude(128 + app.signal_number)
-    if program.exit_code is None:
+        return session.conclude(-app.signal_number)
+    if program.return_code is None:
         say("the process that kept the program's terminal was killed, so its status is unknown.")
         return session.conclude(FAILURE)
     if not (profile := session.totals()).ops:
         for warning in profile.warnings:
             say(warning)
-    return session.conclude(program.exit_code)
+    return session.conclude(program.return_code)
 
 
 def _finish(session: Session[TerminalProgram]) -> None:

@@ -2,76 +2,137 @@
 
 Ctrl-C and `kill -- -PGID` reach the whole process group, the program included; `kill PID` reaches
 opprof alone. A signal does not say which it was, and a second SIGINT would break into the program's
-clean-up. So an idle witness sits in the group with these signals blocked: if one is pending there,
+clean-up. So an idle witness sits in the group with its signals blocked: if one is pending there,
 the program has had it too.
 """
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import os
 import re
 import signal
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-_RELAYED = (
-    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
-    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
-)
+STOPPING = frozenset({signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
+
+_RELAYED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 # `timeout` and service managers signal one process first, and the others a moment later.
 _GRACE_S = 0.05
+_PR_SET_DUMPABLE = 4
 
 
 class SignalRelay:
-    def __init__(self) -> None:
-        self._received: dict[int, float] = {}
-        self._witness = _start_witness()
-        # An ignored signal, as under nohup, must stay ignored for the program to inherit that.
-        self._previous_handlers = {
-            number: signal.signal(number, self._note)
-            for number in _RELAYED
-            if signal.getsignal(number) != signal.SIG_IGN
-        }
+    """Keeps signals blocked and collects them, which tells their senders and counts queued ones.
 
-    def take(self, program_is_in_group: bool) -> list[int]:
-        """The signals that have come, and that the program has not had."""
-        if not self._received or time.monotonic() - min(list(self._received.values())) < _GRACE_S:
+    Every other thread must block them too, as those do that start later.
+    """
+
+    def __init__(self) -> None:
+        self._received: list[int] = []
+        self._due_at: float | None = None
+        self._usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+        self._witness = _start_witness()
+
+    @contextlib.contextmanager
+    def unblocked(self) -> Iterator[None]:
+        """For starting the program, which inherits the mask, and what is ignored as under nohup."""
+        previous_handlers = {
+            number: signal.signal(number, lambda number, _: self._note(number))
+            for number in _RELAYED - {signal.SIGCHLD}
+            if signal.getsignal(number) not in (signal.SIG_IGN, None)
+        }
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+            for number, handler in previous_handlers.items():
+                signal.signal(number, handler)
+
+    def take(self) -> list[tuple[int, bool]]:
+        """The signals that have come, and whether each was sent to the whole group."""
+        self._collect()
+        if self._due_at is None or time.monotonic() < self._due_at:
             return []
         old_witness, self._witness = self._witness, _start_witness()
-        received, self._received = self._received, {}
-        sent_to_group = _pending_signals(old_witness) if program_is_in_group else 0
+        sent_to_group = _pending_signals(old_witness)
+        self._collect()
+        received, self._received = self._received, []
+        sent_to_group |= _pending_signals(old_witness)  # SIGCONT removes a stopping signal there
         _end(old_witness)
-        return [number for number in received if not sent_to_group >> (number - 1) & 1]
+        # A signal that both witnesses have seen must not be held against a later one.
+        is_stale = self._witness is not None and _pending_signals(self._witness)
+        self._due_at = time.monotonic() + _GRACE_S if is_stale else None
+        return [(number, number in sent_to_group) for number in received]
 
     def close(self) -> None:
-        for number, handler in self._previous_handlers.items():
-            signal.signal(number, handler)
         _end(self._witness)
+        self._collect()
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
-    def _note(self, number: int, frame: object) -> None:
-        self._received.setdefault(number, time.monotonic())
+    def _collect(self) -> None:
+        while came := signal.sigtimedwait(_RELAYED, 0):
+            if not _is_our_own(came):
+                self._note(came.si_signo)
+
+    def _note(self, number: int) -> None:
+        """By the kernel's rules: only real-time signals queue, and stop and continue cancel."""
+        if number == signal.SIGCONT:
+            self._received = [each for each in self._received if each not in STOPPING]
+        elif number in STOPPING:
+            self._received = [each for each in self._received if each != signal.SIGCONT]
+        if number >= signal.SIGRTMIN or number not in self._received:
+            self._received.append(number)
+        self._due_at = self._due_at or time.monotonic() + _GRACE_S
+
+
+def take_default_action(number: int) -> None:
+    """Stops or ends opprof by this signal, whether it is blocked, ignored or handled."""
+    if number not in _RELAYED:
+        os.kill(os.getpid(), number)
+        return
+    handler = signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    signal.signal(number, handler)
+
+
+def end_by(number: int) -> None:
+    """With no core dump, which would replace the program's. Returns only in a namespace's init."""
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))
+    take_default_action(number)
+
+
+def _is_our_own(came: signal.struct_siginfo) -> bool:
+    if came.si_code > 0:  # from the kernel
+        return came.si_signo in (signal.SIGCHLD, signal.SIGXCPU)
+    return came.si_pid == os.getpid()  # as with the SIGPIPE of a failed write
 
 
 def _start_witness() -> subprocess.Popen[bytes] | None:
-    """It ends with its input, and so with opprof, however that ends."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+    """It inherits the mask. It ends with its input, and so with opprof, however that ends."""
     try:
         silent = subprocess.DEVNULL
         return subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, stdout=silent, stderr=silent)
     except OSError:
         return None
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _pending_signals(witness: subprocess.Popen[bytes] | None) -> int:
-    """A bit for each. Without a witness, the terminal's signals are taken to be the group's."""
+def _pending_signals(witness: subprocess.Popen[bytes] | None) -> set[int]:
+    """Without a witness, the terminal's signals are taken to be the group's."""
     try:
         status = Path(f"/proc/{witness.pid}/status").read_text() if witness else ""
     except OSError:
         status = ""
-    found = re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
-    return int(found[1], 16) if found else 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1
+    if not (found := re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)):
+        return {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP}
+    return {number for number in _RELAYED if int(found[1], 16) >> (number - 1) & 1}
 
 
 def _end(witness: subprocess.Popen[bytes] | None) -> None:

@@ -85,7 +85,7 @@ def start_program(slave: int, control: int) -> subprocess.Popen[bytes]:
         request["command"],
         env=request["environment"],
         close_fds=False,
-        preexec_fn=lambda: take_foreground(slave),
+        preexec_fn=lambda: take_foreground(slave),  # safe, as this process has no thread yet
     )
 
 

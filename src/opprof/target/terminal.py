@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -24,6 +25,10 @@ from opprof.target.command import exit_status, launch_error
 # Children that outlive the program keep the terminal open, so its end may never come.
 _LAST_OUTPUT_GRACE_S = 0.3
 _TYPING_TIMEOUT_S = 0.2
+_PASSED_ON = (
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGQUIT, signal.SIGABRT),
+    *(signal.SIGPWR, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)),
+)
 
 
 class Transcript:
@@ -53,7 +58,7 @@ class TerminalProgram:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         """Standard streams that are redirected go to the program as they are."""
         self.transcript = Transcript()
-        self.exit_code: int | None = None
+        self.return_code: int | None = None  # -N for signal N
         self._ended = threading.Event()
         self._output_ended = threading.Event()
         self._output_came_at = 0.0
@@ -75,6 +80,10 @@ class TerminalProgram:
         self.pid = pid
         threading.Thread(target=self._read_output, args=(output,), daemon=True).start()
         threading.Thread(target=self._await_exit, daemon=True).start()
+
+    @property
+    def exit_code(self) -> int | None:
+        return None if self.return_code is None else exit_status(self.return_code)
 
     @property
     def has_ended(self) -> bool:
@@ -117,6 +126,16 @@ class TerminalProgram:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
+    def pass_signals_on(self) -> None:
+        """Those that mean nothing to the screen, and would kill it. For the main thread."""
+        for number in _PASSED_ON:
+            signal.signal(number, self._pass_on)
+
+    def _pass_on(self, number: int, frame: object) -> None:
+        if not self.has_ended:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+
     def _start_supervisor(self, slave: int) -> tuple[int, socket.socket]:
         output, supervisors_output = os.pipe()
         control, supervisors_control = socket.socketpair()
@@ -154,6 +173,6 @@ class TerminalProgram:
 
     def _await_exit(self) -> None:
         if isinstance(return_code := self._next_event().get("return_code"), int):
-            self.exit_code = exit_status(return_code)
+            self.return_code = return_code
         self._ended.set()
         self._supervisor.wait()
