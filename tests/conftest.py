@@ -29,6 +29,7 @@ def snapshot(tmp_path):
 @pytest.fixture
 def record(snapshot):
     def record(command, *flags, status=0, **options):
+        snapshot.unlink(missing_ok=True)  # a run that records nothing would leave the last one's
         result = cli("record", "-o", snapshot, *flags, "--", *command, **options)
         assert result.returncode == status, result.stderr
         return Recorded(opprof.load(snapshot), result.stdout, result.stderr)

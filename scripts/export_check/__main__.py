@@ -114,6 +114,7 @@ def check(path: Path, engine: Path, export: Path) -> bool:
     profile, all_equal = opprof.load(path, nested=bool(flags)), True
     print(path.name)
     for format_name in ("perfetto", "chrome", "pprof"):
+        export.unlink(missing_ok=True)  # it is in the last format
         arguments = ["export", str(path), *flags, "--format", format_name, "-o", str(export)]
         subprocess.run([*OPPROF, *arguments], check=True, stderr=subprocess.DEVNULL)
         is_pprof = format_name == "pprof"

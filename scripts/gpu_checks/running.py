@@ -75,6 +75,7 @@ def _take_the_terminal() -> None:
 
 @contextlib.contextmanager
 def attached(program: Running, snapshot: Path) -> Iterator[None]:
+    snapshot.unlink(missing_ok=True)  # a run that records nothing would leave the last one's
     command = [*OPPROF, "record", "-o", str(snapshot), "--pid", str(program.process.pid)]
     with tempfile.NamedTemporaryFile() as log:
         viewer, deadline = subprocess.Popen(command, stderr=log), time.monotonic() + PATIENCE_S
@@ -93,4 +94,5 @@ def attached(program: Running, snapshot: Path) -> Iterator[None]:
 
 
 def recording(snapshot: Path) -> tuple[object, ...]:
+    snapshot.unlink(missing_ok=True)
     return *OPPROF, "record", "-o", snapshot, "--"

@@ -23,6 +23,7 @@ class Visit:
     def __init__(self, subject: Subject, snapshot: Path, chance: random.Random) -> None:
         self._subject, self._snapshot, self._chance = subject, snapshot, chance
         self._began = time.monotonic()
+        snapshot.unlink(missing_ok=True)  # a visit that records nothing would leave the last one's
         record = [sys.executable, "-m", "opprof", "record", "-o", str(snapshot)]
         self.viewer = subprocess.Popen(
             [*record, "--pid", str(subject.pid), *chance.choice([[], ["--nested"]])],

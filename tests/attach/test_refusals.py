@@ -33,9 +33,9 @@ def refuse_and_leave_alone(refuse):
 
 
 def test_no_such_pid(refuse, snapshot):
-    snapshot.write_text("kept")
+    snapshot.write_text("\n\x06opprof, kept")
     refuse(2**22 + 1, "there is no process", "opprof top", output=snapshot)
-    assert snapshot.read_text() == "kept"
+    assert snapshot.read_text().endswith("kept")
 
 
 def test_an_unwritable_path_is_found_before_attaching(start, refuse_and_leave_alone, tmp_path):

@@ -17,7 +17,7 @@ from tests.helpers import assert_one_message, cli, python
         ("record -o kept -- no-such-command", "command not found"),
         ("record -o kept -- infer.py", "-- python infer.py"),
         ("record -o kept -- ./kept", "chmod +x"),
-        ("record -o kept -- ./bad-interpreter", "cannot run"),
+        ("record -o x -- ./bad-interpreter", "cannot run"),
         ("top sh infer.py", "Put -- before it"),
         ("record -o x sh infer.py", "put -- before it"),
         ("top kept -- true", "not both"),

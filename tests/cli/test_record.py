@@ -50,12 +50,13 @@ print(waits() - before)
 
 
 def test_a_file_that_finds_no_room_leaves_the_old_one(tmp_path):
-    (tmp_path / "out").write_text("precious")
+    earlier = '{"opprofVersion": "0.1.0"}'
+    (tmp_path / "out").write_text(earlier)
     stored = ROOT / "tests" / "fixtures" / "torch_details.opprof"
     export = [*OPPROF, "export", stored, "--format", "chrome", "-o", "out"]
     result = run(["sh", "-c", 'ulimit -f 10; exec "$@"', "sh", *export], cwd=tmp_path)
     assert_one_message(result, "cannot write out", "has room")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_warmup_counts_from_the_first_op(record):

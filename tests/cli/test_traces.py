@@ -139,7 +139,7 @@ def test_export_writes_each_format_and_never_replaces_its_input(trace, tmp_path,
         assert not printed("export", trace, "--nested", "--format", name, "-o", tmp_path / name)
         assert (tmp_path / name).read_bytes().startswith(opening)
         assert main(["export", str(trace), "--format", name, "-o", str(trace)]) == 2
-        assert "its own input" in capsys.readouterr().err
+        assert "will not replace" in capsys.readouterr().err
     snapshot = tmp_path / "snapshot"
     assert opprof.load(snapshot) == opprof.load(trace, nested=True)
     printed("export", snapshot, trace, "--nested", "--format", "snapshot", "-o", snapshot)
@@ -181,7 +181,7 @@ def test_no_command_replaces_a_trace_that_it_reads(trace, tmp_path, printed, cap
         ("export", tmp_path, "--format", "chrome"),
     ):
         assert main([*map(str, command), "-o", str(trace)]) == 2
-        assert "its own input" in capsys.readouterr().err and trace.read_bytes() == content
+        assert "will not replace" in capsys.readouterr().err and trace.read_bytes() == content
     for _ in range(2):
         printed("export", tmp_path, "--format", "chrome", "-o", tmp_path / "export.json")
 

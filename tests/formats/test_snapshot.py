@@ -151,5 +151,6 @@ def test_the_size_limit_holds_for_unpacking_and_for_saving(snapshot, monkeypatch
     snapshot.write_bytes(gzip.compress(snapshot_file.OPENING + bytes(1000)))
     with pytest.raises(opprof.OpprofError, match="over 2 GiB"):
         opprof.load(snapshot)
+    snapshot.unlink()
     with pytest.raises(opprof.OpprofError, match="2 GiB at most"):
         profile.save(snapshot)

@@ -13,8 +13,9 @@ import psutil
 from opprof.cli.console import say
 from opprof.cli.recording import Recording
 from opprof.cli.recruiter import Recruiter, wake_to_detach
+from opprof.cli.saver import Saver
 from opprof.errors import OpprofError
-from opprof.formats import output_file, text
+from opprof.formats import text
 from opprof.sampler.inbox import Inbox
 from opprof.sampler.job import JobSampler, is_alive
 from opprof.target.attach import access
@@ -44,8 +45,7 @@ class Attachment(Recording):
     def __init__(self, plan: AttachPlan, meanwhile: Callable[[], None] = lambda: None) -> None:
         self._plan = plan
         self._deadline = float("inf")
-        if plan.output is not None:
-            output_file.check_writable(plan.output)
+        saver = Saver(plan.output)
         try:
             self._root = psutil.Process(plan.pid)
         except psutil.Error:
@@ -61,7 +61,7 @@ class Attachment(Recording):
             self._sampler.finish()
             self._have_hooks_taken_out()
             raise
-        super().__init__(self._sampler, plan.output)
+        super().__init__(self._sampler, saver)
 
     @property
     def has_ended(self) -> bool:

@@ -9,10 +9,11 @@ import shutil
 
 from opprof.choices import FRAMEWORKS
 from opprof.cli.console import FAILURE, has_screen, show
-from opprof.cli.inputs import open_files, refuse_to_lose
+from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
-from opprof.formats import output_file
+from opprof.formats import snapshot_file
 from opprof.formats.diff import diff_as_table
+from opprof.formats.output_file import OutputFile
 from opprof.formats.table import as_table
 from opprof.model.diff import compare, require_comparable
 from opprof.model.masking import masked
@@ -35,16 +36,15 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
         raise OpprofError(
             f"--{given[0]} applies while recording, so it cannot be used with a file."
         )
-    if arguments.output is not None:
-        output_file.check_writable(arguments.output)  # before a large trace is read in vain
-        refuse_to_lose(arguments.files, arguments.output, writes_snapshot=True)
+    # The output is checked before a large trace is read in vain.
+    output = None if arguments.output is None else OutputFile(arguments.output, snapshot_file.KIND)
     profile = open_files(arguments.files, nested=arguments.nested)
     if arguments.replay and not any(process.event_count for process in profile.processes):
         raise OpprofError(f"{first} has no single events to replay. Open it without --replay.")
     if baseline is not None:
         require_comparable(baseline.nested, profile.nested)
-    if arguments.output is not None:
-        profile.save(arguments.output)
+    if output is not None:
+        snapshot_file.write(profile, output)
     if has_screen():
         from opprof.cli.screen import run_screen
         from opprof.tui.app import OpprofApp

@@ -5,26 +5,29 @@ from __future__ import annotations
 import argparse
 
 from opprof.cli.console import say
-from opprof.cli.inputs import open_files, refuse_to_lose
-from opprof.formats import output_file
-from opprof.formats.export.chrome import as_chrome
-from opprof.formats.export.perfetto import as_perfetto
-from opprof.formats.export.pprof import as_pprof
+from opprof.cli.inputs import open_files
+from opprof.formats import snapshot_file
+from opprof.formats.export import chrome, perfetto, pprof
+from opprof.formats.output_file import OutputFile
 from opprof.model.profile import Profile
 
-_WRITERS = {"perfetto": as_perfetto, "chrome": as_chrome, "pprof": as_pprof}
+_KINDS = {
+    "snapshot": snapshot_file.KIND,
+    "perfetto": perfetto.KIND,
+    "chrome": chrome.KIND,
+    "pprof": pprof.KIND,
+}
+_WRITERS = {"perfetto": perfetto.as_perfetto, "chrome": chrome.as_chrome, "pprof": pprof.as_pprof}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    output_file.check_writable(arguments.output)  # before a large trace is read in vain
-    refuse_to_lose(
-        arguments.files, arguments.output, writes_snapshot=arguments.format == "snapshot"
-    )
+    # The output is checked before a large trace is read in vain.
+    output = OutputFile(arguments.output, _KINDS[arguments.format])
     profile = open_files(arguments.files, nested=arguments.nested)
     if arguments.format == "snapshot":
-        profile.save(arguments.output)
+        snapshot_file.write(profile, output)
     else:
-        output_file.write(arguments.output, _WRITERS[arguments.format](profile))
+        output.write(_WRITERS[arguments.format](profile), profile.sources)
     for warning in profile.warnings:
         say(warning)
     if arguments.format in ("perfetto", "chrome") and _lacks_events(profile):

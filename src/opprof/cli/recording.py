@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 import threading
 from dataclasses import replace
 
-from opprof.cli.console import FAILURE, say
-from opprof.errors import OpprofError
+from opprof.cli.saver import Saver
 from opprof.model.profile import Profile
 from opprof.sampler.job import JobSampler
 
@@ -17,24 +14,20 @@ _SAVE_PERIOD_S = 3.0
 
 
 class Recording:
-    def __init__(self, sampler: JobSampler, output: str | None) -> None:
-        self._sampler, self._output = sampler, output
-        self._save_error: str | None = None
+    def __init__(self, sampler: JobSampler, saver: Saver) -> None:
+        self._sampler, self._saver = sampler, saver
         self._stopping = threading.Event()
         # Saving has a thread of its own, as the rings would overflow while it lasts.
         self._threads = [
             threading.Thread(target=job, daemon=True) for job in (self._sample, self._keep_saved)
         ]
-        self._saving = threading.Lock()
         for thread in self._threads:
             thread.start()
 
     def totals(self) -> Profile:
         """For the screen, which is also where a failure to save has to show."""
         profile = self._sampler.totals()
-        if self._save_error is None:
-            return profile
-        return replace(profile, run_warnings=(*profile.run_warnings, self._save_error))
+        return replace(profile, run_warnings=(*profile.run_warnings, *self._saver.warnings))
 
     def profile(self) -> Profile:
         return self._sampler.profile()
@@ -54,27 +47,11 @@ class Recording:
                 self._sampler.set_exit_code(exit_code)
         with self._sampler.noting_faults():
             self._sampler.finish(cut_short=cut_short)
-        self._save()
+        self._saver.save(self.profile, is_last=True)
 
     def conclude(self, status: int) -> int:
-        """opprof's exit status, after `finish`. An unwritten snapshot goes somewhere else."""
-        if self._save_error is None:
-            return status
-        try:
-            say(f"{self._save_error} The snapshot is in {self._rescue()} instead.")
-        except (OSError, OpprofError):
-            say(self._save_error)
-        return status or FAILURE
-
-    def _rescue(self) -> str:
-        descriptor, path = tempfile.mkstemp(prefix="rescued-", suffix=".opprof")
-        os.close(descriptor)
-        try:
-            self.profile().save(path)
-        except OpprofError:
-            os.unlink(path)
-            raise
-        return path
+        """opprof's exit status, after `finish`."""
+        return self._saver.conclude(self.profile, status)
 
     def _tend(self) -> bool:
         """Runs after each poll, on the sampling thread. Returns whether to go on."""
@@ -86,19 +63,9 @@ class Recording:
                 self._sampler.poll()
                 if not self._tend():
                     self._sampler.finish()
-                    self._save()
+                    self._saver.save(self.profile)
                     return
 
     def _keep_saved(self) -> None:
         while not self._stopping.wait(_SAVE_PERIOD_S) and self._threads[0].is_alive():
-            self._save()
-
-    def _save(self) -> None:
-        if self._output is None:
-            return
-        try:
-            with self._saving:
-                self.profile().save(self._output)
-            self._save_error = None
-        except OpprofError as error:
-            self._save_error = str(error)
+            self._saver.save(self.profile)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from opprof.cli.recording import Recording
-from opprof.formats import output_file
+from opprof.cli.saver import Saver
 from opprof.sampler.inbox import Inbox
 from opprof.sampler.job import JobSampler
 from opprof.sampler.silence import blocking_flag, find_blocked_agents
@@ -44,15 +44,14 @@ class Session(Recording, Generic[Program]):
         self._duration_s = plan.duration_s
         self._next_search = 0.0
         command = runnable(plan.command)
-        if plan.output is not None:
-            output_file.check_writable(plan.output)
+        saver = Saver(plan.output)
         inbox = Inbox()
         self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
         sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)
         sampler.switch_on(*plan.agent.extras, rate_hz=plan.agent.rate_hz)
         if cause := blocking_flag(plan.command):
             sampler.add_failure(self.program.pid, cause)
-        super().__init__(sampler, plan.output)
+        super().__init__(sampler, saver)
 
     def _tend(self) -> bool:
         started_ns = self._sampler.started_ns

@@ -6,7 +6,7 @@ import argparse
 
 from opprof.cli.browse import browse, print_tables
 from opprof.cli.console import has_screen
-from opprof.cli.inputs import open_for_comparison, refuse_to_lose
+from opprof.cli.inputs import open_for_comparison
 from opprof.cli.record import agent_options, follow, run_in_foreground
 from opprof.cli.session import Plan
 from opprof.errors import OpprofError
@@ -24,8 +24,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
     baseline = None
     if arguments.baseline is not None:
-        if arguments.output is not None:
-            refuse_to_lose([arguments.baseline], arguments.output, writes_snapshot=True)
         baseline = open_for_comparison(arguments.baseline, nested=arguments.nested)
     if arguments.files:
         return browse(arguments, baseline)

@@ -8,9 +8,9 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from io import BufferedReader
 from pathlib import Path
-from typing import Literal
 
 from opprof.errors import OpprofError
 from opprof.formats import snapshot_file
@@ -18,7 +18,7 @@ from opprof.formats.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
 from opprof.formats.trace.document import NotATrace, read_trace
 from opprof.formats.trace.events import TooManyThreads
-from opprof.model.profile import Profile, merge
+from opprof.model.profile import Profile, Readers, merge
 
 # Is told a file's name, how many of its bytes have been read, and its size, which is 0 for a pipe.
 Progress = Callable[[str, int, int], None]
@@ -46,7 +46,7 @@ def load(
     return merged[0]
 
 
-def files_in(folder: PathLike) -> list[Path]:
+def _files_in(folder: PathLike) -> list[Path]:
     """With rank2 before rank10. Hidden files include snapshots that are still being written."""
 
     def natural(path: Path) -> list[str]:
@@ -56,26 +56,12 @@ def files_in(folder: PathLike) -> list[Path]:
     return sorted(filter(Path.is_file, entries), key=natural)
 
 
-def kind_of(path: PathLike) -> Literal["snapshot", "trace"] | None:
-    """A damaged file counts as a trace, as it may be one. Raises OSError."""
-    if not os.path.isfile(path):
-        return None  # a pipe can be read only once
-    with open(path, "rb") as file:
-        if file.read(len(snapshot_file.OPENING)) == snapshot_file.OPENING:
-            return "snapshot"
-    try:
-        _load_file(path, nested=False, progress=None)
-    except OpprofError as error:
-        return None if isinstance(error, _OtherFile) else "trace"
-    return "trace"
-
-
 def _profiles(path: PathLike, *, nested: bool, progress: Progress | None) -> Iterator[Profile]:
     try:
         if not os.path.isdir(path):
             yield _load_file(path, nested=nested, progress=progress)
             return
-        files, others, last_nested = files_in(path), [], nested
+        files, others, last_nested = _files_in(path), [], nested
         for file in files:
             try:
                 profile = _load_file(file, nested=nested, progress=progress)
@@ -101,6 +87,7 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
     name = _encodable(os.path.basename(path))
     try:
         with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
             pieces = _content(file, name, progress)
             opening = b""
             while len(opening) < len(snapshot_file.OPENING) and (piece := next(pieces, b"")):
@@ -109,8 +96,10 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
                 raise _OtherFile(f"{path} is empty. Copy it again, or record a new one.")
             pieces = itertools.chain([opening], pieces)
             if snapshot_file.OPENING.startswith(opening[: len(snapshot_file.OPENING)]):
-                return snapshot_file.read(pieces, path, os.fstat(file.fileno()).st_size)
-            return read_trace(pieces, name, nested=nested)
+                profile = snapshot_file.read(pieces, path, status.st_size)
+            else:
+                profile = read_trace(pieces, name, nested=nested)
+            return replace(profile, sources=frozenset([Readers(status.st_mode, status.st_gid)]))
     except NotATrace as error:
         raise _OtherFile(
             f"{path} is not an opprof snapshot or a torch.profiler trace: {error}. {_MAKE_ONE}"

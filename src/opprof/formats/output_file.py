@@ -1,59 +1,168 @@
-"""Writes a file so that a reader sees the old one or the new one, never a part."""
+"""Writes a file without destroying one of another kind. A reader never sees a part of it."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
 import os
+import re
 import secrets
 import stat
-from collections.abc import Iterable
+import weakref
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from opprof.errors import OpprofError
+from opprof.formats import path_lock
+from opprof.model.profile import Readers
 
 PathLike = str | os.PathLike[str]
 
-
-def write(path: PathLike, pieces: Iterable[bytes]) -> None:
-    _write(path, pieces)
-
-
-def check_writable(path: PathLike) -> None:
-    """Goes through the motions of `write`, and leaves everything as it was."""
-    _write(path, None)
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|(/dev|/proc/self)/fd/\d+")
+_HEAD_BYTES = 1 << 16
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
-def _write(path: PathLike, content: Iterable[bytes] | None) -> None:
-    try:
-        # Renaming would replace a link, or /dev/null itself.
-        target = Path(os.path.realpath(path))
-        if target == Path(os.devnull):
+class Kind(NamedTuple):
+    name: str
+    opening: bytes  # what every such file begins with, once it is unpacked
+    is_packed: bool = False
+
+    def matches(self, head: bytes) -> bool:
+        if self.is_packed:
+            try:
+                head = zlib.decompressobj(_GZIP_WINDOW).decompress(head, len(self.opening))
+            except zlib.error:
+                return False
+        return head.startswith(self.opening)
+
+
+class Overwritten(OpprofError):
+    """Something else has written to a reserved path."""
+
+
+class OutputFile:
+    """Making one raises OpprofError if it could not be written, and leaves everything as it was."""
+
+    def __init__(self, path: PathLike, kind: Kind) -> None:
+        self.path, self._kind = path, kind
+        self._target = Path(os.path.realpath(path))  # renaming would replace a link
+        self._lock: path_lock.PathLock | None = None
+        self._own_head = b""
+        with self._explaining_errors():
+            self._stream = _open_stream(path)
+            if self._stream is None:
+                with self._temporary() as (_, descriptor):
+                    os.write(descriptor, b"probe")
+                self._check_replaceable()
+            else:
+                self._close_stream = weakref.finalize(self, os.close, self._stream)
+
+    @property
+    def is_stream(self) -> bool:
+        """A pipe, /dev/stdout or the like, which can be written only once."""
+        return self._stream is not None
+
+    def reserve(self) -> None:
+        """Keeps every other opprof from writing here, until `close`."""
+        if not self.is_stream:
+            with self._explaining_errors():
+                self._lock = path_lock.PathLock(self._target)
+                self._own_head = self._head()
+
+    def write(self, pieces: Iterable[bytes], sources: Collection[Readers] = ()) -> None:
+        """Nobody may read the file who may not read all of its sources."""
+        with self._explaining_errors():
+            if self._stream is not None:
+                with open(self._stream, "wb", closefd=False) as stream:
+                    stream.writelines(pieces)
+                self._close_stream()
+                return
+            with self._temporary(sources) as (temporary, descriptor):
+                with open(descriptor, "wb", closefd=False) as file:
+                    file.writelines(pieces)
+                os.fsync(descriptor)  # or a crash of the machine could leave an empty file
+                self._check_replaceable()
+                temporary.replace(self._target)
+                self._own_head = os.pread(descriptor, _HEAD_BYTES, 0)
+
+    def close(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+
+    def _check_replaceable(self) -> None:
+        head = self._head()
+        if self._lock is not None:
+            # Some shared file systems keep their locks to one machine, and programs heed none.
+            if head and head != self._own_head:
+                raise Overwritten(f"Something else has written to {self.path}.")
             return
-        if os.fspath(path).endswith(os.sep):
-            raise OSError(errno.EISDIR, "It names a folder")
-        _replace(target, content)
-    except OSError as error:
-        raise OpprofError(
-            f"cannot write {path}: {error.strerror}. "
-            "Choose a file in a folder that exists, is writable and has room."
-        ) from error
+        if head and not self._kind.matches(head):
+            raise OpprofError(
+                f"will not replace {self.path}, which is not {self._kind.name}. "
+                "Choose another name, or delete the file first."
+            )
+        path_lock.require_free(self._target)
 
+    def _head(self) -> bytes:
+        try:
+            with open(self._target, "rb") as file:
+                return file.read(_HEAD_BYTES)
+        except FileNotFoundError:
+            return b""
 
-def _replace(target: Path, content: Iterable[bytes] | None) -> None:
-    mode = _mode_to_keep(target)
-    temporary = target.with_name(f".opprof-{secrets.token_hex(4)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if mode is not None:
+    @contextlib.contextmanager
+    def _temporary(self, sources: Collection[Readers] = ()) -> Iterator[tuple[Path, int]]:
+        old_mode, allowed = _mode_to_keep(self._target), _allowed_mode(self._target, sources)
+        path = self._target.with_name(f".opprof-{secrets.token_hex(4)}.tmp")
+        mode = (0o666 if old_mode is None else old_mode) & allowed
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            if old_mode is not None:
                 with contextlib.suppress(OSError):  # some file systems have no modes
-                    os.fchmod(file.fileno(), mode)
-            file.writelines([b"probe"] if content is None else content)
-        if content is not None:
-            temporary.replace(target)
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+                    os.fchmod(descriptor, mode)
+            yield path, descriptor
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except path_lock.InUse:
+            raise OpprofError(
+                f"another opprof is recording to {self.path}. Give each recorder a path of its "
+                "own, such as one with the node's rank in it."
+            ) from None
+        except OSError as error:
+            raise OpprofError(
+                f"cannot write {self.path}: {error.strerror}. "
+                "Choose a file in a folder that exists, is writable and has room."
+            ) from error
+
+
+def _open_stream(path: PathLike) -> int | None:
+    """None if the path is that of a plain file, or of none yet."""
+    if os.fspath(path).endswith(os.sep):
+        raise OSError(errno.EISDIR, "It names a folder")
+    is_null = os.path.realpath(path) == os.devnull
+    if not (is_null or Path(path).is_fifo() or _DESCRIPTOR.fullmatch(os.path.abspath(path))):
+        return None
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:
+        if error.errno == errno.ENXIO:
+            raise OSError(error.errno, "It is not a file, nor a pipe that is being read") from None
+        raise
+    if os.isatty(descriptor):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "It is a terminal")
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 def _mode_to_keep(target: Path) -> int | None:
@@ -66,3 +175,15 @@ def _mode_to_keep(target: Path) -> int | None:
     if not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "It is read-only")
     return stat.S_IMODE(mode)
+
+
+def _allowed_mode(target: Path, sources: Collection[Readers]) -> int:
+    folder = target.parent.stat()
+    group = folder.st_gid if folder.st_mode & stat.S_ISGID else os.getegid()
+    allowed = 0o777
+    for source in sources:
+        if not source.mode & stat.S_IROTH:
+            allowed &= ~stat.S_IRWXO
+        if not source.mode & (stat.S_IRGRP if source.group == group else stat.S_IROTH):
+            allowed &= ~stat.S_IRWXG
+    return allowed

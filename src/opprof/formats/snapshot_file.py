@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
+from pathlib import Path
 
 from google.protobuf.message import DecodeError, EncodeError
 
 from opprof.errors import OpprofError
-from opprof.formats import output_file, snapshot, snapshot_pb2
-from opprof.formats.output_file import PathLike
+from opprof.formats import snapshot, snapshot_pb2
+from opprof.formats.output_file import Kind, OutputFile, PathLike
 from opprof.model.profile import Profile
 
 OPENING = snapshot_pb2.Snapshot(magic=snapshot.MAGIC).SerializeToString()
+KIND = Kind("an opprof snapshot", OPENING)
 LARGEST_BYTES = 2**31 - 1  # protobuf's own limit
 _RECORD_AGAIN = "Copy it again, or record a new one with `opprof record -o FILE -- COMMAND`."
+
+
+class NothingRecorded(OpprofError):
+    """An empty profile was to replace a snapshot that has data."""
 
 
 def read(pieces: Iterable[bytes], path: PathLike, stored_bytes: int) -> Profile:
@@ -47,6 +53,16 @@ def parse(content: bytes, path: PathLike) -> Profile:
 
 
 def save(profile: Profile, path: PathLike) -> None:
+    write(profile, OutputFile(path, KIND))
+
+
+def write(profile: Profile, output: OutputFile) -> None:
+    path = output.path
+    if not (profile.has_data or output.is_stream) and _has_data(path):
+        raise NothingRecorded(
+            f"will not replace {path}, which has data, with a profile that has none. "
+            "Choose another name, or delete the file first."
+        )
     try:
         content = snapshot.to_message(profile).SerializeToString()
     except EncodeError:  # some builds of protobuf refuse by themselves
@@ -55,4 +71,14 @@ def save(profile: Profile, path: PathLike) -> None:
         raise OpprofError(
             f"cannot write {path}: a snapshot holds 2 GiB at most. Put fewer processes in one."
         )
-    output_file.write(path, [content])
+    output.write([content], profile.sources)
+
+
+def _has_data(path: PathLike) -> bool:
+    try:
+        content = Path(path).read_bytes()
+        return content.startswith(OPENING) and parse(content, path).has_data
+    except FileNotFoundError:
+        return False
+    except (OSError, OpprofError):
+        return True  # for all we know, as when a later opprof wrote it

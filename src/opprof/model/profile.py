@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from opprof.errors import OpprofError
 from opprof.model.details import Site, described_sites
@@ -20,12 +21,28 @@ from opprof.model.totals import RangeStats, combined_by_key
 from opprof.model.verdict import Verdict, judge
 
 
+class Readers(NamedTuple):
+    """Who may read a file."""
+
+    mode: int
+    group: int
+
+
 @dataclass(frozen=True)
 class Profile:
     processes: tuple[Process, ...] = ()
     nested: bool = False
     run_warnings: tuple[str, ...] = ()  # those that are about no one process
     exit_code: int | None = None  # of the launched command, which may be a mere wrapper
+    # Of the files that it was read from. What is written from it must be no more readable.
+    sources: frozenset[Readers] = field(default=frozenset(), compare=False)
+
+    @property
+    def has_data(self) -> bool:
+        return any(
+            each.ops or each.ranges or each.gpu or (each.stacks and each.stacks.times_ns)
+            for each in self.processes
+        )
 
     @cached_property
     def ops(self) -> Mapping[str, OpStats]:
@@ -159,7 +176,9 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     warnings = dict.fromkeys(warning for each in profiles for warning in each.run_warnings)
     processes = tuple(with_newest_events(list(newest.values()), MAX_OPENED_EVENTS))
     exit_codes = [each.exit_code for each in profiles if each.exit_code is not None]
-    return Profile(processes, profiles[0].nested, tuple(warnings), max(exit_codes, default=None))
+    exit_code = max(exit_codes, default=None)
+    sources = frozenset(source for each in profiles for source in each.sources)
+    return Profile(processes, profiles[0].nested, tuple(warnings), exit_code, sources)
 
 
 def _recency(process: Process) -> tuple[int, bool, bool]:

@@ -6,9 +6,12 @@ import json
 from collections.abc import Iterator
 
 from opprof.formats.export import tracks
+from opprof.formats.output_file import Kind
 from opprof.formats.trace.document import EXPORT_KEY
 from opprof.model.profile import Profile
 from opprof.version import VERSION
+
+KIND = Kind("a Chrome trace that opprof exported", f'{{"{EXPORT_KEY}"'.encode())
 
 _ARROW = '"cat": "arrow", "name": "arrow"'
 # Perfetto shows the escapes in a name as they are written, so there are as few as possible.

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from opprof.formats.export import perfetto_pb2 as pb
 from opprof.formats.export import tracks
 from opprof.formats.export.slices import Slice
+from opprof.formats.output_file import Kind
 from opprof.model.profile import Profile
+
+_FIRST_PACKET = pb.TracePacket(
+    trusted_packet_sequence_id=1, sequence_flags=pb.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED
+)
+KIND = Kind(
+    "a Perfetto trace that opprof exported", pb.Trace(packet=[_FIRST_PACKET]).SerializeToString()
+)
 
 _PACKETS_AT_ONCE = 10_000
 
@@ -16,10 +24,7 @@ _Track = tracks.SliceTrack | tracks.CounterTrack
 
 def as_perfetto(profile: Profile) -> Iterator[bytes]:
     """In pieces: Trace messages that follow each other read as one."""
-    writer, trace = _Writer(), pb.Trace()
-    trace.packet.add(
-        trusted_packet_sequence_id=1, sequence_flags=pb.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED
-    )
+    writer, trace = _Writer(), pb.Trace(packet=[_FIRST_PACKET])
     for entry in tracks.entries(profile):
         writer.fill(trace.packet.add(trusted_packet_sequence_id=1), entry)
         if len(trace.packet) == _PACKETS_AT_ONCE:

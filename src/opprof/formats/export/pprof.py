@@ -9,12 +9,17 @@ from opprof.formats import text
 from opprof.formats.export import pprof_pb2 as pb
 from opprof.formats.export.names import device_name, process_name, thread_name
 from opprof.formats.kernels import NO_OP
+from opprof.formats.output_file import Kind
 from opprof.model.flame import Detail, leaves_of, times_of
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.profile import Profile
 from opprof.model.stacks import Frame, SampleKey
 from opprof.model.stats import display_names
+
+# Every export begins with the two _CPU_TYPES, whose words are the first in the string table.
+_OPENING = pb.Profile(sample_type=[pb.ValueType(type=1, unit=2), pb.ValueType(type=3, unit=4)])
+KIND = Kind("a pprof profile that opprof exported", _OPENING.SerializeToString(), is_packed=True)
 
 _CPU_TYPES = {"calls": "count", "time": "nanoseconds"}
 _GPU_TYPES = {"gpu_calls": "count", "gpu_time": "nanoseconds"}
