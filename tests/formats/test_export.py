@@ -1,12 +1,15 @@
 """scripts/check_exports also reads these back, with the trace processor and `go tool pprof`."""
 
 import gzip
+import itertools
 import json
+import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
@@ -17,7 +20,7 @@ from opprof.formats.export.perfetto import as_perfetto
 from opprof.formats.export.pprof import as_pprof
 from opprof.formats.text import printable
 from opprof.model.profile import Profile
-from opprof.model.timeline import Missing
+from opprof.model.timeline import EVENT, Label, Missing, Timeline
 from tests import builders
 from tests.builders import AWKWARD_NAMES, OnGpu, Span
 from tests.formats.traces import PUBLIC, needs_public_traces
@@ -172,6 +175,39 @@ def test_hosts_stay_apart_on_one_clock_and_names_stay_text(read):
     assert {"thread 41, overlap 1", "GPU 0 stream 7, overlap 1"} < {
         each.track for each in found.slices
     }
+
+
+def overlapping_requests(starts_ns, durations_ns):
+    events = np.zeros(len(starts_ns), EVENT)
+    events["start_ns"], events["duration_ns"] = starts_ns, durations_ns
+    return builders.profile({}, timeline=Timeline((Label("request", "range", "user"),), events))
+
+
+def test_slices_that_overlap_at_random_all_come_back(read):
+    generator = np.random.default_rng(0)
+    profile = overlapping_requests(generator.integers(0, 3000, 500), generator.integers(0, 99, 500))
+    found = read(profile)
+    assert_has_every_event(found, profile)
+    assert len({each.track for each in found.slices}) < 25  # tracks are used again
+
+
+def test_the_work_is_linear_in_the_slices_however_many_overlap():
+    def lines_run(count):
+        profile, lines = overlapping_requests(np.arange(count), count), itertools.count()
+
+        def trace(*_):
+            next(lines)
+            return trace
+
+        previous = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            list(as_perfetto(profile))
+        finally:
+            sys.settrace(previous)
+        return next(lines)
+
+    assert lines_run(1000) < 4.2 * lines_run(250)
 
 
 def test_missing_stretches_are_marked_and_no_arrow_points_back(read):

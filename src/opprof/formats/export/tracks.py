@@ -5,7 +5,9 @@ Times count from `origin_ns`, the Unix time of the earliest event.
 
 from __future__ import annotations
 
+import heapq
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -117,21 +119,38 @@ class _Ids:
 def _laid_out(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Iterator[Entry]:
     """A slice that overlaps another without lying within it goes to a further track."""
     is_thread = lane.thread is not None
-    tracks: list[tuple[SliceTrack, list[int]]] = []  # with the ends of their open slices
+    can_nest = is_thread or lane.is_stack
+    tracks: list[SliceTrack] = []
+    open_ends_ns: list[list[int]] = []  # for each track, with the innermost slice's last
+    ending: list[tuple[int, int]] = []  # a heap of all those ends, each with its track's number
+    idle: list[int] = []  # a heap of the further tracks on which no slice is open
+
+    def close_until(time_ns: float) -> Iterator[End]:
+        while ending and ending[0][0] <= time_ns:
+            _, closing = heapq.heappop(ending)
+            yield End(tracks[closing], open_ends_ns[closing].pop())
+            if closing and not open_ends_ns[closing]:
+                heapq.heappush(idle, closing)
+
+    def nests_in(number: int, end_ns: int) -> bool:
+        return can_nest and bool(open_ends_ns[number]) and end_ns <= open_ends_ns[number][-1]
+
+    number = 0
     for each in lane.slices:
         start_ns = each.start_ns + shift_ns
         end_ns = start_ns + each.duration_ns
-        for track, open_ends_ns in tracks:
-            while open_ends_ns and open_ends_ns[-1] <= start_ns:
-                yield End(track, open_ends_ns.pop())
-            if not open_ends_ns or ((is_thread or lane.is_stack) and end_ns <= open_ends_ns[-1]):
-                break
-        else:
-            name = f"{lane.name}, overlap {len(tracks)}" if tracks else lane.name
-            track = SliceTrack(pid, ids.unique(None) if tracks else tid, name, is_thread)
-            tracks.append((track, open_ends_ns := []))
-            yield track
-        open_ends_ns.append(end_ns)
-        yield Begin(track, start_ns, each)
-    for track, open_ends_ns in tracks:
-        yield from (End(track, end_ns) for end_ns in reversed(open_ends_ns))
+        yield from close_until(start_ns)
+        # A server can have thousands of tracks, so only the first and the last used are tried.
+        if tracks and (not open_ends_ns[0] or nests_in(0, end_ns)):
+            number = 0
+        elif not (tracks and nests_in(number, end_ns)):
+            number = heapq.heappop(idle) if idle else len(tracks)
+        if number == len(tracks):
+            name = f"{lane.name}, overlap {number}" if number else lane.name
+            tracks.append(SliceTrack(pid, ids.unique(None) if number else tid, name, is_thread))
+            open_ends_ns.append([])
+            yield tracks[number]
+        open_ends_ns[number].append(end_ns)
+        heapq.heappush(ending, (end_ns, number))
+        yield Begin(tracks[number], start_ns, each)
+    yield from close_until(math.inf)
