@@ -24,9 +24,9 @@
         .set    TRY_LATER, -1
         .set    RAISED, -2
 
-        .set    SYS_madvise, 28
+        .set    SYS_munmap, 11
         .set    SYS_futex, 202
-        .set    MADV_DONTNEED, 4
+        .set    ERESTARTSYS, 512
         .set    FUTEX_WAIT_PRIVATE, 128
         .set    FUTEX_WAKE_PRIVATE, 129
         .set    SIG_SETMASK, 2
@@ -55,8 +55,12 @@ entry:  push    %rbx
         call    *Py_AddPendingCall(%rip)
         test    %eax, %eax
         jz      3f
-2:      movl    $TRY_LATER, failure(%rip)
-        movl    $FREE, state(%rip)
+2:      mov     $QUEUED, %eax                   // unless a pending call has started the thread
+        mov     $STARTING, %ecx
+        lock cmpxchg %ecx, state(%rip)
+        jne     3f
+        movl    $TRY_LATER, failure(%rip)
+        call    release
 3:      mov     %ebp, (%rbx)
         pop     %r12
         pop     %rbp
@@ -84,7 +88,7 @@ start:  endbr64
         test    %eax, %eax
         jz      3f
         mov     %eax, failure(%rip)
-        movl    $FREE, state(%rip)
+        call    release
         jmp     1f
 3:      mov     THREAD(%rsp), %rdi
         call    *pthread_detach(%rip)
@@ -163,15 +167,21 @@ run:    endbr64
         call    *PyThreadState_Clear(%rip)
         call    *PyThreadState_DeleteCurrent(%rip)
 
-2:      mov     $SYS_madvise, %eax
-        mov     payload(%rip), %rdi
-        mov     payload_size(%rip), %rsi
-        mov     $MADV_DONTNEED, %edx
-        syscall
-        movl    $FREE, state(%rip)
+2:      call    release
         pop     %r12
         pop     %rbp
         pop     %rbx
+        ret
+
+// Unmaps the texts and the payload, which lie together, and leaves the stub to the next attach.
+release:
+        mov     $SYS_munmap, %eax
+        mov     prelude(%rip), %rdi
+        mov     payload(%rip), %rsi
+        add     payload_size(%rip), %rsi
+        sub     %rdi, %rsi
+        syscall
+        movl    $FREE, state(%rip)
         ret
 
 // run_text(text) returns whether it ran to its end, with %rbp as its globals.
@@ -204,17 +214,26 @@ payload_name:
         .asciz  "PAYLOAD"
 
 // The main thread resumes here if the pause has cut a read or a write short, with that call's
-// registers set for the rest. Below its red zone are the count so far and the place to return to.
+// registers set for the rest. target/attach/transfers_x86_64.py has put on the stack the call's
+// number, the count so far, and the registers to return with.
         .org    entry + 2048
 finish_transfer:
         syscall
-        test    %rax, %rax
-        jns     1f
+        cmp     $-ERESTARTSYS, %rax             // recvmmsg keeps its interruption for the next call
+        jne     1f
+        mov     (%rsp), %rax
+        jmp     finish_transfer
+1:      test    %rax, %rax
+        jns     2f
         xor     %eax, %eax                      // as in the kernel, a count wins over an error
-1:      pop     %rcx
-        add     %rcx, %rax
-        sub     %rcx, %rsi
-        add     %rcx, %rdx
-        ret     $128
+2:      add     8(%rsp), %rax
+        add     $16, %rsp
+        .irp    register, rdi, rsi, rdx, r10, r8, r9
+        pop     %\register
+        .endr
+        popfq
+        pop     %rcx                            // where a system call leaves its return address
+        pop     %rsp
+        jmp     *%rcx
 
         .section .note.GNU-stack, "", @progbits

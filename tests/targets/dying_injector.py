@@ -4,6 +4,7 @@ Prints how many were killed before one got to the end.
 """
 
 import itertools
+import marshal
 import os
 import signal
 import sys
@@ -20,15 +21,16 @@ STUB = agent_file("_native").with_name("attach_stub.bin").read_bytes()
 def inject_and_die_after(requests):
     request, numbers = Tracee._request, itertools.count(1)
 
-    def request_then_die(*arguments):
-        result = request(*arguments)
+    def request_then_die(*arguments, **keywords):
+        result = request(*arguments, **keywords)
         if next(numbers) == requests:
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
     Tracee._request = request_then_die
     # With a new ending it is a new stub, which has to map a place of its own as the first one does.
-    injector._inject_patiently(int(sys.argv[1]), Errand(STUB + os.urandom(8), b"pass", b""))
+    errand = Errand(STUB + os.urandom(8), b"pass", marshal.dumps({}))
+    injector._inject_patiently(int(sys.argv[1]), errand)
 
 
 for requests in itertools.count(1):

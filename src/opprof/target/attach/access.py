@@ -59,13 +59,24 @@ def require_fit(pid: int) -> procfs.Stat:
         raise OpprofError(
             f"process {pid} has a shadow stack, which attaching would violate; {_LAUNCH_INSTEAD}."
         )
-    if _file_size_limit(pid) < _ROOM_FOR_THE_LIBRARY:
+    if _limit(pid, "file size") < _ROOM_FOR_THE_LIBRARY:
         # The agent's files are in memory, but writing past the limit raises SIGXFSZ all the same.
         raise OpprofError(
             f"process {pid} has a limit on file size that leaves opprof no room. Raise it: "
             f"`prlimit --pid {pid} --fsize=unlimited`."
         )
     return stat
+
+
+def require_unlimited_address_space(pid: int) -> None:
+    """However much room there is now, a mapping of ours could be what makes it fail later."""
+    limit = _limit(pid, "address space")
+    if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT_V") != "1":
+        raise OpprofError(
+            f"process {pid} has a limit on its address space (`ulimit -v {int(limit) >> 10}`), so "
+            "opprof's share could make it run out of memory. Lift the limit (`prlimit --pid "
+            f"{pid} --as=unlimited`), or run opprof with OPPROF_IGNORE_ULIMIT_V=1 to take the risk."
+        )
 
 
 def stopped(pid: int) -> OpprofError:
@@ -119,9 +130,9 @@ def yama_scope() -> int:
         return 0
 
 
-def _file_size_limit(pid: int) -> float:
+def _limit(pid: int, name: str) -> float:
     try:
-        found = re.search(r"^Max file size +(\d+)", procfs.read(f"{pid}/limits"), re.MULTILINE)
+        found = re.search(rf"^Max {name} +(\d+)", procfs.read(f"{pid}/limits"), re.MULTILINE)
     except OSError:
         return math.inf
     return int(found[1]) if found else math.inf

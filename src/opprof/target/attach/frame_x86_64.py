@@ -20,9 +20,8 @@ _RESTARTS_AS_IT_WAS = (-512, -513, RESTART_UNLESS_HANDLED)
 _RESTARTS_FROM_KERNEL_STATE = -516
 INTERRUPTED = (*_RESTARTS_AS_IT_WAS, _RESTARTS_FROM_KERNEL_STATE, -errno.EINTR)
 
-_SYSCALL_INSTRUCTION_BYTES = 2
+SYSCALL_INSTRUCTION_BYTES = 2
 RED_ZONE = 128
-_ROOM_FOR_A_CONTINUATION = 16
 _CONTEXT_BYTES = 512
 _HAS_XSTATE_AND_SS = 7
 _INVALID_STACK_FLAGS = 0x7F  # which sigreturn ignores, so the program's alternate stack stays
@@ -42,14 +41,14 @@ class Registers(ctypes.Structure):
 
 
 def signal_frame(
-    registers: Registers, vectors: bytes, signal_mask: int, sigreturn: int
+    registers: Registers, below: int, vectors: bytes, signal_mask: int, sigreturn: int
 ) -> tuple[int, bytes]:
-    """An address below the thread's stack, and the frame to put there.
+    """An address on the thread's stack, under `below`, and the frame to put there.
 
     A `ret` with the stack pointer at that address takes the thread back to where it was.
     """
     xstate = _with_frame_markers(vectors)
-    xstate_address = (registers.rsp - RED_ZONE - _ROOM_FOR_A_CONTINUATION - len(xstate)) & -64
+    xstate_address = (below - len(xstate)) & -64
     resumed = _as_after_a_signal(registers)
     context = struct.pack(
         "<QQQQQQ18qHHHH32xQ64xQ",
@@ -65,7 +64,7 @@ def signal_frame(
 def _as_after_a_signal(registers: Registers) -> Registers:
     """sigreturn restarts no system call by itself."""
     if registers.orig_rax >= 0 and registers.rax in _RESTARTS_AS_IT_WAS:
-        rip = registers.rip - _SYSCALL_INSTRUCTION_BYTES
+        rip = registers.rip - SYSCALL_INSTRUCTION_BYTES
         return registers.changed(rax=registers.orig_rax, rip=rip)
     if registers.orig_rax >= 0 and registers.rax == _RESTARTS_FROM_KERNEL_STATE:
         return registers.changed(rax=-errno.EINTR)

@@ -13,22 +13,19 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Iterator
 
 from opprof.errors import OpprofError
 from opprof.target.attach import access, procfs
+from opprof.target.attach.calls_x86_64 import WAITING
 from opprof.target.attach.interpreter import Interpreter, NotNowError, NotPythonError
-from opprof.target.attach.main_thread_x86_64 import WAITING_CALLS, MainThread, WayBack
-from opprof.target.attach.ptrace import Tracee
-from opprof.target.attach.seccomp_x86_64 import require_harmless_filters
+from opprof.target.attach.main_thread_x86_64 import MainThread
+from opprof.target.attach.pauses import Pauses
 from opprof.target.attach.stub import RAISED, TRY_LATER, Errand, Stub
-from opprof.target.attach.transfers_x86_64 import WRITING_CALLS
 
 FAILED, NOT_PYTHON = 2, 3
 
 _PATIENCE_S = 2.0
 _RETRY_PERIOD_S = 0.05
-_LONGEST_STOPPING_S = 10.0
 # Until it execs, a child of vfork runs in its parent's memory, and must be left alone.
 YOUNGEST_FORK_S = 0.5
 
@@ -50,7 +47,7 @@ def _inject_patiently(pid: int, errand: Errand) -> None:
         try:
             return _inject_or_explain(pid, errand)
         except NotNowError:
-            if time.monotonic() > deadline or not _pause():
+            if time.monotonic() > deadline or not _sleep():
                 raise
 
 
@@ -84,23 +81,13 @@ def _inject(pid: int, errand: Errand) -> None:
             if stat.age_s < YOUNGEST_FORK_S:  # the loader may not have got to libpython yet
                 raise NotNowError(str(error)) from None
             raise
-        way_back, stub = WayBack.find(interpreter, memory), Stub(errand, interpreter, memory)
-        while procfs.system_call(pid) in WRITING_CALLS:
-            if not _pause():
-                return
-        with _borrowed(pid, memory, way_back) as thread:
-            stub.install(thread)
-            stub.mend_transfer(thread)
-            stub.enter(thread)
-        # A busy thread may go to sleep without passing through Python, which would start the stub.
-        while stub.is_queued and _pause():
-            if stub.is_queued and procfs.system_call(pid) in WAITING_CALLS:
-                with contextlib.suppress(NotNowError), _borrowed(pid, memory, way_back) as thread:
-                    stub.mend_transfer(thread)
-                    if thread.is_parked:
-                        stub.enter(thread)
+        if _is_to_attach(errand):
+            access.require_unlimited_address_space(pid)
+        stub = Stub(errand, interpreter, memory)
+        if not _start(pid, stub, Pauses(pid, memory, interpreter, stub, _sleep)):
+            return
         try:
-            while stub.is_running and _pause():
+            while stub.is_running and _sleep():
                 pass
             _require_success(pid, stub.failure)
         except OSError:  # its memory is gone, perhaps before it has answered
@@ -109,29 +96,30 @@ def _inject(pid: int, errand: Errand) -> None:
             ) from None
 
 
-@contextlib.contextmanager
-def _borrowed(pid: int, memory: procfs.Memory, way_back: WayBack) -> Iterator[MainThread]:
-    try:
-        tracee = Tracee(pid)
-    except PermissionError:
-        refusal = access.refusal(pid)
-        raise NotNowError(str(refusal)) from None  # another opprof may have been just ahead of us
-    if tracee.interrupt(_LONGEST_STOPPING_S) == "stopped":
-        tracee.detach()
-        raise access.stopped(pid)
-    try:
-        thread = MainThread(tracee, memory, way_back)
-    except OSError:
-        tracee.detach()
-        raise
-    try:
-        memory.read(way_back.getpid, 1)  # fails if the addresses are those from before an exec
-        require_harmless_filters(pid, tracee)
-        if thread.is_in_restartable_sequence:
-            raise NotNowError(f"process {pid} was never at a safe place. Attach again.")
-        yield thread
-    finally:
-        thread.put_back()
+def _is_to_attach(errand: Errand) -> bool:
+    """Otherwise it wakes an agent that is there already, to detach."""
+    return "contact" in marshal.loads(errand.payload)
+
+
+def _start(pid: int, stub: Stub, pauses: Pauses) -> bool:
+    """Returns False if the viewer has given up before the process was touched."""
+
+    def load_and_enter(thread: MainThread) -> None:
+        stub.load(thread)
+        stub.enter(thread)
+
+    def enter_if_parked(thread: MainThread) -> None:
+        if thread.is_parked:
+            stub.enter(thread)
+
+    if not pauses.run(load_and_enter):
+        return False
+    # A busy thread may go to sleep without passing through Python, which would start the stub.
+    while stub.is_queued and _sleep():
+        if stub.is_queued and (call := procfs.blocked_call(pid)) and call.number in WAITING:
+            with contextlib.suppress(NotNowError):
+                pauses.run(enter_if_parked)
+    return True
 
 
 def _require_success(pid: int, failure: int) -> None:
@@ -150,6 +138,6 @@ def _require_success(pid: int, failure: int) -> None:
         )
 
 
-def _pause() -> bool:
+def _sleep(seconds: float = _RETRY_PERIOD_S) -> bool:
     """Returns whether the viewer still wants this."""
-    return not select.select([sys.stdin], [], [], _RETRY_PERIOD_S)[0]
+    return not select.select([sys.stdin], [], [], seconds)[0]

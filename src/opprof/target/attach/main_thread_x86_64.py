@@ -15,21 +15,13 @@ from typing import NamedTuple
 
 from opprof.target.attach import frame_x86_64 as frame
 from opprof.target.attach import transfers_x86_64 as transfers
+from opprof.target.attach.calls_x86_64 import ARGUMENT_REGISTERS, WAITING, Call
+from opprof.target.attach.event_loops_x86_64 import EventLoops, is_timed_epoll
 from opprof.target.attach.frame_x86_64 import GENERAL_REGISTERS, VECTOR_REGISTERS, Registers
 from opprof.target.attach.interpreter import Interpreter
 from opprof.target.attach.procfs import Mapping, Memory
 from opprof.target.attach.ptrace import FAULTS, Tracee
 
-MMAP, MUNMAP = 9, 11
-_EPOLL_CALLS = (232, 281)
-_FUTEX = 202
-# read, poll, readv, select, pause, nanosleep, connect, accept, recvfrom, recvmsg, wait4, flock,
-# rt_sigtimedwait, rt_sigsuspend, restart_syscall, clock_nanosleep, waitid, pselect6, ppoll,
-# accept4, recvmmsg, io_uring_enter and epoll_pwait2
-WAITING_CALLS = (
-    *(0, 7, 19, 23, 34, 35, 42, 43, 45, 47, 61, 73, 128, 130, 219, 230, 247, 270, 271, 288, 299),
-    *(426, 441, *_EPOLL_CALLS, _FUTEX),
-)
 # Conditions, semaphores and joins wait so. The C library's own locks, such as malloc's, do not.
 _FUTEX_WAIT_BITSET, _FUTEX_COMMAND = 9, 0x7F
 
@@ -70,9 +62,12 @@ class WayBack(NamedTuple):
 class MainThread:
     """For a thread that is interrupted. Call `put_back` whatever happens."""
 
-    def __init__(self, tracee: Tracee, memory: Memory, way_back: WayBack) -> None:
+    def __init__(
+        self, tracee: Tracee, memory: Memory, way_back: WayBack, event_loops: EventLoops
+    ) -> None:
         self._tracee, self._memory, self._way_back = tracee, memory, way_back
-        self._original = self._resumed = _without_early_return(self._registers())
+        self._original = self._resumed = _without_early_return(self._registers(), event_loops)
+        self._rest = transfers.rest_of(tracee.pid, memory, self._original)
         self._vectors = tracee.registers(VECTOR_REGISTERS)
         self._signal_mask = tracee.signal_mask()
         self._frame = 0
@@ -82,11 +77,16 @@ class MainThread:
     def is_parked(self) -> bool:
         """Whether it waits in a place where it holds no lock of malloc or the loader."""
         at, code = self._original, self._way_back.code
-        if at.orig_rax not in WAITING_CALLS or at.rax not in frame.INTERRUPTED:
+        if at.orig_rax not in WAITING or at.rax not in frame.INTERRUPTED:
             return False
-        if at.orig_rax == _FUTEX:
+        if at.orig_rax == Call.FUTEX:
             return bool(at.rsi & _FUTEX_COMMAND == _FUTEX_WAIT_BITSET)
-        return bool(at.orig_rax != 0 or code.start <= at.rip < code.end)  # the loader reads too
+        # The loader reads too.
+        return bool(at.orig_rax != Call.READ or code.start <= at.rip < code.end)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._rest is not None
 
     @property
     def is_in_restartable_sequence(self) -> bool:
@@ -98,8 +98,8 @@ class MainThread:
         return bool(start <= self._original.rip < start + length)
 
     def system_call(self, number: int, *arguments: int) -> int:
-        values = dict(zip(("rdi", "rsi", "rdx", "r10", "r8", "r9"), arguments, strict=False))
-        instruction = self._way_back.after_its_syscall - 2
+        values = dict(zip(ARGUMENT_REGISTERS, arguments, strict=False))
+        instruction = self._way_back.after_its_syscall - frame.SYSCALL_INSTRUCTION_BYTES
         result = self._run(rip=instruction, rsp=self._lay_frame(), rax=number, **values)
         if -4096 < result < 0:
             raise OSError(f"a system call failed there with {errno.errorcode.get(-result)}")
@@ -111,10 +111,18 @@ class MainThread:
         self._run(rip=function, rsp=return_slot, rax=0, rdi=argument)
 
     def finish_transfer_through(self, routine: int) -> None:
-        """If the pause has cut a read or a write short, the thread will do the rest by itself."""
-        if transfers.is_cut_short(self._tracee.pid, self._original):
-            self._resumed, stack = transfers.continuation(self._original, routine)
-            self._memory.write(self._resumed.rsp, stack)
+        """If the pause has cut a read or a write short, the thread will do the rest by itself.
+
+        It resumes as if that call were interrupted, so a signal that has come still ends it.
+        """
+        if self._rest is None:
+            return
+        self._memory.write(self._rest.registers.rsp, self._rest.stack)
+        self._resumed = self._rest.registers.changed(
+            rip=routine + frame.SYSCALL_INSTRUCTION_BYTES, rax=frame.RESTART_UNLESS_HANDLED
+        )
+        if self._frame:
+            self._write_frame()
 
     def put_back(self) -> None:
         if self._is_running:
@@ -127,12 +135,16 @@ class MainThread:
 
     def _lay_frame(self) -> int:
         if not self._frame:
-            address, content = frame.signal_frame(
-                self._original, self._vectors, self._signal_mask, self._way_back.sigreturn
-            )
-            self._memory.write(address, content)
-            self._frame = address
+            self._write_frame()
         return self._frame
+
+    def _write_frame(self) -> None:
+        below = self._rest.registers.rsp if self._rest else self._original.rsp - frame.RED_ZONE
+        address, content = frame.signal_frame(
+            self._resumed, below, self._vectors, self._signal_mask, self._way_back.sigreturn
+        )
+        self._memory.write(address, content)
+        self._frame = address
 
     def _run(self, **values: int) -> int:
         if self._is_running:
@@ -159,9 +171,13 @@ class MainThread:
         return Registers.from_buffer_copy(self._tracee.registers(GENERAL_REGISTERS))
 
 
-def _without_early_return(registers: Registers) -> Registers:
-    """Any stop ends an epoll wait with EINTR. One with no timeout can simply begin again."""
-    has_no_timeout = registers.r10 & 1 << 31
-    if registers.orig_rax in _EPOLL_CALLS and registers.rax == -errno.EINTR and has_no_timeout:
-        return registers.changed(rax=frame.RESTART_UNLESS_HANDLED)
-    return registers
+def _without_early_return(at: Registers, event_loops: EventLoops) -> Registers:
+    """Any stop ends some waits with EINTR. They begin again, unless a signal's handler runs.
+
+    One with a timeout has only just begun, as moments_x86_64.py has seen to.
+    """
+    if at.rax != -errno.EINTR or at.orig_rax < 0 or at.orig_rax == Call.CLOSE:
+        return at
+    if is_timed_epoll(at.orig_rax, at.r10) and event_loops.is_caller(at.rsp):
+        return at
+    return at.changed(rax=frame.RESTART_UNLESS_HANDLED)

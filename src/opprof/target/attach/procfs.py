@@ -40,6 +40,18 @@ class Stat(NamedTuple):
         return float(read("uptime").split()[0]) - self.started_s
 
 
+class BlockedCall(NamedTuple):
+    number: int
+    arguments: tuple[int, ...]
+    stack: int
+
+
+class Progress(NamedTuple):
+    sleeps: int
+    preemptions: int
+    cpu_ticks: int
+
+
 def read(path: str) -> str:
     with open(f"/proc/{path}", "rb") as file:
         return file.read().decode("utf-8", "backslashreplace")
@@ -66,12 +78,25 @@ def mappings(pid: int) -> list[Mapping]:
     return found
 
 
-def system_call(pid: int) -> int | None:
-    """The one that the main thread is blocked in."""
+def blocked_call(pid: int) -> BlockedCall | None:
+    """The system call that the main thread is blocked in."""
     try:
-        return int(read(f"{pid}/syscall").split()[0])
-    except (OSError, ValueError, IndexError):
+        number, *arguments, stack, _ = (int(each, 0) for each in read(f"{pid}/syscall").split())
+    except (OSError, ValueError):
         return None
+    return BlockedCall(number, tuple(arguments), stack) if arguments else None
+
+
+def progress(pid: int) -> Progress:
+    """Of the main thread."""
+    fields = status(pid)
+    user, system = read(f"{pid}/task/{pid}/stat").rpartition(")")[2].split()[11:13]
+    sleeps, preemptions = fields["voluntary_ctxt_switches"], fields["nonvoluntary_ctxt_switches"]
+    return Progress(int(sleeps), int(preemptions), int(user) + int(system))
+
+
+def threads(pid: int) -> list[int]:
+    return [int(each) for each in os.listdir(f"/proc/{pid}/task")]
 
 
 def socket_protocol(pid: int, descriptor: int) -> str | None:

@@ -1,4 +1,4 @@
-"""The ptrace requests that opprof uses, on one thread."""
+"""The ptrace requests that opprof uses, on a process's main thread."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import struct
 import time
 from typing import Literal
 
+from opprof.target.attach import procfs, stray_signals
+
 _CONT, _DETACH, _SYSCALL = 7, 17, 24
-_GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4205, 0x4206, 0x4207
+_GETSIGINFO, _GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4202, 0x4204, 0x4205, 0x4206, 0x4207
 _GETSIGMASK, _SETSIGMASK, _GET_RSEQ_CONFIGURATION = 0x420A, 0x420B, 0x420F
 _GET_SECCOMP_FILTER, _LARGEST_FILTER, _FILTER_STEP_BYTES = 0x420C, 1 << 15, 8
 _MARK_SYSCALL_STOPS = 1
@@ -19,6 +21,7 @@ _SYSCALL_STOP = signal.SIGTRAP | 0x80
 _EVENT_STOP = 128
 _ANY_KIND_OF_CHILD = 0x40000000
 _LARGEST_REGISTER_SET = 1 << 16
+_SIGINFO_BYTES = 128
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
@@ -28,12 +31,20 @@ FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SI
 
 
 class Tracee:
-    """Should this process die, the kernel detaches it and lets the thread run on."""
+    """Should this process die, the kernel detaches it and lets the thread run on.
+
+    The other threads are traced too, for the signals that stray to them, but are not interrupted.
+    Only the end of the tracing thread lets go of them, so use this on a thread of its own.
+    """
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         self._request(_SEIZE, 0, _MARK_SYSCALL_STOPS)
+        self._status = procfs.status(pid)
+        for thread in procfs.threads(pid):
+            if thread != pid:
+                with contextlib.suppress(OSError):  # it may have ended
+                    self._request(_SEIZE, thread=thread)
 
     def interrupt(self, timeout_s: float) -> Literal["interrupted", "stopped"]:
         """It is "stopped" if job control had got there first."""
@@ -43,8 +54,8 @@ class Tracee:
             number, event = self._wait(deadline)
             if event == _EVENT_STOP:
                 return "interrupted" if number == signal.SIGTRAP else "stopped"
+            self._request(_INTERRUPT)  # before the thread can return from an interrupted call
             self._request(_CONT, 0, number)  # a signal that came first is the program's
-            self._request(_INTERRUPT)
 
     def run_to_system_call(self, deadline: float) -> bool:
         """Runs until one begins or ends. Returns False if the thread faults instead."""
@@ -58,6 +69,7 @@ class Tracee:
 
     def detach(self) -> None:
         self._request(_DETACH)
+        self._serve_other_threads()
 
     def registers(self, kind: int) -> bytes:
         buffer = ctypes.create_string_buffer(_LARGEST_REGISTER_SET)
@@ -100,6 +112,7 @@ class Tracee:
     def _wait(self, deadline: float) -> tuple[int, int]:
         """The signal and the event of the next stop."""
         while True:
+            self._serve_other_threads()
             pid, status = os.waitpid(self.pid, os.WNOHANG | _ANY_KIND_OF_CHILD)
             if pid and not os.WIFSTOPPED(status):
                 raise ProcessLookupError
@@ -108,7 +121,29 @@ class Tracee:
             if not signal.sigtimedwait({signal.SIGCHLD}, max(deadline - time.monotonic(), 0)):
                 raise TimeoutError
 
-    def _request(self, request: int, address: int = 0, data: object = 0) -> int:
-        if (result := int(_libc.ptrace(request, self.pid, address, data))) == -1:
+    def _serve_other_threads(self) -> None:
+        # With WNOWAIT the signal stays with its thread, should this process die now.
+        options = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _ANY_KIND_OF_CHILD
+        with contextlib.suppress(ChildProcessError):
+            while (news := os.waitid(os.P_ALL, 0, options)) and news.si_pid != self.pid:
+                if news.si_code != os.CLD_TRAPPED:
+                    os.waitpid(news.si_pid, os.WNOHANG | _ANY_KIND_OF_CHILD)  # it has ended
+                    continue
+                with contextlib.suppress(ProcessLookupError):
+                    self._resume_other_thread(news.si_pid, news.si_status)
+
+    def _resume_other_thread(self, thread: int, status: int) -> None:
+        if status >> 8 == _EVENT_STOP:  # by job control, which keeps it stopped
+            self._request(_DETACH, thread=thread)
+            return
+        details = ctypes.create_string_buffer(_SIGINFO_BYTES)
+        self._request(_GETSIGINFO, 0, details, thread)
+        is_handed_back = stray_signals.hand_back(self.pid, self._status, details.raw)
+        self._request(_CONT, 0, 0 if is_handed_back else status, thread)
+
+    def _request(
+        self, request: int, address: int = 0, data: object = 0, thread: int | None = None
+    ) -> int:
+        if (result := int(_libc.ptrace(request, thread or self.pid, address, data))) == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return result

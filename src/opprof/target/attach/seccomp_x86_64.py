@@ -22,7 +22,9 @@ _CALLS = """
     clone3=435
 """
 AGENTS_CALLS = {name: int(number) for name, number in (each.split("=") for each in _CALLS.split())}
+STUBS_CALLS = ("mmap", "munmap", "getpid", "rt_sigreturn")  # to put its code in place
 
+_CAP_SYS_ADMIN = 1 << 21
 _INSTRUCTION = struct.Struct("<HBBI")
 _LOAD, _JUMP, _RETURN = 0x20, 0x05, 0x06
 _CLASS = 0x07
@@ -32,20 +34,26 @@ _NUMBER_OFFSET, _MACHINE_OFFSET, _X86_64 = 0, 4, 0xC000003E
 _FATAL_ACTIONS = (0x0000, 0x0003, 0x8000)
 
 
-def require_harmless_filters(pid: int, tracee: Tracee) -> None:
+def read_filters(pid: int, tracee: Tracee) -> list[bytes]:
     """For a thread that is interrupted."""
-    if not (count := _filter_count(pid)):
-        return
+    if not _filter_count(pid):
+        return []
     try:
-        filters = tracee.seccomp_filters()
+        return tracee.seccomp_filters()
     except OSError:
-        if count <= _filter_count("self"):
-            return  # a container's, which opprof runs under too
-        raise OpprofError(
-            f"process {pid} has a seccomp filter of its own, which might kill it for loading the "
-            "agent. Run opprof as root on the host, where it can check the filter first."
-        ) from None
-    for name, number in AGENTS_CALLS.items():
+        _require_no_filter_of_its_own(pid)
+        return []  # a container's, which opprof runs under too
+
+
+def require_readable_filters(pid: int) -> None:
+    """Refuses before the pause, which could cut a transfer short that it may not then mend."""
+    if _filter_count("self") or not int(procfs.status("self")["CapEff"], 16) & _CAP_SYS_ADMIN:
+        _require_no_filter_of_its_own(pid)
+
+
+def require_harmless(pid: int, filters: list[bytes], calls: Iterable[str]) -> None:
+    for name in calls:
+        number = AGENTS_CALLS[name]
         if any(may_be_fatal(_INSTRUCTION.iter_unpack(each), number) for each in filters):
             raise OpprofError(
                 f"the seccomp filter of process {pid} could kill it for calling {name}, which "
@@ -84,6 +92,14 @@ def _outcomes(code: int, value: int | None, constant: int) -> tuple[bool, ...]:
         _IF_ANY_BIT: bool(value & constant),
     }
     return (tests[code],) if code in tests else (True, False)
+
+
+def _require_no_filter_of_its_own(pid: int) -> None:
+    if _filter_count(pid) > _filter_count("self"):
+        raise OpprofError(
+            f"process {pid} has a seccomp filter of its own, which might kill it for loading the "
+            "agent. Run opprof as root on the host, where it can check the filter first."
+        )
 
 
 def _filter_count(pid: int | str) -> int:

@@ -7,8 +7,9 @@ import mmap
 import struct
 from typing import NamedTuple
 
+from opprof.target.attach.calls_x86_64 import Call
 from opprof.target.attach.interpreter import Interpreter
-from opprof.target.attach.main_thread_x86_64 import MMAP, MUNMAP, MainThread
+from opprof.target.attach.main_thread_x86_64 import MainThread
 from opprof.target.attach.procfs import Mapping, Memory
 
 # In the order of the stub's data.
@@ -20,11 +21,13 @@ _PYTHON_FUNCTIONS = (
     *("PyThreadState_DeleteCurrent", "PyGC_Disable", "PyGC_Enable"),
 )
 _PAGE = 4096
-_STATE, _FAILURE, _TEXTS, _PAYLOAD = _PAGE, _PAGE + 8, _PAGE + 1024, 8 * _PAGE
+_STATE, _FAILURE = _PAGE, _PAGE + 8
 _FINISH_TRANSFER = 2048
 _MAP_FIXED = 0x10
-# Always the same, so that a later attach can use the place again. Only touched pages take memory.
-_SIZE = 8 << 20
+_PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+# The code and its data. They stay, as a pending call or the rest of a transfer may still lead
+# there, and a later attach uses them again.
+_SIZE = 2 * _PAGE
 TRY_LATER, RAISED = 0xFFFFFFFF, 0xFFFFFFFE
 
 
@@ -45,9 +48,6 @@ class Errand(NamedTuple):
 class Stub:
     def __init__(self, errand: Errand, interpreter: Interpreter, memory: Memory) -> None:
         """Does all that can be done before the process is paused."""
-        self._texts = errand.prelude + b"\0" + errand.source + b"\0"
-        if len(errand.payload) > _SIZE - _PAYLOAD or len(self._texts) > _PAYLOAD - _TEXTS:
-            raise OSError("this build of opprof's agent is too large")
         self._errand, self._memory = errand, memory
         self._functions = [
             *map(interpreter.c_function, _C_FUNCTIONS),
@@ -69,24 +69,31 @@ class Stub:
         """0, TRY_LATER, RAISED by the Python text, or the errno of pthread_create."""
         return self._memory.number(self._address + _FAILURE, 4)
 
-    def install(self, thread: MainThread) -> None:
-        """Having the thread stopped keeps other opprofs from choosing the same place."""
-        address = next(filter(self._is_free, self._earlier_places), 0) or self._map(thread)
-        self._earlier_places.insert(0, address)
-        self._address = address
-        payload, prelude = self._errand.payload, address + _TEXTS
-        source = prelude + len(self._errand.prelude) + 1
-        self._memory.write(prelude, self._texts)
-        self._memory.write(address + _PAYLOAD, payload)
-        words = (State.QUEUED, 0, prelude, source, address + _PAYLOAD, len(payload))
+    def load(self, thread: MainThread) -> None:
+        """The stub unmaps the errand when it is done with it."""
+        self._place(thread)
+        errand = self._errand
+        content = b"\0".join((errand.prelude, errand.source, errand.payload))
+        prelude = _map_data(thread, len(content))
+        self._memory.write(prelude, content)
+        source = prelude + len(errand.prelude) + 1
+        payload = source + len(errand.source) + 1
+        words = (State.QUEUED, 0, prelude, source, payload, len(errand.payload))
         data = struct.pack(f"<{len(words) + len(self._functions)}Q", *words, *self._functions)
-        self._memory.write(address + _STATE, data)
+        self._memory.write(self._address + _STATE, data)
 
     def enter(self, thread: MainThread) -> None:
         thread.call(self._address, thread.is_parked)
 
     def mend_transfer(self, thread: MainThread) -> None:
+        self._place(thread)
         thread.finish_transfer_through(self._address + _FINISH_TRANSFER)
+
+    def _place(self, thread: MainThread) -> None:
+        """Having the thread stopped keeps other opprofs from choosing the same place."""
+        if not self._address:
+            places = filter(self._is_free, self._earlier_places)
+            self._address = next(places, 0) or self._map(thread)
 
     def _is_free(self, address: int) -> bool:
         code = self._errand.code
@@ -98,18 +105,19 @@ class Stub:
 
     def _map(self, thread: MainThread) -> int:
         # No page is ever both writable and executable, which hardened services forbid.
-        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        address = thread.system_call(
-            MMAP, 0, _SIZE, mmap.PROT_READ | mmap.PROT_WRITE, private, -1, 0
-        )
+        address = _map_data(thread, _SIZE)
         as_code = mmap.PROT_READ | mmap.PROT_EXEC
         try:
-            thread.system_call(MMAP, address, _PAGE, as_code, private | _MAP_FIXED, -1, 0)
+            thread.system_call(Call.MMAP, address, _PAGE, as_code, _PRIVATE | _MAP_FIXED, -1, 0)
             self._memory.write(address, self._errand.code)
         except OSError:
-            thread.system_call(MUNMAP, address, _SIZE)
+            thread.system_call(Call.MUNMAP, address, _SIZE)
             raise
         return address
+
+
+def _map_data(thread: MainThread, size: int) -> int:
+    return thread.system_call(Call.MMAP, 0, size, mmap.PROT_READ | mmap.PROT_WRITE, _PRIVATE, -1, 0)
 
 
 def _could_be_stub(mapping: Mapping) -> bool:
