@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from functools import reduce
 from itertools import zip_longest
 
@@ -9,8 +10,8 @@ from rich.text import Text
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS
-from opprof.model.gpu import Allocations
-from opprof.model.gpu_stats import allocation_stats
+from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, Allocations
+from opprof.model.gpu_stats import KernelStats, allocation_stats
 from opprof.model.profile import Profile
 from opprof.model.stats import OpStats
 from opprof.model.totals import PHASES, Phase
@@ -41,7 +42,9 @@ class DetailPane(Lines):
     def draw(self, width: int, height: int) -> list[Text]:
         if self._line is None:
             return [Text("─" * width, palette.FAINT), Text(" No op is selected.", palette.FAINT)]
-        if not self.is_open:
+        if self._line.kernel is not None:
+            return _about_kernel(self._line, self._line.kernel, width)
+        if not self.is_open or self._line.row.op in (GRAPH_REPLAY, KERNEL_LAUNCH):
             return self._summary(self._line, width, height)
         if not (self._is_recording or any(each.details.kinds for each in self._profile.processes)):
             title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")
@@ -96,6 +99,17 @@ class DetailPane(Lines):
         ]
 
 
+def _about_kernel(line: OpLine, kernel: KernelStats, width: int) -> list[Text]:
+    ranges = ", ".join(map(text.printable, kernel.ranges))
+    full_name = textwrap.wrap(text.printable(kernel.work.name), max(width - 2, 1))
+    return [
+        _title(line, width),
+        _figures(line.row, width, _FIGURES[:-1]),
+        *([Text.assemble((" In ", palette.FAINT), ranges)] if ranges else []),
+        *(Text(f" {part}") for part in full_name),
+    ]
+
+
 def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
     """Those of the op in all groups, as the kernels are not kept apart by group."""
     kernels = [each for each in profile.kernels if each.op == row.op]
@@ -112,7 +126,9 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
         lines.append(Text(f"{in_cells(cells)}  {short_name(each.work)}"))
     if rest := kernels[len(shown) :]:
         rest_ns = text.duration(sum(each.gpu_ns for each in rest)).rjust(CELL_WIDTH)
-        lines.append(Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more", palette.FAINT))
+        lines.append(
+            Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more; g lists all", palette.FAINT)
+        )
     return lines
 
 
@@ -134,15 +150,16 @@ def _memory_line(source: str, sums: Allocations) -> Text:
 
 
 def _title(line: OpLine, width: int, remark: str = "") -> Text:
-    facts = f"  {text.printable(line.row.framework)}, {text.plural(line.row.calls, 'call')} "
+    kind = line.kernel.work.kind if line.kernel else text.printable(line.row.framework)
+    facts = f"  {kind}, {text.plural(line.row.calls, 'call')} "
     name = text.fit(line.label, max(width - len(facts) - 4, 8)).rstrip()
     rest = (facts + remark + "─" * width, palette.FAINT)
     return Text.assemble(("─ ", palette.FAINT), (name, f"bold {palette.ACCENT}"), rest)
 
 
-def _figures(row: OpStats, width: int) -> Text:
+def _figures(row: OpStats, width: int, keys: tuple[str, ...] = _FIGURES) -> Text:
     result = Text()
-    for column in (COLUMNS[key] for key in _FIGURES):
+    for column in (COLUMNS[key] for key in keys):
         figure = Text.assemble((f" {column.title} ", palette.FAINT), column.show(row), " ")
         if result.cell_len + figure.cell_len <= width:
             result.append(figure)

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opprof.formats import text
 from opprof.formats.columns import COLUMNS, Column, group_label, sort_rows
+from opprof.formats.kernels import NO_OP, as_op_row, sort_kernels
 from opprof.model.details import DETAIL_KINDS
 from opprof.model.gpu import Allocations
+from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, GroupValue, OpStats, display_names
 from opprof.model.stretches import process_count
 from opprof.model.tensor_memory import TensorMemory
 from opprof.model.totals import RangeStats
 from opprof.tui.baseline import Baseline
+from opprof.tui.kernel_names import short_name
 
 OF_GPU = ("gpu", "gpu_ratio")
+_OF_KERNELS = ("name", "calls", "total", "min", "max", "ave", "p50", "p99", "ratio")
 _OF_PHASES = ("infershape", "compute")
 
 
 class OpLine(NamedTuple):
     label: str
     row: OpStats
+    kernel: KernelStats | None = None  # in the list of kernels, where `row` has its figures
 
     @property
     def identity(self) -> object:
@@ -39,14 +44,17 @@ class Listing:
     sort: str = "ratio"
     reverse: bool = False
     filter: str = ""
-    grouping: Grouping = "op"
+    grouping: Grouping | Literal["kernel"] = "op"
     baseline: Baseline | None = None
     has_gpu: bool = False
     has_phases: bool = True
+    lists_kernels: bool = False
     tensor_memory: TensorMemory | None = None  # it is kept by op alone, and so not for groups
 
     @property
     def columns(self) -> dict[str, Column]:
+        if self.lists_kernels:
+            return {key: COLUMNS[key] for key in _OF_KERNELS}
         hidden = OF_GPU * (not self.has_gpu) + _OF_PHASES * (not self.has_phases)
         columns = {
             key: column for key, column in COLUMNS.items() if key not in hidden or key == self.sort
@@ -71,7 +79,7 @@ class Listing:
 
     def next_grouping(self, profile: Profile) -> None:
         """Skips those that would put everything into one group."""
-        useful: list[Grouping] = ["op", "thread"]
+        useful: list[Grouping | Literal["kernel"]] = ["op", "thread"]
         keys = (key for each in profile.processes for key in each.ops)
         if profile.ranges or any(key.range is not None for key in keys):
             useful.append("range")
@@ -79,12 +87,17 @@ class Listing:
             useful.append("process")
         recorded = {kind for each in profile.processes for kind in each.details.kinds}
         useful += [kind for kind in DETAIL_KINDS if kind in recorded]
+        if profile.gpu:
+            useful.append("kernel")
         position = useful.index(self.grouping) if self.grouping in useful else -1
         self.grouping = useful[(position + 1) % len(useful)]
 
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Ratios stay those of the whole profile, whatever is filtered out."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
+        if self.grouping == "kernel" or (profile.gpu and not profile.ops):
+            return self._kernel_lines(profile)
+        self.lists_kernels = False
         self.tensor_memory = profile.tensor_memory if self.grouping == "op" else None
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
         # A trace has neither Infer nor Compute, and its GPU columns make better use of their room.
@@ -115,6 +128,26 @@ class Listing:
             if name not in with_ops and self.filter.casefold() in name.casefold()
         ]
 
+    def _kernel_lines(self, profile: Profile) -> list[OpLine | GroupLine]:
+        """Each op's kernels under its name. The filter takes a kernel's name, or its op's."""
+        self.lists_kernels = True
+        if self.sort not in self.columns:
+            self.sort_by("ratio")
+        names = display_names(kernel.op for kernel in profile.kernels if kernel.op)
+        kernels = sort_kernels(profile.kernels, self.columns[self.sort])
+        groups: dict[str, list[OpLine]] = {}
+        for kernel in reversed(kernels) if self.reverse else kernels:
+            op = text.printable(names[kernel.op]) if kernel.op else NO_OP
+            if self.filter.casefold() in f"{op}\n{kernel.work.name}".casefold():
+                line = OpLine(short_name(kernel.work), as_op_row(kernel), kernel)
+                groups.setdefault(op, []).append(line)
+        lines: list[OpLine | GroupLine] = []
+        for op, members in sorted(groups.items(), key=lambda group: -_ratio(group[1])):
+            on_gpu = text.duration(sum(line.row.total_ns for line in members))
+            lines.append(GroupLine(op, f"{text.percent(_ratio(members))}, {on_gpu} on the GPU"))
+            lines += members
+        return lines
+
     def _allocated(self, row: OpStats) -> int | None:
         if self.tensor_memory is None:
             return None
@@ -134,6 +167,7 @@ class Listing:
             and (stats := profile.ranges.get(value))
         ):
             summary = f"{_describe_range(stats)}; {text.percent(_ratio(members))}, {in_ops} in ops"
+        assert self.grouping != "kernel"
         label = group_label(self.grouping, value)
         speaks_for_itself = self.grouping in DETAIL_KINDS or (self.grouping, value) == (
             "range",

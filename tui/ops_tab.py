@@ -36,7 +36,7 @@ class OpsTab(Tab):
         ("Enter", "Record and show the op's lines, layers and shapes"),
         ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
         ("/", "Filter by name. Esc clears the filter"),
-        ("g", "Group by thread, range, process, line, layer or shape"),
+        ("g", "Group by thread, range, process, line, layer, shape or kernel"),
         ("b  B", "Make these figures the baseline, and reset; drop it"),
         ("t  +  -", "Hide or show the timeline's strip; zoom it"),
     )
@@ -85,7 +85,9 @@ class OpsTab(Tab):
         self._show_detail()
         self._show_strip()
         lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
-        self._notices.show(whole.warnings if whole.ops else (), lag, self.view.feed.program)
+        self._notices.show(
+            whole.warnings if whole.ops or whole.gpu else (), lag, self.view.feed.program
+        )
 
     def hints(self) -> list[Hint]:
         if self.takes_typing:
@@ -107,7 +109,9 @@ class OpsTab(Tab):
         listing, parts = self._listing, self.window_setting()
         if listing.baseline is not None:
             parts.append(Text(listing.baseline.describe()))
-        if listing.grouping != "op":
+        if listing.lists_kernels:
+            parts.append(Text("kernels, with their time on the GPU"))
+        elif listing.grouping != "op":
             parts.append(Text(f"by {listing.grouping}"))
         if listing.filter:
             parts.append(Text(f"filter: {text.printable(listing.filter)}", palette.WARNING))
@@ -204,7 +208,8 @@ class OpsTab(Tab):
         has_splits = self._has_asked or any(
             each.details.kinds for each in self.view.shown.processes
         )
-        self._detail.styles.height = "3fr" if self._detail.is_open and has_splits else None
+        has_more = has_splits or self._listing.has_gpu
+        self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
         if self._detail.is_open:
             self._table.keep_selection()
 
@@ -221,8 +226,8 @@ class OpsTab(Tab):
 
     def _why_empty(self) -> list[str]:
         whole = self.view.narrowed(self.view.history.latest)
-        if not whole.ops:
+        if not (whole.ops or whole.gpu):
             return [text.printable(warning) for warning in whole.warnings] or ["No ops."]
-        if self.view.shown.ops:
+        if self.view.shown.ops or self.view.shown.gpu:
             return ["No op matches the filter. Esc clears it."]
         return ["No op has finished in this time. w changes the window; R undoes a reset."]

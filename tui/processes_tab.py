@@ -9,6 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from opprof.formats import text
+from opprof.formats.collectives import collective_cells
+from opprof.formats.table import aligned
 from opprof.model.ranks import waits_unseen
 from opprof.tui import palette
 from opprof.tui.hints import Hint
@@ -27,11 +29,16 @@ class ProcessesTab(Tab):
 
     def __init__(self, view: View) -> None:
         self._table, self._about, self._lag = ProcessTable(), Static(), Static()
-        super().__init__(view, self._table, self._about, self._lag)
+        self._collectives = Static(id="collectives")
+        super().__init__(view, self._table, self._collectives, self._about, self._lag)
 
     def show(self) -> None:
         self._table.show(self.view)
-        for line, content in ((self._about, self._selected()), (self._lag, self._on_ranks())):
+        for line, content in (
+            (self._collectives, self._collective_table()),
+            (self._about, self._selected()),
+            (self._lag, self._on_ranks()),
+        ):
             line.display = bool(content)
             line.update(content)
 
@@ -57,6 +64,12 @@ class ProcessesTab(Tab):
 
     def on_row_list_selected(self) -> None:
         self.show()
+
+    def _collective_table(self) -> Text:
+        if not (rows := self.view.shown.collectives):
+            return Text()
+        titles, *lines = aligned(collective_cells(rows))
+        return Text.assemble((titles, "bold"), *(f"\n{line}" for line in lines), no_wrap=True)
 
     def _selected(self) -> Text:
         """What the table has no room for."""

@@ -73,6 +73,7 @@ def test_json_follows_the_contract(saved):
         ],
         "complete": None,
         "gpu": None,
+        "collectives": [],
         "lost_events": 0,
         "warnings": [],
         "exit_code": None,

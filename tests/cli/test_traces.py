@@ -118,6 +118,7 @@ def test_several_processes_are_shown_with_host_and_rank(tmp_path, printed, by):
         ["Op", "Host", "Rank", "Process"],
         ["aten::linear", "n0", "0", "41"],
         ["aten::linear", "n1", "1", "41"],
+        ["Further", "rows", "have", "8.00"],
     ]
 
 

@@ -35,6 +35,14 @@ def kernel(correlation, ts, dur, name="gemm", category="kernel", device=0, strea
     return span(category, name, ts, dur, device, stream, **place, **args)
 
 
+def collective(
+    correlation, ts, dur, name="allreduce", given=1000, returned=1000, ranks=2, dtype="Float"
+):
+    args = {"Collective name": name, "In msg nelems": given, "Out msg nelems": returned}
+    args |= {"Group size": ranks, "dtype": dtype}
+    return kernel(correlation, ts, dur, "ncclDevKernel_Generic", **args)
+
+
 def memory(ts, args):
     return {"ph": "i", "name": "[memory]", "pid": 41, "tid": 41, "ts": ts, "args": args}
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from opprof.formats import text
+from opprof.formats.collectives import bandwidth
+from opprof.model.collectives import bus_bytes_per_second
 from opprof.model.gpu import HOST, UNKNOWN
 from opprof.model.nesting import NONE
 from opprof.tui.kernel_names import short_name
@@ -69,7 +71,12 @@ def _of_work(lane: StreamLane, event: np.void) -> Iterator[Fact]:
     if work.kind == "memcpy":
         yield "From", _place(int(event["source"]), work.direction[:1])
         yield "To", _place(int(event["destination"]), work.direction[-1:])
-    if work.kind == "kernel":
+    if origin.collective:
+        name, ranks = origin.collective
+        among = text.plural(ranks, "rank")
+        yield "Collective", f"{text.printable(name)} of {text.size(size)} among {among}"
+        yield "Bus bandwidth", bandwidth(bus_bytes_per_second(origin.collective, size, duration_ns))
+    elif work.kind == "kernel":
         for title in ("Grid", "Block"):
             sizes = event[title.lower()].tolist()
             yield title, text.MISSING if UNKNOWN in sizes else "×".join(map(str, sizes))
@@ -78,6 +85,8 @@ def _of_work(lane: StreamLane, event: np.void) -> Iterator[Fact]:
         is_known = size != UNKNOWN and duration_ns > 0
         yield "Bandwidth", f"{text.size(size * 1e9 / duration_ns)}/s" if is_known else text.MISSING
     yield "Op", text.printable(origin.op_name.name) if origin.op_name else text.MISSING
+    if origin.is_captured:
+        yield "Launched by", "the replay of a graph"
     delay_ns = int(event["start_ns"] - event["launch_ns"])
     if event["launch_ns"] == UNKNOWN:
         yield "Launch delay", f"{text.MISSING} (its launch was not seen)"

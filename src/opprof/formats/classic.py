@@ -52,7 +52,7 @@ def _events(profile: Profile, rows: Sequence[OpStats], phases: Sequence[Phase]) 
         for index in sorted({key.thread for key in process.ops})
     )
     numbers: dict[object, int] = {thread: number for number, thread in enumerate(threads)}
-    for row in rows:
+    for row in (row for row in rows if row.calls):  # the others have GPU time alone
         thread, name = numbers[row.process_id, row.group], text.printable(names[row.op])
         yield _Event(thread, name, row.totals.whole, row.ratio)
         for phase in phases:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import io
 import json
 from collections.abc import Sequence
@@ -110,6 +111,7 @@ def as_json(profile: Profile, records: Records) -> str:
             for name, stats in profile.ranges.items()
         ],
         "gpu": profile.gpu and _gpu_record(profile.gpu) | _allocations(profile),
+        "collectives": list(map(dataclasses.asdict, profile.collectives)),
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,

@@ -19,7 +19,17 @@ from opprof.formats.snapshot_totals import (
     write_totals,
 )
 from opprof.model.counters import Counter
-from opprof.model.gpu import GPU_EVENT, GPU_KINDS, Allocations, Gpu, GpuKey, Origin, Stream, Work
+from opprof.model.gpu import (
+    GPU_EVENT,
+    GPU_KINDS,
+    Allocations,
+    Collective,
+    Gpu,
+    GpuKey,
+    Origin,
+    Stream,
+    Work,
+)
 from opprof.model.timeline import EVENT, Label, Missing, SpanKind, Timeline
 from opprof.model.totals import LARGEST_TIME
 
@@ -85,8 +95,14 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
     message = pb.Gpu(
         works=[pb.Work(name=name, kind=kind.upper(), direction=way) for name, kind, way in works],
         origins=[
-            pb.Origin(thread=thread, op=op and write_op_row(op), range=within)
-            for thread, op, within in origins
+            pb.Origin(
+                thread=thread,
+                op=op and write_op_row(op),
+                range=within,
+                collective=collective and pb.Collective(**collective._asdict()),
+                is_captured=is_captured,
+            )
+            for thread, op, within, collective, is_captured in origins
         ],
         rows=[
             pb.GpuRow(
@@ -102,6 +118,10 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
             pb.Allocations(origin=origin_index[origin], **sums._asdict())
             for origin, sums in gpu.allocations.items()
         ],
+        collective_bytes=[
+            pb.CollectiveBytes(collective=pb.Collective(**collective._asdict()), bytes=size)
+            for collective, size in gpu.collective_bytes.items()
+        ],
     )
     write_columns(message.events, gpu.events, _GPU_FIELDS)
     return message
@@ -116,9 +136,13 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
             _thread(each, thread_count),
             read_op_key(each.op) if each.HasField("op") else None,
             optional(each, "range"),
+            _collective(each.collective) if each.HasField("collective") else None,
+            each.is_captured,
         )
         for each in gpu.origins
     )
+    op_threads = (origin.op.thread for origin in origins if origin.op)
+    require(max(op_threads, default=-1) < thread_count, "a row's thread is not listed")
     totals = {
         GpuKey(
             listed(works, row.work), listed(origins, row.origin), Stream(row.device, row.stream)
@@ -135,7 +159,12 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
         )
         for row in gpu.allocations
     }
-    return Gpu(totals, works, origins, events, allocations)
+    sizes = {_collective(row.collective): row.bytes for row in gpu.collective_bytes}
+    return Gpu(totals, works, origins, events, allocations, sizes)
+
+
+def _collective(message: pb.Collective) -> Collective:
+    return Collective(message.name, message.ranks)
 
 
 def write_counter(counter: Counter) -> pb.Counter:

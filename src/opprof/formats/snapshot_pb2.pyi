@@ -249,18 +249,36 @@ class Device(_message.Message):
     def __init__(self, index: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Gpu(_message.Message):
-    __slots__ = ["works", "origins", "rows", "events", "allocations"]
+    __slots__ = ["works", "origins", "rows", "events", "allocations", "collective_bytes"]
     WORKS_FIELD_NUMBER: _ClassVar[int]
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
     works: _containers.RepeatedCompositeFieldContainer[Work]
     origins: _containers.RepeatedCompositeFieldContainer[Origin]
     rows: _containers.RepeatedCompositeFieldContainer[GpuRow]
     events: GpuEvents
     allocations: _containers.RepeatedCompositeFieldContainer[Allocations]
-    def __init__(self, works: _Optional[_Iterable[_Union[Work, _Mapping]]] = ..., origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[GpuRow, _Mapping]]] = ..., events: _Optional[_Union[GpuEvents, _Mapping]] = ..., allocations: _Optional[_Iterable[_Union[Allocations, _Mapping]]] = ...) -> None: ...
+    collective_bytes: _containers.RepeatedCompositeFieldContainer[CollectiveBytes]
+    def __init__(self, works: _Optional[_Iterable[_Union[Work, _Mapping]]] = ..., origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[GpuRow, _Mapping]]] = ..., events: _Optional[_Union[GpuEvents, _Mapping]] = ..., allocations: _Optional[_Iterable[_Union[Allocations, _Mapping]]] = ..., collective_bytes: _Optional[_Iterable[_Union[CollectiveBytes, _Mapping]]] = ...) -> None: ...
+
+class Collective(_message.Message):
+    __slots__ = ["name", "ranks"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RANKS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    ranks: int
+    def __init__(self, name: _Optional[str] = ..., ranks: _Optional[int] = ...) -> None: ...
+
+class CollectiveBytes(_message.Message):
+    __slots__ = ["collective", "bytes"]
+    COLLECTIVE_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    collective: Collective
+    bytes: int
+    def __init__(self, collective: _Optional[_Union[Collective, _Mapping]] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Allocations(_message.Message):
     __slots__ = ["origin", "allocations", "allocated_bytes", "frees", "freed_bytes"]
@@ -295,14 +313,18 @@ class Work(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[Work.Kind, str]] = ..., direction: _Optional[str] = ...) -> None: ...
 
 class Origin(_message.Message):
-    __slots__ = ["thread", "op", "range"]
+    __slots__ = ["thread", "op", "range", "collective", "is_captured"]
     THREAD_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
     RANGE_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVE_FIELD_NUMBER: _ClassVar[int]
+    IS_CAPTURED_FIELD_NUMBER: _ClassVar[int]
     thread: int
     op: OpRow
     range: str
-    def __init__(self, thread: _Optional[int] = ..., op: _Optional[_Union[OpRow, _Mapping]] = ..., range: _Optional[str] = ...) -> None: ...
+    collective: Collective
+    is_captured: bool
+    def __init__(self, thread: _Optional[int] = ..., op: _Optional[_Union[OpRow, _Mapping]] = ..., range: _Optional[str] = ..., collective: _Optional[_Union[Collective, _Mapping]] = ..., is_captured: bool = ...) -> None: ...
 
 class GpuRow(_message.Message):
     __slots__ = ["work", "origin", "device", "stream", "totals"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from rich.cells import cell_len
 
 from opprof.formats import text
+from opprof.formats.collectives import collective_cells
 from opprof.formats.columns import COLUMNS, group_label
 from opprof.formats.findings import (
     describe_excess,
@@ -33,7 +34,10 @@ def as_table(
     profile: Profile, rows: Sequence[OpStats], by: Grouping, limit: int | None = None
 ) -> str:
     """The limit is for the tables under that of the rows."""
-    return _page(profile, _op_lines(profile, rows, by) if rows else [], limit)
+    if profile.gpu and not profile.ops:
+        return as_kernel_table(profile, profile.kernels[:limit], limit)
+    table = [*_op_lines(profile, rows, by), *_unlisted_gpu_time(profile, rows)] if rows else []
+    return _page(profile, table, limit)
 
 
 def as_kernel_table(
@@ -48,6 +52,7 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         _heading(profile) + _gpu_lines(profile),
         _verdict_lines(profile),
         table,
+        aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),
         _memory_lines(profile, limit),
         _range_lines(profile, limit),
@@ -108,7 +113,7 @@ def _heading(profile: Profile) -> list[str]:
     if profile.exit_code:
         facts.append(f"exit status {profile.exit_code}")
     ops = profile.ops.values()
-    if not ops:
+    if not any(op.calls for op in ops):
         return ["   ".join(facts)] if facts else []
     shares = (f"{phase} {text.percent(share)}" for phase, share in phase_shares(ops).items())
     calls = text.plural(sum(op.calls for op in ops), "call")
@@ -214,6 +219,13 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
     )
     source = [len(cells[0]) - 1] * (by == "site")
     return aligned(cells, [*range(1 + len(place) + grouped), *source])
+
+
+def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
+    if (gpu := profile.gpu) is None:
+        return []
+    unlisted_ns = gpu.total_ns - gpu.unattributed_ns - sum(row.gpu_ns or 0 for row in rows)
+    return [f"Further rows have {text.duration(unlisted_ns)} of GPU time."] if unlisted_ns else []
 
 
 def _group_cell(profile: Profile, by: Grouping, row: OpStats) -> str:

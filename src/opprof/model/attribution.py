@@ -7,11 +7,13 @@ A trace is done in one go by `attribute`; a running program in steps, by the two
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from opprof.model.arrays import groups
-from opprof.model.gpu import UNKNOWN, Gpu, Origin, Work, totals_of
+from opprof.model.gpu import UNKNOWN, Collective, Gpu, Origin, Work, collective_bytes_of, totals_of
 from opprof.model.keys import OpKey, OpName
 from opprof.model.nesting import NONE, Nesting, nesting_order
 from opprof.model.timeline import SpanKind, Timeline
@@ -32,11 +34,12 @@ def attribute(
     correlations: NDArray[np.int64],
     launches: NDArray[np.void],
     timeline: Timeline,
+    collectives: Sequence[tuple[Collective, NDArray[np.intp]]] = (),
 ) -> Gpu:
     """Fills in the `origin` and `launch_ns` of GPU events, and sums them up.
 
     Each event has one of `correlations`, or UNKNOWN. Many may share a launch, as the nodes of a
-    graph do. Nothing need be in order.
+    graph do. Nothing need be in order. Each collective comes with the events that carry it out.
     """
     launch_of = find_launches(correlations, launches)
     events["launch_ns"], events["origin"] = UNKNOWN, 0
@@ -45,7 +48,14 @@ def attribute(
     del launch_of
     events["launch_ns"][seen] = used["start_ns"]
     events["origin"][seen], origins = origins_of(used, timeline)
-    return Gpu(totals_of(events, works, origins), works, origins, events)
+    numbers = {origin: index for index, origin in enumerate(origins)}
+    for collective, kernels in collectives:
+        for (index,), members in groups([events["origin"][kernels]]):
+            origin = origins[index]._replace(collective=collective)
+            events["origin"][kernels[members]] = numbers.setdefault(origin, len(numbers))
+    origins = tuple(numbers)
+    sizes = collective_bytes_of(events, origins)
+    return Gpu(totals_of(events, works, origins), works, origins, events, collective_bytes=sizes)
 
 
 def origins_of(

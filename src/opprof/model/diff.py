@@ -79,18 +79,19 @@ def require_comparable(before_nested: bool, after_nested: bool) -> None:
 
 
 def ave_change(before: OpStats, after: OpStats) -> float | None:
-    return after.ave_ns / before.ave_ns - 1 if before.total_ns else None
+    before_ns, after_ns = before.ave_ns, after.ave_ns
+    return after_ns / before_ns - 1 if before_ns and after_ns is not None else None
 
 
 def by_op(profile: Profile) -> dict[OpName, OpStats]:
-    return {row.op: row for row in profile.ops.values()}
+    return {row.op: row for row in profile.ops.values() if row.calls}
 
 
 def steady_shifts(before: Profile, after: Profile) -> dict[OpName, float]:
     """The log of the Ave ratio for the ops that drift is estimated from; empty if too few."""
     earlier = by_op(before)
     shifts = {
-        op: math.log(new.ave_ns / old.ave_ns)
+        op: math.log(new.totals.whole.ave_ns / old.totals.whole.ave_ns)
         for op, new in by_op(after).items()
         if (old := earlier.get(op))
         and min(old.calls, new.calls) >= FEWEST_CALLS

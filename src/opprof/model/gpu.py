@@ -11,6 +11,7 @@ stretches apply to it too. `totals` covers all the work, whatever has expired.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeVar
@@ -30,12 +31,16 @@ GPU_KINDS: tuple[GpuKind, ...] = ("kernel", "memcpy", "memset")
 UNKNOWN = -1  # in any signed column below: not recorded, or without meaning for this kind of work
 HOST = -2  # as a copy's source or destination
 
+# The rows of launches that lie within no op. Only a trace has the second.
+GRAPH_REPLAY = OpName("graph replay", "gpu")
+KERNEL_LAUNCH = OpName("kernel launch", "gpu")
+
 GPU_EVENT = np.dtype(
     [
         ("start_ns", np.int64),
         ("duration_ns", np.int64),  # can be 0 in a trace with whole microseconds
         ("launch_ns", np.int64),  # when the call that launched it began, on its origin's thread
-        ("bytes", np.int64),  # of a copy or memset
+        ("bytes", np.int64),  # of a copy or memset, or of the collective that a kernel carries out
         ("stream", np.int64),
         ("work", np.uint32),  # an index into Gpu.works
         ("origin", np.uint32),  # an index into Gpu.origins
@@ -46,6 +51,10 @@ GPU_EVENT = np.dtype(
         ("destination", np.int16),
     ]
 )
+
+
+def is_graph_launch(call: str) -> bool:
+    return call.startswith(("cudaGraphLaunch", "cuGraphLaunch", "hipGraphLaunch"))
 
 
 def blank_gpu_events(count: int = 0) -> NDArray[np.void]:
@@ -59,12 +68,19 @@ class Work(NamedTuple):
     direction: str = ""  # of a copy: "HtoD", "DtoH", "DtoD", "PtoP" (between devices) and so on
 
 
+class Collective(NamedTuple):
+    name: str  # such as "all_reduce"
+    ranks: int
+
+
 class Origin(NamedTuple):
     """Where work was launched. All is None if its launch was not seen."""
 
     thread: int | None = None  # an index into Process.threads
     op: OpKey | None = None  # the innermost op with a row around the launch
     range: str | None = None  # the innermost range around the launch, which may lie within the op
+    collective: Collective | None = None  # whose kernel it is
+    is_captured: bool = False  # whether a graph replayed it, and `op` is the op that was captured
 
     @property
     def op_name(self) -> OpName | None:
@@ -122,6 +138,7 @@ class Gpu:
     origins: tuple[Origin, ...] = ()
     events: NDArray[np.void] = field(default_factory=blank_gpu_events)
     allocations: Mapping[Origin, Allocations] = field(default_factory=dict)
+    collective_bytes: Mapping[Collective, int] = field(default_factory=dict)  # of all in `totals`
 
     @property
     def streams(self) -> list[Stream]:
@@ -141,8 +158,21 @@ class Gpu:
             isinstance(other, Gpu)
             and (self.totals, self.works, self.origins, self.allocations)
             == (other.totals, other.works, other.origins, other.allocations)
+            and self.collective_bytes == other.collective_bytes
             and np.array_equal(self.events, other.events)
         )
+
+
+def collective_bytes_of(
+    events: NDArray[np.void], origins: tuple[Origin, ...]
+) -> Counter[Collective]:
+    is_collective = np.array([origin.collective is not None for origin in origins], np.bool_)
+    chosen = events.compress(is_collective[events["origin"]])
+    sums: Counter[Collective] = Counter()
+    for (origin,), members in groups([chosen["origin"]]):
+        if collective := origins[origin].collective:
+            sums[collective] += sum(chosen["bytes"][members].tolist())
+    return sums
 
 
 def totals_of(

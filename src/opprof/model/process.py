@@ -94,7 +94,11 @@ class Process:
         if gpu and earlier.gpu:
             totals = totals_since(gpu.totals, earlier.gpu.totals)
             allocations = allocations_since(gpu.allocations, earlier.gpu.allocations)
-            gpu = replace(gpu, totals=totals, allocations=allocations)
+            sizes = {
+                collective: size - earlier.gpu.collective_bytes.get(collective, 0)
+                for collective, size in gpu.collective_bytes.items()
+            }
+            gpu = replace(gpu, totals=totals, allocations=allocations, collective_bytes=sizes)
         return replace(
             later,
             start_ns=max(self.start_ns, earlier.end_ns),

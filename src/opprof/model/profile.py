@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opprof.errors import OpprofError
+from opprof.model.collectives import CollectiveStats, collective_stats
 from opprof.model.details import Site, described_sites
 from opprof.model.gpu_stats import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.model.process import Process, with_newest_events
@@ -66,6 +67,11 @@ class Profile:
     def kernels(self) -> Sequence[KernelStats]:
         """One row for each op and each kernel, copy or memset it launched; the longest first."""
         return kernel_stats(self.processes)
+
+    @cached_property
+    def collectives(self) -> Sequence[CollectiveStats]:
+        """One row for each collective and number of ranks; the longest first."""
+        return collective_stats(self.processes)
 
     @cached_property
     def verdict(self) -> Verdict:

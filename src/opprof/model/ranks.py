@@ -20,9 +20,9 @@ STANDARD_ERRORS = 4
 FEWEST_COLLECTIVES = 10
 FEWEST_CALLS = 100
 
-_WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
-_LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
-_COLLECTIVE_SPANS = _WAITING_SPANS + _LAUNCHING_SPANS
+WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
+LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
+_COLLECTIVE_SPANS = WAITING_SPANS + LAUNCHING_SPANS
 # These only hand a collective to its backend, so they are neither waiting nor the rank's own work.
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
 _LOADER_RANGE = "enumerate(DataLoader)"
@@ -64,7 +64,7 @@ def waits_unseen(process: Process) -> bool:
 
     The wait then inflates whichever op next needs the GPU, so the fastest rank would look slowest.
     """
-    return not process.gpu and any(name.startswith(_LAUNCHING_SPANS) for name in _names(process))
+    return not process.gpu and any(name.startswith(LAUNCHING_SPANS) for name in _names(process))
 
 
 def ranks_of(processes: Iterable[Process]) -> list[Process]:
@@ -209,7 +209,7 @@ def _collectives(process: Process) -> list[Totals]:
         *((key.name, totals) for key, totals in process.ranges.items()),
         *((key.op.name, totals) for key, totals in process.ops.items()),
     ]
-    return [totals for name, totals in spans if name.startswith(_WAITING_SPANS)]
+    return [totals for name, totals in spans if name.startswith(WAITING_SPANS)]
 
 
 def _childlike(process: Process) -> tuple[bool, bool, int, int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opprof.model.details import DETAIL_KINDS, DetailKind
+from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
 from opprof.model.totals import Phase, Timing, Totals, combined_by_key, totals_since
@@ -24,11 +25,17 @@ _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = 
     "range": lambda process, key: ("", key.range),
 }
 GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *DETAIL_KINDS)
+_NO_CALLS = Totals(Timing(0, 0))
+_OTHER_RANGES = "(other ranges)"
 
 
 @dataclass(frozen=True, slots=True)
 class OpStats:
-    """One op's figures, under the names that they have in `report --format json`."""
+    """One op's figures, under the names that they have in `report --format json`.
+
+    A row has no calls if GPU work ran for a call that is not counted: one that is still open, came
+    before the window, or was captured in a graph.
+    """
 
     name: str
     framework: str
@@ -64,12 +71,12 @@ class OpStats:
         return self.totals.whole.max_ns
 
     @property
-    def ave_ns(self) -> float:
-        return self.totals.whole.ave_ns
+    def ave_ns(self) -> float | None:
+        return self.totals.whole.ave_ns if self.calls else None
 
     @property
     def gpu_ave_ns(self) -> float | None:
-        return None if self.gpu_ns is None else self.gpu_ns / self.calls
+        return None if self.gpu_ns is None or not self.calls else self.gpu_ns / self.calls
 
     @property
     def p50_ns(self) -> int | None:
@@ -125,18 +132,15 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
     gpu_ns: dict[_RowKey, int] = {}
     all_gpu_ns = 0
     for process in processes:
-        if by not in _GROUP_OF:
-            for op, value, totals in _split_by_detail(process, by):
-                parts.setdefault((op, "", value), []).append(totals)
-            continue
-        launched = _gpu_ns_by_op(process)
-        all_gpu_ns += sum(launched.values())
-        for key, totals in process.ops.items():
-            row = key.op, *_GROUP_OF[by](process, key)
+        own = list(_rows(process, by))
+        for row, totals in own:
             parts.setdefault(row, []).append(totals)
-            if process.gpu and (launched[key] or not process.gpu_is_partial):
-                gpu_ns[row] = gpu_ns.get(row, 0) + launched[key]
-    sums = {key: Totals.combined(totals) for key, totals in parts.items()}
+        if process.gpu:
+            all_gpu_ns += sum(totals.whole.total_ns for totals in process.gpu.totals.values())
+            for row, ns in _gpu_ns_by_row(process, process.gpu, by, [row for row, _ in own]):
+                parts.setdefault(row, [])
+                gpu_ns[row] = gpu_ns.get(row, 0) + ns
+    sums = {key: Totals.combined(totals) if totals else _NO_CALLS for key, totals in parts.items()}
     all_self_ns = sum(totals.self_ns for totals in sums.values()) or 1
 
     def stats(row: _RowKey, totals: Totals) -> OpStats:
@@ -149,6 +153,15 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
     return sorted(map(stats, sums, sums.values()), key=lambda row: (-row.ratio, row.name))
 
 
+def _rows(process: Process, by: Grouping) -> Iterator[tuple[_RowKey, Totals]]:
+    if by in _GROUP_OF:
+        for key, totals in process.ops.items():
+            yield (key.op, *_GROUP_OF[by](process, key)), totals
+    else:
+        for op, value, totals in _split_by_detail(process, by):
+            yield (op, "", value), totals
+
+
 def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
     """The calls that have no value come under None, so that an op's rows add up to it."""
     split = [(key, totals) for key, totals in process.details.totals.items() if key.kind == kind]
@@ -158,11 +171,40 @@ def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str 
     yield from ((op, None, rest) for op, rest in totals_since(whole, with_value).items())
 
 
-def _gpu_ns_by_op(process: Process) -> Counter[OpKey | None]:
-    launched: Counter[OpKey | None] = Counter()
-    for key, totals in process.gpu.totals.items() if process.gpu else ():
-        launched[key.origin.op] += totals.whole.total_ns
-    return launched
+def _gpu_ns_by_row(
+    process: Process, gpu: Gpu, by: Grouping, rows: Sequence[_RowKey]
+) -> Iterator[tuple[_RowKey, int]]:
+    """All GPU time that has an op, and 0 for each of `rows` that is known to have none."""
+    launched = [
+        (key.origin.op, key.origin.is_captured, totals.whole.total_ns)
+        for key, totals in gpu.totals.items()
+        if key.origin.op
+    ]
+    if by in _GROUP_OF:
+        shared = [thread for thread, tid in enumerate(process.threads[:1]) if tid is None]
+        for key, _, ns in launched:
+            yield (key.op, *_GROUP_OF[by](process, _as_counted(process, key, shared))), ns
+        idle = rows
+    else:
+        # A launch has no line, layer or shape of its own, but it has the one that all calls share.
+        row_counts = Counter(op for op, _, _ in rows)
+        only_values = {op: value for op, _, value in rows if row_counts[op] == 1}
+        for key, is_captured, ns in launched:
+            yield (key.op, "", None if is_captured else only_values.get(key.op)), ns
+        on_gpu = {key.op for key, _, _ in launched}
+        idle = [row for row in rows if row[0] not in on_gpu]
+    if not process.gpu_is_partial:
+        yield from ((row, 0) for row in idle)
+
+
+def _as_counted(process: Process, key: OpKey, shared_threads: Sequence[int]) -> OpKey:
+    """With its table full, a process counts a call under other ranges, then on a shared thread."""
+    if key in process.ops:
+        return key
+    ranges = (None,) if key.range is None else (key.range, _OTHER_RANGES)
+    threads = (key.thread, *shared_threads)
+    candidates = (OpKey(key.op, thread, name) for thread in threads for name in ranges)
+    return next((each for each in candidates if each in process.ops), key)
 
 
 def display_names(ops: Iterable[OpName]) -> dict[OpName, str]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from opprof.model.gpu import Gpu
+from opprof.model.gpu import Collective, Gpu
 from opprof.model.process import Process, Slices
 from opprof.model.timeline import Timeline
 from opprof.model.totals import combined_by_key
@@ -28,14 +29,22 @@ def summed(processes: Iterable[Process]) -> list[Process]:
 
 def _sum(stretches: Sequence[Process]) -> Process:
     newest = max(stretches, key=lambda each: each.end_ns + each.wall_offset_ns)
-    on_gpu = [each.gpu.totals.items() for each in stretches if each.gpu]
+    gpus = [each.gpu for each in stretches if each.gpu]
     return replace(
         newest,
         start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in stretches),
         ops=combined_by_key(row for each in stretches for row in each.ops.items()),
         ranges=combined_by_key(row for each in stretches for row in each.ranges.items()),
-        gpu=Gpu(combined_by_key(row for rows in on_gpu for row in rows)) if on_gpu else None,
+        gpu=_sum_of_gpus(gpus) if gpus else None,
         slices=Slices(),
         timeline=Timeline(),
         counters=(),
     )
+
+
+def _sum_of_gpus(gpus: Sequence[Gpu]) -> Gpu:
+    sizes: Counter[Collective] = Counter()
+    for gpu in gpus:
+        sizes.update(gpu.collective_bytes)
+    totals = combined_by_key(row for gpu in gpus for row in gpu.totals.items())
+    return Gpu(totals, collective_bytes=sizes)

@@ -14,7 +14,6 @@ from opprof.formats.text import plural
 from opprof.formats.trace import fields
 from opprof.formats.trace.events import Events, Identifier
 from opprof.formats.trace.threads import Labels, ThreadSpans
-from opprof.formats.trace.waits import Waits
 from opprof.model.arrays import groups, places_in
 from opprof.model.attribution import LAUNCH, attribute
 from opprof.model.counters import Counter
@@ -31,8 +30,7 @@ def assemble(events: Events, facts: Mapping[str, Any], *, nested: bool) -> tuple
     """One process for each pid that has CPU events. Uses `events` up, and adds to its notes."""
     if not events.found_any:
         return ()
-    names = list(events.labels)
-    labels = Labels(names, Waits(names, events.gpu.directions_of_copies()))
+    labels = Labels(list(events.labels), events.gpu)
     # The busiest comes first, and gets whatever names no process.
     pids = sorted(events.spans, key=lambda pid: -sum(map(len, events.spans[pid].values()))) or [0]
     parts = [_Part(events, pid, labels, nested=nested) for pid in pids]
@@ -160,9 +158,16 @@ def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
             "time is unknown. Profile with ProfilerActivity.CUDA, and without kernel metrics."
         )
     for part, chosen in _owners(events, parts, correlations):
+        own, described = work[chosen], list(events.gpu.collectives)
+        kernels = np.flatnonzero(own["origin"])
+        collectives = [
+            (collective, kernels[members])
+            for (index,), members in groups([own["origin"][kernels]])
+            if (collective := described[index])
+        ]
         gpu = attribute(
-            *(work[chosen], tuple(events.gpu.works), correlations[chosen]),
-            *(part.launches, part.process.timeline),
+            *(own, tuple(events.gpu.works), correlations[chosen]),
+            *(part.launches, part.process.timeline, collectives),
         )
         part.process = replace(part.process, gpu=gpu)
     for part in parts:

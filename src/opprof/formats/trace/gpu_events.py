@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from opprof.formats.text import plural
 from opprof.formats.trace import fields
+from opprof.formats.trace.collectives import described_collective
 from opprof.model.arrays import places_in
 from opprof.model.demangle import demangle
-from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, GpuKind, Work
+from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, Collective, GpuKind, Work
 
 _pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
@@ -38,6 +39,8 @@ class GpuEvents:
         self._events = bytearray()
         self._correlations = array("q")
         self._launch_sizes = array("q")  # pairs of a correlation id and a size
+        # Until its launch is found, an event's origin is an index into these.
+        self.collectives: dict[Collective | None, int] = {None: 0}
         self._name_characters = self._unnamed = 0
 
     def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
@@ -47,9 +50,19 @@ class GpuEvents:
         stream = _first(args.get("stream"), event.get("tid"))
         name = event["name"]
         work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
+        size, origin = fields.whole(args.get("bytes"), _LARGEST, UNKNOWN), 0
+        if "Collective name" in args and (described := described_collective(args)):
+            collective, size = described
+            origin = self.collectives.setdefault(collective, len(self.collectives))
         self._events += _pack(
-            *(start_ns, duration_ns, UNKNOWN, fields.whole(args.get("bytes"), _LARGEST, UNKNOWN)),
-            *(stream, work, 0, *_shape(args.get("grid"), 2**31), *_shape(args.get("block"), 2**15)),
+            *(start_ns, duration_ns, UNKNOWN, size),
+            *(
+                stream,
+                work,
+                origin,
+                *_shape(args.get("grid"), 2**31),
+                *_shape(args.get("block"), 2**15),
+            ),
             device,
             _end_of_copy(direction[:1], args.get("fromDevice"), device),
             _end_of_copy(direction[-1:], args.get("toDevice"), device),
@@ -72,15 +85,12 @@ class GpuEvents:
         if UNKNOWN not in (correlation, size):
             self._launch_sizes.extend((correlation, size))
 
-    def directions_of_copies(self) -> dict[str, NDArray[np.int64]]:
-        """The correlation ids of the copies in each direction."""
+    def launches_of(self, is_wanted: Callable[[Work], bool]) -> NDArray[np.int64]:
+        """The correlation ids of such work, sorted."""
+        wanted = np.array([is_wanted(work) for work in self.works], np.bool_)
         works = np.frombuffer(self._events, GPU_EVENT)["work"]
         correlations = np.frombuffer(self._correlations, np.int64)
-        directions = np.array([work.direction for work in self.works], np.str_)
-        return {
-            direction: correlations[(directions == direction)[works]]
-            for direction in set(directions.tolist()) - {""}
-        }
+        return np.unique(correlations[wanted[works] & (correlations != UNKNOWN)])
 
     def warnings(self) -> Iterator[str]:
         if self._unnamed:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.formats.trace.calls import Calls
 from opprof.formats.trace.events import SPAN
-from opprof.formats.trace.waits import Waits
+from opprof.formats.trace.gpu_events import GpuEvents
 from opprof.model.arrays import groups
 from opprof.model.attribution import LAUNCH, Spans, ranges_of_ops
-from opprof.model.gpu import UNKNOWN
+from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.nesting import NONE, Nesting, depths
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
@@ -23,9 +24,12 @@ _DEEPEST = np.iinfo(EVENT["depth"]).max
 class Labels:
     """A trace's labels, with the tables that all its threads look them up in."""
 
-    def __init__(self, written: Sequence[Label], waits: Waits) -> None:
-        self.all = labels = (*written, Label("wait", "phase", ""))
-        self.wait, self.waits = len(written), waits
+    def __init__(self, written: Sequence[Label], gpu: GpuEvents) -> None:
+        launches = (Label(op.name, "op", op.framework) for op in (GRAPH_REPLAY, KERNEL_LAUNCH))
+        self.all = labels = (*written, Label("wait", "phase", ""), *launches)
+        self.wait, self.graph_replay, self.kernel_launch = range(len(written), len(labels))
+        self.has_ops = any(label.kind == "op" for label in written)
+        self.calls = Calls(labels, gpu)
         self.are: dict[SpanKind, NDArray[np.bool_]] = {
             kind: np.array([label.kind == kind for label in labels], np.bool_)
             for kind in ("op", "range", "call")
@@ -46,12 +50,18 @@ class ThreadSpans:
         )
         self.call_events = self._in_order(spans, "call")
         self.launches = self._launches(spans)
-        waiting_calls = self._in_order(spans[labels.waits.among(spans)], "call")
+        waiting_calls = self._in_order(spans[labels.calls.wait(spans)], "call")
+        graph_launches = self._in_order(spans[labels.calls.launch_a_graph(spans)], "call")
+        kernel_launches = self._in_order(spans[labels.calls.launch_a_kernel(spans)], "call")
         del spans
         packed.clear()
 
         if not nested:
             self.op_events = self.op_events[~self._hidden(self.op_events)]
+        self._add_as_ops(graph_launches, labels.graph_replay)
+        if labels.has_ops:  # otherwise the kernels themselves are shown
+            self._add_as_ops(kernel_launches, labels.kernel_launch)
+        del kernel_launches
         ops = _nest(self.op_events)
         self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
         self.phase_events = self._add_waits(waiting_calls, ops)
@@ -80,10 +90,19 @@ class ThreadSpans:
             for (label,), members in groups([self.range_events["label"]])
         }
 
+    def _add_as_ops(self, calls: NDArray[np.void], label: int) -> None:
+        """Of these calls, each that lies within no op becomes an op itself."""
+        ops, calls = self.op_events, _outermost(calls)
+        around = Nesting(ops["start_ns"], _ends_ns(ops)).innermost(
+            calls["start_ns"], _ends_ns(calls)
+        )
+        if len(added := calls[around == NONE]):
+            added["label"] = label
+            self.op_events = np.insert(ops, ops["start_ns"].searchsorted(added["start_ns"]), added)
+
     def _add_waits(self, calls: NDArray[np.void], ops: Nesting) -> NDArray[np.void]:
         """Sums each op's time in these calls, and returns those that are in an op, as phases."""
-        # A runtime call may have the driver's within it.
-        calls = calls[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
+        calls = _outermost(calls)
         around = ops.innermost(calls["start_ns"], _ends_ns(calls))
         phases, around = calls[around != NONE], around[around != NONE]
         phases["label"] = self._labels.wait
@@ -156,6 +175,12 @@ def _order(
         came_later[instants[ids[order[instants]] == UNKNOWN]] = True
         order = order[np.lexsort((came_later, starts_ns))]
     return order
+
+
+def _outermost(calls: NDArray[np.void]) -> NDArray[np.void]:
+    """A runtime call may have the driver's within it."""
+    outermost: NDArray[np.void] = calls[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
+    return outermost
 
 
 def _nest(events: NDArray[np.void]) -> Nesting:
