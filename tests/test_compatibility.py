@@ -66,7 +66,7 @@ def test_the_python_api():
     assert_has(
         dir(profile),
         "ops ranges rows gpu kernels duration_ns nested lost_events warnings processes save since "
-        "exit_code sites verdict steps tensor_memory overhead",
+        "complete exit_code sites verdict steps tensor_memory overhead",
     )
     assert_has(dir(profile.rows()[0]), f"{OP_KEYS} infershape_share phases group")
     assert_has(dir(profile.gpu), "kernels memcpys memsets streams unattributed_ns")
@@ -78,11 +78,11 @@ def test_the_keys_of_a_report(printed):
     assert_has(
         report,
         "schema duration_ns nested processes ops ranges gpu lost_events warnings exit_code verdict "
-        "steps memory overhead",
+        "complete steps memory overhead",
     )
     assert_has(report["processes"][0], "pid host rank command exit_code")
     assert_has(report["ops"][0], OP_KEYS)
-    assert_has(report["ranges"][0], "name calls total_ns")
+    assert_has(report["ranges"][0], "name calls total_ns p50_ns p99_ns")
     assert_has(report["gpu"], "kernels memcpys memsets streams unattributed_ns")
     assert_has(report["gpu"]["kernels"], "count total_ns")
     assert_has(report["verdict"], "kind text most_gain pid thread wall_ns shares scheduling")
@@ -105,7 +105,7 @@ def test_the_keys_of_sites_and_steps(printed, snapshot):
 
 def test_the_keys_of_a_diff(printed):
     diff = printed("diff", WITH_GPU, WITH_GPU, "--format", "json")
-    assert_has(diff, "schema drift work_ratio warnings ops")
+    assert_has(diff, "complete schema drift work_ratio warnings ops")
     assert_has(
         diff["ops"][0],
         "name framework before after change verdict net_change noise effect cause calls_change "

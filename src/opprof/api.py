@@ -123,7 +123,7 @@ class Run:
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)
-        process = replace(process, start_ns=self._at_entry.end_ns)
+        process = replace(process, start_ns=self._at_entry.end_ns, complete=is_last)
         nested = bool(self._sampler.segment.header("nested"))
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 

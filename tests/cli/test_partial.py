@@ -12,6 +12,7 @@ import opprof
 from opprof.cli import main
 from opprof.sampler.process import ProcessSampler
 from tests import builders
+from tests.formats import traces
 from tests.helpers import ROOT, calls, python, report_json, run, wait_for
 
 TICKING = """
@@ -60,6 +61,19 @@ def test_a_program_that_is_killed_alone_was_recorded_to_its_end(record):
 def test_a_snapshot_that_does_not_say_claims_nothing():
     profile = opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof")
     assert profile.complete is None and not profile.warnings
+
+
+def test_a_block_is_complete_once_it_has_ended():
+    with opprof.profile(frameworks="none") as block:
+        assert block.result().complete is False
+    assert block.result().complete is True
+
+
+def test_a_trace_is_complete_unless_its_events_are_cut_off(tmp_path):
+    trace = traces.write(tmp_path / "trace.json", traces.step())
+    assert opprof.load(trace).complete is True
+    trace.write_text(trace.read_text().rpartition('"ph"')[0])
+    assert opprof.load(trace).complete is False
 
 
 def test_merging_keeps_the_last_word_on_each_process_and_names_the_host(tmp_path):

@@ -62,6 +62,7 @@ def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
     processes = assemble(document.events, document.facts, nested=nested)
     if document.is_within_events:
         processes = tuple(replace(each, gpu_is_partial=True) for each in processes)
+    processes = tuple(replace(each, complete=not document.is_within_events) for each in processes)
     warnings += document.events.warnings()
     return Profile(processes, nested, tuple(f"{name}: {warning}" for warning in warnings))
 
