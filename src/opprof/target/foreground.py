@@ -20,7 +20,7 @@ class ForegroundProgram:
         try:
             # Descriptors that we inherited, as from `3<file`, are the program's.
             # With a umask Popen avoids posix_spawn, which leaves two signals ignored.
-            with self._relay.unblocked():
+            with self._relay.launching():
                 self._process = subprocess.Popen(
                     command, env=environment, close_fds=False, umask=umask
                 )

@@ -36,11 +36,11 @@ class SignalRelay:
         self._received: list[int] = []
         self._due_at: float | None = None
         self._usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
-        self._witness = _start_witness()
+        self._witness: subprocess.Popen[bytes] | None = None
 
     @contextlib.contextmanager
-    def unblocked(self) -> Iterator[None]:
-        """For starting the program, which inherits the mask, and what is ignored as under nohup."""
+    def launching(self) -> Iterator[None]:
+        """Lets the program inherit the usual mask, and what is ignored, as under nohup."""
         previous_handlers = {
             number: signal.signal(number, lambda number, _: self._note(number))
             for number in _RELAYED - {signal.SIGCHLD}
@@ -53,6 +53,8 @@ class SignalRelay:
             signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
             for number, handler in previous_handlers.items():
                 signal.signal(number, handler)
+        # Only now, or it could vouch for a signal from before the program was in the group.
+        self._witness = _start_witness()
 
     def take(self) -> list[tuple[int, bool]]:
         """The signals that have come, and whether each was sent to the whole group."""
