@@ -5,15 +5,22 @@ made another round, and answers. It exits when stdin ends.
 """
 
 import _ctypes
+import contextlib
 import ctypes
+import functools
+import itertools
 import os
 import random
+import signal
 import socket
 import sys
+import tempfile
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 Loop = Iterator[None]
 
@@ -65,12 +72,104 @@ def importing() -> Loop:
     return matmul()
 
 
-PROGRAMS: dict[str, tuple[Callable[[], Loop], int]] = {
-    "matmul": (matmul, 1),
-    "malloc": (malloc, 4),
-    "dlopen": (dlopen, 1),
-    "server": (server, 1),
-    "importing": (importing, 1),
+def writers() -> Loop:
+    """Each block is larger than the socket's buffer, so a pause can come in the middle of it."""
+    block = os.urandom(1 << 20)
+    pieces = [block[start : start + 5000] for start in range(0, len(block), 5000)]
+    near, far = socket.socketpair()
+
+    def read() -> Loop:
+        while True:
+            assert far.recv(len(block), socket.MSG_WAITALL) == block, "a damaged block"
+            yield
+
+    threading.Thread(target=_run, args=(read, [0], 0)).start()
+    with tempfile.TemporaryFile() as file:
+        os.pwrite(file.fileno(), block, 0)
+        calls: dict[str, Callable[[], int]] = {
+            "writev": lambda: os.writev(near.fileno(), pieces),
+            "sendmsg": lambda: near.sendmsg(pieces),
+            "sendfile": lambda: os.sendfile(near.fileno(), file.fileno(), 0, len(block)),
+            "write": lambda: os.write(near.fileno(), block),
+        }
+        for name, call in itertools.cycle(calls.items()):
+            assert call() == len(block), f"a short {name}"
+            yield
+
+
+class _SignalError(Exception):
+    pass
+
+
+def forks() -> Loop:
+    """Python drops the exception of a handler that runs inside an at-fork hook."""
+    handled: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        handled.append(number)
+        raise _SignalError
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+    # Each child is terminated just after Python's own hooks. Its handler runs in the next Python.
+    os.register_at_fork(
+        after_in_child=functools.partial(ctypes.CDLL(None)["raise"], int(signal.SIGTERM))
+    )
+    while True:
+        handled.clear()
+        with contextlib.suppress(_SignalError):
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.003))
+            while not handled:
+                _fork()
+            raise AssertionError("an interrupt was lost")
+        # This hangs if the interrupt has left a lock held.
+        (other := threading.Thread(target=_fork)).start()
+        other.join()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                assert os.wait()[1] == 0, "a child has survived SIGTERM"
+        yield
+        time.sleep(0.01)  # or the viewer would do nothing but follow children
+
+
+def _fork() -> None:
+    parent = os.getpid()
+    try:
+        if os.fork() == 0:
+            time.sleep(0.01)
+            os._exit(1)
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
+
+
+def modules() -> Loop:
+    """The loop raises if a module is added meanwhile."""
+    import numpy
+
+    while True:
+        names = [name for name, module in sys.modules.items() if hasattr(module, "__dict__")]
+        assert numpy.add(len(names), 1) == len(names) + 1, "a wrong result"
+        yield
+
+
+class Program(NamedTuple):
+    loop: Callable[[], Loop]
+    share: int  # of the attaches
+    attaches_per_life: int = 50  # the agent loads only with the first
+    threads: int = 1
+
+
+PROGRAMS = {
+    "matmul": Program(matmul, 12),
+    "malloc": Program(malloc, 14, threads=4),
+    "dlopen": Program(dlopen, 14),
+    "server": Program(server, 12),
+    "writers": Program(writers, 20),
+    "forks": Program(forks, 14, attaches_per_life=10),
+    "modules": Program(modules, 11, attaches_per_life=2),
+    "importing": Program(importing, 3, attaches_per_life=1),
 }
 _nudges: list[Callable[[], None]] = []
 
@@ -98,7 +197,7 @@ def _answer(rounds: list[int]) -> None:
 
 
 def main(name: str) -> None:
-    loop, threads = PROGRAMS[name]
+    loop, _, _, threads = PROGRAMS[name]
     rounds = [0] * threads
     threading.Thread(target=_answer, args=(rounds,)).start()
     for index in range(1, threads):

@@ -3,8 +3,6 @@
 import contextlib
 import random
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,26 +11,22 @@ import psutil
 
 import opprof
 from soaking.subject import HarmError, Subject
+from soaking.viewer import Viewer
 
 
 class Visit:
     """One `opprof record --pid`."""
 
-    usual_s = 1.0  # from its start to "attached", as last seen
+    usual_s = 0.5  # from its start to "attached", as last seen
 
     def __init__(self, subject: Subject, snapshot: Path, chance: random.Random) -> None:
         self._subject, self._snapshot, self._chance = subject, snapshot, chance
         self._began = time.monotonic()
         snapshot.unlink(missing_ok=True)  # a visit that records nothing would leave the last one's
-        record = [sys.executable, "-m", "opprof", "record", "-o", str(snapshot)]
-        self.viewer = subprocess.Popen(
-            [*record, "--pid", str(subject.pid), *chance.choice([[], ["--nested"]])],
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        record = ["record", "-o", str(snapshot), "--pid", str(subject.pid)]
+        self.viewer = Viewer([*record, *chance.choice([[], ["--nested"]])])
 
     def leaves(self) -> None:
-        assert self.viewer.stderr is not None
         while "attached to" not in (line := self.viewer.stderr.readline()):
             if "waiting for" not in line:
                 raise HarmError(f"attaching to {self._subject.name} failed: {line}")
@@ -41,8 +35,8 @@ class Visit:
         self._subject.check()
         self._subject.check()
         self.viewer.send_signal(signal.SIGINT)
-        _, said = self.viewer.communicate()
-        if self.viewer.returncode:
+        status, said = self.viewer.wait(), self.viewer.stderr.read()
+        if status:
             raise HarmError(f"the viewer of {self._subject.name} failed: {said}")
         uses_torch = self._subject.name in ("matmul", "importing")
         if uses_torch and "aten::relu" not in opprof.load(self._snapshot).ops:
@@ -74,11 +68,11 @@ class Visit:
         self.viewer.kill()
 
     def _pause(self) -> None:
-        # Before this stretch the viewer is still loading, and has not touched the program.
-        time.sleep(self._chance.uniform(0.4, 1.2) * Visit.usual_s)
+        time.sleep(self._chance.uniform(0.1, 1.2) * Visit.usual_s)
 
 
-WAYS: tuple[Callable[[Visit], None], ...] = (
+Way = Callable[[Visit], None]
+WAYS: tuple[Way, ...] = (
     Visit.leaves,
     Visit.is_killed,
     Visit.leaves,

@@ -4,7 +4,8 @@ from tests.helpers import ROOT, run
 
 
 def test_a_short_soak():
-    command = [sys.executable, "-m", "soaking", "--attaches", 10]
+    command = [sys.executable, "-m", "soaking", "--attaches", 16, "--seed", 1]
+    command += ["--programs", "matmul", "malloc", "dlopen", "server", "writers", "importing"]
     result = run(command, env={"PYTHONPATH": str(ROOT / "scripts")})
     assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count("unharmed by 2 attaches") == 5
+    assert result.stdout.count("unharmed by") == 6

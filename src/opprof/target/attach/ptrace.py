@@ -22,6 +22,7 @@ _EVENT_STOP = 128
 _ANY_KIND_OF_CHILD = 0x40000000
 _LARGEST_REGISTER_SET = 1 << 16
 _SIGINFO_BYTES = 128
+_LONGEST_RESUMING_S, _RESUMING_POLL_S = 0.5, 0.001
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
@@ -68,7 +69,14 @@ class Tracee:
             passed_on = 0 if event else number  # after a SIGSTOP it stops again when we detach
 
     def detach(self) -> None:
+        """Signals go on straying to other threads until the main one has had a processor."""
+        paused_at = procfs.progress(self.pid)
         self._request(_DETACH)
+        deadline = time.monotonic() + _LONGEST_RESUMING_S
+        with contextlib.suppress(OSError):  # the process may end
+            while procfs.progress(self.pid) == paused_at and time.monotonic() < deadline:
+                self._serve_other_threads()
+                signal.sigtimedwait({signal.SIGCHLD}, _RESUMING_POLL_S)
         self._serve_other_threads()
 
     def registers(self, kind: int) -> bytes:
