@@ -1,6 +1,6 @@
 """The agent: everything that runs inside the profiled process.
 
-It is loaded by path under a private name, so it uses relative imports and the standard library
-only. What loads at interpreter start-up imports nothing that Python has not loaded already, or a
-standard module would take the place of a user's module of the same name.
+loader.py loads it apart from the program's modules. It uses relative imports, and of the standard
+library only what the program has imported: `os` and the built-in modules at the start, and what
+every framework needs, such as `ctypes` and `re`, in the adapters.
 """

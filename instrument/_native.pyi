@@ -27,16 +27,12 @@ def __getattr__(part: str) -> Any:  # noqa: ANN401
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
 
-def open_lease() -> int:
-    """A descriptor of the segment. The process counts as watched until its last copy is closed."""
-
-def close_lease(lease: int, /) -> None: ...
 def set_held(held: bool, /) -> None:
     """Whether the process counts as watched without a lease."""
 
 def is_watched() -> bool: ...
 def is_recording() -> bool: ...
-def call_when_unwatched(function: Callable[[], object] | None, /) -> None:
+def set_side_function(function: Callable[[], object] | None, gc_pause: object, /) -> None:
     """It runs on a thread of its own, once an op has found no viewer, or one with a new wish."""
 
 def active_segment() -> memoryview | None:

@@ -7,33 +7,35 @@ shapes and stacks.
 import _thread
 import atexit
 import errno
-import gc
 import os
 
-from . import _native, frameworks, gpu, notes, tensor_memory, tracer
+from . import _native, forks, frameworks, gc_pause, gpu, notes, tensor_memory, tracer
 from .adapters import ADAPTERS
+from .address_space import LimitWatch
 from .import_watch import ImportWatch
+from .shield import shielded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .viewer import Viewer
 
-VERSION = _native.VERSION
-
 # The hooks do not see an op that is running when they go in, and take the ops within it for
 # outermost ones. So after an attach, counting waits for most such ops to end.
 _SETTLING_NS = 50_000_000
 
-_RAISED_THRESHOLD = 200_002  # below that of visits.py, so that each undoes only its own
-
 _SITES, _SHAPES, _STACKS = 1, 2, 8  # as in layout.Option, which takes too long to import
 
-_LIMITS: dict[int | None, str] = {
+_CAUSES: dict[int | None, str] = {
     errno.EFBIG: "its limit on file size leaves opprof no room. Raise `ulimit -f`",
     errno.EMFILE: "its limit on open files leaves opprof no room. Raise `ulimit -n`",
     errno.ETOOMANYREFS: "too many processes were waiting for opprof. Raise `ulimit -n`",
     errno.ENOMEM: "its limit on memory leaves opprof no room. Raise `ulimit -v`",
+    errno.EBADF: "it has closed opprof's descriptor. Attach when the present recording is over",
 }
+_LIMITED_ITSELF = (
+    "Counting has stopped, because the process limited its address space, and opprof gave back its "
+    "part. To record it all the same, set OPPROF_IGNORE_ULIMIT_V=1."
+)
 
 
 class Options:
@@ -50,6 +52,7 @@ class Options:
         stacks: bool = False,
         frameworks: "tuple[str, ...] | None" = None,  # None for all
         viewers_packages: str = "",  # where opprof's extras may have put CUPTI
+        ignore_ulimit_v: bool = False,
     ) -> None:
         self.nested = nested
         self.warmup_ns = warmup_ns
@@ -60,16 +63,15 @@ class Options:
         self.memory = memory
         self.frameworks = ADAPTERS if frameworks is None else frameworks
         self.viewers_packages = viewers_packages
+        self.ignore_ulimit_v = ignore_ulimit_v
 
 
-# A fork waits for this lock, so that a child never inherits half of a switch or a lease in transit.
 _lock = _thread.RLock()
 _options: Options | None = None  # None while off
 _extras = 0  # those of _SITES, _SHAPES and _STACKS that are on
 _identity = ""
 _viewers: list["Viewer"] = []
 _blocks: set[object] = set()
-_watched_at_fork = False
 _is_registered = False
 
 
@@ -77,29 +79,33 @@ def is_on() -> bool:
     return _options is not None
 
 
+def is_another_on() -> bool:
+    """Whether the process is being recorded by an agent that loader.py does not know of."""
+    with _lock:
+        return not is_on() and _native.active_segment() is not None
+
+
+@shielded
 def serve(viewer: "Viewer", options: Options) -> None:
     """Hand the segment to a viewer. Raises, with nothing left switched on for it, if that fails."""
     with _lock:
-        line = viewer.connect()
         try:
             was_watched = _prepare_segment()
-            lease = _open_lease()
-            try:
-                if not (was_watched and _native.is_recording()):
-                    _start(options)
-                    _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
-                _join(options)
-                viewer.hand_over(line, lease)
-            finally:
-                _native.close_lease(lease)
+            _native.set_held(True)  # until the viewer has its lease
+            if not (was_watched and _native.is_recording()):
+                _start(options)
+                _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
+            _join(options)
+            viewer.hand_over()
             _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
         except OSError as error:
             raise RuntimeError(_cause(error)) from error
         finally:
-            line.close()
+            _native.set_held(bool(_blocks))
             stop_if_unwatched()
 
 
+@shielded
 def begin_block(block: object, options: Options) -> None:
     with _lock:
         was_watched = _prepare_segment()
@@ -111,6 +117,7 @@ def begin_block(block: object, options: Options) -> None:
         _join(options)
 
 
+@shielded
 def end_block(block: object) -> None:
     with _lock:
         if block in _blocks:  # not so in a child that was forked inside the block
@@ -119,6 +126,7 @@ def end_block(block: object) -> None:
             stop_if_unwatched()
 
 
+@shielded
 def flush(ending_block: object = None) -> None:
     """Fetches what has not reached the segment by itself yet."""
     with _lock:
@@ -128,6 +136,7 @@ def flush(ending_block: object = None) -> None:
     _native.flush_collector()
 
 
+@shielded
 def stop_if_unwatched() -> None:
     with _lock:
         if not _native.is_watched():
@@ -135,17 +144,16 @@ def stop_if_unwatched() -> None:
 
 
 def _follow_viewers() -> None:
-    """On a thread of ours, where a collection would surprise the program's finalisers."""
-    threshold = gc.get_threshold()[0]
-    if 0 < threshold < _RAISED_THRESHOLD:
-        gc.set_threshold(_RAISED_THRESHOLD)
-    try:
-        with _lock:
-            stop_if_unwatched()
-            _add_extras(_native.wanted_options() & (_SITES | _SHAPES | _STACKS))
-    finally:
-        if gc.get_threshold()[0] == _RAISED_THRESHOLD != threshold:
-            gc.set_threshold(threshold)
+    with _lock:
+        stop_if_unwatched()
+        _add_extras(_native.wanted_options() & (_SITES | _SHAPES | _STACKS))
+
+
+def _on_address_limit() -> None:
+    with _lock:
+        if _options is not None and not _options.ignore_ulimit_v and not _blocks:
+            notes.add("warning", _LIMITED_ITSELF)
+            _stop()
 
 
 def _join(options: Options) -> None:
@@ -161,14 +169,14 @@ def _add_extras(wanted: int = 0) -> None:
         _extras |= wanted | _options.extras
         frameworks.add_details(sites=bool(_extras & _SITES), shapes=bool(_extras & _SHAPES))
         if _extras & _STACKS and _options.launcher is not None:
-            tracer.allow(_options.launcher.pid)
+            tracer.allow(_options.launcher.find_pid())
         _native.announce_options(_extras)
 
 
 def _prepare_segment() -> bool:
     """Returns whether someone is watching it already."""
     global _identity
-    register_once()
+    _register_once()
     if _native.is_watched():
         return True
     _stop()
@@ -177,20 +185,8 @@ def _prepare_segment() -> bool:
     return False
 
 
-def _open_lease() -> int:
-    try:
-        return _native.open_lease()
-    except OSError as error:
-        if error.errno in _LIMITS:
-            raise
-        raise RuntimeError(
-            f"its segment cannot be shared ({error.strerror}), as when the program has closed "
-            "opprof's descriptor. Attach when the present recording is over"
-        ) from error
-
-
 def _cause(error: OSError) -> str:
-    return _LIMITS.get(error.errno) or str(error)
+    return _CAUSES.get(error.errno) or str(error)
 
 
 def _start(options: Options) -> None:
@@ -203,6 +199,7 @@ def _start(options: Options) -> None:
         tensor_memory.start()
     _add_extras()
     _import_watch.install()
+    _limit_watch.install()
     _start_gpu(options)
 
 
@@ -220,6 +217,7 @@ def _stop() -> None:
         gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
+        _limit_watch.uninstall()
         tensor_memory.switch_off()
         frameworks.switch_off()
         _viewers.clear()
@@ -237,29 +235,23 @@ def _on_import(framework: str) -> None:
                 gpu.notice_import(framework)
 
 
-def _before_fork() -> None:
-    global _watched_at_fork
-    _lock.acquire()
-    _watched_at_fork = _native.is_watched()
-
-
-def _in_forked_child() -> None:
-    """Without a viewer the inherited hooks stay in, idle: most children soon exec or exit."""
-    global _lock
-    _lock = _thread.RLock()
-    _blocks.clear()
+def _start_in_child() -> bool:
+    """Returns whether every viewer that is still there has heard from this child."""
     inherited, _viewers[:] = _viewers[:], []
-    for viewer in inherited if _watched_at_fork else ():
-        try:  # noqa: SIM105
+    has_told_all = True
+    for viewer in inherited:
+        try:
             _serve_in_child(viewer)
-        except Exception:
-            pass  # Python would print it on the program's stderr
+        except ConnectionRefusedError:
+            pass
+        except OSError:
+            has_told_all = False
+    return has_told_all
 
 
 def _serve_in_child(viewer: "Viewer") -> None:
     global _identity
     assert _options is not None
-    line = viewer.connect()
     try:
         if _native.open_segment():
             _identity = os.urandom(16).hex()
@@ -271,35 +263,23 @@ def _serve_in_child(viewer: "Viewer") -> None:
                 tensor_memory.start()
             _start_gpu(_options)
             _native.count_after(0)
-        lease = _native.open_lease()
-        try:
-            viewer.hand_over(line, lease)
-        finally:
-            _native.close_lease(lease)
+        viewer.hand_over()
         _viewers.append(viewer)
     except OSError as error:
-        viewer.report(line, _cause(error))
-    finally:
-        line.close()
+        viewer.report(_cause(error))
 
 
-def _after_fork() -> None:
-    # This hook also runs for a fork that began before it was registered.
-    if _lock._is_owned():  # type: ignore[attr-defined]
-        _lock.release()
-
-
-def register_once() -> None:
-    """Not on import: a second copy of this package may share the native code, and stay unused."""
+def _register_once() -> None:
+    """Not on loading: of two copies that are loaded at the same moment, one stays unused."""
     global _is_registered
     if not _is_registered:
         _is_registered = True
-        os.register_at_fork(
-            before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child
-        )
-        _native.call_when_unwatched(_follow_viewers)
-        atexit.register(_native.call_when_unwatched, None)
+        os.register_at_fork(after_in_child=_blocks.clear)
+        forks.follow(_lock, _start_in_child)
+        _native.set_side_function(shielded(_follow_viewers), gc_pause.pause)
+        atexit.register(_native.set_side_function, None, None)
         atexit.register(_native.stop_collector)  # while CUDA still works
 
 
 _import_watch = ImportWatch(ADAPTERS, _on_import)
+_limit_watch = LimitWatch(_on_address_limit)

@@ -98,9 +98,10 @@ def repeat_notes() -> None:
 
 
 def _adapter(framework: str) -> "Adapter":
-    name = f"{__package__}.adapters.{framework}"
-    __import__(name)
-    return sys.modules[name]
+    # As `from .adapters import NAME` would, which loader.py sees to.
+    package = __import__("adapters", globals(), None, (framework,), 1)
+    adapter: Adapter = getattr(package, framework)
+    return adapter
 
 
 def _note(key: str, value: str) -> None:

@@ -2,13 +2,18 @@
 
 import os
 
-from . import _native, agent
+from . import agent
 from .viewer import Viewer
+
+_has_started = False
 
 
 def start() -> None:
-    if _native.active_segment() is not None and not agent.is_on():
-        return  # a subinterpreter
+    """Does nothing in a subinterpreter, or for the outer of two opprofs."""
+    global _has_started
+    if _has_started or agent.is_another_on():
+        return
+    _has_started = True
     viewer = Viewer(os.environ["OPPROF_VIEWER"])
     nested, warmup_ns = os.environ["OPPROF_NESTED"] == "1", int(os.environ["OPPROF_WARMUP_NS"])
     options = agent.Options(
@@ -22,5 +27,6 @@ def start() -> None:
         stacks=os.environ["OPPROF_STACKS"] == "1",
         frameworks=tuple(os.environ["OPPROF_FRAMEWORKS"].split(",")),
         viewers_packages=os.environ["OPPROF_PACKAGES"],
+        ignore_ulimit_v=os.environ.get("OPPROF_IGNORE_ULIMIT_V") == "1",
     )
     agent.serve(viewer, options)

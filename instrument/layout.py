@@ -116,6 +116,7 @@ class Loss(IntEnum):
     TOO_MANY_BLOCKS = 5
     UNSIZED_FREE = 6
     NOTES_FULL = 7
+    UNSEEN_CHILD = 8
 
 
 class GpuState(IntEnum):

@@ -6,6 +6,7 @@ import sys
 
 from . import _native
 from .adapters import ADAPTERS
+from .shield import shielded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def skip_package(name: str) -> None:
         _add_rule(f"{_EDGE}{os.path.dirname(file)}/", _MACHINERY)
 
 
+@shielded
 def _before_exit() -> None:
     global _is_exiting
     _is_exiting = True

@@ -5,10 +5,12 @@ At ptrace_scope 1 only an ancestor may, or a process that this one names and its
 
 import os
 
-_YAMA_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
-_PR_SET_PTRACER = 0x59616D61
+from . import _native
 
-_allowed_in = 0  # a process id, as a forked child does not inherit the leave
+_YAMA_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
+
+# The pid that called PR_SET_PTRACER. A forked child does not inherit the permission.
+_allowed_in = 0
 
 
 def allow(pid: int) -> None:
@@ -34,9 +36,4 @@ def _is_needed() -> bool:
 
 
 def _set_tracer(pid: int) -> bool:
-    try:
-        import ctypes
-
-        return not ctypes.PyDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))
-    except Exception:
-        return False
+    return bool(_native.viewer_socket.set_tracer(pid))

@@ -42,6 +42,8 @@ _LOSS_WARNINGS = {
     "as for all that were made before the recording began.",
     layout.Loss.NOTES_FULL: "warnings or other notes about this process are left out, because "
     f"those before them took {layout.NOTE_BYTES >> 10} KiB.",
+    layout.Loss.UNSEEN_CHILD: "forked children could not reach opprof, and their calls are not "
+    "counted. They had no descriptor to spare (raise `ulimit -n`), or too many started at once.",
 }
 
 

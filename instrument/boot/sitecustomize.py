@@ -11,16 +11,43 @@ boot_folder = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if entry != boot_folder]
 sys.path_importer_cache.pop(boot_folder, None)
 
-if "OPPROF_VIEWER" in os.environ and "_opprof_agent.launched" not in sys.modules:
+
+def is_address_space_limited():  # type: () -> bool  # noqa: ANN201
     try:
-        if sys.hexversion < 0x030A0000 or sys.implementation.name != "cpython":
-            raise RuntimeError("it needs CPython 3.10 or newer, not " + sys.version.split()[0])
-        if "t" in sys.abiflags:
-            raise RuntimeError("it needs a Python build with the GIL, not a free-threaded one")
-        package = type(sys)("_opprof_agent")
-        package.__path__ = os.environ["OPPROF_AGENT_PATH"].split(os.pathsep)
-        sys.modules.setdefault("_opprof_agent", package)  # another opprof may have attached
-        __import__("_opprof_agent.launched").launched.start()
+        with open("/proc/self/limits", "rb") as limits:
+            return any(
+                line.startswith(b"Max address space") and line.split()[3] != b"unlimited"
+                for line in limits
+            )
+    except OSError:
+        return False
+
+
+def start_agent():  # type: () -> None  # noqa: ANN201
+    if sys.hexversion < 0x030A0000 or sys.implementation.name != "cpython":
+        raise RuntimeError("it needs CPython 3.10 or newer, not " + sys.version.split()[0])
+    if "t" in sys.abiflags:
+        raise RuntimeError("it needs a Python build with the GIL, not a free-threaded one")
+    if is_address_space_limited() and os.environ.get("OPPROF_IGNORE_ULIMIT_V") != "1":
+        raise RuntimeError(
+            "its address space is limited, and what opprof maps could make it fail. Lift "
+            "`ulimit -v`, or set OPPROF_IGNORE_ULIMIT_V=1 if it has 300 MB to spare"
+        )
+    folder = os.path.dirname(boot_folder)
+    source = sys.modules["_frozen_importlib_external"].SourceFileLoader("", folder + "/loader.py")
+    code, loader = source.get_code(None), type(sys)("loader")
+    sys.modules["_imp"]._fix_co_filename(code, "<opprof loader>")
+    exec(code, vars(loader))
+    package = loader.installed()  # if another opprof has attached, or has launched this one
+    if package is None:
+        native = loader.load_native(os.environ["OPPROF_NATIVE"])
+        package = loader.install(loader.Package(loader.code_in_folder(folder), native))
+    package.module("launched").start()
+
+
+if "OPPROF_VIEWER" in os.environ:
+    try:
+        start_agent()
     except Exception as error:
         try:
             import _socket

@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "details.h"
+#include "forks.h"
 #include "rows.h"
 #include "segment.h"
 #include "steps.h"
@@ -25,10 +26,10 @@ void in_forked_child() {
   recording.on = false;
   recording.counting_epoch = 0;
   segment_is_ours = false;
-  forget_rows();
   forget_threads();
   forget_viewers();
   TableLock::release();
+  queue_child_function();
 }
 
 // What earlier epochs have used up must not crowd out this one's ops.

@@ -18,18 +18,6 @@ PyObject* py_open_segment(PyObject*, PyObject*) {
   Py_RETURN_TRUE;
 }
 
-PyObject* py_open_lease(PyObject*, PyObject*) {
-  const int lease = open_lease();
-  return lease < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(lease);
-}
-
-PyObject* py_close_lease(PyObject*, PyObject* arguments) {
-  int lease;
-  if (!PyArg_ParseTuple(arguments, "i", &lease)) return nullptr;
-  close_lease(lease);
-  Py_RETURN_NONE;
-}
-
 PyObject* py_set_held(PyObject*, PyObject* held) {
   set_held(held == Py_True);
   Py_RETURN_NONE;
@@ -42,8 +30,10 @@ PyObject* py_is_recording(PyObject*, PyObject*) {
   return PyBool_FromLong(is_recording());
 }
 
-PyObject* py_call_when_unwatched(PyObject*, PyObject* function) {
-  set_side_function(function == Py_None ? nullptr : function);
+PyObject* py_set_side_function(PyObject*, PyObject* arguments) {
+  PyObject *function, *pause;
+  if (!PyArg_ParseTuple(arguments, "OO", &function, &pause)) return nullptr;
+  set_side_function(function == Py_None ? nullptr : function, pause);
   Py_RETURN_NONE;
 }
 
@@ -103,12 +93,10 @@ PyObject* py_add_note(PyObject*, PyObject* arguments) {
 
 PyMethodDef functions[] = {
     {"open_segment", py_open_segment, METH_NOARGS, nullptr},
-    {"open_lease", py_open_lease, METH_NOARGS, nullptr},
-    {"close_lease", py_close_lease, METH_VARARGS, nullptr},
     {"set_held", py_set_held, METH_O, nullptr},
     {"is_watched", py_is_watched, METH_NOARGS, nullptr},
     {"is_recording", py_is_recording, METH_NOARGS, nullptr},
-    {"call_when_unwatched", py_call_when_unwatched, METH_O, nullptr},
+    {"set_side_function", py_set_side_function, METH_VARARGS, nullptr},
     {"active_segment", py_active_segment, METH_NOARGS, nullptr},
     {"start", py_start, METH_VARARGS, nullptr},
     {"count_after", py_count_after, METH_VARARGS, nullptr},

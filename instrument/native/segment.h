@@ -16,8 +16,8 @@ int map_new_segment(bool with_threads);
 // Appends a text for the reader. One that does not fit is left out.
 void add_note(std::string_view note);
 
-inline void count_loss(Loss loss) {
-  __atomic_fetch_add(&segment->header.losses[static_cast<size_t>(loss)], 1, __ATOMIC_RELAXED);
+inline void count_loss(Loss loss, Header& header = segment->header) {
+  __atomic_fetch_add(&header.losses[static_cast<size_t>(loss)], 1, __ATOMIC_RELAXED);
 }
 
 }  // namespace opprof

@@ -12,6 +12,7 @@ namespace opprof {
 namespace {
 
 PyObject* side_function = nullptr;
+PyObject* gc_pause = nullptr;
 PyInterpreterState* interpreter = nullptr;
 int threads_arriving = 0;
 
@@ -28,31 +29,26 @@ PyThreadState* new_state_unless_exiting() {
   return state;
 }
 
-// The keeper of instrument/visits.py, which only a process that was attached to has.
-PyObject* begin_visit() {
+// No collection may start while the pause is being begun.
+void begin_gc_pause(PyObject* pause) {
   const bool was_collecting = PyGC_Disable() != 0;
-  PyObject* visits = PyDict_GetItemString(PyImport_GetModuleDict(), "_opprof_visits");
-  Py_XINCREF(visits);
-  if (visits != nullptr) Py_XDECREF(PyObject_CallMethod(visits, "begin", nullptr));
+  Py_XDECREF(PyObject_CallMethod(pause, "begin", nullptr));
   PyErr_Clear();
   if (was_collecting) PyGC_Enable();
-  return visits;
-}
-
-void end_visit(PyObject* visits) {
-  if (visits != nullptr) Py_XDECREF(PyObject_CallMethod(visits, "end", nullptr));
-  PyErr_Clear();
-  Py_XDECREF(visits);
 }
 
 void* run(void*) {
   PyThreadState* state = new_state_unless_exiting();
   if (state == nullptr) return nullptr;
   PyEval_RestoreThread(state);
-  PyObject* visits = begin_visit();
-  if (side_function != nullptr) Py_XDECREF(PyObject_CallNoArgs(side_function));
-  PyErr_Clear();
-  end_visit(visits);
+  if (PyObject* function = side_function) {
+    PyObject* pause = gc_pause;
+    begin_gc_pause(pause);
+    Py_XDECREF(PyObject_CallNoArgs(function));
+    PyErr_Clear();
+    Py_XDECREF(PyObject_CallMethod(pause, "end", nullptr));
+    PyErr_Clear();
+  }
   PyThreadState_Clear(state);
   PyThreadState_DeleteCurrent();
   return nullptr;
@@ -65,8 +61,11 @@ void let_threads_arrive() {
 
 }  // namespace
 
-void set_side_function(PyObject* function) {
-  Py_XINCREF(function);  // for good: a thread may be running it
+void set_side_function(PyObject* function, PyObject* pause) {
+  // The references are kept for good, as a thread may be using them.
+  Py_XINCREF(function);
+  Py_XINCREF(pause);
+  gc_pause = pause;
   {
     TableLock lock;
     side_function = function;

@@ -6,7 +6,8 @@ struct _object;
 namespace opprof {
 
 // Needs the GIL. Null takes the function away, and must come before the interpreter is finalised.
-void set_side_function(_object* function);
+// `pause` is that of instrument/gc_pause.py.
+void set_side_function(_object* function, _object* pause);
 
 // From any thread. Does not wait.
 void run_on_side_thread();

@@ -84,14 +84,10 @@ int open_lease() {
   snprintf(path, sizeof path, "/proc/self/fd/%d", kept_fd);
   const int lease = open(path, O_RDWR | O_CLOEXEC);
   struct flock lock = whole_file(F_RDLCK);
-  if (lease >= 0 && fcntl(lease, F_OFD_SETLK, &lock) == 0) return move_out_of_the_way(lease);
+  if (lease >= 0 && fcntl(lease, F_OFD_SETLK, &lock) == 0) return lease;
   if (lease >= 0) close(lease);
   leases_work = false;
-  return fcntl(kept_fd, F_DUPFD_CLOEXEC, kept_fd);
-}
-
-void close_lease(int lease) {
-  if (is_segment(lease)) close(lease);
+  return fcntl(kept_fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void set_held(bool held) { publish(is_held, held); }

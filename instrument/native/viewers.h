@@ -19,7 +19,6 @@ void forget_viewers();
 
 // Returns a descriptor that the caller passes on and closes; or -1, with errno set.
 int open_lease();
-void close_lease(int lease);
 
 // A reader inside the process needs no lease.
 void set_held(bool held);

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-import sys
 import uuid
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from opprof.choices import FRAMEWORKS, chosen_frameworks
 from opprof.errors import OpprofError
 from opprof.formats import files
-from opprof.instrument import _native, agent
+from opprof.instrument import _native, loader
+from opprof.instrument.shield import shielded_method
 from opprof.model.process import Process, with_newest_events
 from opprof.model.profile import Profile
 from opprof.sampler.process import ProcessSampler
@@ -46,17 +47,20 @@ def profile(
     )
 
 
+@cache
 def _agent() -> Any:  # noqa: ANN401
     """The one that launching or attaching has loaded, or else this package's own."""
-    loaded = sys.modules.get("_opprof_agent.agent")
-    return loaded if getattr(loaded, "VERSION", None) == agent.VERSION else agent
+    own = loader.Package(loader.code_in_folder(os.path.dirname(loader.__file__)), _native)
+    installed = loader.install(own)
+    return (installed if installed.version == own.version else own).module("agent")
 
 
-def _begin_block(block: Run, chosen: Any, options: dict[str, Any]) -> Segment:  # noqa: ANN401
+def _begin_block(block: Run, options: dict[str, Any]) -> Segment:
+    agent = _agent()
     # An agent of another version that is on is left alone; reading its segment says what is wrong.
-    if chosen.is_on() or _native.active_segment() is None:
+    if not agent.is_another_on():
         try:
-            chosen.begin_block(block, chosen.Options(**options))
+            agent.begin_block(block, agent.Options(**options))
         except OSError as error:
             raise OpprofError(
                 f"cannot create opprof's shared memory: {error.strerror}. "
@@ -90,22 +94,35 @@ class Run:
     def __enter__(self) -> Run:
         if self._sampler is not None:
             raise OpprofError("this block is running already: call opprof.profile() for another.")
-        self._agent = _agent()
-        segment = _begin_block(self, self._agent, self._options)
-        self._agent.flush()
+        try:
+            self._begin()
+        except BaseException:  # also what a signal's handler raises once the hooks are in
+            self._end()
+            raise
+        return self
+
+    # Unshielded, a Ctrl-C during the block's last op would be raised on entering this method.
+    @shielded_method
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._result = self._read(is_last=True)
+        finally:
+            self._end()
+
+    @shielded_method
+    def _begin(self) -> None:
+        segment = _begin_block(self, self._options)
+        _agent().flush()
         self._sampler = ProcessSampler(segment, os.getpid(), identity=uuid.uuid4().hex)
         self._sampler.skip_earlier_events()
         self._sampler.poll()
         self._at_entry = self._sampler.totals()
         self._sampler.begin_block()
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self._result = self._read(is_last=True)
-        finally:
-            self._sampler = None
-            self._agent.end_block(self)
+    @shielded_method
+    def _end(self) -> None:
+        self._sampler = None
+        _agent().end_block(self)
 
     def result(self) -> Profile:
         """The figures of the block; inside it, those so far."""
@@ -117,7 +134,7 @@ class Run:
 
     def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
-        self._agent.flush(self if is_last else None)
+        _agent().flush(self if is_last else None)
         self._sampler.mark_block_end()
         self._sampler.poll(is_last=is_last)
         process = self._sampler.process()

@@ -195,8 +195,7 @@ def test_the_program_sees_next_to_nothing_of_it(start, attach):
     assert "imported no framework" in profile.warnings[0]
     assert program.do(*look) == before
     assert [status(program.pid, each) for each in ("SigBlk", "SigIgn")] == signals
-    added = set(program.do("list(sys.modules)")) - modules
-    assert all(name.startswith("_") or name in ("atexit", "gc") for name in added)
+    assert set(program.do("list(sys.modules)")) == modules
 
 
 def test_top_alone_lists_the_pythons_but_not_opprof(start, attach, keep):
@@ -210,7 +209,7 @@ def test_top_alone_lists_the_pythons_but_not_opprof(start, attach, keep):
 def test_top_without_a_terminal_prints_the_table_when_the_process_ends(keep):
     waits_for_a_viewer = (
         "import opprof, sys, time\nprint(0, flush=True)\n"
-        "while '_opprof_agent.viewer' not in sys.modules: time.sleep(0.01)\n"
+        "while opprof.instrument._native.active_segment() is None: time.sleep(0.01)\n"
         "time.sleep(0.5)\nwith opprof.op('work'): pass"
     )
     program = keep(Program(python(waits_for_a_viewer)))

@@ -46,5 +46,7 @@ def test_cuda_that_starts_after_the_attach(start, attach):
     viewer = attach(program.pid)
     program.do("cuda.init()", "cuda.launch('first')")
     wait_for(lambda: program.do("'cupti' in open('/proc/self/maps').read()"))
-    program.do("sys.modules['_opprof_agent.agent'].flush()", WORK.format(4), "time.sleep(1)")
+    program.do(
+        "sys.__spec__._opprof_agent.module('agent').flush()", WORK.format(4), "time.sleep(1)"
+    )
     assert viewer.leave().ops["work"].gpu_ns == 4000

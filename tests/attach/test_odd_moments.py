@@ -45,7 +45,9 @@ def test_nor_on_the_thread_that_takes_the_hooks_out(start, attach):
         "gc.callbacks.append(lambda *_: threads.add(threading.get_native_id()))",
     )
     wait_for(
-        lambda: program.mark(1) or not program.do("sys.modules['_opprof_agent.agent'].is_on()")
+        lambda: (
+            program.mark(1) or not program.do("sys.__spec__._opprof_agent.module('agent').is_on()")
+        )
     )
     wait_for(lambda: program.do("gc.get_threshold()[0]") == 1)
     assert program.do("threads") == {program.pid}
@@ -53,23 +55,23 @@ def test_nor_on_the_thread_that_takes_the_hooks_out(start, attach):
 
 def test_what_the_program_does_to_the_collector_meanwhile_stands(start, keep, snapshot):
     program = start()
-    hold_the_agent(program, "socket.connect")
+    hold_the_agent(program, "exec", "frameworks.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do("import gc; held.wait(); gc.disable(); gc.set_threshold(5000)", "released.set()")
     viewer.wait_until_attached().leave()
     assert program.do("gc.isenabled(), gc.get_threshold()[0]") == (False, 5000)
 
 
-@pytest.mark.parametrize("module", ["_socket", "_opprof_agent.frameworks"])
+@pytest.mark.parametrize("module", ["viewer.py", "frameworks.py"])
 def test_a_child_forked_while_the_agent_loads_is_whole(start, attach, keep, snapshot, module):
     program = start()
-    threshold = program.do("import gc; del sys.modules['_socket']", "gc.get_threshold()")
-    hold_the_agent(program, "import", module)
+    threshold = program.do("import gc", "gc.get_threshold()")
+    hold_the_agent(program, "exec", module)
     viewer = keep(Viewer(program.pid, snapshot))
     child = program.do(
         "held.wait(); child = os.fork(); child and os._exit(os.wait()[1])", "os.getpid()"
     )
-    assert program.do("import _socket", "gc.get_threshold()") == threshold
+    assert program.do("gc.get_threshold()") == threshold
     second = attach(child)
     program.mark(3)
     assert calls(second.leave()) == {"work": 3}
@@ -80,7 +82,7 @@ def test_a_child_forked_while_the_agent_loads_is_whole(start, attach, keep, snap
 
 def test_an_exec_while_the_agent_loads_is_followed(start, keep, snapshot):
     program = start()
-    hold_the_agent(program, "import", "_opprof_agent.frameworks")
+    hold_the_agent(program, "exec", "frameworks.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.tell("held.wait()", f"os.execv({sys.executable!r}, {list(target('obedient'))!r})")
     viewer.wait_until_attached()
@@ -96,7 +98,7 @@ REOPEN = (
 
 def test_a_descriptor_reopened_while_the_agent_loads_is_left_alone(start, keep, snapshot):
     program = start()
-    hold_the_agent(program, "import", "_opprof_agent.frameworks")
+    hold_the_agent(program, "exec", "frameworks.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
     viewer.wait_until_attached().leave()
@@ -106,24 +108,23 @@ def test_a_descriptor_reopened_while_the_agent_loads_is_left_alone(start, keep, 
 def test_a_descriptor_reopened_while_the_hooks_go_in_is_left_alone(start, keep, snapshot):
     program = start()
     program.do("sys.modules['torch'] = type(sys)('torch')", "0")
-    hold_the_agent(program, "import", "_opprof_agent.adapters.torch")
+    hold_the_agent(program, "exec", "adapters/torch.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
-    viewer.communicate(timeout=60)
-    assert viewer.returncode == 2 and program.do("{os.read(each, 1) for each in mine}") == {b""}
+    viewer.wait_until_attached().leave()
+    assert program.do("{os.read(each, 1) for each in mine}") == {b""}
 
 
-@pytest.mark.parametrize("alias", ["None", "sys.meta_path"])
-def test_detaching_needs_no_look_at_other_threads(start, attach, alias):
+def test_detaching_leaves_the_import_system_as_it_was(start, attach):
     program = start()
-    before = program.do(
-        "def refuse(event, _): assert event != 'sys._current_frames'",
-        f"sys.addaudithook(refuse); alias = {alias}",
-        "id(sys.meta_path)",
+    look = (
+        "from importlib import _bootstrap, machinery; import resource",
+        "repr((sys.meta_path, machinery.SourceFileLoader.exec_module,"
+        " _bootstrap._ModuleLock.release, resource.setrlimit))",
     )
+    before = program.do(*look)
     attach(program.pid).leave()
-    assert program.do("id(sys.meta_path)") == before
-    assert program.do("sys.modules['_opprof_agent.agent']._viewers") == []
+    assert program.do(*look) == before
 
 
 def test_an_audit_hook_that_refuses_the_agent_is_named(start, keep, snapshot):

@@ -21,5 +21,5 @@ def test_a_process_is_listed_and_shown_and_quitting_leaves_it_running(start):
         wait_for(lambda: re.search(r"work +12 ", terminal.text))
         terminal.type("q")
         assert terminal.finish()[0] == 0
-    assert program.do("sys.modules['_opprof_agent.agent'].is_on()") is False
+    assert program.do("sys.__spec__._opprof_agent.module('agent').is_on()") is False
     program.assert_ends_well()

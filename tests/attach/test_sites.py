@@ -30,7 +30,8 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
     # As a viewer's Enter does; the agent's own mapping stands in for that viewer's.
     program.do(
         "from opprof.instrument import layout; import numpy",
-        "memory = numpy.frombuffer(sys.modules['_opprof_agent._native'].active_segment(), 'u1')",
+        "import opprof.instrument._native as native",
+        "memory = numpy.frombuffer(native.active_segment(), 'u1')",
         "segment = layout.Segment.from_address(memory.ctypes.data)",
         "segment.control.wanted_options = layout.Option.SITES | layout.Option.SHAPES",
         "0",

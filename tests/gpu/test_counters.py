@@ -5,9 +5,9 @@ import pytest
 WORK = """
 cuda.init()
 with opprof.op("work"): cuda.launch("kernel", device={device})
-segment = sys.modules["_opprof_agent._native"].active_segment()
+segment = sys.__spec__._opprof_agent.module("_native").active_segment()
 while b"device=" not in bytes(segment[:1 << 15]): time.sleep(0.02)
-sys.modules["_opprof_agent.agent"].flush()  # which waits until the sampling has started
+sys.__spec__._opprof_agent.module("agent").flush()  # which waits until the sampling has started
 time.sleep(1.5)
 """
 

@@ -111,7 +111,7 @@ def test_a_tool_that_takes_the_records_unannounced_is_noticed_and_not_switched_o
         cuda.init(); cuda.launch("ours"); time.sleep(0.3)
         kineto = cuda.kineto(); kineto.kineto_start(False)
         for _ in range(45): cuda.synchronize(0.1)
-        sys.modules["_opprof_agent._native"].stop_collector()
+        sys.__spec__._opprof_agent.module("_native").stop_collector()
         cuda.launch("theirs"); time.sleep(0.01)
         print(kineto.kineto_count_kernels())
         """

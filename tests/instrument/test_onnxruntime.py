@@ -146,7 +146,8 @@ def test_nested_gives_nodes_within_a_mark_rows():
 def test_after_a_failed_self_test_it_is_off_and_says_so(record, tmp_path, fault, cause):
     (tmp_path / "m.onnx").write_bytes(onnx_models.chain("Neg", "abc"))
     code = (
-        f"import sys, _opprof_agent.adapters.onnxruntime as adapter; adapter.{fault}\n"
+        "import collections, ctypes, functools, re, sys, typing\n"
+        f"adapter = sys.__spec__._opprof_agent.module('adapters.onnxruntime'); adapter.{fault}\n"
         "import numpy, onnxruntime; session = onnxruntime.InferenceSession(sys.argv[1])\n"
         "print(session.run(None, {'v0': numpy.ones(4, 'f')})[0].tolist())"
     )

@@ -12,7 +12,7 @@ from tests.helpers import python, wait_for
 
 UNDER_YAMA = """
 import os, sys, time, opprof
-tracer, calls = sys.modules["_opprof_agent.tracer"], []
+tracer, calls = sys.__spec__._opprof_agent.module("tracer"), []
 tracer._is_needed = lambda: True
 tracer._set_tracer = lambda pid: not calls.append(pid)
 def work_until(count):
@@ -55,9 +55,8 @@ def test_opprof_is_let_in_from_the_key_until_it_leaves(monkeypatch):
 
 
 def test_the_flag_lets_it_in_and_switches_on_sites_before_the_first_op(record):
-    code = (
-        "import sys, opprof\nwith opprof.op('a'): print(sys.modules['_opprof_agent.agent']._extras)"
-    )
+    code = "import sys, opprof\nwith opprof.op('a'): "
+    code += "print(sys.__spec__._opprof_agent.module('agent')._extras)"
     profile, stdout, _ = record(python(code), "--stacks")
     assert int(stdout) & layout.Option.STACKS
     assert [row.group for row in profile.rows("site")] == ["<string>:2"]

@@ -51,10 +51,9 @@ def test_a_broken_sitecustomize_fails_as_it_would_have(record, tmp_path):
     assert "ZeroDivisionError" in plain.stderr and record(command).stderr == plain.stderr
 
 
-def test_the_agent_imports_nothing_that_a_users_module_could_be_named_after(record):
+def test_the_agent_adds_nothing_to_the_programs_modules(record):
     listing = python("import sys; print(*sys.modules)")
-    added = set(record(listing).stdout.split()) - set(run(listing).stdout.split())
-    assert added and all(name.startswith("_") for name in added - set(sys.builtin_module_names))
+    assert record(listing).stdout == run(listing).stdout
 
 
 def test_input_and_inherited_descriptors_are_the_programs(record, tmp_path):

@@ -6,7 +6,7 @@ import sys
 import threading
 
 # The other Pythons have no opprof installed, but the agent brings its marks along.
-op = sys.modules["_opprof_agent._native"].op
+op = sys.__spec__._opprof_agent.module("_native").op
 expected = collections.Counter()
 
 

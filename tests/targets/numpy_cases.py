@@ -19,7 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-agent = sys.modules.get("_opprof_agent._native")
+package = getattr(sys.__spec__, "_opprof_agent", None)
+agent = package and package.module("_native")
 a, m = np.arange(1.0, 9.0), np.eye(3) + 1
 folder = Path(tempfile.mkdtemp())
 sys.path.insert(0, str(folder))

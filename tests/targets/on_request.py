@@ -15,8 +15,8 @@ def mark(count):
 
 
 def is_watched():
-    if agent := sys.modules.get("_opprof_agent.agent"):
-        return bool(getattr(agent, "_viewers", None))
+    if package := getattr(sys.__spec__, "_opprof_agent", None):
+        return bool(package.module("agent")._viewers)
     return False
 
 

@@ -81,8 +81,8 @@ def exit_status(return_code: int) -> int:
 def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, str]:
     """Our own environment, plus what instrument/boot/sitecustomize.py and launched.py read."""
     # In an editable install, the native core is not beside the Python files.
-    python_folder, native_folder = agent_file("agent").parent, agent_file("_native").parent
-    if os.pathsep in f"{python_folder}{native_folder}":
+    python_folder, native = agent_file("agent").parent, agent_file("_native")
+    if os.pathsep in str(python_folder):
         raise OpprofError(
             f"opprof is installed in {python_folder}, and PYTHONPATH cannot hold a path with a "
             "colon. Install it elsewhere."
@@ -91,10 +91,10 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
     search_path = (str(python_folder / "boot"), environment.get("PYTHONPATH"))
     # Where another tool has this variable, the agent watches for CUDA by itself.
     if options.gpu and os.path.basename(environment.get(_INJECTION, "")) in ("", _INJECTED_FILE):
-        environment[_INJECTION] = str(native_folder / _INJECTED_FILE)
+        environment[_INJECTION] = str(native.with_name(_INJECTED_FILE))
     return environment | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-        "OPPROF_AGENT_PATH": f"{python_folder}{os.pathsep}{native_folder}",
+        "OPPROF_NATIVE": str(native),
         "OPPROF_VIEWER": viewer_contact,
         "OPPROF_NESTED": str(int(options.nested)),
         "OPPROF_WARMUP_NS": str(options.warmup_ns),

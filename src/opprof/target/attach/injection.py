@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import marshal
+import os
 import subprocess
 import sys
 from functools import cache
@@ -28,7 +29,8 @@ class Injection:
         self._output: bytes | None = None
         stub = agent_file("_native").with_name("attach_stub.bin")
         code = stub.read_bytes() if stub.exists() else b""  # the injector names the processor
-        prelude, source = (agent_file(name).read_bytes() for name in ("visits", "attached"))
+        prelude = agent_file("gc_pause").read_bytes() + b"pause.begin()\n"
+        source = agent_file("attached").read_bytes()
         payload = marshal.dumps(request, _ANY_PYTHONS_MARSHAL)
         orders = marshal.dumps((pid, code, source, payload, prelude))
         self._injector = subprocess.Popen(
@@ -48,12 +50,14 @@ class Injection:
         """The request is read by instrument/attached.py."""
         names = ("nested", "warmup_ns", "gpu", "sites", "shapes", "memory", "frameworks")
         chosen = {name: getattr(options, name) for name in names}
+        chosen["ignore_ulimit_v"] = os.environ.get("OPPROF_IGNORE_ULIMIT_V") == "1"
         request = {"version": version, "contact": contact, **_agent_files()}
         return cls(pid, {**request, "options": {**chosen, "viewers_packages": own_packages()}})
 
     @classmethod
     def to_detach(cls, pid: int, version: int) -> Injection:
-        return cls(pid, {"version": version})
+        loader = agent_file("loader").read_text("utf-8")
+        return cls(pid, {"version": version, "sources": {"loader.py": loader}})
 
     @property
     def is_over(self) -> bool:
