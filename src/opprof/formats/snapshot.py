@@ -106,7 +106,7 @@ def _write_process(process: Process) -> pb.Process:
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
         thread_times=write_thread_times(process.thread_times),
-        complete=process.complete,
+        complete=process.complete,  # type: ignore[arg-type]  # the stub omits None for a bool
     )
 
 

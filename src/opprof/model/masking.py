@@ -89,7 +89,8 @@ def _mask_url_user(found: re.Match[str]) -> str:
 
 
 def _mask_named_values(text: str) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for found in _NAME.finditer(text):
         if found.start() >= done and is_secret_name(found["name"]) and (span := _value(found)):
             pieces += text[done : span[0]], MASK

@@ -130,7 +130,7 @@ class Profile:
     @property
     def warnings(self) -> tuple[str, ...]:
         of_processes = (warning for process in self.processes for warning in process.warnings)
-        warnings = (*self.run_warnings, *self._cut_short_warning(), *of_processes)
+        warnings = (*self.run_warnings, *of_processes, *self._cut_short_warning())
         return tuple(dict.fromkeys(warnings))
 
     def rows(self, by: Grouping = "op") -> list[OpStats]:

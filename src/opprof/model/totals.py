@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -121,7 +121,8 @@ class RangeStats(Timing):
 
     @classmethod
     def of_totals(cls, totals: Totals) -> RangeStats:
-        return cls(*astuple(totals.whole), totals.percentile(50), totals.percentile(99))
+        whole, p50_ns, p99_ns = totals.whole, totals.percentile(50), totals.percentile(99)
+        return cls(whole.calls, whole.total_ns, whole.min_ns, whole.max_ns, p50_ns, p99_ns)
 
 
 def combined_by_key(rows: Iterable[tuple[_Key, Totals]]) -> dict[_Key, Totals]:
