@@ -9,7 +9,7 @@ import atexit
 import errno
 import os
 
-from . import _native, forks, frameworks, gc_pause, gpu, notes, tensor_memory, tracer
+from . import _native, forks, frameworks, gc_pause, gpu, notes, tasks, tensor_memory, tracer
 from .adapters import ADAPTERS
 from .address_space import LimitWatch
 from .import_watch import ImportWatch
@@ -198,6 +198,7 @@ def _start(options: Options) -> None:
     if options.memory:
         tensor_memory.start()
     _add_extras()
+    tasks.switch_on()
     _import_watch.install()
     _limit_watch.install()
     _start_gpu(options)
@@ -220,12 +221,15 @@ def _stop() -> None:
         _limit_watch.uninstall()
         tensor_memory.switch_off()
         frameworks.switch_off()
+        tasks.switch_off()
         _viewers.clear()
 
 
 def _on_import(framework: str) -> None:
     with _lock:
         if _options is not None and _native.is_watched():
+            if framework == tasks.GREENLET:
+                return tasks.follow_greenlets()
             if framework in _options.frameworks:
                 frameworks.switch_on(framework, nested=_options.nested)
                 _add_extras()
@@ -281,5 +285,5 @@ def _register_once() -> None:
         atexit.register(_native.stop_collector)  # while CUDA still works
 
 
-_import_watch = ImportWatch(ADAPTERS, _on_import)
+_import_watch = ImportWatch((*ADAPTERS, tasks.GREENLET), _on_import)
 _limit_watch = LimitWatch(_on_address_limit)

@@ -31,8 +31,8 @@ _LOSS_WARNINGS = {
     "Self and phases are in another op's row, and only the marks among them are counted.",
     layout.Loss.TOO_MANY_THREADS: f"calls are not counted, because over {layout.MAX_THREADS} "
     "threads were running ops at once.",
-    layout.Loss.INTERLEAVED: "ops overlapped others on one thread, as asyncio tasks do, so Self "
-    "and phases may be in the wrong op's row. Keep `await` out of op marks.",
+    layout.Loss.INTERLEAVED: "ops overlapped others in one thread or task, as generators can, so "
+    "Self and phases may be in the wrong op's row. Keep `yield` out of op marks.",
     layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
     "counted. Use opprof.range for such work.",
     layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",

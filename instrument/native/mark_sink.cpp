@@ -9,12 +9,13 @@
 #include "recording.h"
 #include "segment.h"
 #include "steps.h"
+#include "tasks.h"
 
 namespace opprof {
 namespace {
 
 struct OpTicket {
-  ThreadState* owner;  // null if the stack had no room, which many concurrent tasks can cause
+  ThreadState* owner;  // null if the stack had no room, as in a deep recursion
   OpKey key;
   uint64_t start_ns;
   uint32_t epoch;
@@ -42,7 +43,11 @@ Ticket unwrap(const MarkTicket* wrapped) {
   return ticket;
 }
 
-ThreadState* recording_thread() { return is_recording() ? this_thread() : nullptr; }
+ThreadState* recording_thread() {
+  if (!is_recording()) return nullptr;
+  follow_contexts_for_mark();
+  return this_thread();
+}
 
 bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
   ThreadState* thread = recording_thread();
@@ -68,12 +73,14 @@ void end_stackless_op(const OpTicket& ticket) {
 void end_op_mark(const MarkTicket* wrapped) {
   const auto ticket = unwrap<OpTicket>(wrapped);
   if (ticket.owner == nullptr) return end_stackless_op(ticket);
+  if (end_if_suspended(*ticket.owner, ticket.key)) return;
   if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
   abandon_op(*ticket.owner, ticket.key);
   if (is_counting(ticket.epoch)) count_loss(Loss::kChangedThread);
 }
 
 bool begin_phase_mark(const char* name, size_t length, MarkTicket* ticket) {
+  follow_contexts_for_mark();
   ThreadState* thread = opprof_thread;
   const int phase = phase_by_name(name, length);
   if (thread == nullptr || thread->depth == 0 || phase < 0) return false;
@@ -84,7 +91,11 @@ bool begin_phase_mark(const char* name, size_t length, MarkTicket* ticket) {
 
 void end_phase_mark(const MarkTicket* wrapped) {
   const auto ticket = unwrap<PhaseTicket>(wrapped);
-  if (ticket.owner == opprof_thread) mark_phase(*ticket.owner, ticket.op, ticket.outer_mark);
+  if (OpFrame* frame = suspended_frame(*ticket.owner, ticket.op)) {
+    frame->marked_phase = ticket.outer_mark;
+  } else if (ticket.owner == opprof_thread) {
+    mark_phase(*ticket.owner, ticket.op, ticket.outer_mark);
+  }
 }
 
 bool begin_range_mark(const char* name, size_t length, MarkTicket* ticket) {

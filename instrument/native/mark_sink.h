@@ -44,6 +44,13 @@ struct StepSwitchboard {
   const StepSink* sink;
 };
 
+// Lets a mark that many tasks share end the block of the one that is running.
+constexpr const char* kTaskSwitchboardName = "opprof.task_switchboard.v1";
+
+struct TaskSwitchboard {
+  uintptr_t (*running_task_id)();  // gives 0 outside any task; null until an agent has started
+};
+
 extern const MarkSink this_agents_sink;
 extern const StepSink this_agents_step_sink;
 

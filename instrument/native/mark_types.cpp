@@ -2,8 +2,9 @@
 
 #include <pthread.h>
 
-#include <algorithm>
+#include <initializer_list>
 
+#include "key_table.h"
 #include "vectorcall.h"
 
 namespace opprof {
@@ -12,9 +13,15 @@ namespace {
 // One `with` block that is still open.
 struct Entry {
   void (*end)(const MarkTicket*);  // null if the mark was inert when the block began
-  pthread_t thread;
   MarkTicket ticket;
+  TableKey key;  // the mark, and the task or thread that entered it
+  Entry* next_in_bucket;
+  Entry* older;
+  Entry* newer;
 };
+
+// The blocks that began while their mark had another open. A server may have thousands of one mark.
+KeyTable<Entry> further_entries;
 
 // Gives null while nobody records.
 using FindCalls = const MarkCalls* (*)();
@@ -28,7 +35,7 @@ const MarkCalls* find_step_calls() {
   return step_switchboard->sink != nullptr ? &step_switchboard->sink->block : nullptr;
 }
 
-// The same object may be entered recursively, and by several threads. The GIL guards `entries`.
+// The same object may be entered recursively, and by several threads and tasks. The GIL guards it.
 struct Mark {
   PyObject base;
   PyObject* name;
@@ -36,10 +43,8 @@ struct Mark {
   const char* text;
   Py_ssize_t length;
   FindCalls find_calls;
-  Entry* entries;
-  size_t open_entries;
-  size_t capacity;
-  Entry only_entry;
+  Entry* newest;  // of its open blocks, or null
+  Entry first_entry;
 };
 
 Mark& as_mark(PyObject* object) { return *reinterpret_cast<Mark*>(object); }
@@ -77,8 +82,6 @@ PyObject* named_mark(PyTypeObject* type, PyObject* name, FindCalls finder) {
   Mark& mark = as_mark(self);
   mark.name = Py_NewRef(name);
   mark.find_calls = finder;
-  mark.entries = &mark.only_entry;
-  mark.capacity = 1;
   if (encode_name(mark)) {
     const auto length = static_cast<size_t>(mark.length);
     if (finder != find_calls<&MarkSink::phase> || phase_by_name(mark.text, length) >= 0)
@@ -123,59 +126,73 @@ PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
   return self;
 }
 
+void close_entry(Mark& mark, Entry* entry) {
+  if (entry->end != nullptr) entry->end(&entry->ticket);
+  if (entry->older != nullptr) entry->older->newer = entry->newer;
+  (entry->newer != nullptr ? entry->newer->older : mark.newest) = entry->older;
+  if (entry == &mark.first_entry) {
+    entry->key = {0};
+  } else {
+    further_entries.remove(entry);
+    PyMem_Free(entry);
+  }
+}
+
 void delete_mark(PyObject* self) {
   Mark& mark = as_mark(self);
   PyTypeObject* type = Py_TYPE(self);
   // A mark that was entered and then dropped must not label or hide ops for ever.
-  while (mark.open_entries > 0) {
-    const Entry& entry = mark.entries[--mark.open_entries];
-    if (entry.end != nullptr) entry.end(&entry.ticket);
-  }
+  while (mark.newest != nullptr) close_entry(mark, mark.newest);
   Py_DECREF(mark.name);
   Py_XDECREF(mark.escaped_name);
-  if (mark.entries != &mark.only_entry) PyMem_Free(mark.entries);
   PyObject_Free(self);
   Py_DECREF(type);
 }
 
-bool grow_entries(Mark& mark) {
-  auto* larger = static_cast<Entry*>(PyMem_Malloc(4 * mark.capacity * sizeof(Entry)));
-  if (larger == nullptr) return false;
-  std::copy_n(mark.entries, mark.open_entries, larger);
-  if (mark.entries != &mark.only_entry) PyMem_Free(mark.entries);
-  mark.entries = larger;
-  mark.capacity *= 4;
-  return true;
+uintptr_t running_task_or_thread() {
+  const auto running_task_id = task_switchboard->running_task_id;
+  const uintptr_t task = running_task_id != nullptr ? running_task_id() : 0;
+  return task != 0 ? task : pthread_self();
+}
+
+TableKey key_of(const Mark& mark, uintptr_t owner) {
+  return {reinterpret_cast<uintptr_t>(&mark), owner};
 }
 
 PyObject* enter_mark(PyObject* self, PyObject*) {
   Mark& mark = as_mark(self);
-  if (mark.open_entries == mark.capacity && !grow_entries(mark)) return PyErr_NoMemory();
-  Entry& entry = mark.entries[mark.open_entries++];
-  entry.end = nullptr;
-  entry.thread = pthread_self();
+  Entry* entry = &mark.first_entry;
+  if (mark.newest != nullptr) entry = static_cast<Entry*>(PyMem_Malloc(sizeof(Entry)));
+  if (entry == nullptr) return PyErr_NoMemory();
+  entry->end = nullptr;
+  entry->newer = nullptr;
+  entry->older = std::exchange(mark.newest, entry);
   if (const MarkCalls* calls = mark.find_calls()) {
     const auto length = static_cast<size_t>(mark.length);
-    if (calls->begin(mark.text, length, &entry.ticket)) entry.end = calls->end;
+    if (calls->begin(mark.text, length, &entry->ticket)) entry->end = calls->end;
+  }
+  entry->key = key_of(mark, running_task_or_thread());
+  if (entry->older != nullptr) {
+    entry->older->newer = entry;
+    further_entries.add(entry);
   }
   return Py_NewRef(self);
 }
 
-// This thread's latest block; failing that the latest of all, as when a generator changes threads.
+// This task's newest block, or else this thread's, which may be from before tasks were followed.
+// Failing that it is the newest of all, as when a generator changes threads.
 Entry* entry_to_close(Mark& mark) {
-  Entry* const latest = mark.entries + mark.open_entries - 1;
-  for (size_t back = 0; back < mark.open_entries; ++back) {
-    if ((latest - back)->thread == pthread_self()) return latest - back;
+  if (mark.newest->older == nullptr) return mark.newest;
+  for (const uintptr_t owner : {running_task_or_thread(), uintptr_t{pthread_self()}}) {
+    if (Entry* entry = further_entries.find(key_of(mark, owner))) return entry;
+    if (mark.first_entry.key == key_of(mark, owner)) return &mark.first_entry;
   }
-  return latest;
+  return mark.newest;
 }
 
 PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
   Mark& mark = as_mark(self);
-  if (mark.open_entries == 0) Py_RETURN_NONE;
-  Entry* entry = entry_to_close(mark);
-  if (entry->end != nullptr) entry->end(&entry->ticket);
-  std::copy(entry + 1, mark.entries + mark.open_entries--, entry);
+  if (mark.newest != nullptr) close_entry(mark, entry_to_close(mark));
   Py_RETURN_NONE;
 }
 
@@ -245,6 +262,7 @@ int add_mark_types(PyObject* module) {
   const bool added =
       find_or_create(switchboard, kSwitchboardName) &&
       find_or_create(step_switchboard, kStepSwitchboardName) &&
+      find_or_create(task_switchboard, kTaskSwitchboardName) &&
       add_type(module, "opprof.step", new_step, nullptr,
                "step(name='step')\n--\n\nTime a block or a function as a step. Called alone, "
                "end one step and begin the next.") &&

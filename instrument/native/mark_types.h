@@ -12,5 +12,6 @@ int add_mark_types(PyObject* module);
 
 inline Switchboard* switchboard = nullptr;
 inline StepSwitchboard* step_switchboard = nullptr;
+inline TaskSwitchboard* task_switchboard = nullptr;
 
 }  // namespace opprof

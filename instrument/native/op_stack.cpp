@@ -1,6 +1,7 @@
 #include "op_stack.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "details.h"
 #include "hook_timer.h"
@@ -13,7 +14,6 @@
 namespace opprof {
 namespace {
 
-constexpr OpKey kAbandoned = 0;
 constexpr int kPhaseBits = 3;
 constexpr uint64_t kPhaseMask = (1 << kPhaseBits) - 1;
 constexpr auto kOther = static_cast<uint8_t>(Phase::kOther);
@@ -105,14 +105,28 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
   publish(thread.record->first_op_ns, frame.start_ns);
 }
 
-void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
-  if (rarely(!is_counting(frame.epoch))) return;
+void add_to_totals(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   const uint64_t duration_ns = end_ns - frame.start_ns;
   if (rarely(thread.record->first_op_ns == 0)) note_first_op(thread, frame);
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
   if (rarely(has_details(frame))) add_to_details(frame, duration_ns);
-  thread.write_event({frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp),
+}
+
+void write_event(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
+  thread.write_event({frame.resumed_ns, end_ns - frame.resumed_ns, frame.name,
+                      static_cast<uint16_t>(Span::kOp),
                       static_cast<uint16_t>(&frame - thread.frames)});
+}
+
+void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
+  if (rarely(!is_counting(frame.epoch))) return;
+  add_to_totals(thread, frame, end_ns);
+  write_event(thread, frame, end_ns);
+}
+
+// The clock may have been set back while the op was suspended, and Self must not exceed Total.
+uint64_t earliest_end_ns(const OpFrame& frame) {
+  return std::accumulate(frame.phases.ns, frame.phases.ns + kPhaseCount, frame.start_ns);
 }
 
 [[gnu::cold, gnu::noinline]] void remove_buried_frame(OpFrame* frame, OpFrame* stack_end) {
@@ -174,7 +188,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = now_with_upkeep(thread);
   if (rarely(thread.depth > 0)) now_ns = charge(thread, thread.top(), now_ns);
-  frame.start_ns = thread.charged_until_ns = now_ns;
+  frame.start_ns = frame.resumed_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
   if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
   publish(thread.depth, thread.depth + 1);
@@ -186,13 +200,13 @@ void restart_op(ThreadState& thread) {
   const uint64_t now_ns = thread.depth > 1
                               ? charge(thread, thread.frames[thread.depth - 2], thread.clock.now())
                               : std::max(thread.clock.now(), thread.charged_until_ns);
-  thread.top().start_ns = thread.charged_until_ns = now_ns;
+  thread.top().start_ns = thread.top().resumed_ns = thread.charged_until_ns = now_ns;
 }
 
 void end_op(ThreadState& thread, OpKey key) {
   // Trampolines do not time their own logging. Its weight is fitted to scripts/bench.
   const HookTimer timer(thread, thread.hooks.changes != 0 ? 3 : 1);
-  // Tasks and greenlets end their ops out of order, so this need not be the top frame.
+  // Generators can end their ops out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
     if (rarely(frame->rowless_operator == key)) {
@@ -208,6 +222,31 @@ void end_op(ThreadState& thread, OpKey key) {
       continue;
     }
     return follow_top_frame(thread);
+  }
+}
+
+OpFrame suspend_op(ThreadState& thread, uint64_t now_ns) {
+  OpFrame& frame = thread.top();
+  now_ns = charge(thread, frame, now_ns);
+  if (is_counting(frame.epoch) && frame.key != kAbandoned) write_event(thread, frame, now_ns);
+  publish(thread.depth, thread.depth - 1);
+  follow_top_frame(thread);
+  return frame;
+}
+
+bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns) {
+  if (thread.depth == kMaxDepth) return false;
+  now_ns = thread.depth > 0 ? charge(thread, thread.top(), now_ns) : now_ns;
+  OpFrame& frame = thread.frames[thread.depth] = suspended;
+  frame.resumed_ns = thread.charged_until_ns = std::max(now_ns, earliest_end_ns(frame));
+  publish(thread.depth, thread.depth + 1);
+  follow_top_frame(thread);
+  return true;
+}
+
+void end_suspended_op(const OpFrame& frame) {
+  if (ThreadState* thread = is_counting(frame.epoch) ? this_thread() : nullptr) {
+    add_to_totals(*thread, frame, std::max(now_with_upkeep(*thread), earliest_end_ns(frame)));
   }
 }
 

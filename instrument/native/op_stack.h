@@ -22,6 +22,14 @@ inline void make_all_compute(ThreadState& thread) {
 // Ignores a key that has no open op.
 void end_op(ThreadState& thread, OpKey key);
 
+// Takes the innermost op off the stack while its task waits. That time is in its Total alone, and
+// each period in which it ran is an event of its own. The log must have been worked through.
+OpFrame suspend_op(ThreadState& thread, uint64_t now_ns);
+
+// Returns false if the stack is full.
+bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns);
+void end_suspended_op(const OpFrame& frame);
+
 // For an op that ends on another thread than `owner`, where it cannot be timed.
 void abandon_op(ThreadState& owner, OpKey key);
 

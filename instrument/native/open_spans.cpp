@@ -23,10 +23,10 @@ void add(GpuBatch& batch, GpuRecordKind kind, const ThreadState& thread, uint64_
 void report_ops(GpuBatch& batch, const ThreadState& thread) {
   for (uint32_t depth = 0; depth < std::min<uint32_t>(load(thread.depth), kMaxDepth); ++depth) {
     const OpFrame& frame = thread.frames[depth];
-    const uint64_t start_ns = load(frame.start_ns);
+    const uint64_t start_ns = load(frame.resumed_ns);
     const NameId name = load(frame.name);
     const bool counts = load(frame.epoch) != 0;
-    if (counts && depth < load(thread.depth) && load(frame.start_ns) == start_ns) {
+    if (counts && depth < load(thread.depth) && load(frame.resumed_ns) == start_ns) {
       add(batch, GpuRecordKind::kOpenOp, thread, start_ns, name, depth);
     }
   }
@@ -37,7 +37,7 @@ void report_ranges(GpuBatch& batch, const ThreadState& thread) {
     const OpenRange& range = thread.ranges[slot];
     const uint64_t serial = load(range.serial), start_ns = load(range.start_ns);
     const NameId name = load(range.name);
-    if (serial != 0 && load(range.serial) == serial) {
+    if (serial != 0 && !load(range.is_suspended) && load(range.serial) == serial) {
       add(batch, GpuRecordKind::kOpenRange, thread, start_ns, name, slot);
     }
   }

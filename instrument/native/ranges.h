@@ -7,13 +7,23 @@
 
 namespace opprof {
 
-struct RangeTicket {
-  OpenRange* label;  // null if the range labels nothing
+// A range's entry among those that label a thread's ops. It is void once the serials differ.
+struct RangeLabel {
+  OpenRange* entry;  // null if the range labels nothing
   uint64_t serial;
+};
+
+struct TaskRange;
+
+struct RangeTicket {
+  union {
+    RangeLabel label;
+    TaskRange* of_task;  // which gets a new label each time that its task resumes
+  };
   uint64_t start_ns;
   uint32_t epoch;
   NameId name;
-  uint16_t depth;
+  bool belongs_to_task;
 };
 
 enum class RangeUse { kLabelsOps, kRunsInBackground };
@@ -22,6 +32,15 @@ RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use
 
 // Returns when it ended, or 0 if it does not count.
 uint64_t end_range(const RangeTicket& ticket);
+
+RangeLabel add_label(ThreadState& thread, NameId name, uint32_t epoch, uint64_t now_ns);
+
+// Writes an event for the time that the label was on. `thread` is null if there is to be none.
+void remove_label(ThreadState* thread, RangeLabel label, uint64_t now_ns);
+
+// For the ranges that belong to no task, while another greenlet has the thread.
+void suspend_labels(ThreadState& thread, uint64_t now_ns);
+void resume_labels(ThreadState& thread, uint64_t now_ns);
 
 [[gnu::noinline]] void find_newest_range(ThreadState& thread);
 

@@ -16,6 +16,9 @@ namespace opprof {
 // Pairs an op's end with its begin: a framework's own object, or an odd serial number for a mark.
 using OpKey = uintptr_t;
 
+// The key of an op that has ended where it could not be taken off its stack.
+constexpr OpKey kAbandoned = 0;
+
 using DetailId = uint16_t;
 
 enum class OpRole : uint8_t {
@@ -28,6 +31,7 @@ struct OpFrame {
   OpKey key;
   OpKey rowless_operator;  // the operator that is running within this mark, if any
   uint64_t start_ns;
+  uint64_t resumed_ns;     // the same, unless its task has been suspended since
   uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
   PhaseTimes phases;
   uint32_t phases_too_deep;  // those entered while the stack was full
@@ -40,9 +44,12 @@ struct OpFrame {
 };
 
 struct OpenRange {
-  uint64_t serial;  // 0 when free; cleared by whichever thread ends the range
-  uint64_t start_ns;
+  uint64_t serial;    // 0 when free; cleared by whichever thread ends the range
+  uint64_t start_ns;  // when it began, or when its task resumed
+  uint32_t epoch;
   NameId name;
+  uint8_t depth;
+  bool is_suspended;  // see suspend_labels()
 };
 
 struct RangeTicket;

@@ -114,7 +114,7 @@ with opprof.op("after"): pass
     profile = record(python(code)).profile
     assert calls(profile) == {"task": 300, "after": 1} and profile.steps.count == 300
     assert profile.ops["after"].self_ns == profile.ops["after"].total_ns
-    assert any("overlapped" in warning for warning in profile.warnings)
+    assert not profile.warnings
 
 
 def test_a_daemon_runs_on_and_is_named(start_recording):

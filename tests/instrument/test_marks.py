@@ -136,7 +136,7 @@ def test_tasks_that_interleave_marks_are_all_counted():
             pass
     profile = run.result()
     assert calls(profile) == {"serve": 500, "after": 1} and profile.ranges["request"].calls == 500
-    assert any("overlapped" in warning for warning in profile.warnings)
+    assert not profile.warnings
     assert profile.ops["serve"].self_ns <= profile.duration_ns
     assert [row.group for row in profile.rows("range") if row.name == "after"] == [None]
     assert_adds_up(profile)

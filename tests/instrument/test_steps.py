@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import threading
 import time
 
@@ -102,7 +103,18 @@ def test_steps_of_threads_and_tasks_may_overlap():
     assert (run.result().steps.count, per_step(run.result())) == (80, {"work": 1})
 
 
-def test_ops_of_tasks_that_overlap_are_not_added_up_to_a_cause():
+def test_ops_that_overlap_are_not_added_up_to_a_cause():
+    def stream():
+        with opprof.op("stream"):
+            yield
+
+    with opprof.profile() as run, opprof.step():
+        list(itertools.zip_longest(stream(), stream()))
+    assert run.result().steps.slowest[0].between_ops_ns is None
+    assert "overlapped" in run.result().warnings[0]
+
+
+def test_a_step_that_runs_tasks_is_split_into_their_ops():
     async def request():
         with opprof.op("request"):
             await asyncio.sleep(0)
@@ -112,7 +124,8 @@ def test_ops_of_tasks_that_overlap_are_not_added_up_to_a_cause():
 
     with opprof.profile() as run, opprof.step():
         asyncio.run(requests())
-    assert run.result().steps.slowest[0].between_ops_ns is None
+    step, self_ns = run.result().steps.slowest[0], run.result().ops["request"].self_ns
+    assert step.between_ops_ns == step.step.duration_ns - self_ns
 
 
 def test_a_block_has_none_of_an_earlier_blocks_steps():

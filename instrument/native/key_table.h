@@ -1,0 +1,72 @@
+// A hash table of objects that carry their own link, so that adding one cannot fail.
+// It has no lock: the GIL guards each of them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace opprof {
+
+struct TableKey {
+  uintptr_t first;
+  uintptr_t second = 0;
+
+  bool operator==(const TableKey& other) const {
+    return first == other.first && second == other.second;
+  }
+};
+
+// An Item has the fields `TableKey key` and `Item* next_in_bucket`.
+template <typename Item>
+class KeyTable {
+ public:
+  bool is_empty() const { return count_ == 0; }
+
+  void add(Item* item) {
+    item->next_in_bucket = std::exchange(bucket(item->key), item);
+    ++count_;
+  }
+
+  // The newest with this key, or null.
+  Item* find(TableKey key) {
+    Item* item = is_empty() ? nullptr : bucket(key);
+    while (item != nullptr && !(item->key == key)) item = item->next_in_bucket;
+    return item;
+  }
+
+  void remove(Item* item) {
+    Item** link = &bucket(item->key);
+    while (*link != item) link = &(*link)->next_in_bucket;
+    *link = item->next_in_bucket;
+    --count_;
+  }
+
+  Item* take(TableKey key) {
+    Item* item = find(key);
+    if (item != nullptr) remove(item);
+    return item;
+  }
+
+  void clear(void (*dispose)(Item*)) {
+    for (Item** first = buckets_; !is_empty(); ++first) {
+      while (Item* item = *first) {
+        remove(item);
+        dispose(item);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kBucketBits = 14;
+
+  Item*& bucket(TableKey key) {
+    constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+    return buckets_[(key.first * kMixer + key.second) * kMixer >> (64 - kBucketBits)];
+  }
+
+  Item* buckets_[1 << kBucketBits] = {};
+  size_t count_ = 0;
+};
+
+}  // namespace opprof
