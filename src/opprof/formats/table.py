@@ -261,9 +261,10 @@ def _range_lines(profile: Profile, limit: int | None) -> list[str]:
 
 def _footnotes(profile: Profile) -> Iterator[str]:
     if profile.lost_events:
+        needing = "Only the ops' GPU time" if profile.gpu else "No figure above"
         yield (
             f"{text.plural(profile.lost_events, 'timeline event')} came too fast to keep. "
-            "No figure above depends on them."
+            f"{needing} depends on them."
         )
     for warning in profile.warnings:
         yield f"Warning: {text.printable(warning)}"
