@@ -22,7 +22,6 @@ class Visit:
     def __init__(self, subject: Subject, snapshot: Path, chance: random.Random) -> None:
         self._subject, self._snapshot, self._chance = subject, snapshot, chance
         self._began = time.monotonic()
-        snapshot.unlink(missing_ok=True)  # a visit that records nothing would leave the last one's
         record = ["record", "-o", str(snapshot), "--pid", str(subject.pid)]
         self.viewer = Viewer([*record, *chance.choice([[], ["--nested"]])])
 

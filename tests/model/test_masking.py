@@ -16,6 +16,7 @@ SECRET = "hunter2"
         "x.py --token=§ --lr 3",
         "x.py --api-key § --hf_token § -password § --clientSecret § --secret-key-base §",
         "env HF_TOKEN=§ PGPASSWORD=§ AWS_SECRET_ACCESS_KEY=§ OPENAI_API_KEY_2=§ python x.py",
+        "env API_KEY_PROD=§ HF_TOKEN_WRITE=§ python x.py",
         "x.py +wandb.api_key=§ --env=TOKEN=§ -e DB_PASS=§ --key §",
         "lm_eval --model_args pretrained=gpt2,token=§,dtype=float16",
         "x.py --db postgres://bob:§@db:5432/main redis://:§@a,redis://:§@b",

@@ -138,6 +138,10 @@ class OutputFile:
                 f"another opprof is recording to {self.path}. Give each recorder a path of its "
                 "own, such as one with the node's rank in it."
             ) from None
+        except BrokenPipeError:
+            raise OpprofError(
+                f"cannot write {self.path}: its reader has gone. Write to a file instead."
+            ) from None
         except OSError as error:
             raise OpprofError(
                 f"cannot write {self.path}: {error.strerror}. "

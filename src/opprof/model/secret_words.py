@@ -14,9 +14,10 @@ _LAST_WORD = re.compile(
     r"|passwords|sig|signature"
 )
 # These also count within a name, unless it only says where to find the secret.
-_ANY_WORD = frozenset(("password", "passwd", "passphrase", "secret"))
+_ANY_WORDS = re.compile(
+    r"\b(password|passwd|passphrase|secret|(api|access|auth|private|hf|github) (key|token)s?)\b"
+)
 _PLACES = frozenset(("file", "path", "dir", "env", "name", "id", "stdin"))
-_OF_CREDENTIALS = frozenset(("api", "access", "auth"))
 # Models have tokens, keys and passes of their own, as in `--eos-token` or `--label-key`.
 _OF_MODELS = {
     "token": re.compile("bos|eos|pad|unk|sep|cls|mask|stop|start|end|special|image|per|max|num"),
@@ -50,7 +51,7 @@ def is_secret_name(name: str) -> bool:
     if not words or words[0] == "no" or words[-1] in _PLACES:
         return False
     before, last = ["", *words][-2:]
-    if _ANY_WORD.intersection(words) or (before in _OF_CREDENTIALS and last in ("keys", "tokens")):
+    if _ANY_WORDS.search(" ".join(words)):
         return True
     if last in _OF_MODELS and _OF_MODELS[last].fullmatch(before):
         return False
