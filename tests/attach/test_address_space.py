@@ -9,6 +9,7 @@ from tests.helpers import assert_one_message, calls, cli
 
 LIMIT = 4 << 30
 LIMITED = ["prlimit", f"--as={LIMIT}"]
+IS_ON = "sys.__spec__._opprof_agent.module('agent').is_on()"
 
 
 def test_a_process_with_a_limit_is_refused_untouched(start):
@@ -29,9 +30,8 @@ def test_the_limit_may_be_ignored(start, attach):
 
 def test_a_limit_that_came_later_does_not_keep_the_hooks_in(start, attach):
     program = start()
-    finders = program.do("len(sys.meta_path)")
     viewer = attach(program.pid)
-    assert program.do("len(sys.meta_path)") > finders
+    assert program.do(IS_ON)
     psutil.Process(program.pid).rlimit(psutil.RLIMIT_AS, (LIMIT, LIMIT))
     viewer.leave()
-    assert program.do("len(sys.meta_path)") == finders
+    assert not program.do(IS_ON)

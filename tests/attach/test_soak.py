@@ -5,7 +5,6 @@ from tests.helpers import ROOT, run
 
 def test_a_short_soak():
     command = [sys.executable, "-m", "soaking", "--attaches", 16, "--seed", 1]
-    command += ["--programs", "matmul", "malloc", "dlopen", "server", "writers", "importing"]
     result = run(command, env={"PYTHONPATH": str(ROOT / "scripts")})
     assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count("unharmed by") == 6
+    assert result.stdout.count("unharmed by") == 8
