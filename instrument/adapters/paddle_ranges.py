@@ -28,7 +28,9 @@ def switch_on() -> list[str]:
     def begin_range(self: Any) -> None:  # noqa: ANN401
         begin(self)
         if not is_simulating() and not is_converting() and isinstance(self.name, str):
-            vars(self).setdefault(_OPEN_RANGES, []).append(_native.range(self.name).__enter__())
+            # Tasks may share an event. One mark for all its blocks pairs each end with its begin.
+            ranges = vars(self).setdefault(_OPEN_RANGES, [])
+            ranges.append((ranges[0] if ranges else _native.range(self.name)).__enter__())
 
     def end_range(self: Any) -> None:  # noqa: ANN401
         if not is_simulating() and (ranges := vars(self).get(_OPEN_RANGES)):

@@ -248,7 +248,7 @@ PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t coun
   const uint32_t depth = thread->open_layers;
   Step* step = enter_layer(*thread, *kind, arguments[0]);
   PyObject* result = kind->original(function, arguments, count_and_flag, keywords);
-  // Greenlets end their calls out of order. Never going up keeps ended calls off the stack.
+  // A new recording may have emptied the stack. Never going up keeps ended calls off it.
   if (thread == opprof_thread) thread->open_layers = std::min(thread->open_layers, depth);
   end_step(step);
   return result;

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include <initializer_list>
-
 #include "key_table.h"
 #include "vectorcall.h"
 
@@ -44,6 +42,7 @@ struct Mark {
   Py_ssize_t length;
   FindCalls find_calls;
   Entry* newest;  // of its open blocks, or null
+  Entry* oldest;
   Entry first_entry;
 };
 
@@ -128,11 +127,9 @@ PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
 
 void close_entry(Mark& mark, Entry* entry) {
   if (entry->end != nullptr) entry->end(&entry->ticket);
-  if (entry->older != nullptr) entry->older->newer = entry->newer;
+  (entry->older != nullptr ? entry->older->newer : mark.oldest) = entry->newer;
   (entry->newer != nullptr ? entry->newer->older : mark.newest) = entry->older;
-  if (entry == &mark.first_entry) {
-    entry->key = {0};
-  } else {
+  if (entry != &mark.first_entry) {
     further_entries.remove(entry);
     PyMem_Free(entry);
   }
@@ -149,14 +146,10 @@ void delete_mark(PyObject* self) {
   Py_DECREF(type);
 }
 
-uintptr_t running_task_or_thread() {
+TableKey key_of(const Mark& mark) {
   const auto running_task_id = task_switchboard->running_task_id;
   const uintptr_t task = running_task_id != nullptr ? running_task_id() : 0;
-  return task != 0 ? task : pthread_self();
-}
-
-TableKey key_of(const Mark& mark, uintptr_t owner) {
-  return {reinterpret_cast<uintptr_t>(&mark), owner};
+  return {reinterpret_cast<uintptr_t>(&mark), task != 0 ? task : pthread_self()};
 }
 
 PyObject* enter_mark(PyObject* self, PyObject*) {
@@ -171,23 +164,21 @@ PyObject* enter_mark(PyObject* self, PyObject*) {
     const auto length = static_cast<size_t>(mark.length);
     if (calls->begin(mark.text, length, &entry->ticket)) entry->end = calls->end;
   }
-  entry->key = key_of(mark, running_task_or_thread());
-  if (entry->older != nullptr) {
-    entry->older->newer = entry;
+  (entry->older != nullptr ? entry->older->newer : mark.oldest) = entry;
+  if (entry != &mark.first_entry) {
+    entry->key = key_of(mark);
     further_entries.add(entry);
   }
   return Py_NewRef(self);
 }
 
-// This task's newest block, or else this thread's, which may be from before tasks were followed.
-// Failing that it is the newest of all, as when a generator changes threads.
+// The newest block of this task or thread. It has none if the block began before the recording, or
+// in a generator elsewhere. Then the oldest is taken: were it another task's, that task would take
+// the next oldest in turn, until the stray block is reached.
 Entry* entry_to_close(Mark& mark) {
-  if (mark.newest->older == nullptr) return mark.newest;
-  for (const uintptr_t owner : {running_task_or_thread(), uintptr_t{pthread_self()}}) {
-    if (Entry* entry = further_entries.find(key_of(mark, owner))) return entry;
-    if (mark.first_entry.key == key_of(mark, owner)) return &mark.first_entry;
-  }
-  return mark.newest;
+  if (mark.newest == mark.oldest) return mark.newest;
+  Entry* own = further_entries.find(key_of(mark));
+  return own != nullptr ? own : mark.oldest;  // which is `first_entry`, if that is open
 }
 
 PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {

@@ -115,7 +115,7 @@ PyObject* run_as_compute(const Call& forward) {
   const OpKey key = thread->top().key;
   enter_phase(*thread, Phase::kCompute);
   PyObject* result = forward();
-  // It may have called Python code that forked, or that switched to another greenlet.
+  // It may have called Python code that forked, or that began an op and left it open.
   if (opprof_thread == thread && thread->depth != 0 && thread->top().key == key) {
     leave_phase(*thread);
   }

@@ -70,6 +70,7 @@ constexpr size_t kSendWord = 3, kWrappedWord = 6;
 constexpr size_t kGreenletTypeEntry = 0, kGreenletThrowEntry = 5, kGreenletSwitchEntry = 6;
 
 PyObject* modules;
+PyTypeObject* greenlet_type;
 bool has_seen_asyncio, has_seen_contextvars;
 
 Word* words_of(void* object) { return static_cast<Word*>(object); }
@@ -227,11 +228,26 @@ PyObject* call_coroutine(PyObject* coroutine, Word a, Word b, Word c) {
   return yielded;
 }
 
+// SQLAlchemy and the like run part of a task in a greenlet, to which they give the task's context.
+bool shares_running_context(PyObject* greenlet) {
+  PyObject* running = innermost_context();
+  if (running == nullptr || !PyObject_TypeCheck(greenlet, greenlet_type)) return false;
+  // Through the getter, since an attribute of a subclass could run the program's code.
+  auto* field = static_cast<PyGetSetDef*>(PyType_GetSlot(greenlet_type, Py_tp_getset));
+  while (field->name != nullptr && strcmp(field->name, "gr_context") != 0) ++field;
+  PyObject* context = field->name != nullptr ? field->get(greenlet, field->closure) : nullptr;
+  if (context == nullptr) PyErr_Clear();
+  Py_XDECREF(context);
+  return context == running;
+}
+
 // The call returns when this greenlet runs again. Freeing a greenlet switches to it, to end it.
 template <Hooked kWhich>
 PyObject* switch_greenlet(PyObject* greenlet, Word a, Word b, Word c) {
   if (!follows_tasks()) return patches[kWhich].call_original(greenlet, a, b, c);
   const SuspendedGreenlet suspended = suspend_greenlet();
+  constexpr bool kMayStartIt = kWhich == kGreenletSwitch || kWhich == kGreenletApiSwitch;
+  if (kMayStartIt && shares_running_context(greenlet)) follow_contexts();
   PyObject* result = patches[kWhich].call_original(greenlet, a, b, c);
   resume_greenlet(suspended);
   return result;
@@ -265,6 +281,7 @@ PyObject* py_hook_greenlets(PyObject*, PyObject* capsule) {
   Word* switch_method = method_slot(type, "switch");
   Word* throw_method = method_slot(type, "throw");
   if (!follows_tasks() || !dealloc || !switch_method || !throw_method) Py_RETURN_FALSE;
+  greenlet_type = type;
   patches[kGreenletDealloc].apply(dealloc, switch_greenlet<kGreenletDealloc>);
   patches[kGreenletSwitch].apply(switch_method, switch_greenlet<kGreenletSwitch>);
   patches[kGreenletThrow].apply(throw_method, switch_greenlet<kGreenletThrow>);

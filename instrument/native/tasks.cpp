@@ -125,9 +125,8 @@ void put_back_framework_calls(FrameworkCalls* calls) {
 }  // namespace
 
 bool start_following_tasks() {
-  const bool is_first = context_offset == 0;
-  if (!find_context_layout()) return false;
-  if (is_first && pthread_key_create(&exit_key, delete_stack) != 0) return false;
+  static const bool has_key = pthread_key_create(&exit_key, delete_stack) == 0;
+  if (!has_key || !find_context_layout()) return false;
   interpreter = PyInterpreterState_Get();
   follow_contexts();
   return true;
@@ -221,14 +220,17 @@ void give_to_context(Task* task, PyObject* context) {
 
 BeforeEagerTask begin_eager_task(Task* child) {
   TaskStack& stack = *task_stack;
+  const bool has_hook = stack.top().has_hook;
   pop_until(stack, 1);
-  return {std::exchange(stack.floor, innermost_context()), std::exchange(stack.new_child, child)};
+  return {std::exchange(stack.floor, innermost_context()), std::exchange(stack.new_child, child),
+          has_hook};
 }
 
 Task* end_eager_task(BeforeEagerTask before) {
   task_stack->floor = before.floor;
   Task* child = std::exchange(task_stack->new_child, nullptr);
   follow_contexts();
+  task_stack->top().has_hook = before.has_hook;
   task_stack->new_child = before.new_child;
   return child;
 }
@@ -236,8 +238,10 @@ Task* end_eager_task(BeforeEagerTask before) {
 SuspendedGreenlet suspend_greenlet() {
   TaskStack* stack = this_stack();
   if (stack == nullptr) return {};
+  const bool has_hook = stack->top().has_hook;
   pop_until(*stack, 1);
-  SuspendedGreenlet suspended{stack->greenlet, stack->floor, suspend(stack->levels[0]), nullptr};
+  SuspendedGreenlet suspended{stack->greenlet, stack->floor, suspend(stack->levels[0]), nullptr,
+                              has_hook};
   if (ThreadState* thread = opprof_thread) {
     if (stack->greenlet == 0) suspend_labels(*thread, now_on(*thread));
     suspended.calls = take_framework_calls(*thread);
@@ -265,6 +269,7 @@ void resume_greenlet(SuspendedGreenlet suspended) {
   resume(stack->levels[0]);
   put_back_framework_calls(suspended.calls);
   follow_contexts();
+  stack->top().has_hook = suspended.has_hook;
 }
 
 }  // namespace opprof

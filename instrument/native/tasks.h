@@ -71,6 +71,7 @@ void give_to_context(Task* child, _object* context);
 struct BeforeEagerTask {
   _object* floor;
   Task* new_child;
+  bool has_hook;
 };
 BeforeEagerTask begin_eager_task(Task* child);
 Task* end_eager_task(BeforeEagerTask before);
@@ -82,6 +83,7 @@ struct SuspendedGreenlet {
   _object* floor;
   Task* task;
   FrameworkCalls* calls;
+  bool has_hook;
 };
 SuspendedGreenlet suspend_greenlet();
 void resume_greenlet(SuspendedGreenlet suspended);

@@ -119,7 +119,7 @@ x.tanh()
 @pytest.mark.parametrize("order", ["paddle, torch", "torch, paddle"])
 def test_torch_and_paddle_in_one_process_with_ranges(record, order):
     code = f"""
-import opprof, {order}
+import asyncio, opprof, {order}
 from paddle.profiler import RecordEvent
 x, y = paddle.ones([4]), torch.ones(4)
 @RecordEvent("decorated")
@@ -129,12 +129,21 @@ event = RecordEvent("explicit")
 event.begin(); both(); event.end(); event.end()
 RecordEvent("dropped").begin()
 with RecordEvent("block"): both()
+async def task(turns, shared=RecordEvent("shared")):
+    with shared:
+        for _ in range(turns): await asyncio.sleep(0)
+        x.sin()
+    x.cos()
+async def tasks(): await asyncio.gather(task(1), task(2))
+asyncio.run(tasks())
 with opprof.op("sum"): pass
 """
     profile = record(python(code)).profile
     assert [calls(profile)[name] for name in ("paddle:sum", "aten::sum", "user:sum")] == [2, 2, 1]
     ranges = {name: timing.calls for name, timing in profile.ranges.items()}
-    assert ranges == {"decorated": 2, "explicit": 1, "block": 1, "dropped": 1}
+    assert ranges == {"decorated": 2, "explicit": 1, "block": 1, "dropped": 1, "shared": 2}
+    labelled = {(row.name, row.group): row.calls for row in profile.rows("range")}
+    assert labelled["sin", "shared"] == labelled["cos", None] == 2
     sums = {(row.framework, row.group) for row in profile.rows("range") if "sum" in row.name}
     assert sums == {("paddle", "decorated"), ("torch", "decorated"), ("user", None)}
 

@@ -247,6 +247,48 @@ def test_greenlets_that_are_killed_or_collected_leave_the_marks_of_others_alone(
     assert not run.result().warnings
 
 
+@LOOPS
+def test_a_greenlet_with_a_tasks_context_is_part_of_that_task(loop):
+    def blocking():
+        np.sin(0)
+        greenlet.getcurrent().parent.switch()
+        np.sin(0)
+
+    async def request():
+        with opprof.range("request"):
+            helper = greenlet.greenlet(blocking)
+            helper.gr_context = greenlet.getcurrent().gr_context
+            while not helper.dead:
+                helper.switch()
+                np.cos(0)
+                await asyncio.sleep(0)
+        np.tan(0)
+
+    with opprof.profile() as run:
+        loop.run(together(request(), request()))
+    expected = {"numpy.sin/request": 4, "numpy.cos/request": 4, "numpy.tan/None": 2}
+    assert by_range(run.result()) == expected
+
+
+def test_layers_belong_to_their_greenlet():
+    import torch
+
+    class Yielding(torch.nn.Module):
+        def forward(self, x):
+            gevent.sleep(0)
+            return x.sin()
+
+    class First(Yielding): ...
+
+    class Second(Yielding): ...
+
+    x = torch.ones(1)
+    with opprof.profile(sites=True) as run:
+        gevent.joinall([gevent.spawn(model(), x) for model in (First, Second)], raise_error=True)
+    layers = {row.group: row.calls for row in run.result().rows("module")}
+    assert layers == {"(First)": 1, "(Second)": 1}
+
+
 def test_a_fork_within_a_task_counts_nothing_twice(record):
     code = """
 import asyncio, opprof, os
