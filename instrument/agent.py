@@ -285,5 +285,5 @@ def _register_once() -> None:
         atexit.register(_native.stop_collector)  # while CUDA still works
 
 
-_import_watch = ImportWatch((*ADAPTERS, tasks.GREENLET), _on_import)
+_import_watch = ImportWatch((*ADAPTERS, tasks.GREENLET, gpu.PROTON), _on_import)
 _limit_watch = LimitWatch(_on_address_limit)

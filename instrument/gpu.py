@@ -5,54 +5,32 @@ import sys
 
 from . import _native, notes
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .patches import Patches
-
 _INJECTED_FILE = "opprof_cuda_injection.so"
 _IN_WHEELS = ("nvidia/cu13/lib", "nvidia/cuda_cupti/lib")
 _IN_TOOLKITS = ("extras/CUPTI/lib64", "lib64", "lib")
-
-# The libraries that torch's profiler may be in, and the calls with which it takes CUPTI over.
-_PROFILERS = ("libtorch_cpu.so", "libtorch_cuda.so", "libkineto.so")
-_TAKING_OVER = (
-    "cuptiSubscribe",
-    "cuptiSetThreadIdType",
-    "cuptiActivityRegister",
-    "cuptiActivitySetAttribute",
-    "cuptiActivityEnable",
-    "cuptiProfilerInitialize",
-)
 _OF_CUDA_BUILDS = ("libc10_cuda.so", "libphi_gpu.so")
 
-_patches: dict[str, "Patches"] = {}
+# It brings a copy of libcupti, which it loads only as it starts.
+PROTON = "triton.profiler"
+_OTHER_PROFILERS = (PROTON, "jax", "paddle", "tensorflow", "cupti")
+_UNKNOWN, _IDLE, _TRACING = range(3)  # as EarlierTools in native/collector.h
 
 
 def switch_on(viewers_packages: str, *, launched: bool) -> None:
-    profiler = sys.modules.get("torch.autograd.profiler")
-    if getattr(profiler, "_is_profiler_enabled", False) and _is_loaded(_OF_CUDA_BUILDS[0]):
-        # Newer versions do not subscribe, so CUPTI would let us take their records.
-        return notes.add("no_gpu", "torch.profiler is running. Start again when it has ended")
     injected = os.path.basename(os.environ.get("CUDA_INJECTION64_PATH", "")) == _INJECTED_FILE
     folders = os.fsencode("\0".join(_cupti_folders(viewers_packages)))
-    _native.start_collector(folders, launched and injected)
+    _native.start_collector(folders, launched and injected, _earlier_tools())
 
 
 def switch_off() -> None:
     _native.stop_collector()
-    for patches in _patches.values():
-        patches.revert()
 
 
-def notice_import(framework: str) -> None:
-    """Never raises."""
-    try:
-        if _native.has_driver():
-            _make_way_for_profilers()
-        elif framework == "cupy" or any(map(_is_loaded, _OF_CUDA_BUILDS)):
-            notes.add("no_gpu", "this machine has no NVIDIA driver. In a container, add --gpus all")
-    except Exception as error:
-        notes.add("warning", f"A torch.profiler in this program may see no GPU work: {error}.")
+def notice_import(module: str) -> None:
+    if _native.has_driver():
+        _native.hook_cupti()
+    elif module == "cupy" or any(map(_native.is_loaded, _OF_CUDA_BUILDS)):
+        notes.add("no_gpu", "this machine has no NVIDIA driver. In a container, add --gpus all")
 
 
 def _cupti_folders(viewers_packages: str) -> list[str]:
@@ -65,20 +43,30 @@ def _cupti_folders(viewers_packages: str) -> list[str]:
     ]
 
 
-def _is_loaded(name: str) -> bool:
-    from .library import Library
+def _earlier_tools() -> int:
+    """What has become of the tools that used CUPTI before opprof came, as far as Python shows."""
+    if "torch.autograd.profiler" not in sys.modules or not _native.is_loaded(_OF_CUDA_BUILDS[0]):
+        return _UNKNOWN
+    # Newer versions do not subscribe, so CUPTI would let us take their records.
+    if is_torch_profiling():
+        return _TRACING
+    # Older ones stay subscribed for good.
+    injected = os.path.basename(os.environ.get("CUDA_INJECTION64_PATH", _INJECTED_FILE))
+    has_rivals = injected != _INJECTED_FILE or any(map(sys.modules.get, _OTHER_PROFILERS))
+    return _UNKNOWN if has_rivals else _IDLE
 
-    return Library.if_loaded(name) is not None
 
+def is_torch_profiling() -> bool:
+    module = sys.modules["torch.autograd.profiler"]
+    if getattr(module, "_is_profiler_enabled", False):
+        return True
+    # A schedule's warm-up has CUPTI on without that flag. Searching the heap for it is slow, so
+    # that is done only if a profiler has been made and has not left a `with` block.
+    if "ProfilerStep" not in getattr(getattr(module, "KinetoStepTracker", None), "_step_dict", ()):
+        return False
+    import gc  # torch has loaded it
 
-def _make_way_for_profilers() -> None:
-    from .library import Library
-    from .patches import Patches
-
-    for library in filter(None, map(Library.if_loaded, _PROFILERS)):
-        if library.name not in _patches:
-            _patches[library.name] = patches = Patches()
-            for slot in library.call_slots(_TAKING_OVER):
-                if (callee := library.callee(slot)) and (stand_in := _native.making_way(callee)):
-                    patches.add(slot, stand_in)
-        _patches[library.name].apply()
+    found = (
+        vars(each) for each in gc.get_referrers(module.profile) if type(each) is module.profile
+    )
+    return any(each.get("entered") and each.get("kineto_results") is None for each in found)

@@ -124,8 +124,9 @@ class GpuState(IntEnum):
     WAITING = 1  # for the program to use CUDA
     RECORDING = 2
     FINISHED = 3
-    MADE_WAY = 4  # for another tool
+    PAUSED = 4  # while another tool uses CUPTI
     UNAVAILABLE = 5  # a note says why
+    FAILED = 6  # CUPTI has shut down, and a note says why
 
 
 class GpuRecordKind(IntEnum):
@@ -138,9 +139,10 @@ class GpuRecordKind(IntEnum):
     ALLOCATION = 4
     FREE = 5
     COUNTER = 6  # its name is a GpuCounter, and its bytes are a percentage times COUNTER_SCALE
-    OPEN_OP = 7  # see native/open_spans.h; its name is a name id, and its bytes are its depth
-    OPEN_RANGE = 8
-    HORIZON = 9
+    UNOBSERVED = 7  # a stretch that ends as tracing begins
+    OPEN_OP = 8  # see native/open_spans.h; its name is a name id, and its bytes are its depth
+    OPEN_RANGE = 9
+    HORIZON = 10
 
 
 class GpuCounter(IntEnum):
@@ -194,7 +196,8 @@ class Control(Structure):
     _fields_ = (
         ("stop_requested", c_uint64),  # it matters only where leases cannot be checked
         ("wanted_options", c_uint64),
-        ("padding", c_uint64 * 510),
+        ("wants_gpu_counters", c_uint64),
+        ("padding", c_uint64 * 509),
     )
 
 
@@ -361,7 +364,7 @@ class GpuRecord(Structure):
         ("device", c_uint16),
         ("source", c_uint16),  # of a peer copy, or NO_DEVICE; a call's thread entry, or 0
         ("destination", c_uint16),
-        ("padding", c_uint16 * 2),
+        ("graph", c_uint32),  # CUPTI's id of the graph that work is a part of, or 0
     )
 
 
@@ -371,13 +374,17 @@ class Gpu(Structure):
         ("sequence", c_uint64),  # odd while records and totals are being added
         ("records_written", c_uint64),
         ("name_count", c_uint64),
-        ("stopped_ns", c_uint64),
+        ("complete_ns", c_uint64),  # all work that began earlier has its record, or never will
         ("started_late", c_uint64),
         ("dropped", c_uint64),  # by CUPTI
         ("untimed", c_uint64),
         ("broken_buffers", c_uint64),
         ("silences", c_uint64),
-        ("padding", c_uint64 * 6),
+        ("pauses", c_uint64),
+        ("unfinished", c_uint64),  # those of the untimed that were running when tracing stopped
+        ("without_graph_launch", c_uint64),
+        ("lacks_waits", c_uint64),  # another tool has the subscription that they take
+        ("padding", c_uint64 * 2),
         ("names", GpuName * MAX_GPU_NAMES),
         ("name_pool", c_uint8 * GPU_NAME_POOL_BYTES),
         ("records", GpuRecord * GPU_RECORDS),

@@ -18,6 +18,7 @@ from opprof.model.timeline import Label, Missing
 from opprof.sampler import gpu_notes
 from opprof.sampler.events import Batch
 from opprof.sampler.gpu_calls import GpuCalls
+from opprof.sampler.gpu_coverage import GpuCoverage
 from opprof.sampler.gpu_memory import GpuMemory
 from opprof.sampler.gpu_ring import GpuRing, Kind
 from opprof.sampler.gpu_work import GpuWork
@@ -31,6 +32,9 @@ _COUNTER_NAMES = (SM, TENSOR, DRAM)  # by layout.GpuCounter
 _LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
 _MOST_WAITING = 1_000_000
 _MOST_LOST_STRETCHES = 1000
+_TOLERABLE_LOSS = 0.01  # of the work, beyond which a gap between kernels may well be a lost one
+_NO_LAUNCH = 0  # the correlation id of work whose launch CUPTI cannot be trusted on
+_ENDED = (layout.GpuState.FINISHED, layout.GpuState.UNAVAILABLE, layout.GpuState.FAILED)
 
 
 class GpuSampler:
@@ -45,7 +49,8 @@ class GpuSampler:
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
         self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
-        self._has_stopped = self._was_cut_off = self._is_left_early = False
+        self._coverage, self._fetched_until_ns = GpuCoverage(), 0
+        self._has_stopped = self._was_cut_off = False
 
     @property
     def last_end_ns(self) -> int:
@@ -59,8 +64,10 @@ class GpuSampler:
         """Must come before the threads' events are read, so that those reach past its horizon."""
         if not self._ring.field("name_count"):
             return
-        self._has_stopped = self._ring.field("state") > layout.GpuState.RECORDING
-        self._was_cut_off = writer_is_dead and not self._has_stopped
+        state = self._ring.field("state")
+        self._has_stopped = state in _ENDED
+        self._was_cut_off = writer_is_dead and state == layout.GpuState.RECORDING
+        self._fetched_until_ns = self._ring.field("complete_ns")
         records, follows_a_loss = self._ring.read()
         losses = self._ring.field("dropped") + self._ring.field("broken_buffers")
         if follows_a_loss or losses != self._cuptis_losses:
@@ -75,19 +82,11 @@ class GpuSampler:
     ) -> None:
         if not self._ring.field("name_count"):
             return
-        if self._has_stopped and not (self._fetched or self._waiting):
-            return
-        self._launches.add_spans(batches)
-        self._calls.learn_threads(self._segment.threads()["tid"].tolist())
-        is_final |= self._has_stopped
-        # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
-        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
-            if self._fetched:
-                self._sort_out(joined(self._fetched, self._fetched[0].dtype))
-                self._fetched.clear()
-            self._launches.place(labels(), is_final=is_final)
-            self._join(is_final=is_final)
-        self._is_left_early = is_final and not self._has_stopped
+        if not self._has_stopped or self._fetched or self._waiting:
+            self._attribute(batches, labels, is_final=is_final or self._has_stopped)
+        if not self._fetched:
+            held_ns = (int(records["start_ns"].min()) for _, records in self._waiting)
+            self._coverage.complete_ns = min([self._fetched_until_ns, *held_ns])
 
     def look_from_outside(self) -> None:
         """For a viewer, at each poll of a live process."""
@@ -101,14 +100,17 @@ class GpuSampler:
         ):
             notes = self._segment.notes()
             has_cupti = state in (layout.GpuState.RECORDING, layout.GpuState.FINISHED)
+            is_sampling = has_cupti and self._segment.part("control")["wants_gpu_counters"]
             refused = gpu_notes.counter_refusals(notes)
             for ordinal, device in gpu_notes.devices(notes).items():
-                with_load = not has_cupti or ordinal in refused
+                with_load = not is_sampling or ordinal in refused
                 self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
 
     def work_between(self, start_ns: int, end_ns: int) -> Gpu | None:
         """None unless all of it is known."""
         if any(each.start_ns < end_ns and each.end_ns > start_ns for each in self._missing):
+            return None
+        if self._coverage.unobserved(start_ns, end_ns):
             return None
         return self._work.between(start_ns, end_ns, tuple(self._launches.origins))
 
@@ -119,40 +121,59 @@ class GpuSampler:
         timeline = process.timeline
         if with_events:
             timeline = self._calls.added_to(timeline, self._ring.names())
-            missing = (*timeline.missing, *self._missing)
-            # The newest work was still with CUPTI, so the GPU is not known to have been idle.
-            if gpu and self._is_left_early and self._horizon_ns < process.end_ns:
-                missing += (Missing(self._horizon_ns, process.end_ns, "lost"),)
-            timeline = replace(timeline, missing=missing)
+            timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
-        is_refused = self._ring.field("state") == layout.GpuState.UNAVAILABLE
+        is_refused = self._ring.field("state") > layout.GpuState.FINISHED
         is_idle_helper = not (process.ops or self._waiting or is_refused)
+        start_ns = min(process.start_ns, self._work.first_start_ns or process.start_ns)
+        devices = gpu_notes.devices(notes)
+        is_in_use = gpu is not None or (is_refused and bool(devices))
+        unobserved = self._coverage.unobserved(start_ns, process.end_ns) if is_in_use else ()
         warnings = (
             *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
-            *gpu_notes.losses(self._ring, self._launches.without_spans, process.start_ns),
+            *gpu_notes.losses(self._ring, self._launches.without_spans),
+            *(gpu_notes.interruptions(self._ring, notes, unobserved) if gpu else ()),
             *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
             *gpu_notes.counter_warnings(notes, self._nvml.sources),
         )
-        first_ns = self._work.first_start_ns
         return replace(
             process,
-            start_ns=min(process.start_ns, first_ns or process.start_ns),
+            start_ns=start_ns,
             threads=self._calls.with_other_threads(process.threads),
             timeline=timeline,
             lost_events=process.lost_events + self._ring.lost,
             warnings=(*process.warnings, *warnings),
             gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
-            gpu_is_partial=gpu is not None and self._was_taken_over,
+            gpu_is_partial=gpu is not None and self._has_holes(gpu),
+            gpu_unobserved=unobserved,
+            gpu_was_interrupted=gpu is not None and gpu_notes.was_interrupted(self._ring),
             why_no_gpu="" if gpu else absence,
             counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
-            device_names={each: device.name for each, device in gpu_notes.devices(notes).items()},
+            device_names={each: device.name for each, device in devices.items()},
         )
 
-    @property
-    def _was_taken_over(self) -> bool:
-        has_made_way = self._ring.field("state") == layout.GpuState.MADE_WAY
-        return has_made_way or self._ring.field("silences") > 0
+    def _attribute(
+        self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
+    ) -> None:
+        self._launches.add_spans(batches)
+        self._calls.learn_threads(self._segment.threads()["tid"].tolist())
+        # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
+        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
+            if self._fetched:
+                self._sort_out(joined(self._fetched, self._fetched[0].dtype))
+                self._fetched.clear()
+            self._launches.place(labels(), is_final=is_final)
+            self._join(is_final=is_final)
+
+    def _has_holes(self, gpu: Gpu) -> bool:
+        """Whether work is absent at times that are not known."""
+        field = self._ring.field
+        absent = field("dropped") + field("untimed") - field("unfinished")
+        present = sum(totals.whole.calls for totals in gpu.totals.values())
+        # The record of a pause may be among those that were overwritten.
+        may_lack_a_pause = field("pauses") > 0 and self._ring.lost > 0
+        return absent > present * _TOLERABLE_LOSS or field("silences") > 0 or may_lack_a_pause
 
     def _notice_loss(self, until_ns: int) -> None:
         self._memory.notice_loss()
@@ -166,9 +187,11 @@ class GpuSampler:
         kinds = records["kind"]
         self._work.learn(self._ring.names())
         self._take_horizon(records.compress(kinds >= Kind.OPEN_OP))
+        self._coverage.add_stretches(records.compress(kinds == Kind.UNOBSERVED))
+        self._coverage.notice_work(records["start_ns"].compress(kinds <= Kind.MEMSET))
         calls = records.compress(kinds == Kind.CALL)
         launches = self._calls.launches(calls)
-        self._launches.add(launches)
+        self._launches.add(launches.compress(launches["correlation"] != _NO_LAUNCH))
         started_ns = self._segment.header("started_ns") or 2**62
         counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
         self._calls.keep(launches.compress(counts), calls["name"][counts])
@@ -198,6 +221,7 @@ class GpuSampler:
         for deadline, records in waiting:
             is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
             launches["start_ns"][~is_due] = UNKNOWN
+            is_due |= records["correlation"] == _NO_LAUNCH
             if is_final or is_crowded or time.monotonic() > deadline:
                 is_due[:] = True
             elif not is_due.all():

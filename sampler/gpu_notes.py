@@ -17,6 +17,7 @@ Notes = Sequence[tuple[str, str]]
 CUT_OFF = "The process ended abruptly, so its last 0.1 s or so of GPU work is in no figure."
 
 _NOT_RECORDED = "GPU work is not recorded"
+_COMES_BACK = "Recording goes on whenever that tool is done."
 _DRIVERS_FILES = ("/dev/nvidiactl", "/dev/dxg")
 _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
@@ -24,6 +25,9 @@ _LOSSES = {
     "low. Fewer launches a second, as with CUDA graphs, avoid that.",
     "untimed": "kernels, copies or memsets came without a valid time, as do those still running "
     "when recording ends. They are in no GPU figure.",
+    "without_graph_launch": "kernels, copies or memsets of CUDA graphs are in no op's figures: "
+    "once it has been used before in a process, this CUPTI mixes up the launches of graphs. That "
+    "of CUDA 13.1 Update 1 does not.",
     "broken_buffers": "of CUPTI's buffers had a record that it could not read. The rest of each is "
     "in no GPU figure.",
 }
@@ -71,6 +75,11 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     state = ring.field("state")
     if causes := [cause for key, cause in notes if key == "no_gpu"]:
         return f"{_NOT_RECORDED}: {causes[0]}.", True
+    if state == layout.GpuState.FAILED:
+        return f"{_NOT_RECORDED}: {_failure(notes)}.", True
+    if state == layout.GpuState.PAUSED:
+        cause = "another tool holds CUPTI, such as torch.profiler, Nsight or cuda-gdb"
+        return f"{_NOT_RECORDED}: {cause}, and it serves one at a time. {_COMES_BACK}", True
     if state == layout.GpuState.OFF:
         return (
             f"{_NOT_RECORDED}: it is switched off, or the process is a fork of a CUDA one.",
@@ -86,7 +95,7 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     return "No GPU work: the program has not used CUDA.", False
 
 
-def losses(ring: GpuRing, launches_without_spans: int, start_ns: int) -> Iterator[str]:
+def losses(ring: GpuRing, launches_without_spans: int) -> Iterator[str]:
     for field, what in _LOSSES.items():
         if count := ring.field(field):
             yield f"{count:,} {what}"
@@ -107,11 +116,30 @@ def losses(ring: GpuRing, launches_without_spans: int, start_ns: int) -> Iterato
             "CUPTI delivered nothing for a while though the program waited for the GPU, so GPU "
             "figures are too low. Another profiler has probably taken its records; run without it."
         )
-    if ring.field("state") == layout.GpuState.MADE_WAY:
-        after_s = max(ring.field("stopped_ns") - start_ns, 0) / 1e9
+
+
+def was_interrupted(ring: GpuRing) -> bool:
+    return ring.field("pauses") > 0 or ring.field("state") == layout.GpuState.FAILED
+
+
+def interruptions(
+    ring: GpuRing, notes: Notes, unobserved: Sequence[tuple[int, int]]
+) -> Iterator[str]:
+    if ring.field("state") == layout.GpuState.FAILED:
         yield (
-            f"GPU figures cover only the first {after_s:.1f} s: torch.profiler started then, and "
-            "opprof left CUPTI to it. Run without torch.profiler to see the rest."
+            f"GPU figures lack the end of the run: {_failure(notes)}. Attach again to start it "
+            "afresh."
+        )
+    if ring.field("pauses"):
+        seconds = sum(end_ns - start_ns for start_ns, end_ns in unobserved) / 1e9
+        yield (
+            f"GPU figures lack {seconds:.1f} s of the run: another profiler in the program used "
+            f"CUPTI, which serves one tool at a time. {_COMES_BACK}"
+        )
+    if ring.field("lacks_waits"):
+        yield (
+            "Time blocked on the GPU is not told apart as `wait` since another profiler has run "
+            "and kept CUPTI's callbacks. For torch.profiler, TEARDOWN_CUPTI=1 releases them."
         )
 
 
@@ -119,6 +147,11 @@ def counter_warnings(notes: Notes, sources: Mapping[int, str]) -> Iterator[str]:
     for ordinal, cause in counter_refusals(notes).items():
         instead = f"{sources[ordinal]} is shown instead." if sources.get(ordinal) else ""
         yield f"CUPTI's counters are off for GPU {ordinal}: {cause}. {instead}".strip()
+
+
+def _failure(notes: Notes) -> str:
+    cause = dict(notes).get("gpu_failure", "no reason given")
+    return f"CUPTI shut down ({cause})"
 
 
 def _by_device(notes: Notes, wanted: str) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""What NVML knows of a whole device: its memory, and its load where CUPTI may not tell."""
+"""What NVML knows of a whole device: its memory and its load. Asking disturbs nothing."""
 
 from __future__ import annotations
 
@@ -72,7 +72,10 @@ class NvmlDevice:
 
     def memory_used(self) -> int | None:
         with contextlib.suppress(self._nvml.NVMLError):
-            return int(self._nvml.nvmlDeviceGetMemoryInfo(self._handle).used)
+            # The first version adds what the driver has reserved, which nvidia-smi leaves out.
+            return int(
+                self._nvml.nvmlDeviceGetMemoryInfo(self._handle, self._nvml.nvmlMemory_v2).used
+            )
         return None
 
     def load(self) -> tuple[str, dict[str, float]]:

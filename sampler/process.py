@@ -98,6 +98,8 @@ class ProcessSampler:
 
     def switch_on(self, extras: Collection[str], rate_hz: int) -> None:
         self._details.request(sites="sites" in extras, shapes="shapes" in extras)
+        if "gpu_counters" in extras:
+            self.segment.request_gpu_counters()
         if "stacks" in extras:
             self._stacks.switch_on(rate_hz)
 

@@ -105,6 +105,12 @@ class Segment:
             offset = layout.Segment.control.offset + layout.Control.wanted_options.offset
             self._control[offset] |= options
 
+    def request_gpu_counters(self) -> None:
+        """The collector notices within 0.1 s."""
+        if self._control is not None:
+            offset = layout.Segment.control.offset + layout.Control.wants_gpu_counters.offset
+            self._control[offset] = 1
+
     def notes(self) -> list[tuple[str, str]]:
         text = decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
         pairs = (note.partition("=") for note in text.split("\0")[:-1])

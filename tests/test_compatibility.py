@@ -13,7 +13,7 @@ from tests.helpers import ROOT, calls
 
 RECORDING = (
     "--pid -o --output --nested --no-gpu --warmup --sites --shapes --memory --stacks --rate "
-    "--frameworks"
+    "--frameworks --gpu-counters"
 )
 WORDS_IN_HELP = {
     "top": f"{RECORDING} --replay --baseline",

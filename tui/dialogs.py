@@ -1,7 +1,8 @@
-"""The help, and the question before ending the program."""
+"""The help, and the questions before doing something drastic."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -27,6 +28,7 @@ _KEYS = (
     ("a", "Show all processes again, after choosing one"),
     ("<  >", "Replay more slowly, or faster"),
     ("e", "Export the whole run as a snapshot in this folder"),
+    ("C", "Sample the GPU's counters, which locks its clocks. Asks first"),
     ("Esc", "Step back: drop a filter, a selection or a chosen process"),
     ("q", "Quit. Asks first if the program is still running"),
 )
@@ -93,9 +95,12 @@ def _section(title: str, rows: Sequence[tuple[str, str]]) -> Group:
     return Group(Text(title, "bold underline"), table, Text())
 
 
-class QuitDialog(ModalScreen[bool]):
-    """Dismissed with whether to end the program."""
+class Question(ModalScreen[bool]):
+    """Dismissed with whether to go ahead."""
 
+    QUESTION: ClassVar[str]
+    CONSEQUENCE: ClassVar[str]
+    YES: ClassVar[str]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y,Y", "dismiss(True)"),
         Binding("n,N,escape", "dismiss(False)"),
@@ -103,8 +108,24 @@ class QuitDialog(ModalScreen[bool]):
 
     def compose(self) -> ComposeResult:
         answers = HintBar()
-        answers.show([Hint("y", "End it", "dismiss(True)"), Hint("n", "Go back", "dismiss(False)")])
+        answers.show([Hint("y", self.YES, "dismiss(True)"), Hint("n", "Go back", "dismiss(False)")])
         with Vertical():
-            yield Static(Text(" The program is still running. End it and quit?", "bold"))
-            yield Static(Text(" It gets SIGINT, as from Ctrl-C, and SIGTERM 5 s later.\n"))
+            yield Static(Text(f" {self.QUESTION}", "bold"))
+            yield Static(Text(textwrap.indent(self.CONSEQUENCE, " ") + "\n"))
             yield answers
+
+
+class QuitDialog(Question):
+    QUESTION = "The program is still running. End it and quit?"
+    CONSEQUENCE = "It gets SIGINT, as from Ctrl-C, and SIGTERM 5 s later."
+    YES = "End it"
+
+
+class GpuCountersDialog(Question):
+    QUESTION = "Sample the GPU's counters every 10 ms?"
+    CONSEQUENCE = (
+        "This locks the GPU's clocks until opprof leaves, which\n"
+        "can change the speed of every program on it. Nsight\n"
+        "Compute and DCGM cannot read counters meanwhile."
+    )
+    YES = "Sample them"

@@ -58,7 +58,7 @@ class Recorder(Protocol):
     """A feed that can be asked to record more."""
 
     def switch_on(self, *extras: str) -> None:
-        """Each is "sites", "shapes" or "stacks"."""
+        """Each is "sites", "shapes", "stacks" or "gpu_counters"."""
 
 
 @dataclass(frozen=True)

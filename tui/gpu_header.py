@@ -57,7 +57,7 @@ def _line(title: str, name: str, own: Sequence[Counter], now_ns: int, width: int
     line = Text.assemble(" ", (title, "bold"))
     if width >= 120:
         line.append(" " + text.printable(name).removeprefix("NVIDIA ")[:24], palette.FAINT)
-    loads = [each for each in own if each.name in _TITLES]
+    loads = _of_newest_source([each for each in own if each.name in _TITLES])
     for counter in loads:
         means = _recent_means(counter, now_ns, cells)
         latest = next((mean for mean in means[:-3:-1] if mean is not None), None)
@@ -68,6 +68,12 @@ def _line(title: str, name: str, own: Sequence[Counter], now_ns: int, width: int
         line.append(f"  {text.size(float(counter.values[-1]))}{' used' * (width >= 100)}")
     sources = dict.fromkeys(text.printable(each.source) for each in loads or own)
     return spread(line, Text(f" {', '.join(sources)} ", palette.FAINT), width)
+
+
+def _of_newest_source(loads: Sequence[Counter]) -> list[Counter]:
+    """CUPTI's counters can take over from NVML's during a run, and give way to them again."""
+    newest = max(loads, key=lambda each: each.times_ns[-1], default=None)
+    return [each for each in loads if newest and each.source == newest.source]
 
 
 def _recent_means(counter: Counter, now_ns: int, cells: int) -> list[float | None]:

@@ -15,9 +15,9 @@ from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.model.profile import Profile
 from opprof.tui import palette
-from opprof.tui.dialogs import HelpDialog
+from opprof.tui.dialogs import GpuCountersDialog, HelpDialog
 from opprof.tui.export import export_snapshot
-from opprof.tui.feed import Feed, SavedFeed, is_live, is_running
+from opprof.tui.feed import Feed, Recorder, SavedFeed, is_live, is_running, switch_on
 from opprof.tui.gpu_header import GpuHeader
 from opprof.tui.header import Header
 from opprof.tui.hints import Hint, HintBar
@@ -52,6 +52,7 @@ class MainScreen(Screen[None]):
         Binding("r", "reset"),
         Binding("R", "undo_reset"),
         Binding("e", "export"),
+        Binding("C", "gpu_counters"),
         Binding("greater_than_sign", "speed(1)"),
         Binding("less_than_sign", "speed(-1)"),
     ]
@@ -124,6 +125,20 @@ class MainScreen(Screen[None]):
     def action_help(self) -> None:
         profile = self._view.history.latest
         self.app.push_screen(HelpDialog(self._tab, profile.warnings, profile.lost_events))
+
+    def action_gpu_counters(self) -> None:
+        def answer(is_wanted: bool | None) -> None:
+            if is_wanted:
+                switch_on(self._feed, "gpu_counters")
+
+        if (
+            isinstance(self._feed, Recorder)
+            and is_running(self._feed)
+            and self._view.history.latest.gpu
+        ):
+            self.app.push_screen(GpuCountersDialog(), answer)
+        else:
+            self.notify("Counters can be sampled only while a program's GPU work is recorded.")
 
     def action_open_tab(self, key: str) -> None:
         if key in self._tabs:

@@ -45,7 +45,7 @@ WORK_COLOURS: dict[str, tuple[str, ...]] = {
 }
 COUNTER = "#d787af"
 MARKED = "bold #ffffff"
-MISSING_STRETCH = {"lost": BAD, "expired": "#6c6c6c"}
+MISSING_STRETCH = {"lost": BAD, "expired": "#6c6c6c", "unobserved": "#6c6c6c"}
 RULE = "#585858"
 
 # Python's frames are grey, so that ops and the time between them stand out.

@@ -5,14 +5,18 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <ctime>
 
 #include "clock.h"
+#include "collector_turn.h"
+#include "cupti_hooks.h"
 #include "cupti_library.h"
+#include "cupti_subscription.h"
+#include "cupti_tools.h"
 #include "cupti_tracing.h"
 #include "gpu_devices.h"
 #include "gpu_notes.h"
 #include "gpu_ring.h"
+#include "open_spans.h"
 #include "pm_sampling.h"
 #include "side_thread.h"
 #include "viewers.h"
@@ -21,81 +25,116 @@ namespace opprof {
 namespace {
 
 constexpr useconds_t kWatchPeriodUs = 5'000, kFlushPeriodUs = 100'000;
-constexpr time_t kLongestWaitS = 10;
 
-// Held across calls into CUPTI, so none of its callbacks may wait for it.
-pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 GpuState state = GpuState::kOff;
 uintptr_t generation = 0;  // a thread ends when it is not the newest
 bool has_touched_cuda = false;
 bool is_forked_from_cuda = false;
+bool is_within_cuda_start = false;
+bool are_earlier_tools_idle = false;
 
-// Gives up after a while, so that a CUPTI that hangs cannot keep the program from exiting.
-class Turn {
+// By default, a call that allocates or waits ruins the capture of a graph on any thread, and
+// nothing says which calls CUPTI makes for us. The mode is the calling thread's own.
+class OutsideGraphCaptures {
  public:
-  explicit Turn(time_t patience_s = kLongestWaitS) {
-    timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += patience_s;
-    has_come_ = pthread_mutex_timedlock(&mutex, &deadline) == 0;
+  OutsideGraphCaptures() : is_changed_(!is_within_cuda_start && exchange()) {}
+  OutsideGraphCaptures(const OutsideGraphCaptures&) = delete;
+  ~OutsideGraphCaptures() {
+    if (is_changed_) exchange();
   }
-  Turn(const Turn&) = delete;
-  ~Turn() {
-    if (has_come_) pthread_mutex_unlock(&mutex);
-  }
-  explicit operator bool() const { return has_come_; }
 
  private:
-  bool has_come_;
+  bool exchange() {
+    return OPPROF_DRIVER(cuThreadExchangeStreamCaptureMode, &mode_) == CUDA_SUCCESS;
+  }
+
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool is_changed_;
 };
 
 void set_state(GpuState next) {
+  if (next == GpuState::kPaused && state != next) segment->gpu.pauses += 1;
   state = next;
   publish(segment->gpu.state, static_cast<uint64_t>(next));
 }
 
-void end_recording() {
-  collect_samples();
-  stop_sampling();
-  stop_tracing();
-  publish(segment->gpu.stopped_ns, monotonic_ns());
+void stop_at_exit() {
+  stop_collector();
+  if (const Turn turn; turn) unsubscribe();
+}
+
+// Work that was launched before this moment is never reported, though it may not have run yet.
+void report_unobserved_time() {
+  const uint64_t now_ns = monotonic_ns();
+  GpuBatch().add(GpuRecordKind::kUnobserved, segment->gpu.complete_ns, now_ns);
+  publish(segment->gpu.complete_ns, now_ns);
+}
+
+GpuState try_to_trace() {
+  if (is_tool_busy()) return GpuState::kPaused;
+  switch (start_tracing(are_earlier_tools_idle)) {
+    case Start::kStarted:
+      if (!is_within_cuda_start && devices_with_a_context() != 0) report_unobserved_time();
+      return GpuState::kRecording;
+    case Start::kTaken:
+      presume_tool_is_tracing();
+      return GpuState::kPaused;
+    default:
+      return GpuState::kUnavailable;
+  }
 }
 
 void begin_recording() {
-  const bool is_first_time = !has_touched_cuda;
-  has_touched_cuda = true;
-  set_state(start_tracing() ? GpuState::kRecording : GpuState::kUnavailable);
+  const OutsideGraphCaptures outside;
+  if (state == GpuState::kWaiting) publish(segment->gpu.complete_ns, monotonic_ns());
+  const bool is_loaded = load_cupti();
+  if (is_loaded) hook_cupti();
   // Registered after CUPTI is loaded, so that it runs before CUPTI's own destructors.
-  if (is_first_time) atexit(stop_collector);
+  if (!has_touched_cuda) atexit(stop_at_exit);
+  has_touched_cuda = true;
+  set_state(is_loaded ? try_to_trace() : GpuState::kUnavailable);
 }
 
-void stand_aside() {
-  explain_no_gpu(
-      "the program's own profiler uses CUPTI, which serves one tool at a time. Run "
-      "without that profiler");
-  set_state(GpuState::kUnavailable);
+// Returns false if CUPTI has shut down.
+bool fetch_records() {
+  if (flush_tracing()) return true;
+  forget_sampling();
+  set_state(GpuState::kFailed);
+  return false;
 }
 
-// By default, a call that allocates or waits ruins the capture of a graph on any other thread, and
-// nothing says which calls CUPTI makes for us. The mode is the calling thread's own.
-void stay_out_of_graph_captures() {
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  OPPROF_DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+void end_recording(GpuState next) {
+  const OutsideGraphCaptures outside;
+  if (!fetch_records()) return;
+  collect_samples();
+  stop_sampling();
+  const bool is_complete = stop_tracing();
+  // What the process does after the end of the recording is no part of it.
+  if (is_complete && next == GpuState::kFinished) publish(segment->gpu.complete_ns, INT64_MAX);
+  set_state(next);
+}
+
+void go_on_recording() {
+  const OutsideGraphCaptures outside;
+  if (!fetch_records()) return;
+  note_devices(devices_at_work());
+  collect_samples();
+  sample_devices(load(segment->control.wants_gpu_counters) != 0 ? devices_at_work() : 0);
 }
 
 void take_turn() {
-  if (state == GpuState::kWaiting && cuda_is_initialised()) {
+  if (state == GpuState::kRecording) return go_on_recording();
+  if (state == GpuState::kWaiting) {
+    if (!cuda_is_initialised()) return;
     begin_recording();
     if (state == GpuState::kRecording && devices_with_a_context() != 0)
       segment->gpu.started_late = 1;
-  } else if (state == GpuState::kRecording) {
-    stay_out_of_graph_captures();
-    flush_tracing();
-    collect_samples();
-    for_new_devices(devices_at_work(), start_sampling);
-  } else if (state == GpuState::kUnavailable) {
-    for_new_devices(devices_with_a_context(), [](size_t) {});  // for the reader's NVML
+    return;
   }
+  note_devices(devices_with_a_context());  // for the reader's NVML
+  if (state != GpuState::kPaused) return;
+  report_open_spans();  // the reader may still be waiting to place the last launches
+  if (!is_tool_busy() && !has_tool_called_lately()) begin_recording();
 }
 
 void* run(void* own_generation) {
@@ -113,15 +152,16 @@ void start_thread() { start_quiet_thread(run, reinterpret_cast<void*>(++generati
 
 // CUDA does not survive a fork, and the child must not touch what its parent set up.
 void in_forked_child() {
-  pthread_mutex_init(&mutex, nullptr);
+  Turn::reset_after_fork();
   close_gpu_ring_after_fork();
+  forget_subscription();
   is_forked_from_cuda |= has_touched_cuda;
   state = GpuState::kOff;
 }
 
 }  // namespace
 
-void start_collector(std::string_view cupti_folders, bool driver_will_call) {
+void start_collector(std::string_view cupti_folders, bool driver_will_call, EarlierTools earlier) {
   static bool is_registered = false;
   const Turn turn;
   if (!turn) return;
@@ -130,13 +170,21 @@ void start_collector(std::string_view cupti_folders, bool driver_will_call) {
   if (is_forked_from_cuda) return;
   set_cupti_folders(cupti_folders);
   forget_devices();
+  forget_sampling();
+  segment->control.wants_gpu_counters = 0;
+  are_earlier_tools_idle = earlier == EarlierTools::kIdle;
+  if (has_driver()) hook_cupti();
+  if (earlier == EarlierTools::kTracing && !has_tool_used_cupti()) presume_tool_is_tracing();
   set_state(GpuState::kWaiting);
   if (cuda_is_initialised()) begin_recording();
   if (state != GpuState::kWaiting || (!driver_will_call && has_driver())) start_thread();
 }
 
 void flush_collector() {
-  if (const Turn turn; turn && state == GpuState::kRecording) flush_tracing();
+  if (const Turn turn; turn && state == GpuState::kRecording) {
+    const OutsideGraphCaptures outside;
+    fetch_records();
+  }
 }
 
 void stop_collector() {
@@ -144,21 +192,26 @@ void stop_collector() {
   if (!turn || state == GpuState::kOff) return;
   ++generation;
   if (state == GpuState::kRecording) {
-    end_recording();
-    set_state(GpuState::kFinished);
+    end_recording(GpuState::kFinished);
+    finalise_cupti_later();
   }
+  close_gpu_ring();
   state = GpuState::kOff;  // the segment keeps the last one for the reader
 }
 
-void make_way_for_another_tool() {
+bool begin_tool_call(const ToolCall& call) {
   const Turn turn;
-  if (!turn) return;
-  if (state == GpuState::kRecording) {
-    end_recording();
-    set_state(GpuState::kMadeWay);
-  } else if (state == GpuState::kWaiting) {
-    stand_aside();
-  }
+  if (!turn) return false;
+  if (state == GpuState::kRecording) end_recording(GpuState::kPaused);
+  // The driver serves one copy of libcupti at a time.
+  if (call.library != cupti_handle) finalise_cupti_now();
+  unsubscribe();
+  note_tool_call_begins();
+  return true;
+}
+
+void end_tool_call(const ToolCall& call, bool has_succeeded) {
+  if (const Turn turn; turn) note_tool_call_ends(call, has_succeeded);
 }
 
 bool has_driver() {
@@ -172,9 +225,15 @@ extern "C" [[gnu::visibility("default")]] void opprof_cuda_is_starting() {
   if (!turn || state != GpuState::kWaiting || !driver_is_loaded()) return;
   const int programs_errno = errno;
   if (is_called_by_cupti()) {
-    stand_aside();
+    // CUPTI cannot be called from within its own start.
+    if (!is_tool_busy()) presume_tool_is_tracing();
+    hook_cupti();
+    publish(segment->gpu.complete_ns, monotonic_ns());
+    set_state(GpuState::kPaused);
   } else {
+    is_within_cuda_start = true;
     begin_recording();
+    is_within_cuda_start = false;
   }
   start_thread();
   errno = programs_errno;

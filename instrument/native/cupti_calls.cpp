@@ -15,8 +15,9 @@ namespace {
 enum class Waits : uint8_t { kNever, kAlways, kUnlessWithinDevice, kIfToHost };
 
 struct KnownCall {
-  char name[47];  // empty unless it is traced
+  char name[46];  // empty unless it is traced
   Waits waits;
+  bool is_pitched;
 };
 
 constexpr uint32_t kMostCalls = 1536;
@@ -38,11 +39,18 @@ bool is_traced(std::string_view name) {
          !has_any(name, {"Node"});
 }
 
-// An "asynchronous" copy to ordinary host memory is where `tensor.item()` really waits.
+bool is_any(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// An "asynchronous" copy to ordinary host memory is where `tensor.item()` really waits. A free
+// waits for all work that might use the memory.
 Waits waits_of(std::string_view name) {
-  if (name == "cudaMemcpy") return Waits::kUnlessWithinDevice;
-  if (name == "cudaMemcpyAsync") return Waits::kIfToHost;
-  const bool waits = name == "cuMemcpyHtoD" || has_any(name, {"Synchronize", "cuMemcpyDtoH"});
+  if (is_any(name, {"cudaMemcpy", "cudaMemcpy2D"})) return Waits::kUnlessWithinDevice;
+  if (is_any(name, {"cudaMemcpyAsync", "cudaMemcpy2DAsync"})) return Waits::kIfToHost;
+  const bool waits =
+      is_any(name, {"cuMemcpyHtoD", "cudaFree", "cudaFreeHost", "cuMemFree", "cuMemFreeHost"}) ||
+      has_any(name, {"Synchronize", "cuMemcpyDtoH"});
   return waits ? Waits::kAlways : Waits::kNever;
 }
 
@@ -52,18 +60,27 @@ std::string_view without_variant(std::string_view name) {
   return {name.data(), std::min(name.find('_'), name.size())};
 }
 
-bool would_wait(Waits waits, const void* parameters) {
+// With cudaMemcpyDefault only the driver knows the direction, and asking it from a callback could
+// hang. The parameters of each asynchronous call begin as those of its plain form do.
+bool would_wait(const KnownCall& call, const void* parameters) {
   static_assert(offsetof(cudaMemcpy_v3020_params, kind) ==
                 offsetof(cudaMemcpyAsync_v3020_params, kind));
-  if (waits == Waits::kNever || waits == Waits::kAlways) return waits == Waits::kAlways;
-  const cudaMemcpyKind kind = static_cast<const cudaMemcpy_v3020_params*>(parameters)->kind;
-  if (waits == Waits::kIfToHost) return kind == cudaMemcpyDeviceToHost;
-  return kind != cudaMemcpyDeviceToDevice && kind != cudaMemcpyHostToHost;
+  static_assert(offsetof(cudaMemcpy2D_v3020_params, kind) ==
+                offsetof(cudaMemcpy2DAsync_v3020_params, kind));
+  if (call.waits == Waits::kNever || call.waits == Waits::kAlways) {
+    return call.waits == Waits::kAlways;
+  }
+  const cudaMemcpyKind kind = call.is_pitched
+                                  ? static_cast<const cudaMemcpy2D_v3020_params*>(parameters)->kind
+                                  : static_cast<const cudaMemcpy_v3020_params*>(parameters)->kind;
+  return kind == cudaMemcpyDeviceToHost ||
+         (kind == cudaMemcpyHostToDevice && call.waits == Waits::kUnlessWithinDevice);
 }
 
 }  // namespace
 
 void list_calls() {
+  if (call_counts[0] != 0) return;
   const auto name_of = OPPROF_FIND(cupti_handle, cuptiGetCallbackName);
   for (const bool is_driver : {false, true}) {
     for (uint32_t id = 1; id < kMostCalls; ++id) {
@@ -74,6 +91,7 @@ void list_calls() {
         KnownCall& call = known_calls[is_driver][id];
         snprintf(call.name, sizeof call.name, "%.*s", static_cast<int>(name.size()), name.data());
         call.waits = waits_of(name);
+        call.is_pitched = has_any(name, {"2D"});
       }
     }
   }
@@ -104,23 +122,25 @@ void watch_waiting_calls(CUpti_SubscriberHandle subscriber) {
   }
 }
 
-void on_waiting_call(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  const bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-  if (domain != kDomains[is_driver] || id >= kMostCalls) return;
-  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  if (id >= kMostCalls) return;
   const KnownCall& known = known_calls[is_driver][id];
   if (call.callbackSite == CUPTI_API_EXIT) publish(has_waited, true);
   ThreadState* thread = opprof_thread;
   if (thread == nullptr) return;
   // The runtime's call may have the driver's within it, and a callback may miss its other half.
   if (call.callbackSite == CUPTI_API_ENTER) {
-    if (!is_armed(*thread, Phase::kWait) || !would_wait(known.waits, call.functionParams)) return;
+    if (!is_armed(*thread, Phase::kWait) || !would_wait(known, call.functionParams)) return;
     thread->waiting_call = &known;
     enter_phase(*thread, Phase::kWait);
   } else if (thread->waiting_call == &known) {
     thread->waiting_call = nullptr;
     if (is_in_hooked_phase(*thread, Phase::kWait)) leave_phase(*thread);
   }
+}
+
+bool is_synchronisation(bool is_driver, uint32_t id) {
+  return id < kMostCalls && has_any(known_calls[is_driver][id].name, {"Synchronize"});
 }
 
 bool has_waited_lately() { return __atomic_exchange_n(&has_waited, false, __ATOMIC_RELAXED); }

@@ -14,9 +14,11 @@ const char* name_of_traced_call(bool is_driver, uint32_t id);
 // For after their kinds are enabled. The others outnumber them, and each record costs the program.
 void stop_tracing_other_calls();
 
-// The subscriber's callback must be `on_waiting_call`, which times them as the op's wait phase.
+// The subscriber must pass these to `on_waiting_call`, which times them as the op's wait phase.
 void watch_waiting_calls(CUpti_SubscriberHandle subscriber);
-void on_waiting_call(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
+void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackData& call);
+
+bool is_synchronisation(bool is_driver, uint32_t id);
 
 // Whether one has returned since this was last asked.
 bool has_waited_lately();

@@ -19,21 +19,16 @@ constexpr int kOldestMajor = 12, kNewestMajor = 13;
 // What cuptiGetVersion gives for 12.0, and would for 14.0. It counted 1, 2, 3 until CUDA 13.
 constexpr uint32_t kOldestVersion = 18, kFirstUnknownVersion = 140000;
 
+// Its release notes admit to a crash in flushing, and a deadlock in stopping.
+constexpr uint32_t kUnsafeVersion = 130000;
+
 char search_folders[16384];
+char cupti_path[PATH_MAX];
 
 struct Search {
   const char* prefix;
   char path[PATH_MAX];
 };
-
-const char* file_name(const char* path) {
-  const char* slash = strrchr(path, '/');
-  return slash != nullptr ? slash + 1 : path;
-}
-
-bool starts_with(const char* text, const char* prefix) {
-  return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 bool find_loaded(Search& search) {
   const auto check = [](dl_phdr_info* library, size_t, void* data) -> int {
@@ -57,17 +52,9 @@ int major_of_driver() {
   return version / 1000;
 }
 
-// CUPTI opens this one by name, and would otherwise get the system's, of another version.
-void load_sibling_of(const char* cupti_path) {
-  char path[PATH_MAX];
-  const int folder_length = static_cast<int>(file_name(cupti_path) - cupti_path);
-  snprintf(path, sizeof path, "%.*slibnvperf_host.so", folder_length, cupti_path);
-  if (folder_length != 0) dlopen(path, RTLD_LAZY);
-}
-
 bool open_cupti(const char* path) {
   cupti_handle = dlopen(path, RTLD_LAZY);
-  if (cupti_handle != nullptr) load_sibling_of(path);
+  if (cupti_handle != nullptr) snprintf(cupti_path, sizeof cupti_path, "%s", path);
   return cupti_handle != nullptr;
 }
 
@@ -99,6 +86,17 @@ bool find_cupti() {
 
 }  // namespace
 
+const char* file_name(const char* path) {
+  const char* slash = strrchr(path, '/');
+  return slash != nullptr ? slash + 1 : path;
+}
+
+bool starts_with(const char* text, const char* prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool is_cupti(const char* path) { return starts_with(file_name(path), "libcupti"); }
+
 bool driver_is_loaded() {
   if (driver_handle == nullptr) driver_handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   return driver_handle != nullptr;
@@ -113,7 +111,7 @@ bool is_called_by_cupti() {
   const auto check = [](_Unwind_Context* frame, void* found) {
     Dl_info place;
     if (dladdr(reinterpret_cast<void*>(_Unwind_GetIP(frame)), &place) != 0) {
-      *static_cast<bool*>(found) |= starts_with(file_name(place.dli_fname), "libcupti");
+      *static_cast<bool*>(found) |= is_cupti(place.dli_fname);
     }
     return _URC_NO_REASON;
   };
@@ -141,7 +139,21 @@ bool load_cupti() {
         "that of CUDA 12 or 13",
         version);
   }
+  if (version == kUnsafeVersion) {
+    return explain_no_gpu(
+        "CUPTI 13.0.48 can crash or hang the program. Update it: "
+        "pip install 'nvidia-cuda-cupti>=13.0.85,<13.1'");
+  }
+  cupti_version = version;
   return true;
+}
+
+// CUPTI opens it by name, and would otherwise get the system's, of another version.
+void load_nvperf() {
+  char path[PATH_MAX];
+  const int folder_length = static_cast<int>(file_name(cupti_path) - cupti_path);
+  snprintf(path, sizeof path, "%.*slibnvperf_host.so", folder_length, cupti_path);
+  if (folder_length != 0) dlopen(path, RTLD_LAZY);
 }
 
 const char* describe(CUptiResult result) {

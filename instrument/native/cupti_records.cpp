@@ -1,9 +1,12 @@
 #include "cupti_records.h"
 
+#include <cstring>
 #include <iterator>
 
 #include "cupti_calls.h"
+#include "cupti_clock.h"
 #include "cupti_library.h"
+#include "cupti_structs.h"
 #include "gpu_ring.h"
 #include "recording.h"
 #include "segment.h"
@@ -12,50 +15,7 @@
 namespace opprof {
 namespace {
 
-using Kernel = CUpti_ActivityKernel10;
-using Copy = CUpti_ActivityMemcpy6;
-using PeerCopy = CUpti_ActivityMemcpyPtoP4;
-using Memset = CUpti_ActivityMemset4;
-using Memory = CUpti_ActivityMemory4;
-using Call = CUpti_ActivityAPI;
-
-// Records grow from version to version, but these fields lie alike from CUDA 12.0 to 13.5. No other
-// field may be read.
-#define OPPROF_AT(type, field, offset) static_assert(offsetof(type, field) == offset)
-#define OPPROF_TRANSFER(type, correlation_offset) \
-  OPPROF_AT(type, bytes, 8);                      \
-  OPPROF_AT(type, start, 16);                     \
-  OPPROF_AT(type, end, 24);                       \
-  OPPROF_AT(type, deviceId, 32);                  \
-  OPPROF_AT(type, streamId, 40);                  \
-  OPPROF_AT(type, correlationId, correlation_offset)
-OPPROF_AT(Kernel, start, 16);
-OPPROF_AT(Kernel, end, 24);
-OPPROF_AT(Kernel, deviceId, 40);
-OPPROF_AT(Kernel, streamId, 48);
-OPPROF_AT(Kernel, gridX, 52);
-OPPROF_AT(Kernel, gridZ, 60);
-OPPROF_AT(Kernel, blockX, 64);
-OPPROF_AT(Kernel, blockZ, 72);
-OPPROF_AT(Kernel, correlationId, 92);
-OPPROF_AT(Kernel, name, 104);
-OPPROF_TRANSFER(Copy, 44);
-OPPROF_AT(Copy, copyKind, 4);
-OPPROF_TRANSFER(PeerCopy, 60);
-OPPROF_AT(PeerCopy, srcDeviceId, 44);
-OPPROF_AT(PeerCopy, dstDeviceId, 52);
-OPPROF_TRANSFER(Memset, 44);
-OPPROF_AT(Memory, memoryOperationType, 4);
-OPPROF_AT(Memory, memoryKind, 8);
-OPPROF_AT(Memory, correlationId, 12);
-OPPROF_AT(Memory, bytes, 24);
-OPPROF_AT(Memory, timestamp, 32);
-OPPROF_AT(Memory, deviceId, 52);
-OPPROF_AT(Call, cbid, 4);
-OPPROF_AT(Call, start, 8);
-OPPROF_AT(Call, end, 16);
-OPPROF_AT(Call, threadId, 28);
-OPPROF_AT(Call, correlationId, 32);
+using namespace cupti;
 
 // By CUpti_ActivityMemcpyKind.
 constexpr const char* kDirections[] = {"",     "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
@@ -63,24 +23,36 @@ constexpr const char* kDirections[] = {"",     "HtoD", "DtoH", "HtoA", "AtoH", "
 static_assert(std::size(kDirections) == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP + 1);
 
 decltype(&cuptiActivityGetNextRecord) next_record;
+bool are_graph_launches_trusted = true;
+
+// The records of one buffer.
+struct Batch : GpuBatch {
+  const CuptiClock clock = CuptiClock::current();
+};
 
 void count(uint64_t& losses) { __atomic_fetch_add(&losses, 1, __ATOMIC_RELAXED); }
 
 template <typename Work>
-GpuRecord* add_work(GpuBatch& batch, GpuRecordKind kind, const Work& work, const char* name) {
-  if (work.start == 0 || work.end < work.start) {
+GpuRecord* add_work(Batch& batch, GpuRecordKind kind, const Work& work, const char* name) {
+  const auto time = batch.clock.convert(work.start, work.end);
+  if (!time) {
     count(segment->gpu.untimed);
     return nullptr;
   }
-  if (!counts_gpu_work_from(work.start)) return nullptr;
-  GpuRecord& record = batch.add(kind, work.start, work.end, name);
-  record.correlation = work.correlationId;
+  if (!counts_gpu_work_from(time->start_ns)) return nullptr;
+  GpuRecord& record = batch.add(kind, time->start_ns, time->end_ns, name);
+  record.graph = work.graphId;
+  if (work.graphId == 0 || load(are_graph_launches_trusted)) {
+    record.correlation = work.correlationId;
+  } else {
+    count(segment->gpu.without_graph_launch);
+  }
   record.device = static_cast<uint16_t>(work.deviceId);
   record.lane = work.streamId;
   return &record;
 }
 
-void add_kernel(GpuBatch& batch, const Kernel& kernel) {
+void add_kernel(Batch& batch, const Kernel& kernel) {
   const char* name = kernel.name != nullptr ? kernel.name : "";
   if (GpuRecord* record = add_work(batch, GpuRecordKind::kKernel, kernel, name)) {
     const int32_t sizes[2][3] = {{kernel.gridX, kernel.gridY, kernel.gridZ},
@@ -92,7 +64,7 @@ void add_kernel(GpuBatch& batch, const Kernel& kernel) {
   }
 }
 
-void add_copy(GpuBatch& batch, const Copy& copy) {
+void add_copy(Batch& batch, const Copy& copy) {
   const char* direction = kDirections[copy.copyKind < std::size(kDirections) ? copy.copyKind : 0];
   if (GpuRecord* record = add_work(batch, GpuRecordKind::kMemcpy, copy, direction)) {
     record->bytes = copy.bytes;
@@ -100,7 +72,7 @@ void add_copy(GpuBatch& batch, const Copy& copy) {
   }
 }
 
-void add_peer_copy(GpuBatch& batch, const PeerCopy& copy) {
+void add_peer_copy(Batch& batch, const PeerCopy& copy) {
   if (GpuRecord* record = add_work(batch, GpuRecordKind::kMemcpy, copy, "PtoP")) {
     record->bytes = copy.bytes;
     record->source = static_cast<uint16_t>(copy.srcDeviceId);
@@ -108,29 +80,34 @@ void add_peer_copy(GpuBatch& batch, const PeerCopy& copy) {
   }
 }
 
-void add_memset(GpuBatch& batch, const Memset& memset) {
+void add_memset(Batch& batch, const Memset& memset) {
   if (GpuRecord* record = add_work(batch, GpuRecordKind::kMemset, memset, "")) {
     record->bytes = memset.bytes;
   }
 }
 
-void add_memory(GpuBatch& batch, const Memory& memory) {
+void add_memory(Batch& batch, const Memory& memory) {
   const bool is_on_device = memory.memoryKind >= CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
-  if (!is_on_device || memory.timestamp == 0 || !is_past_warmup(memory.timestamp)) return;
+  const auto time = batch.clock.convert(memory.timestamp, memory.timestamp);
+  if (!is_on_device || !time || !is_past_warmup(time->start_ns)) return;
   const bool is_free = memory.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE;
   GpuRecord& record = batch.add(is_free ? GpuRecordKind::kFree : GpuRecordKind::kAllocation,
-                                memory.timestamp, memory.timestamp);
+                                time->start_ns, time->start_ns);
   record.correlation = memory.correlationId;
   record.device = static_cast<uint16_t>(memory.deviceId);
   record.bytes = memory.bytes;
 }
 
-void add_call(GpuBatch& batch, const Call& call) {
+void add_call(Batch& batch, const Call& call) {
   const bool is_driver = call.kind == CUPTI_ACTIVITY_KIND_DRIVER;
   const char* name = name_of_traced_call(is_driver, call.cbid);
-  if (name == nullptr || call.start == 0 || call.end < call.start) return;
-  GpuRecord& record = batch.add(GpuRecordKind::kCall, call.start, call.end, name);
-  record.correlation = call.correlationId;
+  const auto time = name != nullptr ? batch.clock.convert(call.start, call.end) : std::nullopt;
+  if (!time) return;
+  GpuRecord& record = batch.add(GpuRecordKind::kCall, time->start_ns, time->end_ns, name);
+  // A wrong id may be that of another launch, whose kernel this one would then take.
+  if (load(are_graph_launches_trusted) || strstr(name, "GraphLaunch") == nullptr) {
+    record.correlation = call.correlationId;
+  }
   record.lane = call.threadId;
   record.source = entry_of_thread(call.threadId);
 }
@@ -140,7 +117,7 @@ const Record& as(const CUpti_Activity* record) {
   return *reinterpret_cast<const Record*>(record);
 }
 
-void add(GpuBatch& batch, const CUpti_Activity* record) {
+void add(Batch& batch, const CUpti_Activity* record) {
   switch (record->kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
       return add_kernel(batch, as<Kernel>(record));
@@ -162,16 +139,18 @@ void add(GpuBatch& batch, const CUpti_Activity* record) {
 
 }  // namespace
 
-bool prepare_record_reading() {
+void prepare_record_reading(bool trusts_graph_launches) {
   next_record = OPPROF_FIND(cupti_handle, cuptiActivityGetNextRecord);
-  return next_record != nullptr;
+  publish(are_graph_launches_trusted, trusts_graph_launches);
 }
 
 void read_records(uint8_t* buffer, size_t valid_bytes) {
-  GpuBatch batch;
+  Batch batch;
   CUpti_Activity* record = nullptr;
   CUptiResult result;
-  while ((result = next_record(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) add(batch, record);
+  while ((result = call_if_found(next_record, buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
+    add(batch, record);
+  }
   if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) count(segment->gpu.broken_buffers);
 }
 

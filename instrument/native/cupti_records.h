@@ -6,8 +6,8 @@
 
 namespace opprof {
 
-// Returns false if the library cannot walk a buffer.
-bool prepare_record_reading();
+// Unless `trusts_graph_launches`, the work of graphs gets no correlation id, and so no launch.
+void prepare_record_reading(bool trusts_graph_launches);
 
 // Runs on any of the program's threads, or CUPTI's, and never with the GIL.
 void read_records(uint8_t* buffer, size_t valid_bytes);

@@ -1,12 +1,15 @@
 #include "cupti_tracing.h"
 
-#include <ctime>
+#include <algorithm>
 
 #include "clock.h"
 #include "cupti_buffers.h"
 #include "cupti_calls.h"
+#include "cupti_clock.h"
 #include "cupti_library.h"
 #include "cupti_records.h"
+#include "cupti_subscription.h"
+#include "cupti_tools.h"
 #include "gpu_notes.h"
 #include "gpu_ring.h"
 #include "open_spans.h"
@@ -27,46 +30,19 @@ constexpr CUpti_ActivityKind kKinds[] = {
 };
 constexpr uint64_t kSilentFlushesOfALoss = 20;
 
-CUpti_SubscriberHandle subscriber;
+// These give the launches of graphs wrong correlation ids in every session but the first.
+constexpr uint32_t kFirstToConfuseGraphs = 130000, kLastToConfuseGraphs = 130100;
+
 size_t kinds_enabled = 0;
 uint64_t silent_flushes = 0;
-bool is_our_clock = false;
-
-// The callback cannot be taken back, so for the next tool it gives CUPTI's default again.
-uint64_t timestamp_ns() {
-  if (load(is_our_clock)) return monotonic_ns();
-  timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  return static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
-}
-
-bool subscribe() {
-  const CUptiResult result = OPPROF_CUPTI(cuptiSubscribe, &subscriber, on_waiting_call, nullptr);
-  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-    return explain_no_gpu(
-        "another tool holds CUPTI, such as torch.profiler, Nsight or cuda-gdb, "
-        "and it serves one at a time. Run without that tool");
-  }
-  if (result != CUPTI_SUCCESS) {
-    return explain_no_gpu(
-        "CUPTI does not start (%s), as when it is newer than the driver or older "
-        "than the GPU. Update whichever is behind",
-        describe(result));
-  }
-  return true;
-}
-
-CUptiResult use_system_thread_ids() {
-  CUpti_ActivityThreadIdType type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-  OPPROF_CUPTI(cuptiGetThreadIdType, &type);
-  if (type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) return CUPTI_SUCCESS;
-  return OPPROF_CUPTI(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
-}
+bool has_traced = false;
+CUpti_ActivityThreadIdType former_thread_ids;
 
 CUptiResult enable_kinds() {
-  publish(is_our_clock, true);
-  CUptiResult result = OPPROF_CUPTI(cuptiActivityRegisterTimestampCallback, timestamp_ns);
-  if (!result) result = use_system_thread_ids();
+  CUptiResult result = CUPTI_SUCCESS;
+  if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
+    result = OPPROF_CUPTI(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+  }
   if (!result) {
     result = OPPROF_CUPTI(cuptiActivityRegisterCallbacks, on_buffer_requested, on_buffer_completed);
   }
@@ -77,7 +53,13 @@ CUptiResult enable_kinds() {
   return result;
 }
 
-// A tool that registers its own callbacks takes our records, and CUPTI does not tell.
+// A tool that ran before the hooks were in shows by the settings that it has left.
+bool is_later_session() {
+  return has_traced || has_tool_used_cupti() || !CuptiClock::current().is_default() ||
+         former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+}
+
+// A tool that the hooks miss can register its own callbacks, and CUPTI does not tell.
 bool is_displaced() { return silent_flushes >= kSilentFlushesOfALoss; }
 
 void check_for_silence() {
@@ -86,49 +68,96 @@ void check_for_silence() {
   if (is_displaced() && !was_displaced) segment->gpu.silences += 1;
 }
 
-void flush(uint32_t flags) {
+CUptiResult flush(uint32_t flags) {
   report_open_spans();
-  OPPROF_CUPTI(cuptiActivityFlushAll, flags);
+  CuptiClock::update();
+  if (const CUptiResult error = OPPROF_CUPTI(cuptiActivityFlushAll, flags)) return error;
   size_t dropped = 0;
   OPPROF_CUPTI(cuptiActivityGetNumDroppedRecords, nullptr, 0u, &dropped);
   segment->gpu.dropped += dropped;
+  return CUPTI_SUCCESS;
+}
+
+void declare_complete(uint64_t until_ns) {
+  publish(segment->gpu.complete_ns, std::max(until_ns, segment->gpu.complete_ns));
 }
 
 }  // namespace
 
-bool start_tracing() {
-  if (!load_cupti() || !prepare_record_reading() || !subscribe()) return false;
-  silent_flushes = 0;
+Start start_tracing(bool is_subscriber_idle) {
   list_calls();
+  const CUptiResult refusal = is_tool_subscribed() ? CUPTI_SUCCESS : subscribe();
+  if (refusal == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+    if (!is_subscriber_idle) return Start::kTaken;
+    presume_tool_is_subscribed();
+  } else if (refusal != CUPTI_SUCCESS) {
+    explain_no_gpu(
+        "CUPTI does not start (%s), as when it is newer than the driver or older "
+        "than the GPU. Update whichever is behind",
+        describe(refusal));
+    return Start::kRefused;
+  }
+  silent_flushes = 0;
+  former_thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+  OPPROF_CUPTI(cuptiGetThreadIdType, &former_thread_ids);
+  CuptiClock::start();
+  const bool confuses_graphs =
+      cupti_version >= kFirstToConfuseGraphs && cupti_version <= kLastToConfuseGraphs;
+  prepare_record_reading(/*trusts_graph_launches=*/!(confuses_graphs && is_later_session()));
+  prepare_buffers();
   open_gpu_ring();
-  if (const CUptiResult result = enable_kinds()) {
+  if (const CUptiResult error = enable_kinds()) {
+    if (kinds_enabled != 0) stop_tracing();
+    unsubscribe();
+    if (error == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return Start::kTaken;
     explain_no_gpu(
         "CUPTI refuses to trace (%s). Check that torch.profiler or Nsight Systems can "
         "trace on this machine",
-        describe(result));
-    stop_tracing();
+        describe(error));
+    return Start::kRefused;
+  }
+  has_traced = true;
+  stop_tracing_other_calls();
+  if (is_tool_subscribed()) segment->gpu.lacks_waits = 1;
+  return Start::kStarted;
+}
+
+bool flush_tracing() {
+  const uint64_t began_ns = monotonic_ns();
+  const CUptiResult result = has_cupti_failed() ? CUPTI_ERROR_NOT_INITIALIZED : flush(0);
+  // The second means that CUPTI has no buffer callbacks, so it has been finalised since our start.
+  if (result == CUPTI_ERROR_NOT_INITIALIZED || result == CUPTI_ERROR_INVALID_OPERATION) {
+    if (!has_cupti_failed()) note("gpu_failure", "%s", describe(result));
+    forget_subscription();
+    kinds_enabled = 0;
     return false;
   }
-  stop_tracing_other_calls();
-  watch_waiting_calls(subscriber);
+  check_for_silence();
+  if (result == CUPTI_SUCCESS) declare_complete(std::min(began_ns, withheld_since_ns()));
   return true;
 }
 
-void flush_tracing() {
-  flush(0);
-  check_for_silence();
-}
-
-void stop_tracing() {
-  if (kinds_enabled != 0 && !is_displaced()) {
+bool stop_tracing() {
+  bool is_complete = false;
+  if (!is_displaced()) {
+    const uint64_t untimed = load(segment->gpu.untimed);
+    const uint64_t stopped_ns = monotonic_ns();
     while (kinds_enabled != 0) OPPROF_CUPTI(cuptiActivityDisable, kKinds[--kinds_enabled]);
-    flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    const bool has_flushed = flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) == CUPTI_SUCCESS;
+    const uint64_t unfinished = load(segment->gpu.untimed) - untimed;
+    segment->gpu.unfinished += unfinished;
+    is_complete = has_flushed && unfinished == 0;
+    if (is_complete) declare_complete(stopped_ns);
+    if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
+      OPPROF_CUPTI(cuptiSetThreadIdType, former_thread_ids);
+    }
+    restore_tools_buffer_callbacks();
+  } else {
+    presume_tool_is_subscribed();  // or at least at work, so CUPTI must not be finalised
   }
   kinds_enabled = 0;
-  OPPROF_CUPTI(cuptiUnsubscribe, subscriber);
-  publish(is_our_clock, false);
-  close_gpu_ring();
   release_idle_buffers();
+  return is_complete;
 }
 
 }  // namespace opprof

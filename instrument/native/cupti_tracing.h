@@ -1,15 +1,23 @@
-// Switches CUPTI's activity tracing on and off. One thread at a time may be in these.
+// Switches CUPTI's activity tracing on and off. All of these need the collector's turn.
 #pragma once
 
 namespace opprof {
 
-// Returns false, with nothing left on, after explaining why it cannot.
-bool start_tracing();
+enum class Start {
+  kStarted,
+  kTaken,    // by a tool whose start the hooks have not seen
+  kRefused,  // a note says why
+};
+
+// Leaves nothing on unless it starts. If `is_subscriber_idle`, a tool that turns out to be
+// subscribed is known not to be tracing.
+Start start_tracing(bool is_subscriber_idle);
 
 // Fetches the records that are complete. It never waits for the GPU.
-void flush_tracing();
+// Returns false if CUPTI has shut down, which ends the tracing.
+bool flush_tracing();
 
-// CUPTI stays loaded and initialised: finalising it is safe only with CUDA at rest.
-void stop_tracing();
+// Returns whether all work so far has its record. The subscription stays, for the caller to end.
+bool stop_tracing();
 
 }  // namespace opprof

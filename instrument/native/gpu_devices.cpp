@@ -40,10 +40,9 @@ uint64_t devices_with_a_context() {
   return devices;
 }
 
-void for_new_devices(uint64_t devices, void (*function)(size_t device)) {
+void note_devices(uint64_t devices) {
   for (uint64_t left = devices & ~noted_devices; left != 0; left &= left - 1) {
     note_device(__builtin_ctzll(left));
-    function(static_cast<size_t>(__builtin_ctzll(left)));
   }
   noted_devices |= devices;
 }

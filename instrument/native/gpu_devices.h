@@ -1,7 +1,6 @@
 // Tells the reader which GPUs the process uses.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 namespace opprof {
@@ -9,9 +8,8 @@ namespace opprof {
 // A bit for each device.
 uint64_t devices_with_a_context();
 
-// Notes the UUID and name of each of these devices that has no note yet, and calls `function` on
-// it.
-void for_new_devices(uint64_t devices, void (*function)(size_t device));
+// Notes the UUID and name of each of these devices that has no note yet.
+void note_devices(uint64_t devices);
 
 void forget_devices();
 

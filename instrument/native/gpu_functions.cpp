@@ -2,43 +2,14 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-
-#include <utility>
+#include <dlfcn.h>
 
 #include "collector.h"
+#include "cupti_hooks.h"
 #include "recording.h"
-#include "slots.h"
 
 namespace opprof {
 namespace {
-
-// Stand-ins for the CUPTI functions with which another profiler begins. None takes more than six
-// integers.
-constexpr size_t kMostStandIns = 32;
-uintptr_t originals[kMostStandIns];
-
-template <size_t kIndex>
-int make_way_and_call(long a, long b, long c, long d, long e, long f) {
-  make_way_for_another_tool();
-  return call<int>(originals[kIndex], a, b, c, d, e, f);
-}
-
-template <size_t... kIndexes>
-void* stand_in(size_t index, std::index_sequence<kIndexes...>) {
-  void* const all[] = {reinterpret_cast<void*>(make_way_and_call<kIndexes>)...};
-  return all[index];
-}
-
-PyObject* py_making_way(PyObject*, PyObject* arguments) {
-  uintptr_t function;
-  if (!PyArg_ParseTuple(arguments, "k", &function)) return nullptr;
-  for (size_t index = 0; index < kMostStandIns; ++index) {
-    if (originals[index] != 0 && originals[index] != function) continue;
-    originals[index] = function;
-    return PyLong_FromVoidPtr(stand_in(index, std::make_index_sequence<kMostStandIns>{}));
-  }
-  return PyLong_FromLong(0);
-}
 
 template <typename Function>
 PyObject* without_gil(Function function) {
@@ -51,11 +22,23 @@ PyObject* without_gil(Function function) {
 PyObject* py_start_collector(PyObject*, PyObject* arguments) {
   const char* folders;
   Py_ssize_t length;
-  int driver_will_call;
-  if (!PyArg_ParseTuple(arguments, "y#p", &folders, &length, &driver_will_call)) return nullptr;
+  int driver_will_call, earlier;
+  if (!PyArg_ParseTuple(arguments, "y#pi", &folders, &length, &driver_will_call, &earlier)) {
+    return nullptr;
+  }
   if (!owns_segment()) Py_RETURN_NONE;
-  return without_gil(
-      [=] { start_collector({folders, static_cast<size_t>(length)}, driver_will_call); });
+  return without_gil([=] {
+    start_collector({folders, static_cast<size_t>(length)}, driver_will_call,
+                    static_cast<EarlierTools>(earlier));
+  });
+}
+
+PyObject* py_hook_cupti(PyObject*, PyObject*) { return without_gil(hook_cupti); }
+
+PyObject* py_is_loaded(PyObject*, PyObject* arguments) {
+  const char* name;
+  if (!PyArg_ParseTuple(arguments, "s", &name)) return nullptr;
+  return PyBool_FromLong(dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr);
 }
 
 PyObject* py_flush_collector(PyObject*, PyObject*) { return without_gil(flush_collector); }
@@ -69,7 +52,8 @@ PyMethodDef functions[] = {
     {"flush_collector", py_flush_collector, METH_NOARGS, nullptr},
     {"stop_collector", py_stop_collector, METH_NOARGS, nullptr},
     {"has_driver", py_has_driver, METH_NOARGS, nullptr},
-    {"making_way", py_making_way, METH_VARARGS, nullptr},
+    {"hook_cupti", py_hook_cupti, METH_NOARGS, nullptr},
+    {"is_loaded", py_is_loaded, METH_VARARGS, nullptr},
     {},
 };
 

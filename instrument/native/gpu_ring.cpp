@@ -34,7 +34,7 @@ uint16_t append(std::string_view text, uint16_t kind) {
 }
 
 // By content, because nothing says how long CUPTI's names live. With the table full, a new name
-// gets the number of its kind, which open_gpu_ring has set aside.
+// gets the number of its kind, which start_names has set aside.
 uint16_t intern(const char* name, uint16_t kind) {
   const Gpu& gpu = segment->gpu;
   const std::string_view text{name, strnlen(name, kMaxGpuNameBytes)};
@@ -50,6 +50,16 @@ uint16_t intern(const char* name, uint16_t kind) {
         memcmp(gpu.name_pool + known.offset, text.data(), text.size()) == 0) {
       return number;
     }
+  }
+}
+
+void start_names() {
+  memset(name_index, 0, sizeof name_index);
+  pool_used = 0;
+  working_devices = 0;
+  for (const char* name :
+       {"(other kernels)", "(other copies)", "(other memsets)", "(other calls)"}) {
+    append(name, static_cast<uint16_t>(segment->gpu.name_count));
   }
 }
 
@@ -69,14 +79,7 @@ void write(GpuRecord& record, const char* name) {
 
 void open_gpu_ring() {
   pthread_mutex_lock(&ring_mutex);
-  Gpu& gpu = segment->gpu;
-  memset(name_index, 0, sizeof name_index);
-  pool_used = 0;
-  working_devices = gpu.name_count = 0;
-  for (const char* name :
-       {"(other kernels)", "(other copies)", "(other memsets)", "(other calls)"}) {
-    append(name, static_cast<uint16_t>(gpu.name_count));
-  }
+  if (segment->gpu.name_count == 0) start_names();
   is_open = true;
   pthread_mutex_unlock(&ring_mutex);
 }

@@ -5,7 +5,7 @@
 
 namespace opprof {
 
-// Empties it, for a new epoch, and lets batches in.
+// Lets batches in. The first call in an epoch empties it.
 void open_gpu_ring();
 
 // Later batches are dropped. A forked child must call it before anything else.

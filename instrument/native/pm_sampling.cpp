@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <iterator>
 
-#include "clock.h"
+#include "cupti_clock.h"
 #include "cupti_library.h"
 #include "gpu_notes.h"
 #include "gpu_ring.h"
@@ -28,7 +28,10 @@ constexpr uint64_t kInterval = 10'000'000;  // ns, or cycles on the GA100, which
 constexpr size_t kHardwareBufferBytes = 8 << 20;
 constexpr uint32_t kSamplesInImage = 256;
 constexpr int kMostImagesAtOnce = 8;
-constexpr uint64_t kMostSkewNs = 10'000'000'000;
+constexpr uint64_t kMostUntimedInARow = 50;
+
+// CUPTI does not count initialisations, and crashes if it is deinitialised twice.
+bool is_profiler_initialised = false;
 
 // The sizes in the headers name the last field that this code knows, so newer libraries accept
 // them.
@@ -50,6 +53,7 @@ class Sampler {
   // Each step leaves `result_` set if it fails.
   void start(size_t device) {
     device_ = device;
+    load_nvperf();
     is_running_ = identify_chip() && choose_metrics() && build_config() && configure() &&
                   create_image() && begin();
     if (is_running_) return;
@@ -89,6 +93,10 @@ class Sampler {
       ending.pHostObject = host_;
       OPPROF_CUPTI(cuptiProfilerHostDeinitialize, &ending);
     }
+    forget();
+  }
+
+  void forget() {
     for (const Bytes& bytes : {availability_, config_, image_}) free(bytes.data);
     *this = {};
   }
@@ -102,8 +110,9 @@ class Sampler {
     OPPROF_PARAMETERS(CUpti_PmSampling_GetCounterAvailability_Params, asking);
     naming.deviceIndex = asking.deviceIndex = device_;
     // After a failure to initialise, asking for the name crashes.
-    if (!succeeds(OPPROF_CUPTI(cuptiProfilerInitialize, &initialising)) ||
-        !succeeds(OPPROF_CUPTI(cuptiDeviceGetChipName, &naming)) ||
+    if (!succeeds(OPPROF_CUPTI(cuptiProfilerInitialize, &initialising))) return false;
+    is_profiler_initialised = true;
+    if (!succeeds(OPPROF_CUPTI(cuptiDeviceGetChipName, &naming)) ||
         !succeeds(OPPROF_CUPTI(cuptiPmSamplingGetCounterAvailability, &asking))) {
       return false;
     }
@@ -210,11 +219,15 @@ class Sampler {
         !succeeds(OPPROF_CUPTI(cuptiProfilerHostEvaluateToGpuValues, &evaluating))) {
       return false;
     }
-    const uint64_t start_ns = sample.startTimestamp, end_ns = sample.endTimestamp;
-    // No header promises that samples follow the registered clock.
-    is_on_another_clock_ = end_ns > monotonic_ns() + kMostSkewNs;
-    if (is_on_another_clock_) return false;
-    if (end_ns <= start_ns || !is_past_warmup(start_ns)) return true;
+    // Now and then a sample has a time that is zero, stale or far ahead.
+    const auto time = CuptiClock::current().convert(sample.startTimestamp, sample.endTimestamp);
+    if (!time || time->end_ns == time->start_ns || time->start_ns < last_start_ns_) {
+      return ++untimed_in_a_row_ < kMostUntimedInARow;
+    }
+    const auto [start_ns, end_ns] = *time;
+    untimed_in_a_row_ = 0;
+    last_start_ns_ = start_ns;
+    if (!is_past_warmup(start_ns)) return true;
     for (uint16_t metric = 0; metric < kMetricCount; ++metric) {
       if (!(percents[metric] >= 0 && percents[metric] < 1000)) continue;  // NaN where it is unknown
       GpuRecord& record = batch.add(GpuRecordKind::kCounter, start_ns, end_ns);
@@ -226,7 +239,7 @@ class Sampler {
   }
 
   void explain_failure() const {
-    if (is_on_another_clock_) {
+    if (untimed_in_a_row_ == kMostUntimedInARow) {
       return note("no_counters", "%zu this CUPTI times them by another clock", device_);
     }
     const char* cause = "CUPTI cannot sample this GPU";
@@ -247,16 +260,40 @@ class Sampler {
   CUpti_Profiler_Host_Object* host_;
   CUpti_PmSampling_Object* sampling_;
   Bytes availability_, config_, image_;  // CUPTI goes on reading these
-  uint64_t samples_seen_;
+  uint64_t samples_seen_, untimed_in_a_row_, last_start_ns_;
   CUptiResult result_;
-  bool is_running_, is_on_another_clock_;
+  bool is_running_;
 };
 
 Sampler samplers[kMostDevices];
+uint64_t tried_devices = 0;
+
+uint64_t running_devices() {
+  uint64_t devices = 0;
+  for (size_t device = 0; device < kMostDevices; ++device) {
+    devices |= uint64_t{samplers[device].is_running()} << device;
+  }
+  return devices;
+}
+
+void deinitialise_if_unused() {
+  if (running_devices() != 0 || !is_profiler_initialised) return;
+  OPPROF_PARAMETERS(CUpti_Profiler_DeInitialize_Params, ending);
+  OPPROF_CUPTI(cuptiProfilerDeInitialize, &ending);
+  is_profiler_initialised = false;
+}
 
 }  // namespace
 
-void start_sampling(size_t device) { samplers[device].start(device); }
+void sample_devices(uint64_t wanted) {
+  for (size_t device = 0; device < kMostDevices; ++device) {
+    const bool is_wanted = wanted >> device & 1, was_tried = tried_devices >> device & 1;
+    if (is_wanted && !was_tried) samplers[device].start(device);
+    if (!is_wanted && was_tried) samplers[device].stop();
+  }
+  tried_devices = wanted;
+  deinitialise_if_unused();
+}
 
 void collect_samples() {
   for (Sampler& sampler : samplers) {
@@ -264,8 +301,12 @@ void collect_samples() {
   }
 }
 
-void stop_sampling() {
-  for (Sampler& sampler : samplers) sampler.stop();
+void stop_sampling() { sample_devices(tried_devices & ~running_devices()); }
+
+void forget_sampling() {
+  for (Sampler& sampler : samplers) sampler.forget();
+  tried_devices = 0;
+  is_profiler_initialised = false;
 }
 
 }  // namespace opprof

@@ -62,7 +62,8 @@ def records(backend: str, folder: Path) -> Iterator[Result]:
 
 
 def counters(backend: str, folder: Path) -> Iterator[Result]:
-    with running(backend, recording(path := folder / "scratch.opprof")) as program:
+    *command, dashes = recording(path := folder / "scratch.opprof")
+    with running(backend, (*command, "--gpu-counters", dashes)) as program:
         time.sleep(2)  # for the sampling to start
         stretches = [program.ask(name) for name in ("matmuls", "device_copies")]
     profile = opprof.load(path)

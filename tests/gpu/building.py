@@ -20,7 +20,9 @@ IN_A_WHEEL = "packages/nvidia/cu13/lib/libcupti.so.13"
 LIBRARIES = {
     "libcuda.so.1": ["driver.cpp"],
     IN_A_WHEEL: ["activity.cpp", "buffers.cpp", "sampling.cpp", "libcuda.so.1"],
-    "libkineto.so": ["kineto.cpp", IN_A_WHEEL],
+    "libkineto.so": ["tool.cpp", IN_A_WHEEL],
+    "libc10_cuda.so": ["libkineto.so"],  # it shows that torch is built for CUDA
+    "libproton.so": ["tool.cpp", "-DLOOKS_UP"],
     "nvml/libnvidia-ml.so.1": ["nvml.cpp"],
 }
 
@@ -35,6 +37,8 @@ def build_stand_ins():
         for name, inputs in LIBRARIES.items():
             if not (folder / name).exists():
                 _compile(folder, name, inputs)
+        if not (sibling := (folder / IN_A_WHEEL).with_name("libnvperf_host.so")).exists():
+            sibling.symlink_to(WHEEL / "lib" / sibling.name)
     return folder
 
 
@@ -48,6 +52,12 @@ def environment(folder, **settings):
     }
 
 
+def _argument(folder, name):
+    if name.startswith("-"):
+        return name
+    return (SOURCES if name.endswith(".cpp") else folder) / name
+
+
 def _compile(folder, name, inputs):
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     command = [
@@ -55,7 +65,7 @@ def _compile(folder, name, inputs):
         *("-Wall", "-Werror", "-isystem", WHEEL / "include", f"-Wl,-soname,{Path(name).name}"),
         f'-DREAL_CUPTI="{WHEEL}/lib/libcupti.so.13"',
         f"-Wl,-rpath,{(folder / IN_A_WHEEL).parent}",
-        *((SOURCES if each.endswith(".cpp") else folder) / each for each in inputs),
-        *("-ldl", "-o", folder / name),
+        *(_argument(folder, each) for each in inputs),
+        *("-Wl,-Bsymbolic", "-ldl", "-o", folder / name),
     ]
     subprocess.run(command, check=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import time
 
 FOLDER = os.environ["STAND_INS"]
@@ -13,6 +14,8 @@ CALLS = {
     "cudaLaunchKernel": 211,
     "cudaGraphLaunch": 311,
     "cudaMemcpyAsync": 41,
+    "cudaMemcpy": 31,
+    "cudaMemcpy2D": 32,
     "cudaMalloc": 20,
     "cudaMemsetAsync": 51,
     "cudaFree": 22,
@@ -25,7 +28,9 @@ CALLS = {
 
 
 class Work(ctypes.Structure):
-    _NUMBERS = "kind correlation device stream start_ns end_ns bytes variant source destination"
+    _NUMBERS = (
+        "kind correlation device stream start_ns end_ns bytes variant source destination graph"
+    )
     _fields_ = (*((name, ctypes.c_uint64) for name in _NUMBERS.split()), ("name", ctypes.c_char_p))
 
 
@@ -38,8 +43,33 @@ def cupti(loader=ctypes.CDLL):
     return loader(f"{FOLDER}/packages/nvidia/cu13/lib/libcupti.so.13")
 
 
-def kineto():
-    return ctypes.CDLL(f"{FOLDER}/libkineto.so")
+class Tool:
+    """Another profiler. Each word is a function of stand_in/tool.cpp."""
+
+    def __init__(self, name="libkineto.so"):
+        self.path = f"{FOLDER}/{name}"
+        self._library = ctypes.CDLL(self.path)
+
+    def do(self, words):
+        for word in words.split():
+            error = getattr(self._library, f"tool_{word}")()
+            assert error == 0, f"{word} gives error {error}"
+
+    def count_kernels(self):
+        time.sleep(0.01)  # for the last to end
+        return self._library.tool_count_kernels()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def wait_for_tracing():
+    wait_until(cupti().stand_in_is_tracing)
+    sys.__spec__._opprof_agent.module("_native").flush_collector()  # waits for the start to end
 
 
 def init():
@@ -65,6 +95,12 @@ def launch(name, by="cudaLaunchKernel", **fields):
     work(call(by), name=name.encode("utf-8", "surrogateescape"), **fields)
 
 
+def replay(*names):
+    correlation = call("cudaGraphLaunch")
+    for name in names:
+        work(correlation, name=name.encode(), graph=5)
+
+
 def copy(direction, size, blocks_s=0, **fields):
     correlation = call("cudaMemcpyAsync", blocks_s, direction)
     work(correlation, MEMCPY, bytes=size, variant=DIRECTIONS.index(direction), **fields)
@@ -80,5 +116,5 @@ def synchronize(blocks_s=0.001):
 
 
 def _call(name, blocks_s, direction):
-    copy_kind = {"HtoD": 1, "DtoH": 2, "DtoD": 3}.get(direction, 0)
+    copy_kind = {"HtoD": 1, "DtoH": 2, "DtoD": 3, "Default": 4}.get(direction, 0)
     return Call(not name.startswith("cuda"), CALLS[name], round(blocks_s * 1e9), copy_kind)

@@ -27,6 +27,7 @@ def assert_only_the_cpu(recorded, *words):
     ("settings", "words"),
     [
         ({"cupti_version": 17}, ["API version 17", "CUDA 12 or 13"]),
+        ({"cupti_version": 130000}, ["13.0.48 can crash", "nvidia-cuda-cupti>=13.0.85"]),
         ({"cupti_version": 140000}, ["API version 140000"]),
         ({"driver_version": 11080}, ["runs on CUDA 11"]),
         ({"driver_version": 12080}, ["libcupti.so.12 was not found", "opprof[cuda12]"]),
@@ -77,43 +78,29 @@ def test_dropped_untimed_and_unreadable_records_are_counted(simulate):
     assert {each.reason for each in profile.processes[0].timeline.missing} == {"lost"}
 
 
-@pytest.mark.parametrize("subscribes", [True, False])
-def test_torchs_profiler_starting_later_gets_cupti_and_all_its_records(simulate, subscribes):
-    recorded = simulate(
-        f"""
-        kineto = cuda.kineto()
-        import cupy  # any framework's import has the profiler's library looked at
-        cuda.init()
-        with opprof.op("work"): cuda.launch("ours")
-        assert kineto.kineto_start({subscribes}) == 0
-        for _ in range(3):
-            with opprof.op("later"): cuda.launch("theirs")
-        time.sleep(0.3)
-        print(kineto.kineto_count_kernels())
-        """
-    )
-    assert recorded.stdout == "3\n" and calls(recorded.profile) == {"work": 1, "later": 3}
-    assert recorded.profile.ops["later"].gpu_ns is None
-    assert [each.work.name for each in recorded.profile.kernels] == ["ours"]
-    assert any("torch.profiler started then" in each for each in recorded.profile.warnings)
-
-
 def test_a_tool_that_starts_cuda_from_within_cupti_is_left_alone(simulate):
-    code = f"kineto = cuda.kineto(); assert kineto.kineto_start(True) == 0\n{ONE_OP}"
-    recorded = simulate(f"{code}print(kineto.kineto_count_kernels())", cupti_starts_cuda=1)
-    assert_only_the_cpu(recorded, "program's own profiler")
+    code = f"tool = cuda.Tool(); tool.do('subscribe register enable')\n{ONE_OP}"
+    recorded = simulate(f"{code}print(tool.count_kernels())", cupti_starts_cuda=1)
+    assert_only_the_cpu(recorded, "another tool holds CUPTI")
     assert recorded.stdout == "1\n"
 
 
 def test_a_tool_that_takes_the_records_unannounced_is_noticed_and_not_switched_off(simulate):
     recorded = simulate(
         """
+        from ctypes import *
+        # Looked up before the hooks are in.
+        cupti, memory = cuda.cupti(), create_string_buffer(1 << 20)
+        register = cupti.cuptiActivityRegisterCallbacks
+        @CFUNCTYPE(None, POINTER(c_size_t), POINTER(c_size_t), c_void_p)
+        def requested(buffer, size, most): buffer[0], size[0] = addressof(memory), len(memory)
+        completed = CFUNCTYPE(None)(lambda: None)
         cuda.init(); cuda.launch("ours"); time.sleep(0.3)
-        kineto = cuda.kineto(); kineto.kineto_start(False)
+        register(requested, completed)
         for _ in range(45): cuda.synchronize(0.1)
         sys.__spec__._opprof_agent.module("_native").stop_collector()
-        cuda.launch("theirs"); time.sleep(0.01)
-        print(kineto.kineto_count_kernels())
+        print(cupti.stand_in_is_tracing(), flush=True)
+        os._exit(0)
         """
     )
     assert recorded.stdout == "1\n"
@@ -149,8 +136,8 @@ def test_the_injection_does_nothing_in_a_process_without_the_agent(simulate):
 @pytest.mark.parametrize(
     ("settings", "lines"),
     [
-        ({"sampling_error": 0}, ["ok GPU CUPTI reports work on Simulated GPU A", "From CUPTI: SM"]),
-        ({}, ["From NVML utilisation: GPU busy", "warn CUPTI's counters are off", "CAP_PERFMON"]),
+        ({"gpm": 1}, ["ok GPU CUPTI reports work on Simulated GPU A", "From NVML GPM: SM"]),
+        ({"sampling_error": 0}, ["From NVML utilisation: GPU busy"]),
         ({"subscribe_error": 39}, ["FAIL GPU GPU work is not recorded: another tool"]),
     ],
 )

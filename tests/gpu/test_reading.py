@@ -33,11 +33,11 @@ def segment():
 @pytest.mark.parametrize("column", np.dtype(layout.GpuRecord).names[:-1])
 def test_a_corrupt_record_does_not_stop_the_viewer(segment, snapshot, column):
     reader, gpu = segment
-    chance, records = np.random.default_rng(0), gpu["records"][:400]
+    chance, records = np.random.default_rng(0), gpu["records"][: 40 * len(Kind)]
     records["kind"] = np.arange(len(records)) % len(Kind)
     records["name"] = np.minimum(records["kind"], Kind.CALL)
     records["start_ns"], records["duration_ns"] = time.monotonic_ns(), 10
-    spoilt = records[column][:200]
+    spoilt = records[column][: len(records) // 2]
     spoilt[:] = chance.integers(np.iinfo(spoilt.dtype).max, size=spoilt.shape, dtype=spoilt.dtype)
     gpu["records_written"] = len(records)
     sampler = ProcessSampler(reader, 1, identity="0")

@@ -22,10 +22,6 @@ def launched(profile):
     return found
 
 
-def gpu_warnings(profile):
-    return [each for each in profile.warnings if "counters are off" not in each]
-
-
 @pytest.mark.parametrize("late", [0, 1])
 def test_work_goes_to_its_op_and_range_whenever_it_arrives(simulate, snapshot, late):
     profile = simulate(
@@ -64,7 +60,7 @@ def test_work_goes_to_its_op_and_range_whenever_it_arrives(simulate, snapshot, l
         (None, "decode", "outside"): (1, 11),
         ("long", "decode", "early"): (1, 13),
     }
-    assert not gpu_warnings(profile)
+    assert not profile.warnings
     report = report_json(snapshot)
     assert report["gpu"] == {
         "kernels": {"count": 1303, "total_ns": 1_508_529},
@@ -144,10 +140,26 @@ def test_time_blocked_on_the_device_is_the_wait_phase(simulate):
     assert ops["upload"].wait_ns is None and ops["marked"].wait_ns is None
 
 
+def test_which_copies_and_frees_are_waits(simulate):
+    ops = simulate(
+        """
+        cuda.init()
+        for name in ("cudaMemcpy", "cudaMemcpy2D", "cudaMemcpyAsync"):
+            for direction in ("HtoD", "DtoH", "DtoD", "Default"):
+                with opprof.op(f"{name} {direction}"): cuda.call(name, 0.001, direction)
+        with opprof.op("cudaFree"): cuda.call("cudaFree", 0.001)
+        """
+    ).profile.ops
+    assert {name for name, op in ops.items() if op.wait_ns} == {
+        *("cudaMemcpy HtoD", "cudaMemcpy DtoH", "cudaMemcpy2D HtoD", "cudaMemcpy2D DtoH"),
+        *("cudaMemcpyAsync DtoH", "cudaFree"),
+    }
+
+
 def test_a_program_with_no_op_at_all_and_odd_names(simulate, snapshot, tmp_path):
     name = "=k\\x1b[31m[/b]\\udcff\\n"
     recorded = simulate(f'cuda.init(); cuda.launch("{name}"); cuda.launch("x" * 100_000)')
-    assert recorded.profile.gpu.kernels.calls == 2 and not gpu_warnings(recorded.profile)
+    assert recorded.profile.gpu.kernels.calls == 2 and not recorded.profile.warnings
     assert max(len(each.work.name) for each in recorded.profile.kernels) == 16384
     table = cli("report", snapshot, "--by", "kernel").stdout
     assert "[/b]" in table and "\x1b" not in table
@@ -243,7 +255,7 @@ def test_a_lost_op_does_not_pass_its_work_to_the_one_around_it(simulate):
         """
     ).profile
     assert launched(profile) == {(None, None, "kernel"): (1, 1000)}
-    assert "ops around 1 calls into CUDA were overwritten" in gpu_warnings(profile)[0]
+    assert "ops around 1 calls into CUDA were overwritten" in profile.warnings[0]
 
 
 def test_more_names_than_the_table_holds(simulate):
@@ -275,7 +287,7 @@ def test_work_behind_a_kernel_that_is_still_running_is_not_kept_back_for_long(si
         """
     ).profile
     assert 100 < profile.gpu.kernels.calls <= 200
-    assert "ended abruptly" in gpu_warnings(profile)[0]
+    assert "ended abruptly" in profile.warnings[0]
 
 
 def test_blocks_record_the_gpu_and_leave_cupti_idle(stand_ins, snapshot):
@@ -288,7 +300,7 @@ for count in (3, 5):
             with opprof.op("work"): cuda.launch("inside")
         cuda.synchronize()
     print(run.result().ops["work"].gpu_ns, run.result().gpu.kernels.calls)
-    assert cuda.cupti().stand_in_is_idle() & 1
+    assert not cuda.cupti().stand_in_is_tracing()
 with opprof.profile() as unfinished:
     cuda.launch("done"); cuda.launch("running", ns=10**12)
 assert unfinished.result().gpu.kernels.calls == 1

@@ -28,7 +28,11 @@ def watching(**settings):
 
 def test_kernels_counters_and_allocations_reach_the_screen():
     with watching(sampling_error=0) as terminal:
-        terminal.wait_for("GPU 0 Simulated GPU A", "Tensor  22%", "DRAM  41%", "CUPTI", "stream 7")
+        terminal.wait_for("GPU 0 Simulated GPU A", "Busy  90%", "NVML utilisation", "stream 7")
+        terminal.type("C")
+        terminal.wait_for("locks the GPU's clocks")
+        terminal.type("y")
+        terminal.wait_for("Tensor  22%", "DRAM  41%", "CUPTI")
         terminal.type("\r")
         terminal.wait_for("3.00 ms  gemm", "4.00 MB in 1 allocation")
         terminal.type("2")

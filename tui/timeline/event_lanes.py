@@ -133,6 +133,8 @@ class ThreadLane(EventLane):
 
 
 class StreamLane(EventLane):
+    shows_gpu_work = True
+
     def __init__(self, activity: DeviceActivity, stream: int, rows: NDArray[np.intp]) -> None:
         device = activity.device
         super().__init__(activity.process, f"GPU {device}", f"stream {stream}", device, stream)

@@ -40,6 +40,7 @@ class Lane:
 
     track: Track
     thread: int | None = None
+    shows_gpu_work = False
     importance = 0
     subtitle = ""  # shown where a lane has two lines
 
@@ -91,14 +92,19 @@ class Lane:
     @cached_property
     def _missing(self) -> dict[str, Track]:
         own = [each for each in self.process.timeline.missing if each.thread in (None, self.thread)]
-        return {
+        tracks: dict[str, Track] = {
             reason: Track.of(each[:2] for each in own if each.reason == reason)
             for reason in sorted({each.reason for each in own})
         }
+        if self.shows_gpu_work and self.process.gpu_unobserved:
+            tracks["unobserved"] = Track.of(self.process.gpu_unobserved)
+        return tracks
 
 
 class DeviceLane(Lane):
     """How busy all streams together keep a device. What can be selected here is its gaps."""
+
+    shows_gpu_work = True
 
     def __init__(self, activity: DeviceActivity) -> None:
         super().__init__(activity.process, f"GPU {activity.device}", "busy", activity.device)

@@ -104,8 +104,14 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
     parser.add_argument(
         "--nested", action="store_true", help="give ops inside other ops rows of their own"
     )
-    parser.add_argument(
+    on_the_gpu = parser.add_mutually_exclusive_group()
+    on_the_gpu.add_argument(
         "--no-gpu", dest="gpu", action="store_false", help="leave CUPTI off, and record no GPU work"
+    )
+    on_the_gpu.add_argument(
+        "--gpu-counters",
+        action="store_true",
+        help="sample the GPU's counters every 10 ms; this locks its clocks, for all its users",
     )
     parser.add_argument(
         "--warmup",

@@ -50,6 +50,7 @@ def agent_options(arguments: argparse.Namespace) -> AgentOptions:
         arguments.frameworks,
         stacks=arguments.stacks or arguments.rate is not None,
         rate_hz=arguments.rate or DEFAULT_RATE_HZ,
+        gpu_counters=arguments.gpu_counters,
     )
 
 

@@ -99,6 +99,10 @@ def _write_process(process: Process) -> pb.Process:
         gpu=write_gpu(process.gpu) if process.gpu else None,
         why_no_gpu=process.why_no_gpu,
         gpu_is_partial=process.gpu_is_partial,
+        gpu_unobserved=[
+            pb.Stretch(start_ns=start, end_ns=end) for start, end in process.gpu_unobserved
+        ],
+        gpu_was_interrupted=process.gpu_was_interrupted,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
         details=write_details(process.details) if process.details.kinds else None,
@@ -118,6 +122,9 @@ def _read_process(process: pb.Process) -> Process:
     require(max(threads, default=-1) < len(process.threads), "a row's thread is not listed")
     times_ns = process.start_ns, process.end_ns, process.wall_offset_ns
     require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
+    unobserved = tuple((each.start_ns, each.end_ns) for each in process.gpu_unobserved)
+    is_sound = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
+    require(is_sound, "a stretch without GPU records is out of range")
     return Process(
         id=process.id,
         epoch=process.epoch,
@@ -140,6 +147,8 @@ def _read_process(process: pb.Process) -> Process:
         gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
         why_no_gpu=process.why_no_gpu,
         gpu_is_partial=process.gpu_is_partial,
+        gpu_unobserved=unobserved,
+        gpu_was_interrupted=process.gpu_was_interrupted,
         counters=tuple(map(read_counter, process.counters)),
         device_names={device.index: device.name for device in process.devices},
         thread_names={

@@ -49,6 +49,7 @@ class DeviceActivity:
             self.busy if computes.all() else Track(starts_ns[computes], ends_ns[computes])
         )
         unobserved = [each[:2] for each in process.timeline.missing if each.thread is None]
+        unobserved += process.gpu_unobserved
         if process.gpu_is_partial:
             unobserved.append((process.start_ns, process.end_ns))
         if is_growing:  # work is reported some time after it has ended

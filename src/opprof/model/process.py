@@ -65,6 +65,8 @@ class Process:
     warnings: tuple[str, ...] = ()
     gpu: Gpu | None = None  # None where no GPU was observed
     gpu_is_partial: bool = False  # work may be absent anywhere, so idle time is not known
+    gpu_unobserved: tuple[tuple[int, int], ...] = ()  # stretches in which work may be absent
+    gpu_was_interrupted: bool = False  # an op's work may all lie in those, so none is not 0
     why_no_gpu: str = ""  # a sentence, in a live recording that has none
     counters: tuple[Counter, ...] = ()
     device_names: Mapping[int, str] = field(default_factory=dict)

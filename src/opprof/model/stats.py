@@ -193,7 +193,7 @@ def _gpu_ns_by_row(
             yield (key.op, "", None if is_captured else only_values.get(key.op)), ns
         on_gpu = {key.op for key, _, _ in launched}
         idle = [row for row in rows if row[0] not in on_gpu]
-    if not process.gpu_is_partial:
+    if not (process.gpu_is_partial or process.gpu_was_interrupted):
         yield from ((row, 0) for row in idle)
 
 

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from opprof.model.gpu import UNKNOWN_STREAM, Stream
 from opprof.model.keys import OpName, RangeKey
 from opprof.model.process import Process
+from opprof.model.tracks import Track
 from opprof.model.wall_time import WallTime, busiest_thread
 
 Kind = Literal["compute", "overhead", "waiting", "starved", "gpu", "unknown"]
@@ -111,14 +112,16 @@ def _in_the_executor(wall: WallTime, coarse: dict[OpName, _CoarseOp]) -> float:
 
 
 def _on_the_gpu(wall: WallTime) -> Verdict | None:
+    unobserved = _unobserved_gpu_share(wall)
     if (gpu := wall.process.gpu) is None:
-        return None
+        text = "No verdict: the program uses a GPU, whose work was not recorded."
+        return Verdict("unknown", text, wall) if unobserved > 0.5 else None
     by_stream: Counter[Stream] = Counter()
     for key, totals in gpu.totals.items():
         by_stream[key.stream] += totals.whole.total_ns
     # Streams overlap, so totals give only bounds. Work may also go on after the thread's last op.
     span_ns = max(wall.process.end_ns - wall.process.start_ns, 1)
-    at_most = min(by_stream.total() / wall.wall_ns, 1)
+    at_most = min(by_stream.total() / wall.wall_ns + unobserved, 1)
     del by_stream[UNKNOWN_STREAM]
     busiest_ns = max(by_stream.values(), default=0)
     at_least = min(busiest_ns / (wall.wall_ns if busiest_ns <= wall.wall_ns else span_ns), 1)
@@ -127,12 +130,20 @@ def _on_the_gpu(wall: WallTime) -> Verdict | None:
         if "wait" in wall.shares:
             evidence += f", and the thread waits for it for {_percent(wall.share('wait'))}"
         return _found("gpu", f"GPU-bound: {evidence}", "faster kernels", wall, at_most)
-    if wall.process.gpu_is_partial:
+    if wall.process.gpu_is_partial or unobserved > 0.5:
         return Verdict("unknown", "No verdict: the GPU's work was recorded only in part.", wall)
     if at_most >= _BUSY_GPU_SHARE:
         busy = f"between {_percent(at_least)} and {_percent(at_most)} of wall time"
         return Verdict("unknown", f"Perhaps GPU-bound: the GPU works for {busy}.", wall)
     return None
+
+
+def _unobserved_gpu_share(wall: WallTime) -> float:
+    """The GPU may have worked all through it."""
+    process = wall.process
+    time = process.thread_times.get(wall.thread, process)
+    unobserved = Track.of(process.gpu_unobserved)
+    return unobserved.covered_between(time.start_ns, time.end_ns) / wall.wall_ns
 
 
 def _on_starving(wall: WallTime, weights: _Weights) -> Verdict | None:
@@ -210,7 +221,8 @@ def _overhead(wall: WallTime, weights: _Weights, *, leads_by: float) -> Verdict:
     removable = weights.overhead + weights.unclassified
     if (gpu := wall.process.gpu) is not None:
         gpu_ns = sum(totals.whole.total_ns for totals in gpu.totals.values())
-        finding += f", while the GPU works for at most {_percent(gpu_ns / wall.wall_ns)}"
+        at_most = gpu_ns / wall.wall_ns + _unobserved_gpu_share(wall)
+        finding += f", while the GPU works for at most {_percent(at_most)}"
         removable = min(removable, 1 - gpu_ns / wall.wall_ns / max(len(gpu.streams), 1))
     return _found("overhead", finding, "removing all overhead", wall, removable)
 

@@ -29,6 +29,7 @@ class AgentOptions:
     frameworks: tuple[str, ...] = FRAMEWORKS
     stacks: bool = False
     rate_hz: int = DEFAULT_RATE_HZ  # for the sampler, which runs py-spy
+    gpu_counters: bool = False
 
     def __post_init__(self) -> None:
         # The lines' totals place the short ops among the stacks.
@@ -37,7 +38,8 @@ class AgentOptions:
     @property
     def extras(self) -> list[str]:
         """Those that a running recording can take on, as `JobSampler.switch_on` names them."""
-        return [name for name in ("sites", "shapes", "stacks") if getattr(self, name)]
+        names = ("sites", "shapes", "stacks", "gpu_counters")
+        return [name for name in names if getattr(self, name)]
 
     @property
     def warmup_ns(self) -> int:

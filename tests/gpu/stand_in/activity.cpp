@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <ctime>
 
@@ -19,27 +20,74 @@ std::atomic<CUpti_TimestampCallbackFunc> timestamp{nullptr};
 std::atomic<uint64_t> kinds{0}, dropped{0};
 std::atomic<bool> has_callback[2][kMostCalls], is_untraced[2][kMostCalls];
 CUpti_ActivityThreadIdType thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-bool has_buffer_callbacks = false;
+std::atomic<bool> has_buffer_callbacks{false}, reports_fatal_errors{false};
+std::atomic<int> sessions{0}, clock_registrations{0}, corrupt_kernels{0};
+thread_local bool is_in_exit_callback = false;
 
 uint64_t bit(uint64_t kind) { return uint64_t{1} << kind; }
 
-uint64_t now_ns() {
+uint32_t version() { return setting("STAND_IN_CUPTI_VERSION", CUPTI_API_VERSION); }
+
+uint64_t realtime_ns() {
   timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
-  return timestamp ? timestamp.load()() : now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
+  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
+}
+
+uint64_t now() { return timestamp ? timestamp.load()() : realtime_ns(); }
+
+// What CUPTI finds by interpolation. Clocks here run at a whole multiple of CLOCK_MONOTONIC's rate.
+struct Scale {
+  uint64_t rate, offset;
+
+  static Scale of(uint64_t (*clock)()) {
+    Scale best{};
+    uint64_t shortest_ns = UINT64_MAX;
+    for (int reading = 0; reading < 20; ++reading) {
+      const uint64_t before_ns = monotonic_ns(), ticks = clock(), after_ns = monotonic_ns();
+      const uint64_t rate =
+          clock == realtime_ns ? 1 : std::max<uint64_t>((ticks + before_ns / 2) / before_ns, 1);
+      if (after_ns - before_ns >= shortest_ns) continue;
+      shortest_ns = after_ns - before_ns;
+      best = {rate, ticks - rate * (before_ns + shortest_ns / 2)};
+    }
+    return best;
+  }
+
+  uint64_t operator()(uint64_t time_ns) const { return time_ns * rate + offset; }
+};
+
+const Scale default_scale = Scale::of(realtime_ns);
+Scale present_scale = default_scale;
+
+// Users have seen device work stay on the default clock if another is given once CUDA runs, and a
+// first kernel do so after each further registration.
+Scale scale_of_work() {
+  const bool is_corrupt = corrupt_kernels > 0 && corrupt_kernels-- > 0;
+  return is_corrupt || setting("STAND_IN_KEEPS_DEFAULT_CLOCK") ? default_scale : present_scale;
+}
+
+// CUPTI 13.0 and 13.1.0 do this to the launches of graphs in every session but the first.
+uint64_t correlation_of(const Work& work) {
+  const bool is_affected = version() >= 130000 && version() <= 130100 && sessions > 1;
+  return work.correlation - (work.graph != 0 && is_affected);
 }
 
 void notify(const Call& call, uint32_t correlation, CUpti_ApiCallbackSite site) {
   const CUpti_CallbackFunc callback = subscriber;
   if (callback == nullptr || !has_callback[call.is_driver][call.id]) return;
-  cudaMemcpyAsync_v3020_params parameters{};
-  parameters.kind = static_cast<cudaMemcpyKind>(call.copy_kind);
+  cudaMemcpyAsync_v3020_params linear{};
+  cudaMemcpy2D_v3020_params pitched{};
+  linear.kind = pitched.kind = static_cast<cudaMemcpyKind>(call.copy_kind);
+  const bool is_pitched = call.id == CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_v3020;
   CUpti_CallbackData data{};
   data.callbackSite = site;
-  data.functionParams = &parameters;
+  data.functionParams = is_pitched ? static_cast<void*>(&pitched) : &linear;
   data.correlationId = correlation;
+  is_in_exit_callback = site == CUPTI_API_EXIT;
   callback(nullptr, call.is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
            static_cast<CUpti_CallbackId>(call.id), &data);
+  is_in_exit_callback = false;
 }
 
 void trace_call(const Call& call, uint32_t correlation) {
@@ -49,12 +97,12 @@ void trace_call(const Call& call, uint32_t correlation) {
   record.correlationId = correlation;
   const bool by_system = thread_id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
   record.threadId = static_cast<uint32_t>(by_system ? gettid() : pthread_self());
-  record.start = now_ns();
+  record.start = now();
   notify(call, correlation, CUPTI_API_ENTER);
   if (call.inner != nullptr) trace_call(*call.inner, correlation);
   if (call.blocks_ns != 0) usleep(static_cast<useconds_t>(call.blocks_ns / 1000));
   notify(call, correlation, CUPTI_API_EXIT);
-  record.end = now_ns();
+  record.end = now();
   if (kinds & bit(record.kind) && !is_untraced[call.is_driver][call.id]) {
     append_record(&record, sizeof record, 0);
   }
@@ -62,16 +110,15 @@ void trace_call(const Call& call, uint32_t correlation) {
 
 template <typename Record>
 Record timed(const Work& work) {
-  // Rounded, so that a clock that is CLOCK_MONOTONIC shifts nothing.
-  const int64_t shift_ns =
-      static_cast<int64_t>(now_ns() - monotonic_ns()) / 10'000'000'000 * 10'000'000'000;
+  const Scale scale = scale_of_work();
   Record record{};
   record.kind = static_cast<CUpti_ActivityKind>(work.kind);
-  record.start = work.start_ns != 0 ? work.start_ns + shift_ns : 0;
-  record.end = work.start_ns != 0 ? work.end_ns + shift_ns : 0;
+  record.start = work.start_ns != 0 ? scale(work.start_ns) : 0;
+  record.end = work.start_ns != 0 ? scale(work.end_ns) : 0;
   record.deviceId = static_cast<uint32_t>(work.device);
   record.streamId = static_cast<uint32_t>(work.stream);
-  record.correlationId = static_cast<uint32_t>(work.correlation);
+  record.correlationId = static_cast<uint32_t>(correlation_of(work));
+  record.graphId = static_cast<uint32_t>(work.graph);
   return record;
 }
 
@@ -106,7 +153,7 @@ void trace_work(const Work& work) {
     memory.memoryKind = static_cast<CUpti_ActivityMemoryKind>(work.source);
     memory.correlationId = static_cast<uint32_t>(work.correlation);
     memory.bytes = work.bytes;
-    memory.timestamp = now_ns();
+    memory.timestamp = now();
     memory.deviceId = static_cast<uint32_t>(work.device);
     append_record(&memory, sizeof memory, 0);
   }
@@ -116,11 +163,31 @@ constexpr Tracer kTracer{trace_call, trace_work};
 
 CUptiResult switch_call(bool is_driver, CUpti_CallbackId id, uint8_t is_on) {
   stand_in_require_own_cuda();
+  if (version() < 23) return CUPTI_ERROR_UNKNOWN;  // before CUDA 12.5 there is no such function
   is_untraced[is_driver][id] = !is_on;
   return CUPTI_SUCCESS;
 }
 
+void drop_subscriber() {
+  subscriber = nullptr;
+  reports_fatal_errors = false;
+  for (auto& domain : has_callback) std::fill(std::begin(domain), std::end(domain), false);
+}
+
+void finalise() {
+  kinds = 0;
+  has_buffer_callbacks = false;
+  drop_subscriber();
+  abandon_buffers();
+  timestamp = nullptr;
+  present_scale = default_scale;
+  thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+  stand_in_detach();
+}
+
 }  // namespace
+
+uint64_t on_cuptis_clock(uint64_t time_ns) { return present_scale(time_ns); }
 
 extern "C" {
 
@@ -131,11 +198,25 @@ void stand_in_write_invalid_record() {
   append_record(&record, sizeof record, 1);
 }
 
-bool stand_in_is_idle() { return subscriber == nullptr && kinds == 0; }
+int stand_in_is_tracing() { return kinds != 0; }
 
-CUptiResult cuptiGetVersion(uint32_t* version) {
+void stand_in_fail() {
+  CUpti_StateData state{};
+  state.notification = {CUPTI_ERROR_OUT_OF_MEMORY, "no memory for a device buffer"};
+  if (reports_fatal_errors) {
+    subscriber.load()(nullptr, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+  }
+  finalise();
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* ticks) {
+  *ticks = now();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetVersion(uint32_t* found) {
   stand_in_require_own_cuda();
-  *version = static_cast<uint32_t>(setting("STAND_IN_CUPTI_VERSION", CUPTI_API_VERSION));
+  *found = version();
   return CUPTI_SUCCESS;
 }
 
@@ -154,8 +235,9 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   stand_in_require_own_cuda();
   if (const long error = setting("STAND_IN_SUBSCRIBE_ERROR"))
     return static_cast<CUptiResult>(error);
+  stand_in_require_no_capture_at_risk();
   CUpti_CallbackFunc none = nullptr;
-  if (!subscriber.compare_exchange_strong(none, callback)) {
+  if (!stand_in_attach(&kTracer) || !subscriber.compare_exchange_strong(none, callback)) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(callback);
@@ -164,15 +246,20 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   stand_in_require_own_cuda();
-  require(handle == reinterpret_cast<CUpti_SubscriberHandle>(subscriber.exchange(nullptr)),
+  require(handle == reinterpret_cast<CUpti_SubscriberHandle>(subscriber.load()),
           "only the subscriber unsubscribes");
-  for (auto& domain : has_callback) std::fill(std::begin(domain), std::end(domain), false);
+  drop_subscriber();
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
   require(subscriber != nullptr, "callbacks need a subscriber");
+  if (domain == CUPTI_CB_DOMAIN_STATE) {
+    if (version() < 22) return CUPTI_ERROR_INVALID_PARAMETER;  // before CUDA 12.4
+    reports_fatal_errors = is_on;
+    return CUPTI_SUCCESS;
+  }
   has_callback[domain == CUPTI_CB_DOMAIN_DRIVER_API][id] = is_on;
   return CUPTI_SUCCESS;
 }
@@ -181,6 +268,8 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
   stand_in_require_own_cuda();
   require(kinds == 0, "the clock is registered before any kind is enabled");
   timestamp = callback;
+  present_scale = Scale::of(callback);
+  if (clock_registrations++ > 0) corrupt_kernels = 1;
   return CUPTI_SUCCESS;
 }
 
@@ -190,8 +279,7 @@ CUptiResult cuptiGetThreadIdType(CUpti_ActivityThreadIdType* type) {
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
-  require(kinds == 0 && thread_id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT,
-          "the type of thread ids is chosen once, and first");
+  require(kinds == 0, "the type of thread ids does not change during a session");
   thread_id_type = type;
   return CUPTI_SUCCESS;
 }
@@ -214,13 +302,15 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     auto& calls = is_untraced[kind == CUPTI_ACTIVITY_KIND_DRIVER];
     std::fill(std::begin(calls), std::end(calls), false);
   }
-  kinds |= bit(kind);
-  stand_in_set_tracer(&kTracer);
+  stand_in_require_no_capture_at_risk();
+  if (!stand_in_attach(&kTracer)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  sessions += kinds.fetch_or(bit(kind)) == 0;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   stand_in_require_own_cuda();
+  stand_in_require_no_capture_at_risk();
   kinds &= ~bit(kind);
   return CUPTI_SUCCESS;
 }
@@ -235,6 +325,8 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t is_on) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   stand_in_require_own_cuda();
+  stand_in_require_no_capture_at_risk();
+  if (!has_buffer_callbacks) return CUPTI_ERROR_INVALID_OPERATION;
   const bool is_forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
   require(!is_forced || kinds == 0, "a flush is forced only once every kind is off");
   flush_buffers(is_forced);
@@ -261,7 +353,11 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
 }
 
 CUptiResult cuptiFinalize() {
-  require(false, "CUPTI is never finalised");
+  require(is_in_exit_callback || setting("STAND_IN_TOOL_SYNCHRONISES"),
+          "CUPTI is finalised only as a call returns, or with CUDA at rest");
+  require(version() >= 24 || sessions == 0, "before CUDA 12.6, finalising crashes with graphs");
+  stand_in_require_no_capture_at_risk();
+  finalise();
   return CUPTI_SUCCESS;
 }
 }

@@ -18,9 +18,8 @@ namespace {
 
 struct Buffer {
   uint8_t* memory = nullptr;
-  size_t size = 0, used = 0;
+  size_t size = 0, used = 0, most_records = 0, records = 0;
   uint64_t ready_ns = 0;
-  CUpti_BuffersCallbackCompleteFunc complete;
   std::list<std::string> names;
   std::vector<std::pair<size_t, uint64_t>> unfinished;  // offsets, with when each is ready
 };
@@ -40,9 +39,7 @@ struct State {
 
 BufferPointer request_buffer() {
   auto buffer = std::make_shared<Buffer>();
-  size_t most_records = 0;
-  state.request(&buffer->memory, &buffer->size, &most_records);
-  buffer->complete = state.complete;
+  state.request(&buffer->memory, &buffer->size, &buffer->most_records);
   require(buffer->memory != nullptr && buffer->size >= 1024, "no request for a buffer is declined");
   require(reinterpret_cast<uintptr_t>(buffer->memory) % 8 == 0, "buffers are aligned to 8");
   require(state.held.insert(buffer->memory).second, "CUPTI owns a buffer until it returns it");
@@ -59,7 +56,8 @@ void hand_back(Buffer& buffer) {
     const std::lock_guard lock(state.mutex);
     state.held.erase(buffer.memory);
   }
-  buffer.complete(nullptr, 0, buffer.memory, buffer.size, buffer.used);
+  // To the callback of the moment, whoever gave the buffer.
+  state.complete(nullptr, 0, buffer.memory, buffer.size, buffer.used);
   for (std::string& name : buffer.names) name.assign(name.size(), '!');
 }
 
@@ -111,6 +109,7 @@ void append_record(const void* record, size_t size, uint64_t ready_ns, const cha
     if (ready_ns > monotonic_ns()) buffer->unfinished.emplace_back(buffer->used, ready_ns);
     buffer->ready_ns = std::max(buffer->ready_ns, ready_ns);
     buffer->used += size;
+    if (++buffer->records == buffer->most_records) state.closed.push_back(std::move(buffer));
     is_crowded = state.closed.size() > 16;
   }
   if (is_crowded && state.delivering.try_lock()) {  // on the program's own thread
@@ -131,6 +130,14 @@ void flush_buffers(bool is_forced) {
   deliver(is_forced);
 }
 
+void abandon_buffers() {
+  const std::lock_guard in_order(state.delivering);
+  const std::lock_guard lock(state.mutex);
+  state.filling.clear();
+  state.closed.clear();
+  state.held.clear();
+}
+
 void deliver_empty_buffer_elsewhere(const char* rule) {
   auto delivery = std::async(std::launch::async, [] {
     state.mutex.lock();
@@ -147,7 +154,7 @@ void deliver_empty_buffer_elsewhere(const char* rule) {
 extern "C" void stand_in_deliver_foreign_buffer() {
   CUpti_ActivityKernel10 kernel{};
   kernel.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  kernel.start = kernel.end = monotonic_ns();
+  kernel.start = kernel.end = on_cuptis_clock(monotonic_ns());
   state.complete(nullptr, 0, reinterpret_cast<uint8_t*>(&kernel), sizeof kernel, sizeof kernel);
 }
 
@@ -177,7 +184,7 @@ extern "C" uint64_t stand_in_flood(uint64_t pairs, const char* const* names, siz
     spent_ns += processor_ns();
     for (; pairs != 0 && used + sizeof call + sizeof kernel <= size; --pairs) {
       call.correlationId = kernel.correlationId = ++correlation;
-      call.start = call.end = kernel.start = monotonic_ns();
+      call.start = call.end = kernel.start = on_cuptis_clock(monotonic_ns());
       kernel.end = kernel.start + 100;
       kernel.name = names[pairs % name_count];
       memcpy(memory + used, &call, sizeof call);

@@ -13,6 +13,12 @@ void append_record(const void* record, size_t size, uint64_t ready_ns, const cha
 
 void flush_buffers(bool is_forced);
 
+// As finalising does: they are never returned.
+void abandon_buffers();
+
+// A time on CLOCK_MONOTONIC, as CUPTI's present clock has it.
+uint64_t on_cuptis_clock(uint64_t time_ns);
+
 // From another thread, while the caller waits: that hangs if the caller holds what the client
 // needs.
 void deliver_empty_buffer_elsewhere(const char* rule);

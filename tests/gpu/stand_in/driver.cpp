@@ -16,6 +16,8 @@ std::atomic<pid_t> owner{0};
 std::atomic<bool> is_ready{false};
 std::atomic<uint32_t> last_correlation{0}, contexts{0};
 std::atomic<const Tracer*> tracer{nullptr};
+std::atomic<bool> is_capturing{false};
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 CUresult readiness() {
   return is_ready && owner == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
@@ -71,8 +73,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice) { return readiness(); }
 CUresult cuCtxSetCurrent(CUcontext) { return readiness(); }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  static thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  std::swap(current, *mode);
+  std::swap(capture_mode, *mode);
   return readiness();
 }
 
@@ -85,7 +86,24 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
 
-void stand_in_set_tracer(const Tracer* chosen) { tracer = chosen; }
+bool stand_in_attach(const Tracer* chosen) {
+  const Tracer* present = nullptr;
+  return tracer.compare_exchange_strong(present, chosen) || present == chosen;
+}
+
+void stand_in_detach() { tracer = nullptr; }
+
+// For as long as this is so, a real program runs more slowly.
+int stand_in_is_attached() { return tracer != nullptr; }
+
+void stand_in_set_capturing(bool is_on) { is_capturing = is_on; }
+
+int stand_in_capture_mode() { return capture_mode; }
+
+void stand_in_require_no_capture_at_risk() {
+  require(!is_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          "no call can ruin the capture of a graph");
+}
 
 void stand_in_require_own_cuda() {
   require(owner != 0, "CUPTI is left alone until the process uses CUDA");
@@ -94,8 +112,8 @@ void stand_in_require_own_cuda() {
 
 uint32_t stand_in_call(const Call* call) {
   const uint32_t correlation = ++last_correlation;
-  if (tracer != nullptr) {
-    tracer.load()->call(*call, correlation);
+  if (const Tracer* attached = tracer) {
+    attached->call(*call, correlation);
   } else {
     usleep(static_cast<useconds_t>(call->blocks_ns / 1000));
   }
@@ -104,14 +122,30 @@ uint32_t stand_in_call(const Call* call) {
 
 void stand_in_work(const Work* work) {
   contexts |= 1u << work->device % 32;
-  if (tracer != nullptr) tracer.load()->work(*work);
+  if (const Tracer* attached = tracer) attached->work(*work);
+}
+
+CUresult cuCtxGetCurrent(CUcontext*) {
+  const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, 0, 0, nullptr};
+  stand_in_call(&call);
+  return readiness();
 }
 
 CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t bytes) {
   const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, 0, 0, nullptr};
   const uint64_t correlation = stand_in_call(&call), now_ns = monotonic_ns();
-  const Work work{
-      CUPTI_ACTIVITY_KIND_MEMSET, correlation, 0, 7, now_ns, now_ns + 1, bytes, 0, 0, 0, nullptr};
+  const Work work{CUPTI_ACTIVITY_KIND_MEMSET,
+                  correlation,
+                  0,
+                  7,
+                  now_ns,
+                  now_ns + 1,
+                  bytes,
+                  0,
+                  0,
+                  0,
+                  0,
+                  nullptr};
   stand_in_work(&work);
   return readiness();
 }

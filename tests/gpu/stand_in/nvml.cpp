@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kSuccess = 0, kInvalid = 2, kNotFound = 6;
 constexpr unsigned kSm = 2, kTensor = 5, kDram = 10;
+constexpr uint64_t kReservedBytes = 500 << 20;
 
 struct Device {
   const char* uuid;
@@ -39,7 +40,12 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, Device** found) {
 }
 
 int nvmlDeviceGetMemoryInfo(const Device* device, uint64_t (*total_free_used)[3]) {
-  return (*total_free_used)[2] = device->used_bytes, kSuccess;
+  return (*total_free_used)[2] = device->used_bytes + kReservedBytes, kSuccess;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(const Device* device,
+                               uint64_t (*version_total_reserved_free_used)[5]) {
+  return (*version_total_reserved_free_used)[4] = device->used_bytes, kSuccess;
 }
 
 int nvmlDeviceGetUtilizationRates(const Device*, unsigned (*gpu_memory)[2]) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "buffers.h"
 #include "real_cupti.h"
 
 struct CUpti_PmSampling_Object {
@@ -28,12 +29,15 @@ struct Image {
 };
 
 bool is_initialised = false;
+int locked_clocks = 0;
 
 std::string chip() { return getenv("STAND_IN_CHIP") ? getenv("STAND_IN_CHIP") : "GH100"; }
 
 const Image& image_at(const uint8_t* bytes) { return *reinterpret_cast<const Image*>(bytes); }
 
 }  // namespace
+
+extern "C" int stand_in_holds_counters() { return locked_clocks != 0 || is_initialised; }
 
 #define FUNCTION(name, type)                                                    \
   static CUptiResult body_of_##name(type& given);                               \
@@ -55,13 +59,17 @@ FORWARDED(cuptiProfilerHostGetNumOfPasses, CUpti_Profiler_Host_GetNumOfPasses_Pa
 FORWARDED(cuptiProfilerHostDeinitialize, CUpti_Profiler_Host_Deinitialize_Params)
 
 FUNCTION(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) {
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  cuThreadExchangeStreamCaptureMode(&mode);
-  require(mode == CU_STREAM_CAPTURE_MODE_RELAXED, "starting cannot ruin another thread's capture");
+  stand_in_require_no_capture_at_risk();
   const auto error = static_cast<CUptiResult>(
       setting("STAND_IN_SAMPLING_ERROR", CUPTI_ERROR_INSUFFICIENT_PRIVILEGES));
   is_initialised = error != CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
   return is_initialised ? CUPTI_SUCCESS : error;
+}
+
+FUNCTION(cuptiProfilerDeInitialize, CUpti_Profiler_DeInitialize_Params) {
+  require(is_initialised && locked_clocks == 0, "the profiler is deinitialised once, and last");
+  is_initialised = false;
+  return CUPTI_SUCCESS;
 }
 
 FUNCTION(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params) {
@@ -79,6 +87,7 @@ FUNCTION(cuptiPmSamplingGetCounterAvailability, CUpti_PmSampling_GetCounterAvail
 
 FUNCTION(cuptiPmSamplingEnable, CUpti_PmSampling_Enable_Params) {
   if (const long error = setting("STAND_IN_SAMPLING_ERROR")) return static_cast<CUptiResult>(error);
+  ++locked_clocks;
   given.pPmSamplingObject = new CUpti_PmSampling_Object{given.deviceIndex};
   return CUPTI_SUCCESS;
 }
@@ -153,9 +162,20 @@ FUNCTION(cuptiPmSamplingCounterDataGetSampleInfo,
          CUpti_PmSampling_CounterData_GetSampleInfo_Params) {
   const Image& image = image_at(given.pCounterDataImage);
   require(given.sampleIndex < image.count, "only completed samples are read");
-  given.startTimestamp = image.start_ns + given.sampleIndex * image.interval_ns;
+  given.startTimestamp = on_cuptis_clock(image.start_ns + given.sampleIndex * image.interval_ns);
   given.startTimestamp += setting("STAND_IN_SAMPLE_SHIFT_NS");
   given.endTimestamp = given.startTimestamp + image.interval_ns;
+  // torch's sampler meets times that are zero, stale or far ahead.
+  switch (setting("STAND_IN_ODD_SAMPLES") ? (image.first_sample + given.sampleIndex) % 30 : 0) {
+    case 5:
+      given.startTimestamp = 0;
+      break;
+    case 15:
+      given.startTimestamp -= 5 * image.interval_ns;
+      break;
+    case 25:
+      given.endTimestamp = UINT64_MAX;
+  }
   return CUPTI_SUCCESS;
 }
 
@@ -179,6 +199,7 @@ FUNCTION(cuptiPmSamplingStop, CUpti_PmSampling_Stop_Params) {
 
 FUNCTION(cuptiPmSamplingDisable, CUpti_PmSampling_Disable_Params) {
   require(!given.pPmSamplingObject->is_running, "sampling is stopped before it is disabled");
+  --locked_clocks;
   delete given.pPmSamplingObject;
   return CUPTI_SUCCESS;
 }

@@ -30,6 +30,7 @@ struct Work {
   uint64_t correlation, device, stream, start_ns, end_ns, bytes;
   uint64_t variant;  // a copy's kind, or a memory record's operation
   uint64_t source, destination;
+  uint64_t graph;
   const char* name;
 };
 
@@ -45,6 +46,11 @@ struct Tracer {
 };
 
 extern "C" {
-void stand_in_set_tracer(const Tracer* tracer);
+// The driver serves one copy of CUPTI at a time, until that is finalised and detaches.
+bool stand_in_attach(const Tracer* tracer);
+void stand_in_detach();
+
+// For the calls that may allocate or wait.
+void stand_in_require_no_capture_at_risk();
 void stand_in_require_own_cuda();
 }

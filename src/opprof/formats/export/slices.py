@@ -68,7 +68,7 @@ class ProcessSlices:
             for (thread,), members in groups([stacks.stretches["thread"]]):
                 slices = _frames(stacks, stacks.stretches[members])
                 yield Lane(f"{stacks.threads[thread].label}, sampled", slices, is_stack=True)
-        if process.timeline.missing or process.gpu_is_partial:
+        if process.timeline.missing or process.gpu_is_partial or process.gpu_unobserved:
             yield Lane("missing events", self._missing())
 
     def _in_nesting_order(self, spans: NDArray[np.void]) -> NDArray[np.void]:
@@ -150,10 +150,12 @@ class ProcessSlices:
         if process.gpu_is_partial:
             duration_ns = process.end_ns - process.start_ns
             yield Slice(process.start_ns, duration_ns, "some GPU work may be lost", "missing")
-        for each in sorted(process.timeline.missing, key=lambda each: each[:2]):
+        stretches = [(*each, "GPU not observed") for each in process.gpu_unobserved]
+        for each in process.timeline.missing:
             where = "" if each.thread is None else f" on {thread_name(process, each.thread)}"
-            duration_ns = max(each.end_ns - each.start_ns, 0)
-            yield Slice(each.start_ns, duration_ns, each.reason + where, "missing")
+            stretches.append((each.start_ns, each.end_ns, each.reason + where))
+        for start_ns, end_ns, name in sorted(stretches, key=lambda each: each[:2]):
+            yield Slice(start_ns, max(end_ns - start_ns, 0), name, "missing")
 
 
 def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:

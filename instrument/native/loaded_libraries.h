@@ -1,0 +1,29 @@
+// Changes the addresses that libraries have of other libraries' functions.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+
+namespace opprof {
+
+// Calls `visit` on each loaded library, which cannot be unloaded meanwhile.
+template <typename Visit>
+void for_each_library(Visit visit) {
+  const auto each = [](dl_phdr_info* library, size_t, void* function) {
+    (*static_cast<Visit*>(function))(*library);
+    return 0;
+  };
+  dl_iterate_phdr(each, &visit);
+}
+
+// Does nothing if the word holds something else by now, or its page cannot be unlocked.
+void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value);
+
+// Whether it is linked to a library whose name begins so.
+bool is_linked_to(const dl_phdr_info& library, const char* prefix);
+
+// Makes the library's calls of a function go to another. The library must be loaded in full.
+void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t replacement);
+
+}  // namespace opprof
