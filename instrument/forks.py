@@ -1,6 +1,6 @@
 """Lets the agent carry on in forked children. See native/forks.cpp."""
 
-import _functools
+import _functools  # type: ignore[import-not-found]
 import _thread
 import os
 

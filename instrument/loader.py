@@ -51,7 +51,7 @@ class Package:
             (f"{path}/__init__.py", name),
         ):
             if (code := self._read_code(file)) is not None:
-                _imp._fix_co_filename(code, f"{PLACE}/{file}")
+                _imp._fix_co_filename(code, f"{PLACE}/{file}")  # type: ignore[attr-defined]
                 vars(module).update(__builtins__=self._builtins, __package__=package)
                 exec(code, vars(module))
                 return module
@@ -61,7 +61,7 @@ class Package:
         self,
         name: str,
         globals: "dict[str, Any]",
-        locals: object = None,
+        locals: "dict[str, Any] | None" = None,
         fromlist: "Sequence[str] | None" = None,
         level: int = 0,
     ) -> object:
