@@ -72,9 +72,12 @@ void report_unobserved_time() {
 
 GpuState try_to_trace() {
   if (is_tool_busy()) return GpuState::kPaused;
-  switch (start_tracing(are_earlier_tools_idle)) {
+  // A tool that subscribed before the hooks were in may have been seen to stop since.
+  switch (start_tracing(are_earlier_tools_idle || is_cupti_set_up_by_tool())) {
     case Start::kStarted:
-      if (!is_within_cuda_start && devices_with_a_context() != 0) report_unobserved_time();
+      if (state == GpuState::kPaused || (!is_within_cuda_start && devices_with_a_context() != 0)) {
+        report_unobserved_time();
+      }
       return GpuState::kRecording;
     case Start::kTaken:
       presume_tool_is_tracing();

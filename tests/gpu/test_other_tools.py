@@ -107,8 +107,8 @@ with opprof.profile():
     assert (result.stdout, result.stderr) == ("1\n", "")
 
 
-@pytest.mark.parametrize(("is_running", "expected"), [(False, "1000 0\n"), (True, "None 1\n")])
-def test_torchs_profiler_from_before_opprof_came(stand_ins, is_running, expected):
+@pytest.mark.parametrize("is_running", [False, True])
+def test_torchs_profiler_from_before_opprof_came(stand_ins, is_running):
     code = f"""
 import ctypes, types
 ctypes.CDLL(cuda.FOLDER + "/libc10_cuda.so")
@@ -117,13 +117,17 @@ tool = cuda.Tool()
 cuda.init()
 tool.do("subscribe set_clock register enable" + " disable" * (not {is_running}))
 with opprof.profile() as run:
-    with opprof.op("work"): cuda.launch("kernel")
+    if {is_running}:
+        cuda.launch("theirs")
+        assert tool.count_kernels() == 1
+        tool.do("disable")
+        cuda.wait_for_tracing()
+    with opprof.op("work"): cuda.launch("ours")
     time.sleep(0.01)
-on_gpu = run.result().ops["work"].gpu_ns
-print(on_gpu and round(on_gpu, -1), tool.count_kernels())
+print(*((each.op.name, each.work.name) for each in run.result().kernels))
 """
     result = run(python(PRELUDE + code), env=environment(stand_ins))
-    assert (result.stdout, result.stderr) == (expected, "")
+    assert (result.stdout, result.stderr) == ("('work', 'ours')\n", "")
 
 
 def test_torchs_profiler_is_known_to_run_in_its_warm_up_too():
