@@ -63,7 +63,7 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
 }
 
 // The call and its Total count. Its Self has been charged to an op that is on the stack.
-void end_stackless_op(const OpTicket& ticket) {
+[[gnu::cold, gnu::noinline]] void end_stackless_op(const OpTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
   if (thread == nullptr) return;
   const uint64_t duration_ns = std::max(thread->clock.now(), ticket.start_ns) - ticket.start_ns;
@@ -73,7 +73,7 @@ void end_stackless_op(const OpTicket& ticket) {
 void end_op_mark(const MarkTicket* wrapped) {
   const auto ticket = unwrap<OpTicket>(wrapped);
   if (ticket.owner == nullptr) return end_stackless_op(ticket);
-  if (end_if_suspended(*ticket.owner, ticket.key)) return;
+  if (rarely(is_any_mark_suspended()) && end_if_suspended(*ticket.owner, ticket.key)) return;
   if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
   abandon_op(*ticket.owner, ticket.key);
   if (is_counting(ticket.epoch)) count_loss(Loss::kChangedThread);

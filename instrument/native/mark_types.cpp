@@ -125,8 +125,12 @@ PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
   return self;
 }
 
-void close_entry(Mark& mark, Entry* entry) {
-  if (entry->end != nullptr) entry->end(&entry->ticket);
+void end_block(const Entry& entry) {
+  if (entry.end != nullptr) entry.end(&entry.ticket);
+}
+
+[[gnu::noinline]] void close_entry(Mark& mark, Entry* entry) {
+  end_block(*entry);
   (entry->older != nullptr ? entry->older->newer : mark.oldest) = entry->newer;
   (entry->newer != nullptr ? entry->newer->older : mark.newest) = entry->older;
   if (entry != &mark.first_entry) {
@@ -152,38 +156,50 @@ TableKey key_of(const Mark& mark) {
   return {reinterpret_cast<uintptr_t>(&mark), task != 0 ? task : pthread_self()};
 }
 
-PyObject* enter_mark(PyObject* self, PyObject*) {
-  Mark& mark = as_mark(self);
-  Entry* entry = &mark.first_entry;
-  if (mark.newest != nullptr) entry = static_cast<Entry*>(PyMem_Malloc(sizeof(Entry)));
-  if (entry == nullptr) return PyErr_NoMemory();
-  entry->end = nullptr;
-  entry->newer = nullptr;
-  entry->older = std::exchange(mark.newest, entry);
+void begin_block(const Mark& mark, Entry& entry) {
+  entry.end = nullptr;
   if (const MarkCalls* calls = mark.find_calls()) {
     const auto length = static_cast<size_t>(mark.length);
-    if (calls->begin(mark.text, length, &entry->ticket)) entry->end = calls->end;
+    if (calls->begin(mark.text, length, &entry.ticket)) entry.end = calls->end;
   }
-  (entry->older != nullptr ? entry->older->newer : mark.oldest) = entry;
-  if (entry != &mark.first_entry) {
-    entry->key = key_of(mark);
-    further_entries.add(entry);
-  }
+}
+
+[[gnu::noinline]] PyObject* enter_again(Mark& mark) {
+  auto* entry = static_cast<Entry*>(PyMem_Malloc(sizeof(Entry)));
+  if (entry == nullptr) return PyErr_NoMemory();
+  begin_block(mark, *entry);
+  entry->newer = nullptr;
+  entry->older = std::exchange(mark.newest, entry);
+  entry->older->newer = entry;
+  entry->key = key_of(mark);
+  further_entries.add(entry);
+  return Py_NewRef(&mark.base);
+}
+
+PyObject* enter_mark(PyObject* self, PyObject*) {
+  Mark& mark = as_mark(self);
+  if (mark.newest != nullptr) return enter_again(mark);
+  mark.newest = mark.oldest = &mark.first_entry;
+  mark.first_entry.newer = nullptr;
+  begin_block(mark, mark.first_entry);
   return Py_NewRef(self);
 }
 
 // The newest block of this task or thread. It has none if the block began before the recording, or
 // in a generator elsewhere. Then the oldest is taken: were it another task's, that task would take
 // the next oldest in turn, until the stray block is reached.
-Entry* entry_to_close(Mark& mark) {
-  if (mark.newest == mark.oldest) return mark.newest;
+[[gnu::noinline]] Entry* entry_to_close(Mark& mark) {
   Entry* own = further_entries.find(key_of(mark));
   return own != nullptr ? own : mark.oldest;  // which is `first_entry`, if that is open
 }
 
 PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
   Mark& mark = as_mark(self);
-  if (mark.newest != nullptr) close_entry(mark, entry_to_close(mark));
+  if (mark.newest == &mark.first_entry) {
+    end_block(*std::exchange(mark.newest, nullptr));
+  } else if (mark.newest != nullptr) {
+    close_entry(mark, entry_to_close(mark));
+  }
   Py_RETURN_NONE;
 }
 

@@ -177,6 +177,8 @@ RangeLabel end_task_range(TaskRange* range) {
   return label;
 }
 
+bool is_any_mark_suspended() { return !suspended_marks.is_empty(); }
+
 bool end_if_suspended(const ThreadState& owner, OpKey key) {
   SuspendedOp* op = suspended_marks.take(key_of(owner, key));
   if (op == nullptr) return false;

@@ -42,8 +42,8 @@ TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& 
 RangeLabel end_task_range(TaskRange* range);
 
 // An op mark can end while its task is suspended or gone, as when a generator is collected.
-// The first returns whether the op was suspended.
-bool end_if_suspended(const ThreadState& owner, OpKey key);
+bool is_any_mark_suspended();
+[[gnu::noinline]] bool end_if_suspended(const ThreadState& owner, OpKey key);  // true if it was
 OpFrame* suspended_frame(const ThreadState& owner, OpKey key);
 
 }  // namespace opprof

@@ -94,6 +94,15 @@ void pop_until(TaskStack& stack, uint32_t count) {
   }
 }
 
+[[gnu::noinline]] void prepare_task_for_mark() {
+  if (!follows_tasks()) return;
+  if (task_stack == nullptr || task_stack->top().context != innermost_context()) follow_contexts();
+  if (task_stack == nullptr || opprof_thread == nullptr) return;
+  // An op from outside the task may have ended within it.
+  uint32_t& first_frame = task_stack->top().first_frame;
+  first_frame = std::min(first_frame, opprof_thread->depth);
+}
+
 FrameworkCalls* take_framework_calls(ThreadState& thread) {
   if (thread.open_scopes == 0 && thread.open_layers == 0 && !thread.is_in_model) return nullptr;
   auto* calls = static_cast<FrameworkCalls*>(malloc(sizeof(FrameworkCalls)));
@@ -166,13 +175,7 @@ void follow_contexts() {
 
 void follow_contexts_for_mark() {
   if (interpreter == nullptr) return;
-  PyObject* const followed = task_stack != nullptr ? task_stack->top().context : nullptr;
-  if (rarely(innermost_context() != followed) && follows_tasks()) follow_contexts();
-  // An op from outside the task may have ended within it.
-  if (followed != nullptr && opprof_thread != nullptr) {
-    uint32_t& first_frame = task_stack->top().first_frame;
-    first_frame = std::min(first_frame, opprof_thread->depth);
-  }
+  if (rarely(task_stack != nullptr || innermost_context() != nullptr)) prepare_task_for_mark();
 }
 
 uintptr_t running_task_id() {

@@ -52,6 +52,7 @@ ThreadState* new_slot() {
   ThreadState& state = states[slot];
   state.slot = static_cast<uint16_t>(&record - segment->threads);
   state.record = &record;
+  state.next_event = take_block(record);
   return &state;
 }
 

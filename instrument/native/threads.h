@@ -41,7 +41,11 @@ struct OpFrame {
   uint8_t marked_phase;  // the Phase plus 1, or 0
   OpRole role;
   DetailId details[kDetailCount];
+  uint64_t padding[2];
 };
+
+// Every hook indexes the stack several times, which a power of two makes a single shift.
+static_assert(sizeof(OpFrame) == 128);
 
 struct OpenRange {
   uint64_t serial;    // 0 when free; cleared by whichever thread ends the range
@@ -83,7 +87,7 @@ struct alignas(64) ThreadState {
   uint64_t charged_until_ns;
   ThreadClock clock;
   Thread* record;
-  Event* block;  // the one of its ring that is being filled
+  Event* next_event;
   uint64_t last_serial;
   uint64_t scope_filter;
   OpenRange* newest_range;
@@ -102,10 +106,10 @@ struct alignas(64) ThreadState {
   OpFrame& top() { return frames[depth - 1]; }
 
   void write_event(const Event& event) {
-    const uint64_t written = record->events_written;
-    if (rarely(written % kBlockEvents == 0)) block = take_block(*record);
-    block[written % kBlockEvents] = event;
-    publish(record->events_written, written + 1);
+    *next_event++ = event;
+    const uint64_t written = record->events_written + 1;
+    publish(record->events_written, written);
+    if (rarely(written % kBlockEvents == 0)) next_event = take_block(*record);
   }
 };
 

@@ -33,7 +33,9 @@ def test_threads_share_names_sites_and_steps_while_a_reader_reads():
         for thread in threads:
             thread.start()
         while any(thread.is_alive() for thread in threads):
-            run.result()
+            if compared := run.result().ops.get("compare"):  # a torn row would differ
+                assert compared.phases["compute"].calls == compared.calls
+                assert compared.self_ns == compared.total_ns
     profile = run.result()
     assert profile.ops["compare"].calls == THREADS * STEPS * ITEMS
     assert [row.calls for row in profile.rows("site")] == [THREADS * STEPS * ITEMS]

@@ -1,5 +1,7 @@
 """Threads get room for events by need, and a reader never takes one thread's for another's."""
 
+import ctypes
+import platform
 import threading
 
 import numpy as np
@@ -61,14 +63,19 @@ def test_a_late_thread_takes_the_room_of_earlier_ones():
     assert len(late.result().processes[0].timeline.events) == 60_000
 
 
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="no hooks")
 def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_counted_as_lost():
-    count, each, read = 24, POOL_EVENTS // 10, 0
-    barrier = threading.Barrier(count)
+    count, each, read = 24, POOL_EVENTS // 2, 0
+    barrier, libc = threading.Barrier(count), ctypes.CDLL(None)
+    compare, items = ctypes.cast(libc.strcmp, ctypes.c_void_p).value, bytes(each)
 
     def work(number):
-        run_ops(str(threading.get_native_id()), 1)
+        name = str(threading.get_native_id())
+        run_ops(name, 1)
+        as_op = ctypes.c_void_p(_native.op_trampoline(compare, name, layout.Framework.USER, 0))
         barrier.wait()
-        run_ops(str(threading.get_native_id()), each - 1)
+        # Without the GIL, this compares the key with every item.
+        libc.lfind(b"absent", items, ctypes.byref(ctypes.c_size_t(each - 1)), ctypes.c_size_t(1), as_op)
 
     with opprof.profile(frameworks=["torch"]):  # not the NumPy calls of this test
         segment = Segment(_native.active_segment())
