@@ -54,7 +54,7 @@ class RowCopies:
         words = self.summaries.view(np.uint64).reshape(-1, _SUMMARY_WORDS)
         corrupt = changed[words[changed].max(axis=1) >= LARGEST_FIGURE]
         self.summaries["epoch"][corrupt] = 0  # which leaves them out
-        return changed.tolist()
+        return [row for row, _ in copied]
 
     def _add(self, new_rows: NDArray[np.void]) -> None:
         """A row's key is written before the row is counted, and does not change."""

@@ -75,7 +75,9 @@ def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_count
         as_op = ctypes.c_void_p(_native.op_trampoline(compare, name, layout.Framework.USER, 0))
         barrier.wait()
         # Without the GIL, this compares the key with every item.
-        libc.lfind(b"absent", items, ctypes.byref(ctypes.c_size_t(each - 1)), ctypes.c_size_t(1), as_op)
+        libc.lfind(
+            b"absent", items, ctypes.byref(ctypes.c_size_t(each - 1)), ctypes.c_size_t(1), as_op
+        )
 
     with opprof.profile(frameworks=["torch"]):  # not the NumPy calls of this test
         segment = Segment(_native.active_segment())
