@@ -104,7 +104,7 @@
         jae     5f
         mov     ARMED_INSIDE, %ecx
         cmp     OPPROF_ARMED_PHASES(%r10), %cl
-        jne     5f  // another op is innermost now, as after a greenlet switch
+        jne     5f  // the function has left another op innermost
         movb    $0, OPPROF_ENTERED(%r10, %r11)
         mov     ARMED_OUTSIDE, %ecx
         mov     %cl, OPPROF_ARMED_PHASES(%r10)

@@ -79,7 +79,7 @@ class StepStats:
 
     @cached_property
     def _has_overlapping_ops(self) -> bool:
-        """As those of tasks do, which would count the same time more than once."""
+        """As those of generators can, which would count the same time more than once."""
         _, starts_ns, ends_ns, parents = self._calls
         outermost = parents == NONE
         return bool((starts_ns[outermost][1:] < ends_ns[outermost][:-1]).any())
