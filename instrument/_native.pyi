@@ -27,6 +27,9 @@ def __getattr__(part: str) -> Any:  # noqa: ANN401
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
 
+def unmap_tables() -> None:
+    """Give most of the segment's address space back, until the next open_segment."""
+
 def set_held(held: bool, /) -> None:
     """Whether the process counts as watched without a lease."""
 

@@ -30,6 +30,7 @@ _CAUSES: dict[int | None, str] = {
     errno.EMFILE: "its limit on open files leaves opprof no room. Raise `ulimit -n`",
     errno.ETOOMANYREFS: "too many processes were waiting for opprof. Raise `ulimit -n`",
     errno.ENOMEM: "its limit on memory leaves opprof no room. Raise `ulimit -v`",
+    errno.EEXIST: "it has mapped something where opprof's tables were. Restart it",
     errno.EBADF: "it has closed opprof's descriptor. Attach when the present recording is over",
 }
 _LIMITED_ITSELF = (
@@ -141,6 +142,7 @@ def stop_if_unwatched() -> None:
     with _lock:
         if not _native.is_watched():
             _stop()
+            _native.unmap_tables()
 
 
 def _follow_viewers() -> None:
@@ -154,6 +156,7 @@ def _on_address_limit() -> None:
         if _options is not None and not _options.ignore_ulimit_v and not _blocks:
             notes.add("warning", _LIMITED_ITSELF)
             _stop()
+            _native.unmap_tables()
 
 
 def _join(options: Options) -> None:
@@ -177,7 +180,7 @@ def _prepare_segment() -> bool:
     """Returns whether someone is watching it already."""
     global _identity
     _register_once()
-    if _native.is_watched():
+    if _native.is_watched() and is_on():
         return True
     _stop()
     if _native.open_segment():

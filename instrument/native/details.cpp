@@ -144,6 +144,8 @@ std::string_view text_of_detail(DetailId id) {
 }
 
 void add_to_details(const OpFrame& frame, uint64_t duration_ns) {
+  const TableUse use(opprof_thread->is_using_tables);
+  if (use.is_refused()) return;
   for (uint8_t kind = 0; kind < kDetailCount; ++kind) {
     const DetailId id = frame.details[kind];
     if (id == kNoDetail) continue;

@@ -126,6 +126,7 @@ bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
 void end_step_mark(const MarkTicket* wrapped) { end_step(unwrap<Step*>(wrapped)); }
 
 void* active_segment(size_t* size) {
+  keep_tables_mapped();
   *size = sizeof(Segment);
   return owns_segment() ? segment : nullptr;
 }

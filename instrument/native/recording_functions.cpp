@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "mapping.h"
 #include "mark_types.h"
 #include "recording.h"
 #include "segment.h"
@@ -13,9 +14,14 @@ namespace opprof {
 namespace {
 
 PyObject* py_open_segment(PyObject*, PyObject*) {
-  if (owns_segment() && has_descriptor()) Py_RETURN_FALSE;
-  if (!open_segment()) return PyErr_SetFromErrno(PyExc_OSError);
-  Py_RETURN_TRUE;
+  const bool is_new = !owns_segment() || !has_descriptor();
+  const bool is_mapped = is_new ? open_segment() : remap_segment();
+  return is_mapped ? PyBool_FromLong(is_new) : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+PyObject* py_unmap_tables(PyObject*, PyObject*) {
+  unmap_tables();
+  Py_RETURN_NONE;
 }
 
 PyObject* py_set_held(PyObject*, PyObject* held) {
@@ -93,6 +99,7 @@ PyObject* py_add_note(PyObject*, PyObject* arguments) {
 
 PyMethodDef functions[] = {
     {"open_segment", py_open_segment, METH_NOARGS, nullptr},
+    {"unmap_tables", py_unmap_tables, METH_NOARGS, nullptr},
     {"set_held", py_set_held, METH_O, nullptr},
     {"is_watched", py_is_watched, METH_NOARGS, nullptr},
     {"is_recording", py_is_recording, METH_NOARGS, nullptr},

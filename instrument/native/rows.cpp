@@ -8,6 +8,7 @@
 #include "atomics.h"
 #include "segment.h"
 #include "steps.h"
+#include "threads.h"
 
 namespace opprof {
 namespace {
@@ -146,6 +147,8 @@ void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const Pha
 }
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  const TableUse use(opprof_thread->is_using_tables);
+  if (use.is_refused()) return;
   Row* row = existing_row(key);
   if (row == nullptr) return add_to_closest_row(key, epoch, duration_ns, phases);
   const uint64_t sequence = row->sequence;

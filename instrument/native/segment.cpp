@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "atomics.h"
+#include "mapping.h"
 #include "names.h"
 
 namespace opprof {
@@ -26,14 +27,13 @@ bool install_mapping(int fd, bool with_threads) {
   // The seals keep a reader from shrinking the file, which would kill this process with SIGBUS.
   if (ftruncate(fd, sizeof(Segment)) != 0) return false;
   if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) return false;
-  void* memory = mmap(nullptr, sizeof(Segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  if (memory == MAP_FAILED) return false;
+  Segment* fresh = map_file(fd);
+  if (fresh == nullptr) return false;
 
-  auto* fresh = static_cast<Segment*>(memory);
   fresh->header.magic = kMagic;
   fresh->header.version = kVersion;
   if (segment == nullptr) {
-    segment = fresh;
+    put_in_place(fresh);
     reset_names();
     return true;
   }
@@ -42,10 +42,7 @@ bool install_mapping(int fd, bool with_threads) {
     memcpy(fresh->threads, segment->threads, sizeof fresh->threads);
     fresh->header.thread_count = segment->header.thread_count;
   }
-  const int onto_old = MREMAP_MAYMOVE | MREMAP_FIXED;
-  if (mremap(fresh, sizeof(Segment), sizeof(Segment), onto_old, segment) != MAP_FAILED) return true;
-  munmap(fresh, sizeof(Segment));
-  return false;
+  return put_in_place(fresh);
 }
 
 }  // namespace

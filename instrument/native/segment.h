@@ -1,4 +1,4 @@
-// The shared memory itself. Once mapped it stays, because hooks can fire after switching off.
+// The shared memory itself.
 #pragma once
 
 #include <string_view>

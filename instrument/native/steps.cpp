@@ -98,7 +98,7 @@ void count(const Step& step, ThreadState& thread, uint64_t end_ns) {
     next_stretch();
     if (steps.first_start_ns == 0) steps.first_start_ns = step.range.start_ns;
     publish(steps.last_end_ns, std::max(steps.last_end_ns, end_ns));
-    keep_if_notable(step, duration_ns);
+    if (are_tables_mapped) keep_if_notable(step, duration_ns);
   }
   const NameId name = step.source == StepSource::kMark ? kMarkedSteps : kModelSteps;
   add_call({thread.slot, name, kNoRange}, step.range.epoch, duration_ns, PhaseTimes{});

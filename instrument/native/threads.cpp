@@ -86,6 +86,7 @@ ThreadState* adopt_thread() {
   state->hooks.are_ops_armed = true;
   state->inside_operator = false;
   state->is_in_model = false;
+  state->is_using_tables = false;
   state->step_until_next = nullptr;
   state->depth = 0;
   state->newest_range = nullptr;

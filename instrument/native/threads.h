@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "hook_state.h"
 #include "layout.h"
+#include "mapping.h"
 #include "names.h"
 #include "rings.h"
 #include "rows.h"
@@ -80,7 +81,8 @@ struct alignas(64) ThreadState {
   bool inside_operator;      // whether calls by a framework are hidden now
   bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
   bool in_use;
-  bool is_in_model;  // whether a call that counts as a step is running
+  bool is_using_tables;  // see mapping.h
+  bool is_in_model;      // whether a call that counts as a step is running
   uint16_t slot;
   uint32_t depth;
   uint32_t hook_calls;
@@ -106,6 +108,8 @@ struct alignas(64) ThreadState {
   OpFrame& top() { return frames[depth - 1]; }
 
   void write_event(const Event& event) {
+    const TableUse use(is_using_tables);
+    if (use.is_refused()) return;
     *next_event++ = event;
     const uint64_t written = record->events_written + 1;
     publish(record->events_written, written);

@@ -1,5 +1,8 @@
 #include "torch.h"
 
+#include <Python.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
@@ -245,6 +248,16 @@ const void* choose_kernel(uintptr_t stub, uintptr_t device, uintptr_t first, uin
   return trampoline != nullptr ? trampoline : function;
 }
 
+// As the process exits, torch empties its dispatch tables under any daemon thread that still runs
+// ops. That is mostly an abort. But callbacks run between looking a kernel up and calling it, and a
+// thread that is in one at that moment goes on to call a null pointer.
+void remove_callbacks_from_daemon_threads() {
+  const auto is_another = [](const ThreadState& thread) {
+    return load(thread.in_use) && &thread != opprof_thread;
+  };
+  if (std::any_of(first_thread(), end_of_threads(), is_another)) remove_callbacks();
+}
+
 }  // namespace
 
 bool self_test(const Functions& functions) {
@@ -264,6 +277,8 @@ void add_callbacks() {
       callback_for(start_backward_node, end_function, {Scope::kBackward}),
       callback_for(start_user_scope, end_user_scope, {Scope::kUser, Scope::kTorchScript}),
   };
+  static bool is_exit_watched = false;
+  if (!is_exit_watched) is_exit_watched = Py_AtExit(remove_callbacks_from_daemon_threads) == 0;
   uint64_t* handle = handles;
   for (const Callback& callback : callbacks) {
     *handle++ = call<uint64_t>(library.add_global_callback, callback);
@@ -294,7 +309,10 @@ void end_probe() {
 void remove_callbacks() {
   if (shape_handle != 0) call<void>(library.remove_callback, shape_handle);
   shape_handle = 0;
-  for (const uint64_t handle : handles) call<void>(library.remove_callback, handle);
+  for (uint64_t& handle : handles) {
+    if (handle != 0) call<void>(library.remove_callback, handle);
+    handle = 0;
+  }
 }
 
 Functions stand_ins() {

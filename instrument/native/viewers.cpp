@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "mapping.h"
 #include "recording.h"
 #include "segment.h"
 #include "side_thread.h"
@@ -67,6 +68,12 @@ void keep_descriptor(int fd) {
 }
 
 bool has_descriptor() { return is_segment(load(kept_fd)); }
+
+bool remap_segment() {
+  if (are_tables_mapped) return true;
+  Segment* mapping = map_file(kept_fd);
+  return mapping != nullptr && put_in_place(mapping);
+}
 
 void forget_viewers() {
   if (has_descriptor()) close(kept_fd);

@@ -14,6 +14,9 @@ void keep_descriptor(int fd);
 // The program may have closed it, and may be using its number for something else.
 bool has_descriptor();
 
+// Maps all of the segment again after unmap_tables. Returns false, with errno set, if it cannot.
+bool remap_segment();
+
 // For a forked child, which must not take its parent's viewers for its own.
 void forget_viewers();
 

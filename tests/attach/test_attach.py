@@ -216,3 +216,32 @@ def test_top_without_a_terminal_prints_the_table_when_the_process_ends(keep):
     program.answer()
     result = cli("top", "--pid", program.pid)
     assert result.returncode == 0 and "\nwork " in result.stdout
+
+
+def test_detaching_gives_the_address_space_back_under_busy_threads(start, attach):
+    def shared_mb():
+        maps = psutil.Process(program.pid).memory_maps()
+        return sum(each.size for each in maps if each.path == "/memfd:opprof") >> 20
+
+    program = start()
+    program.do(
+        "import numpy, opprof; x, running = numpy.ones(1000), True",
+        "def work():\n while running:\n  with opprof.step(): numpy.exp(x)",
+        "threads = [threading.Thread(target=work) for _ in range(3)]",
+        "len([each.start() for each in threads])",
+    )
+    for _ in range(2):
+        viewer = attach(program.pid, "--sites")
+        assert shared_mb() > 150
+        wait_for(viewer.snapshot.exists)
+        assert calls(viewer.leave())["numpy.exp"] > 0
+        wait_for(lambda: shared_mb() < 12)
+    program.do("running = False", "0")
+    program.assert_ends_well()
+
+
+def test_a_loop_over_the_modules_is_not_disturbed(start, attach):
+    program = start()
+    program.do("import numpy; loop = iter(sys.modules); before = list(sys.modules)", "0")
+    attach(program.pid, "--sites", "--shapes", "--memory").leave()
+    assert program.do("list(loop) == before")

@@ -158,3 +158,37 @@ def test_a_program_that_fits_under_its_limit_on_address_space_still_fits(record)
 def test_it_is_recorded_on_request(record):
     command = [*UNDER_A_LIMIT, *target("describe_self")]
     assert calls(record(command, env={"OPPROF_IGNORE_ULIMIT_V": "1"}).profile) == {"ran": 1}
+
+
+def test_a_program_that_limits_itself_gets_the_address_space_back(record):
+    code = """
+import mmap, opprof, resource
+with opprof.op("before"): pass
+with opprof.range("open"), opprof.op("open"):
+    resource.setrlimit(resource.RLIMIT_AS, (900 << 20, 900 << 20))
+with opprof.op("after"): mmap.mmap(-1, 830 << 20)
+print("ok")
+"""
+    profile, stdout, _ = record(python(code))
+    assert stdout == "ok\n" and calls(profile) == {"before": 1}
+    assert "limited its address space" in profile.warnings[0]
+
+
+def test_torch_has_no_callback_of_ours_while_it_is_destroyed_under_a_daemon_thread(
+    record, tmp_path
+):
+    """A thread that was in one would call a kernel that has gone meanwhile, and die of SIGSEGV."""
+    probe = tmp_path / "probe.so"
+    assert run(["g++", "-shared", "-fPIC", TARGETS / "exit_probe.cpp", "-o", probe]).returncode == 0
+    code = """
+import ctypes, sys, threading, time, torch
+has_callbacks = ctypes.CDLL(torch._C.__file__)["_ZN2at18hasGlobalCallbacksEv"]
+has_callbacks.restype = ctypes.c_bool
+has_run = threading.Event()
+threading.Thread(target=lambda: (torch.ones(1), has_run.set(), time.sleep(60)), daemon=True).start()
+has_run.wait()
+print(int(has_callbacks()), flush=True)
+ctypes.CDLL(sys.argv[1]).print_at_exit(has_callbacks)
+"""
+    profile, stdout, _ = record(python(code, probe))
+    assert stdout == "1\n0\n" and calls(profile) == {"aten::ones": 1}
