@@ -13,7 +13,7 @@ from tests.formats import traces
 from tests.helpers import ROOT, calls, cli, python, run
 
 README, API = ROOT / "README.md", ROOT / "docs" / "api.md"
-PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 INFER = """
@@ -98,4 +98,4 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in prose(README)] == []
+    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in prose(README)] == []
