@@ -29,6 +29,7 @@ def switch_off() -> None:
 def notice_import(module: str) -> None:
     if _native.has_driver():
         _native.hook_cupti()
+        _native.hook_nccl()
     elif module == "cupy" or any(map(_native.is_loaded, _OF_CUDA_BUILDS)):
         notes.add("no_gpu", "this machine has no NVIDIA driver. In a container, add --gpus all")
 

@@ -43,7 +43,7 @@ SHAPES_PER_OP = 128
 DETAIL_OVERFLOW_ROWS = 512
 MAX_DETAIL_ROWS = SITE_ROWS + MODULE_ROWS + SHAPE_ROWS + DETAIL_OVERFLOW_ROWS
 
-# The GPU's part takes another 21 MB at most, and none in a process that uses no GPU.
+# The GPU's part takes another 23 MB at most, and none in a process that uses no GPU.
 GPU_RECORDS = 1 << 18
 MAX_GPU_NAMES = 1 << 14
 MAX_GPU_NAME_BYTES = 1 << 14
@@ -140,9 +140,29 @@ class GpuRecordKind(IntEnum):
     FREE = 5
     COUNTER = 6  # its name is a GpuCounter, and its bytes are a percentage times COUNTER_SCALE
     UNOBSERVED = 7  # a stretch that ends as tracing begins
-    OPEN_OP = 8  # see native/open_spans.h; its name is a name id, and its bytes are its depth
-    OPEN_RANGE = 9
-    HORIZON = 10
+    # The thread in `lane` begins to launch a collective, whose `name` is a Collective and whose
+    # `correlation` is its number of ranks. One without ranks says that the thread has finished.
+    COLLECTIVE = 8
+    GRAPH_NODE = 9  # made in the op whose name id is `name`; `device` is 1 if it is a kernel
+    NODE_COPY = 10  # `graph` and `correlation` are the halves of the original's id
+    GRAPH_COPY = 11  # the same for all nodes of a graph; the ids' lower halves are 0
+    OPEN_OP = 12  # see native/open_spans.h; its name is a name id, and its bytes are its depth
+    OPEN_RANGE = 13
+    HORIZON = 14
+
+
+class Collective(IntEnum):
+    ALL_REDUCE = 0
+    ALL_GATHER = 1
+    REDUCE_SCATTER = 2
+    ALL_TO_ALL = 3
+    GATHER = 4
+    SCATTER = 5
+    BROADCAST = 6
+    REDUCE = 7
+    SEND = 8
+    RECV = 9
+    SEND_RECV = 10
 
 
 class GpuCounter(IntEnum):
@@ -365,6 +385,7 @@ class GpuRecord(Structure):
         ("source", c_uint16),  # of a peer copy, or NO_DEVICE; a call's thread entry, or 0
         ("destination", c_uint16),
         ("graph", c_uint32),  # CUPTI's id of the graph that work is a part of, or 0
+        ("node", c_uint64),  # and of its node there
     )
 
 

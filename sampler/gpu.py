@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
-from opprof.model.gpu import UNKNOWN, Gpu
+from opprof.model.gpu import UNKNOWN, Gpu, is_graph_launch
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
 from opprof.sampler import gpu_notes
@@ -26,6 +26,7 @@ from opprof.sampler.launches import Launches
 from opprof.sampler.nvml import NvmlReader
 from opprof.sampler.segment import Segment
 from opprof.sampler.series import Series, SeriesKey
+from opprof.sampler.work_origins import WorkOrigins
 
 _COUNTER_NAMES = (SM, TENSOR, DRAM)  # by layout.GpuCounter
 # Work from before an attach has no launch to wait for.
@@ -43,6 +44,7 @@ class GpuSampler:
         self._ring = GpuRing(segment)
         self._launches, self._calls, self._series = Launches(), GpuCalls(), Series()
         self._work, self._memory = GpuWork(), GpuMemory(self._series)
+        self._origins = WorkOrigins(self._launches, self._calls)
         self._nvml = NvmlReader(self._series)
         self._unnoticed_cuda = gpu_notes.UnnoticedCuda(pid)
         self._fetched: list[NDArray[np.void]] = []
@@ -118,6 +120,7 @@ class GpuSampler:
         notes = self._segment.notes()
         origins = tuple(self._launches.origins)
         gpu = self._work.gpu(origins, self._ring.overwritten, with_events=with_events)
+        process = self._launches.replays.added_to(process, with_events=with_events)
         timeline = process.timeline
         if with_events:
             timeline = self._calls.added_to(timeline, self._ring.names())
@@ -161,7 +164,9 @@ class GpuSampler:
         # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
         if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
             if self._fetched:
-                self._sort_out(joined(self._fetched, self._fetched[0].dtype))
+                records = joined(self._fetched, self._fetched[0].dtype)
+                self._origins.learn(records, labels())
+                self._sort_out(records)
                 self._fetched.clear()
             self._launches.place(labels(), is_final=is_final)
             self._join(is_final=is_final)
@@ -191,9 +196,13 @@ class GpuSampler:
         self._coverage.notice_work(records["start_ns"].compress(kinds <= Kind.MEMSET))
         calls = records.compress(kinds == Kind.CALL)
         launches = self._calls.launches(calls)
-        self._launches.add(launches.compress(launches["correlation"] != _NO_LAUNCH))
         started_ns = self._segment.header("started_ns") or 2**62
         counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
+        of_graphs = [at for at, name in enumerate(self._ring.names()) if is_graph_launch(name.text)]
+        are_of_graphs = np.isin(calls["name"], of_graphs) & counts
+        are_of_graphs &= launches["start_ns"] >= self._counts_from_ns
+        are_trusted = launches["correlation"] != _NO_LAUNCH
+        self._launches.add(launches.compress(are_trusted), are_of_graphs[are_trusted])
         self._calls.keep(launches.compress(counts), calls["name"][counts])
         self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
         launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
@@ -216,7 +225,6 @@ class GpuSampler:
 
     def _join(self, *, is_final: bool) -> None:
         waiting, self._waiting = self._waiting, []
-        origins = tuple(self._launches.origins)
         is_crowded = sum(len(records) for _, records in waiting) > _MOST_WAITING
         for deadline, records in waiting:
             is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
@@ -235,11 +243,11 @@ class GpuSampler:
             if not is_due.any():
                 continue
             work = is_due & (records["kind"] <= Kind.MEMSET)
-            self._work.add(
-                records.compress(work),
-                launches["start_ns"][work],
-                launches["origin"][work],
-                origins,
+            own = records.compress(work)
+            indexes, sizes = self._origins.refined(
+                own, launches[work], self._work.are_of_collectives(own)
             )
+            origins = tuple(self._launches.origins)
+            self._work.add(own, launches["start_ns"][work], indexes, sizes, origins)
             memory = is_due & ~work
             self._memory.add_to_origins(records[memory], launches["origin"][memory], origins)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,13 +16,16 @@ from opprof.model.gpu import (
     HOST,
     UNKNOWN,
     UNKNOWN_STREAM,
+    Collective,
     Gpu,
     GpuKey,
     Origin,
     Work,
     blank_gpu_events,
+    collective_bytes_of,
     totals_of,
 )
+from opprof.model.ranks import is_collective_kernel
 from opprof.model.timeline import MAX_EVENTS
 from opprof.model.totals import Timing, Totals
 from opprof.sampler.gpu_ring import GpuName, Kind
@@ -34,6 +37,8 @@ class GpuWork:
     def __init__(self) -> None:
         self._works: dict[Work, int] = {}  # two mangled names can read alike
         self._work_of_name: list[int] = []
+        self._names_of_collectives: list[int] = []
+        self._collective_bytes: Counter[Collective] = Counter()
         self._totals: dict[GpuKey, Totals] = {}
         self._events: deque[NDArray[np.void]] = deque()
         self._kept = self._expired_until_ns = 0
@@ -46,19 +51,26 @@ class GpuWork:
         for name in names[len(self._work_of_name) :]:
             work = _work(name)
             index = 0 if work is None else self._works.setdefault(work, len(self._works))
+            if work and is_collective_kernel(work.name):
+                self._names_of_collectives.append(len(self._work_of_name))
             self._work_of_name.append(index)
+
+    def are_of_collectives(self, records: NDArray[np.void]) -> NDArray[np.bool_]:
+        return np.isin(records["name"], self._names_of_collectives)
 
     def add(
         self,
         records: NDArray[np.void],
         launches_ns: NDArray[np.int64],
         origin_indexes: NDArray[np.uint32],
+        collective_sizes: NDArray[np.int64],
         origins: tuple[Origin, ...],
     ) -> None:
         if not len(records) or not self._works:
             return
         events = self._converted(records)
         events["launch_ns"], events["origin"] = launches_ns, origin_indexes
+        events["bytes"] = np.maximum(events["bytes"], collective_sizes)  # UNKNOWN is the least
         self._unsummed.append(events)
         if sum(map(len, self._unsummed)) > MAX_EVENTS:
             self._sum_up(origins)
@@ -86,7 +98,7 @@ class GpuWork:
         if not totals:
             return None
         events = joined(self._events if with_events else (), GPU_EVENT)
-        return Gpu(totals, works, origins, events)
+        return Gpu(totals, works, origins, events, collective_bytes=dict(self._collective_bytes))
 
     def between(self, start_ns: int, end_ns: int, origins: tuple[Origin, ...]) -> Gpu | None:
         """The work that overlaps the stretch. None if there is none, or some may have expired."""
@@ -106,6 +118,7 @@ class GpuWork:
 
     def _sum_up(self, origins: tuple[Origin, ...]) -> None:
         events, self._unsummed = joined(self._unsummed, GPU_EVENT), []
+        self._collective_bytes.update(collective_bytes_of(events, origins))
         for key, totals in totals_of(events, tuple(self._works), origins).items():
             # A program may make a stream for each request.
             if key not in self._totals and len(self._totals) >= _MOST_KEYS:

@@ -17,13 +17,14 @@ from opprof.model.attribution import LAUNCH, find_launches, origins_of
 from opprof.model.gpu import Origin
 from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.sampler.events import Batch, as_timeline_events, end_ns, label_of_name
+from opprof.sampler.graphs import Replays
 
 _MOST_SPANS = 1_000_000
 _MOST_LAUNCHES, _MOST_PAGES = 1_000_000, 2000
 _MOST_ORIGINS = 50_000
 _FOREVER_NS = 2**62
 
-PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32)])
+PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32), ("is_of_graph", np.bool_)])
 
 
 class _Page(NamedTuple):
@@ -35,6 +36,7 @@ class _Page(NamedTuple):
 class Launches:
     def __init__(self) -> None:
         self.origins = {Origin(): 0}
+        self.replays = Replays()
         self.without_spans = 0  # how many were made where the thread's events are lost
         self._spans: deque[tuple[int, Batch]] = deque()  # each with the end of its last span
         self._span_count = 0
@@ -66,8 +68,14 @@ class Launches:
         spans["label"] = label_of_name(open_spans["name"].astype(np.uint32))
         spans["depth"] = open_spans["bytes"]
 
-    def add(self, launches: NDArray[np.void]) -> None:
-        self._waiting.append(launches)
+    def add(
+        self, launches: NDArray[np.void], are_of_graphs: NDArray[np.bool_] | bool = False
+    ) -> None:
+        page = np.zeros(len(launches), PLACED_LAUNCH)
+        for column in LAUNCH.names or ():
+            page[column] = launches[column]
+        page["is_of_graph"] = are_of_graphs
+        self._waiting.append(page)
 
     def place(self, labels: tuple[Label, ...], *, is_final: bool) -> None:
         """Gives an origin to the launches around which every span is known."""
@@ -98,12 +106,14 @@ class Launches:
                 found[wanted[hits]], is_found[wanted[hits]] = launches[places[hits]], True
         return is_found, found
 
+    def number(self, origin: Origin) -> int:
+        if origin not in self.origins and len(self.origins) >= _MOST_ORIGINS:
+            return 0
+        return self.origins.setdefault(origin, len(self.origins))
+
     def _placed(
         self, launches: NDArray[np.void], labels: tuple[Label, ...], until_ns: int
     ) -> NDArray[np.void]:
-        page = np.zeros(len(launches), PLACED_LAUNCH)
-        for column in LAUNCH.names or ():
-            page[column] = launches[column]
         # A lost inner op must not pass its work on to the one around it.
         is_known = np.ones(len(launches), np.bool_)
         for thread, known_from_ns in self._known_from_ns.items():
@@ -112,8 +122,10 @@ class Launches:
         timeline = self._spans_since(int(launches["start_ns"].min()), labels, until_ns)
         for chosen, spans in ((is_known, timeline), (~is_known, Timeline())):
             indexes, origins = origins_of(launches[chosen], spans)
-            page["origin"][chosen] = np.array([*map(self._number, origins)], np.uint32)[indexes]
-        return page[np.lexsort((page["start_ns"], page["correlation"]))]
+            launches["origin"][chosen] = np.array([*map(self.number, origins)], np.uint32)[indexes]
+        if launches["is_of_graph"].any():
+            self.replays.count(launches, tuple(self.origins), self.number)
+        return launches[np.lexsort((launches["start_ns"], launches["correlation"]))]
 
     def _spans_since(self, time_ns: int, labels: tuple[Label, ...], until_ns: int) -> Timeline:
         recent = [batch for ends_ns, batch in self._spans if ends_ns >= time_ns]
@@ -125,11 +137,6 @@ class Launches:
             spans = spans[~np.isin(spans["start_ns"], starts_ns)]
         spans["duration_ns"] = np.maximum(until_ns - spans["start_ns"], 0)
         return Timeline(labels, np.concatenate([ended, spans]))
-
-    def _number(self, origin: Origin) -> int:
-        if origin not in self.origins and len(self.origins) >= _MOST_ORIGINS:
-            return 0
-        return self.origins.setdefault(origin, len(self.origins))
 
     def _keep(self, page: NDArray[np.void]) -> None:
         first, last = page["correlation"][[0, -1]].tolist()

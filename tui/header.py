@@ -86,7 +86,7 @@ class Header(Lines):
 
     def _time_in_ops(self, width: int) -> Text:
         ops = self._shown.ops.values()
-        if not ops:
+        if not (ops or self._shown.gpu):
             return Text()
         line = Text.assemble(" ", (text.duration(sum(op.self_ns for op in ops)), "bold"), " in ops")
         shares = phase_shares(ops)

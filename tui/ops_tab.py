@@ -82,6 +82,7 @@ class OpsTab(Tab):
     def show(self) -> None:
         whole = self.view.history.latest
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
+        self._size_detail()
         self._show_detail()
         self._show_strip()
         lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
@@ -205,13 +206,16 @@ class OpsTab(Tab):
         self._detail.show(self._table.selected, self.view.shown, is_recording=is_recording)
 
     def _fit_detail(self) -> None:
+        self._size_detail()
+        if self._detail.is_open:
+            self._table.keep_selection()
+
+    def _size_detail(self) -> None:
         has_splits = self._has_asked or any(
             each.details.kinds for each in self.view.shown.processes
         )
-        has_more = has_splits or self._listing.has_gpu
+        has_more = (has_splits or self._listing.has_gpu) and not self._listing.lists_kernels
         self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
-        if self._detail.is_open:
-            self._table.keep_selection()
 
     def _show_strip(self) -> None:
         """On a low screen it gives way to the details."""

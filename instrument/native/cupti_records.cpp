@@ -42,6 +42,7 @@ GpuRecord* add_work(Batch& batch, GpuRecordKind kind, const Work& work, const ch
   if (!counts_gpu_work_from(time->start_ns)) return nullptr;
   GpuRecord& record = batch.add(kind, time->start_ns, time->end_ns, name);
   record.graph = work.graphId;
+  record.node = work.graphId != 0 ? work.graphNodeId : 0;
   if (work.graphId == 0 || load(are_graph_launches_trusted)) {
     record.correlation = work.correlationId;
   } else {

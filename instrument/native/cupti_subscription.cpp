@@ -12,6 +12,7 @@
 #include "cupti_library.h"
 #include "cupti_tools.h"
 #include "gpu_notes.h"
+#include "graph_nodes.h"
 
 namespace opprof {
 namespace {
@@ -58,6 +59,9 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
   if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
     return on_fatal_error(*static_cast<const CUpti_StateData*>(data));
   }
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    return on_graph_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+  }
   const bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
   if (!is_driver && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
@@ -85,6 +89,7 @@ CUptiResult subscribe() {
   OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_STATE,
                CUPTI_CBID_STATE_FATAL_ERROR);
   watch_waiting_calls(subscriber);
+  watch_graph_nodes(subscriber);
   return CUPTI_SUCCESS;
 }
 

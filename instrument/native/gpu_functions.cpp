@@ -6,6 +6,7 @@
 
 #include "collector.h"
 #include "cupti_hooks.h"
+#include "nccl_hooks.h"
 #include "recording.h"
 
 namespace opprof {
@@ -35,6 +36,8 @@ PyObject* py_start_collector(PyObject*, PyObject* arguments) {
 
 PyObject* py_hook_cupti(PyObject*, PyObject*) { return without_gil(hook_cupti); }
 
+PyObject* py_hook_nccl(PyObject*, PyObject*) { return without_gil(hook_nccl); }
+
 PyObject* py_is_loaded(PyObject*, PyObject* arguments) {
   const char* name;
   if (!PyArg_ParseTuple(arguments, "s", &name)) return nullptr;
@@ -53,6 +56,7 @@ PyMethodDef functions[] = {
     {"stop_collector", py_stop_collector, METH_NOARGS, nullptr},
     {"has_driver", py_has_driver, METH_NOARGS, nullptr},
     {"hook_cupti", py_hook_cupti, METH_NOARGS, nullptr},
+    {"hook_nccl", py_hook_nccl, METH_NOARGS, nullptr},
     {"is_loaded", py_is_loaded, METH_VARARGS, nullptr},
     {},
 };

@@ -80,13 +80,15 @@ void write(GpuRecord& record, const char* name) {
 void open_gpu_ring() {
   pthread_mutex_lock(&ring_mutex);
   if (segment->gpu.name_count == 0) start_names();
-  is_open = true;
+  publish(is_open, true);
   pthread_mutex_unlock(&ring_mutex);
 }
 
+bool is_gpu_ring_open() { return load(is_open); }
+
 void close_gpu_ring() {
   pthread_mutex_lock(&ring_mutex);
-  is_open = false;
+  publish(is_open, false);
   pthread_mutex_unlock(&ring_mutex);
 }
 

@@ -8,6 +8,9 @@ namespace opprof {
 // Lets batches in. The first call in an epoch empties it.
 void open_gpu_ring();
 
+// For any thread, to save itself the trouble of a record.
+bool is_gpu_ring_open();
+
 // Later batches are dropped. A forked child must call it before anything else.
 void close_gpu_ring();
 void close_gpu_ring_after_fork();

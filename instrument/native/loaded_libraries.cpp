@@ -89,4 +89,33 @@ void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t rep
   }
 }
 
+void redirect_bound_calls(const dl_phdr_info& library, uintptr_t original, uintptr_t replacement) {
+  const auto* slots = table_of<ElfW(Rela)>(library, DT_JMPREL);
+  const size_t count = value_of(library, DT_PLTRELSZ) / sizeof *slots;
+  for (const auto* slot = slots; slot != slots + count; ++slot) {
+    auto* word = reinterpret_cast<uintptr_t*>(library.dlpi_addr + slot->r_offset);
+    if (load(*word) == original) replace_word(word, original, replacement);
+  }
+}
+
+// The GNU hash table has a header, a Bloom filter, buckets, and then the symbols' chains.
+ElfW(Sym) * find_symbol(const dl_phdr_info& library, const char* name) {
+  if (value_of(library, DT_GNU_HASH) == 0) return nullptr;
+  const auto* header = table_of<uint32_t>(library, DT_GNU_HASH);
+  const uint32_t bucket_count = header[0], first_symbol = header[1], filter_words = header[2];
+  const uint32_t* buckets = header + 4 + filter_words * (sizeof(uintptr_t) / sizeof(uint32_t));
+  const uint32_t* chains = buckets + bucket_count;
+  uint32_t hash = 5381;
+  for (const char* letter = name; *letter != 0; ++letter) {
+    hash = hash * 33 + static_cast<uint8_t>(*letter);
+  }
+  const char* names = table_of<char>(library, DT_STRTAB);
+  auto* symbols = const_cast<ElfW(Sym)*>(table_of<ElfW(Sym)>(library, DT_SYMTAB));
+  for (uint32_t index = buckets[hash % bucket_count]; index >= first_symbol; ++index) {
+    if (strcmp(names + symbols[index].st_name, name) == 0) return &symbols[index];
+    if (chains[index - first_symbol] & 1) break;  // the last of its bucket
+  }
+  return nullptr;
+}
+
 }  // namespace opprof

@@ -26,4 +26,10 @@ bool is_linked_to(const dl_phdr_info& library, const char* prefix);
 // Makes the library's calls of a function go to another. The library must be loaded in full.
 void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t replacement);
 
+// Only the calls that the loader has bound to `original` already.
+void redirect_bound_calls(const dl_phdr_info& library, uintptr_t original, uintptr_t replacement);
+
+// The entry of a symbol that the library defines, or null. dladdr may give that of an alias.
+ElfW(Sym) * find_symbol(const dl_phdr_info& library, const char* name);
+
 }  // namespace opprof

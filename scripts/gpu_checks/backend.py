@@ -4,7 +4,8 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-COPY_BYTES = 1 << 24
+COPY_BYTES, REPEATS = 1 << 24, 50
+CYCLES_A_SECOND = 1.7e9  # of a GPU, roughly
 
 Step = Callable[[], object]
 
@@ -14,6 +15,13 @@ class Backend:
 
     matmul_op: str
     add_op: str
+
+    def warm_up(self) -> None:
+        """Does each step that it has once, which loads kernels and libraries."""
+        for step in (self.tiny, self.mixed, self.large_matmul, self.large_copy, self.round_trip):
+            with contextlib.suppress(NotImplementedError):
+                step()
+        self.synchronize()
 
     def mixed(self) -> None:
         """One matmul, one addition and one sum, each long enough to time."""
@@ -32,6 +40,13 @@ class Backend:
 
     def round_trip(self) -> None:
         """COPY_BYTES to the device, and back."""
+        raise NotImplementedError
+
+    def on_two_streams(self) -> None:
+        raise NotImplementedError
+
+    def spin(self, seconds: float) -> None:
+        """Launches one kernel that takes about so long."""
         raise NotImplementedError
 
     def capture(self, step: Step) -> Step:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import select
@@ -12,87 +13,151 @@ import tempfile
 import termios
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from gpu_checks.program import PATIENCE_S
+import psutil
+
+import opprof
+from gpu_checks.stacks import describe_threads
 
 OPPROF = (sys.executable, "-m", "opprof")
 
 
+class HangError(Exception):
+    pass
+
+
+@dataclass
 class Running:
-    def __init__(self, process: subprocess.Popen[bytes], requests: int, answers: int) -> None:
-        self.process, self._requests, self._answers = process, requests, answers
+    process: subprocess.Popen[bytes]  # the program, or the opprof that launched it
+    log: Path
+    patience_s: float
+    requests: int
+    answers: int
 
-    def ask(self, name: str) -> Any:  # noqa: ANN401
-        os.write(self._requests, f"{name}\n".encode())
-        for _ in range(PATIENCE_S):
-            if select.select([self._answers], [], [], 1)[0]:
-                return json.loads(os.read(self._answers, 1 << 16))
+    def ask(self, name: str, patience: float = 1) -> Any:  # noqa: ANN401
+        os.write(self.requests, f"{name}\n".encode())
+        deadline = time.monotonic() + self.patience_s * patience
+        while time.monotonic() < deadline:
+            if select.select([self.answers], [], [], 0.2)[0]:
+                return json.loads(os.read(self.answers, 1 << 16))
             if self.process.poll() is not None:
-                raise RuntimeError(f"the program ended with {self.process.returncode} in {name}")
-        raise RuntimeError(f"the program hangs in {name}")
+                last_words = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise RuntimeError(f"status {self.process.returncode} in {name}: {last_words}")
+        self.give_up(name)
+
+    def give_up(self, where: str) -> NoReturn:
+        """Saves the native stacks, and has the program write its Python ones to its log."""
+        for process in self.family():
+            with contextlib.suppress(psutil.Error):
+                if process.cmdline()[1:3] == ["-m", "gpu_checks.program"]:
+                    self.log.with_suffix(".stacks").write_text(describe_threads(process.pid))
+                    process.send_signal(signal.SIGUSR1)
+                    time.sleep(0.3)
+        raise HangError(f"the program hangs in {where}")
+
+    def family(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            if self.process.poll() is None:
+                first = psutil.Process(self.process.pid)
+                return [first, *first.children(recursive=True)]
+        return []
 
 
-@contextlib.contextmanager
-def running(
-    backend: str, prefix: Sequence[object] = (), terminal: int | None = None
-) -> Iterator[Running]:
-    """On leaving, the program ends in good order. On a terminal, its screen is killed instead."""
-    with tempfile.TemporaryDirectory() as folder:
-        pipes = [Path(folder, name) for name in ("requests", "answers")]
-        for pipe in pipes:
-            os.mkfifo(pipe)
-        requests, answers = (os.open(pipe, os.O_RDWR) for pipe in pipes)
-        command = [*prefix, sys.executable, "-m", "gpu_checks.program", backend, *pipes]
-        process = subprocess.Popen(
-            list(map(str, command)),
-            stdin=terminal or subprocess.DEVNULL,
-            stdout=terminal,
-            stderr=terminal,
-            start_new_session=True,
-            preexec_fn=None if terminal is None else _take_the_terminal,
-        )
-        try:
+@dataclass
+class Bench:
+    """What one check works with. Its folder is kept if it fails."""
+
+    framework: str
+    folder: Path
+    patience_s: float
+    _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def profile(self, name: str = "recorded") -> opprof.Profile:
+        return opprof.load(self.folder / f"{name}.opprof")
+
+    def recorder(self, *flags: str, name: str = "recorded") -> tuple[str, ...]:
+        return *OPPROF, "record", *flags, "-o", str(self.folder / f"{name}.opprof"), "--"
+
+    @contextlib.contextmanager
+    def running(
+        self, prefix: Sequence[str] = (), terminal: int | None = None, framework: str = ""
+    ) -> Iterator[Running]:
+        """On leaving, the program ends in good order. On a terminal, it is killed instead."""
+        log = self.folder / f"program{next(self._numbers)}.log"
+        with tempfile.TemporaryDirectory() as folder, log.open("ab") as output:
+            pipes = [Path(folder, name) for name in ("requests", "answers")]
+            for pipe in pipes:
+                os.mkfifo(pipe)
+            requests, answers = (os.open(pipe, os.O_RDWR) for pipe in pipes)
+            command = [*prefix, sys.executable, "-m", "gpu_checks.program"]
+            process = subprocess.Popen(
+                list(map(str, [*command, framework or self.framework, *pipes, log])),
+                stdin=terminal or subprocess.DEVNULL,
+                stdout=terminal or output,
+                stderr=terminal or output,
+                cwd=self.folder,
+                start_new_session=True,
+                preexec_fn=None if terminal is None else _take_the_terminal,
+            )
+            program = Running(process, log, self.patience_s, requests, answers)
             try:
-                program = Running(process, requests, answers)
-                program.ask("ops")
+                program.ask("start")
                 yield program
+                if terminal is None:
+                    _end(program)
             finally:
+                _kill(program)
                 os.close(requests)
-            if terminal is None and (status := process.wait(PATIENCE_S)):
-                raise RuntimeError(f"the program ended with status {status}")
+                os.close(answers)
+
+    @contextlib.contextmanager
+    def attached(self, program: Running, name: str = "recorded") -> Iterator[None]:
+        command = [*self.recorder(name=name)[:-1], "--pid", str(program.process.pid)]
+        log, deadline = self.folder / f"{name}.log", time.monotonic() + self.patience_s
+        with log.open("wb") as output:
+            viewer = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=output)
+        try:
+            while "attached to process" not in (said := log.read_text()):
+                if viewer.poll() is not None:
+                    raise RuntimeError(f"opprof did not attach: {said}")
+                if time.monotonic() > deadline:
+                    program.give_up("the attach")
+                time.sleep(0.05)
+            yield
+            viewer.send_signal(signal.SIGINT)
+            viewer.wait(self.patience_s)
+        except subprocess.TimeoutExpired:
+            program.give_up("the detach")
         finally:
-            os.close(answers)
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            viewer.kill()
+            viewer.wait()
+
+
+def _end(program: Running) -> None:
+    os.write(program.requests, b"end\n")
+    try:
+        status = program.process.wait(program.patience_s)
+    except subprocess.TimeoutExpired:
+        program.give_up("its exit")
+    if status:
+        raise RuntimeError(f"the program ended with status {status}")
+
+
+def _kill(program: Running) -> None:
+    """A recorder gets a moment to save what its program did."""
+    others = program.family()[1:]
+    for process in others:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    if others:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            program.process.wait(3)
+    program.process.kill()
+    program.process.wait()
 
 
 def _take_the_terminal() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
-
-@contextlib.contextmanager
-def attached(program: Running, snapshot: Path) -> Iterator[None]:
-    snapshot.unlink(missing_ok=True)  # a run that records nothing would leave the last one's
-    command = [*OPPROF, "record", "-o", str(snapshot), "--pid", str(program.process.pid)]
-    with tempfile.NamedTemporaryFile() as log:
-        viewer, deadline = subprocess.Popen(command, stderr=log), time.monotonic() + PATIENCE_S
-        try:
-            while "attached to process" not in (said := Path(log.name).read_text()):
-                if viewer.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"opprof did not attach: {said}")
-                time.sleep(0.05)
-            yield
-            viewer.send_signal(signal.SIGINT)
-            viewer.wait(PATIENCE_S)
-        finally:
-            viewer.kill()
-            viewer.wait()
-            print(Path(log.name).read_text(), end="", file=sys.stderr)
-
-
-def recording(snapshot: Path) -> tuple[object, ...]:
-    snapshot.unlink(missing_ok=True)
-    return *OPPROF, "record", "-o", snapshot, "--"

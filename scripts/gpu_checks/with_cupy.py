@@ -3,7 +3,13 @@
 import cupy
 import numpy as np
 
-from gpu_checks.backend import COPY_BYTES, Backend, Step
+from gpu_checks.backend import COPY_BYTES, CYCLES_A_SECOND, Backend, Step
+
+_SPIN = """
+extern "C" __global__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {}
+}
+"""
 
 
 class Work(Backend):
@@ -15,6 +21,8 @@ class Work(Backend):
         self._spare = cupy.empty_like(self._halves)
         self._few = cupy.ones(8, np.float32)
         self._host = np.ones(COPY_BYTES, np.uint8)
+        self._second_stream = cupy.cuda.Stream(non_blocking=True)
+        self._spin = cupy.RawKernel(_SPIN, "spin")
 
     def mixed(self) -> None:
         (self._square @ self._square + 1).sum()
@@ -30,6 +38,14 @@ class Work(Backend):
 
     def round_trip(self) -> None:
         cupy.asarray(self._host).get()
+
+    def on_two_streams(self) -> None:
+        self.tiny()
+        with self._second_stream:
+            self.tiny()
+
+    def spin(self, seconds: float) -> None:
+        self._spin((1,), (1,), (np.int64(seconds * CYCLES_A_SECOND),))
 
     def capture(self, step: Step) -> Step:
         with cupy.cuda.Stream(non_blocking=True) as stream:

@@ -95,6 +95,7 @@ def test_what_a_trace_does_not_say_is_not_made_up(load):
     events = [
         *(annotation("nccl:_all_gather_base", 0, 5), launch(1, 1), kernel(1, 9, 4, "ncclKernel")),
         collective(2, 20, 3, dtype="NewType"),
+        kernel(4, 50, 5, "ncclDevKernel_AllReduce"),
         collective(3, 30, 2, "broadcast", ranks=1),
         annotation("gloo:barrier", 40, 1),
     ]
@@ -102,8 +103,9 @@ def test_what_a_trace_does_not_say_is_not_made_up(load):
         (row.name, row.ranks, row.bytes, row.bus_bytes_per_second)
         for row in load(events).collectives
     ] == [
-        ("all_gather", None, None, None),
         ("(unknown)", None, None, None),
+        ("all_gather", None, None, None),
+        ("all_reduce", None, None, None),
         ("broadcast", 1, 4000, None),
         ("barrier", None, None, None),
     ]

@@ -19,10 +19,12 @@ PRELUDE = "import os, sys, threading, time, opprof\nfrom tests.gpu import cuda\n
 IN_A_WHEEL = "packages/nvidia/cu13/lib/libcupti.so.13"
 LIBRARIES = {
     "libcuda.so.1": ["driver.cpp"],
-    IN_A_WHEEL: ["activity.cpp", "buffers.cpp", "sampling.cpp", "libcuda.so.1"],
+    IN_A_WHEEL: ["activity.cpp", "buffers.cpp", "graphs.cpp", "sampling.cpp", "libcuda.so.1"],
     "libkineto.so": ["tool.cpp", IN_A_WHEEL],
     "libc10_cuda.so": ["libkineto.so"],  # it shows that torch is built for CUDA
     "libproton.so": ["tool.cpp", "-DLOOKS_UP"],
+    "libnccl.so.2": ["nccl.cpp"],
+    "libtorch_cuda.so": ["nccl.cpp", "-DAS_TORCH", "-Wl,-z,now", "libnccl.so.2"],
     "nvml/libnvidia-ml.so.1": ["nvml.cpp"],
 }
 

@@ -29,7 +29,7 @@ CALLS = {
 
 class Work(ctypes.Structure):
     _NUMBERS = (
-        "kind correlation device stream start_ns end_ns bytes variant source destination graph"
+        "kind correlation device stream start_ns end_ns bytes variant source destination graph node"
     )
     _fields_ = (*((name, ctypes.c_uint64) for name in _NUMBERS.split()), ("name", ctypes.c_char_p))
 

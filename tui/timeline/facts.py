@@ -71,10 +71,9 @@ def _of_work(lane: StreamLane, event: np.void) -> Iterator[Fact]:
     if work.kind == "memcpy":
         yield "From", _place(int(event["source"]), work.direction[:1])
         yield "To", _place(int(event["destination"]), work.direction[-1:])
-    if origin.collective:
-        name, ranks = origin.collective
-        among = text.plural(ranks, "rank")
-        yield "Collective", f"{text.printable(name)} of {text.size(size)} among {among}"
+    if origin.collective and origin.collective.ranks:
+        name, ranks = origin.collective.name, text.plural(origin.collective.ranks, "rank")
+        yield "Collective", f"{text.printable(name)} of {text.size(size)} among {ranks}"
         yield "Bus bandwidth", bandwidth(bus_bytes_per_second(origin.collective, size, duration_ns))
     elif work.kind == "kernel":
         for title in ("Grid", "Block"):

@@ -164,7 +164,7 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
 
 
 def _collective(message: pb.Collective) -> Collective:
-    return Collective(message.name, message.ranks)
+    return Collective(message.name, message.ranks or None)
 
 
 def write_counter(counter: Counter) -> pb.Counter:

@@ -18,6 +18,7 @@ from opprof.formats.findings import (
     part_name,
 )
 from opprof.formats.kernels import kernel_cells
+from opprof.model.gpu import GRAPH_REPLAY
 from opprof.model.gpu_stats import KernelStats
 from opprof.model.profile import Profile
 from opprof.model.stats import Grouping, OpStats, display_names
@@ -240,9 +241,16 @@ def _extra_columns(profile: Profile, by: Grouping) -> dict[str, Callable[[OpStat
     if by != "op" or profile.steps is None:
         return {}
     per_step = profile.steps.per_step
+
+    def column(show: Callable[[OpSum], str]) -> Callable[[OpStats], str]:
+        """The program counts its steps' ops itself, and does not know of a graph's replay."""
+        return lambda row: (
+            text.MISSING if row.op == GRAPH_REPLAY else show(per_step.get(row.op, OpSum()))
+        )
+
     return {
-        "Calls/step": lambda row: text.amount(per_step.get(row.op, OpSum()).calls),
-        "Self/step": lambda row: text.duration(per_step.get(row.op, OpSum()).self_ns),
+        "Calls/step": column(lambda sums: text.amount(sums.calls)),
+        "Self/step": column(lambda sums: text.duration(sums.self_ns)),
     }
 
 

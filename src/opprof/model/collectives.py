@@ -51,7 +51,7 @@ def usual_name(written: str) -> str:
 def bus_bytes_per_second(collective: Collective, size: int, duration_ns: int) -> float | None:
     """As nccl-tests defines it: the rate on each rank's link, whatever the number of ranks."""
     name, ranks = collective
-    if ranks < 2 or not duration_ns:
+    if ranks is None or ranks < 2 or not duration_ns:
         return None
     others_share = (ranks - 1) / ranks
     factor = 2 * others_share if name == "all_reduce" else others_share if name in _IN_SHARES else 1

@@ -31,6 +31,8 @@ GPU_KINDS: tuple[GpuKind, ...] = ("kernel", "memcpy", "memset")
 UNKNOWN = -1  # in any signed column below: not recorded, or without meaning for this kind of work
 HOST = -2  # as a copy's source or destination
 
+OTHER_RANGES = "(other ranges)"  # as the agent calls those that it has no room for
+
 # The rows of launches that lie within no op. Only a trace has the second.
 GRAPH_REPLAY = OpName("graph replay", "gpu")
 KERNEL_LAUNCH = OpName("kernel launch", "gpu")
@@ -70,7 +72,7 @@ class Work(NamedTuple):
 
 class Collective(NamedTuple):
     name: str  # such as "all_reduce"
-    ranks: int
+    ranks: int | None  # None where its size is not known
 
 
 class Origin(NamedTuple):
@@ -170,7 +172,7 @@ def collective_bytes_of(
     chosen = events.compress(is_collective[events["origin"]])
     sums: Counter[Collective] = Counter()
     for (origin,), members in groups([chosen["origin"]]):
-        if collective := origins[origin].collective:
+        if (collective := origins[origin].collective) and collective.ranks:
             sums[collective] += sum(chosen["bytes"][members].tolist())
     return sums
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opprof.model.details import DETAIL_KINDS, DetailKind
-from opprof.model.gpu import Gpu
+from opprof.model.gpu import OTHER_RANGES, Gpu
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
 from opprof.model.totals import Phase, Timing, Totals, combined_by_key, totals_since
@@ -26,7 +26,6 @@ _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = 
 }
 GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *DETAIL_KINDS)
 _NO_CALLS = Totals(Timing(0, 0))
-_OTHER_RANGES = "(other ranges)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +200,7 @@ def _as_counted(process: Process, key: OpKey, shared_threads: Sequence[int]) -> 
     """With its table full, a process counts a call under other ranges, then on a shared thread."""
     if key in process.ops:
         return key
-    ranges = (None,) if key.range is None else (key.range, _OTHER_RANGES)
+    ranges = (None,) if key.range is None else (key.range, OTHER_RANGES)
     threads = (key.thread, *shared_threads)
     candidates = (OpKey(key.op, thread, name) for thread in threads for name in ranges)
     return next((each for each in candidates if each in process.ops), key)

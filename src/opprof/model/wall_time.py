@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from opprof.model.gpu import GRAPH_REPLAY
 from opprof.model.keys import OpName
 from opprof.model.overhead import estimate_overhead
 from opprof.model.process import Process
@@ -74,6 +75,7 @@ def _wall_time(process: Process, thread: int) -> WallTime:
         if key.thread == thread:
             rows.setdefault(key.op, []).append(totals)
     on_gpu = {key.origin.op_name for key in process.gpu.totals} if process.gpu else set()
+    on_gpu.add(GRAPH_REPLAY)  # its work may all belong to the ops that were captured
     parts: Counter[Part] = Counter()
     unclassified: Counter[OpName] = Counter()
     launching_ns = 0

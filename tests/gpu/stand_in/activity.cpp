@@ -14,11 +14,12 @@
 namespace {
 
 constexpr size_t kMostCalls = 2048;
+constexpr size_t kOfResources = 2;  // the callbacks after the runtime's and the driver's
 
 std::atomic<CUpti_CallbackFunc> subscriber{nullptr};
 std::atomic<CUpti_TimestampCallbackFunc> timestamp{nullptr};
 std::atomic<uint64_t> kinds{0}, dropped{0};
-std::atomic<bool> has_callback[2][kMostCalls], is_untraced[2][kMostCalls];
+std::atomic<bool> has_callback[3][kMostCalls], is_untraced[2][kMostCalls];
 CUpti_ActivityThreadIdType thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
 std::atomic<bool> has_buffer_callbacks{false}, reports_fatal_errors{false};
 std::atomic<int> sessions{0}, clock_registrations{0}, corrupt_kernels{0};
@@ -119,6 +120,7 @@ Record timed(const Work& work) {
   record.streamId = static_cast<uint32_t>(work.stream);
   record.correlationId = static_cast<uint32_t>(correlation_of(work));
   record.graphId = static_cast<uint32_t>(work.graph);
+  record.graphNodeId = work.node;
   return record;
 }
 
@@ -186,6 +188,15 @@ void finalise() {
 }
 
 }  // namespace
+
+void notify_of_resource(CUpti_CallbackId id, void* descriptor) {
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = descriptor;
+  const CUpti_CallbackFunc callback = subscriber;
+  if (callback && has_callback[kOfResources][id]) {
+    callback(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+  }
+}
 
 uint64_t on_cuptis_clock(uint64_t time_ns) { return present_scale(time_ns); }
 
@@ -260,7 +271,8 @@ CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle, CUpti_Ca
     reports_fatal_errors = is_on;
     return CUPTI_SUCCESS;
   }
-  has_callback[domain == CUPTI_CB_DOMAIN_DRIVER_API][id] = is_on;
+  const bool is_resource = domain == CUPTI_CB_DOMAIN_RESOURCE;
+  has_callback[is_resource ? kOfResources : domain == CUPTI_CB_DOMAIN_DRIVER_API][id] = is_on;
   return CUPTI_SUCCESS;
 }
 

@@ -134,18 +134,7 @@ CUresult cuCtxGetCurrent(CUcontext*) {
 CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t bytes) {
   const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, 0, 0, nullptr};
   const uint64_t correlation = stand_in_call(&call), now_ns = monotonic_ns();
-  const Work work{CUPTI_ACTIVITY_KIND_MEMSET,
-                  correlation,
-                  0,
-                  7,
-                  now_ns,
-                  now_ns + 1,
-                  bytes,
-                  0,
-                  0,
-                  0,
-                  0,
-                  nullptr};
+  const Work work{CUPTI_ACTIVITY_KIND_MEMSET, correlation, 0, 7, now_ns, now_ns + 1, bytes};
   stand_in_work(&work);
   return readiness();
 }

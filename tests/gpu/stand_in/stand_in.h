@@ -30,7 +30,7 @@ struct Work {
   uint64_t correlation, device, stream, start_ns, end_ns, bytes;
   uint64_t variant;  // a copy's kind, or a memory record's operation
   uint64_t source, destination;
-  uint64_t graph;
+  uint64_t graph, node;
   const char* name;
 };
 

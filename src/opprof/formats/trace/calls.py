@@ -14,7 +14,7 @@ from opprof.model.timeline import Label
 
 # Of CUDA, HIP, MTIA and Level Zero, and then of Intel's Unified Runtime and its forerunner.
 _ALWAYS = re.compile(
-    r"[Ss]ynchronize|^(cuda|hip)Free$|^cuMemFree$|^hipMemcpyWithStream$"
+    r"[Ss]ynchronize|^(cuda|cuMem|hip)Free(Host)?$|^hipHostFree$|^hipMemcpyWithStream$"
     r"|^(cu|hip)Memcpy(HtoD$|DtoH)|^(ur|pi)(Events?Wait|QueueFinish)$"
 )
 _BLOCKING_COPY = re.compile(r"(cuda|cu|hip)Memcpy(2D|3D)?")

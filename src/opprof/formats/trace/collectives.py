@@ -21,9 +21,10 @@ _ELEMENT_BYTES = {
 _ONE_BYTE_FLOAT = re.compile(r"Float8_|Float4_\w+_x2")
 
 
-def described_collective(args: dict[str, Any]) -> tuple[Collective, int] | None:
-    """With its size in bytes. None unless all of that is given."""
-    name, dtype = args.get("Collective name"), str(args.get("dtype"))
+def described_collective(args: dict[str, Any]) -> tuple[Collective, int]:
+    """With its size in bytes. Where that cannot be told, the collective has only its name."""
+    name = usual_name(fields.text(str(args["Collective name"]), _LONGEST_NAME))
+    dtype = str(args.get("dtype"))
     element_bytes = 1 if _ONE_BYTE_FLOAT.match(dtype) else _ELEMENT_BYTES.get(dtype)
     # The size of a gather or scatter is that of all ranks' shares together: the larger side.
     elements = max(
@@ -31,6 +32,6 @@ def described_collective(args: dict[str, Any]) -> tuple[Collective, int] | None:
         for side in ("In", "Out")
     )
     ranks = fields.whole(args.get("Group size"), _MOST_RANKS, 0)
-    if not (isinstance(name, str) and element_bytes and ranks and elements != UNKNOWN):
-        return None
-    return Collective(usual_name(fields.text(name, _LONGEST_NAME)), ranks), elements * element_bytes
+    if not (element_bytes and ranks and elements != UNKNOWN):
+        return Collective(name, None), UNKNOWN
+    return Collective(name, ranks), elements * element_bytes

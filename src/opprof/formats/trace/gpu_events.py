@@ -51,8 +51,8 @@ class GpuEvents:
         name = event["name"]
         work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
         size, origin = fields.whole(args.get("bytes"), _LARGEST, UNKNOWN), 0
-        if "Collective name" in args and (described := described_collective(args)):
-            collective, size = described
+        if args.get("Collective name"):
+            collective, size = described_collective(args)
             origin = self.collectives.setdefault(collective, len(self.collectives))
         self._events += _pack(
             *(start_ns, duration_ns, UNKNOWN, size),

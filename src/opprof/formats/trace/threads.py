@@ -104,7 +104,8 @@ class ThreadSpans:
         """Sums each op's time in these calls, and returns those that are in an op, as phases."""
         calls = _outermost(calls)
         around = ops.innermost(calls["start_ns"], _ends_ns(calls))
-        phases, around = calls[around != NONE], around[around != NONE]
+        phases: NDArray[np.void] = calls[around != NONE]
+        around = around[around != NONE]
         phases["label"] = self._labels.wait
         phases["depth"] = np.minimum(self.op_events["depth"][around], _DEEPEST - 1) + 1
         self._waiting_ops, places = np.unique(around, return_inverse=True)
