@@ -192,7 +192,9 @@ class GpuSampler:
         kinds = records["kind"]
         self._work.learn(self._ring.names())
         self._take_horizon(records.compress(kinds >= Kind.OPEN_OP))
-        self._coverage.add_stretches(records.compress(kinds == Kind.UNOBSERVED))
+        self._coverage.add_stretches(stretches := records.compress(kinds == Kind.UNOBSERVED))
+        if len(stretches) and self._ring.field("pauses"):
+            self._memory.notice_loss()
         self._coverage.notice_work(records["start_ns"].compress(kinds <= Kind.MEMSET))
         calls = records.compress(kinds == Kind.CALL)
         launches = self._calls.launches(calls)

@@ -67,6 +67,19 @@ def test_proton_with_a_copy_of_its_own(simulate, stand_ins, tmp_path):
     assert_both_got_theirs(simulate(code, env={"TOOLS_CUPTI": str(copy)}, tool_synchronises=1))
 
 
+def test_the_sum_of_allocations_does_not_go_on_after_a_pause(simulate):
+    code = """
+        tool = cuda.Tool()
+        cuda.init(); cuda.allocate(100); cuda.launch("kernel")
+        tool.do("register enable"); cuda.allocate(20); tool.do("disable")
+        cuda.wait_for_tracing()
+        cuda.allocate(3)
+    """
+    [process] = simulate(code).profile.processes
+    sums = [each.values.tolist() for each in process.counters if each.name == "Allocated, net"]
+    assert sums in ([[100]], []), "103 would be wrong"
+
+
 def test_a_tool_that_uses_ctypes(simulate):
     code = """
         from ctypes import *

@@ -21,6 +21,9 @@ from opprof.tui import palette
 from opprof.tui.history import key_of
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits, runs
 
+# opprof samples a GPU's load more often than this, except while that source is off.
+_LONGEST_SAMPLE_NS = 1_000_000_000
+
 
 class Mark(NamedTuple):
     span: int  # an index into the lane's track
@@ -165,8 +168,11 @@ class CounterLane(Lane):
         )
         top = 100 if self.counter.unit == "%" else self.highest
         shares = (means - self._lowest) / ((top - self._lowest) or 1)
-        cells = Cells(shares, lengths_ns > 0, palette.COUNTER)
+        is_known = lengths_ns > 0
+        if self.counter.unit == "%" and self.counter.source.startswith(("CUPTI", "NVML")):
+            is_known &= inside_ns[:-1] - track.starts_ns[last[1:]] < _LONGEST_SAMPLE_NS
+        cells = Cells(shares * is_known, is_known, palette.COUNTER)
         label = f" {self.show(float(values[last[-1]]))}"
-        if lengths_ns.any() and len(label) < len(means):
+        if is_known[lengths_ns > 0][-1:].any() and len(label) < len(means):
             cells.put(len(means) - len(label), Block(len(label), [label], palette.COUNTER))
         return cells, np.full(len(means), NONE)
