@@ -76,7 +76,7 @@ class Report:
     def add(self, framework: str, check: str, result: Result) -> None:
         state = {True: "ok", False: "FAIL", None: "-"}[result.passed]
         seconds = round(time.monotonic() - self._began)
-        print(f"{seconds:>3} s  {state:<5}{framework:<7}{result.name:<28}{result.seen}")
+        print(f"{seconds:>3} s  {state:<5}{framework:<6} {result.name:<28}{result.seen}")
         self._rows.append({"framework": framework, "check": check, **result._asdict()})
         document = {"machine": self._machine, "seconds": seconds, "results": self._rows}
         (self._folder / "results.json").write_text(json.dumps(document, indent=2) + "\n")

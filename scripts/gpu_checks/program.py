@@ -9,6 +9,7 @@ import json
 import re
 import signal
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -88,9 +89,16 @@ class Program:
             self.graph(2)
         return Counter(record["kind"] for record in records)
 
-    def queue_long_kernels(self) -> None:
-        for _ in range(LONG_KERNELS):
-            self._work.spin(LONG_KERNEL_S)
+    def start_long_kernels(self) -> None:
+        """On a thread, so that opprof can leave in the middle of them."""
+        self._work.spin(0)  # which may have to be compiled
+
+        def keep_busy() -> None:
+            for _ in range(LONG_KERNELS):
+                self._repeat(lambda: self._work.spin(LONG_KERNEL_S), 1)
+
+        self._work.synchronize()
+        threading.Thread(target=keep_busy).start()
 
     def synchronize(self) -> None:
         self._work.synchronize()

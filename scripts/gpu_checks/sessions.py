@@ -71,21 +71,18 @@ def peer_starting_later(bench: Bench) -> Iterator[Result]:
 
 def long_kernels(bench: Bench) -> Iterator[Result]:
     """CUPTI keeps back the newest records, and the GPU must not look idle for that."""
-    with bench.running() as program:
-        with bench.attached(program):
-            program.ask("queue_long_kernels")
-            time.sleep(LONG_KERNELS * LONG_KERNEL_S / 2)
-        program.ask("synchronize")
+    with bench.running() as program, bench.attached(program):
+        program.ask("start_long_kernels")
+        began_ns = time.monotonic_ns()
+        time.sleep(LONG_KERNELS * LONG_KERNEL_S / 2)
     [process] = bench.profile().processes
-    for activity in device_activities(process):
-        first_ns = int(activity.busy.starts_ns[0])
-        usage, whole_ns = activity.usage(first_ns, process.end_ns), process.end_ns - first_ns
-        busy, observed = (usage.busy_share, usage.observed_ns / whole_ns) if usage else (0, 0)
-        yield Result(
-            "long kernels", busy > 0.95, f"{busy:.0%} busy, in the {observed:.0%} observed"
-        )
+    usages = (each.usage(began_ns, process.end_ns) for each in device_activities(process))
+    if (usage := next(usages, None)) is None:
+        yield Result("long kernels", False, "none was seen")
         return
-    yield Result("long kernels", False, "none was seen")
+    busy, observed = usage.busy_share, usage.observed_ns / (process.end_ns - began_ns)
+    seen = f"{busy:.0%} busy, in the {observed:.0%} that was observed"
+    yield Result("long kernels", busy > 0.9 and observed > 0.5, seen)
 
 
 def _launch_ns(program: Running) -> float:

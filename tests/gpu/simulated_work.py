@@ -50,7 +50,7 @@ class Work(Backend):
         return graph.replay
 
     def synchronize(self):
-        cuda.synchronize()
+        cuda.synchronize(max((self._busy_until_ns - time.monotonic_ns()) / 1e9, 0.001))
 
     @contextlib.contextmanager
     def peer(self):
