@@ -4,12 +4,13 @@ project(opprof LANGUAGES CXX ASM)
 option(OPPROF_WERROR "Treat compiler warnings as errors" OFF)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
-set(native ${CMAKE_CURRENT_SOURCE_DIR}/instrument/native)
+set(agent ${CMAKE_CURRENT_SOURCE_DIR}/instrument)
+set(native ${agent}/native)
 set(layout_header ${CMAKE_CURRENT_BINARY_DIR}/layout.h)
 add_custom_command(
   OUTPUT ${layout_header}
   COMMAND Python::Interpreter -B ${native}/write_layout_header.py ${layout_header}
-  DEPENDS ${native}/write_layout_header.py ${native}/../layout.py)
+  DEPENDS ${native}/write_layout_header.py ${agent}/layout.py)
 
 # NVIDIA's headers come from their wheels, which are build requirements. Nothing of theirs is linked.
 execute_process(
@@ -18,24 +19,24 @@ execute_process(
 list(TRANSFORM cuda_folders APPEND /include)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(cpu_header cpu_x86_64.h)
-  set(cpu_sources ${native}/trampoline_x86_64.S)
-  set(stub_source ${native}/attach_stub_x86_64.S)
+  set(cpu_header arch/x86_64/cpu.h)
+  set(cpu_sources ${native}/arch/x86_64/trampoline.S)
+  set(stub_source ${native}/arch/x86_64/attach_stub.S)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(cpu_header cpu_aarch64.h)
-  set(cpu_sources ${native}/trampoline_aarch64.S)
+  set(cpu_header arch/aarch64/cpu.h)
+  set(cpu_sources ${native}/arch/aarch64/trampoline.S)
 else()
-  set(cpu_header cpu_generic.h)
+  set(cpu_header arch/generic/cpu.h)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS ${native}/*.cpp)
-list(REMOVE_ITEM sources ${native}/cuda_injection.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${agent}/*.cpp)
+list(REMOVE_ITEM sources ${native}/cuda/injection.cpp)
 python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI ${layout_header} ${cpu_sources} ${sources})
 
 set_target_properties(_native PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden
   INTERPROCEDURAL_OPTIMIZATION ON)
-target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${native} ${agent})
 target_include_directories(_native SYSTEM PRIVATE ${cuda_folders})
 target_compile_definitions(_native PRIVATE OPPROF_CPU_HEADER="${cpu_header}")
 target_compile_options(_native PRIVATE
@@ -49,7 +50,7 @@ target_link_options(_native PRIVATE
   -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
 target_link_libraries(_native PRIVATE pthread dl)
 
-add_library(cuda_injection MODULE ${native}/cuda_injection.cpp)
+add_library(cuda_injection MODULE ${native}/cuda/injection.cpp)
 set_target_properties(cuda_injection PROPERTIES PREFIX "opprof_")
 target_compile_definitions(cuda_injection PRIVATE OPPROF_NATIVE_FILE="$<TARGET_FILE_NAME:_native>")
 target_link_options(cuda_injection PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)

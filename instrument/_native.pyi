@@ -22,7 +22,7 @@ class step(_Mark):
 VERSION: int
 
 def __getattr__(part: str) -> Any:  # noqa: ANN401
-    """See native_parts.h. The Python module that uses a part has a Protocol for it."""
+    """See module_parts.h. The Python module that uses a part has a Protocol for it."""
 
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
@@ -42,7 +42,7 @@ def active_segment() -> memoryview | None:
     """The segment of the agent that is switched on, whichever installation it came from."""
 
 def start(nested: bool, warmup_ns: int, trusting: bool, /) -> None:
-    """Begin a new epoch, and make this agent the one that marks go to. See viewers.h."""
+    """Begin a new epoch, and make this agent the one that marks go to. See lifecycle/leases.h."""
 
 def count_after(delay_ns: int, /) -> None: ...
 def stop() -> None: ...
@@ -58,7 +58,7 @@ def flush_collector() -> None: ...
 def stop_collector() -> None: ...
 def has_driver() -> bool: ...
 def hook_cupti() -> None:
-    """See cupti_hooks.h."""
+    """See cuda/cupti/hooks.h."""
 
 def hook_nccl() -> None:
     """See nccl_hooks.h."""
@@ -76,7 +76,7 @@ def op_trampoline(target: int, name: str, framework: int, stack_words: int, /) -
     """A function that times `target` as an operator; 0 if there is none to be had."""
 
 def torch_self_test(*functions: int) -> bool:
-    """Check torch's private layouts. The arguments are the fields of torch.h's Functions."""
+    """Check torch's private layouts. The arguments are the fields of torch::Functions."""
 
 def torch_add_callbacks() -> None: ...
 def torch_remove_callbacks() -> None: ...
@@ -86,12 +86,12 @@ def torch_stand_ins() -> tuple[int, int, int]:
 def torch_kernel_chooser(get_call_ptr: int, /) -> int: ...
 def torch_add_kernel(kernel: int, trampoline: int, /) -> None: ...
 def cupy_stand_in(target: int, role: int, name: str, name_getter: object, /) -> int:
-    """A function that calls `target` in one of cupy.h's roles; 0 if there is none to be had."""
+    """A function that calls `target` in a cupy::Role; 0 if there is none to be had."""
 
 def cupy_watch_pools(access: tuple[object, ...], used_bytes_is_cheap: bool, /) -> None:
-    """`access` holds the fields of cupy_pools.h's PoolAccess."""
+    """`access` holds the fields of adapters/cupy/pools.h's PoolAccess."""
 
 def cupy_pools_self_test(block_class: type, pointer_class: type, /) -> bool: ...
 def cupy_forget_pools() -> None: ...
 def paddle_stand_ins(*functions: int) -> tuple[int, int, int, int]:
-    """The arguments are the fields of paddle.h's Functions."""
+    """The arguments are the fields of adapters/paddle/events.h's Functions."""

@@ -9,15 +9,17 @@ import atexit
 import errno
 import os
 
-from . import _native, forks, frameworks, gc_pause, gpu, notes, tasks, tensor_memory, tracer
-from .adapters import ADAPTERS
-from .address_space import LimitWatch
-from .import_watch import ImportWatch
-from .shield import shielded
+from . import _native, notes
+from .adapters import ADAPTERS, switching
+from .features import allow_ptrace, gpu, tasks, tensor_memory
+from .lifecycle import forks, gc_pause
+from .lifecycle.address_space import LimitWatch
+from .lifecycle.import_watch import ImportWatch
+from .lifecycle.shield import shielded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .viewer import Viewer
+    from .connection import Viewer
 
 # The hooks do not see an op that is running when they go in, and take the ops within it for
 # outermost ones. So after an attach, counting waits for most such ops to end.
@@ -95,7 +97,7 @@ def serve(viewer: "Viewer", options: Options) -> None:
             _native.set_held(True)  # until the viewer has its lease
             if not (was_watched and _native.is_recording()):
                 _start(options)
-                _native.count_after(_SETTLING_NS if frameworks.are_hooked() else 0)
+                _native.count_after(_SETTLING_NS if switching.are_hooked() else 0)
             _join(options)
             viewer.hand_over()
             _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
@@ -170,9 +172,9 @@ def _add_extras(wanted: int = 0) -> None:
     global _extras
     if _options is not None:
         _extras |= wanted | _options.extras
-        frameworks.add_details(sites=bool(_extras & _SITES), shapes=bool(_extras & _SHAPES))
+        switching.add_details(sites=bool(_extras & _SITES), shapes=bool(_extras & _SHAPES))
         if _extras & _STACKS and _options.launcher is not None:
-            tracer.allow(_options.launcher.find_pid())
+            allow_ptrace.allow(_options.launcher.find_pid())
         _native.announce_options(_extras)
 
 
@@ -217,13 +219,13 @@ def _stop() -> None:
     if _options is not None:
         _options = None
         _extras = 0
-        tracer.withdraw()
+        allow_ptrace.withdraw()
         gpu.switch_off()
         _native.stop()
         _import_watch.uninstall()
         _limit_watch.uninstall()
         tensor_memory.switch_off()
-        frameworks.switch_off()
+        switching.switch_off()
         tasks.switch_off()
         _viewers.clear()
 
@@ -234,7 +236,7 @@ def _on_import(framework: str) -> None:
             if framework == tasks.GREENLET:
                 return tasks.follow_greenlets()
             if framework in _options.frameworks:
-                frameworks.switch_on(framework, nested=_options.nested)
+                switching.switch_on(framework, nested=_options.nested)
                 _add_extras()
                 if _options.memory:
                     tensor_memory.switch_on(framework)
@@ -264,7 +266,7 @@ def _serve_in_child(viewer: "Viewer") -> None:
             _identity = os.urandom(16).hex()
             _native.start(_options.nested, _options.warmup_ns, _options.launched)
             notes.describe_process(_identity)
-            frameworks.repeat_notes()
+            switching.repeat_notes()
             _add_extras()
             if _options.memory:
                 tensor_memory.start()

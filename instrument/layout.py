@@ -1,7 +1,7 @@
 """The one definition of the shared segment. The native core's layout.h is generated from it.
 
-Any change here, or in what attached.py and api.py ask of a loaded agent, needs a new VERSION:
-writer and reader refuse each other unless they agree.
+Any change here, or in what lifecycle/attach.py and api.py ask of a loaded agent, needs a new
+VERSION: writer and reader refuse each other unless they agree.
 """
 
 from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
@@ -20,7 +20,7 @@ NOTE_BYTES = 1 << 16
 MAX_ROWS = 6144
 MAX_TENSOR_BLOCKS = 3 << 16  # live at once; they take 4 MB more, and only with --memory
 
-# Threads take the blocks of their rings from one pool, as they need them. See native/rings.h.
+# Threads take the blocks of their rings from one pool, as they need them. See native/core/rings.h.
 BLOCK_EVENTS = 1 << 8
 RING_BLOCKS = 1 << 8
 POOL_BLOCKS = 10 * RING_BLOCKS
@@ -146,7 +146,7 @@ class GpuRecordKind(IntEnum):
     GRAPH_NODE = 9  # made in the op whose name id is `name`; `device` is 1 if it is a kernel
     NODE_COPY = 10  # `graph` and `correlation` are the halves of the original's id
     GRAPH_COPY = 11  # the same for all nodes of a graph; the ids' lower halves are 0
-    OPEN_OP = 12  # see native/open_spans.h; its name is a name id, and its bytes are its depth
+    OPEN_OP = 12  # see native/cuda/open_spans.h; its name is a name id, and its bytes are its depth
     OPEN_RANGE = 13
     HORIZON = 14
 
@@ -239,7 +239,10 @@ class Thread(Structure):
         ("earlier_events", c_uint64),  # those written before this epoch
         ("pthread", c_uint64),
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
-        ("hook_ns", c_uint64),  # since then, or 0 before the first sample; see native/hook_timer.h
+        (
+            "hook_ns",
+            c_uint64,
+        ),  # since then, or 0 before the first sample; see native/core/overhead_timer.h
         ("padding", c_uint64 * 8),
         ("blocks", c_uint16 * RING_BLOCKS),  # event N is in entry N // BLOCK_EVENTS % RING_BLOCKS
     )

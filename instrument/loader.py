@@ -32,7 +32,7 @@ class Package:
         """`read_code` takes a path within the agent's folder, and gives None if there is none."""
         self.version: int = native.VERSION
         self._read_code = read_code
-        self._modules = {"": type(sys)(NAME), "_native": native}
+        self._modules = {"_native": native}
         self._built_in: dict[str, ModuleType] = {}
         self._builtins = {**vars(builtins), "__import__": self._import}
 
@@ -76,8 +76,9 @@ class Package:
     def _import_own(self, name: str, package: str, members: "Sequence[str]", level: int) -> object:
         for _ in range(level - 1):
             package = package.rpartition(".")[0]
+        # `from . import x` may stand in a package's own file, which must then not be run again.
+        module = self.module(f"{package}.{name}".strip(".")) if name else type(sys)(package)
         name = f"{package}.{name}".strip(".")
-        module = self.module(name)
         for member in members:
             if not hasattr(module, member):
                 setattr(module, member, self.module(f"{name}.{member}".strip(".")))

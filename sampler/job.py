@@ -13,14 +13,14 @@ from dataclasses import replace
 
 import psutil
 
+from opprof.analysis.profile import Profile
 from opprof.choices import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
-from opprof.model.profile import Profile
-from opprof.sampler import descriptors
-from opprof.sampler.ended import EndedProcesses, has_figures
-from opprof.sampler.inbox import Arrival, Inbox
+from opprof.sampler import fd_limit
+from opprof.sampler.ended_processes import EndedProcesses, has_figures
+from opprof.sampler.listener import Arrival, Inbox
 from opprof.sampler.process import ProcessSampler
-from opprof.sampler.silence import explain_silence
+from opprof.sampler.why_no_ops import explain_silence
 
 _MOST_FAILURES = 1000
 # A fork server begins to shut down only once its parent has gone.
@@ -282,11 +282,11 @@ class JobSampler:
         process = self._live[sampler] = _find_process(sampler.pid)
         if process is None:  # at once, or a long backlog would use up our descriptors
             self._poll_one(sampler, alive=False)
-        elif descriptors.make_room_for(len(self._live)):
+        elif fd_limit.make_room_for(len(self._live)):
             sampler.switch_on(self._extras, self._rate_hz)
         else:
             del self._live[sampler]
-            self.add_failure(sampler.pid, descriptors.SHORTAGE)
+            self.add_failure(sampler.pid, fd_limit.SHORTAGE)
             sampler.segment.release()
 
     def _fits_options(self, sampler: ProcessSampler) -> bool:

@@ -15,16 +15,16 @@ from opprof.instrument import layout
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.process import Process
 from opprof.model.totals import LARGEST_FIGURE
-from opprof.sampler.details import DetailReader
-from opprof.sampler.events import EventReader
-from opprof.sampler.gpu import GpuSampler
-from opprof.sampler.rows import RowReader
-from opprof.sampler.segment import Segment
-from opprof.sampler.slices import Slicer
+from opprof.sampler.gpu.sampler import GpuSampler
+from opprof.sampler.segment.details import DetailReader
+from opprof.sampler.segment.events import EventReader
+from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.steps import StepReader
+from opprof.sampler.segment.tensor_memory import read_tensor_memory
+from opprof.sampler.segment.time_slices import Slicer
+from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.stacks import StackSampler
-from opprof.sampler.steps import StepReader
-from opprof.sampler.tensor_memory import read_tensor_memory
-from opprof.sampler.thread_times import ThreadTimes
+from opprof.sampler.system.scheduler import ThreadTimes
 
 _LOSS_WARNINGS = {
     layout.Loss.TOO_DEEP: f"calls began with {layout.MAX_DEPTH} ops open on their thread. Their "

@@ -15,7 +15,8 @@ install() {
   inputs=$({
     echo "$PWD" "$@"
     find instrument sampler tui src -name '*.py' | sort
-    cat pyproject.toml CMakeLists.txt instrument/layout.py instrument/native/*.*
+    cat pyproject.toml CMakeLists.txt instrument/layout.py
+    find instrument -name '*.cpp' -o -name '*.[hS]' | sort | xargs cat
   } | cksum)
   if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then
     echo "Installing opprof into .venv ..." >&2

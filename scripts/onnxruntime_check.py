@@ -10,11 +10,11 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 import opprof
-from tests.targets import onnx_models
+from tests.programs import onnx_models
 
 
 def check(python: str, folder: Path) -> bool:
-    program = [python, "tests/targets/onnx_cases.py", str(folder), "minilm"]
+    program = [python, "tests/programs/onnx_cases.py", str(folder), "minilm"]
     record = [sys.executable, "-m", "opprof", "record", "-o", str(folder / "run.opprof"), "--"]
     plain, own = (
         json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pytest
 
-pytest.register_assert_rewrite("tests.helpers", "tests.attach.running")
+pytest.register_assert_rewrite("tests.support.helpers", "tests.support.running")
 
 import opprof  # noqa: E402
-from tests.helpers import OPPROF, cli  # noqa: E402
+from tests.support.helpers import OPPROF, cli  # noqa: E402
 
 # Idle threads of NumPy's BLAS spin for a while in every process that a test starts.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

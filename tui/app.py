@@ -13,9 +13,9 @@ from typing import ClassVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from opprof.model.profile import Profile
+from opprof.analysis.profile import Profile
+from opprof.session.feed import Feed
 from opprof.tui.dialogs import QuitDialog
-from opprof.tui.feed import Feed
 from opprof.tui.main_screen import MainScreen
 
 

@@ -17,8 +17,8 @@ from textual.widgets import Static
 
 from opprof.formats import text
 from opprof.tui import palette
-from opprof.tui.hints import Hint, HintBar
-from opprof.tui.tab import Tab
+from opprof.tui.widgets.hints import Hint, HintBar
+from opprof.tui.widgets.tab import Tab
 
 _KEYS = (
     ("1 to 6", "The tabs. In Output, keys go to the program"),

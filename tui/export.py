@@ -8,8 +8,8 @@ import os
 import time
 from pathlib import Path
 
+from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
-from opprof.model.profile import Profile
 
 
 def export_snapshot(profile: Profile) -> str:

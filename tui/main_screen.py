@@ -11,27 +11,27 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats import text
-from opprof.model.profile import Profile
+from opprof.session.feed import Feed, Recorder, SavedFeed, is_live, is_running, switch_on
+from opprof.session.replay import Playback
 from opprof.tui import palette
 from opprof.tui.dialogs import GpuCountersDialog, HelpDialog
 from opprof.tui.export import export_snapshot
-from opprof.tui.feed import Feed, Recorder, SavedFeed, is_live, is_running, switch_on
-from opprof.tui.gpu_header import GpuHeader
-from opprof.tui.header import Header
-from opprof.tui.hints import Hint, HintBar
-from opprof.tui.ops_tab import OpsTab
-from opprof.tui.output import OutputTab
-from opprof.tui.playback import Playback
-from opprof.tui.processes_tab import ProcessesTab
-from opprof.tui.stacks_tab import StacksTab
-from opprof.tui.steps_tab import StepsTab
-from opprof.tui.tab import Tab
+from opprof.tui.header.gpu import GpuHeader
+from opprof.tui.header.summary import Header
+from opprof.tui.header.verdict import VerdictLines
+from opprof.tui.ops.tab import OpsTab
+from opprof.tui.output.tab import OutputTab
+from opprof.tui.processes.tab import ProcessesTab
+from opprof.tui.stacks.tab import StacksTab
+from opprof.tui.steps.tab import StepsTab
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.tab import TimelineTab
-from opprof.tui.verdict_lines import VerdictLines
 from opprof.tui.view import View
+from opprof.tui.widgets.hints import Hint, HintBar
+from opprof.tui.widgets.tab import Tab
 
 _LINES_AROUND_A_TAB = 4
 _LIVE_ONLY = ("window", "pause", "reset", "undo_reset")

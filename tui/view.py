@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from opprof.analysis.epochs import summed
+from opprof.analysis.profile import Profile
+from opprof.analysis.ranks import Lag, find_lag, ranks_of
 from opprof.model.process import Process
-from opprof.model.profile import Profile
-from opprof.model.ranks import Lag, find_lag, ranks_of
-from opprof.model.stretches import summed
-from opprof.tui.feed import Feed
-from opprof.tui.history import History, key_of
-from opprof.tui.playback import Playback
+from opprof.session.feed import Feed
+from opprof.session.history import History, key_of
+from opprof.session.replay import Playback
 
 _READING_PERIOD_S = 0.5
 # CUPTI adds 0.1 s, and GPU work is to be on screen within half a second.

@@ -42,7 +42,7 @@ def start_agent():  # type: () -> None  # noqa: ANN201
     if package is None:
         native = loader.load_native(os.environ["OPPROF_NATIVE"])
         package = loader.install(loader.Package(loader.code_in_folder(folder), native))
-    package.module("launched").start()
+    package.module("lifecycle.launch").start()
 
 
 if "OPPROF_VIEWER" in os.environ:

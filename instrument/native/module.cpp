@@ -3,16 +3,16 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "atomics.h"
-#include "cupy_functions.h"
-#include "gpu_functions.h"
-#include "mark_types.h"
-#include "native_parts.h"
-#include "paddle.h"
-#include "recording_functions.h"
-#include "slots.h"
-#include "torch.h"
-#include "trampolines.h"
+#include "adapters/cupy/bindings.h"
+#include "adapters/paddle/events.h"
+#include "adapters/torch/callbacks.h"
+#include "base/atomics.h"
+#include "core/bindings.h"
+#include "cuda/bindings.h"
+#include "hooks/got.h"
+#include "hooks/trampolines.h"
+#include "marks/types.h"
+#include "module_parts.h"
 
 namespace opprof {
 namespace {

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opprof.analysis.spans.index import Track
 from opprof.instrument import layout
 from opprof.model.keys import OpName
 from opprof.model.stacks import BETWEEN, MIXED, Activity
 from opprof.model.totals import PHASES, Phase
-from opprof.model.tracks import Track
-from opprof.sampler.events import Batch, end_ns
-from opprof.sampler.segment import Name
-from opprof.sampler.stacks.windows import Stretch
+from opprof.sampler.segment.events import Batch, end_ns
+from opprof.sampler.segment.mapping import Name
+from opprof.sampler.stacks.py_spy_runs import Stretch
 
 # py-spy notes the time after it has read all threads and handed them to another of its own.
 LATENESS_NS = 4_000_000

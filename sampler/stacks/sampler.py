@@ -10,13 +10,13 @@ from dataclasses import replace
 from opprof.instrument.layout import Option
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
-from opprof.sampler.events import Batch
-from opprof.sampler.segment import Segment
-from opprof.sampler.stacks.ledger import Ledger
+from opprof.sampler.segment.events import Batch
+from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.stacks.py_spy import needs_leave
+from opprof.sampler.stacks.py_spy_output import StackTree
+from opprof.sampler.stacks.py_spy_runs import Windows
 from opprof.sampler.stacks.site_times import SiteTimes
-from opprof.sampler.stacks.trace import StackTree
-from opprof.sampler.stacks.windows import Windows
+from opprof.sampler.stacks.totals import Ledger
 
 MOST_SAMPLED_PROCESSES = 8
 # py-spy takes a moment to start. So for a job's first process it is started ahead of the first op.

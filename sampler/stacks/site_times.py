@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 from opprof.model.stacks import SiteKey
 from opprof.model.totals import Phase
-from opprof.sampler.details import DetailReader
-from opprof.sampler.rows import RowReader
-from opprof.sampler.segment import Segment
-from opprof.sampler.source_lines import lines_of
+from opprof.sampler.segment.details import DetailReader
+from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.totals import RowReader
+from opprof.sampler.system.source_lines import lines_of
 
 _NEARLY_ALL = 0.8
 

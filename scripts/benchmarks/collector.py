@@ -52,7 +52,7 @@ def measure() -> Iterator[Figure]:
 
 def _flood(pairs: int, rounds: int, pause_s: float) -> tuple[list[int], list[int], opprof.Profile]:
     sys.path.append(str(Path(__file__).parents[2]))
-    building = importlib.import_module("tests.gpu.building")
+    building = importlib.import_module("tests.support.gpu.building")
     environment = os.environ | building.environment(building.build_stand_ins())
     with tempfile.NamedTemporaryFile() as snapshot:
         record = [sys.executable, "-m", "opprof", "record", "-o", snapshot.name, "--"]

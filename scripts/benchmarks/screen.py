@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.figure import Figure
-from opprof.model.attribution import LAUNCH, attribute
+from opprof.analysis.gpu.attribution import LAUNCH, attribute
+from opprof.analysis.profile import Profile
 from opprof.model.counters import Counter
 from opprof.model.gpu import Work, blank_gpu_events
 from opprof.model.process import Process
-from opprof.model.profile import Profile
 from opprof.model.timeline import EVENT, Label, Timeline
+from opprof.session.feed import SavedFeed
 from opprof.tui.app import OpprofApp
-from opprof.tui.feed import SavedFeed
 
 _COLUMNS, _LINES = 200, 50
 _NAMES = 40

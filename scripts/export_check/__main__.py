@@ -11,12 +11,12 @@ from pathlib import Path
 
 import opprof
 from export_check.trace_processor import query
+from opprof.analysis.profile import Profile
+from opprof.analysis.stacks.flame import Detail, flame
 from opprof.formats.text import printable
-from opprof.model.flame import Detail, flame
 from opprof.model.gpu import Gpu
-from opprof.model.profile import Profile
-from tests import builders
-from tests.helpers import target
+from tests.support import builders
+from tests.support.helpers import target
 
 OPPROF = [sys.executable, "-m", "opprof"]
 # What is compared, what the viewer found, and what it should have.

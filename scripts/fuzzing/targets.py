@@ -13,16 +13,17 @@ import numpy as np
 
 import opprof
 from fuzzing import damage
-from opprof.formats import snapshot, snapshot_file
+from opprof.analysis.op_table import GROUPINGS
 from opprof.formats.export.chrome import as_chrome
 from opprof.formats.export.perfetto import as_perfetto
 from opprof.formats.export.pprof import as_pprof
-from opprof.formats.report import as_csv, as_json, op_records
-from opprof.formats.table import as_kernel_table, as_table
+from opprof.formats.report.records import as_csv, as_json, op_records
+from opprof.formats.report.table import as_kernel_table, as_table
+from opprof.formats.snapshot import file
+from opprof.formats.snapshot import messages as snapshot
 from opprof.instrument import _native, layout
-from opprof.model.stats import GROUPINGS
 from opprof.sampler.process import ProcessSampler
-from opprof.sampler.segment import Segment
+from opprof.sampler.segment.mapping import Segment
 
 Target = Callable[[Random], opprof.Profile]
 
@@ -45,7 +46,7 @@ def try_seed(target: Target, seed: int) -> bool:
         as_kernel_table(profile, profile.kernels)
     for export in (as_chrome, as_perfetto, as_pprof):
         list(export(profile))
-    snapshot_file.parse(snapshot.to_message(profile).SerializeToString(), "written again")
+    file.parse(snapshot.to_message(profile).SerializeToString(), "written again")
     return True
 
 

@@ -8,8 +8,8 @@ from gpu_checks.backend import REPEATS
 from gpu_checks.program import GRAPH_NODES, LONG_KERNEL_S, LONG_KERNELS
 from gpu_checks.results import Result, launched_in, on_our_clock
 from gpu_checks.running import Bench, Running
+from opprof.analysis.gpu.activity import device_activities
 from opprof.model.gpu import GRAPH_REPLAY
-from opprof.model.gpu_activity import device_activities
 
 # opprof waits for a second before it finalises CUPTI, or comes back after another tool.
 _SETTLING_S = 2

@@ -17,7 +17,10 @@ for name in ("test_ufunc.py", "test_umath.py"):
     print(*pathlib.Path(numpy.__file__).parent.glob(f"*core/tests/{name}"))
 """
 _MODES = {"opprof": [], "opprof --nested": ["--nested"]}
-_ADAPTER_TESTS = ["tests/instrument/test_numpy.py", "tests/attach/test_numpy.py"]
+_ADAPTER_TESTS = [
+    "tests/integration/adapters/test_numpy.py",
+    "tests/integration/attach/test_numpy.py",
+]
 
 
 def main(python: str) -> int:

@@ -10,8 +10,8 @@ from soaking.subject import HarmError
 
 _PATIENCE_S = 60
 
-for module in ("record", "attachment"):
-    importlib.import_module(f"opprof.cli.{module}")
+for module in ("cli.commands.record", "session.attached"):
+    importlib.import_module(f"opprof.{module}")
 
 
 class Viewer:

@@ -9,8 +9,8 @@ from opprof.version import VERSION as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from opprof.analysis.profile import Profile
     from opprof.api import Run, load, profile
-    from opprof.model.profile import Profile
 
 __all__ = [
     "OpprofError",

@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from opprof.analysis.profile import Profile
 from opprof.choices import FRAMEWORKS, chosen_frameworks
 from opprof.errors import OpprofError
-from opprof.formats import files
+from opprof.formats import loading
 from opprof.instrument import _native, loader
-from opprof.instrument.shield import shielded_method
+from opprof.instrument.lifecycle.shield import shielded_method
 from opprof.model.process import Process, with_newest_events
-from opprof.model.profile import Profile
 from opprof.sampler.process import ProcessSampler
-from opprof.sampler.segment import Segment
+from opprof.sampler.segment.mapping import Segment
 
 __all__ = ["Profile", "Run", "load", "profile"]
 
@@ -29,7 +29,7 @@ def load(
 
     `nested` gives a trace's inner ops rows of their own. Raises OpprofError for any other file.
     """
-    return files.load((path, *more_paths), nested=nested)
+    return loading.load((path, *more_paths), nested=nested)
 
 
 def profile(

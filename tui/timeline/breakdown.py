@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 from rich.text import Text
 
+from opprof.analysis.spans.index import Times
 from opprof.formats import text
-from opprof.model.tracks import Times
 from opprof.tui import palette
-from opprof.tui.drawing import ruled
 from opprof.tui.timeline.cells import Cells
 from opprof.tui.timeline.event_lanes import EventLane, without_prefix
+from opprof.tui.widgets.drawing import ruled
 
 _SHARE_WIDTH = 5
 _MOST_NAMES = 12

@@ -9,13 +9,13 @@ from textual import events
 
 from opprof.formats import text
 from opprof.tui import palette
-from opprof.tui.drawing import spread
 from opprof.tui.timeline.breakdown import breakdown
 from opprof.tui.timeline.chart import Row, most_important
 from opprof.tui.timeline.event_lanes import EventLane, StreamLane
 from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import Lane
 from opprof.tui.timeline.ruler import locator, ruler
+from opprof.tui.widgets.drawing import spread
 
 _FEWEST_LINES_BY_NAME = 4
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from opprof.model.nesting import NONE
+from opprof.analysis.spans.nesting import NONE
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from opprof.analysis.gpu.activity import DeviceActivity, device_activities
+from opprof.analysis.profile import Profile
+from opprof.analysis.spans.index import sorted_order
 from opprof.formats import text
-from opprof.model.gpu_activity import DeviceActivity, device_activities
 from opprof.model.process import Process
-from opprof.model.profile import Profile
 from opprof.model.timeline import SpanKind
-from opprof.model.tracks import sorted_order
 from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane, Heading, Lane
 from opprof.tui.timeline.stack_lanes import stack_lanes

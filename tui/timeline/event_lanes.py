@@ -8,17 +8,17 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.gpu.activity import DeviceActivity
+from opprof.analysis.ranks import is_collective_kernel
+from opprof.analysis.spans.index import Tally, Times, Track
+from opprof.analysis.spans.nesting import NONE
 from opprof.formats import text
+from opprof.formats.text.kernel_names import short_name
 from opprof.model.gpu import Work
-from opprof.model.gpu_activity import DeviceActivity
-from opprof.model.nesting import NONE
 from opprof.model.process import Process
-from opprof.model.ranks import is_collective_kernel
 from opprof.model.timeline import Label, SpanKind
 from opprof.model.totals import PHASES
-from opprof.model.tracks import Tally, Times, Track
 from opprof.tui import palette
-from opprof.tui.kernel_names import short_name
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits
 from opprof.tui.timeline.lanes import Lane
 

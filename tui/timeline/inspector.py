@@ -8,17 +8,18 @@ from itertools import zip_longest
 from rich.text import Text
 from textual import events
 
+from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.formats import text
-from opprof.model.gpu_activity import DeviceActivity
-from opprof.tui import charts, palette
-from opprof.tui.drawing import Lines, ruled, spread
-from opprof.tui.tab import Tab
-from opprof.tui.timeline.facts import describe
-from opprof.tui.timeline.gpu_words import describe_cause, describe_usage, why_no_gpu
+from opprof.tui import palette
+from opprof.tui.timeline.event_text import describe
+from opprof.tui.timeline.gpu_text import describe_cause, describe_usage, why_no_gpu
 from opprof.tui.timeline.lanes import DeviceLane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import moment
 from opprof.tui.timeline.selection import Selection
+from opprof.tui.widgets import charts
+from opprof.tui.widgets.drawing import Lines, ruled, spread
+from opprof.tui.widgets.tab import Tab
 
 _SELECTION_LINES = 4
 _LINES_FOR_BOTH = 11

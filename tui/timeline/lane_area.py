@@ -8,15 +8,15 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
+from opprof.analysis.spans.index import Times
 from opprof.formats import text
-from opprof.model.tracks import Times
 from opprof.tui import palette
-from opprof.tui.drawing import Lines, ruled, spread
-from opprof.tui.tab import Tab
 from opprof.tui.timeline.chart import Row
-from opprof.tui.timeline.gpu_words import describe_usage
+from opprof.tui.timeline.gpu_text import describe_usage
 from opprof.tui.timeline.lanes import CounterLane, Heading, Lane, Mark
 from opprof.tui.timeline.navigator import Navigator
+from opprof.tui.widgets.drawing import Lines, ruled, spread
+from opprof.tui.widgets.tab import Tab
 
 _WIDE_NAMES, _NARROW_NAMES = 24, 17
 _WHEEL_ZOOM = 1.5

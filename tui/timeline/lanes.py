@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Text
 
+from opprof.analysis.gpu.activity import DeviceActivity
+from opprof.analysis.spans.index import Times, Track
+from opprof.analysis.spans.nesting import NONE
 from opprof.formats import text
 from opprof.model.counters import Counter
-from opprof.model.gpu_activity import DeviceActivity
-from opprof.model.nesting import NONE
 from opprof.model.process import Process
-from opprof.model.tracks import Times, Track
+from opprof.session.history import key_of
 from opprof.tui import palette
-from opprof.tui.history import key_of
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits, runs
 
 # opprof samples a GPU's load more often than this, except while that source is off.

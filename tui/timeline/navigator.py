@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opprof.model.gpu_activity import DeviceActivity
-from opprof.model.nesting import NONE
-from opprof.tui.feed import is_live
+from opprof.analysis.gpu.activity import DeviceActivity
+from opprof.analysis.spans.nesting import NONE
+from opprof.session.feed import is_live
 from opprof.tui.timeline.chart import Chart
 from opprof.tui.timeline.event_lanes import StreamLane
 from opprof.tui.timeline.lanes import DeviceLane, Lane
+from opprof.tui.timeline.refresh import ChartSource
 from opprof.tui.timeline.selection import Selection
-from opprof.tui.timeline.source import ChartSource
 from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
 from opprof.tui.view import View
 

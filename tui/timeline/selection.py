@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.spans.nesting import NONE
 from opprof.model.gpu import UNKNOWN
-from opprof.model.nesting import NONE
 from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
 from opprof.tui.timeline.lanes import DeviceLane, Lane
 

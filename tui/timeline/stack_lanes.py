@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.spans.index import Track
 from opprof.formats import text
 from opprof.model.arrays import groups
 from opprof.model.process import Process
 from opprof.model.stacks import Frame, Stacks
-from opprof.model.tracks import Track
 from opprof.tui import palette
 from opprof.tui.timeline.event_lanes import EventLane, one_of, thread_name
 

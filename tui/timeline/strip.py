@@ -5,10 +5,10 @@ from __future__ import annotations
 from rich.text import Text
 
 from opprof.tui import palette
-from opprof.tui.drawing import ruled
-from opprof.tui.timeline.gpu_words import describe_usage, why_no_gpu
+from opprof.tui.timeline.gpu_text import describe_usage, why_no_gpu
 from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import DeviceLane, Lane
+from opprof.tui.widgets.drawing import ruled
 
 
 class Strip(LaneArea):

@@ -7,12 +7,12 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from opprof.tui.hints import Hint
-from opprof.tui.notices import Notices
-from opprof.tui.tab import Tab
 from opprof.tui.timeline.canvas import Canvas
 from opprof.tui.timeline.inspector import Inspector
 from opprof.tui.timeline.navigator import Navigator
+from opprof.tui.widgets.hints import Hint
+from opprof.tui.widgets.notices import Notices
+from opprof.tui.widgets.tab import Tab
 
 ZOOM_BINDINGS = (Binding("plus,equals_sign", "zoom(2)"), Binding("minus,underscore", "zoom(0.5)"))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opprof.model.tracks import Times
+from opprof.analysis.spans.index import Times
 
 SHORTEST_SPAN_NS = 1000
 

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from opprof.cli.arguments import parse_arguments
-from opprof.cli.console import FAILURE, say
+from opprof.cli.parser import parse_arguments
+from opprof.console import FAILURE, say
 from opprof.errors import OpprofError
 
 
@@ -36,14 +36,14 @@ def _load(subcommand: str) -> ModuleType:
     """NumPy starts threads as it loads. They keep this mask, and leave signals to the main one."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        return importlib.import_module(f"opprof.cli.{subcommand}")
+        return importlib.import_module(f"opprof.cli.commands.{subcommand}")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _end_by_signal(number: int) -> int:
     """A shell leaves its loop at Ctrl-C only if the command has died of the signal."""
-    from opprof.target.signals import end_by
+    from opprof.target.launch.signals import end_by
 
     if sys.stdout is not None:
         with contextlib.suppress(OSError, ValueError):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 import threading
 
-from opprof.cli.attachment import Attachment, AttachPlan
-from opprof.cli.console import FAILURE, say
-from opprof.model.diff import require_comparable
-from opprof.model.profile import Profile
+from opprof.analysis.diff.compare import require_comparable
+from opprof.analysis.profile import Profile
+from opprof.console import FAILURE, say
+from opprof.session.attached import Attachment, AttachPlan
 
 
 class _AttachedFeed:

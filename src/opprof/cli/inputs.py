@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from opprof.analysis.profile import Profile
 from opprof.cli.progress import reading_progress
 from opprof.errors import OpprofError
-from opprof.formats import files
-from opprof.model.profile import Profile
+from opprof.formats import loading
 
 
 def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
     with reading_progress() as progress:
-        return files.load(paths, nested=nested, progress=progress)
+        return loading.load(paths, nested=nested, progress=progress)
 
 
 def open_for_comparison(path: str, *, nested: bool = False) -> Profile:

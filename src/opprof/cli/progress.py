@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from opprof.formats import text
-from opprof.formats.files import Progress
+from opprof.formats.loading import Progress
 
 _BAR_WIDTH = 20
 _CLEAR_LINE = "\r\x1b[K"

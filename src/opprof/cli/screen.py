@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from textual.app import App
 
-from opprof.cli.console import FAILURE, say
-from opprof.cli.session import Plan, Session
-from opprof.model.profile import Profile
-from opprof.target.terminal import TerminalProgram
+from opprof.analysis.profile import Profile
+from opprof.console import FAILURE, say
+from opprof.session.launched import Plan, Session
+from opprof.target.launch.terminal import TerminalProgram
 from opprof.tui.app import OpprofApp, Outcome
 
 _PATIENCE_S = 5.0

@@ -14,9 +14,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from opprof.analysis.profile import Readers
 from opprof.errors import OpprofError
 from opprof.formats import path_lock
-from opprof.model.profile import Readers
 
 PathLike = str | os.PathLike[str]
 

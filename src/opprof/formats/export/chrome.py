@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from opprof.analysis.profile import Profile
 from opprof.formats.export import tracks
+from opprof.formats.kineto.document import EXPORT_KEY
 from opprof.formats.output_file import Kind
-from opprof.formats.trace.document import EXPORT_KEY
-from opprof.model.profile import Profile
 from opprof.version import VERSION
 
 KIND = Kind("a Chrome trace that opprof exported", f'{{"{EXPORT_KEY}"'.encode())

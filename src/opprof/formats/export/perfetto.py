@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from opprof.analysis.profile import Profile
 from opprof.formats.export import perfetto_pb2 as pb
 from opprof.formats.export import tracks
 from opprof.formats.export.slices import Slice
 from opprof.formats.output_file import Kind
-from opprof.model.profile import Profile
 
 _FIRST_PACKET = pb.TracePacket(
     trusted_packet_sequence_id=1, sequence_flags=pb.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED

@@ -5,17 +5,17 @@ from __future__ import annotations
 import gzip
 from collections.abc import Iterator, Mapping, Sequence
 
+from opprof.analysis.op_table import display_names
+from opprof.analysis.profile import Profile
+from opprof.analysis.stacks.flame import Detail, leaves_of, times_of
 from opprof.formats import text
 from opprof.formats.export import pprof_pb2 as pb
 from opprof.formats.export.names import device_name, process_name, thread_name
-from opprof.formats.kernels import NO_OP
 from opprof.formats.output_file import Kind
-from opprof.model.flame import Detail, leaves_of, times_of
+from opprof.formats.report.kernels import NO_OP
 from opprof.model.keys import OpName
 from opprof.model.process import Process
-from opprof.model.profile import Profile
 from opprof.model.stacks import Frame, SampleKey
-from opprof.model.stats import display_names
 
 # Every export begins with the two _CPU_TYPES, whose words are the first in the string table.
 _OPENING = pb.Profile(sample_type=[pb.ValueType(type=1, unit=2), pb.ValueType(type=3, unit=4)])

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.spans.nesting import NONE, Nesting
 from opprof.formats.export.names import device_name, thread_name
 from opprof.model.arrays import groups, places_in
 from opprof.model.gpu import HOST, UNKNOWN, Gpu
-from opprof.model.nesting import NONE, Nesting
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 

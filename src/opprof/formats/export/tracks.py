@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from opprof.analysis.profile import Profile
 from opprof.formats.export.names import device_name, process_name
 from opprof.formats.export.slices import Lane, ProcessSlices, Slice, rows
 from opprof.model.process import Process
-from opprof.model.profile import Profile
 
 _FIRST_MADE_UP_ID = 10_000_000  # above every id that Linux gives out
 

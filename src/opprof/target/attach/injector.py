@@ -14,13 +14,14 @@ import signal
 import sys
 import time
 
+from opprof import procfs
 from opprof.errors import OpprofError
-from opprof.target.attach import access, procfs
-from opprof.target.attach.calls_x86_64 import WAITING
+from opprof.target.attach import permissions
 from opprof.target.attach.interpreter import Interpreter, NotNowError, NotPythonError
-from opprof.target.attach.main_thread_x86_64 import MainThread
 from opprof.target.attach.pauses import Pauses
 from opprof.target.attach.stub import RAISED, TRY_LATER, Errand, Stub
+from opprof.target.attach.x86_64.calls import WAITING
+from opprof.target.attach.x86_64.main_thread import MainThread
 
 FAILED, NOT_PYTHON = 2, 3
 
@@ -52,19 +53,21 @@ def _inject_patiently(pid: int, errand: Errand) -> None:
 
 
 def _inject_or_explain(pid: int, errand: Errand) -> None:
-    access.require_supported_machine()
-    before = access.require_fit(pid)
+    permissions.require_supported_machine()
+    before = permissions.require_fit(pid)
     try:
         _inject(pid, errand)
     except PermissionError:
-        raise access.refusal(pid) from None
+        raise permissions.refusal(pid) from None
     except TimeoutError:
         raise OpprofError(
             f"process {pid} does not respond: its main thread is frozen, or stuck in the kernel. "
             "Attach when it runs again."
         ) from None
     except OSError as error:
-        is_changing = access.require_fit(pid).stack != before.stack or before.age_s < _PATIENCE_S
+        is_changing = (
+            permissions.require_fit(pid).stack != before.stack or before.age_s < _PATIENCE_S
+        )
         raise (NotNowError if is_changing else OpprofError)(
             f"cannot attach to process {pid}: {error.strerror or error}. Start the program with "
             "`opprof top -- COMMAND` instead."
@@ -82,7 +85,7 @@ def _inject(pid: int, errand: Errand) -> None:
                 raise NotNowError(str(error)) from None
             raise
         if _is_to_attach(errand):
-            access.require_unlimited_address_space(pid)
+            permissions.require_unlimited_address_space(pid)
         stub = Stub(errand, interpreter, memory)
         if not _start(pid, stub, Pauses(pid, memory, interpreter, stub, _sleep)):
             return

@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Sequence
 
+from opprof import procfs
 from opprof.errors import OpprofError
-from opprof.target.attach import procfs
-from opprof.target.attach.procfs import Mapping, Memory
+from opprof.procfs import Mapping, Memory
 from opprof.target.attach.symbols import Image, images
 
 OLDEST, NEWEST = (3, 10), (3, 14)

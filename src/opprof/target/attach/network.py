@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from opprof.errors import OpprofError
-from opprof.target.attach.injection import helper_command
+from opprof.target.attach.client import helper_command
 
 _NEW_USER, _NEW_NET = 0x10000000, 0x40000000
 

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from opprof.errors import OpprofError
-from opprof.target.attach import access
-from opprof.target.attach import seccomp_x86_64 as seccomp
-from opprof.target.attach.calls_x86_64 import name_of
-from opprof.target.attach.event_loops_x86_64 import EventLoops
+from opprof.procfs import Memory
+from opprof.target.attach import permissions
 from opprof.target.attach.interpreter import Interpreter, NotNowError
-from opprof.target.attach.main_thread_x86_64 import MainThread, WayBack
-from opprof.target.attach.moments_x86_64 import Lookout
-from opprof.target.attach.procfs import Memory
 from opprof.target.attach.ptrace import Tracee
 from opprof.target.attach.stub import Stub
+from opprof.target.attach.x86_64 import seccomp
+from opprof.target.attach.x86_64.calls import name_of
+from opprof.target.attach.x86_64.event_loops import EventLoops
+from opprof.target.attach.x86_64.main_thread import MainThread, WayBack
+from opprof.target.attach.x86_64.moments import Lookout
 
 LONGEST_WAIT_S = 50.0  # the viewer gives up a little later
 _LOOKING_PERIOD_S = 0.002
@@ -80,10 +80,10 @@ class Pauses:
             tracee = Tracee(self._pid)
         except PermissionError:
             # Another opprof may have been just ahead of us.
-            raise NotNowError(str(access.refusal(self._pid))) from None
+            raise NotNowError(str(permissions.refusal(self._pid))) from None
         if tracee.interrupt(_LONGEST_STOPPING_S) == "stopped":
             tracee.detach()
-            raise access.stopped(self._pid)
+            raise permissions.stopped(self._pid)
         return tracee
 
     def _prepare(self, tracee: Tracee, thread: MainThread) -> None:

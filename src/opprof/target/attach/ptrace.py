@@ -10,7 +10,8 @@ import struct
 import time
 from typing import Literal
 
-from opprof.target.attach import procfs, stray_signals
+from opprof import procfs
+from opprof.target.attach import stray_signals
 
 _CONT, _DETACH, _SYSCALL = 7, 17, 24
 _GETSIGINFO, _GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4202, 0x4204, 0x4205, 0x4206, 0x4207

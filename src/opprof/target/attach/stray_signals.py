@@ -11,7 +11,7 @@ import signal
 import struct
 from collections.abc import Mapping
 
-from opprof.target.attach.calls_x86_64 import Call
+from opprof.target.attach.x86_64.calls import Call
 
 _SI_QUEUE, _SI_USER, _SI_KERNEL = -1, 0, 0x80
 _HEADER = struct.Struct("<iii")  # the number, an errno and the code

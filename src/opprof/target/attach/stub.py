@@ -1,4 +1,4 @@
-"""Puts instrument/native/attach_stub_x86_64.S, and what it is to run, into a process."""
+"""Puts instrument/native/arch/x86_64/attach_stub.S, and what it is to run, into a process."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import mmap
 import struct
 from typing import NamedTuple
 
-from opprof.target.attach.calls_x86_64 import Call
+from opprof.procfs import Mapping, Memory
 from opprof.target.attach.interpreter import Interpreter
-from opprof.target.attach.main_thread_x86_64 import MainThread
-from opprof.target.attach.procfs import Mapping, Memory
+from opprof.target.attach.x86_64.calls import Call
+from opprof.target.attach.x86_64.main_thread import MainThread
 
 # In the order of the stub's data.
 _C_FUNCTIONS = ("__errno_location", "pthread_sigmask", "pthread_create", "pthread_detach")

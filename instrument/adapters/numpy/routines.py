@@ -1,0 +1,34 @@
+"""NumPy's methods and functions that are written in C. docs/frameworks.md lists them for users."""
+
+from .bindings import native
+
+_UFUNC_METHODS = "reduce accumulate reduceat outer at"
+
+# These leave their work to ufuncs, whose loops are the compute.
+_METHODS_OVER_UFUNCS = "all any clip cumprod cumsum max mean min prod round std sum trace var"
+
+# These have loops of their own, which no hook reaches. So the whole routine is compute.
+_COMPUTING_METHODS = """
+    argmax argmin argpartition argsort astype choose compress copy dot fill flatten nonzero
+    partition put repeat searchsorted sort take
+"""
+
+# The same for what dispatched functions call. Those have the rows.
+_COMPUTING_FUNCTIONS = """
+    _place _unique_hash bincount c_einsum concatenate copyto correlate correlate2 count_nonzero dot
+    inner interp interp_complex lexsort packbits putmask unpackbits vdot where
+"""
+
+_CONSTRUCTORS = "arange array asarray ascontiguousarray fromiter zeros"
+
+
+def add_routines(core: object, array_type: type, ufunc_type: type) -> None:
+    for name in _UFUNC_METHODS.split():
+        native.add_ufunc_method(ufunc_type, name)
+    for names, computes in ((_METHODS_OVER_UFUNCS, False), (_COMPUTING_METHODS, True)):
+        for name in names.split():
+            native.add_routine(array_type, name, f"numpy.ndarray.{name}", computes)
+    for name in _COMPUTING_FUNCTIONS.split():
+        native.add_routine(core, name, None, True)
+    for name in _CONSTRUCTORS.split():
+        native.add_routine(core, name, f"numpy.{name}", False)

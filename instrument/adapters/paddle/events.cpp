@@ -1,0 +1,192 @@
+#include "adapters/paddle/events.h"
+
+#include <cstring>
+
+#include "core/overhead_timer.h"
+#include "core/recording.h"
+#include "core/scopes.h"
+#include "hooks/got.h"
+
+namespace opprof::paddle {
+namespace {
+
+using std::string_view;
+
+constexpr int kOperatorEvent = 0;
+constexpr int kInnerEvent = 8;
+constexpr uint32_t kOrdinaryLevel = 1;  // higher levels are the executor's own housekeeping
+
+// libstdc++'s std::string, which the functions' mangled names vouch for. Only ever read.
+struct String {
+  const char* data;
+  size_t size;
+  char storage[16];
+};
+
+Functions library;
+
+bool remove_prefix(string_view& text, string_view prefix) {
+  if (text.size() < prefix.size() || memcmp(text.data(), prefix.data(), prefix.size()) != 0) {
+    return false;
+  }
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool ends_with(string_view text, string_view suffix) {
+  return text.size() >= suffix.size() &&
+         memcmp(text.data() + text.size() - suffix.size(), suffix.data(), suffix.size()) == 0;
+}
+
+bool remove_suffix(string_view& text, string_view suffix) {
+  if (!ends_with(text, suffix)) return false;
+  text.remove_suffix(suffix.size());
+  return true;
+}
+
+NameId intern(string_view name) { return intern_name(name, Framework::kPaddle, Span::kOp); }
+
+// The legacy IR has names of its own: its "sum" is add_n, and its "reduce_sum" is sum.
+string_view modern_name(string_view legacy) {
+  const String argument{legacy.data(), legacy.size(), {}};
+  const String* modern = call<const String*>(library.modern_name, &argument);
+  const string_view translated{modern->data, modern->size};
+  return translated == "deprecated" ? legacy : translated;
+}
+
+// "Conv2dTransposeGradNode" is what a static graph calls conv2d_transpose_grad.
+NameId backward_node_name(string_view node) {
+  constexpr string_view kSuffix = "_grad";
+  char name[128];
+  if (2 * node.size() > sizeof name) return intern(node);
+  if (remove_suffix(node, "GradNodeCompat")) {
+    node = modern_name(node);
+  } else if (!remove_suffix(node, "GradNode") && !remove_suffix(node, "GradNodeFinal")) {
+    return intern(node);
+  }
+  size_t length = 0;
+  for (const char letter : node) {
+    if (length + 2 + kSuffix.size() > sizeof name) break;
+    const bool is_capital = letter >= 'A' && letter <= 'Z';
+    if (is_capital && length > 0 && name[length - 1] != '_') name[length++] = '_';
+    name[length++] = is_capital ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  memcpy(name + length, kSuffix.data(), kSuffix.size());
+  return intern({name, length + kSuffix.size()});
+}
+
+// These mostly wait for the executor's threads to run their ops. As ops themselves they would count
+// that time twice, so they are ranges. Returns the range's name, or an empty one.
+string_view subgraph_name(string_view event) {
+  if (event == "Global_Dy2StGradNode" || event == "Global_GradNodeRunProgram") {
+    return "run_program_grad";
+  }
+  remove_suffix(event, "_instruction");
+  if (event == "conditional_block") return "if";
+  const bool runs_ops =
+      event == "while" || event == "if" || event == "pylayer" || event == "run_program";
+  return runs_ops ? event : string_view{};
+}
+
+// A legacy op in a dynamic graph has two events: "hash dygraph" or a backward node, and one within.
+bool repeats_open_op(ThreadState& thread, string_view name) {
+  if (thread.depth == 0 || thread.top().role == OpRole::kMark) return false;
+  const string_view open = text_of(thread.top().name);
+  return open == name || open == modern_name(name);
+}
+
+[[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key,
+                                                  string_view name) {
+  if (const string_view subgraph = subgraph_name(name); !subgraph.empty()) {
+    open_range_scope(thread, key, subgraph);
+  } else if (remove_prefix(name, "Global_")) {
+    open_op_scope(thread, key, backward_node_name(name), OpRole::kContainer);
+  } else if (repeats_open_op(thread, name)) {
+    thread.top().name = intern(modern_name(name));
+  } else if (!thread.inside_operator && !name.empty()) {
+    const bool is_legacy = !ends_with(name, "_instruction");
+    open_op_scope(thread, key, intern(is_legacy ? modern_name(name) : name), OpRole::kOperator);
+  }
+}
+
+// The weights stand for Paddle's own work on the events that opprof asks for, and for telling them
+// apart. They are fitted to scripts/bench.
+constexpr uint32_t kStaticWeight = 4, kDynamicWeight = 10;
+
+NameId timed_intern(ThreadState& thread, string_view name, uint32_t weight) {
+  const HookTimer timer(thread, weight);
+  return intern(name);
+}
+
+void open_op(ThreadState& thread, OpKey key, string_view name) {
+  bool is_dynamic = false;
+  if (remove_prefix(name, "pd_op.") || (is_dynamic = remove_suffix(name, " dygraph")) ||
+      remove_prefix(name, "onednn_op.")) {
+    if (rarely(thread.inside_operator)) return;
+    const NameId id = timed_intern(thread, name, is_dynamic ? kDynamicWeight : kStaticWeight);
+    open_op_scope(thread, key, id, OpRole::kOperator);
+  } else {
+    open_unusual_op(thread, key, name);
+  }
+}
+
+// Plain names count only with Paddle's own type, since a user may call an event "compute" too.
+void open_phase(ThreadState& thread, OpKey key, string_view name, int type) {
+  const bool is_inner = type == kInnerEvent;
+  if (ends_with(name, " kernel launch") || (is_inner && ends_with(name, "compute"))) {
+    open_phase_scope(thread, key, Phase::kCompute);
+  } else if (ends_with(name, "::infermeta") ||
+             (is_inner && (ends_with(name, " infer_meta") || name == "infer_shape"))) {
+    open_phase_scope(thread, key, Phase::kInfershape);
+  }
+}
+
+[[gnu::noinline, gnu::flatten]] void open_event(OpKey key, string_view name, int type) {
+  if (type != kOperatorEvent) {
+    if (!rarely(opprof_thread == nullptr)) open_phase(*opprof_thread, key, name, type);
+  } else if (ThreadState* thread = rarely(!is_recording()) ? nullptr : this_thread()) {
+    open_op(*thread, key, name);
+  }
+}
+
+[[gnu::noinline]] void begin_ordinary(OpKey event, const char* name, int type, uint32_t level,
+                                      int role) {
+  call<void>(library.begin_with_text, event, name, type, level, role);
+  if (!rarely(name == nullptr)) open_event(event, name, type);
+}
+
+// Most events are of no interest. They go straight on, without even a stack frame.
+void begin_with_text(OpKey event, const char* name, int type, uint32_t level, int role) {
+  if (rarely(level <= kOrdinaryLevel)) return begin_ordinary(event, name, type, level, role);
+  call<void>(library.begin_with_text, event, name, type, level, role);
+}
+
+void begin_with_string(OpKey event, const String* name, int type, uint32_t level, int role) {
+  call<void>(library.begin_with_string, event, name, type, level, role);
+  if (!rarely(level > kOrdinaryLevel)) open_event(event, {name->data, name->size}, type);
+}
+
+[[gnu::noinline, gnu::flatten]] void end_ours(ThreadState& thread, OpKey event) {
+  close_scope(thread, event);
+  call<void>(library.end, event);
+}
+
+void end(OpKey event) {
+  ThreadState* thread = opprof_thread;
+  if (rarely(thread != nullptr && may_be_open(*thread, event))) return end_ours(*thread, event);
+  call<void>(library.end, event);
+}
+
+// A dynamic graph brackets its phases only if this says yes.
+bool is_enabled() { return is_recording() || call<bool>(library.is_enabled); }
+
+}  // namespace
+
+Functions stand_ins(const Functions& originals) {
+  library = originals;
+  return {reinterpret_cast<uintptr_t>(begin_with_text),
+          reinterpret_cast<uintptr_t>(begin_with_string), reinterpret_cast<uintptr_t>(end),
+          reinterpret_cast<uintptr_t>(is_enabled), 0};
+}
+
+}  // namespace opprof::paddle

@@ -1,0 +1,110 @@
+"""Switches the adapters on and off."""
+
+import sys
+
+from .. import _native, notes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .interface import Adapter
+
+_notes: list[tuple[str, str]] = []
+_switched_on: set[str] = set()
+_tried: set[tuple[str, str]] = set()  # each a framework, or "", and a part of add_details
+_has_sites = False
+
+
+def switch_on(framework: str, *, nested: bool) -> None:
+    """Never raises: what goes wrong becomes a warning."""
+    if framework in _switched_on:
+        return
+    try:
+        _note("framework", f"{framework} {getattr(sys.modules[framework], '__version__', '')}")
+        for limitation in _adapter(framework).switch_on(nested=nested):
+            _note("warning", limitation)
+        _switched_on.add(framework)
+    except Exception as error:
+        _note(
+            "warning",
+            f"{framework}'s ops are not recorded: {error}. Marks still work; "
+            "docs/frameworks.md lists the versions that are supported.",
+        )
+
+
+def add_details(*, sites: bool, shapes: bool) -> None:
+    """For every framework that is on. Never raises, and does nothing twice."""
+    if sites:
+        _try_once("", "Lines and layers", _switch_on_sites)
+    for framework in sorted(_switched_on):
+        if _has_sites:
+            _try_once(framework, "layers", _watch_layers)
+        if shapes:
+            _try_once(framework, "shapes", _record_shapes)
+
+
+def _try_once(framework: str, part: str, function: "Callable[[str], None]") -> None:
+    if (framework, part) not in _tried:
+        _tried.add((framework, part))
+        try:
+            function(framework)
+        except Exception as error:
+            whose = f"{framework}'s " if framework else ""
+            _note("warning", f"{whose}{part} are not recorded: {error}. Ops are still counted.")
+
+
+def _switch_on_sites(_: str) -> None:
+    global _has_sites
+    from ..features import call_sites
+
+    call_sites.switch_on()
+    _has_sites = True
+
+
+def _watch_layers(framework: str) -> None:
+    from ..features import call_sites
+
+    call_sites.skip_package(framework)
+    if watch := getattr(_adapter(framework), "watch_layers", None):
+        watch()
+
+
+def _record_shapes(framework: str) -> None:
+    if record := getattr(_adapter(framework), "record_shapes", None):
+        record()
+
+
+def switch_off() -> None:
+    global _has_sites
+    if _has_sites:
+        _has_sites = False
+        _native.sites.switch(False)
+        _native.layers.unhook_all()
+    _tried.clear()
+    _notes.clear()
+    while _switched_on:
+        _adapter(_switched_on.pop()).switch_off()
+
+
+def are_hooked() -> bool:
+    return bool(_switched_on)
+
+
+def repeat_notes() -> None:
+    """For a forked child, which inherits the hooks but not the segment."""
+    for key, value in _notes:
+        notes.add(key, value)
+
+
+def _adapter(framework: str) -> "Adapter":
+    # As `from . import NAME` would, which loader.py sees to.
+    package = __import__("", globals(), None, (framework,), 1)
+    adapter: Adapter = getattr(package, framework)
+    return adapter
+
+
+def _note(key: str, value: str) -> None:
+    if (key, value) not in _notes:
+        _notes.append((key, value))
+        notes.add(key, value)

@@ -1,0 +1,337 @@
+#include "adapters/torch/callbacks.h"
+
+#include <Python.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <initializer_list>
+#include <new>
+
+#include "adapters/torch/shapes.h"
+#include "core/details.h"
+#include "core/op_stack.h"
+#include "core/overhead_timer.h"
+#include "core/ranges.h"
+#include "core/recording.h"
+#include "hooks/got.h"
+#include "hooks/trampolines.h"
+
+namespace opprof::torch {
+namespace {
+
+enum class Scope : uint8_t { kFunction = 0, kBackward = 1, kTorchScript = 2, kUser = 7 };
+
+struct RecordFunction;
+
+// Stands for an at::ObserverContext, which torch deletes through its virtual destructor.
+struct RangeContext {
+  RangeTicket ticket;
+  virtual ~RangeContext() = default;
+  static void operator delete(void* memory) { free(memory); }
+};
+
+// Stands for a std::unique_ptr. The destructor makes it return through a hidden pointer, too.
+struct ContextPointer {
+  RangeContext* context;
+  ~ContextPointer() {}
+};
+
+using StartCallback = ContextPointer (*)(const RecordFunction*);
+using EndCallback = void (*)(const RecordFunction*, RangeContext*);
+
+struct Callback {
+  StartCallback start;
+  EndCallback end;
+  double probability = 1.0;
+  bool scopes[10] = {};
+  bool needs_inputs = false;
+  bool needs_outputs = false;
+  bool needs_ids = false;
+};
+
+struct CallbackPair {
+  StartCallback start;
+  EndCallback end;
+};
+
+// Stands for a std::optional<at::StepCallbacks>. It points into itself, so it must not be copied.
+struct StepCallbacks {
+  CallbackPair* pairs;
+  uint32_t count;
+  uint32_t capacity;
+  CallbackPair inline_pairs[4];
+  uint64_t thread_id;
+  Scope scope;
+  bool needs_inputs;
+  bool needs_outputs;
+  bool needs_ids;
+  alignas(8) bool engaged;
+
+  StepCallbacks() : engaged(false) {}
+  StepCallbacks(const StepCallbacks&);  // never defined: a copy fails to link
+  ~StepCallbacks() {}
+};
+
+// Should torch's type have grown, the self-test must fail rather than overrun its stack.
+struct RoomyStepCallbacks {
+  StepCallbacks value;
+  char room_to_grow[512];
+};
+
+Functions library;
+uint64_t handles[3];
+uint64_t shape_handle = 0;
+uint64_t probe_handle;
+ThreadState* state_before_probe;
+
+// OpenMP workers run pieces of another thread's op, and would show them as ops of their own.
+// A thread that runs a self-test is left out too.
+[[gnu::tls_model("initial-exec")]] __thread bool is_left_out = false;
+
+ThreadState* recording_thread() {
+  if (!is_recording()) return nullptr;
+  if (opprof_thread != nullptr) return opprof_thread;
+  if (!is_left_out && library.omp_ancestor_thread_num != 0) {
+    is_left_out = call<int>(library.omp_ancestor_thread_num, 1) > 0;
+  }
+  return is_left_out ? nullptr : adopt_thread();
+}
+
+std::string_view name_of(const RecordFunction* function) {
+  return call<const char*>(library.name, function);
+}
+
+OpKey key_of(const RecordFunction* function) { return reinterpret_cast<OpKey>(function); }
+
+struct Op {
+  NameId name;
+  bool is_aten;
+};
+
+Op identify(ThreadState& thread, const RecordFunction* function) {
+  // By perf, torch's own work around a callback takes about twice as long as this function.
+  const HookTimer timer(thread, 3);
+  const std::string_view name = name_of(function);
+  const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
+  return {intern_name(name, Framework::kTorch, Span::kOp), is_aten};
+}
+
+[[gnu::flatten]] ContextPointer start_function(const RecordFunction* function) {
+  ThreadState* thread = recording_thread();
+  if (thread == nullptr || thread->inside_operator) return {nullptr};
+  const auto [name, is_aten] = identify(*thread, function);
+  // An asynchronous function ends on some other thread, and would stay on this one's stack.
+  if (rarely(!is_aten) && call<bool>(library.is_async, function)) return {nullptr};
+  begin_op(*thread, key_of(function), name, is_aten ? OpRole::kOperator : OpRole::kContainer);
+  return {nullptr};
+}
+
+ContextPointer start_backward_node(const RecordFunction* function) {
+  if (ThreadState* thread = recording_thread()) {
+    begin_op(*thread, key_of(function), identify(*thread, function).name, OpRole::kContainer);
+  }
+  return {nullptr};
+}
+
+// It runs after the callback that begins the op, so adding it changes no count.
+ContextPointer note_shapes(const RecordFunction* function) {
+  ThreadState* thread = opprof_thread;
+  if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
+    const HookTimer timer(*thread);
+    set_detail(*thread, Detail::kShape, shape_of_inputs(key_of(function), thread->top().name));
+    restart_op(*thread);
+  }
+  return {nullptr};
+}
+
+ContextPointer try_inputs(const RecordFunction* function) {
+  probe_inputs(key_of(function));
+  return {nullptr};
+}
+
+[[gnu::flatten]] void end_function(const RecordFunction* function, RangeContext*) {
+  if (opprof_thread != nullptr) end_op(*opprof_thread, key_of(function));
+}
+
+ContextPointer start_user_scope(const RecordFunction* function) {
+  ThreadState* thread = recording_thread();
+  void* memory = thread != nullptr ? malloc(sizeof(RangeContext)) : nullptr;
+  if (memory == nullptr) return {nullptr};
+  auto* context = new (memory) RangeContext;
+  const bool is_async = call<bool>(library.is_async, function);
+  context->ticket = begin_range(*thread, name_of(function),
+                                is_async ? RangeUse::kRunsInBackground : RangeUse::kLabelsOps);
+  return {context};
+}
+
+void end_user_scope(const RecordFunction*, RangeContext* context) {
+  if (context != nullptr) end_range(context->ticket);
+}
+
+Callback callback_for(StartCallback start, EndCallback end, std::initializer_list<Scope> scopes) {
+  Callback callback{start, end};
+  for (const Scope scope : scopes) callback.scopes[static_cast<size_t>(scope)] = true;
+  return callback;
+}
+
+StepCallbacks step_callbacks(Scope scope) {
+  return call<StepCallbacks>(library.step_callbacks_unless_empty, scope);
+}
+
+[[gnu::noinline]] StepCallbacks ask_who_watches(ThreadState& thread) {
+  StepCallbacks result = step_callbacks(Scope::kFunction);
+  if (result.engaged && result.pairs == result.inline_pairs &&
+      result.pairs[0].start == start_function &&
+      (result.count == 1 || (result.count == 2 && result.pairs[1].start == note_shapes))) {
+    result.engaged = false;
+    thread.nobody_else_watches = true;
+  }
+  return result;
+}
+
+// Anyone else's callback, such as torch.profiler's, must go on seeing every op.
+StepCallbacks filter_callbacks(Scope scope) {
+  ThreadState* thread = opprof_thread;
+  if (rarely(thread == nullptr || !thread->inside_operator || scope != Scope::kFunction)) {
+    return step_callbacks(scope);
+  }
+  return rarely(!thread->nobody_else_watches) ? ask_who_watches(*thread) : StepCallbacks();
+}
+
+// An op can call back into Python, which can start a profiler.
+template <uintptr_t Functions::* kOriginal>
+uint64_t notice_new_callback(Callback callback) {
+  if (opprof_thread != nullptr) opprof_thread->nobody_else_watches = false;
+  return call<uint64_t>(library.*kOriginal, callback);
+}
+
+// Whether torch reports the probe for this scope, in the places where we expect its parts.
+bool reports_probe(Scope scope, const Callback& probe) {
+  const RoomyStepCallbacks roomy{step_callbacks(scope), {}};
+  const StepCallbacks& found = roomy.value;
+  if (!found.engaged || found.pairs != found.inline_pairs || found.capacity != 4 ||
+      found.count > found.capacity || found.scope != scope || !found.needs_outputs) {
+    return false;
+  }
+  for (uint32_t index = 0; index < found.count; ++index) {
+    if (found.pairs[index].start == probe.start && found.pairs[index].end == probe.end) return true;
+  }
+  return false;
+}
+
+struct Kernel {
+  const void* function;
+  const void* trampoline;
+};
+
+// One more than there are trampolines would do to make every probe end.
+constexpr size_t kKernelSlots = 8192;
+static_assert(kKernelSlots > OPPROF_MAX_HOOKS);
+Kernel kernels[kKernelSlots];
+uintptr_t original_get_call_ptr;
+
+Kernel& find_kernel(const void* function) {
+  size_t probe = reinterpret_cast<uintptr_t>(function) * 0x9e3779b97f4a7c15 >> 32;
+  for (;; ++probe) {
+    Kernel& kernel = kernels[probe % kKernelSlots];
+    if (kernel.function == function || kernel.function == nullptr) return kernel;
+  }
+}
+
+// The number of kernel variants depends on the build. All six argument registers are passed on.
+const void* choose_kernel(uintptr_t stub, uintptr_t device, uintptr_t first, uintptr_t second,
+                          uintptr_t third, uintptr_t fourth) {
+  const auto* function =
+      call<const void*>(original_get_call_ptr, stub, device, first, second, third, fourth);
+  const void* trampoline = find_kernel(function).trampoline;
+  return trampoline != nullptr ? trampoline : function;
+}
+
+// As the process exits, torch empties its dispatch tables under any daemon thread that still runs
+// ops. That is mostly an abort. But callbacks run between looking a kernel up and calling it, and a
+// thread that is in one at that moment goes on to call a null pointer.
+void remove_callbacks_from_daemon_threads() {
+  const auto is_another = [](const ThreadState& thread) {
+    return load(thread.in_use) && &thread != opprof_thread;
+  };
+  if (std::any_of(first_thread(), end_of_threads(), is_another)) remove_callbacks();
+}
+
+}  // namespace
+
+bool self_test(const Functions& functions) {
+  library = functions;
+  // No op runs while the probe is registered, so it is never called.
+  Callback probe = callback_for(start_user_scope, end_function, {Scope::kUser});
+  probe.needs_outputs = true;
+  const auto handle = call<uint64_t>(library.add_thread_local_callback, probe);
+  const bool passed = reports_probe(Scope::kUser, probe) && !reports_probe(Scope::kFunction, probe);
+  call<void>(library.remove_callback, handle);
+  return passed;
+}
+
+void add_callbacks() {
+  const Callback callbacks[] = {
+      callback_for(start_function, end_function, {Scope::kFunction}),
+      callback_for(start_backward_node, end_function, {Scope::kBackward}),
+      callback_for(start_user_scope, end_user_scope, {Scope::kUser, Scope::kTorchScript}),
+  };
+  static bool is_exit_watched = false;
+  if (!is_exit_watched) is_exit_watched = Py_AtExit(remove_callbacks_from_daemon_threads) == 0;
+  uint64_t* handle = handles;
+  for (const Callback& callback : callbacks) {
+    *handle++ = call<uint64_t>(library.add_global_callback, callback);
+  }
+}
+
+void add_shape_callback() {
+  Callback callback = callback_for(note_shapes, nullptr, {Scope::kFunction, Scope::kBackward});
+  callback.needs_inputs = true;
+  if (shape_handle == 0) shape_handle = call<uint64_t>(library.add_global_callback, callback);
+}
+
+void begin_probe() {
+  state_before_probe = opprof_thread;
+  opprof_thread = nullptr;
+  is_left_out = true;
+  Callback callback = callback_for(try_inputs, nullptr, {Scope::kFunction});
+  callback.needs_inputs = true;
+  probe_handle = call<uint64_t>(library.add_thread_local_callback, callback);
+}
+
+void end_probe() {
+  call<void>(library.remove_callback, probe_handle);
+  is_left_out = false;
+  if (state_before_probe != nullptr) opprof_thread = state_before_probe;
+}
+
+void remove_callbacks() {
+  if (shape_handle != 0) call<void>(library.remove_callback, shape_handle);
+  shape_handle = 0;
+  for (uint64_t& handle : handles) {
+    if (handle != 0) call<void>(library.remove_callback, handle);
+    handle = 0;
+  }
+}
+
+Functions stand_ins() {
+  Functions ours{};
+  ours.add_global_callback =
+      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_global_callback>);
+  ours.add_thread_local_callback =
+      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_thread_local_callback>);
+  ours.step_callbacks_unless_empty = reinterpret_cast<uintptr_t>(filter_callbacks);
+  return ours;
+}
+
+const void* kernel_chooser(uintptr_t get_call_ptr) {
+  original_get_call_ptr = get_call_ptr;
+  return reinterpret_cast<const void*>(choose_kernel);
+}
+
+void add_kernel(const void* kernel, const void* trampoline) {
+  find_kernel(kernel) = {kernel, trampoline};
+}
+
+}  // namespace opprof::torch

@@ -1,0 +1,15 @@
+// The shapes and dtypes of a torch op's inputs. They are read from the tensors' own fields, because
+// torch's accessors can throw or call into Python. adapters/torch/shapes.py finds the offsets.
+#pragma once
+
+#include <cstdint>
+
+#include "core/threads.h"
+
+namespace opprof::torch {
+
+// Both take the address of a RecordFunction during its start callbacks.
+DetailId shape_of_inputs(uintptr_t function, NameId op);
+void probe_inputs(uintptr_t function);
+
+}  // namespace opprof::torch

@@ -1,0 +1,1 @@
+"""Finds and redirects the function pointers of loaded libraries."""

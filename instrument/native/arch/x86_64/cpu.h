@@ -1,0 +1,26 @@
+// What the native core needs to know about x86-64.
+#pragma once
+
+#include <x86intrin.h>
+
+#include <cstdint>
+
+#include "hooks/trampolines.h"
+
+extern "C" const char opprof_phase_trampolines[], opprof_op_trampolines[];
+
+namespace opprof::cpu {
+
+// The counter is trusted only where the kernel keeps its own time by it.
+constexpr const char* kClockSource = "tsc\n";
+
+inline uint64_t ticks() { return __rdtsc(); }
+
+inline const void* trampoline(uint32_t index) {
+  if (index < OPPROF_MAX_PHASE_HOOKS) {
+    return opprof_phase_trampolines + OPPROF_PHASE_TRAMPOLINE_BYTES * index;
+  }
+  return opprof_op_trampolines + OPPROF_OP_TRAMPOLINE_BYTES * (index - OPPROF_MAX_PHASE_HOOKS);
+}
+
+}  // namespace opprof::cpu

@@ -1,0 +1,293 @@
+// The path of the layer that is running, and each call of the outermost model as a step.
+//
+// A Python function is called through a pointer in its object. Ours, in the function behind
+// Module.__call__, adds no frame and runs no Python, so tracers and compilers see nothing of it.
+// Paths are looked up afresh on each call: no layer is kept alive, and no address is remembered.
+
+#include "base/text_buffer.h"
+#include "base/vectorcall.h"
+#include "call_sites/python_frames.h"
+#include "call_sites/sites.h"
+#include "core/details.h"
+#include "core/overhead_timer.h"
+#include "core/steps.h"
+#include "module_parts.h"
+
+namespace opprof {
+namespace {
+
+// One for each framework. It keeps its references for good.
+struct LayerClass {
+  PyObject* function;
+  PyObject* code;
+  PyObject* children_attribute;
+  PyObject* parameters_attribute;
+  Vectorcall original;
+};
+
+LayerClass classes[kFrameworkCount];
+size_t class_count = 0;
+
+// In a type object. layers.py tests it, and the place of the call pointer.
+constexpr uintptr_t kTypeName = 24;
+
+std::string_view class_name(PyObject* object) {
+  return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
+}
+
+// A new reference, or null if it is no dict or is empty. It bypasses the class's __getattr__.
+PyObject* filled_dict(PyObject* layer, PyObject* attribute) {
+  PyObject* dict = PyObject_GenericGetAttr(layer, attribute);
+  if (dict == nullptr) PyErr_Clear();
+  if (dict != nullptr && !(PyDict_Check(dict) && PyDict_Size(dict) > 0)) Py_CLEAR(dict);
+  return dict;
+}
+
+bool has_any(PyObject* layer, PyObject* attribute) {
+  PyObject* dict = filled_dict(layer, attribute);
+  Py_XDECREF(dict);
+  return dict != nullptr;
+}
+
+constexpr int kNearLevels = 2, kFarLevels = 8;
+
+// Looks for one layer among the descendants of others.
+class Search {
+ public:
+  Search(const LayerClass& kind, PyObject* wanted) : kind_(kind), wanted_(wanted) {}
+
+  ~Search() {
+    for (int index = 0; index < key_count_; ++index) Py_DECREF(keys_[index]);
+  }
+
+  bool finds_below(PyObject* layer, int levels) {
+    PyObject* children =
+        --visits_left_ > 0 ? filled_dict(layer, kind_.children_attribute) : nullptr;
+    if (children == nullptr) return false;
+    const bool found = finds_child(children) || (levels > 1 && finds_deeper(children, levels - 1));
+    Py_DECREF(children);
+    return found;
+  }
+
+  void add_route(TextBuffer& path) const {
+    for (int index = key_count_; index-- > 0;) {
+      Py_ssize_t size;
+      const char* key = PyUnicode_AsUTF8AndSize(keys_[index], &size);
+      if (key == nullptr) PyErr_Clear();
+      path.add(key != nullptr ? std::string_view(key, static_cast<size_t>(size)) : "?");
+      if (index > 0) path.add('.');
+    }
+  }
+
+ private:
+  bool finds_child(PyObject* children) {
+    PyObject *key, *child;
+    for (Py_ssize_t at = 0; PyDict_Next(children, &at, &key, &child);) {
+      if (child != wanted_) continue;
+      keys_[key_count_++] = Py_NewRef(key);
+      return true;
+    }
+    return false;
+  }
+
+  bool finds_deeper(PyObject* children, int levels) {
+    PyObject *key, *child;
+    for (Py_ssize_t at = 0; PyDict_Next(children, &at, &key, &child);) {
+      if (child == Py_None) continue;
+      Py_INCREF(key);
+      Py_INCREF(child);
+      const bool found = finds_below(child, levels);
+      Py_DECREF(child);
+      if (found) {
+        keys_[key_count_++] = key;
+        return true;
+      }
+      Py_DECREF(key);
+    }
+    return false;
+  }
+
+  const LayerClass& kind_;
+  PyObject* wanted_;
+  PyObject* keys_[kFarLevels];  // innermost first
+  int key_count_ = 0;
+  int visits_left_ = 1 << 15;
+};
+
+// Two models may both have a layer "0". The class that comes second puts its name in front.
+DetailId claim(std::string_view path, PyObject* model) {
+  static struct {
+    uint32_t epoch, model;
+  } claims[kDetailValues * kDetailCount];
+  const DetailId id = intern_detail(Detail::kModule, path);
+  const auto claimant = static_cast<uint32_t>(hash_of(class_name(model)) >> 32);
+  if (claims[id].epoch != detail_epoch()) claims[id] = {detail_epoch(), claimant};
+  if (claims[id].model == claimant || id == overflow_detail(Detail::kModule)) return id;
+  TextBuffer longer;
+  longer.add(class_name(model));
+  longer.add(':');
+  longer.add(path);
+  return intern_detail(Detail::kModule, longer.text());
+}
+
+void add_class_name(TextBuffer& path, PyObject* layer) {
+  path.add('(');
+  path.add(class_name(layer));
+  path.add(')');
+}
+
+// Without a search that has found it, the layer goes by its class.
+DetailId path_below(const OpenLayer& outer, bool outer_is_model, PyObject* layer,
+                    const Search* search) {
+  if (outer.path == overflow_detail(Detail::kModule)) return outer.path;
+  TextBuffer path;
+  if (!outer_is_model) {
+    path.add(text_of_detail(outer.path));
+    path.add('.');
+  }
+  search != nullptr ? search->add_route(path) : add_class_name(path, layer);
+  return outer_is_model ? claim(path.text(), outer.object)
+                        : intern_detail(Detail::kModule, path.text());
+}
+
+DetailId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t count,
+                     PyObject* layer) {
+  const OpenLayer& parent = open[count - 1];
+  Search search(kind, layer);
+  if (search.finds_below(parent.object, kNearLevels)) {
+    return path_below(parent, count == 1, layer, &search);
+  }
+  // A layer that is in no model, such as one made on the spot, would cost a whole search each time.
+  static uint64_t strays[256];
+  const uint64_t stray = hash_of(class_name(layer)) ^ reinterpret_cast<uintptr_t>(layer) ^
+                         (uint64_t{detail_epoch()} << 16 | parent.path) << 32;
+  uint64_t& remembered = strays[stray * 0x9e3779b97f4a7c15 >> 56];
+  for (uint32_t level = count; remembered != stray && level-- > 0;) {
+    if (open[level].object == layer) return open[level].path;
+    if (search.finds_below(open[level].object, kFarLevels)) {
+      return path_below(open[level], level == 0, layer, &search);
+    }
+  }
+  remembered = stray;
+  return path_below(parent, count == 1, layer, nullptr);
+}
+
+// The outermost layer whose call began before the hook was in, if any.
+PyObject* running_model(const LayerClass& kind) {
+  uintptr_t model = 0;
+  auto frame = PythonFrame<TrustedMemory>::innermost();
+  for (int left = kMaxPythonFrames; frame.exists() && left > 0; --left, frame = frame.caller()) {
+    if (frame.code() == reinterpret_cast<uintptr_t>(kind.code)) model = frame.first_argument();
+  }
+  return reinterpret_cast<PyObject*>(model);
+}
+
+bool is_named_as_loss(std::string_view name) {
+  for (const std::string_view ending : {"Loss", "Criterion"}) {
+    if (name.size() >= ending.size() && name.rfind(ending) == name.size() - ending.size()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A single layer with weights is the model only until one with layers of its own has run.
+bool is_step(const ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+  static uint32_t epoch_with_model = 0;
+  // Backward calls layers again, to recompute what a checkpoint has not kept.
+  auto is_framework_op = [](const OpFrame& frame) { return frame.role != OpRole::kMark; };
+  if (std::any_of(thread.frames, thread.frames + thread.depth, is_framework_op)) return false;
+  if (is_named_as_loss(class_name(layer))) return false;
+  if (!has_any(layer, kind.children_attribute)) {
+    return epoch_with_model != detail_epoch() && has_any(layer, kind.parameters_attribute);
+  }
+  epoch_with_model = detail_epoch();
+  return true;
+}
+
+[[gnu::noinline]] Step* enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+  const HookTimer timer(thread);
+  const uint32_t depth = thread.open_layers;
+  DetailId path;
+  Step* step = nullptr;
+  if (depth > 0) {
+    path = path_within(kind, thread.layers, depth, layer);
+  } else if (PyObject* model = running_model(kind)) {
+    TextBuffer name;
+    add_class_name(name, model);
+    thread.layers[0] = {model, intern_detail(Detail::kModule, name.text())};
+    thread.layers[1] = {layer, path_within(kind, thread.layers, 1, layer)};
+    thread.open_layers = 2;
+    return nullptr;
+  } else {
+    TextBuffer name;
+    add_class_name(name, layer);
+    path = intern_detail(Detail::kModule, name.text());
+    if (is_step(thread, kind, layer)) {
+      step = begin_step(thread, StepSource::kModel, class_name(layer));
+    }
+  }
+  thread.layers[depth] = {layer, path};
+  thread.open_layers = depth + 1;
+  return step;
+}
+
+PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t count_and_flag,
+                     PyObject* keywords) {
+  const LayerClass* kind = classes;
+  while (kind->function != function) ++kind;
+  const bool has_self = positional_count(count_and_flag) != 0;
+  ThreadState* thread = has_self && load(records_sites) && is_recording() ? this_thread() : nullptr;
+  if (thread != nullptr && thread->layers_epoch != detail_epoch()) {
+    thread->layers_epoch = detail_epoch();
+    thread->open_layers = 0;
+  }
+  if (thread == nullptr || thread->open_layers == kMaxOpenLayers) {
+    return kind->original(function, arguments, count_and_flag, keywords);
+  }
+  const uint32_t depth = thread->open_layers;
+  Step* step = enter_layer(*thread, *kind, arguments[0]);
+  PyObject* result = kind->original(function, arguments, count_and_flag, keywords);
+  // A new recording may have emptied the stack. Never going up keeps ended calls off it.
+  if (thread == opprof_thread) thread->open_layers = std::min(thread->open_layers, depth);
+  end_step(step);
+  return result;
+}
+
+PyObject* py_hook(PyObject*, PyObject* arguments) {
+  LayerClass kind;
+  if (!PyArg_ParseTuple(arguments, "OOUU", &kind.function, &kind.code, &kind.children_attribute,
+                        &kind.parameters_attribute)) {
+    return nullptr;
+  }
+  Vectorcall& pointer = vectorcall_of(kind.function);
+  auto is_same = [&](const LayerClass& other) { return other.function == kind.function; };
+  LayerClass* known = std::find_if(classes, classes + class_count, is_same);
+  if (known == classes + class_count && class_count < kFrameworkCount) {
+    Py_INCREF(arguments);
+    kind.original = pointer;
+    classes[class_count++] = kind;
+  }
+  // Another tool's pointer may lead on to ours, so taking its place could make a loop.
+  if (known != classes + class_count && pointer == known->original) pointer = call_layer;
+  return PyBool_FromLong(pointer == call_layer);
+}
+
+PyObject* py_unhook_all(PyObject*, PyObject*) {
+  for (const LayerClass* kind = classes; kind != classes + class_count; ++kind) {
+    Vectorcall& pointer = vectorcall_of(kind->function);
+    if (pointer == call_layer) pointer = kind->original;
+  }
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"hook", py_hook, METH_VARARGS, nullptr},
+    {"unhook_all", py_unhook_all, METH_NOARGS, nullptr},
+    {},
+};
+
+const NativePart part("layers", functions);
+
+}  // namespace
+}  // namespace opprof

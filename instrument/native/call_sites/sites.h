@@ -1,0 +1,14 @@
+// The line of the user's code that an op is called from.
+#pragma once
+
+#include "core/threads.h"
+
+namespace opprof {
+
+// True only once the frames' layout has passed its self-test.
+inline bool records_sites = false;
+
+// Gives the frame of an op that is about to begin its site and its layer.
+[[gnu::noinline]] void locate_op(ThreadState& thread, OpFrame& frame);
+
+}  // namespace opprof

@@ -1,0 +1,53 @@
+// Ranges label the ops within them. They need not nest, and may end on another thread.
+#pragma once
+
+#include <string_view>
+
+#include "core/threads.h"
+
+namespace opprof {
+
+// A range's entry among those that label a thread's ops. It is void once the serials differ.
+struct RangeLabel {
+  OpenRange* entry;  // null if the range labels nothing
+  uint64_t serial;
+};
+
+struct TaskRange;
+
+struct RangeTicket {
+  union {
+    RangeLabel label;
+    TaskRange* of_task;  // which gets a new label each time that its task resumes
+  };
+  uint64_t start_ns;
+  uint32_t epoch;
+  NameId name;
+  bool belongs_to_task;
+};
+
+enum class RangeUse { kLabelsOps, kRunsInBackground };
+
+RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use);
+
+// Returns when it ended, or 0 if it does not count.
+uint64_t end_range(const RangeTicket& ticket);
+
+RangeLabel add_label(ThreadState& thread, NameId name, uint32_t epoch, uint64_t now_ns);
+
+// Writes an event for the time that the label was on. `thread` is null if there is to be none.
+void remove_label(ThreadState* thread, RangeLabel label, uint64_t now_ns);
+
+// For the ranges that belong to no task, while another greenlet has the thread.
+void suspend_labels(ThreadState& thread, uint64_t now_ns);
+void resume_labels(ThreadState& thread, uint64_t now_ns);
+
+[[gnu::noinline]] void find_newest_range(ThreadState& thread);
+
+inline NameId current_range(ThreadState& thread) {
+  if (!rarely(thread.newest_range != nullptr)) return kNoRange;
+  if (load(thread.newest_range->serial) == 0) find_newest_range(thread);
+  return thread.newest_range != nullptr ? thread.newest_range->name : kNoRange;
+}
+
+}  // namespace opprof

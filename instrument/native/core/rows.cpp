@@ -1,0 +1,168 @@
+#include "core/rows.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/atomics.h"
+#include "core/segment.h"
+#include "core/steps.h"
+#include "core/threads.h"
+
+namespace opprof {
+namespace {
+
+// As the pool fills, new range labels are given up first, then threads, and only then op names.
+// The last few rows are for the names that exist from the start, so every call is counted
+// somewhere.
+constexpr uint64_t kLabelledRowLimit = kMaxRows / 2;
+constexpr uint64_t kOwnRowLimit = kMaxRows / 3 * 2;
+constexpr uint64_t kNamedRowLimit = kMaxRows - kFrameworkCount - kOtherOps;
+
+// Never more than half full, so every probe ends. An entry is the packed key and the row's number.
+constexpr size_t kIndexBits = 14;
+constexpr size_t kIndexSize = 1 << kIndexBits;
+static_assert(kIndexSize >= 2 * kMaxRows);
+constexpr uint64_t kRowNumberMask = 0xffff;
+
+uint64_t row_index[kIndexSize];
+uint64_t rows_used = 0;
+
+uint64_t pack(RowKey key) {
+  return uint64_t{key.thread} << 48 | uint64_t{key.name} << 32 | uint64_t{key.range} << 16;
+}
+
+// The index entry that holds the key, or the empty one where it belongs.
+uint64_t& find(RowKey key, uint64_t& found) {
+  const uint64_t packed = pack(key);
+  size_t probe = ((packed >> 16) * 0x9e3779b97f4a7c15) >> (64 - kIndexBits);
+  for (;; probe = (probe + 1) % kIndexSize) {
+    found = load(row_index[probe]);
+    if (!rarely((found & ~kRowNumberMask) != packed && found != 0)) return row_index[probe];
+  }
+}
+
+Row* existing_row(RowKey key) {
+  uint64_t found;
+  find(key, found);
+  return found != 0 ? &segment->rows[found & kRowNumberMask] : nullptr;
+}
+
+Row* row_within(uint64_t limit, RowKey key) {
+  if (Row* row = existing_row(key)) return row;
+  if (load(rows_used) >= limit) return existing_row(key);  // another thread may just have made it
+  TableLock lock;
+  if (Row* row = existing_row(key)) return row;
+  const uint64_t number = rows_used;
+  if (number >= limit) return nullptr;
+  Row& row = segment->rows[number];
+  row.thread = key.thread;
+  row.name = key.name;
+  row.range = key.range;
+  uint64_t empty;
+  publish(find(key, empty), pack(key) | number);
+  publish(rows_used, number + 1);
+  publish(segment->header.row_count, rows_used);
+  return &row;
+}
+
+Row& closest_row(RowKey key) {
+  if (Row* row = row_within(kLabelledRowLimit, key)) return *row;
+  if (key.name == kModelSteps || key.name == kMarkedSteps) {
+    return *row_within(kMaxRows, {kSharedThread, key.name, kNoRange});
+  }
+  const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
+  Row* row = nullptr;
+  if (Span{segment->names[key.name].span} == Span::kRange) {
+    row = row_within(kOwnRowLimit, {kSharedThread, key.name, kNoRange});
+  } else if (!(row = row_within(kOwnRowLimit, {key.thread, key.name, range}))) {
+    row = row_within(kNamedRowLimit, {kSharedThread, key.name, range});
+  }
+  return row ? *row : *row_within(kMaxRows, {kSharedThread, overflow_name(key.name), kNoRange});
+}
+
+size_t histogram_bucket(uint64_t ns) {
+  const auto top_bit = static_cast<uint64_t>(63 - __builtin_clzll(ns | 1 << kSubBucketBits));
+  const uint64_t shift = top_bit - kSubBucketBits;
+  return std::min((shift << kSubBucketBits) + (ns >> shift), kHistogramBuckets - 1);
+}
+
+void add(Timing& timing, uint64_t ns) {
+  timing.min_ns = timing.calls == 0 ? ns : std::min(timing.min_ns, ns);
+  timing.max_ns = std::max(timing.max_ns, ns);
+  timing.total_ns += ns;
+  timing.calls += 1;
+}
+
+[[gnu::cold, gnu::noinline]] void start_epoch(Row& row, uint32_t epoch) {
+  // A row that was never used is zero already, and writing zeros would make its pages resident.
+  if (row.epoch != 0) {
+    row.whole = {};
+    row.in_steps = {};
+    memset(row.phases, 0, sizeof row.phases);
+    memset(row.histogram, 0, sizeof row.histogram);
+  }
+  row.epoch = epoch;
+}
+
+// The caller has made the sequence odd.
+void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  if (row.epoch != epoch) start_epoch(row, epoch);
+  row.histogram[histogram_bucket(duration_ns)] += 1;
+  for (uint32_t left = phases.seen; left != 0; left &= left - 1) {
+    const int phase = __builtin_ctz(left);
+    add(row.phases[phase], phases.ns[phase]);
+  }
+  add(row.whole, duration_ns);
+}
+
+// The sequence doubles as a lock. Returns its next value.
+uint64_t lock(Row& row) {
+  uint64_t sequence;
+  while (sequence = load(row.sequence) & ~uint64_t{1},
+         rarely(!replace(row.sequence, sequence, sequence + 1))) {
+    sched_yield();
+  }
+  return sequence + 2;
+}
+
+[[gnu::cold, gnu::noinline]] void add_to_closest_row(RowKey key, uint32_t epoch,
+                                                     uint64_t duration_ns,
+                                                     const PhaseTimes& phases) {
+  Row& row = closest_row(key);
+  const uint64_t unlocked = lock(row);
+  update(row, epoch, duration_ns, phases);
+  if (is_any_step_open()) add_to_steps(row.in_steps, phases);
+  publish(row.sequence, unlocked);
+}
+
+}  // namespace
+
+void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  const uint64_t unlocked = lock(row);
+  update(row, epoch, duration_ns, phases);
+  publish(row.sequence, unlocked);
+}
+
+void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+  const TableUse use(opprof_thread->is_using_tables);
+  if (use.is_refused()) return;
+  Row* row = existing_row(key);
+  if (row == nullptr) return add_to_closest_row(key, epoch, duration_ns, phases);
+  const uint64_t sequence = row->sequence;
+  publish(row->sequence, sequence + 1);
+  update(*row, epoch, duration_ns, phases);
+  if (is_any_step_open()) add_to_steps(row->in_steps, phases);
+  publish(row->sequence, sequence + 2);
+}
+
+bool rows_are_scarce() { return load(rows_used) > kLabelledRowLimit / 2; }
+
+void forget_rows() {
+  if (rows_used != 0) memset(row_index, 0, sizeof row_index);
+  rows_used = 0;
+}
+
+}  // namespace opprof

@@ -1,0 +1,143 @@
+// What the writer keeps for each thread, in private memory that is never freed.
+#pragma once
+
+#include "base/atomics.h"
+#include "base/clock.h"
+#include "core/mapping.h"
+#include "core/names.h"
+#include "core/rings.h"
+#include "core/rows.h"
+#include "hooks/phase_log.h"
+#include "layout.h"
+
+struct _object;
+
+namespace opprof {
+
+// Pairs an op's end with its begin: a framework's own object, or an odd serial number for a mark.
+using OpKey = uintptr_t;
+
+// The key of an op that has ended where it could not be taken off its stack.
+constexpr OpKey kAbandoned = 0;
+
+using DetailId = uint16_t;
+
+enum class OpRole : uint8_t {
+  kOperator,   // a framework's operator: by default nothing that it calls has a row
+  kMark,       // operators within it have no row by default
+  kContainer,  // a backward node, custom op or compiled region: hides nothing
+};
+
+struct OpFrame {
+  OpKey key;
+  OpKey rowless_operator;  // the operator that is running within this mark, if any
+  uint64_t start_ns;
+  uint64_t resumed_ns;     // the same, unless its task has been suspended since
+  uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
+  PhaseTimes phases;
+  uint32_t phases_too_deep;  // those entered while the stack was full
+  uint32_t epoch;
+  NameId name;
+  NameId range;
+  uint8_t marked_phase;  // the Phase plus 1, or 0
+  OpRole role;
+  DetailId details[kDetailCount];
+  uint64_t padding[2];
+};
+
+// Every hook indexes the stack several times, which a power of two makes a single shift.
+static_assert(sizeof(OpFrame) == 128);
+
+struct OpenRange {
+  uint64_t serial;    // 0 when free; cleared by whichever thread ends the range
+  uint64_t start_ns;  // when it began, or when its task resumed
+  uint32_t epoch;
+  NameId name;
+  uint8_t depth;
+  bool is_suspended;  // see suspend_labels()
+};
+
+struct RangeTicket;
+struct Step;
+
+struct OpenScope {
+  OpKey key;
+  uint64_t outer_filter;
+  RangeTicket* range;
+  Span span;
+};
+
+struct OpenLayer {
+  _object* object;  // its call is running, and keeps it alive
+  DetailId path;
+};
+
+constexpr size_t kMaxOpenLayers = 64;
+constexpr size_t kMaxOpenRanges = 64;
+constexpr size_t kMaxOpenScopes = 64;
+
+struct alignas(64) ThreadState {
+  HookState hooks;
+  bool inside_operator;      // whether calls by a framework are hidden now
+  bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
+  bool in_use;
+  bool is_using_tables;  // see mapping.h
+  bool is_in_model;      // whether a call that counts as a step is running
+  uint16_t slot;
+  uint32_t depth;
+  uint32_t hook_calls;
+  uint64_t charged_until_ns;
+  ThreadClock clock;
+  Thread* record;
+  Event* next_event;
+  uint64_t last_serial;
+  uint64_t scope_filter;
+  OpenRange* newest_range;
+  const void* waiting_call;  // the call into CUDA that is being timed as a wait
+  Step* step_until_next;     // the one that a bare opprof.step() has begun
+  uint32_t range_slots_used;
+  uint32_t open_scopes;
+  OpenRange ranges[kMaxOpenRanges];
+  OpenScope scopes[kMaxOpenScopes];
+  OpFrame frames[kMaxDepth];
+  bool is_reading_frames;
+  uint32_t layers_epoch;
+  uint32_t open_layers;
+  OpenLayer layers[kMaxOpenLayers];
+
+  OpFrame& top() { return frames[depth - 1]; }
+
+  void write_event(const Event& event) {
+    const TableUse use(is_using_tables);
+    if (use.is_refused()) return;
+    *next_event++ = event;
+    const uint64_t written = record->events_written + 1;
+    publish(record->events_written, written);
+    if (rarely(written % kBlockEvents == 0)) next_event = take_block(*record);
+  }
+};
+
+// Initial-exec TLS is the cheapest kind, and scarce in a library that is loaded late.
+extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_thread;
+
+// Gives the calling thread a state. Returns null, and counts the loss, if all are taken.
+[[gnu::cold, gnu::noinline]] ThreadState* adopt_thread();
+
+inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
+
+// The segment's entry that a thread has or last had, or 0. Others may have had it before and since.
+uint16_t entry_of_thread(uint32_t tid);
+
+// All states that have ever been in use.
+const ThreadState* first_thread();
+const ThreadState* end_of_threads();
+
+void watch_thread_exits();
+
+// For when names are forgotten: ranges that are still open then label nothing.
+void forget_range_labels();
+
+// For a forked child, whose new segment has no threads.
+void forget_threads();
+
+}  // namespace opprof

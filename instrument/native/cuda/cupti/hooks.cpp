@@ -1,0 +1,196 @@
+#include "cuda/cupti/hooks.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "base/atomics.h"
+#include "cuda/collector.h"
+#include "cuda/cupti/library.h"
+#include "cuda/cupti/tools.h"
+#include "hooks/got.h"
+#include "hooks/loaded_libraries.h"
+
+namespace opprof {
+namespace {
+
+struct Function {
+  const char* name;
+  Effect effect;
+  size_t kind_argument = 0;
+};
+
+// None takes more than six integers.
+constexpr Function kFunctions[] = {
+    {"cuptiSubscribe", Effect::kSubscribes},
+    {"cuptiSubscribe_v2", Effect::kSubscribesAnew},
+    {"cuptiUnsubscribe", Effect::kUnsubscribes},
+    {"cuptiFinalize", Effect::kFinalises},
+    {"cuptiSetThreadIdType", Effect::kConfigures},
+    {"cuptiActivitySetAttribute", Effect::kConfigures},
+    {"cuptiActivitySetAttribute_v2", Effect::kConfigures},
+    {"cuptiActivityEnableHWTrace", Effect::kConfigures},
+    {"cuptiActivityRegisterTimestampCallback", Effect::kConfigures},
+    {"cuptiActivityRegisterCallbacks", Effect::kRegistersBuffers},
+    {"cuptiActivityRegisterCallbacks_v2", Effect::kConfigures},
+    {"cuptiActivityEnable", Effect::kEnables},
+    {"cuptiActivityEnable_v2", Effect::kEnables, 1},
+    {"cuptiActivityEnableAndDump", Effect::kEnables},
+    {"cuptiActivityEnableContext", Effect::kEnables, 1},
+    {"cuptiActivityDisable", Effect::kDisables},
+    {"cuptiActivityDisable_v2", Effect::kDisables, 1},
+    {"cuptiActivityDisableContext", Effect::kDisables, 1},
+    {"cuptiProfilerInitialize", Effect::kStartsProfiler},
+    {"cuptiProfilerDeInitialize", Effect::kStopsProfiler},
+};
+constexpr size_t kFunctionCount = std::size(kFunctions);
+constexpr size_t kMostCopies = 4;
+
+// These are not linked to libcupti. They look its functions up, and keep the addresses.
+constexpr const char* kLookingUp[] = {"libproton",      "libphi",          "libpaddle",
+                                      "cupti.",         "xla_cuda_plugin", "libtensorflow",
+                                      "_mosaic_gpu_ext"};
+
+// These can load a copy of libcupti and use it at once, so their calls of dlsym are followed.
+struct Loader {
+  const char* name;
+  bool is_hooked;
+} loaders[] = {{"libproton", false}, {"_ctypes.", false}};
+
+struct Copy {
+  void* handle;
+  uintptr_t originals[kFunctionCount];
+} copies[kMostCopies];
+
+int pass_on(size_t index, const std::array<uintptr_t, 6>& given) {
+  const Copy& copy = copies[index / kFunctionCount];
+  const Function& function = kFunctions[index % kFunctionCount];
+  const ToolCall tool_call{function.effect, copy.handle, &given[function.kind_argument]};
+  const bool is_followed = begin_tool_call(tool_call);
+  const int result = call<int>(copy.originals[index % kFunctionCount], given[0], given[1], given[2],
+                               given[3], given[4], given[5]);
+  if (is_followed) end_tool_call(tool_call, result == CUPTI_SUCCESS);
+  return result;
+}
+
+template <size_t kIndex>
+int hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f) {
+  return pass_on(kIndex, {a, b, c, d, e, f});
+}
+
+template <size_t... kIndexes>
+uintptr_t hook_number(size_t index, std::index_sequence<kIndexes...>) {
+  const uintptr_t all[] = {reinterpret_cast<uintptr_t>(hook<kIndexes>)...};
+  return all[index];
+}
+
+uintptr_t hook_for(const Copy& copy, size_t function) {
+  const size_t index = static_cast<size_t>(&copy - copies) * kFunctionCount + function;
+  return hook_number(index, std::make_index_sequence<kMostCopies * kFunctionCount>{});
+}
+
+void redirect_symbols(Copy& copy) {
+  for (size_t function = 0; function < kFunctionCount; ++function) {
+    void* original = dlsym(copy.handle, kFunctions[function].name);
+    Dl_info place;
+    void* entry = nullptr;
+    if (original == nullptr || !dladdr1(original, &place, &entry, RTLD_DL_SYMENT)) continue;
+    if (entry == nullptr || strcmp(place.dli_sname, kFunctions[function].name) != 0) continue;
+    publish(copy.originals[function], reinterpret_cast<uintptr_t>(original));
+    uintptr_t& offset = static_cast<ElfW(Sym)*>(entry)->st_value;
+    replace_word(&offset, offset, offset + hook_for(copy, function) - copy.originals[function]);
+  }
+}
+
+bool uses_cupti(const dl_phdr_info& library) {
+  const auto is_it = [&](const char* name) {
+    return starts_with(file_name(library.dlpi_name), name);
+  };
+  if (is_cupti(library.dlpi_name)) return false;
+  return std::any_of(std::begin(kLookingUp), std::end(kLookingUp), is_it) ||
+         is_linked_to(library, "libcupti");
+}
+
+// Both the slots that the loader has bound and the addresses that a library has looked up itself
+// are in its writable areas. This reads between variables, which a sanitizer would object to.
+[[gnu::no_sanitize_address]] void redirect_words(const Copy& copy, uintptr_t start, uintptr_t end) {
+  uintptr_t lowest = UINTPTR_MAX, highest = 0;
+  for (const uintptr_t original : copy.originals) {
+    if (original != 0) lowest = std::min(lowest, original);
+    highest = std::max(highest, original);
+  }
+  constexpr uintptr_t kSize = sizeof(uintptr_t);
+  for (uintptr_t at = (start + kSize - 1) / kSize * kSize; at + kSize <= end; at += kSize) {
+    auto* word = reinterpret_cast<uintptr_t*>(at);
+    const uintptr_t value = *word;
+    if (value < lowest || value > highest) continue;
+    for (size_t function = 0; function < kFunctionCount; ++function) {
+      if (value == copy.originals[function]) replace_word(word, value, hook_for(copy, function));
+    }
+  }
+}
+
+void redirect_known_addresses(const Copy& copy) {
+  for_each_library([&](const dl_phdr_info& library) {
+    if (!uses_cupti(library)) return;
+    for (int index = 0; index < library.dlpi_phnum; ++index) {
+      const auto& area = library.dlpi_phdr[index];
+      if (area.p_type != PT_LOAD || !(area.p_flags & PF_W)) continue;
+      const uintptr_t start = library.dlpi_addr + area.p_vaddr;
+      redirect_words(copy, start, start + area.p_memsz);
+    }
+  });
+}
+
+// The handle of the nth library whose name begins so, once it is loaded in full; or null. It is
+// never closed, so the library stays.
+void* open_loaded(const char* prefix, size_t nth) {
+  char path[PATH_MAX] = "";
+  size_t seen = 0;
+  for_each_library([&](const dl_phdr_info& library) {
+    if (starts_with(file_name(library.dlpi_name), prefix) && seen++ == nth) {
+      snprintf(path, sizeof path, "%s", library.dlpi_name);
+    }
+  });
+  return *path != 0 ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+}
+
+void* hook_cupti_and_look_up(void* library, const char* name) {
+  if (starts_with(name, "cupti")) hook_cupti();
+  return dlsym(library, name);
+}
+
+void hook_loader(Loader& loader) {
+  if (load(loader.is_hooked) || open_loaded(loader.name, 0) == nullptr) return;
+  for_each_library([&](const dl_phdr_info& library) {
+    if (!starts_with(file_name(library.dlpi_name), loader.name)) return;
+    if (!replace(loader.is_hooked, false, true)) return;
+    redirect_calls(library, "dlsym", reinterpret_cast<uintptr_t>(hook_cupti_and_look_up));
+  });
+}
+
+// No lock is taken, since the caller may hold the loader's.
+void hook_copy(void* handle) {
+  for (Copy& copy : copies) {
+    if (replace<void*>(copy.handle, nullptr, handle)) {
+      redirect_symbols(copy);
+      // This waits for a library that is being loaded, whose slots must not be locked too early.
+      open_loaded("libcupti", 0);
+      redirect_known_addresses(copy);
+    }
+    if (load(copy.handle) == handle) return;
+  }
+}
+
+}  // namespace
+
+void hook_cupti() {
+  for (Loader& loader : loaders) hook_loader(loader);
+  for (size_t nth = 0; void* handle = open_loaded("libcupti", nth); ++nth) hook_copy(handle);
+  dlerror();  // older versions lack some of the functions
+}
+
+}  // namespace opprof

@@ -1,0 +1,127 @@
+#include "cuda/cupti/subscription.h"
+
+#include <cupti.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/atomics.h"
+#include "base/clock.h"
+#include "cuda/collector_lock.h"
+#include "cuda/cupti/calls.h"
+#include "cuda/cupti/library.h"
+#include "cuda/cupti/tools.h"
+#include "cuda/graph_nodes.h"
+#include "cuda/notes.h"
+
+namespace opprof {
+namespace {
+
+// That of CUDA 12.6. Earlier ones crash after finalising if the program uses graphs.
+constexpr uint32_t kOldestToFinalise = 24;
+
+// A loop of short profile() blocks should not start CUPTI afresh for each.
+constexpr uint64_t kDelayNs = 1'000'000'000;
+
+CUpti_SubscriberHandle subscriber = nullptr;
+uint64_t finalise_from_ns = 0;  // 0 unless that is all that the subscription is kept for
+bool has_failed = false;
+thread_local bool is_finalising_here = false, is_in_runtime_call = false;
+
+bool may_finalise() {
+  const char* wanted = getenv("TEARDOWN_CUPTI");  // torch sets it to 0 where it knows of a risk
+  return subscriber != nullptr && !has_cupti_failed() && cupti_version >= kOldestToFinalise &&
+         !is_cupti_set_up_by_tool() && (wanted == nullptr || strcmp(wanted, "0") != 0);
+}
+
+void finalise() {
+  unsubscribe();
+  if (const auto function = OPPROF_FIND(cupti_handle, cuptiFinalize)) function();
+}
+
+// After a synchronisation the thread is capturing no graph, and has nothing left to wait for.
+void finalise_if_due(bool is_driver, CUpti_CallbackId id, bool is_exit) {
+  if (!is_driver) is_in_runtime_call = !is_exit;
+  if (!is_exit || is_in_runtime_call || !is_synchronisation(is_driver, id)) return;
+  if (monotonic_ns() < load(finalise_from_ns)) return;
+  if (const Turn turn(0); turn && finalise_from_ns != 0) finalise();
+}
+
+void on_fatal_error(const CUpti_StateData& state) {
+  const char* message = state.notification.message;
+  if (load(finalise_from_ns) == 0) {
+    note("gpu_failure", "%s", message != nullptr ? message : "no reason given");
+  }
+  publish(has_failed, true);
+}
+
+void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+    return on_fatal_error(*static_cast<const CUpti_StateData*>(data));
+  }
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    return on_graph_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+  }
+  const bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+  if (!is_driver && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
+  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  const bool is_exit = call.callbackSite == CUPTI_API_EXIT;
+  const bool is_leaving = load(finalise_from_ns) != 0;
+  if (is_exit || !is_leaving) on_waiting_call(is_driver, id, call);
+  if (!is_leaving) return;
+  if (!is_finalising_here) {
+    finalise_if_due(is_driver, id, is_exit);
+  } else if (is_exit) {
+    finalise();
+  }
+}
+
+}  // namespace
+
+CUptiResult subscribe() {
+  if (has_cupti_failed()) forget_subscription();
+  publish(finalise_from_ns, 0);
+  if (subscriber != nullptr) return CUPTI_SUCCESS;
+  CUpti_SubscriberHandle handle = nullptr;
+  if (const auto error = OPPROF_CUPTI(cuptiSubscribe, &handle, on_callback, nullptr)) return error;
+  subscriber = handle;
+  // Versions that lack this domain refuse. There, the next flush fails instead.
+  OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_STATE,
+               CUPTI_CBID_STATE_FATAL_ERROR);
+  watch_waiting_calls(subscriber);
+  watch_graph_nodes(subscriber);
+  return CUPTI_SUCCESS;
+}
+
+void unsubscribe() {
+  if (subscriber != nullptr && !has_cupti_failed()) OPPROF_CUPTI(cuptiUnsubscribe, subscriber);
+  forget_subscription();
+}
+
+void finalise_cupti_later() {
+  if (!may_finalise()) return unsubscribe();
+  publish(finalise_from_ns, monotonic_ns() + kDelayNs);
+}
+
+void finalise_cupti_now() {
+  if (may_finalise()) {
+    publish(finalise_from_ns, monotonic_ns());
+    OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+                 CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent);
+    CUcontext context = nullptr;
+    is_finalising_here = true;
+    OPPROF_DRIVER(cuCtxGetCurrent, &context);
+    is_finalising_here = false;
+  }
+  unsubscribe();
+}
+
+bool has_cupti_failed() { return load(has_failed); }
+
+void forget_subscription() {
+  subscriber = nullptr;
+  publish(finalise_from_ns, 0);
+  publish(has_failed, false);
+}
+
+}  // namespace opprof

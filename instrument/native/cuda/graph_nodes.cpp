@@ -1,0 +1,82 @@
+#include "cuda/graph_nodes.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <initializer_list>
+
+#include "base/clock.h"
+#include "core/threads.h"
+#include "cuda/cupti/library.h"
+#include "cuda/ring.h"
+
+namespace opprof {
+namespace {
+
+// Found beforehand, since dlsym takes the loader's lock, and a callback may hold the driver's.
+decltype(&cuptiGetGraphNodeId) get_node_id;
+decltype(&cuptiGetGraphId) get_graph_id;
+decltype(&cuptiGetGraphExecId) get_executable_id;
+
+uint64_t id_of(CUgraphNode node) {
+  uint64_t id = 0;
+  return call_if_found(get_node_id, node, &id) == CUPTI_SUCCESS ? id : 0;
+}
+
+void add_copy(GpuRecordKind kind, uint64_t node, uint64_t original) {
+  if (node == 0 || original == 0) return;
+  GpuBatch batch;
+  GpuRecord& record = batch.add(kind, 0, 0);
+  record.node = node;
+  record.graph = static_cast<uint32_t>(original >> 32);
+  record.correlation = static_cast<uint32_t>(original);
+}
+
+// The op is read from the thread's stack, because an op leaves no event during a warm-up.
+void add_created(const CUpti_GraphData& graph) {
+  const uint64_t node = id_of(graph.node), now_ns = monotonic_ns();
+  if (node == 0) return;
+  GpuBatch batch;
+  GpuRecord& record = batch.add(GpuRecordKind::kGraphNode, now_ns, now_ns);
+  record.node = node;
+  record.lane = static_cast<uint32_t>(syscall(SYS_gettid));
+  record.device = graph.nodeType == CU_GRAPH_NODE_TYPE_KERNEL;
+  if (ThreadState* thread = opprof_thread) {
+    record.source = thread->slot;
+    if (thread->depth != 0) record.name = thread->top().name;
+  }
+}
+
+void add_executable(const CUpti_GraphData& graph) {
+  uint32_t original = 0, executable = 0;
+  // The versions that lack this function also lack the field `graphExec`.
+  if (get_executable_id == nullptr || get_executable_id(graph.graphExec, &executable)) return;
+  if (call_if_found(get_graph_id, graph.graph, &original)) return;
+  add_copy(GpuRecordKind::kGraphCopy, uint64_t{executable} << 32, uint64_t{original} << 32);
+}
+
+}  // namespace
+
+void watch_graph_nodes(CUpti_SubscriberHandle subscriber) {
+  get_node_id = OPPROF_FIND(cupti_handle, cuptiGetGraphNodeId);
+  get_graph_id = OPPROF_FIND(cupti_handle, cuptiGetGraphId);
+  get_executable_id = OPPROF_FIND(cupti_handle, cuptiGetGraphExecId);
+  for (const auto id : {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+                        CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED}) {
+    OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
+}
+
+void on_graph_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
+  const auto* graph = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
+  if (graph == nullptr || !is_gpu_ring_open()) return;
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
+    add_created(*graph);
+  } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) {
+    add_copy(GpuRecordKind::kNodeCopy, id_of(graph->node), id_of(graph->originalNode));
+  } else if (id == CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED) {
+    add_executable(*graph);
+  }
+}
+
+}  // namespace opprof

@@ -1,0 +1,88 @@
+#include "lifecycle/callback_thread.h"
+
+#include <Python.h>
+#include <signal.h>
+
+#include "base/atomics.h"
+
+// In the stable ABI, but not in its headers.
+extern "C" void PyThreadState_DeleteCurrent();
+
+namespace opprof {
+namespace {
+
+PyObject* side_function = nullptr;
+PyObject* gc_pause = nullptr;
+PyInterpreterState* interpreter = nullptr;
+int threads_arriving = 0;
+
+// With a state made in time, Python treats this as a daemon thread should it finalise meanwhile.
+PyThreadState* new_state_unless_exiting() {
+  {
+    TableLock lock;
+    if (side_function == nullptr) return nullptr;
+    ++threads_arriving;
+  }
+  PyThreadState* state = Py_IsInitialized() ? PyThreadState_New(interpreter) : nullptr;
+  TableLock lock;
+  publish(threads_arriving, threads_arriving - 1);
+  return state;
+}
+
+// No collection may start while the pause is being begun.
+void begin_gc_pause(PyObject* pause) {
+  const bool was_collecting = PyGC_Disable() != 0;
+  Py_XDECREF(PyObject_CallMethod(pause, "begin", nullptr));
+  PyErr_Clear();
+  if (was_collecting) PyGC_Enable();
+}
+
+void* run(void*) {
+  PyThreadState* state = new_state_unless_exiting();
+  if (state == nullptr) return nullptr;
+  PyEval_RestoreThread(state);
+  if (PyObject* function = side_function) {
+    PyObject* pause = gc_pause;
+    begin_gc_pause(pause);
+    Py_XDECREF(PyObject_CallNoArgs(function));
+    PyErr_Clear();
+    Py_XDECREF(PyObject_CallMethod(pause, "end", nullptr));
+    PyErr_Clear();
+  }
+  PyThreadState_Clear(state);
+  PyThreadState_DeleteCurrent();
+  return nullptr;
+}
+
+// Bounded, because a forked child inherits the count but not the thread.
+void let_threads_arrive() {
+  for (int waited_ms = 0; waited_ms < 200 && load(threads_arriving) != 0; ++waited_ms) usleep(1000);
+}
+
+}  // namespace
+
+void set_side_function(PyObject* function, PyObject* pause) {
+  // The references are kept for good, as a thread may be using them.
+  Py_XINCREF(function);
+  Py_XINCREF(pause);
+  gc_pause = pause;
+  {
+    TableLock lock;
+    side_function = function;
+    interpreter = PyInterpreterState_Get();
+  }
+  if (function == nullptr) let_threads_arrive();
+}
+
+void run_on_side_thread() { start_quiet_thread(run, nullptr); }
+
+void start_quiet_thread(void* (*function)(void*), void* argument) {
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_t thread;
+  if (pthread_create(&thread, nullptr, function, argument) == 0) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+}  // namespace opprof

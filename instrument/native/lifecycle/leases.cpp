@@ -1,0 +1,123 @@
+#include "lifecycle/leases.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "core/mapping.h"
+#include "core/recording.h"
+#include "core/segment.h"
+#include "lifecycle/callback_thread.h"
+
+namespace opprof {
+namespace {
+
+constexpr uint64_t kCheckPeriodNs = 100'000'000;
+
+int kept_fd = -1;
+struct stat kept_file;
+bool leases_work = true;
+bool is_held = false;
+bool is_trusting = false;
+uint64_t next_check_ns = 0;
+
+// A high number leaves the program the low ones that it would have had.
+int move_out_of_the_way(int fd) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const auto lowest = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024) / 8 * 7);
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
+  if (moved < 0) return fd;
+  close(fd);
+  return moved;
+}
+
+// The program may have closed the descriptor, and opened something else under its number.
+bool is_segment(int fd) {
+  struct stat file;
+  return fstat(fd, &file) == 0 && file.st_ino == kept_file.st_ino &&
+         file.st_dev == kept_file.st_dev;
+}
+
+struct flock whole_file(short type) {
+  struct flock lock{};
+  lock.l_type = type;
+  return lock;
+}
+
+// Each wish is passed on once, whatever comes of it.
+bool has_new_wishes() {
+  static uint64_t passed_on = 0;  // with its epoch above
+  const uint64_t wishes = static_cast<uint8_t>(load(segment->control.wanted_options));
+  const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | wishes;
+  return is_recording() && (wishes & ~load(segment->header.options)) != 0 &&
+         __atomic_exchange_n(&passed_on, stamped, __ATOMIC_RELAXED) != stamped;
+}
+
+}  // namespace
+
+void keep_descriptor(int fd) {
+  fstat(fd, &kept_file);
+  leases_work = true;
+  publish(kept_fd, move_out_of_the_way(fd));
+}
+
+bool has_descriptor() { return is_segment(load(kept_fd)); }
+
+bool remap_segment() {
+  if (are_tables_mapped) return true;
+  Segment* mapping = map_file(kept_fd);
+  return mapping != nullptr && put_in_place(mapping);
+}
+
+void forget_viewers() {
+  if (has_descriptor()) close(kept_fd);
+  kept_fd = -1;
+  is_held = false;
+}
+
+int open_lease() {
+  if (!has_descriptor()) {
+    errno = EBADF;
+    return -1;
+  }
+  // Locks belong to an opening of the file, which a duplicate would share with our own.
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", kept_fd);
+  const int lease = open(path, O_RDWR | O_CLOEXEC);
+  struct flock lock = whole_file(F_RDLCK);
+  if (lease >= 0 && fcntl(lease, F_OFD_SETLK, &lock) == 0) return lease;
+  if (lease >= 0) close(lease);
+  leases_work = false;
+  return fcntl(kept_fd, F_DUPFD_CLOEXEC, 0);
+}
+
+void set_held(bool held) { publish(is_held, held); }
+
+void set_trusting(bool trusting) { publish(is_trusting, trusting); }
+
+bool is_watched() {
+  if (!owns_segment()) return false;
+  if (load(is_held)) return true;
+  struct flock lock = whole_file(F_WRLCK);
+  if (has_descriptor() && fcntl(kept_fd, F_OFD_GETLK, &lock) == 0) {
+    if (lock.l_type != F_UNLCK) return true;
+    if (leases_work) return false;
+  }
+  return load(is_trusting) && load(segment->control.stop_requested) == 0;
+}
+
+void check_viewers(uint64_t now_ns) {
+  const uint64_t due_ns = load(next_check_ns);
+  if (now_ns < due_ns || !replace(next_check_ns, due_ns, now_ns + kCheckPeriodNs)) return;
+  const int programs_errno = errno;
+  if (stop_recording_if_unwatched() || has_new_wishes()) run_on_side_thread();
+  errno = programs_errno;
+}
+
+}  // namespace opprof

@@ -1,0 +1,80 @@
+// Wrappers that call a function of the program's, and then one of the agent's. They add no Python
+// frame, so tracebacks and the `stacklevel` of warnings stay as they were.
+
+#include <cstring>
+
+#include "lifecycle/shield.h"
+#include "module_parts.h"
+
+namespace opprof {
+namespace {
+
+// It is kept as the state of a module, because only a function that is bound to a module can be
+// pickled by its name.
+struct Follower {
+  PyMethodDef definition;
+  PyObject* original;
+  PyObject* callback;
+  PyObject* names;
+};
+
+PyModuleDef holder_definition = {
+    PyModuleDef_HEAD_INIT,
+    "opprof",
+    nullptr,
+    sizeof(Follower),
+    nullptr,
+    nullptr,
+    nullptr,
+    nullptr,
+    nullptr,
+};
+
+bool is_wanted(const Follower& follower, PyObject* arguments) {
+  if (follower.names == Py_None) return true;
+  PyObject* first = PyTuple_GetItem(arguments, 0);
+  PyObject* attribute = first != nullptr ? PyUnicode_FromString("name") : nullptr;
+  PyObject* name = attribute != nullptr ? PyObject_GenericGetAttr(first, attribute) : nullptr;
+  const bool is_listed =
+      name != nullptr && PyUnicode_CheckExact(name) && PySet_Contains(follower.names, name) == 1;
+  Py_XDECREF(attribute);
+  Py_XDECREF(name);
+  return is_listed;
+}
+
+PyObject* call_both(PyObject* holder, PyObject* arguments, PyObject* keywords) {
+  const Follower& follower = *static_cast<Follower*>(PyModule_GetState(holder));
+  PyObject* result = PyObject_Call(follower.original, arguments, keywords);
+  if (result == nullptr) return nullptr;
+  if (is_wanted(follower, arguments)) Py_XDECREF(call_shielded(follower.callback, arguments));
+  PyErr_Clear();
+  return result;
+}
+
+// The references are never given back: the program may keep the wrapper for as long as it likes.
+PyObject* py_followed_by(PyObject*, PyObject* arguments) {
+  PyObject *original, *callback, *names, *module_name;
+  const char* name;
+  if (!PyArg_ParseTuple(arguments, "OOOUs", &original, &callback, &names, &module_name, &name)) {
+    return nullptr;
+  }
+  PyObject* holder = PyModule_Create(&holder_definition);
+  if (holder == nullptr) return nullptr;
+  Follower& follower = *static_cast<Follower*>(PyModule_GetState(holder));
+  follower = {{strdup(name), reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_both)),
+               METH_VARARGS | METH_KEYWORDS, nullptr},
+              Py_NewRef(original),
+              Py_NewRef(callback),
+              Py_NewRef(names)};
+  return PyCFunction_NewEx(&follower.definition, holder, module_name);
+}
+
+PyMethodDef functions[] = {
+    {"followed_by", py_followed_by, METH_VARARGS, nullptr},
+    {},
+};
+
+const NativePart part("followers", functions);
+
+}  // namespace
+}  // namespace opprof

@@ -1,0 +1,159 @@
+#include "marks/sink.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "core/op_stack.h"
+#include "core/ranges.h"
+#include "core/recording.h"
+#include "core/segment.h"
+#include "core/steps.h"
+#include "tasks/tasks.h"
+
+namespace opprof {
+namespace {
+
+struct OpTicket {
+  ThreadState* owner;  // null if the stack had no room, as in a deep recursion
+  OpKey key;
+  uint64_t start_ns;
+  uint32_t epoch;
+  NameId name;
+  NameId range;
+};
+
+struct PhaseTicket {
+  ThreadState* owner;
+  OpKey op;
+  uint8_t outer_mark;
+};
+
+template <typename Ticket>
+bool wrap(const Ticket& ticket, MarkTicket* wrapped) {
+  static_assert(sizeof ticket <= sizeof *wrapped);
+  memcpy(wrapped, &ticket, sizeof ticket);
+  return true;
+}
+
+template <typename Ticket>
+Ticket unwrap(const MarkTicket* wrapped) {
+  Ticket ticket;
+  memcpy(&ticket, wrapped, sizeof ticket);
+  return ticket;
+}
+
+ThreadState* recording_thread() {
+  if (!is_recording()) return nullptr;
+  follow_contexts_for_mark();
+  return this_thread();
+}
+
+bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
+  ThreadState* thread = recording_thread();
+  if (thread == nullptr) return false;
+  const OpKey key = ++thread->last_serial << 1 | 1;
+  const NameId id = intern_name({name, length}, Framework::kUser, Span::kOp);
+  if (begin_op(*thread, key, id, OpRole::kMark)) {
+    return wrap(OpTicket{thread, key, 0, thread->top().epoch, id, kNoRange}, ticket);
+  }
+  const uint32_t epoch = load(recording.counting_epoch);
+  return wrap(OpTicket{nullptr, key, thread->clock.now(), epoch, id, current_range(*thread)},
+              ticket);
+}
+
+// The call and its Total count. Its Self has been charged to an op that is on the stack.
+[[gnu::cold, gnu::noinline]] void end_stackless_op(const OpTicket& ticket) {
+  ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
+  if (thread == nullptr) return;
+  const uint64_t duration_ns = std::max(thread->clock.now(), ticket.start_ns) - ticket.start_ns;
+  add_call({thread->slot, ticket.name, ticket.range}, ticket.epoch, duration_ns, PhaseTimes{});
+}
+
+void end_op_mark(const MarkTicket* wrapped) {
+  const auto ticket = unwrap<OpTicket>(wrapped);
+  if (ticket.owner == nullptr) return end_stackless_op(ticket);
+  if (rarely(is_any_mark_suspended()) && end_if_suspended(*ticket.owner, ticket.key)) return;
+  if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
+  abandon_op(*ticket.owner, ticket.key);
+  if (is_counting(ticket.epoch)) count_loss(Loss::kChangedThread);
+}
+
+bool begin_phase_mark(const char* name, size_t length, MarkTicket* ticket) {
+  follow_contexts_for_mark();
+  ThreadState* thread = opprof_thread;
+  const int phase = phase_by_name(name, length);
+  if (thread == nullptr || thread->depth == 0 || phase < 0) return false;
+  const OpKey op = thread->top().key;
+  const uint8_t outer_mark = mark_phase(*thread, op, static_cast<uint8_t>(phase + 1));
+  return wrap(PhaseTicket{thread, op, outer_mark}, ticket);
+}
+
+void end_phase_mark(const MarkTicket* wrapped) {
+  const auto ticket = unwrap<PhaseTicket>(wrapped);
+  if (OpFrame* frame = suspended_frame(*ticket.owner, ticket.op)) {
+    frame->marked_phase = ticket.outer_mark;
+  } else if (ticket.owner == opprof_thread) {
+    mark_phase(*ticket.owner, ticket.op, ticket.outer_mark);
+  }
+}
+
+bool begin_range_mark(const char* name, size_t length, MarkTicket* ticket) {
+  ThreadState* thread = recording_thread();
+  return thread != nullptr &&
+         wrap(begin_range(*thread, {name, length}, RangeUse::kLabelsOps), ticket);
+}
+
+void end_range_mark(const MarkTicket* wrapped) { end_range(unwrap<RangeTicket>(wrapped)); }
+
+void next_step(const char* name, size_t length) {
+  if (ThreadState* thread = recording_thread()) {
+    end_step(thread->step_until_next);
+    thread->step_until_next = begin_step(*thread, StepSource::kMark, {name, length});
+  }
+}
+
+void take_back_next_step() {
+  if (opprof_thread != nullptr) cancel_step(std::exchange(opprof_thread->step_until_next, nullptr));
+}
+
+bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
+  take_back_next_step();
+  ThreadState* thread = recording_thread();
+  return thread != nullptr && wrap(begin_step(*thread, StepSource::kMark, {name, length}), ticket);
+}
+
+void end_step_mark(const MarkTicket* wrapped) { end_step(unwrap<Step*>(wrapped)); }
+
+void* active_segment(size_t* size) {
+  keep_tables_mapped();
+  *size = sizeof(Segment);
+  return owns_segment() ? segment : nullptr;
+}
+
+}  // namespace
+
+const MarkSink this_agents_sink = {
+    {begin_op_mark, end_op_mark},
+    {begin_phase_mark, end_phase_mark},
+    {begin_range_mark, end_range_mark},
+    active_segment,
+};
+
+const StepSink this_agents_step_sink = {
+    next_step,
+    take_back_next_step,
+    {begin_step_mark, end_step_mark},
+};
+
+int phase_by_name(const char* name, size_t length) {
+  const std::string_view text{name, length};
+  if (text == "compute") return static_cast<int>(Phase::kCompute);
+  if (text == "infershape") return static_cast<int>(Phase::kInfershape);
+  if (text == "alloc") return static_cast<int>(Phase::kAlloc);
+  if (text == "wait") return static_cast<int>(Phase::kWait);
+  if (text == "other") return static_cast<int>(Phase::kOther);
+  return -1;
+}
+
+}  // namespace opprof

@@ -1,0 +1,93 @@
+"""A process's calls into CUDA: which thread made each, and the newest as timeline events."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.gpu.attribution import LAUNCH
+from opprof.analysis.spans.nesting import Nesting, depths, nesting_order
+from opprof.instrument import layout
+from opprof.model.arrays import joined
+from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Timeline
+from opprof.sampler.gpu.ring import GpuName
+
+# Threads that run no op have no entry in the segment. Theirs come after all that it could get, so
+# that a thread's index never changes.
+_FIRST_OTHER_THREAD = 1 + layout.MAX_THREADS
+_MOST_OTHER_THREADS = 256
+_MOST_TIDS = 100_000
+
+
+class GpuCalls:
+    def __init__(self) -> None:
+        self._entries: dict[int, int] = {}  # by OS thread
+        self._other_threads: dict[int | None, int] = {}
+        self._events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
+        self._kept = 0
+
+    def learn_threads(self, tids: Sequence[int]) -> None:
+        if len(self._entries) > _MOST_TIDS:
+            self._entries.clear()
+        self._entries.update((tid, entry) for entry, tid in enumerate(tids) if tid)
+
+    def launches(self, records: NDArray[np.void]) -> NDArray[np.void]:
+        launches = np.zeros(len(records), LAUNCH)
+        for column in ("start_ns", "duration_ns", "correlation"):
+            launches[column] = records[column]
+        launches["thread"] = entries = records["source"]
+        unknown = (entries == 0) | (entries >= _FIRST_OTHER_THREAD)
+        tids, places = np.unique(records["lane"][unknown], return_inverse=True)
+        found = np.array([*map(self._thread, tids.tolist())], np.uint16)
+        launches["thread"][unknown] = found[places]
+        return launches
+
+    def keep(self, launches: NDArray[np.void], names: NDArray[np.uint16]) -> None:
+        if not len(launches):
+            return
+        events = np.zeros(len(launches), EVENT)
+        for column in ("start_ns", "duration_ns", "thread"):
+            events[column] = launches[column]
+        events["label"] = names
+        self._events.append(events)
+        self._kept += len(events)
+        while len(self._events) > 1 and self._kept - len(self._events[0]) >= MAX_EVENTS:
+            self._kept -= len(self._events.popleft())
+
+    def with_other_threads(self, threads: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        if not self._other_threads:
+            return threads
+        return *threads, *[None] * (_FIRST_OTHER_THREAD - len(threads)), *self._other_threads
+
+    def added_to(self, timeline: Timeline, names: Sequence[GpuName]) -> Timeline:
+        if not self._kept:
+            return timeline
+        calls = joined(self._events, EVENT)
+        used, places = np.unique(calls["label"], return_inverse=True)
+        calls["label"] = places + len(timeline.labels)
+        labels = (*timeline.labels, *(Label(names[each].text, "call", "") for each in used))
+        is_op = np.array([label.kind == "op" for label in labels], np.bool_)
+        ops = timeline.events.compress(is_op[timeline.events["label"]])
+        for thread in np.unique(calls["thread"]).tolist():
+            own = np.flatnonzero(calls["thread"] == thread)
+            calls["depth"][own] = _depths(ops.compress(ops["thread"] == thread), calls.take(own))
+        return Timeline(labels, joined([timeline.events, calls], EVENT), timeline.missing)
+
+    def _thread(self, tid: int) -> int:
+        if tid in self._entries:
+            return self._entries[tid]
+        is_full = len(self._other_threads) >= _MOST_OTHER_THREADS
+        key = None if is_full and tid not in self._other_threads else tid
+        return _FIRST_OTHER_THREAD + self._other_threads.setdefault(key, len(self._other_threads))
+
+
+def _depths(ops: NDArray[np.void], calls: NDArray[np.void]) -> NDArray[np.int32]:
+    spans = joined([ops, calls], EVENT)
+    starts_ns, ends_ns = spans["start_ns"], spans["start_ns"] + spans["duration_ns"]
+    order = nesting_order(starts_ns, ends_ns)
+    found = np.empty(len(spans), np.int32)
+    found[order] = depths(Nesting(starts_ns[order], ends_ns[order]).parents)
+    return found[len(ops) :]

@@ -1,0 +1,148 @@
+"""Finds where each call into CUDA was made, and remembers that until the work it launched arrives.
+
+Calls, their work and the ops around them all come separately, late and in any order.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.gpu.attribution import LAUNCH, find_launches, origins_of
+from opprof.instrument import layout
+from opprof.model.gpu import Origin
+from opprof.model.timeline import EVENT, Label, Timeline
+from opprof.sampler.gpu.graphs import Replays
+from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns, label_of_name
+
+_MOST_SPANS = 1_000_000
+_MOST_LAUNCHES, _MOST_PAGES = 1_000_000, 2000
+_MOST_ORIGINS = 50_000
+_FOREVER_NS = 2**62
+
+PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32), ("is_of_graph", np.bool_)])
+
+
+class _Page(NamedTuple):
+    first: int  # of its correlation ids, by which it is sorted
+    last: int
+    launches: NDArray[np.void]
+
+
+class Launches:
+    def __init__(self) -> None:
+        self.origins = {Origin(): 0}
+        self.replays = Replays()
+        self.without_spans = 0  # how many were made where the thread's events are lost
+        self._spans: deque[tuple[int, Batch]] = deque()  # each with the end of its last span
+        self._span_count = 0
+        self._known_from_ns: dict[int, int] = {}
+        self._open_spans: NDArray[np.void] = np.zeros(0, EVENT)
+        self._horizon_ns = 0
+        self._waiting: list[NDArray[np.void]] = []
+        self._pages: deque[_Page] = deque()
+        self._launch_count = 0
+
+    def add_spans(self, batches: Sequence[Batch]) -> None:
+        for thread, events, follows_a_loss in batches:
+            if follows_a_loss:
+                self._known_from_ns[thread] = end_ns(events[0])
+            spans = events[events["span"] <= layout.Span.RANGE]
+            if len(spans):
+                self._spans.append((end_ns(spans[-1]), Batch(thread, spans, False)))
+                self._span_count += len(spans)
+        while self._span_count > _MOST_SPANS or len(self._spans) > _MOST_PAGES * 10:
+            until_ns, (thread, spans, _) = self._spans.popleft()
+            self._span_count -= len(spans)
+            self._known_from_ns[thread] = max(until_ns, self._known_from_ns.get(thread, 0))
+
+    def set_horizon(self, horizon_ns: int, open_spans: NDArray[np.void]) -> None:
+        """Takes the records of what was open then. All that had ended must be added already."""
+        self._horizon_ns = horizon_ns
+        self._open_spans = spans = np.zeros(len(open_spans), EVENT)
+        spans["start_ns"], spans["thread"] = open_spans["start_ns"], open_spans["lane"]
+        spans["label"] = label_of_name(open_spans["name"].astype(np.uint32))
+        spans["depth"] = open_spans["bytes"]
+
+    def add(
+        self, launches: NDArray[np.void], are_of_graphs: NDArray[np.bool_] | bool = False
+    ) -> None:
+        page = np.zeros(len(launches), PLACED_LAUNCH)
+        for column in LAUNCH.names or ():
+            page[column] = launches[column]
+        page["is_of_graph"] = are_of_graphs
+        self._waiting.append(page)
+
+    def place(self, labels: tuple[Label, ...], *, is_final: bool) -> None:
+        """Gives an origin to the launches around which every span is known."""
+        if not self._waiting:
+            return
+        launches = np.concatenate(self._waiting)
+        until_ns = _FOREVER_NS if is_final else self._horizon_ns
+        is_due = launches["start_ns"] + launches["duration_ns"] <= until_ns
+        self._waiting = [] if is_due.all() else [launches[~is_due][-_MOST_LAUNCHES:]]
+        if is_due.any():
+            self._keep(self._placed(launches[is_due], labels, until_ns))
+
+    def find(self, correlations: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.void]]:
+        """Which of them have a launch, and those launches. A graph's has many to its name."""
+        is_found = np.zeros(len(correlations), np.bool_)
+        found = np.zeros(len(correlations), PLACED_LAUNCH)
+        order = correlations.argsort()
+        # Work that has no launch is looked for at every poll, so most pages must cost nothing.
+        firsts = correlations[order].searchsorted([page.first for page in self._pages], "left")
+        ends = correlations[order].searchsorted([page.last for page in self._pages], "right")
+        pages = list(self._pages)
+        for index in np.flatnonzero(firsts < ends)[::-1].tolist():
+            within = order[firsts[index] : ends[index]]
+            if len(wanted := within[~is_found[within]]):
+                launches = pages[index].launches
+                places = find_launches(correlations[wanted], launches)
+                hits = places >= 0
+                found[wanted[hits]], is_found[wanted[hits]] = launches[places[hits]], True
+        return is_found, found
+
+    def number(self, origin: Origin) -> int:
+        if origin not in self.origins and len(self.origins) >= _MOST_ORIGINS:
+            return 0
+        return self.origins.setdefault(origin, len(self.origins))
+
+    def _placed(
+        self, launches: NDArray[np.void], labels: tuple[Label, ...], until_ns: int
+    ) -> NDArray[np.void]:
+        # A lost inner op must not pass its work on to the one around it.
+        is_known = np.ones(len(launches), np.bool_)
+        for thread, known_from_ns in self._known_from_ns.items():
+            is_known &= (launches["thread"] != thread) | (launches["start_ns"] >= known_from_ns)
+        self.without_spans += int((~is_known).sum())
+        timeline = self._spans_since(int(launches["start_ns"].min()), labels, until_ns)
+        for chosen, spans in ((is_known, timeline), (~is_known, Timeline())):
+            indexes, origins = origins_of(launches[chosen], spans)
+            launches["origin"][chosen] = np.array([*map(self.number, origins)], np.uint32)[indexes]
+        if launches["is_of_graph"].any():
+            self.replays.count(launches, tuple(self.origins), self.number)
+        return launches[np.lexsort((launches["start_ns"], launches["correlation"]))]
+
+    def _spans_since(self, time_ns: int, labels: tuple[Label, ...], until_ns: int) -> Timeline:
+        recent = [batch for ends_ns, batch in self._spans if ends_ns >= time_ns]
+        ended = as_timeline_events(recent, len(labels))
+        spans = self._open_spans[self._open_spans["label"] < len(labels)]
+        if until_ns > self._horizon_ns and len(spans):
+            since = [batch for ends_ns, batch in self._spans if ends_ns >= self._horizon_ns]
+            starts_ns = as_timeline_events(since, len(labels))["start_ns"]
+            spans = spans[~np.isin(spans["start_ns"], starts_ns)]
+        spans["duration_ns"] = np.maximum(until_ns - spans["start_ns"], 0)
+        return Timeline(labels, np.concatenate([ended, spans]))
+
+    def _keep(self, page: NDArray[np.void]) -> None:
+        first, last = page["correlation"][[0, -1]].tolist()
+        self._pages.append(_Page(first, last, page))
+        self._launch_count += len(page)
+        while len(self._pages) > _MOST_PAGES or (
+            self._launch_count - len(self._pages[0].launches) > _MOST_LAUNCHES
+        ):
+            self._launch_count -= len(self._pages.popleft().launches)

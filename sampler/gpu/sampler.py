@@ -1,0 +1,255 @@
+"""Follows the GPU part of one process's segment."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.instrument import layout
+from opprof.model.arrays import groups, joined
+from opprof.model.counters import DRAM, SM, TENSOR
+from opprof.model.gpu import UNKNOWN, Gpu, is_graph_launch
+from opprof.model.process import Process
+from opprof.model.timeline import Label, Missing
+from opprof.sampler.gpu import notes as gpu_notes
+from opprof.sampler.gpu.calls import GpuCalls
+from opprof.sampler.gpu.counters import Series, SeriesKey
+from opprof.sampler.gpu.coverage import GpuCoverage
+from opprof.sampler.gpu.launches import Launches
+from opprof.sampler.gpu.memory import GpuMemory
+from opprof.sampler.gpu.nvml import NvmlReader
+from opprof.sampler.gpu.ring import GpuRing, Kind
+from opprof.sampler.gpu.work import GpuWork
+from opprof.sampler.gpu.work_origins import WorkOrigins
+from opprof.sampler.segment.events import Batch
+from opprof.sampler.segment.mapping import Segment
+
+_COUNTER_NAMES = (SM, TENSOR, DRAM)  # by layout.GpuCounter
+# Work from before an attach has no launch to wait for.
+_LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
+_MOST_WAITING = 1_000_000
+_MOST_LOST_STRETCHES = 1000
+_TOLERABLE_LOSS = 0.01  # of the work, beyond which a gap between kernels may well be a lost one
+_NO_LAUNCH = 0  # the correlation id of work whose launch CUPTI cannot be trusted on
+_ENDED = (layout.GpuState.FINISHED, layout.GpuState.UNAVAILABLE, layout.GpuState.FAILED)
+
+
+class GpuSampler:
+    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
+        self._segment, self._now_ns = segment, now_ns
+        self._ring = GpuRing(segment)
+        self._launches, self._calls, self._series = Launches(), GpuCalls(), Series()
+        self._work, self._memory = GpuWork(), GpuMemory(self._series)
+        self._origins = WorkOrigins(self._launches, self._calls)
+        self._nvml = NvmlReader(self._series)
+        self._unnoticed_cuda = gpu_notes.UnnoticedCuda(pid)
+        self._fetched: list[NDArray[np.void]] = []
+        self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
+        self._missing: list[Missing] = []
+        self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
+        self._coverage, self._fetched_until_ns = GpuCoverage(), 0
+        self._has_stopped = self._was_cut_off = False
+
+    @property
+    def last_end_ns(self) -> int:
+        return max(self._work.last_end_ns, self._horizon_ns, self._last_sample_ns)
+
+    def skip_backlog(self) -> None:
+        self._ring.skip_backlog()
+        self._counts_from_ns = self._now_ns()
+
+    def fetch(self, *, writer_is_dead: bool) -> None:
+        """Must come before the threads' events are read, so that those reach past its horizon."""
+        if not self._ring.field("name_count"):
+            return
+        state = self._ring.field("state")
+        self._has_stopped = state in _ENDED
+        self._was_cut_off = writer_is_dead and state == layout.GpuState.RECORDING
+        self._fetched_until_ns = self._ring.field("complete_ns")
+        records, follows_a_loss = self._ring.read()
+        losses = self._ring.field("dropped") + self._ring.field("broken_buffers")
+        if follows_a_loss or losses != self._cuptis_losses:
+            self._cuptis_losses = losses
+            has_next = follows_a_loss and len(records)
+            self._notice_loss(int(records["start_ns"][0]) if has_next else self._now_ns())
+        if len(records):
+            self._fetched.append(records)
+
+    def digest(
+        self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
+    ) -> None:
+        if not self._ring.field("name_count"):
+            return
+        if not self._has_stopped or self._fetched or self._waiting:
+            self._attribute(batches, labels, is_final=is_final or self._has_stopped)
+        if not self._fetched:
+            held_ns = (int(records["start_ns"].min()) for _, records in self._waiting)
+            self._coverage.complete_ns = min([self._fetched_until_ns, *held_ns])
+
+    def look_from_outside(self) -> None:
+        """For a viewer, at each poll of a live process."""
+        state = self._ring.field("state")
+        if state == layout.GpuState.WAITING:
+            self._unnoticed_cuda.check()
+        elif (
+            state != layout.GpuState.OFF
+            and self._nvml.is_due
+            and self._segment.header("started_ns")
+        ):
+            notes = self._segment.notes()
+            has_cupti = state in (layout.GpuState.RECORDING, layout.GpuState.FINISHED)
+            is_sampling = has_cupti and self._segment.part("control")["wants_gpu_counters"]
+            refused = gpu_notes.counter_refusals(notes)
+            for ordinal, device in gpu_notes.devices(notes).items():
+                with_load = not is_sampling or ordinal in refused
+                self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
+
+    def work_between(self, start_ns: int, end_ns: int) -> Gpu | None:
+        """None unless all of it is known."""
+        if any(each.start_ns < end_ns and each.end_ns > start_ns for each in self._missing):
+            return None
+        if self._coverage.unobserved(start_ns, end_ns):
+            return None
+        return self._work.between(start_ns, end_ns, tuple(self._launches.origins))
+
+    def added_to(self, process: Process, *, with_events: bool) -> Process:
+        notes = self._segment.notes()
+        origins = tuple(self._launches.origins)
+        gpu = self._work.gpu(origins, self._ring.overwritten, with_events=with_events)
+        process = self._launches.replays.added_to(process, with_events=with_events)
+        timeline = process.timeline
+        if with_events:
+            timeline = self._calls.added_to(timeline, self._ring.names())
+            timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
+        absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
+        # A launcher imports the framework too, and may start CUDA just to count the devices.
+        is_refused = self._ring.field("state") > layout.GpuState.FINISHED
+        is_idle_helper = not (process.ops or self._waiting or is_refused)
+        start_ns = min(process.start_ns, self._work.first_start_ns or process.start_ns)
+        devices = gpu_notes.devices(notes)
+        is_in_use = gpu is not None or (is_refused and bool(devices))
+        unobserved = self._coverage.unobserved(start_ns, process.end_ns) if is_in_use else ()
+        warnings = (
+            *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
+            *gpu_notes.losses(self._ring, self._launches.without_spans),
+            *(gpu_notes.interruptions(self._ring, notes, unobserved) if gpu else ()),
+            *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
+            *gpu_notes.counter_warnings(notes, self._nvml.sources),
+        )
+        return replace(
+            process,
+            start_ns=start_ns,
+            threads=self._calls.with_other_threads(process.threads),
+            timeline=timeline,
+            lost_events=process.lost_events + self._ring.lost,
+            warnings=(*process.warnings, *warnings),
+            gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
+            gpu_is_partial=gpu is not None and self._has_holes(gpu),
+            gpu_unobserved=unobserved,
+            gpu_was_interrupted=gpu is not None and gpu_notes.was_interrupted(self._ring),
+            why_no_gpu="" if gpu else absence,
+            counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
+            device_names={each: device.name for each, device in devices.items()},
+        )
+
+    def _attribute(
+        self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
+    ) -> None:
+        self._launches.add_spans(batches)
+        self._calls.learn_threads(self._segment.threads()["tid"].tolist())
+        # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
+        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
+            if self._fetched:
+                records = joined(self._fetched, self._fetched[0].dtype)
+                self._origins.learn(records, labels())
+                self._sort_out(records)
+                self._fetched.clear()
+            self._launches.place(labels(), is_final=is_final)
+            self._join(is_final=is_final)
+
+    def _has_holes(self, gpu: Gpu) -> bool:
+        """Whether work is absent at times that are not known."""
+        field = self._ring.field
+        absent = field("dropped") + field("untimed") - field("unfinished")
+        present = sum(totals.whole.calls for totals in gpu.totals.values())
+        # The record of a pause may be among those that were overwritten.
+        may_lack_a_pause = field("pauses") > 0 and self._ring.lost > 0
+        return absent > present * _TOLERABLE_LOSS or field("silences") > 0 or may_lack_a_pause
+
+    def _notice_loss(self, until_ns: int) -> None:
+        self._memory.notice_loss()
+        since_ns = self._horizon_ns or self._segment.header("started_ns")
+        self._missing = [
+            *self._missing[-_MOST_LOST_STRETCHES:],
+            Missing(since_ns, until_ns, "lost"),
+        ]
+
+    def _sort_out(self, records: NDArray[np.void]) -> None:
+        kinds = records["kind"]
+        self._work.learn(self._ring.names())
+        self._take_horizon(records.compress(kinds >= Kind.OPEN_OP))
+        self._coverage.add_stretches(stretches := records.compress(kinds == Kind.UNOBSERVED))
+        if len(stretches) and self._ring.field("pauses"):
+            self._memory.notice_loss()
+        self._coverage.notice_work(records["start_ns"].compress(kinds <= Kind.MEMSET))
+        calls = records.compress(kinds == Kind.CALL)
+        launches = self._calls.launches(calls)
+        started_ns = self._segment.header("started_ns") or 2**62
+        counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
+        of_graphs = [at for at, name in enumerate(self._ring.names()) if is_graph_launch(name.text)]
+        are_of_graphs = np.isin(calls["name"], of_graphs) & counts
+        are_of_graphs &= launches["start_ns"] >= self._counts_from_ns
+        are_trusted = launches["correlation"] != _NO_LAUNCH
+        self._launches.add(launches.compress(are_trusted), are_of_graphs[are_trusted])
+        self._calls.keep(launches.compress(counts), calls["name"][counts])
+        self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
+        launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
+        if len(launched):
+            self._waiting.append((time.monotonic() + _LONGEST_WAIT_FOR_A_LAUNCH_S, launched))
+        samples = records[(kinds == Kind.COUNTER) & (records["name"] < len(_COUNTER_NAMES))]
+        ends_ns = samples["start_ns"] + samples["duration_ns"]
+        self._last_sample_ns = int(ends_ns.max(initial=self._last_sample_ns))
+        for (device, name), members in groups([samples["device"], samples["name"]]):
+            key = SeriesKey(_COUNTER_NAMES[name], "%", device, "CUPTI")
+            percents = samples["bytes"][members] / layout.COUNTER_SCALE
+            self._series.add(key, samples["start_ns"][members].astype(np.int64), percents)
+
+    def _take_horizon(self, reports: NDArray[np.void]) -> None:
+        ends = np.flatnonzero(reports["kind"] == Kind.HORIZON)
+        if len(ends):
+            self._horizon_ns = int(reports["start_ns"][ends[-1]])
+            first = ends[-2] + 1 if len(ends) > 1 else 0
+            self._launches.set_horizon(self._horizon_ns, reports[first : ends[-1]])
+
+    def _join(self, *, is_final: bool) -> None:
+        waiting, self._waiting = self._waiting, []
+        is_crowded = sum(len(records) for _, records in waiting) > _MOST_WAITING
+        for deadline, records in waiting:
+            is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
+            launches["start_ns"][~is_due] = UNKNOWN
+            is_due |= records["correlation"] == _NO_LAUNCH
+            if is_final or is_crowded or time.monotonic() > deadline:
+                is_due[:] = True
+            elif not is_due.all():
+                self._waiting.append((deadline, records.compress(~is_due)))
+            # CUPTI may deliver work from before a profile() block only within it.
+            has_launch = launches["start_ns"] != UNKNOWN
+            began_ns = np.where(
+                has_launch, launches["start_ns"], records["start_ns"].view(np.int64)
+            )
+            is_due &= began_ns >= self._counts_from_ns
+            if not is_due.any():
+                continue
+            work = is_due & (records["kind"] <= Kind.MEMSET)
+            own = records.compress(work)
+            indexes, sizes = self._origins.refined(
+                own, launches[work], self._work.are_of_collectives(own)
+            )
+            origins = tuple(self._launches.origins)
+            self._work.add(own, launches["start_ns"][work], indexes, sizes, origins)
+            memory = is_due & ~work
+            self._memory.add_to_origins(records[memory], launches["origin"][memory], origins)

@@ -1,0 +1,64 @@
+"""What a launch does not tell of its work: the op that was captured, and the collective."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.model.arrays import groups
+from opprof.model.gpu import UNKNOWN
+from opprof.model.timeline import Label
+from opprof.sampler.gpu.calls import GpuCalls
+from opprof.sampler.gpu.collectives import Collectives
+from opprof.sampler.gpu.graphs import GraphNodes
+from opprof.sampler.gpu.launches import Launches
+from opprof.sampler.gpu.ring import Kind
+
+
+class WorkOrigins:
+    def __init__(self, launches: Launches, calls: GpuCalls) -> None:
+        self._launches, self._calls = launches, calls
+        self._collectives, self._nodes = Collectives(), GraphNodes()
+
+    def learn(self, records: NDArray[np.void], labels: Sequence[Label]) -> None:
+        """Takes records of all kinds. Those that it needs come before the work in the ring."""
+        kinds = records["kind"]
+        if len(own := records.compress(kinds == Kind.COLLECTIVE)):
+            self._collectives.add(own, self._calls.launches(own)["thread"])
+        if len(own := records.compress((kinds >= Kind.GRAPH_NODE) & (kinds <= Kind.GRAPH_COPY))):
+            threads, created = np.zeros(len(own), np.uint16), own["kind"] == Kind.GRAPH_NODE
+            threads[created] = self._calls.launches(own[created])["thread"]
+            self._nodes.add(own, threads, labels, self._collectives)
+
+    def refined(
+        self, work: NDArray[np.void], launches: NDArray[np.void], is_nccl: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+        """For each record and its launch, the origin, and its collective's bytes or UNKNOWN."""
+        indexes, sizes = launches["origin"].copy(), np.full(len(work), UNKNOWN)
+        is_replayed = work["node"] != 0
+        replayed = np.flatnonzero(is_replayed)
+        launched = np.flatnonzero(is_nccl & ~is_replayed & (launches["start_ns"] != UNKNOWN))
+        if not (len(replayed) or len(launched)):
+            return indexes, sizes
+        origins, number = tuple(self._launches.origins), self._launches.number
+
+        nodes, places = np.unique(work["node"][replayed], return_inverse=True)
+        found = [self._nodes.find(node) for node in nodes.tolist()]
+        distinct = {captured: index for index, captured in enumerate(dict.fromkeys(found))}
+        of_work = np.array([distinct[captured] for captured in found], np.intp)[places]
+        table = list(distinct)
+        for (which, index), members in groups([of_work, indexes[replayed]]):
+            if captured := table[which]:
+                indexes[replayed[members]] = number(captured.replayed_from(origins[index]))
+                sizes[replayed[members]] = captured.bytes if captured.collective else UNKNOWN
+
+        calls = launches[launched][["thread", "start_ns", "duration_ns", "origin"]].tolist()
+        for place, (thread, start_ns, duration_ns, index) in zip(launched, calls, strict=True):
+            # The middle of the call, since CUPTI's clock is converted to ours with a small error.
+            collective, size = self._collectives.claim(thread, start_ns + duration_ns // 2)
+            if collective:
+                indexes[place] = number(origins[index]._replace(collective=collective))
+                sizes[place] = size
+        return indexes, sizes

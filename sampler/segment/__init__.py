@@ -1,0 +1,1 @@
+"""Readers for the parts of a process's shared memory."""

@@ -1,0 +1,66 @@
+"""A private copy of a table of rows, in which each row is as it was at one moment."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.instrument import layout
+from opprof.model.histogram import Histogram
+from opprof.model.totals import LARGEST_FIGURE
+from opprof.sampler.segment.mapping import copy_changed_rows, order_reads
+
+_ROW: Any = np.dtype(layout.Row)
+
+# A row without its padding and its histogram.
+_SUMMARY = np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]])
+_SUMMARY_WORDS = _SUMMARY.itemsize // 8
+
+
+class Buckets(NamedTuple):
+    """A histogram from its first bucket in use to its last, with 8 bytes for each."""
+
+    first: int
+    counts: bytes
+
+    def histogram(self) -> Histogram:
+        counts = np.frombuffer(self.counts, np.int64).clip(0, LARGEST_FIGURE)
+        return Histogram.of(counts, self.first)
+
+
+class RowCopies:
+    def __init__(self) -> None:
+        self.summaries: NDArray[np.void] = np.zeros(0, _SUMMARY)
+        self.buckets: list[Buckets] = []
+
+    def update(self, rows: NDArray[np.void], *, writer_is_dead: bool) -> list[int]:
+        """Copies the rows that have changed, and returns their numbers.
+
+        A row in mid-update keeps its earlier copy. If the writer is dead, such a row is taken as it
+        is: it is right but for one call, which never returned.
+        """
+        if len(rows) < len(self.summaries):
+            return []
+        if len(rows) > len(self.summaries):
+            self._add(rows[len(self.summaries) :])
+        copied = copy_changed_rows(
+            rows.ctypes.data, self.summaries.ctypes.data, len(rows), writer_is_dead
+        )
+        for row, buckets in copied:
+            self.buckets[row] = Buckets(*buckets)
+        changed = np.array([row for row, _ in copied], np.intp)
+        words = self.summaries.view(np.uint64).reshape(-1, _SUMMARY_WORDS)
+        corrupt = changed[words[changed].max(axis=1) >= LARGEST_FIGURE]
+        self.summaries["epoch"][corrupt] = 0  # which leaves them out
+        return [row for row, _ in copied]
+
+    def _add(self, new_rows: NDArray[np.void]) -> None:
+        """A row's key is written before the row is counted, and does not change."""
+        order_reads()
+        added = np.zeros(len(new_rows), _SUMMARY)
+        for field in ("thread", "name", "range"):
+            added[field] = new_rows[field]
+        self.summaries = np.concatenate([self.summaries, added])
+        self.buckets += [Buckets(0, b"")] * len(added)

@@ -1,0 +1,104 @@
+"""Reads the sums over a process's steps, and the steps that it has kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opprof.instrument import layout
+from opprof.model.arrays import only_used
+from opprof.model.gpu import Gpu
+from opprof.model.steps import KeptStep, Steps
+from opprof.model.timeline import Label, Missing, Timeline
+from opprof.model.totals import LARGEST_TIME
+from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns
+from opprof.sampler.segment.mapping import Segment, order_reads
+from opprof.sampler.segment.totals import RowReader
+
+_SEQLOCK_ATTEMPTS = 20
+_GPU_DELAY_NS = 300_000_000  # by when a step's work has arrived
+_NAME_FOR: dict[int, int] = {
+    layout.StepSource.MODEL: layout.MODEL_STEPS,
+    layout.StepSource.MARK: layout.MARKED_STEPS,
+}
+
+
+class StepReader:
+    def __init__(
+        self,
+        segment: Segment,
+        rows: RowReader,
+        labels: Callable[[], Sequence[Label]],
+        gpu_work: Callable[[int, int], Gpu | None],
+    ) -> None:
+        self._segment, self._part = segment, segment.part("steps")
+        self._rows, self._labels, self._gpu_work = rows, labels, gpu_work
+        self._kept: dict[int, tuple[int, KeptStep]] = {}  # by slot, with its sequence
+        self._gpu: dict[tuple[int, int], Gpu | None] = {}  # by a step's start and duration
+
+    def collect_gpu_work(self, now_ns: int, *, is_final: bool) -> None:
+        """The viewer holds GPU events only for a while, so it copies out those of kept steps."""
+        kept = self._part["kept"][["start_ns", "duration_ns"]].tolist()
+        self._gpu = {
+            span: self._gpu[span] if span in self._gpu else self._gpu_work(span[0], sum(span))
+            for span in kept
+            if span[1] and (is_final or sum(span) + _GPU_DELAY_NS < now_ns)
+        }
+
+    def steps(self, *, with_events: bool) -> Steps | None:
+        source = int(self._part["source"])
+        name = _NAME_FOR.get(source)
+        if name is None or (totals := self._rows.step_totals(name)) is None:
+            return None
+        *slowest, typical = (
+            self._read(slot, with_events=with_events) for slot in range(layout.SLOWEST_STEPS + 1)
+        )
+        return Steps(
+            source == layout.StepSource.MARK,
+            totals,
+            min(int(self._part["first_start_ns"]), LARGEST_TIME),
+            min(int(self._part["last_end_ns"]), LARGEST_TIME),
+            self._rows.sums_in_steps(int(self._part["first_stretch"]), int(self._part["stretch"])),
+            tuple(sorted(filter(None, slowest), key=lambda step: -step.duration_ns)),
+            typical,
+        )
+
+    def _read(self, slot: int, *, with_events: bool) -> KeptStep | None:
+        record = self._part["kept"][slot]
+        for _ in range(_SEQLOCK_ATTEMPTS):
+            sequence = int(record["sequence"])
+            if slot in self._kept and self._kept[slot][0] == sequence:
+                step: KeptStep | None = self._kept[slot][1]
+                break
+            order_reads()
+            step = self._copy(slot, record.copy(), with_events=with_events)
+            order_reads()
+            if sequence % 2 == 0 and sequence == record["sequence"]:
+                if step and with_events:
+                    self._kept[slot] = sequence, step
+                break
+        else:
+            return None
+        if step is None:
+            return None
+        if not with_events:
+            return replace(step, timeline=Timeline())
+        return replace(step, gpu=self._gpu.get((step.start_ns, step.duration_ns)))
+
+    def _copy(self, slot: int, record: np.void, *, with_events: bool) -> KeptStep | None:
+        _, number, thread, start_ns, duration_ns, count, is_cut, _ = record.tolist()
+        is_sound = thread < len(self._segment.threads()) and start_ns + duration_ns < LARGEST_TIME
+        if not number or not is_sound:
+            return None
+        step = KeptStep(number, thread, start_ns, duration_ns)
+        if not with_events:
+            return step
+        raw = self._part["events"][slot][:count].view(np.uint8).copy().view(np.dtype(layout.Event))
+        labels = self._labels()
+        events = as_timeline_events([Batch(thread, raw, follows_a_loss=False)], len(labels))
+        lost_until_ns = end_ns(raw[0]) if len(raw) else step.end_ns
+        missing = (Missing(start_ns, lost_until_ns, "lost", thread),) if is_cut else ()
+        timeline = Timeline(only_used(labels, events, "label"), events, missing)
+        return replace(step, timeline=timeline)

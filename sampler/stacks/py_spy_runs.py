@@ -1,0 +1,187 @@
+"""Keeps py-spy running on one process. Each run begins before the last one ends."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from opprof.errors import OpprofError
+from opprof.model.stacks import ROOT
+from opprof.sampler.stacks.py_spy import DiskFullError, RefusedError, Run, TooLargeError
+from opprof.sampler.stacks.py_spy_output import PythonThread, StackTree, Trace, read_trace
+from opprof.sampler.system.thread_states import Task, TaskWatch
+
+_FIRST_WINDOW_NS, _WINDOW_NS = 700_000_000, 2_000_000_000
+_STEP_S, _LAST_STEPS_S = 0.04, 0.004
+_MOST_FAILURES_IN_A_ROW = 3
+_MOST_OF_A_CORE = 0.1
+_LOWEST_RATE_HZ = 10
+
+
+class Stretch(NamedTuple):
+    start_ns: int
+    end_ns: int
+    stack: int
+    begins_with_sample: bool  # or else with a cut between two windows
+
+
+class Window(NamedTuple):
+    """No two overlap."""
+
+    start_ns: int
+    end_ns: int
+    doubt_ns: int  # by how much all its times may be too early
+    stretches: Mapping[PythonThread, list[Stretch]]
+    tasks: Mapping[int, Task]
+
+
+class Windows:
+    """Works on a thread of its own, and leaves what it finds in `finished`."""
+
+    def __init__(self, pid: int, rate_hz: int, now_ns: Callable[[], int], tree: StackTree) -> None:
+        self._pid, self._now_ns, self._tree = pid, now_ns, tree
+        self._tasks = TaskWatch(pid)
+        self._runs: list[Run] = []
+        self._covered_until_ns = self._failures = self._runs_begun = 0
+        self._stopping = threading.Event()
+        self._deadline = float("inf")
+        self.from_ns: int | None = None  # until it is set, nothing is kept
+        self.finished: deque[Window] = deque()
+        self.is_sampling = False
+        self.rate_hz = rate_hz  # lowered where reading the samples takes too long
+        self.missed_ns = 0  # between windows
+        self.problem = ""
+        self._thread = threading.Thread(target=self._work, name="py-spy", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_ended(self) -> bool:
+        return not self._thread.is_alive()
+
+    @property
+    def _period_ns(self) -> int:
+        return 10**9 // self.rate_hz
+
+    def stop(self, *, wait: bool) -> None:
+        """py-spy notices only at its next sample, and their intervals are random."""
+        patience_s = 2 + 5 / self.rate_hz
+        self._deadline = time.monotonic() + patience_s * wait
+        self._stopping.set()
+        if wait:
+            self._thread.join(2 * patience_s)
+
+    def _work(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                self._step()
+                self._stopping.wait(_STEP_S)
+            while self._runs and time.monotonic() < self._deadline:
+                self._wind_up()
+        except OpprofError as error:
+            self.problem = str(error)
+        finally:
+            for run in self._runs:
+                run.close()
+
+    def _step(self) -> None:
+        now_ns, runs = self._now_ns(), self._runs
+        self._tasks.look(now_ns)
+        if runs and runs[-1].is_ready():
+            self.is_sampling = True
+            if len(runs) > 1:
+                runs[0].stop()
+        if runs and runs[0].has_ended:
+            self._collect(runs.pop(0))
+        elif not runs or (len(runs) == 1 and self._is_due(runs[0], now_ns)):
+            self._runs_begun += 1
+            runs.append(Run(self._pid, self.rate_hz, self._now_ns))
+
+    def _is_due(self, run: Run, now_ns: int) -> bool:
+        length_ns = _WINDOW_NS if self._runs_begun > 1 else _FIRST_WINDOW_NS
+        length_ns = max(length_ns, 5 * self._period_ns)
+        return run.ready_ns is not None and now_ns - run.ready_ns > length_ns
+
+    def _wind_up(self) -> None:
+        runs = self._runs
+        if not runs[-1].is_ready() and not runs[-1].has_ended:
+            return runs.pop().close()
+        for run in runs:
+            run.stop()
+        if runs[0].has_ended:
+            self._collect(runs.pop(0))
+        else:
+            time.sleep(_LAST_STEPS_S)
+
+    def _collect(self, run: Run) -> None:
+        began_ns = time.thread_time_ns()
+        try:
+            content = run.trace()
+            if self.from_ns is not None:
+                self._keep(run, read_trace(content, self._tree), self.from_ns)
+            self._failures = 0
+            allowed_ns = _MOST_OF_A_CORE * max(self._now_ns() - run.began_ns, _WINDOW_NS)
+            if time.thread_time_ns() - began_ns > allowed_ns:
+                self._slow_down()
+        except OpprofError as error:
+            if isinstance(error, TooLargeError):
+                self._slow_down()
+            # It also fails on a process that is exiting, which is no news.
+            self._failures += 1
+            is_lasting = isinstance(error, RefusedError) and not self.is_sampling
+            if (
+                self._failures >= _MOST_FAILURES_IN_A_ROW
+                or is_lasting
+                or isinstance(error, DiskFullError)
+            ):
+                raise
+        finally:
+            run.close()
+
+    def _slow_down(self) -> None:
+        self.rate_hz = max(self.rate_hz // 2, min(self.rate_hz, _LOWEST_RATE_HZ))
+
+    def _keep(self, run: Run, trace: Trace, from_ns: int) -> None:
+        if not trace.changes:
+            return
+        origin_ns, latest_ns = run.origin_ns(trace.length_ns)
+        if run.failed_samples:
+            # They fail while a process exits, and its last stack must not stand for that time.
+            changed_ns = max(changes[-1].time_ns for changes in trace.changes.values())
+            trace.length_ns = max(
+                changed_ns, trace.length_ns - run.failed_samples * self._period_ns
+            )
+        first_ns = origin_ns + min(changes[0].time_ns for changes in trace.changes.values())
+        # The first sample also stands for the moment between py-spy's start and itself.
+        start_ns = max(min(first_ns, run.ready_ns or first_ns), self._covered_until_ns, from_ns)
+        if (end_ns := origin_ns + trace.length_ns) <= start_ns:
+            return
+        self.missed_ns += start_ns - (self._covered_until_ns or start_ns)
+        self._covered_until_ns = end_ns
+
+        def stretches(thread: PythonThread) -> Iterator[Stretch]:
+            changes = trace.changes[thread]
+            times_ns = [origin_ns + each.time_ns for each in changes]
+            last_ns = _successor_ns(trace, thread, changes[-1].time_ns) + origin_ns
+            ends_ns = [*times_ns[1:], last_ns]
+            for change, at_ns, until_ns in zip(changes, times_ns, ends_ns, strict=True):
+                is_first = change is changes[0] and at_ns - first_ns < self._period_ns
+                since_ns = start_ns if is_first else max(at_ns, start_ns)
+                if until_ns > since_ns and change.stack != ROOT:
+                    yield Stretch(since_ns, until_ns, change.stack, since_ns == at_ns)
+
+        found = {thread: kept for thread in trace.changes if (kept := list(stretches(thread)))}
+        doubt_ns = latest_ns - origin_ns
+        self.finished.append(Window(start_ns, end_ns, doubt_ns, found, self._tasks.take()))
+
+
+def _successor_ns(trace: Trace, thread: PythonThread, after_ns: int) -> int:
+    """When a later thread took over its pthread id, or else the end."""
+    starts_ns = (
+        changes[0].time_ns
+        for other, changes in trace.changes.items()
+        if other.pthread == thread.pthread and changes[0].time_ns > after_ns
+    )
+    return min(starts_ns, default=trace.length_ns)

@@ -1,0 +1,1 @@
+"""What the kernel and the file system say about a profiled process."""

@@ -1,0 +1,145 @@
+"""Asks the kernel how it has treated the threads that run ops."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from opprof.model.thread_time import ThreadTime
+from opprof.model.totals import LARGEST_FIGURE
+from opprof.sampler.segment.events import Batch, end_ns
+from opprof.sampler.segment.mapping import Segment
+
+_MOST_READINGS_IN_A_POLL = 8
+_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+class _Reading(NamedTuple):
+    tid: int
+    time_ns: int
+    on_cpu_ns: int
+    runnable_ns: int | None
+
+
+class ThreadTimes:
+    """A thread is read only when it has run ops, so a program's shutdown is no part of its time."""
+
+    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
+        self._segment, self._now_ns = segment, now_ns
+        self._tasks = Path(f"/proc/{pid}/task")
+        self._outer_tids = _OuterTids(self._tasks)
+        self._ends_ns: dict[int, int] = {}
+        self._hooks_ns: dict[int, int] = {}
+        self._earlier_hooks_ns: dict[int, int] = {}
+        self._since_ns = 0
+        self._first: dict[int, _Reading] = {}
+        self._last: dict[int, _Reading] = {}
+        self._block_start: _Reading | None = None
+        self._block_end: _Reading | None = None
+
+    def skip_backlog(self) -> None:
+        """For a block that joins a running recording: what threads did before is no part of it."""
+        self._earlier_hooks_ns, self._since_ns = self._read_hooks_ns(), self._now_ns()
+
+    def begin_block(self) -> None:
+        """For a process that reads itself: the calling thread's time runs from now, op or no op."""
+        self._block_start = self._read(threading.get_native_id())
+
+    def mark_block_end(self) -> None:
+        """Ahead of a poll, whose own time would count as the program's."""
+        self._block_end = self._block_start and self._read(self._block_start.tid)
+
+    def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
+        for batch in batches:
+            self._ends_ns[batch.thread] = end_ns(batch.events[-1])
+        self._hooks_ns = self._read_hooks_ns()
+        threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
+        active = (each.thread for each in batches if alive and each.thread < len(threads))
+        longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
+        for thread in longest_unread[:_MOST_READINGS_IN_A_POLL]:
+            tid, first_op_ns = threads[thread]
+            if first_op_ns and (reading := self._read(tid)):
+                if self._first.setdefault(thread, reading).tid != tid:
+                    self._first[thread] = reading
+                self._last[thread] = reading
+        if (start := self._block_start) and (end := self._block_end):
+            for thread, (tid, first_op_ns) in enumerate(threads):
+                if tid == start.tid and first_op_ns:
+                    self._first[thread], self._last[thread] = start, end
+                    self._ends_ns[thread] = end.time_ns
+
+    def times(self) -> dict[int, ThreadTime]:
+        starts_ns = self._segment.threads()["first_op_ns"].tolist()
+        return {
+            thread: self._time(
+                thread, max(starts_ns[thread], min(self._since_ns, last_ns)), last_ns
+            )
+            for thread, last_ns in self._ends_ns.items()
+            if thread < len(starts_ns) and 0 < starts_ns[thread] <= last_ns
+        }
+
+    def _time(self, thread: int, start_ns: int, last_ns: int) -> ThreadTime:
+        if thread not in self._first:
+            return ThreadTime(start_ns, last_ns, hook_ns=self._hooks_ns.get(thread))
+        first, last = self._first[thread], self._last[thread]
+        return ThreadTime(
+            first.time_ns if first is self._block_start else start_ns,
+            last_ns,
+            last.time_ns - first.time_ns,
+            last.on_cpu_ns - first.on_cpu_ns,
+            last.runnable_ns and last.runnable_ns - (first.runnable_ns or 0),
+            self._hooks_ns.get(thread),
+        )
+
+    def _read_hooks_ns(self) -> dict[int, int]:
+        # Until a thread's first op, the figure is that of the warm-up or of an earlier recording.
+        threads = self._segment.threads()[["hook_ns", "first_op_ns"]].tolist()
+        return {
+            thread: added_ns
+            for thread, (hook_ns, first_op_ns) in enumerate(threads)
+            if first_op_ns
+            and 0 < (added_ns := hook_ns - self._earlier_hooks_ns.get(thread, 0)) < LARGEST_FIGURE
+        }
+
+    def _read(self, tid: int) -> _Reading | None:
+        folder = self._tasks / str(self._outer_tids.find(tid))
+        try:
+            on_cpu_ns, runnable_ns, turns = map(int, (folder / "schedstat").read_bytes().split())
+            if turns:  # all is 0 where the kernel keeps no such counts
+                return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns)
+        except (OSError, ValueError):
+            pass
+        try:
+            fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            return _Reading(tid, self._now_ns(), sum(map(int, fields[11:13])) * _TICK_NS, None)
+        except (OSError, ValueError):
+            return None
+
+
+class _OuterTids:
+    """A thread in a container has another id there than here."""
+
+    def __init__(self, tasks: Path) -> None:
+        self._tasks = tasks
+        self._is_contained = len(_ids_of(tasks.parent)) > 1
+        self._known: dict[int, int] = {}
+
+    def find(self, tid: int) -> int | None:
+        if not self._is_contained:
+            return tid
+        if tid not in self._known:
+            found = map(_ids_of, self._tasks.glob("*"))
+            self._known = {ids[-1]: ids[0] for ids in found if ids}
+        return self._known.get(tid)
+
+
+def _ids_of(task: Path) -> list[int]:
+    """From our namespace inward."""
+    try:
+        _, found, rest = (task / "status").read_bytes().rpartition(b"\nNSpid:")
+    except OSError:
+        return []
+    return list(map(int, rest.partition(b"\n")[0].split())) if found else []

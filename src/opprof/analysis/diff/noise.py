@@ -1,0 +1,87 @@
+"""How far an op's Ave could be off by chance, judged from one run. docs/diff.md has the method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.profile import Profile
+from opprof.model.keys import OpName
+from opprof.model.totals import Totals
+
+FEWEST_OPS_FOR_DRIFT = 5
+
+# Neighbouring slices are alike, so they are joined into a few blocks, which are less so.
+_BLOCKS = 16
+_FEWEST_BLOCKS = 4
+
+
+class Noise(NamedTuple):
+    error: float  # the standard error of Ave, as a share of it
+    samples: int
+
+
+class RunNoise:
+    def __init__(self, profile: Profile, drifting: Collection[OpName]) -> None:
+        """A block's shift that the `drifting` ops share is taken out, as a diff takes out drift."""
+        self._blocks = _blocks(profile)
+        self._has_slices = any(process.slices.ends_ns for process in profile.processes)
+        self._pace = np.ones(_BLOCKS)
+        paces = np.array([_pace(self._blocks[op]) for op in drifting if op in self._blocks])
+        for block, column in enumerate(paces.T):
+            if len(known := column[column > 0]) >= FEWEST_OPS_FOR_DRIFT:
+                self._pace[block] = np.median(known)
+
+    def of(self, op: OpName, totals: Totals) -> Noise | None:
+        """None for a profile without slices."""
+        if not self._has_slices:
+            return None
+        calls, total_ns = self._blocks.get(op, np.zeros((2, _BLOCKS)))
+        blocks = int(np.count_nonzero(calls))
+        if blocks < _FEWEST_BLOCKS or not total_ns.any():
+            return _from_histogram(totals)
+        expected = calls * self._pace
+        residuals = total_ns / total_ns.sum() - expected / expected.sum()
+        return Noise(math.sqrt(blocks / (blocks - 1) * (residuals**2).sum()), blocks)
+
+    def runs_briefly(self, op: OpName) -> bool:
+        """Whether the slices show it in under half the run, as an op that sets up the model is."""
+        if op not in self._blocks:
+            return False
+        busy = np.count_nonzero(sum(sums[0] for sums in self._blocks.values()))
+        return bool(busy >= _FEWEST_BLOCKS and np.count_nonzero(self._blocks[op][0]) <= busy / 2)
+
+
+def _blocks(profile: Profile) -> dict[OpName, NDArray[np.float64]]:
+    """Each op's calls and total time in each block, over all processes."""
+    blocks: dict[OpName, NDArray[np.float64]] = {}
+    for process in profile.processes:
+        count = len(process.slices.ends_ns)
+        block_of_slice = np.arange(count) * _BLOCKS // max(count, 1)
+        for op, sums in process.slices.ops.items():
+            columns = [np.bincount(block_of_slice, each, _BLOCKS) for each in sums[:2]]
+            blocks[op] = blocks.get(op, 0) + np.array(columns, np.float64)
+    return blocks
+
+
+def _pace(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    """An op's Ave in each block over its Ave in the whole run; 0 where it did not run."""
+    calls, total_ns = sums
+    pace: NDArray[np.float64] = (
+        total_ns / np.maximum(calls, 1) * calls.sum() / (total_ns.sum() or 1)
+    )
+    return pace
+
+
+def _from_histogram(totals: Totals) -> Noise:
+    """For a run too short for slices. It takes the calls to be independent."""
+    counts, latencies = totals.histogram.counts, totals.histogram.middles_ns
+    calls = int(counts.sum())
+    if calls < 2 or not totals.whole.total_ns:
+        return Noise(math.inf, 2)
+    variance = np.average((latencies - np.average(latencies, weights=counts)) ** 2, weights=counts)
+    return Noise(math.sqrt(variance / (calls - 1)) / totals.whole.ave_ns, calls)

@@ -1,0 +1,191 @@
+"""A profile: the processes of a run, and the tables that follow from them."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
+from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
+from opprof.analysis.op_table import Grouping, OpStats, OpTable, op_stats
+from opprof.analysis.steps.summary import StepSummary, step_summary
+from opprof.analysis.verdict.rules import Verdict, judge
+from opprof.errors import OpprofError
+from opprof.model.details import Site, described_sites
+from opprof.model.process import Process, with_newest_events
+from opprof.model.tensor_memory import TensorMemory, summed_memory
+from opprof.model.timeline import MAX_OPENED_EVENTS
+from opprof.model.totals import RangeStats, combined_by_key
+
+
+class Readers(NamedTuple):
+    """Who may read a file."""
+
+    mode: int
+    group: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    processes: tuple[Process, ...] = ()
+    nested: bool = False
+    run_warnings: tuple[str, ...] = ()  # those that are about no one process
+    exit_code: int | None = None  # of the launched command, which may be a mere wrapper
+    # Of the files that it was read from. What is written from it must be no more readable.
+    sources: frozenset[Readers] = field(default=frozenset(), compare=False)
+
+    @property
+    def has_data(self) -> bool:
+        return any(
+            each.ops or each.ranges or each.gpu or (each.stacks and each.stacks.times_ns)
+            for each in self.processes
+        )
+
+    @cached_property
+    def ops(self) -> Mapping[str, OpStats]:
+        return OpTable(self.rows())
+
+    @cached_property
+    def ranges(self) -> Mapping[str, RangeStats]:
+        """Ranges by name, the longest first."""
+        by_name = combined_by_key(
+            (key.name, totals) for each in self.processes for key, totals in each.ranges.items()
+        )
+        sums = [(name, RangeStats.of_totals(totals)) for name, totals in by_name.items()]
+        return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
+
+    @cached_property
+    def gpu(self) -> GpuSummary | None:
+        """None where no GPU was observed."""
+        return gpu_summary(self.processes)
+
+    @cached_property
+    def kernels(self) -> Sequence[KernelStats]:
+        """One row for each op and each kernel, copy or memset it launched; the longest first."""
+        return kernel_stats(self.processes)
+
+    @cached_property
+    def collectives(self) -> Sequence[CollectiveStats]:
+        """One row for each collective and number of ranks; the longest first."""
+        return collective_stats(self.processes)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """What limits the thread with the most time in ops."""
+        return judge(self.processes)
+
+    @property
+    def overhead(self) -> float | None:
+        """An estimate of how much longer that thread took under opprof: 0.05 for 5%."""
+        wall_time = self.verdict.wall_time
+        return None if wall_time is None else wall_time.overhead
+
+    @cached_property
+    def steps(self) -> StepSummary | None:
+        """None where no step has ended."""
+        return step_summary(self.processes)
+
+    @cached_property
+    def sites(self) -> Mapping[str, Site]:
+        """By the "PATH:LINE" that is a row's group under `rows("site")`."""
+        return described_sites([process.details for process in self.processes])
+
+    @cached_property
+    def tensor_memory(self) -> TensorMemory | None:
+        """By op, with None for outside any. None if it was recorded without --memory."""
+        return summed_memory(process.tensor_memory for process in self.processes)
+
+    @property
+    def duration_ns(self) -> int:
+        """The wall time during which any process was being measured."""
+        total, covered_until = 0, -(2**63)
+        for start, end in sorted(
+            (each.start_ns + each.wall_offset_ns, each.end_ns + each.wall_offset_ns)
+            for each in self.processes
+        ):
+            total += max(end - max(start, covered_until), 0)
+            covered_until = max(covered_until, end)
+        return total
+
+    @property
+    def lost_events(self) -> int:
+        """Timeline events that were overwritten before they were read. No CPU total needs them."""
+        return sum(process.lost_events for process in self.processes)
+
+    @property
+    def complete(self) -> bool | None:
+        """False if a recording ended before its program, other than by --duration or a detach.
+
+        None where that is not known, as for a snapshot that opprof 0.1 wrote.
+        """
+        states = {process.complete for process in self.processes}
+        if False in states:
+            return False
+        return True if states == {True} else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        of_processes = (warning for process in self.processes for warning in process.warnings)
+        warnings = (*self.run_warnings, *of_processes, *self._cut_short_warning())
+        return tuple(dict.fromkeys(warnings))
+
+    def rows(self, by: Grouping = "op") -> list[OpStats]:
+        """One row for each op, or each op and value of `by`; the largest Ratio first."""
+        return op_stats(self.processes, by)
+
+    def since(self, earlier: Profile) -> Profile:
+        """What came after an earlier profile of the same run."""
+        before = {(process.id, process.epoch): process for process in earlier.processes}
+        processes = (
+            process.since(start) if (start := before.get((process.id, process.epoch))) else process
+            for process in self.processes
+        )
+        return replace(self, processes=tuple(processes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot that `opprof.load` and the commands open."""
+        # The formats depend on the model, so this one convenience looks them up only when called.
+        importlib.import_module("opprof.formats.snapshot.file").save(self, path)
+
+    def _cut_short_warning(self) -> Iterator[str]:
+        hosts = {each.host for each in self.processes if each.complete is False}
+        if not hosts:
+            return
+        is_everywhere = hosts == {each.host for each in self.processes}
+        where = "" if is_everywhere or "" in hosts else f" on {', '.join(sorted(hosts))}"
+        yield (
+            f"The recording{where} is partial: it ends before the program did, "
+            "so later calls are missing."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Profile: {len(self.ops)} ops in {self.duration_ns / 1e9:.3g} s>"
+
+
+def merge(profiles: Sequence[Profile]) -> Profile:
+    """Of two records of one process and epoch, the newer stands."""
+    if len({profile.nested for profile in profiles}) > 1:
+        raise OpprofError(
+            "cannot merge profiles recorded with and without --nested, because their rows mean "
+            "different things. Open them one at a time, or record them alike. A trace is nested "
+            "if it is opened with --nested."
+        )
+    newest: dict[tuple[str, int], Process] = {}
+    for process in (process for profile in profiles for process in profile.processes):
+        known = newest.get((process.id, process.epoch))
+        if known is None or _recency(process) > _recency(known):
+            newest[process.id, process.epoch] = process
+    warnings = dict.fromkeys(warning for each in profiles for warning in each.run_warnings)
+    processes = tuple(with_newest_events(list(newest.values()), MAX_OPENED_EVENTS))
+    exit_codes = [each.exit_code for each in profiles if each.exit_code is not None]
+    exit_code = max(exit_codes, default=None)
+    sources = frozenset(source for each in profiles for source in each.sources)
+    return Profile(processes, profiles[0].nested, tuple(warnings), exit_code, sources)
+
+
+def _recency(process: Process) -> tuple[int, bool, bool]:
+    return process.end_ns, process.exit_code is not None, bool(process.complete)

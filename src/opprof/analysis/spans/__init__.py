@@ -1,0 +1,1 @@
+"""Nesting and look-up for spans of time."""

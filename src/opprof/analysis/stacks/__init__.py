@@ -1,0 +1,1 @@
+"""Joins sampled stacks with ops."""

@@ -1,0 +1,152 @@
+"""The steps of all processes together, and what made the slow ones slow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
+from opprof.model.arrays import groups
+from opprof.model.keys import OpName
+from opprof.model.process import Process
+from opprof.model.steps import SLOWEST_KEPT, KeptStep, OpSum, summed_by_op
+from opprof.model.totals import Totals
+
+
+class Excess(NamedTuple):
+    """Where a step spent more time than the typical one."""
+
+    op: OpName | None  # None for between ops
+    ns: int
+    after: OpName | None = None  # between ops: the one before the longest gap, unless that is first
+
+
+@dataclass(frozen=True, eq=False)
+class StepStats:
+    process: Process
+    step: KeptStep
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.step.timeline.missing
+
+    @cached_property
+    def ops(self) -> Mapping[OpName, OpSum]:
+        labels, starts_ns, ends_ns, parents = self._calls
+        self_ns = ends_ns - starts_ns
+        inner = parents != NONE
+        np.subtract.at(self_ns, parents[inner], (ends_ns - starts_ns)[inner])
+        return summed_by_op(
+            (self._op(label), OpSum(len(calls), int(self_ns[calls].sum())))
+            for (label,), calls in groups([labels])
+        )
+
+    @property
+    def between_ops_ns(self) -> int | None:
+        if not self.is_whole or self._has_overlapping_ops:
+            return None
+        in_ops_ns = round(sum(each.self_ns for each in self.ops.values()))
+        return max(self.step.duration_ns - in_ops_ns, 0)
+
+    def excess_over(self, typical: StepStats | None) -> Excess | None:
+        """The largest one. None if either step's time cannot be split, or this has no excess."""
+        if typical is None or self.between_ops_ns is None or typical.between_ops_ns is None:
+            return None
+        in_ops = (
+            Excess(op, round(sums.self_ns - typical.ops.get(op, OpSum()).self_ns))
+            for op, sums in self.ops.items()
+        )
+        between = Excess(None, self.between_ops_ns - typical.between_ops_ns, self._before_gap())
+        largest = max([between, *in_ops], key=lambda each: each.ns)
+        return largest if largest.ns > 0 and self.step.number != typical.step.number else None
+
+    @cached_property
+    def _calls(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """The label, start, end and parent of each op, the outer ones first."""
+        timeline = self.step.timeline
+        is_op = np.array([label.kind == "op" for label in timeline.labels], np.bool_)
+        events = timeline.events.compress(is_op[timeline.events["label"]])
+        starts_ns = np.maximum(events["start_ns"], self.step.start_ns)
+        ends_ns = np.maximum(events["start_ns"] + events["duration_ns"], starts_ns)
+        order = nesting_order(starts_ns, ends_ns)
+        starts_ns, ends_ns = starts_ns[order], ends_ns[order]
+        return events["label"][order], starts_ns, ends_ns, Nesting(starts_ns, ends_ns).parents
+
+    @cached_property
+    def _has_overlapping_ops(self) -> bool:
+        """As those of generators can, which would count the same time more than once."""
+        _, starts_ns, ends_ns, parents = self._calls
+        outermost = parents == NONE
+        return bool((starts_ns[outermost][1:] < ends_ns[outermost][:-1]).any())
+
+    def _before_gap(self) -> OpName | None:
+        labels, starts_ns, ends_ns, parents = self._calls
+        outermost = parents == NONE
+        gaps_ns = np.append(starts_ns[outermost], self.step.end_ns)
+        gaps_ns -= np.append(self.step.start_ns, ends_ns[outermost])
+        longest = int(gaps_ns.argmax())
+        return self._op(labels[outermost][longest - 1]) if longest else None
+
+    def _op(self, label: int) -> OpName:
+        name, _, framework = self.step.timeline.labels[label]
+        return OpName(name, framework)
+
+
+@dataclass(frozen=True)
+class StepSummary:
+    are_marked: bool
+    totals: Totals
+    per_second: float
+    per_step: Mapping[OpName, OpSum]  # on average
+    slowest: tuple[StepStats, ...]
+    typicals: Mapping[tuple[str, int], StepStats]  # by process and epoch
+
+    @property
+    def count(self) -> int:
+        return self.totals.whole.calls
+
+    @property
+    def p50_ns(self) -> int | None:
+        return self.totals.percentile(50)
+
+    @property
+    def p99_ns(self) -> int | None:
+        return self.totals.percentile(99)
+
+    def typical_for(self, step: StepStats) -> StepStats | None:
+        return self.typicals.get((step.process.id, step.process.epoch))
+
+    def excess_of(self, step: StepStats) -> Excess | None:
+        return step.excess_over(self.typical_for(step))
+
+
+def step_summary(processes: Iterable[Process]) -> StepSummary | None:
+    """Where any process has marked its steps, the calls of models elsewhere are left out."""
+    found = [(process, process.steps) for process in processes if process.steps]
+    if not found:
+        return None
+    are_marked = any(steps.are_marked for _, steps in found)
+    found = [(process, steps) for process, steps in found if steps.are_marked == are_marked]
+    totals = Totals.combined([steps.totals for _, steps in found])
+    count = totals.whole.calls
+    first_ns = min(steps.start_ns + process.wall_offset_ns for process, steps in found)
+    last_ns = max(steps.end_ns + process.wall_offset_ns for process, steps in found)
+    sums = summed_by_op(item for _, steps in found for item in steps.ops.items())
+    kept = (StepStats(process, step) for process, steps in found for step in steps.slowest)
+    return StepSummary(
+        are_marked,
+        totals,
+        count * 1e9 / max(last_ns - first_ns, 1),
+        {op: OpSum(each.calls / count, each.self_ns / count) for op, each in sums.items()},
+        tuple(sorted(kept, key=lambda each: -each.step.duration_ns)[:SLOWEST_KEPT]),
+        {
+            (process.id, process.epoch): StepStats(process, steps.typical)
+            for process, steps in found
+            if steps.typical
+        },
+    )

@@ -1,0 +1,1 @@
+"""Decides what limits a program."""

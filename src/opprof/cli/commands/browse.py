@@ -1,0 +1,65 @@
+"""`opprof top FILE...`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import shutil
+
+from opprof.analysis.diff.compare import compare, require_comparable
+from opprof.analysis.profile import Profile
+from opprof.choices import FRAMEWORKS
+from opprof.cli.inputs import open_files
+from opprof.console import FAILURE, has_screen, show
+from opprof.errors import OpprofError
+from opprof.formats.output_file import OutputFile
+from opprof.formats.report.diff import diff_as_table
+from opprof.formats.report.table import as_table
+from opprof.formats.snapshot import file
+from opprof.model.masking import masked
+
+_WHILE_RECORDING = ("warmup", "sites", "shapes", "memory", "stacks", "rate")
+
+
+def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
+    first = arguments.files[0]
+    program = next((word for word in arguments.files if "=" not in word), first)
+    if not os.path.isfile(first) and shutil.which(program):
+        command = ["env"] * (program != first) + arguments.files
+        raise OpprofError(
+            f"{program} is a command, not a snapshot. "
+            f"Put -- before it: `opprof top -- {shlex.join(masked(command))}`."
+        )
+    given = [name for name in _WHILE_RECORDING if getattr(arguments, name)]
+    if given := given + ["frameworks"] * (arguments.frameworks != FRAMEWORKS):
+        raise OpprofError(
+            f"--{given[0]} applies while recording, so it cannot be used with a file."
+        )
+    # The output is checked before a large trace is read in vain.
+    output = None if arguments.output is None else OutputFile(arguments.output, file.KIND)
+    profile = open_files(arguments.files, nested=arguments.nested)
+    if arguments.replay and not any(process.event_count for process in profile.processes):
+        raise OpprofError(f"{first} has no single events to replay. Open it without --replay.")
+    if baseline is not None:
+        require_comparable(baseline.nested, profile.nested)
+    if output is not None:
+        file.write(profile, output)
+    if has_screen():
+        from opprof.cli.screen import run_screen
+        from opprof.session.feed import SavedFeed
+        from opprof.session.replay import Playback
+        from opprof.tui.app import OpprofApp
+
+        feed = Playback(profile) if arguments.replay else SavedFeed(profile)
+        if run_screen(OpprofApp(feed, baseline)) is None:
+            return FAILURE
+    else:
+        print_tables(profile, baseline)
+    return 0
+
+
+def print_tables(profile: Profile, baseline: Profile | None) -> None:
+    show(as_table(profile, profile.rows(), "op"))
+    if baseline is not None and profile.ops:
+        show("\n" + diff_as_table(compare(baseline, profile)))

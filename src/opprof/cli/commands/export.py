@@ -1,0 +1,42 @@
+"""`opprof export`."""
+
+from __future__ import annotations
+
+import argparse
+
+from opprof.analysis.profile import Profile
+from opprof.cli.inputs import open_files
+from opprof.console import say
+from opprof.formats.export import chrome, perfetto, pprof
+from opprof.formats.output_file import OutputFile
+from opprof.formats.snapshot import file
+
+_KINDS = {
+    "snapshot": file.KIND,
+    "perfetto": perfetto.KIND,
+    "chrome": chrome.KIND,
+    "pprof": pprof.KIND,
+}
+_WRITERS = {"perfetto": perfetto.as_perfetto, "chrome": chrome.as_chrome, "pprof": pprof.as_pprof}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # The output is checked before a large trace is read in vain.
+    output = OutputFile(arguments.output, _KINDS[arguments.format])
+    profile = open_files(arguments.files, nested=arguments.nested)
+    if arguments.format == "snapshot":
+        file.write(profile, output)
+    else:
+        output.write(_WRITERS[arguments.format](profile), profile.sources)
+    for warning in profile.warnings:
+        say(warning)
+    if arguments.format in ("perfetto", "chrome") and _lacks_events(profile):
+        say(
+            "the timeline lacks some calls, which were lost or too old to keep. "
+            "The report and --format pprof count them all."
+        )
+    return 0
+
+
+def _lacks_events(profile: Profile) -> bool:
+    return any(process.lost_events or process.timeline.missing for process in profile.processes)

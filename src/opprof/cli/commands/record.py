@@ -1,0 +1,77 @@
+"""`opprof record`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+
+from opprof.analysis.profile import Profile
+from opprof.choices import DEFAULT_RATE_HZ
+from opprof.console import say
+from opprof.errors import OpprofError
+from opprof.formats import text
+from opprof.session.launched import Plan, Session
+from opprof.target.launch.command import AgentOptions, exit_status
+from opprof.target.launch.foreground import ForegroundProgram
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.command and arguments.pid:
+        raise OpprofError("give either --pid or a command after --, not both.")
+    if not arguments.command and not arguments.pid:
+        raise OpprofError(
+            "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`, "
+            "or give --pid."
+        )
+    options = agent_options(arguments)
+    if arguments.pid:
+        profile, status = follow(arguments.pid, options, arguments.output, arguments.duration)
+    else:
+        profile, status = run_in_foreground(
+            Plan(arguments.command, options, arguments.output, arguments.duration)
+        )
+    for warning in profile.warnings:
+        say(warning)
+    if profile.ops and os.isatty(2) and os.path.isfile(arguments.output):
+        calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
+        say(f"recorded {calls}. See them with `opprof top {shlex.quote(arguments.output)}`.")
+    return status
+
+
+def agent_options(arguments: argparse.Namespace) -> AgentOptions:
+    return AgentOptions(
+        arguments.nested,
+        arguments.warmup,
+        arguments.gpu,
+        arguments.sites,
+        arguments.shapes,
+        arguments.memory,
+        arguments.frameworks,
+        stacks=arguments.stacks or arguments.rate is not None,
+        rate_hz=arguments.rate or DEFAULT_RATE_HZ,
+        gpu_counters=arguments.gpu_counters,
+    )
+
+
+def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
+    """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
+    session = Session(plan, ForegroundProgram)
+    try:
+        return_code = session.program.wait()
+        session.finish(exit_status(return_code))
+        status = session.conclude(return_code)
+    finally:
+        session.program.close()
+    return session.profile(), status
+
+
+def follow(
+    pid: int, options: AgentOptions, output: str | None, duration_s: float | None = None
+) -> tuple[Profile, int]:
+    """The same for a process that is running already."""
+    from opprof.session.attached import Attachment, AttachPlan
+
+    attachment = Attachment(AttachPlan(pid, options, output, duration_s))
+    attachment.record_until_done()
+    return attachment.profile(), attachment.conclude(0)

@@ -1,0 +1,63 @@
+"""`opprof top`."""
+
+from __future__ import annotations
+
+import argparse
+
+from opprof.analysis.diff.compare import require_comparable
+from opprof.analysis.profile import Profile
+from opprof.cli.commands.browse import browse, print_tables
+from opprof.cli.commands.record import agent_options, follow, run_in_foreground
+from opprof.cli.inputs import open_for_comparison
+from opprof.console import has_screen
+from opprof.errors import OpprofError
+from opprof.session.launched import Plan
+from opprof.target.launch.command import AgentOptions
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if sum(map(bool, (arguments.command, arguments.files, arguments.pid))) > 1:
+        raise OpprofError("give either files to open, --pid or a command after --, not both.")
+    if arguments.replay and not arguments.files:
+        raise OpprofError("--replay plays a snapshot or a trace. Name the file.")
+    if arguments.command == []:
+        raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
+    baseline = None
+    if arguments.baseline is not None:
+        baseline = open_for_comparison(arguments.baseline, nested=arguments.nested)
+    if arguments.files:
+        return browse(arguments, baseline)
+    if baseline is not None:
+        require_comparable(baseline.nested, arguments.nested)
+    options = agent_options(arguments)
+    if arguments.command:
+        return watch(Plan(arguments.command, options, arguments.output), baseline)
+    if (pid := arguments.pid) is None:
+        from opprof.cli.commands.choose import choose_process
+
+        if (pid := choose_process()) is None:
+            return 0
+    return _watch_running(pid, options, arguments.output, baseline)
+
+
+def watch(plan: Plan, baseline: Profile | None = None) -> int:
+    if has_screen():
+        from opprof.cli.screen import watch_on_screen
+
+        return watch_on_screen(plan, baseline)
+    profile, status = run_in_foreground(plan)
+    print_tables(profile, baseline)
+    return status
+
+
+def _watch_running(
+    pid: int, options: AgentOptions, output: str | None, baseline: Profile | None
+) -> int:
+    if has_screen():
+        from opprof.cli.attached_screen import watch_attached
+        from opprof.session.attached import AttachPlan
+
+        return watch_attached(AttachPlan(pid, options, output), baseline)
+    profile, status = follow(pid, options, output)
+    print_tables(profile, baseline)
+    return status

@@ -1,0 +1,217 @@
+"""Makes processes of a trace's events."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.gpu.attribution import LAUNCH, attribute
+from opprof.formats.kineto import fields
+from opprof.formats.kineto.events import Events, Identifier
+from opprof.formats.kineto.threads import Labels, ThreadSpans
+from opprof.formats.text import plural
+from opprof.model.arrays import groups, places_in
+from opprof.model.counters import Counter
+from opprof.model.gpu import UNKNOWN
+from opprof.model.keys import OpName
+from opprof.model.process import OpSlices, Process, Slices
+from opprof.model.timeline import EVENT, Timeline
+
+_SLICES = 64
+_SECOND_NS = 10**9
+
+
+def assemble(events: Events, facts: Mapping[str, Any], *, nested: bool) -> tuple[Process, ...]:
+    """One process for each pid that has CPU events. Uses `events` up, and adds to its notes."""
+    if not events.found_any:
+        return ()
+    labels = Labels(list(events.labels), events.gpu)
+    # The busiest comes first, and gets whatever names no process.
+    pids = sorted(events.spans, key=lambda pid: -sum(map(len, events.spans[pid].values()))) or [0]
+    parts = [_Part(events, pid, labels, nested=nested) for pid in pids]
+    _share_out_gpu_work(events, parts)
+    by_pid = {part.process.pid: part for part in parts}
+    for pid, counter in events.counters.take():
+        (parts[0] if pid is None else by_pid.get(pid, parts[0])).counters.append(counter)
+    return tuple(_with_facts(part.finish(), facts) for part in parts)
+
+
+class _Part:
+    """One process, while it is being put together."""
+
+    def __init__(self, events: Events, pid: Identifier, labels: Labels, *, nested: bool) -> None:
+        packed = events.spans.get(pid, {})
+        tids = sorted(packed, key=lambda tid: (tid != pid, str(tid)))
+        # A trace has no epochs. With its content for one, a trace given twice counts once,
+        # while the traces of several steps of one process add up.
+        self._digest = hashlib.blake2b(repr(labels.all).encode(), digest_size=7)
+        for tid in tids:
+            self._digest.update(packed[tid])
+        threads = [
+            ThreadSpans(packed[tid], index, labels, nested=nested) for index, tid in enumerate(tids)
+        ]
+        ops = {key: totals for each in threads for key, totals in each.op_totals().items()}
+        ranges = {key: totals for each in threads for key, totals in each.range_totals().items()}
+        slices = _slices(threads, labels)
+        self.launches = _joined([each.launches for each in threads], LAUNCH)
+        columns = [
+            column
+            for each in threads
+            for column in (each.range_events, each.op_events, each.phase_events, each.call_events)
+        ]
+        del threads
+        names = {
+            index: name
+            for index, tid in enumerate(tids)
+            if (name := events.thread_names.get((pid, tid), tid if isinstance(tid, str) else ""))
+        }
+        command = events.process_names.get(pid, pid if isinstance(pid, str) else "")
+        self.counters: list[Counter] = []
+        self.process = Process(
+            id=str(pid),
+            pid=fields.whole(pid, 2**63, 0),
+            host="",
+            command=(command,) if command else (),
+            frameworks={"torch": ""},
+            threads=tuple(tid if isinstance(tid, int) else None for tid in tids),
+            thread_names=names,
+            ops=ops,
+            ranges=ranges,
+            slices=slices,
+            timeline=Timeline(labels.all, _joined(columns, EVENT)),
+        )
+
+    def finish(self) -> Process:
+        process = self.process
+        starts_ns = [process.timeline.events["start_ns"]]
+        ends_ns = [process.timeline.ends_ns]
+        if process.gpu:
+            starts_ns.append(process.gpu.events["start_ns"])
+            ends_ns.append(process.gpu.ends_ns)
+            self._digest.update(ends_ns[-1].data)
+        return replace(
+            process,
+            epoch=int.from_bytes(self._digest.digest(), "big"),
+            start_ns=min((int(each.min()) for each in starts_ns if len(each)), default=0),
+            end_ns=max((int(each.max()) for each in ends_ns if len(each)), default=0),
+            counters=tuple(self.counters),
+        )
+
+
+def _joined(columns: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """Empties the list as it goes, so that the events are not in memory twice."""
+    joined = np.empty(sum(map(len, columns)), dtype)
+    end = len(joined)
+    while columns:
+        column = columns.pop()
+        joined[end - len(column) : end] = column
+        end -= len(column)
+    return joined
+
+
+def _slices(threads: Sequence[ThreadSpans], labels: Labels) -> Slices:
+    """Equal stretches of the time in which ops ended."""
+    threads = [each for each in threads if len(each.op_events)]
+    if not threads:
+        return Slices()
+    ends_ns = [each.op_events["start_ns"] + each.op_events["duration_ns"] for each in threads]
+    first_ns, last_ns = min(int(ns.min()) for ns in ends_ns), max(int(ns.max()) for ns in ends_ns)
+    bounds_ns = sorted(
+        {first_ns + (last_ns - first_ns) * n // _SLICES for n in range(1, _SLICES + 1)}
+    )
+    sums: dict[int, NDArray[np.int64]] = {}
+    for thread, thread_ends_ns in zip(threads, ends_ns, strict=True):
+        for (label,), members in groups([thread.op_events["label"]]):
+            slice_of = np.searchsorted(bounds_ns, thread_ends_ns[members])
+            calls, total_ns, self_ns = sums.setdefault(
+                label, np.zeros((3, len(bounds_ns)), np.int64)
+            )
+            np.add.at(calls, slice_of, 1)
+            np.add.at(total_ns, slice_of, thread.op_events["duration_ns"][members])
+            np.add.at(self_ns, slice_of, thread.self_ns[members])
+    ops = {
+        OpName(labels.all[label].name, labels.all[label].framework): OpSlices(
+            *map(tuple, columns.tolist())
+        )
+        for label, columns in sums.items()
+    }
+    return Slices(tuple(bounds_ns), ops)
+
+
+def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
+    work, correlations = events.gpu.take()
+    cpu_starts_ns = parts[0].process.timeline.events["start_ns"]
+    # CUPTI writes 0 for work that it could not time, which is then long before everything else.
+    untimed = work["start_ns"] == 0
+    if untimed.any() and len(cpu_starts_ns) and cpu_starts_ns.min() > _SECOND_NS:
+        count = plural(int(untimed.sum()), "GPU event")
+        events.notes.append(f"Left out {count} that the profiler could not time.")
+        work, correlations = work[~untimed], correlations[~untimed]
+    if not len(work) and any(len(part.launches) for part in parts):
+        events.notes.append(
+            "The program called the GPU, but the trace has no kernels, copies or memsets, so GPU "
+            "time is unknown. Profile with ProfilerActivity.CUDA, and without kernel metrics."
+        )
+    for part, chosen in _owners(events, parts, correlations):
+        own, described = work[chosen], list(events.gpu.collectives)
+        kernels = np.flatnonzero(own["origin"])
+        collectives = [
+            (collective, kernels[members])
+            for (index,), members in groups([own["origin"][kernels]])
+            if (collective := described[index])
+        ]
+        gpu = attribute(
+            *(own, tuple(events.gpu.works), correlations[chosen]),
+            *(part.launches, part.process.timeline, collectives),
+        )
+        part.process = replace(part.process, gpu=gpu)
+    for part in parts:
+        del part.launches
+
+
+def _owners(
+    events: Events, parts: Sequence[_Part], correlations: NDArray[np.int64]
+) -> Iterator[tuple[_Part, NDArray[np.intp] | slice]]:
+    """The GPU events of each process. An event names only the call that launched it."""
+    if len(parts) == 1 and len(correlations):
+        yield parts[0], slice(None)
+        return
+    owners, claims = np.zeros((2, len(correlations)), np.int32)
+    for index, part in enumerate(parts):
+        launched = places_in(part.launches["correlation"], correlations) >= 0
+        owners[launched] = index
+        claims += launched
+    if (disputed := claims > 1).any():
+        owners[disputed], correlations[disputed] = 0, UNKNOWN
+        events.notes.append(
+            f"No op is known for {plural(int(disputed.sum()), 'GPU event')}, as several processes "
+            "use the same ids. Open each rank's own trace instead of a merged one."
+        )
+    for (index,), members in groups([owners]):
+        yield parts[index], members
+
+
+def _with_facts(process: Process, facts: Mapping[str, Any]) -> Process:
+    job, devices = facts.get("distributedInfo"), facts.get("deviceProperties")
+    rank = fields.whole(job.get("rank"), 2**31, UNKNOWN) if isinstance(job, dict) else UNKNOWN
+    host = fields.text(name) if isinstance(name := facts.get("host_name"), str) else ""
+    device_names = {
+        index: fields.text(device["name"])
+        for device in (devices if isinstance(devices, list) else ())
+        if isinstance(device, dict)
+        and isinstance(device.get("name"), str)
+        and (index := fields.whole(device.get("id"), 2**15, UNKNOWN)) != UNKNOWN
+    }
+    return replace(
+        process,
+        id=f"trace {host} {rank} {process.id}",
+        host=host,
+        rank=None if rank == UNKNOWN else rank,
+        wall_offset_ns=fields.whole(facts.get("baseTimeNanoseconds"), fields.LATEST_NS, 0),
+        device_names=device_names,
+    )

@@ -1,0 +1,153 @@
+"""A trace's kernels, copies and memsets."""
+
+from __future__ import annotations
+
+import re
+import struct
+from array import array
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.gpu.demangle import demangle
+from opprof.formats.kineto import fields
+from opprof.formats.kineto.collectives import described_collective
+from opprof.formats.text import plural
+from opprof.model.arrays import places_in
+from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, Collective, GpuKind, Work
+
+_pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
+_DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
+_NO_SHAPE = (UNKNOWN,) * 3
+_DEVICES = 2**15
+_LARGEST = 2**62  # that a snapshot holds
+MOST_NAMES, MOST_NAME_CHARACTERS = 20_000, 16_000_000  # a name counts as written and as shown
+_OTHERS = {"kernel": "(other kernels)", "memcpy": "(other copies)", "memset": "(other memsets)"}
+_MTIA_COPIES = {
+    "HOST_TO_DEVICE": "Memcpy HtoD",
+    "DEVICE_TO_HOST": "Memcpy DtoH",
+    "DEVICE_TO_DEVICE": "Memcpy DtoD",
+}
+
+
+class GpuEvents:
+    def __init__(self) -> None:
+        self.works: dict[Work, int] = {}
+        self._works_seen: dict[tuple[str, GpuKind], tuple[int, str]] = {}
+        self._events = bytearray()
+        self._correlations = array("q")
+        self._launch_sizes = array("q")  # pairs of a correlation id and a size
+        # Until its launch is found, an event's origin is an index into these.
+        self.collectives: dict[Collective | None, int] = {None: 0}
+        self._name_characters = self._unnamed = 0
+
+    def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
+        start_ns, duration_ns = fields.start_and_duration_ns(event)
+        args = event.get("args") or {}
+        device = fields.whole(_first(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN)
+        stream = _first(args.get("stream"), event.get("tid"))
+        name = event["name"]
+        work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
+        size, origin = fields.whole(args.get("bytes"), _LARGEST, UNKNOWN), 0
+        if args.get("Collective name"):
+            collective, size = described_collective(args)
+            origin = self.collectives.setdefault(collective, len(self.collectives))
+        self._events += _pack(
+            *(start_ns, duration_ns, UNKNOWN, size),
+            *(
+                stream,
+                work,
+                origin,
+                *_shape(args.get("grid"), 2**31),
+                *_shape(args.get("block"), 2**15),
+            ),
+            device,
+            _end_of_copy(direction[:1], args.get("fromDevice"), device),
+            _end_of_copy(direction[-1:], args.get("toDevice"), device),
+        )
+        self._correlations.append(fields.whole(args.get("correlation"), 2**63, UNKNOWN))
+
+    def add_from_mtia(self, event: dict[str, Any]) -> None:
+        """MTIA has one category for kernels, copies, and the waits of one stream for another."""
+        args = event.get("args") or {}
+        if event["name"] == "dma_request":
+            name = _MTIA_COPIES.get(args.get("direction", ""), "Memcpy")
+            self.add("memcpy", event | {"name": name, "args": args | {"bytes": args.get("size")}})
+        elif event["name"] not in ("event_record", "event_wait"):
+            self.add("kernel", event)
+
+    def add_size_of_launch(self, args: dict[str, Any]) -> None:
+        """ROCm gives the size of a copy with the call that launched it."""
+        correlation = fields.whole(args.get("correlation"), 2**63, UNKNOWN)
+        size = fields.whole(args["size"], _LARGEST, UNKNOWN)
+        if UNKNOWN not in (correlation, size):
+            self._launch_sizes.extend((correlation, size))
+
+    def launches_of(self, is_wanted: Callable[[Work], bool]) -> NDArray[np.int64]:
+        """The correlation ids of such work, sorted."""
+        wanted = np.array([is_wanted(work) for work in self.works], np.bool_)
+        works = np.frombuffer(self._events, GPU_EVENT)["work"]
+        correlations = np.frombuffer(self._correlations, np.int64)
+        return np.unique(correlations[wanted[works] & (correlations != UNKNOWN)])
+
+    def warnings(self) -> Iterator[str]:
+        if self._unnamed:
+            yield (
+                f"There is no room for the names of {plural(self._unnamed, 'GPU event')}, which "
+                f'are listed as "{_OTHERS["kernel"]}" and the like.'
+            )
+
+    def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+        """The GPU_EVENTs, and the correlation id of each."""
+        events = np.frombuffer(self._events, GPU_EVENT)
+        correlations = np.frombuffer(self._correlations, np.int64)
+        self._events, self._correlations = bytearray(), array("q")
+        if self._launch_sizes:
+            known, sizes = np.frombuffer(self._launch_sizes, np.int64).reshape(-1, 2).T
+            places = places_in(known, correlations)
+            has_size = np.array([work.kind != "kernel" for work in self.works], np.bool_)
+            unsized = (places >= 0) & (events["bytes"] == UNKNOWN) & has_size[events["work"]]
+            events["bytes"][unsized] = sizes[places[unsized]]
+        return events, correlations
+
+    def _new_work(self, name: str, kind: GpuKind) -> tuple[int, str]:
+        limit = fields.LONGEST_KERNEL_NAME_BYTES
+        text = fields.text(demangle(fields.text(name, limit)), limit)
+        found = _DIRECTION.search(text) if kind == "memcpy" else None
+        work = Work(text, kind, found[0] if found else "")
+        has_room = len(self.works) < MOST_NAMES and self._name_characters < MOST_NAME_CHARACTERS
+        if work not in self.works:
+            if has_room:
+                self._name_characters += len(text)
+            else:
+                work = work._replace(name=_OTHERS[kind])
+                self._unnamed += 1
+        index = self.works.setdefault(work, len(self.works))
+        if has_room and not fields.is_too_long(name, limit):
+            self._name_characters += len(name)
+            self._works_seen[name, kind] = index, work.direction
+        return index, work.direction
+
+
+def _first(preferred: object, fallback: object) -> int:
+    if type(preferred) is int and abs(preferred) < _LARGEST:
+        return preferred
+    numbers = map(fields.number, (preferred, fallback))
+    return next(
+        (number for number in numbers if number is not None and abs(number) < _LARGEST), UNKNOWN
+    )
+
+
+def _shape(sizes: object, limit: int) -> tuple[int, ...]:
+    if not isinstance(sizes, list) or len(sizes) != 3:
+        return _NO_SHAPE
+    return tuple([fields.whole(size, limit, UNKNOWN) for size in sizes])
+
+
+def _end_of_copy(letter: str, named_device: object, own_device: int) -> int:
+    """H is the host, D and A are memory on the copy's own device, and P is a peer."""
+    if letter == "H":
+        return HOST
+    return fields.whole(named_device, _DEVICES, own_device if letter in ("D", "A") else UNKNOWN)

@@ -1,0 +1,198 @@
+"""Works out from one thread's spans what the agent would have recorded on that thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opprof.analysis.gpu.attribution import LAUNCH, Spans, ranges_of_ops
+from opprof.analysis.spans.nesting import NONE, Nesting, depths
+from opprof.formats.kineto.calls import Calls
+from opprof.formats.kineto.events import SPAN
+from opprof.formats.kineto.gpu_events import GpuEvents
+from opprof.model.arrays import groups
+from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
+from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
+from opprof.model.totals import Phase, Timing, Totals
+
+_DEEPEST = np.iinfo(EVENT["depth"]).max
+
+
+class Labels:
+    """A trace's labels, with the tables that all its threads look them up in."""
+
+    def __init__(self, written: Sequence[Label], gpu: GpuEvents) -> None:
+        launches = (Label(op.name, "op", op.framework) for op in (GRAPH_REPLAY, KERNEL_LAUNCH))
+        self.all = labels = (*written, Label("wait", "phase", ""), *launches)
+        self.wait, self.graph_replay, self.kernel_launch = range(len(written), len(labels))
+        self.has_ops = any(label.kind == "op" for label in written)
+        self.calls = Calls(labels, gpu)
+        self.are: dict[SpanKind, NDArray[np.bool_]] = {
+            kind: np.array([label.kind == kind for label in labels], np.bool_)
+            for kind in ("op", "range", "call")
+        }
+        # Backward nodes, custom ops and compiled regions hide nothing.
+        self.hide_ops = np.array([label.name.startswith("aten::") for label in labels], np.bool_)
+
+
+class ThreadSpans:
+    """`op_events` are the ops that have rows, and `self_ns` has the Self of each."""
+
+    def __init__(self, packed: bytearray, index: int, labels: Labels, *, nested: bool) -> None:
+        """Empties `packed`, which may be most of the memory in use."""
+        self._index, self._labels = index, labels
+        spans = np.frombuffer(packed, SPAN)
+        self.op_events, self.range_events = (
+            self._in_order(spans, kind) for kind in ("op", "range")
+        )
+        self.call_events = self._in_order(spans, "call")
+        self.launches = self._launches(spans)
+        waiting_calls = self._in_order(spans[labels.calls.wait(spans)], "call")
+        graph_launches = self._in_order(spans[labels.calls.launch_a_graph(spans)], "call")
+        kernel_launches = self._in_order(spans[labels.calls.launch_a_kernel(spans)], "call")
+        del spans
+        packed.clear()
+
+        if not nested:
+            self.op_events = self.op_events[~self._hidden(self.op_events)]
+        self._add_as_ops(graph_launches, labels.graph_replay)
+        if labels.has_ops:  # otherwise the kernels themselves are shown
+            self._add_as_ops(kernel_launches, labels.kernel_launch)
+        del kernel_launches
+        ops = _nest(self.op_events)
+        self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
+        self.phase_events = self._add_waits(waiting_calls, ops)
+        _nest(self.range_events)
+        _nest(self.call_events)
+        around = ops.innermost(self.call_events["start_ns"], _ends_ns(self.call_events))
+        levels = np.append(self.op_events["depth"].astype(np.int32) + 1, np.int32(0))[around]
+        self.call_events["depth"] = np.minimum(self.call_events["depth"] + levels, _DEEPEST)
+
+    def op_totals(self) -> dict[OpKey, Totals]:
+        events, labels = self.op_events, self._labels.all
+        ranges = Spans(Timeline(labels, self.range_events), self._index, "range")
+        within = ranges_of_ops(ranges, events["start_ns"], _ends_ns(events))
+        totals = {}
+        for (label, range_label), members in groups([events["label"], within]):
+            op = OpName(labels[label].name, labels[label].framework)
+            key = OpKey(op, self._index, None if range_label == NONE else labels[range_label].name)
+            totals[key] = Totals.of(events["duration_ns"][members], self._phases(members))
+        return totals
+
+    def range_totals(self) -> dict[RangeKey, Totals]:
+        return {
+            RangeKey(self._labels.all[label].name, self._index): Totals.of(
+                self.range_events["duration_ns"][members]
+            )
+            for (label,), members in groups([self.range_events["label"]])
+        }
+
+    def _add_as_ops(self, calls: NDArray[np.void], label: int) -> None:
+        """Of these calls, each that lies within no op becomes an op itself."""
+        ops, calls = self.op_events, _outermost(calls)
+        around = Nesting(ops["start_ns"], _ends_ns(ops)).innermost(
+            calls["start_ns"], _ends_ns(calls)
+        )
+        if len(added := calls[around == NONE]):
+            added["label"] = label
+            self.op_events = np.insert(ops, ops["start_ns"].searchsorted(added["start_ns"]), added)
+
+    def _add_waits(self, calls: NDArray[np.void], ops: Nesting) -> NDArray[np.void]:
+        """Sums each op's time in these calls, and returns those that are in an op, as phases."""
+        calls = _outermost(calls)
+        around = ops.innermost(calls["start_ns"], _ends_ns(calls))
+        phases: NDArray[np.void] = calls[around != NONE]
+        around = around[around != NONE]
+        phases["label"] = self._labels.wait
+        phases["depth"] = np.minimum(self.op_events["depth"][around], _DEEPEST - 1) + 1
+        self._waiting_ops, places = np.unique(around, return_inverse=True)
+        wait_ns = np.zeros(len(self._waiting_ops), np.int64)
+        np.add.at(wait_ns, places, phases["duration_ns"])
+        self._wait_ns = np.minimum(wait_ns, self.self_ns[self._waiting_ops])
+        return phases
+
+    def _phases(self, ops: NDArray[np.intp]) -> dict[Phase, Timing]:
+        """A trace shows no phase but waiting, so the rest of Self is unclassified."""
+        other_ns = self.self_ns[ops]
+        places = self._waiting_ops.searchsorted(ops)
+        has_waited = places < self._waiting_ops.searchsorted(ops, "right")
+        if not has_waited.any():
+            return {"other": Timing.of(other_ns)}
+        wait_ns = self._wait_ns[places[has_waited]]
+        other_ns[has_waited] -= wait_ns
+        return {"wait": Timing.of(wait_ns), "other": Timing.of(other_ns)}
+
+    def _in_order(self, spans: NDArray[np.void], kind: SpanKind) -> NDArray[np.void]:
+        chosen = np.flatnonzero(self._labels.are[kind][spans["label"]]).astype(np.int32)
+        chosen = chosen[
+            _order(*(spans[name][chosen] for name in ("start_ns", "duration_ns", "id")))
+        ]
+        events = np.zeros(len(chosen), EVENT)
+        for name in ("start_ns", "duration_ns", "label"):
+            events[name] = spans[name][chosen]
+        events["thread"] = self._index
+        return events
+
+    def _launches(self, spans: NDArray[np.void]) -> NDArray[np.void]:
+        chosen = self._labels.are["call"][spans["label"]] & (spans["id"] != UNKNOWN)
+        launches = np.empty(np.count_nonzero(chosen), LAUNCH)
+        for name in ("start_ns", "duration_ns"):
+            launches[name] = spans[name][chosen]
+        launches["correlation"], launches["thread"] = spans["id"][chosen], self._index
+        return launches
+
+    def _hidden(self, ops: NDArray[np.void]) -> NDArray[np.bool_]:
+        """Whether each op lies within an aten op."""
+        ends_ns = _ends_ns(ops)
+        hides_until_ns = np.where(
+            self._labels.hide_ops[ops["label"]], ends_ns, np.iinfo(np.int64).min
+        )
+        np.maximum.accumulate(hides_until_ns, out=hides_until_ns)
+        hidden = np.zeros(len(ops), np.bool_)
+        hidden[1:] = ends_ns[1:] <= hides_until_ns[:-1]
+        return hidden
+
+
+def _ends_ns(events: NDArray[np.void]) -> NDArray[np.int64]:
+    ends_ns: NDArray[np.int64] = events["start_ns"] + events["duration_ns"]
+    return ends_ns
+
+
+def _order(
+    starts_ns: NDArray[np.int64], durations_ns: NDArray[np.int64], ids: NDArray[np.int64]
+) -> NDArray[np.intp]:
+    """Puts each span after all that contain it."""
+    order = np.lexsort((ids, -durations_ns, starts_ns))
+    # In whole microseconds, a short op can seem to lie at the start of the next. Its id tells.
+    instants = np.flatnonzero(durations_ns[order] == 0)
+    if len(instants):
+        starts_ns = starts_ns[order]
+        longest = starts_ns.searchsorted(starts_ns[instants])
+        came_later = np.ones(len(order), np.bool_)
+        came_later[instants] = ids[order[instants]] > ids[order[longest]]
+        came_later[instants[ids[order[instants]] == UNKNOWN]] = True
+        order = order[np.lexsort((came_later, starts_ns))]
+    return order
+
+
+def _outermost(calls: NDArray[np.void]) -> NDArray[np.void]:
+    """A runtime call may have the driver's within it."""
+    outermost: NDArray[np.void] = calls[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
+    return outermost
+
+
+def _nest(events: NDArray[np.void]) -> Nesting:
+    """Fills in the depths."""
+    nesting = Nesting(events["start_ns"], _ends_ns(events))
+    events["depth"] = np.minimum(depths(nesting.parents), _DEEPEST)
+    return nesting
+
+
+def _self_ns(durations_ns: NDArray[np.int64], parents: NDArray[np.int32]) -> NDArray[np.int64]:
+    self_ns = np.append(durations_ns, 0)  # the last entry stands for the parent NONE
+    np.subtract.at(self_ns, parents, durations_ns)
+    # Children that overlap each other could add up to more than their parent.
+    return self_ns.clip(0, out=self_ns)[:-1]

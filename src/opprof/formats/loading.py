@@ -1,0 +1,137 @@
+"""Opens snapshots, traces and folders of them, telling them apart by their content."""
+
+from __future__ import annotations
+
+import gzip
+import itertools
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from io import BufferedReader
+from pathlib import Path
+
+from opprof.analysis.profile import Profile, Readers, merge
+from opprof.errors import OpprofError
+from opprof.formats.kineto.document import NotATrace, read_trace
+from opprof.formats.kineto.events import TooManyThreads
+from opprof.formats.kineto.json_stream import CutOff, Malformed
+from opprof.formats.output_file import PathLike
+from opprof.formats.snapshot import file as snapshot_file
+
+# Is told a file's name, how many of its bytes have been read, and its size, which is 0 for a pipe.
+Progress = Callable[[str, int, int], None]
+
+_PIECE = 1 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+_MAKE_ONE = "Make one with `opprof record -o FILE -- COMMAND` or `export_chrome_trace()`."
+
+
+class _OtherFile(OpprofError):
+    """Neither a snapshot nor a trace, rather than a damaged one."""
+
+
+def load(
+    paths: Sequence[PathLike], *, nested: bool = False, progress: Progress | None = None
+) -> Profile:
+    """`nested` gives a trace's inner ops rows. A snapshot has to have been recorded so."""
+    merged: list[Profile] = []
+    for path in paths:
+        for profile in _profiles(path, nested=nested, progress=progress):
+            if nested and not profile.nested:
+                raise OpprofError(f"{path} has outermost ops only. Record it again with --nested.")
+            merged = [merge([*merged, profile])]  # at once, which keeps the events within their cap
+            del profile
+    return merged[0]
+
+
+def _files_in(folder: PathLike) -> list[Path]:
+    """With rank2 before rank10. Hidden files include snapshots that are still being written."""
+
+    def natural(path: Path) -> list[str]:
+        return [part.zfill(20) for part in re.split(r"(\d+)", path.name)]
+
+    entries = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
+    return sorted(filter(Path.is_file, entries), key=natural)
+
+
+def _profiles(path: PathLike, *, nested: bool, progress: Progress | None) -> Iterator[Profile]:
+    try:
+        if not os.path.isdir(path):
+            yield _load_file(path, nested=nested, progress=progress)
+            return
+        files, others, last_nested = _files_in(path), [], nested
+        for file in files:
+            try:
+                profile = _load_file(file, nested=nested, progress=progress)
+            except _OtherFile:
+                others.append(file.name)
+            else:
+                last_nested = profile.nested
+                yield profile
+    except OSError as error:
+        raise OpprofError(
+            f"cannot read {error.filename or path}: {error.strerror}. "
+            "Name a snapshot, a torch.profiler trace or a folder of them."
+        ) from error
+    if len(others) == len(files):
+        raise OpprofError(f"the directory {path} has no snapshot or trace in it. {_MAKE_ONE}")
+    if others:
+        names = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if others[5:] else "")
+        warning = f"Passed over what is neither a snapshot nor a trace: {_encodable(names)}."
+        yield Profile(nested=last_nested, run_warnings=(warning,))
+
+
+def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Profile:
+    name = _encodable(os.path.basename(path))
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            pieces = _content(file, name, progress)
+            opening = b""
+            while len(opening) < len(snapshot_file.OPENING) and (piece := next(pieces, b"")):
+                opening += piece
+            if not opening:
+                raise _OtherFile(f"{path} is empty. Copy it again, or record a new one.")
+            pieces = itertools.chain([opening], pieces)
+            if snapshot_file.OPENING.startswith(opening[: len(snapshot_file.OPENING)]):
+                profile = snapshot_file.read(pieces, path, status.st_size)
+            else:
+                profile = read_trace(pieces, name, nested=nested)
+            return replace(profile, sources=frozenset([Readers(status.st_mode, status.st_gid)]))
+    except NotATrace as error:
+        raise _OtherFile(
+            f"{path} is not an opprof snapshot or a torch.profiler trace: {error}. {_MAKE_ONE}"
+        ) from None
+    except CutOff:
+        raise OpprofError(
+            f"{path} is truncated before its first op. Copy it again, or make a new trace."
+        ) from None
+    except TooManyThreads as error:
+        raise OpprofError(f"{path} has {error}, which is too many. Trace a shorter run.") from None
+    except MemoryError:
+        raise OpprofError(
+            f"{path} does not fit in memory. Open it on a larger machine, or record less."
+        ) from None
+    except (Malformed, gzip.BadGzipFile, zlib.error) as error:
+        raise OpprofError(
+            f"{path} is damaged: {error}. Copy it again, or make a new trace."
+        ) from None
+
+
+def _content(file: BufferedReader, name: str, progress: Progress | None) -> Iterator[bytes]:
+    """Unpacked if need be. A gzip file that is cut off gives all that it has."""
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+    try:
+        while piece := source.read1(_PIECE):
+            if progress is not None:
+                progress(name, file.tell() if size else 0, size)
+            yield piece
+    except EOFError:
+        return
+
+
+def _encodable(file_name: str) -> str:
+    return os.fsencode(file_name).decode(errors="backslashreplace")

@@ -1,0 +1,137 @@
+"""A diff as a table or as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from opprof.analysis.diff.compare import FEWEST_CALLS, Diff, OpChange, time_per_call
+from opprof.analysis.diff.noise import FEWEST_OPS_FOR_DRIFT
+from opprof.analysis.op_table import display_names
+from opprof.formats import text
+from opprof.formats.report.records import SCHEMA, op_record
+from opprof.formats.report.table import aligned
+from opprof.model.totals import PHASES
+
+_FIGURES = ("change", "verdict", "net_change", "noise", "effect", "cause")
+_CALL_FIGURES = ("calls_change", "calls_effect")
+
+
+def diff_as_json(diff: Diff) -> str:
+    ops = [
+        {
+            **change.op._asdict(),
+            "before": change.before and op_record(change.before),
+            "after": change.after and op_record(change.after),
+            **{
+                field: getattr(change, field) for field in (*_FIGURES, *_CALL_FIGURES, "gpu_change")
+            },
+        }
+        for change in diff.ops
+    ]
+    document = {"schema": SCHEMA, "drift": diff.drift, "ops": ops, "work_ratio": diff.work_ratio}
+    complete = dict(zip(("before", "after"), diff.complete, strict=True))
+    caveats = {"complete": complete, "warnings": diff.warnings}
+    return json.dumps(document | caveats, indent=2) + "\n"
+
+
+def diff_as_table(diff: Diff) -> str:
+    names = display_names(change.op for change in diff.ops)
+    labels = [text.printable(names[change.op]) for change in diff.ops]
+    header = ["Op", "Calls", "Ave", "Change", "Net", "Effect", "Verdict"]
+    verdicts = aligned([header, *map(_cells, labels, diff.ops)], (0, len(header) - 1))
+    notes = [
+        f"Calls of {label} for equal work: {text.signed_percent(change.calls_change)}. That alone "
+        f"changes the time in ops by {text.signed_percent(change.calls_effect)}."
+        for label, change in zip(labels, diff.ops, strict=True)
+        if change.calls_change is not None
+    ]
+    notes += (f"Warning: {text.printable(warning)}" for warning in diff.warnings)
+    details = _phase_lines(labels, diff), _gpu_lines(labels, diff)
+    sections = (list(_preamble(diff)), verdicts, *details, notes)
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _preamble(diff: Diff) -> Iterator[str]:
+    if diff.drift is None:
+        yield (
+            f"Drift: not estimated, which takes {FEWEST_OPS_FOR_DRIFT} ops with {FEWEST_CALLS} "
+            "calls in both runs. A change in the machine's speed counts as the ops' own."
+        )
+    else:
+        drift = text.signed_percent(diff.drift)
+        yield f"Drift: {drift}, the shift that all ops share. Net, Effect and Verdict omit it."
+    if round(diff.work_ratio, 2) != 1:
+        yield f"The second run did {diff.work_ratio:.3g} times the work. Effect is for equal work."
+    effect = text.signed_percent(sum(change.effect for change in diff.ops))
+    yield f"Time in ops: {effect}, the sum of Effect."
+
+
+def _pair(before: str, after: str) -> str:
+    """A unit that both share is written once."""
+    figure, _, unit = before.partition(" ")
+    return f"{figure if unit and after.endswith(f' {unit}') else before} → {after}"
+
+
+def _cells(label: str, change: OpChange) -> list[str]:
+    rows = (change.before, change.after)
+    calls = [text.count(row.calls) if row else text.MISSING for row in rows]
+    return [
+        label,
+        calls[0] if calls[0] == calls[1] else _pair(*calls),
+        _pair(*(text.duration(row.ave_ns if row else None) for row in rows)),
+        *map(text.signed_percent, (change.change, change.net_change, change.effect)),
+        _verdict(change) + (", calls changed" if change.calls_change is not None else ""),
+    ]
+
+
+def _verdict(change: OpChange) -> str:
+    if change.verdict != "inconclusive":
+        return f"{change.verdict} ({change.cause})" if change.cause else change.verdict
+    if any(row and row.calls < FEWEST_CALLS for row in (change.before, change.after)):
+        return "inconclusive (few calls)"
+    return f"inconclusive (±{text.percent(change.noise, 0)})" if change.noise else "inconclusive"
+
+
+def _phase_lines(labels: list[str], diff: Diff) -> list[str]:
+    times = [
+        [time_per_call(row) if row else {} for row in (change.before, change.after)]
+        for change in diff.ops
+    ]
+    seen = {part for pair in times for run in pair for part in run}
+    if seen <= {"other"}:
+        return []
+    parts = [part for part in (*PHASES, "children") if part in seen]
+    cells = [["Ave by phase", *parts]]
+    for label, pair in zip(labels, times, strict=True):
+        figures = (
+            _pair(*(text.duration(run.get(part)) for run in pair))
+            if any(part in run for run in pair)
+            else text.MISSING
+            for part in parts
+        )
+        cells.append([label, *figures])
+    return aligned(cells)
+
+
+def _gpu_lines(labels: list[str], diff: Diff) -> list[str]:
+    """The largest GPU time first. Verdicts are about the CPU, so these have none."""
+
+    def largest_ns(change: OpChange) -> int:
+        return max(row.gpu_ns or 0 for row in (change.before, change.after) if row)
+
+    on_gpu = [each for each in zip(labels, diff.ops, strict=True) if largest_ns(each[1])]
+    cells = [
+        [
+            label,
+            _pair(
+                *(
+                    text.duration(row.gpu_ave_ns if row else None)
+                    for row in (change.before, change.after)
+                )
+            ),
+            text.signed_percent(change.gpu_change),
+        ]
+        for label, change in sorted(on_gpu, key=lambda each: -largest_ns(each[1]))
+    ]
+    return aligned([["GPU time", "Per call", "Change"], *cells]) if cells else []

@@ -1,0 +1,72 @@
+"""The rows of `report --by kernel`: each kernel, copy and memset under the op that launched it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from opprof.analysis.gpu.summary import KernelStats
+from opprof.analysis.op_table import OpStats, display_names
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.formats.report.columns import COLUMNS, Column
+from opprof.model.keys import OpName
+
+NO_OP = "(no op)"
+
+_WIDEST_NAME = 62
+_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::(?:native|cuda|detail)::")
+
+
+def short_name(kernel: str, width: int) -> str:
+    """Template arguments tell kernels apart, so they stay as far as there is room."""
+    name = text.printable(_NOISE.sub("", kernel))
+    return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def sort_kernels(kernels: Sequence[KernelStats], column: Column) -> list[KernelStats]:
+    if column.key == "name":
+        return sorted(kernels, key=lambda row: (row.op is None, row.op, row.work))
+    value = COLUMNS["total"].value if column.key == "self" else column.value  # it has no children
+    return sorted(kernels, key=lambda row: -(value(as_op_row(row)) or 0))
+
+
+def as_op_row(row: KernelStats) -> OpStats:
+    """Its calls, times and Ratio are the kernel's, on the GPU."""
+    name, framework = row.op or (NO_OP, "")
+    share = row.gpu_ratio
+    return OpStats(name, framework, row.totals, share, row.work.name, "", row.gpu_ns, share)
+
+
+def kernel_cells(profile: Profile, kernels: Sequence[KernelStats]) -> Iterator[list[str]]:
+    """An op's own line covers all that it launched, and the op with the most comes first."""
+    names = display_names(row.op for row in profile.kernels if row.op)
+    listed, launched = _by_op(kernels), _by_op(profile.kernels)
+    yield ["Op and kernel", "Calls", "GPU", "GPU Ratio", "Min", "Max", "Ave", "Range"]
+    gpu_ns = {op: sum(row.gpu_ns for row in launched[op]) for op in listed}
+    for op, rows in sorted(listed.items(), key=lambda item: -gpu_ns[item[0]]):
+        share = sum(row.gpu_ratio for row in launched[op])
+        name = text.printable(names[op]) if op else NO_OP
+        yield [name, "", text.duration(gpu_ns[op]), text.percent(share), "", "", "", ""]
+        for row in rows:
+            timing = row.totals.whole
+            yield [
+                "  " + short_name(row.work.name, _WIDEST_NAME),
+                f"{timing.calls:,}",
+                text.duration(timing.total_ns),
+                text.percent(row.gpu_ratio),
+                *map(text.duration, (timing.min_ns, timing.max_ns, timing.ave_ns)),
+                _ranges(row.ranges),
+            ]
+
+
+def _by_op(kernels: Sequence[KernelStats]) -> dict[OpName | None, list[KernelStats]]:
+    by_op: dict[OpName | None, list[KernelStats]] = {}
+    for row in kernels:
+        by_op.setdefault(row.op, []).append(row)
+    return by_op
+
+
+def _ranges(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 2} more" if len(names) > 2 else ""
+    return text.printable(", ".join(names[:2])) + more

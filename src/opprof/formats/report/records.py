@@ -1,0 +1,209 @@
+"""A profile as JSON or CSV, for programs to read."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import io
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opprof.analysis.epochs import summed
+from opprof.analysis.gpu.summary import GpuSummary, KernelStats, allocation_stats
+from opprof.analysis.op_table import Grouping, OpStats
+from opprof.analysis.profile import Profile
+from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
+from opprof.analysis.verdict.rules import Verdict
+from opprof.analysis.verdict.wall_time import PARTS
+from opprof.formats import text
+from opprof.formats.report.kernels import as_op_row
+from opprof.model.keys import OpName
+from opprof.model.tensor_memory import TensorMemory
+
+SCHEMA = 1
+
+_FIELDS = (
+    *("name", "framework", "calls", "total_ns", "self_ns", "min_ns", "max_ns", "ave_ns"),
+    *("p50_ns", "p99_ns", "ratio"),
+    *("infershape_ns", "compute_ns", "alloc_ns", "wait_ns", "other_ns", "gpu_ns", "gpu_ratio"),
+)
+_KERNEL_FIELDS = ("kernel", "kind", "ranges")
+_SITE_FIELDS = ("site", "path", "source")
+_RANGE_FIELDS = ("calls", "total_ns", "p50_ns", "p99_ns")
+_PLACE_FIELDS = {"thread": ("pid", "host", "rank"), "process": ("host", "rank")}
+_STARTS_A_FORMULA = ("=", "+", "-", "@")
+
+Record = dict[str, object]
+
+
+class Records(NamedTuple):
+    fields: tuple[str, ...]
+    rows: list[Record]
+
+
+def op_record(row: OpStats) -> Record:
+    return {field: getattr(row, field) for field in _FIELDS}
+
+
+def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
+    """Where there are several processes, a thread or process is given with its host and rank."""
+    if by == "op":
+        return Records(_FIELDS, list(map(op_record, rows)))
+    if by == "site":
+        return Records((*_FIELDS, *_SITE_FIELDS), [_site_record(profile, row) for row in rows])
+    if by == "range":
+        fields = (*_FIELDS, by, *(f"range_{field}" for field in _RANGE_FIELDS))
+        return Records(fields, [_range_record(profile, row) for row in rows])
+    processes = {process.id: process for process in profile.processes}
+    place = _PLACE_FIELDS.get(by, ()) if len(processes) > 1 else ()
+    records = [
+        op_record(row)
+        | {by: row.group}
+        | {field: getattr(processes[row.process_id], field) for field in place}
+        for row in rows
+    ]
+    return Records((*_FIELDS, by, *place), records)
+
+
+def _site_record(profile: Profile, row: OpStats) -> Record:
+    site = profile.sites.get(str(row.group), (None, None, None))
+    return op_record(row) | dict(zip(_SITE_FIELDS, site, strict=True))
+
+
+def _range_record(profile: Profile, row: OpStats) -> Record:
+    """With the range's own figures, as CSV has no other place for them."""
+    stats = None if row.group is None else profile.ranges.get(str(row.group))
+    figures = {f"range_{field}": stats and getattr(stats, field) for field in _RANGE_FIELDS}
+    return op_record(row) | {"range": row.group} | figures
+
+
+def kernel_records(kernels: Sequence[KernelStats]) -> Records:
+    records: list[Record] = [
+        op_record(as_op_row(row))
+        | (row.op._asdict() if row.op else dict.fromkeys(OpName._fields))
+        | {"self_ns": row.gpu_ns, "other_ns": None}
+        | {"kernel": row.work.name, "kind": row.work.kind, "ranges": row.ranges}
+        for row in kernels
+    ]
+    return Records((*_FIELDS, *_KERNEL_FIELDS), records)
+
+
+def as_json(profile: Profile, records: Records) -> str:
+    document = {
+        "schema": SCHEMA,
+        "duration_ns": profile.duration_ns,
+        "nested": profile.nested,
+        "complete": profile.complete,
+        "processes": [
+            {
+                "pid": process.pid,
+                "host": process.host,
+                "rank": process.rank,
+                "command": process.command,
+                "exit_code": process.exit_code,
+            }
+            for process in summed(profile.processes)
+        ],
+        "ops": records.rows,
+        "ranges": [
+            {"name": name} | {field: getattr(stats, field) for field in _RANGE_FIELDS}
+            for name, stats in profile.ranges.items()
+        ],
+        "gpu": profile.gpu and _gpu_record(profile.gpu) | _allocations(profile),
+        "collectives": list(map(dataclasses.asdict, profile.collectives)),
+        "lost_events": profile.lost_events,
+        "warnings": profile.warnings,
+        "exit_code": profile.exit_code,
+        "verdict": _verdict_record(profile.verdict),
+        "overhead": profile.overhead,
+        "steps": profile.steps and _steps_record(profile.steps),
+        "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _verdict_record(verdict: Verdict) -> Record:
+    wall = verdict.wall_time
+    return {
+        "kind": verdict.kind,
+        "text": verdict.text,
+        "most_gain": verdict.most_gain,
+        "pid": wall and wall.process.pid,
+        "thread": wall and wall.process.threads[wall.thread],
+        "wall_ns": wall and wall.wall_ns,
+        "shares": wall and {part: wall.shares.get(part) for part in PARTS},
+        "scheduling": wall and wall.scheduling and wall.scheduling._asdict(),
+    }
+
+
+def _steps_record(steps: StepSummary) -> Record:
+    per_step = sorted(steps.per_step.items(), key=lambda item: -item[1].self_ns)
+    return {
+        "count": steps.count,
+        "marked": steps.are_marked,
+        "per_second": steps.per_second,
+        "ave_ns": steps.totals.whole.ave_ns,
+        "p50_ns": steps.p50_ns,
+        "p99_ns": steps.p99_ns,
+        "per_step": [op._asdict() | sums._asdict() for op, sums in per_step],
+        "slowest": [_step_record(each, steps.excess_of(each)) for each in steps.slowest],
+        "typical": [_step_record(each, None) for each in steps.typicals.values()],
+    }
+
+
+def _step_record(kept: StepStats, excess: Excess | None) -> Record:
+    ops = sorted(kept.ops.items(), key=lambda item: -item[1].self_ns)
+    return {
+        "pid": kept.process.pid,
+        "number": kept.step.number,
+        "duration_ns": kept.step.duration_ns,
+        "between_ops_ns": kept.between_ops_ns,
+        "ops": [op._asdict() | sums._asdict() for op, sums in ops] if kept.is_whole else None,
+        "excess": excess and {"op": excess.op and excess.op.name, "ns": excess.ns},
+    }
+
+
+def _memory_records(memory: TensorMemory) -> list[Record]:
+    return [
+        (op._asdict() if op else dict.fromkeys(OpName._fields)) | sums._asdict()
+        for op, sums in sorted(memory.items(), key=lambda item: -item[1].allocated_bytes)
+    ]
+
+
+def _gpu_record(gpu: GpuSummary) -> Record:
+    timings = {"kernels": gpu.kernels, "memcpys": gpu.memcpys, "memsets": gpu.memsets}
+    return {
+        **{
+            kind: {"count": each.calls, "total_ns": each.total_ns} for kind, each in timings.items()
+        },
+        "streams": gpu.streams,
+        "unattributed_ns": gpu.unattributed_ns,
+    }
+
+
+def _allocations(profile: Profile) -> Record:
+    """Only a live recording has these."""
+    rows = [
+        {"op": op and op.name, "range": within, **sums._asdict()}
+        for (op, within), sums in allocation_stats(profile.processes).items()
+    ]
+    return {"allocations": rows} if rows else {}
+
+
+def as_csv(records: Records) -> str:
+    """A figure that was not measured is an empty cell."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(records.fields)
+    writer.writerows([_csv_cell(row[field]) for field in records.fields] for row in records.rows)
+    return output.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, tuple):
+        value = "; ".join(value)
+    if not isinstance(value, str):
+        return value
+    cell = text.printable(value)
+    return "'" + cell if cell.lstrip().startswith(_STARTS_A_FORMULA) else cell

@@ -1,0 +1,278 @@
+"""A profile as a plain-text table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from rich.cells import cell_len
+
+from opprof.analysis.epochs import process_count
+from opprof.analysis.gpu.summary import KernelStats
+from opprof.analysis.op_table import Grouping, OpStats, display_names
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.formats.report.collectives import collective_cells
+from opprof.formats.report.columns import COLUMNS, group_label
+from opprof.formats.report.kernels import kernel_cells
+from opprof.formats.text.findings import (
+    describe_excess,
+    describe_overhead,
+    describe_scheduling,
+    describe_steps,
+    describe_thread,
+    part_name,
+)
+from opprof.model.gpu import GRAPH_REPLAY
+from opprof.model.steps import OpSum
+from opprof.model.totals import PHASES, Phase
+
+# Longer names push their own row out of line, rather than every row off the screen.
+_WIDEST_ALIGNED_CELL = 64
+_SLOWEST_STEPS_LISTED = 3
+
+
+def as_table(
+    profile: Profile, rows: Sequence[OpStats], by: Grouping, limit: int | None = None
+) -> str:
+    """The limit is for the tables under that of the rows."""
+    if profile.gpu and not profile.ops:
+        return as_kernel_table(profile, profile.kernels[:limit], limit)
+    table = [*_op_lines(profile, rows, by), *_unlisted_gpu_time(profile, rows)] if rows else []
+    return _page(profile, table, limit)
+
+
+def as_kernel_table(
+    profile: Profile, kernels: Sequence[KernelStats], limit: int | None = None
+) -> str:
+    cells = list(kernel_cells(profile, kernels))
+    return _page(profile, aligned(cells, (0, len(cells[0]) - 1)), limit)
+
+
+def _page(profile: Profile, table: list[str], limit: int | None) -> str:
+    sections = [
+        _heading(profile) + _gpu_lines(profile),
+        _verdict_lines(profile),
+        table,
+        aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
+        _step_lines(profile),
+        _memory_lines(profile, limit),
+        _range_lines(profile, limit),
+        list(_footnotes(profile)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def aligned(cells: Sequence[Sequence[str]], text_columns: Collection[int] = (0,)) -> list[str]:
+    """Text to the left and figures to the right."""
+    widths = [
+        max((width for width in map(cell_len, column) if width <= _WIDEST_ALIGNED_CELL), default=0)
+        for column in zip(*cells, strict=True)
+    ]
+
+    def padded(index: int, cell: str) -> str:
+        gap = " " * (widths[index] - cell_len(cell))
+        return cell + gap if index in text_columns else gap + cell
+
+    return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
+
+
+def phase_shares(rows: Collection[OpStats]) -> dict[Phase, float]:
+    """Each observed phase's share of the rows' time."""
+    all_self_ns = sum(row.self_ns for row in rows) or 1
+    return {
+        phase: sum(times) / all_self_ns
+        for phase in PHASES
+        if (times := [ns for row in rows if (ns := row.phase_ns(phase)) is not None])
+    }
+
+
+def describe_processes(profile: Profile) -> list[str]:
+    """What ran: its command, its pid or number of processes, and its frameworks."""
+    if not profile.processes:
+        return []
+    first, count = profile.processes[0], process_count(profile.processes)
+    versions = {
+        f"{name} {version}".strip(): None
+        for process in profile.processes
+        for name, version in process.frameworks.items()
+        # Nearly every program imports NumPy.
+        if name != "numpy" or any(op.framework == name for op in profile.ops.values())
+    }
+    return [
+        text.command_line(first.command),
+        f"pid {first.pid}" if count == 1 else f"{count} processes",
+        *map(text.printable, versions),
+    ]
+
+
+def _heading(profile: Profile) -> list[str]:
+    facts = [*describe_processes(profile), *(["nested"] if profile.nested else [])]
+    if profile.overhead is not None:
+        facts.append(describe_overhead(profile.overhead))
+    if profile.complete is False:
+        facts.append("partial recording")
+    if profile.exit_code:
+        facts.append(f"exit status {profile.exit_code}")
+    ops = profile.ops.values()
+    if not any(op.calls for op in ops):
+        return ["   ".join(facts)] if facts else []
+    shares = (f"{phase} {text.percent(share)}" for phase, share in phase_shares(ops).items())
+    calls = text.plural(sum(op.calls for op in ops), "call")
+    wall, in_ops = map(text.duration, (profile.duration_ns, sum(op.self_ns for op in ops)))
+    return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(shares)}"]
+
+
+def _verdict_lines(profile: Profile) -> list[str]:
+    if (wall := profile.verdict.wall_time) is None:
+        return []
+    shares = (f"{part_name(part)} {text.percent(share)}" for part, share in wall.shares.items())
+    who = f"{describe_thread(wall)} of pid {wall.process.pid}".capitalize()
+    lines = [text.printable(profile.verdict.text)]
+    lines.append(f"{who}, over {text.duration(wall.wall_ns)}: {', '.join(shares)}")
+    return lines + [f"It was {describe_scheduling(wall)}"] * (wall.scheduling is not None)
+
+
+def _step_lines(profile: Profile) -> list[str]:
+    if (steps := profile.steps) is None:
+        return []
+    cells = [["Slowest", "Time", "Against a typical step"]]
+    cells += (
+        [
+            f"step {each.step.number:,}",
+            text.duration(each.step.duration_ns),
+            describe_excess(steps.excess_of(each)),
+        ]
+        for each in steps.slowest[:_SLOWEST_STEPS_LISTED]
+    )
+    return [describe_steps(steps), *(aligned(cells, (0, 2)) if steps.slowest else ())]
+
+
+def _memory_lines(profile: Profile, limit: int | None) -> list[str]:
+    if not (memory := profile.tensor_memory):
+        return []
+    names = display_names(filter(None, memory))
+    cells = [["Tensor memory", "Allocations", "Allocated", "Frees", "Freed"]]
+    cells += (
+        [
+            text.printable(names[op]) if op else "(outside ops)",
+            *(f"{sums.allocations:,}", text.size(sums.allocated_bytes)),
+            *(f"{sums.frees:,}", text.size(sums.freed_bytes)),
+        ]
+        for op, sums in sorted(memory.items(), key=lambda item: -item[1].allocated_bytes)[:limit]
+    )
+    return aligned(cells)
+
+
+def _gpu_lines(profile: Profile) -> list[str]:
+    if (gpu := profile.gpu) is None:
+        return []
+    counted = (
+        (text.plural(gpu.kernels.calls, "kernel"), gpu.kernels),
+        (f"{gpu.memcpys.calls:,} {'copy' if gpu.memcpys.calls == 1 else 'copies'}", gpu.memcpys),
+        (text.plural(gpu.memsets.calls, "memset"), gpu.memsets),
+    )
+    parts = [f"{count} {text.duration(each.total_ns)}" for count, each in counted if each.calls]
+    line = f"GPU, on {text.plural(gpu.streams, 'stream')}: {', '.join(parts) or 'no work'}"
+    if gpu.unattributed_ns:
+        line += f"; {text.duration(gpu.unattributed_ns)} of it under no op"
+    return [line]
+
+
+def _place_columns(profile: Profile, by: Grouping) -> dict[str, dict[str, str]]:
+    """What tells several processes apart: for each title, the cell of each process id."""
+    processes = {process.id: process for process in profile.processes}
+    if by not in ("thread", "process") or len(processes) < 2:
+        return {}
+    columns = {}
+    for field in ("host", "rank", *(["pid"] if by == "thread" else [])):
+        values = {key: getattr(process, field) for key, process in processes.items()}
+        if any(value not in (None, "") for value in values.values()):
+            columns["Process" if field == "pid" else field.title()] = {
+                key: text.MISSING if value in (None, "") else text.printable(str(value))
+                for key, value in values.items()
+            }
+    return columns
+
+
+def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:
+    # A line's or a layer's row can be read an instant before its op has one.
+    names = display_names(row.op for row in (*profile.ops.values(), *rows))
+    has_children = any(row.self_ns != row.total_ns for row in rows)
+    hidden = {"name", "calls"} | (set() if has_children else {"self"})
+    if profile.gpu is None:
+        hidden |= {"gpu", "gpu_ratio"}
+    figures = [column for key, column in COLUMNS.items() if key not in hidden]
+    grouped = by != "op"
+    place = _place_columns(profile, by)
+    extras = _extra_columns(profile, by)
+    titles = [column.title for column in figures]
+    cells = [["Op", *place, *[by.title()] * grouped, "Calls", *titles, *extras]]
+    cells += (
+        [
+            text.printable(names[row.op]),
+            *(column[row.process_id] for column in place.values()),
+            *[_group_cell(profile, by, row)] * grouped,
+            f"{row.calls:,}",
+            *(column.show(row) for column in figures),
+            *(show(row) for show in extras.values()),
+        ]
+        for row in rows
+    )
+    source = [len(cells[0]) - 1] * (by == "site")
+    return aligned(cells, [*range(1 + len(place) + grouped), *source])
+
+
+def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
+    if (gpu := profile.gpu) is None:
+        return []
+    unlisted_ns = gpu.total_ns - gpu.unattributed_ns - sum(row.gpu_ns or 0 for row in rows)
+    return [f"Further rows have {text.duration(unlisted_ns)} of GPU time."] if unlisted_ns else []
+
+
+def _group_cell(profile: Profile, by: Grouping, row: OpStats) -> str:
+    site = profile.sites.get(str(row.group)) if by == "site" else None
+    return group_label(by, site.label if site else row.group)
+
+
+def _extra_columns(profile: Profile, by: Grouping) -> dict[str, Callable[[OpStats], str]]:
+    if by == "site":
+        sources = {key: site.source or "" for key, site in profile.sites.items()}
+        return {"Source": lambda row: text.printable(sources.get(str(row.group), ""))}
+    if by != "op" or profile.steps is None:
+        return {}
+    per_step = profile.steps.per_step
+
+    def column(show: Callable[[OpSum], str]) -> Callable[[OpStats], str]:
+        """The program counts its steps' ops itself, and does not know of a graph's replay."""
+        return lambda row: (
+            text.MISSING if row.op == GRAPH_REPLAY else show(per_step.get(row.op, OpSum()))
+        )
+
+    return {
+        "Calls/step": column(lambda sums: text.amount(sums.calls)),
+        "Self/step": column(lambda sums: text.duration(sums.self_ns)),
+    }
+
+
+def _range_lines(profile: Profile, limit: int | None) -> list[str]:
+    cells = [["Range", "Calls", "Total", "Ave", "p50", "p99"]]
+    cells += (
+        [
+            text.printable(name),
+            f"{each.calls:,}",
+            *map(text.duration, (each.total_ns, each.ave_ns, each.p50_ns, each.p99_ns)),
+        ]
+        for name, each in list(profile.ranges.items())[:limit]
+    )
+    return aligned(cells) if profile.ranges else []
+
+
+def _footnotes(profile: Profile) -> Iterator[str]:
+    if profile.lost_events:
+        needing = "Only the ops' GPU time" if profile.gpu else "No figure above"
+        yield (
+            f"{text.plural(profile.lost_events, 'timeline event')} came too fast to keep. "
+            f"{needing} depends on them."
+        )
+    for warning in profile.warnings:
+        yield f"Warning: {text.printable(warning)}"

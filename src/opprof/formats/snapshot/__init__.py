@@ -1,0 +1,1 @@
+"""The .opprof file format."""

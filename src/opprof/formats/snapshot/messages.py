@@ -1,0 +1,181 @@
+"""A Profile to and from the Snapshot message."""
+
+from __future__ import annotations
+
+from opprof.analysis.profile import Profile
+from opprof.formats.snapshot import snapshot_pb2 as pb
+from opprof.formats.snapshot.details import (
+    read_details,
+    read_tensor_memory,
+    write_details,
+    write_tensor_memory,
+)
+from opprof.formats.snapshot.events import (
+    read_counter,
+    read_gpu,
+    read_timeline,
+    write_counter,
+    write_gpu,
+    write_timeline,
+)
+from opprof.formats.snapshot.stacks import read_stacks, write_stacks
+from opprof.formats.snapshot.steps import (
+    read_steps,
+    read_thread_times,
+    write_steps,
+    write_thread_times,
+)
+from opprof.formats.snapshot.totals import (
+    optional,
+    read_op_key,
+    read_totals,
+    require,
+    write_op_row,
+    write_totals,
+)
+from opprof.model.keys import OpName, RangeKey
+from opprof.model.process import OpSlices, Process, Slices
+from opprof.model.totals import LARGEST_TIME
+from opprof.version import VERSION
+
+MAGIC = "opprof"
+END_MARKER = "end"
+FORMAT_VERSION = 1
+
+
+def to_message(profile: Profile) -> pb.Snapshot:
+    return pb.Snapshot(
+        magic=MAGIC,
+        format_version=FORMAT_VERSION,
+        opprof_version=VERSION,
+        nested=profile.nested,
+        processes=map(_write_process, profile.processes),
+        warnings=profile.run_warnings,
+        exit_code=profile.exit_code,
+        end_marker=END_MARKER,
+    )
+
+
+def from_message(snapshot: pb.Snapshot) -> Profile:
+    """Raises ValueError if the message contradicts itself."""
+    processes = tuple(map(_read_process, snapshot.processes))
+    exit_code = optional(snapshot, "exit_code")
+    return Profile(processes, snapshot.nested, tuple(snapshot.warnings), exit_code)
+
+
+def _write_process(process: Process) -> pb.Process:
+    memory = process.tensor_memory
+    return pb.Process(
+        id=process.id,
+        epoch=process.epoch,
+        pid=process.pid,
+        host=process.host,
+        command=process.command,
+        rank=process.rank,
+        exit_code=process.exit_code,
+        frameworks=[pb.Framework(name=name, version=v) for name, v in process.frameworks.items()],
+        wall_offset_ns=process.wall_offset_ns,
+        start_ns=process.start_ns,
+        end_ns=process.end_ns,
+        threads=[
+            pb.Thread(tid=tid, name=process.thread_names.get(index))
+            for index, tid in enumerate(process.threads)
+        ],
+        ops=[write_op_row(key, totals) for key, totals in process.ops.items()],
+        ranges=[
+            pb.RangeRow(name=name, thread=thread, totals=write_totals(totals))
+            for (name, thread), totals in process.ranges.items()
+        ],
+        slices=pb.Slices(
+            ends_ns=process.slices.ends_ns,
+            ops=[
+                pb.OpSlices(**op._asdict(), **columns._asdict())
+                for op, columns in process.slices.ops.items()
+            ],
+        ),
+        timeline=write_timeline(process.timeline),
+        lost_events=process.lost_events,
+        warnings=process.warnings,
+        gpu=write_gpu(process.gpu) if process.gpu else None,
+        why_no_gpu=process.why_no_gpu,
+        gpu_is_partial=process.gpu_is_partial,
+        gpu_unobserved=[
+            pb.Stretch(start_ns=start, end_ns=end) for start, end in process.gpu_unobserved
+        ],
+        gpu_was_interrupted=process.gpu_was_interrupted,
+        counters=map(write_counter, process.counters),
+        devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
+        details=write_details(process.details) if process.details.kinds else None,
+        tensor_memory=None if memory is None else write_tensor_memory(memory),
+        stacks=write_stacks(process.stacks) if process.stacks else None,
+        steps=write_steps(process.steps) if process.steps else None,
+        thread_times=write_thread_times(process.thread_times),
+        complete=process.complete,  # type: ignore[arg-type]  # the stub omits None for a bool
+    )
+
+
+def _read_process(process: pb.Process) -> Process:
+    ops = {read_op_key(row): read_totals(row.totals) for row in process.ops}
+    ranges = {RangeKey(row.name, row.thread): read_totals(row.totals) for row in process.ranges}
+    require(len(ops) + len(ranges) == len(process.ops) + len(process.ranges), "a row is repeated")
+    threads = {key.thread for key in ops} | {key.thread for key in ranges}
+    require(max(threads, default=-1) < len(process.threads), "a row's thread is not listed")
+    times_ns = process.start_ns, process.end_ns, process.wall_offset_ns
+    require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
+    unobserved = tuple((each.start_ns, each.end_ns) for each in process.gpu_unobserved)
+    is_sound = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
+    require(is_sound, "a stretch without GPU records is out of range")
+    return Process(
+        id=process.id,
+        epoch=process.epoch,
+        pid=process.pid,
+        host=process.host,
+        command=tuple(process.command),
+        rank=optional(process, "rank"),
+        exit_code=optional(process, "exit_code"),
+        frameworks={framework.name: framework.version for framework in process.frameworks},
+        wall_offset_ns=process.wall_offset_ns,
+        start_ns=process.start_ns,
+        end_ns=process.end_ns,
+        threads=tuple(optional(thread, "tid") for thread in process.threads),
+        ops=ops,
+        ranges=ranges,
+        slices=_read_slices(process.slices),
+        timeline=read_timeline(process.timeline, len(process.threads)),
+        lost_events=process.lost_events,
+        warnings=tuple(process.warnings),
+        gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
+        why_no_gpu=process.why_no_gpu,
+        gpu_is_partial=process.gpu_is_partial,
+        gpu_unobserved=unobserved,
+        gpu_was_interrupted=process.gpu_was_interrupted,
+        counters=tuple(map(read_counter, process.counters)),
+        device_names={device.index: device.name for device in process.devices},
+        thread_names={
+            index: thread.name
+            for index, thread in enumerate(process.threads)
+            if thread.HasField("name")
+        },
+        details=read_details(process.details),
+        tensor_memory=read_tensor_memory(process.tensor_memory)
+        if process.HasField("tensor_memory")
+        else None,
+        stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
+        steps=read_steps(process.steps, len(process.threads))
+        if process.HasField("steps")
+        else None,
+        thread_times=read_thread_times(process.thread_times),
+        complete=optional(process, "complete"),
+    )
+
+
+def _read_slices(slices: pb.Slices) -> Slices:
+    ops = {
+        OpName(op.name, op.framework): OpSlices(
+            tuple(op.calls), tuple(op.total_ns), tuple(op.self_ns)
+        )
+        for op in slices.ops
+    }
+    lengths = {len(column) for columns in ops.values() for column in columns}
+    require(lengths <= {len(slices.ends_ns)}, "its slices differ in length")
+    return Slices(tuple(slices.ends_ns), ops)

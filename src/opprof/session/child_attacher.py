@@ -1,0 +1,132 @@
+"""Attaches to a process and, as they appear, to the Pythons under it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Collection
+
+import psutil
+
+from opprof import procfs
+from opprof.errors import OpprofError
+from opprof.sampler.job import JobSampler, is_alive
+from opprof.sampler.listener import Inbox
+from opprof.sampler.segment.mapping import AGENT_VERSION
+from opprof.target.attach import network
+from opprof.target.attach.client import Injection
+from opprof.target.attach.interpreter import NotPythonError
+from opprof.target.attach.process_tree import Family
+from opprof.target.launch.command import AgentOptions
+
+_SEARCH_PERIOD_S = 0.1
+_MOST_OF_A_CORE_FOR_SEARCHING = 0.03
+_MOST_AT_ONCE = 16
+_LONGEST_DETACH_S = 2.0
+_OVERDUE_S = 3.0
+
+
+class Recruiter:
+    def __init__(self, root: psutil.Process, inbox: Inbox, sampler: JobSampler) -> None:
+        self._family, self._inbox, self._sampler = Family(root), inbox, sampler
+        self._namespaces = {network.namespace_of("self")}
+        self._injections: list[Injection] = []
+        self._awaited: dict[int, psutil.Process] = {}
+        self._found_at: dict[int, float] = {}
+        self._has_searched = False
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every process that was found has answered, failed or ended."""
+        return self._has_searched and not self._awaited
+
+    def inject(self, pid: int, options: AgentOptions) -> Injection:
+        uid = os.geteuid()
+        with contextlib.suppress(OSError):  # the injector will say why it is out of reach
+            uid = procfs.uid_as_seen_by(pid, uid)
+            if (namespace := network.namespace_of(pid)) not in self._namespaces:
+                self._inbox.listen_on(network.socket_beside(pid))
+                self._namespaces.add(namespace)
+        return Injection.to_attach(pid, AGENT_VERSION, self._inbox.contact(uid), options)
+
+    def follow_descendants(self, options: AgentOptions) -> None:
+        self._thread = threading.Thread(target=self._follow, args=(options,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread is not None:
+            self._thread.join()
+
+    def _follow(self, options: AgentOptions) -> None:
+        waiting: list[psutil.Process] = []
+        while True:
+            began_s = time.thread_time()
+            for pid in self._family.newcomers(self._sampler.live):
+                with contextlib.suppress(psutil.Error):
+                    self._awaited[pid] = psutil.Process(pid)
+                    self._found_at[pid] = time.monotonic()
+                    waiting.append(self._awaited[pid])
+            self._has_searched = True
+            pause_s = (time.thread_time() - began_s) / _MOST_OF_A_CORE_FOR_SEARCHING
+            while waiting and len(self._injections) < _MOST_AT_ONCE:
+                if is_alive(process := waiting.pop(0)):  # or its pid may be another's by now
+                    self._start(process.pid, options)
+            self._collect()
+            if self._stopping.wait(
+                _SEARCH_PERIOD_S if self._awaited else max(pause_s, _SEARCH_PERIOD_S)
+            ):
+                break
+        self._collect()
+        self._report_overdue()
+        for injection in self._injections:
+            injection.conclude()
+
+    def _start(self, pid: int, options: AgentOptions) -> None:
+        try:
+            self._injections.append(self.inject(pid, options))
+        except (OpprofError, OSError) as error:
+            self._give_up(pid, error)
+
+    def _collect(self) -> None:
+        for injection in [each for each in self._injections if each.is_over]:
+            self._injections.remove(injection)
+            if error := injection.conclude():
+                self._give_up(injection.pid, error)
+        answered = {*self._sampler.live, *self._sampler.failures}
+        self._awaited = {
+            pid: process
+            for pid, process in self._awaited.items()
+            if pid not in answered and is_alive(process)
+        }
+        self._found_at = {pid: self._found_at[pid] for pid in self._awaited}
+
+    def _report_overdue(self) -> None:
+        """Their ops are missing from the totals."""
+        for pid, found_at in self._found_at.items():
+            if time.monotonic() - found_at > _OVERDUE_S:
+                self._sampler.add_failure(
+                    pid,
+                    "it has not answered, as when a native call keeps its main thread or its GIL. "
+                    "Attach when that has returned",
+                )
+
+    def _give_up(self, pid: int, error: Exception) -> None:
+        if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):
+            self._sampler.add_failure(pid, str(error))
+
+
+def wake_to_detach(pids: Collection[int]) -> None:
+    """An agent notices with the next op that its viewers have left. An idle one has to be told."""
+    waiting = list(pids)
+    while batch := [Injection.to_detach(pid, AGENT_VERSION) for pid in waiting[:_MOST_AT_ONCE]]:
+        del waiting[:_MOST_AT_ONCE]
+        deadline = time.monotonic() + _LONGEST_DETACH_S
+        while time.monotonic() < deadline and not all(each.is_over for each in batch):
+            time.sleep(0.01)
+        for injection in batch:
+            injection.conclude()

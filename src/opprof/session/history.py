@@ -1,0 +1,133 @@
+"""Recent readings of a live profile, from which come windows, resets and rates."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.model.process import Process
+
+WINDOWS_S = (None, 10, 60)
+
+_RATES_KEPT = 60
+_SHORTEST_RATE_SPAN_S = 0.25
+_CLOSEST_READINGS_S = 0.5
+
+
+ProcessKey = tuple[str, int]
+
+
+def key_of(process: Process) -> ProcessKey:
+    return process.id, process.epoch
+
+
+class _Reading(NamedTuple):
+    time_s: float
+    profile: Profile
+
+
+class History:
+    def __init__(self, pace: float = 1) -> None:
+        self.window_s: int | None = None
+        self.count = 0  # of readings so far
+        self._shortest_rate_span_s = _SHORTEST_RATE_SPAN_S * pace
+        self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
+        self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
+        self._ended: set[ProcessKey] = set()
+        self._readings: deque[_Reading] = deque()
+        self._paused: tuple[_Reading, ...] | None = None
+        self._reset: _Reading | None = None
+
+    @property
+    def is_paused(self) -> bool:
+        return self._paused is not None
+
+    @property
+    def shows_whole_run(self) -> bool:
+        return self.window_s is None and self._reset is None
+
+    @property
+    def latest(self) -> Profile:
+        """Pausing does not hold this one back."""
+        return self._readings[-1].profile
+
+    def rates_of(self, process: ProcessKey | None) -> Sequence[float]:
+        """Recent calls a second, of one process or of all."""
+        return self._rates.get(process, ())
+
+    def has_ended(self, process: ProcessKey) -> bool:
+        return process in self._ended
+
+    def add(self, time_s: float, profile: Profile) -> None:
+        self.count += 1
+        self._add_rates(time_s, profile)
+        readings = self._readings
+        if len(readings) > 1 and time_s - readings[-2].time_s < _CLOSEST_READINGS_S:
+            readings.pop()
+        readings.append(_Reading(time_s, profile))
+        longest_s = max(filter(None, WINDOWS_S))
+        while len(self._readings) > 1 and time_s - self._readings[1].time_s >= longest_s:
+            self._readings.popleft()
+
+    def toggle_pause(self) -> None:
+        self._paused = None if self.is_paused else tuple(self._readings)
+
+    def next_window(self) -> None:
+        self.window_s = WINDOWS_S[(WINDOWS_S.index(self.window_s) + 1) % len(WINDOWS_S)]
+
+    def reset(self) -> None:
+        """Only the view starts afresh: the program's totals, and so snapshots, stay whole."""
+        self._paused = None
+        self._reset = self._readings[-1]
+
+    def undo_reset(self) -> None:
+        self._reset = None
+
+    def shown(self) -> Profile:
+        now, start = self._ends()
+        return now.profile if start is None else now.profile.since(start.profile)
+
+    def describe(self) -> str:
+        now, start = self._ends()
+        if start is not None and start is self._reset:
+            return f"since reset {text.clock(round((now.time_s - start.time_s) * 1e9))}"
+        if self.window_s is None:
+            return "since start"
+        # After a stall there may be no reading from just that long ago.
+        return f"last {self.window_s if start is None else int(now.time_s - start.time_s)} s"
+
+    def _add_rates(self, time_s: float, profile: Profile) -> None:
+        then_s, before = self._counted or (None, {})
+        if then_s is not None and time_s - then_s < self._shortest_rate_span_s:
+            return
+        now = {
+            key_of(each): (sum(row.whole.calls for row in each.ops.values()), each.end_ns)
+            for each in profile.processes
+        }
+        self._counted = time_s, now
+        if then_s is None:
+            return
+        # A process's end is when it was last seen alive, so it stands still only for a dead one.
+        self._ended = {key for key in now.keys() & before if now[key][1] == before[key][1]}
+        made: dict[ProcessKey | None, int] = {
+            key: calls - before.get(key, (0, 0))[0] for key, (calls, _) in now.items()
+        }
+        made[None] = sum(made.values())
+        self._rates = {
+            key: self._rates.get(key, deque(maxlen=_RATES_KEPT))
+            for key in made.keys() - self._ended
+        }
+        for key, rates in self._rates.items():
+            rates.append(made[key] / (time_s - then_s))
+
+    def _ends(self) -> tuple[_Reading, _Reading | None]:
+        readings = self._paused or self._readings
+        now, start = readings[-1], self._reset
+        if self.window_s is not None:
+            for reading in reversed(readings):
+                if now.time_s - reading.time_s >= self.window_s:
+                    return now, reading if start is None or reading.time_s > start.time_s else start
+        return now, start

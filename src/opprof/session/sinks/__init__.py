@@ -1,0 +1,1 @@
+"""Outputs that a session keeps up to date."""

@@ -1,0 +1,1 @@
+"""The parts of attaching that depend on the processor."""

@@ -1,0 +1,179 @@
+"""Transfers that a pause cuts short, and the call that does the rest of each.
+
+Careless code takes the part for the whole. Python's own text streams are among it when they are
+unbuffered, as under `python -u`. Looking first cannot prevent this: the thread may enter a call
+just after the look, and one that is copying seems to be running Python.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import stat
+import struct
+from typing import NamedTuple
+
+from opprof import procfs
+from opprof.procfs import Memory
+from opprof.target.attach.x86_64.calls import ARGUMENT_REGISTERS, Call
+from opprof.target.attach.x86_64.frame import RED_ZONE, Registers
+
+_STREAM_PROTOCOLS = ("TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM")
+_ENDLESS_DEVICES = ("/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_LARGEST_TRANSFER = 0x7FFFF000  # the kernel stops there by itself
+_MOST_VECTORS = 1024
+_MSG_WAITFORONE = 0x10000
+_VECTOR = struct.Struct("<QQ")
+_MESSAGE = struct.Struct("<QI4xQQQQi4x")
+_BATCHED_MESSAGE_BYTES = _MESSAGE.size + 8  # with the count of its bytes
+# What finish_transfer in the stub takes from the stack.
+_SAVED = ("orig_rax", "rax", *ARGUMENT_REGISTERS, "eflags", "rip", "rsp")
+
+
+class Message(NamedTuple):
+    """A struct msghdr."""
+
+    name: int
+    name_length: int
+    vectors: int
+    vector_count: int
+    control: int
+    control_length: int
+    flags: int
+
+    @classmethod
+    def read(cls, memory: Memory, address: int) -> Message:
+        return cls(*_MESSAGE.unpack(memory.read(address, _MESSAGE.size)))
+
+
+class Rest(NamedTuple):
+    registers: Registers  # with the arguments for the rest
+    stack: bytes  # to be put at their rsp
+
+
+def rest_of(pid: int, memory: Memory, at: Registers) -> Rest | None:
+    """None unless the thread is returning from a transfer that may have been cut short."""
+    if at.orig_rax < 0 or not 0 < at.rax < _LARGEST_TRANSFER:
+        return None
+    transfer = _Transfer(pid, memory, at)
+    try:
+        changes = transfer.arguments_for_the_rest()
+    except OSError:  # another thread has closed the descriptor
+        return None
+    if changes is None:
+        return None
+    saved = struct.pack(f"<{len(_SAVED)}q", *(getattr(at, name) for name in _SAVED))
+    return Rest(at.changed(rsp=transfer.top - len(saved), **changes), saved + transfer.pushed)
+
+
+class _Transfer:
+    """Each method gives the registers that differ for the rest, or None if there is no rest.
+
+    The program's own vectors and headers stay as they are. Those for the rest go on its stack.
+    """
+
+    def __init__(self, pid: int, memory: Memory, at: Registers) -> None:
+        self._pid, self._memory, self._at = pid, memory, at
+        self._descriptor, self._done = at.rdi & 0xFFFFFFFF, int(at.rax)
+        self.top: int = (at.rsp - RED_ZONE) & -8
+        self.pushed = b""
+
+    def arguments_for_the_rest(self) -> dict[str, int] | None:
+        at = self._at
+        match at.orig_rax:
+            case Call.WRITE:
+                return self._buffer("rsi", "rdx")
+            case Call.WRITEV:
+                return self._vectors()
+            case Call.PWRITEV2 if at.r10 == -1:
+                return self._vectors()
+            case Call.SENDTO:
+                return self._buffer("rsi", "rdx", r10=at.r10 & ~socket.MSG_FASTOPEN, r8=0, r9=0)
+            case Call.SENDMSG:
+                return self._message(rdx=at.rdx & ~socket.MSG_FASTOPEN)
+            case Call.SENDMMSG if self._is_last_message_whole():
+                return self._batch()
+            case Call.SENDFILE if not self._is_pipe(at.rdi):
+                return self._length("r10")
+            case Call.SPLICE if not self._is_pipe(at.rdx):
+                # Its source is a pipe, and it never waits for that to fill again.
+                return self._length("r8", r9=at.r9 | os.SPLICE_F_NONBLOCK)
+            case Call.COPY_FILE_RANGE:
+                return self._length("r8")
+            case Call.RECVFROM if self._waits_for_all(at.r10):
+                return self._buffer("rsi", "rdx", r8=0, r9=0)
+            case Call.RECVMSG if self._waits_for_all(at.rdx) and not self._takes_control():
+                return self._message()
+            case Call.RECVMMSG if not at.r10 & _MSG_WAITFORONE:
+                return self._batch()
+            case Call.READ | Call.PREAD if self._is_endless():
+                return self._buffer("rsi", "rdx")
+            case Call.READV | Call.PREADV | Call.PREADV2 if self._is_endless():
+                return self._vectors()
+            case Call.GETRANDOM:
+                return self._buffer("rdi", "rsi")
+        return None
+
+    def _length(self, length: str, **others: int) -> dict[str, int] | None:
+        wanted = min(getattr(self._at, length) % (1 << 64), _LARGEST_TRANSFER)
+        return {length: wanted - self._done, **others} if self._done < wanted else None
+
+    def _buffer(self, start: str, length: str, **others: int) -> dict[str, int] | None:
+        return self._length(length, **{start: getattr(self._at, start) + self._done}, **others)
+
+    def _vectors(self) -> dict[str, int] | None:
+        count = self._push_vectors_left(self._at.rsi, self._at.rdx & 0xFFFFFFFF)
+        return {"rsi": self.top, "rdx": count} if count else None
+
+    def _message(self, **others: int) -> dict[str, int] | None:
+        """The address and the control data, such as descriptors, have gone with the first part."""
+        message = Message.read(self._memory, self._at.rsi)
+        if not (count := self._push_vectors_left(message.vectors, message.vector_count)):
+            return None
+        self._push(_MESSAGE.pack(*Message(0, 0, self.top, count, 0, 0, 0)))
+        return {"rsi": self.top, **others}
+
+    def _batch(self) -> dict[str, int] | None:
+        left = min(self._at.rdx & 0xFFFFFFFF, _MOST_VECTORS) - self._done
+        first = self._at.rsi + self._done * _BATCHED_MESSAGE_BYTES
+        return {"rsi": first, "rdx": left} if left > 0 else None
+
+    def _push_vectors_left(self, address: int, count: int) -> int:
+        left, done = [], self._done
+        for start, length in self._read_vectors(address, count):
+            if done < length:
+                left.append(_VECTOR.pack(start + done, length - done))
+            done = max(done - length, 0)
+        self._push(b"".join(left))
+        return len(left)
+
+    def _push(self, content: bytes) -> None:
+        self.top -= len(content)
+        self.pushed = content + self.pushed
+
+    def _read_vectors(self, address: int, count: int) -> list[tuple[int, int]]:
+        content = self._memory.read(address, min(count, _MOST_VECTORS) * _VECTOR.size)
+        return list(_VECTOR.iter_unpack(content))
+
+    def _is_last_message_whole(self) -> bool:
+        address = self._at.rsi + (self._done - 1) * _BATCHED_MESSAGE_BYTES
+        last = Message.read(self._memory, address)
+        size = sum(length for _, length in self._read_vectors(last.vectors, last.vector_count))
+        return self._memory.number(address + _MESSAGE.size, 4) == size
+
+    def _waits_for_all(self, flags: int) -> bool:
+        wants_all = flags & (socket.MSG_WAITALL | socket.MSG_PEEK) == socket.MSG_WAITALL
+        return (
+            wants_all and procfs.socket_protocol(self._pid, self._descriptor) in _STREAM_PROTOCOLS
+        )
+
+    def _takes_control(self) -> bool:
+        """The kernel has overwritten the size of that buffer, so it cannot be offered again."""
+        return bool(Message.read(self._memory, self._at.rsi).control)
+
+    def _is_endless(self) -> bool:
+        return os.readlink(f"/proc/{self._pid}/fd/{self._descriptor}") in _ENDLESS_DEVICES
+
+    def _is_pipe(self, descriptor: int) -> bool:
+        """A transfer into one ends when it is full, pause or not."""
+        return stat.S_ISFIFO(os.stat(f"/proc/{self._pid}/fd/{descriptor & 0xFFFFFFFF}").st_mode)

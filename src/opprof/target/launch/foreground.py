@@ -1,0 +1,69 @@
+"""A program that shares opprof's standard streams and process group."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from opprof.target.launch.command import launch_error
+from opprof.target.launch.signals import STOPPING, SignalRelay, take_default_action
+
+
+class ForegroundProgram:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._relay = SignalRelay()
+        self._is_asked_to_stop = False
+        os.umask(umask := os.umask(0o077))
+        try:
+            # Descriptors that we inherited, as from `3<file`, are the program's.
+            # With a umask Popen avoids posix_spawn, which leaves two signals ignored.
+            with self._relay.launching():
+                self._process = subprocess.Popen(
+                    command, env=environment, close_fds=False, umask=umask
+                )
+        except OSError as error:
+            self._relay.close()
+            raise launch_error(command, error.strerror) from error
+        self.pid = self._process.pid
+
+    def wait(self) -> int:
+        """Returns its status, or -N for signal N. Call it from the main thread."""
+        while self._process.poll() is None:
+            self._pass_signals_on()
+            self._stop_with_the_program()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.02)
+        return self._process.returncode
+
+    def close(self) -> None:
+        """Until now a late signal cannot end opprof, which has a snapshot to write."""
+        self._relay.close()
+
+    def _pass_signals_on(self) -> None:
+        for number, was_sent_to_group in self._relay.take():
+            if not (was_sent_to_group and _shares_our_group(self.pid)):
+                self._process.send_signal(number)
+            if number in STOPPING or number == signal.SIGCONT:
+                self._is_asked_to_stop = number in STOPPING
+
+    def _stop_with_the_program(self) -> None:
+        """The shell sees opprof alone. A program may handle SIGTSTP or SIGTTIN, and run on.
+
+        Whoever stops the program alone would not know to continue opprof.
+        """
+        if not self._is_asked_to_stop:
+            return
+        with contextlib.suppress(ChildProcessError):
+            if stop := os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG):
+                self._is_asked_to_stop = False
+                take_default_action(stop.si_status)
+
+
+def _shares_our_group(pid: int) -> bool:
+    try:
+        return os.getpgid(pid) == os.getpgrp()
+    except ProcessLookupError:
+        return False

@@ -1,0 +1,101 @@
+"""The manual's commands and examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+
+import opprof
+from opprof.cli.parser import parse_arguments
+from tests.support import traces
+from tests.support.helpers import ROOT, calls, cli, python, run
+
+README, API = ROOT / "README.md", ROOT / "docs" / "api.md"
+PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+INFER = """
+import sys, opprof
+print("ready", flush=True)
+sys.stdin.read()
+for _ in range(20):
+    with opprof.op("infer_op"): pass
+"""
+
+
+def blocks(page, language):
+    return [code for tag, code in BLOCK.findall(page.read_text()) if tag == language]
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def readme_arguments(*, attaching):
+    return [
+        [sys.executable if word == "python" else word for word in arguments]
+        for name, *arguments in commands(README)
+        if name == "opprof" and ("--pid" in arguments) == attaching
+    ]
+
+
+def test_the_readmes_commands_run(tmp_path):
+    # test_installed.py covers `pip install .` and the demo, and scripts/test runs this.
+    others = [" ".join(words) for words in commands(README) if words[0] != "opprof"]
+    assert others == ["scripts/demo", "scripts/test", "pip install ."]
+    (tmp_path / "infer.py").write_text(INFER)
+    traces.write(tmp_path / "trace.json", traces.step())
+    for arguments in readme_arguments(attaching=False):
+        if "fixed.opprof" in arguments:
+            shutil.copy(tmp_path / "run.opprof", tmp_path / "fixed.opprof")
+        result = cli(*arguments, cwd=tmp_path)
+        assert result.returncode == 0, (arguments, result.stderr)
+        if "-o" in arguments:
+            assert (tmp_path / arguments[arguments.index("-o") + 1]).stat().st_size
+        else:
+            assert ("aten::linear" if "trace.json" in arguments else "infer_op") in result.stdout
+    assert calls(opprof.load(tmp_path / "run.opprof")) == {"infer_op": 20}
+
+
+def test_the_api_pages_examples_run(tmp_path):
+    marks, profiling = blocks(API, "python")
+    with opprof.profile(frameworks="none") as marked:
+        exec(marks, {})
+    assert calls(marked.result()) == {"cos_sim": 1}
+    result = run(python(profiling), cwd=tmp_path)
+    assert result.returncode == 0 and result.stdout.startswith("1 "), result.stderr
+
+
+def test_the_commands_on_every_page_are_understood_and_their_files_exist():
+    found = [words for page in PAGES for words in commands(page)]
+    assert len(found) > len(commands(README))
+    for words in found:
+        if "opprof" in words:
+            parse_arguments(words[words.index("opprof") + 1 :])
+        for path in (word for word in words if word.startswith(("scripts/", "examples/"))):
+            assert (ROOT / path).is_file(), words
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), link
+        assert not anchor or anchor in anchors(linked), link
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in prose(README)] == []

@@ -1,0 +1,24 @@
+"""Work that ran on real GPUs, replayed through the stand-in and the shipped collector."""
+
+import json
+
+import pytest
+
+from tests.support.gpu.building import environment
+from tests.support.helpers import target
+from tests.support.traces import PUBLIC, needs_public_traces
+from tests.unit.formats.test_public_traces import NAMES, ns
+
+
+@needs_public_traces
+@pytest.mark.parametrize("name", NAMES)
+def test_totals_equal_the_expected_ones(record, stand_ins, name):
+    expected = json.loads((PUBLIC / "expected.json").read_text())[f"{name}.json.gz"]
+    program = target("replays_trace", PUBLIC / f"{name}.json.gz")
+    profile = record(program, env=environment(stand_ins, late=1)).profile
+    for kind in ("kernel", "memcpy", "memset"):
+        found = getattr(profile.gpu, f"{kind}s", None)
+        sums = (found.calls, found.total_ns) if found else (0, 0)
+        assert sums == (expected[f"{kind}_count"], ns(expected[f"{kind}_us"]))
+    gpu = profile.processes[0].gpu
+    assert [list(stream) for stream in (gpu.streams if gpu else ())] == expected["streams"]

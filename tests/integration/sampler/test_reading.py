@@ -1,0 +1,162 @@
+import ctypes
+import os
+import random
+import socket
+import threading
+
+import numpy as np
+import pytest
+
+import opprof
+from opprof.formats.snapshot import messages as snapshot
+from opprof.instrument import _native, layout
+from opprof.model import histogram
+from opprof.model.keys import OpKey, OpName
+from opprof.model.timeline import MAX_EVENTS
+from opprof.sampler.listener import Failure, Inbox
+from opprof.sampler.process import ProcessSampler
+from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
+from tests.support.helpers import python
+
+
+@pytest.fixture
+def memory():
+    """A private copy of a real segment."""
+    with opprof.profile():
+        for _ in range(3):
+            with opprof.range("r"), opprof.op("copied"), opprof.phase("compute"):
+                pass
+        return bytearray(_native.active_segment())
+
+
+def read(memory, *, alive):
+    sampler = ProcessSampler(Segment(memoryview(memory)), 1)
+    sampler.poll(alive=alive)
+    return opprof.Profile((sampler.process(),))
+
+
+def test_a_row_in_mid_update_is_skipped_while_alive_and_taken_once_dead(memory):
+    segment = layout.Segment.from_buffer(memory)
+    for row in segment.rows[: segment.header.row_count]:
+        row.sequence |= 1
+    assert not read(memory, alive=True).ops
+    assert read(memory, alive=False).ops["copied"].calls == 3
+
+
+def test_another_version_is_refused(memory):
+    layout.Segment.from_buffer(memory).header.version += 1
+    with pytest.raises(opprof.OpprofError, match="another version"):
+        Segment(memoryview(memory))
+
+
+def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
+    segment = layout.Segment.from_buffer(memory)
+    generator = random.Random(0)
+    fields = [(segment.header, name) for name in ("note_bytes", "name_count", "thread_count")]
+    writer = next(thread for thread in segment.threads if thread.tid == threading.get_native_id())
+    fields += [(writer, name) for name in ("events_written", "first_kept", "earlier_events")]
+    fields += [
+        (segment.rows[segment.header.row_count - 1], name) for name in ("thread", "name", "range")
+    ]
+    fields += [
+        (segment.threads[1], "tid"),
+        (segment.header, "row_count"),
+        (segment.names[4], "offset"),
+    ]
+    for struct, name in fields:
+        original = getattr(struct, name)
+        for value in (0, generator.getrandbits(20), 2**64 - 1):
+            setattr(struct, name, value)
+            snapshot.from_message(snapshot.to_message(read(memory, alive=False)))
+        setattr(struct, name, original)
+    assert read(memory, alive=False).ops["copied"].calls == 3
+
+
+def test_histograms_are_read_with_their_totals():
+    with opprof.profile(sites=True):
+        sampler = ProcessSampler(Segment(_native.active_segment()), os.getpid())
+        for call in range(10):
+            with opprof.op("a"):
+                pass
+            if call == 2:
+                sampler.poll()
+        profile = opprof.Profile((sampler.totals(),))
+    for row in (profile.ops["a"], *profile.rows("site")):
+        assert row.calls == row.totals.histogram.counts.sum() == 3
+
+
+def test_warnings_that_find_no_room_are_counted():
+    with opprof.profile() as run:
+        for number in range(100):
+            _native.add_note(f"warning={number:01000}".encode())
+    *kept, last = run.result().warnings
+    assert last.startswith(f"{100 - len(kept)} warnings or other notes about this process are left")
+
+
+def test_writer_and_model_agree_on_buckets():
+    assert histogram.BUCKET_COUNT == layout.HISTOGRAM_BUCKETS
+    with opprof.profile() as run:
+        for length in range(200):
+            with opprof.op("varied"):
+                sum(range(length * length))
+    durations = run.result().processes[0].timeline.events["duration_ns"].tolist()
+    counts = np.bincount([histogram.bucket_of(ns) for ns in durations])
+    varied = run.result().ops["varied"]
+    assert varied.totals.histogram == histogram.Histogram.of(counts)
+    assert (varied.min_ns, varied.max_ns, varied.total_ns) == (
+        min(durations),
+        max(durations),
+        sum(durations),
+    )
+
+
+def test_rows_fill_whole_cache_lines():
+    assert layout.Segment.rows.offset % 64 == ctypes.sizeof(layout.Row) % 64 == 0
+
+
+def test_every_event_is_kept_or_counted_as_lost():
+    with opprof.profile() as run:
+        for _ in range(100_000):
+            with opprof.op("a"):
+                pass
+    profile = run.result()
+    assert (
+        profile.lost_events
+        and len(profile.processes[0].timeline.events) + profile.lost_events == 100_000
+    )
+
+
+def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record, snapshot):
+    code = "import opprof\nfor n in range(2_000_000):\n  with opprof.op('a'): pass\n"
+    [process] = record(python(code + "with opprof.op('last'): pass")).profile.processes
+    timeline, sliced = process.timeline, process.slices.ops[OpName("a", "user")]
+    assert 65_000 < len(timeline.events) <= MAX_EVENTS
+    assert timeline.labels[timeline.events["label"][-1]].name == "last"
+    whole = opprof.Profile((process,)).ops["a"]
+    assert (sum(sliced.calls), sum(sliced.total_ns)) == (2_000_000, whole.total_ns)
+    assert len(sliced.calls) > 2 and snapshot.stat().st_size < 20 * MAX_EVENTS
+
+
+def test_slices_stay_few_and_even_however_long_the_run():
+    slicer, key = Slicer(), OpKey(OpName("a", "user"), 0)
+    for tick in range(1, 100_001):
+        if slicer.is_due(tick * 40_000_000):
+            slicer.add(tick * 40_000_000, np.full((1, 3), tick))
+    calls = slicer.slices(100_001 * 40_000_000, np.full((1, 3), 100_001), [key]).ops[key.op].calls
+    assert MAX_SLICES // 2 <= len(calls) <= MAX_SLICES and sum(calls) == 100_001
+    assert max(calls[:-1]) < 1.5 * min(calls[:-1])
+
+
+def test_the_inbox_takes_nothing_without_the_token_or_without_seals():
+    inbox = Inbox()
+    address, token, _ = inbox.contact().split()
+    unsealed = os.memfd_create("unsealed")
+    for message in ("0" * len(token), token):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
+            caller.connect("\0" + address)
+            socket.send_fds(caller, [message.encode()], [unsealed])
+    [received] = inbox.receive()
+    assert isinstance(received, Failure) and "not sealed" in received.cause
+    os.close(unsealed)
+    inbox.close()

@@ -1,0 +1,63 @@
+"""From an op to its lines, layers and shapes."""
+
+from opprof.model.details import DETAIL_KINDS, DetailKey, Details
+from opprof.model.gpu import Allocations
+from opprof.model.keys import OpKey, OpName
+from opprof.session.feed import SavedFeed
+from tests.support import builders
+from tests.support.builders import totals
+from tests.support.viewer import SimulatedRun, on_screen
+
+ADD, SORT = OpName("aten::add", "torch"), OpName("aten::sort", "torch")
+SITE = "/app/[red]\x1b.py:14"
+OPS = {OpKey(ADD, 0): totals([900] * 3000), OpKey(SORT, 0): totals([500] * 4)}
+DETAILS = Details(
+    frozenset(DETAIL_KINDS),
+    {
+        DetailKey(SORT, "site", SITE): totals([500] * 3),
+        DetailKey(SORT, "shape", "float32[1,50257]"): totals([500] * 3),
+        **{DetailKey(ADD, "module", f"h.{layer}"): totals([900]) for layer in range(3000)},
+    },
+    {SITE: "torch.sort(x[/b])"},
+)
+
+
+class Recording(SimulatedRun):
+    extras = ()
+
+    def switch_on(self, *extras):
+        self.extras = extras
+
+    def totals(self):
+        details = DETAILS if self.extras and self.seconds > 1 else Details()
+        return builders.profile(OPS, details=details, end_ns=self.seconds * 10**9)
+
+
+@on_screen(Recording)
+async def test_two_keys_lead_from_an_op_to_its_line(viewer):
+    await viewer.press("down", "enter")
+    assert viewer.feed.extras == ("sites", "shapes")
+    assert "waiting for the op's next call" in await viewer.line_with("Line:")
+    viewer.advance(1)
+    assert (await viewer.line_with("torch.sort(x[/b])")).split()[:3] == [
+        *("100.0%", "3", "[red]\\x1b.py:14")
+    ]
+    assert "for 75% of the calls" in await viewer.line_with("Input shapes")
+    assert "float32[1,50257]" in await viewer.text()
+    await viewer.press("up")
+    assert "of 3,000; g lists all" in await viewer.line_with("Layer")
+    await viewer.press("escape", "g", "g")
+    assert "(no site)" in await viewer.text()
+    assert "torch.sort(x[/b])" in await viewer.line_with(".py:14")
+
+
+@on_screen(
+    lambda: SavedFeed(builders.profile(OPS, tensor_memory={SORT: Allocations(4, 8000, 1, 2000)})),
+    size=(100, 24),
+)
+async def test_a_file_shows_its_memory_and_names_the_options_it_lacks(viewer):
+    await viewer.click_on("Allocated")
+    assert (await viewer.rows())[0][0] == "aten::sort"
+    await viewer.press("enter")
+    assert "in 4 allocations" in await viewer.line_with("Tensors:")
+    assert "record with --sites --shapes" in await viewer.text()

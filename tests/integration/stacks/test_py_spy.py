@@ -1,0 +1,245 @@
+"""The real py-spy, on real programs."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import opprof
+from opprof.analysis.stacks.flame import Detail, flame
+from opprof.cli.commands.doctor.probes import Probe
+from opprof.errors import OpprofError
+from opprof.sampler.stacks import py_spy, sampler
+from opprof.session.feed import SavedFeed
+from opprof.session.launched import Plan, Session
+from opprof.target.launch.command import AgentOptions
+from tests.support.helpers import cli, python, target, wait_for
+from tests.support.running import Program, Viewer, require
+from tests.support.viewer import on_screen
+
+BUSY = """
+import opprof, select, time
+def work():
+    with opprof.op("work"):
+        time.sleep(0.002)
+work()
+print(0, flush=True)
+until = time.monotonic() + 120
+while time.monotonic() < until and not select.select([0], [], [], 0)[0]:
+    work()
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _require_permission():
+    with Probe(python("print(flush=True); input()")) as child:
+        child.stdout.readline()
+        try:
+            py_spy.try_on(child.pid)
+        except py_spy.RefusedError as error:
+            pytest.skip(str(error))
+        finally:
+            child.kill()
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stacks") / "run.opprof"
+    command = target("hot_spots", 1.2, "long", "tiny")
+    result = cli("record", "--rate", 400, "-o", path, "--", *command)
+    assert (result.returncode, result.stderr) == (0, "")
+    return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
+
+
+def graph(profile, **detail):
+    return flame({each.id: each.stacks for each in profile.processes}, Detail(**detail))
+
+
+def box(root, function):
+    return next(each for each in root.walk() if each.name.text.partition(" (")[0] == function)
+
+
+def share(box, kind):
+    return box.kinds_ns.get(kind, 0) / box.time_ns
+
+
+def spies(pid):
+    found = []
+    for child in psutil.Process(pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [child] * (child.name() == "py-spy")
+    return found
+
+
+def in_this_process(command, until, then_s=0.0, **options):
+    """The program runs until its input ends, so a slow machine only makes it take longer."""
+    session = Session(Plan(command, AgentOptions(stacks=True, **options)), Probe)
+    try:
+        wait_for(lambda: time.sleep(0.1) or until(session.totals()), timeout=120)
+        time.sleep(then_s)
+    finally:
+        printed, _ = session.program.communicate(timeout=60)
+        session.finish(session.program.returncode)
+    return session.profile(), printed
+
+
+def has_samples(profile):
+    return any(each.stacks and each.stacks.sampled_ns for each in profile.processes)
+
+
+def test_planted_hot_spots_get_their_true_shares_on_the_screen(marked):
+    profile, spent = marked
+
+    @on_screen(lambda: SavedFeed(profile))
+    async def look(viewer):
+        await viewer.press("5")
+        for function in ("long_hot_spot", "tiny_hot_spot"):
+            await viewer.press("slash", *function[:8], "enter")
+            percent = (await viewer.line_with(f"◆ {function}")).split("≈")[1].partition("%")[0]
+            assert abs(int(percent) - 100 * spent[function] / sum(spent.values())) < 10
+            await viewer.press("escape")
+
+    look()
+
+
+def test_ops_are_under_the_functions_that_ran_them_and_no_others(marked):
+    root = graph(marked[0])
+    for function in ("long_hot_spot", "tiny_hot_spot"):
+        assert share(box(root, function), "between") > 0.9
+        assert share(box(root, function), "op") == 0
+    for function, op in (("long_op", "long"), ("tiny_ops", "tiny")):
+        assert box(box(root, function), op).time_ns > 0.5 * box(root, function).time_ns
+    assert box(root, "compute").time_ns > 0.5 * box(root, "long").time_ns
+
+
+def test_a_sleeping_monitor_thread_does_not_head_the_stacks(marked):
+    [main] = graph(marked[0]).children
+    assert "MainThread" in main.text
+    assert box(graph(marked[0], idle_threads=True), "monitor").time_ns > 2e9
+
+
+def test_windows_leave_no_gap_and_count_nothing_twice(marked):
+    profile, [process] = marked[0], marked[0].processes
+    stretches = process.stacks.stretches
+    ends_ns = stretches["start_ns"] + stretches["duration_ns"]
+    assert (stretches["start_ns"][1:] >= ends_ns[:-1]).all()
+    assert stretches["duration_ns"].sum() == graph(profile).time_ns
+    assert graph(profile).time_ns > 0.97 * (ends_ns[-1] - stretches["start_ns"][0]) > 2e9
+    assert abs(ends_ns[-1] - process.timeline.ends_ns.max()) < 0.2e9
+
+
+def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(monkeypatch):
+    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)  # sampling an import is costly
+    profile, printed = in_this_process(target("sampled_torch"), has_samples, 1, rate_hz=400)
+    root, spent = graph(profile), json.loads(printed)
+    whole_ns = sum(box(root, function).time_ns for function in spent)
+    for function, seconds in spent.items():
+        assert abs(box(root, function).time_ns / whole_ns - seconds / sum(spent.values())) < 0.1
+    assert share(box(root, "hot_spot"), "between") > 0.9 and not share(box(root, "hot_spot"), "op")
+    assert box(box(box(root, "tiny_ops"), "aten::linear"), "compute").time_ns
+    assert box(box(root, "long_op"), "aten::matmul").time_ns > 0.7 * box(root, "long_op").time_ns
+
+
+def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
+    viewer = start_recording(python(BUSY), "--stacks")
+    viewer.stdout.readline()
+    first = set(wait_for(lambda: spies(viewer.pid)))
+    wait_for(lambda: first.isdisjoint(spies(viewer.pid)))  # by when the next one is sampling
+    time.sleep(0.4)
+    os.killpg(viewer.pid, signal.SIGINT)
+    assert "py-spy" not in viewer.communicate(timeout=60)[1]
+    [process] = opprof.load(snapshot).processes
+    last = process.stacks.stretches[-1]
+    assert last["start_ns"] + last["duration_ns"] > process.timeline.ends_ns.max() - 0.1e9
+
+
+def test_no_py_spy_outlives_a_killed_opprof(start_recording):
+    viewer = start_recording(python(BUSY), "--rate", "1")
+    running = wait_for(lambda: spies(viewer.pid))
+    viewer.kill()
+
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(is_gone, running)), timeout=3)
+
+
+def test_attached_in_another_pid_namespace(snapshot):
+    prefix = require(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
+    sleeper = "import threading, time\nthreading.Thread(target=lambda: time.sleep(99)).start()"
+    with Program([*prefix, *python(sleeper + BUSY)]) as program:
+        try:
+            program.answer()
+            [inner] = psutil.Process(program.pid).children()
+            viewer = Viewer(inner.pid, snapshot, "--stacks", "--duration", "1.5")
+            said = viewer.communicate(timeout=60)[1]
+        finally:
+            program.kill()
+    if viewer.returncode == 2:  # attaching has tests of its own
+        pytest.skip(said)
+    root = graph(opprof.load(snapshot))
+    assert [each.text for each in root.children] == ["thread 1 (MainThread)"]
+    assert box(root, "work").time_ns > 0.5e9
+
+
+def test_children_are_sampled_up_to_a_limit_and_helpers_not_at_all(monkeypatch):
+    sampled, start = set(), py_spy._start
+    monkeypatch.setattr(py_spy, "_start", lambda *args: sampled.add(args[1]) or start(*args))
+    parent = f"""
+import subprocess, sys
+codes = ["open(0).read()", {BUSY!r}, {BUSY!r}]
+for each in [subprocess.Popen([sys.executable, "-c", code]) for code in codes]:
+    each.wait()
+"""
+    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)
+    monkeypatch.setattr(sampler, "MOST_SAMPLED_PROCESSES", 1)
+    profile, _ = in_this_process(
+        python(parent), lambda now: has_samples(now) and any("--pid" in w for w in now.warnings)
+    )
+    assert sampled and sampled <= {each.pid for each in profile.processes if each.ops}
+    assert sum(bool(each.stacks.sampled_ns) for each in profile.processes) == 1
+    assert not spies(os.getpid())
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (None, "pip install py-spy"),
+        ("echo 'Error: Unsupported version of Python: 3.99.0' >&2; exit 1", "3.99.0"),
+    ],
+)
+def test_without_a_py_spy_that_works_the_ops_are_still_counted(
+    monkeypatch, tmp_path, script, words
+):
+    stand_in = tmp_path / "py-spy"
+    stand_in.write_text(f"#!/bin/sh\n{script}")
+    stand_in.chmod(0o755)
+    found = script and str(stand_in)
+    monkeypatch.setattr(py_spy, "shutil", SimpleNamespace(which=lambda name, **_: found))
+    profile, _ = in_this_process(python(BUSY), lambda now: now.ops and now.warnings, 0.05)
+    [warning] = profile.warnings
+    assert words in warning and "pip install" in warning and profile.ops["work"].calls > 1
+    with pytest.raises(OpprofError, match=words):
+        py_spy.try_on(os.getpid())
+
+
+def test_a_refusal_names_the_remedy(start_recording, snapshot):
+    prefix = require(["setpriv", "--bounding-set=-sys_ptrace"])
+    shielded = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
+    # As a child, so that py-spy has no head start on the shield.
+    command = python("import subprocess, sys; subprocess.run(sys.argv[1:])")
+    viewer = start_recording(command + python(shielded + BUSY), "--stacks", prefix=prefix)
+    viewer.stdout.readline()
+    time.sleep(3)
+    said = viewer.communicate(timeout=60)[1]
+    assert viewer.returncode == 0 and said.count("\n") == 1, said
+    assert "may not read" in said and "SYS_PTRACE" in said
+    assert opprof.load(snapshot).ops["work"].calls > 1

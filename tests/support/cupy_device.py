@@ -1,0 +1,46 @@
+"""Programs that run the real CuPy on the simulated device of targets/simulated_cupy.py."""
+
+import importlib.util
+import os
+import tempfile
+from functools import cache
+
+import pytest
+
+from tests.programs import simulated_cupy
+from tests.support.helpers import TARGETS, target
+from tests.support.running import Program
+
+needs_cupy = pytest.mark.skipif(
+    not importlib.util.find_spec("cupy"), reason="CuPy is not installed"
+)
+
+
+@cache
+def _built():
+    folder = tempfile.TemporaryDirectory(prefix="simulated-cuda-")
+    simulated_cupy.build(folder.name)
+    return folder
+
+
+def simulation():
+    """The environment for such a program."""
+    return os.environ | {"SIMULATED_CUDA": _built().name, "PYTHONPATH": str(TARGETS)}
+
+
+class Cases(Program):
+    """A process that has targets/cupy_cases.py at hand."""
+
+    def __init__(self, *preparation):
+        super().__init__(target("obedient"), env=simulation())
+        self.do("import cupy_cases", "0")
+        self.run(*preparation)
+
+    def run(self, *statements):
+        self.do(f"exec({chr(10).join(statements)!r}, vars(cupy_cases))", "0")
+
+    def value(self, expression):
+        return self.do(f"eval({expression!r}, vars(cupy_cases))")
+
+    def observe(self, *statements, nested=False):
+        return self.do(f"cupy_cases.observe({chr(10).join(statements)!r}, {nested})")

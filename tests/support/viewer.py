@@ -1,0 +1,97 @@
+"""Drives the screen without a terminal, with chosen figures and a clock that the test moves."""
+
+import asyncio
+
+from opprof.model.keys import OpKey, OpName
+from opprof.tui.app import OpprofApp
+from opprof.tui.ops.table import OpTable
+from tests.support import builders
+from tests.support.builders import totals
+
+
+class SimulatedRun:
+    """A feed and its program. Each second adds 100 calls of `hash`; `fc` ran once at the start."""
+
+    exit_code = attachment = None
+    has_ended = is_stopped = False
+
+    def __init__(self):
+        self.program = self
+        self.seconds = 1
+        self.later_call_ns = 1000
+
+    def totals(self):
+        ops = {
+            "hash": totals(
+                [1000] * 100 + [self.later_call_ns] * 100 * (self.seconds - 1),
+                infershape=0.5,
+                compute=0.25,
+            ),
+            OpKey(OpName("fc", "user"), 1, "load"): totals([9_000_000]),
+        }
+        return builders.profile(ops, end_ns=self.seconds * 10**9)
+
+    def profile(self):
+        return self.totals()
+
+    def output_since(self, position, at_most=None):
+        return b"", 0
+
+    def resize(self, columns, lines):
+        pass
+
+
+class SimulatedAttachment(SimulatedRun):
+    def __init__(self):
+        super().__init__()
+        self.program, self.attachment = None, self
+
+
+class Viewer:
+    def __init__(self, pilot, feed):
+        self.pilot, self.feed, self.press = pilot, feed, pilot.press
+
+    async def lines(self):
+        await self.pilot.pause()
+        return [strip.text for strip in self.pilot.app.screen._compositor.render_strips()]
+
+    async def text(self):
+        return "\n".join(await self.lines())
+
+    async def line_with(self, word):
+        lines = await self.lines()
+        found = [line for line in lines if word in line]
+        assert found, "\n".join([f"{word} is not in:", *lines])
+        return found[0]
+
+    async def click_on(self, word, **options):
+        y, line = next((y, line) for y, line in enumerate(await self.lines()) if word in line)
+        await self.pilot.click(offset=(line.index(word), y), **options)
+
+    async def table(self):
+        """The op table's lines, the titles first."""
+        lines = await self.lines()
+        region = self.pilot.app.screen.query_one(OpTable).region
+        return lines[region.y : region.bottom]
+
+    async def rows(self):
+        """Each op's name and calls."""
+        return [tuple(line.split()[:2]) for line in (await self.table())[1:] if line.strip()]
+
+    def advance(self, seconds):
+        for _ in range(seconds):
+            self.feed.seconds += 1
+            self.pilot.app.screen.read_feed()
+
+
+def on_screen(make_feed=SimulatedRun, size=(80, 24)):
+    def decorate(test):
+        async def main():
+            feed = make_feed()
+            app = OpprofApp(feed, clock=lambda: getattr(feed, "seconds", 0))
+            async with app.run_test(size=size) as pilot:
+                await test(Viewer(pilot, feed))
+
+        return lambda: asyncio.run(main())
+
+    return decorate

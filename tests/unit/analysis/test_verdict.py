@@ -1,0 +1,176 @@
+from dataclasses import replace
+from time import monotonic_ns
+
+import pytest
+
+import opprof
+from opprof.analysis.verdict.rules import judge
+from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
+from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.thread_time import ThreadTime
+from opprof.sampler.segment.totals import RowReader
+from tests.support import builders
+from tests.support.builders import totals
+from tests.support.helpers import cli, python, report_json, run, target
+
+WALL_NS = 1_000_000
+OP = OpKey(OpName("op", "torch"), 1)
+
+
+def one_op(share, *, asleep=0.0, runnable=0.0, streams=(), **phases):
+    """A process whose only op takes this share of the wall time, in 100 calls."""
+    on_cpu = 1 - asleep - (runnable or 0)
+    runnable_ns = runnable and round(runnable * WALL_NS)
+    time = ThreadTime(0, WALL_NS, WALL_NS, round(on_cpu * WALL_NS), runnable_ns)
+    on_gpu = {
+        GpuKey(Work("kernel"), Origin(1, OP), Stream(0, index)): totals([round(busy * WALL_NS)])
+        for index, busy in enumerate(streams)
+    }
+    return builders.process(
+        {OP: totals([round(share * WALL_NS / 100)] * 100, **phases)},
+        start_ns=0,
+        end_ns=WALL_NS,
+        thread_times={1: time},
+        gpu=Gpu(on_gpu) if streams else None,
+    )
+
+
+def with_a_core_of_its_own(process):
+    """Other tests run meanwhile, and would make every program a starved one."""
+    times = {
+        thread: time._replace(on_cpu_ns=time.on_cpu_ns + time.runnable_ns, runnable_ns=0)
+        for thread, time in process.thread_times.items()
+    }
+    return replace(process, thread_times=times)
+
+
+def test_programs_with_one_plain_limit_get_its_verdict(tmp_path):
+    result = run(target("limited_by", tmp_path))
+    assert result.returncode == 0, result.stderr
+    expected = {
+        "compute": ("compute", "Compute-bound"),
+        "dispatch": ("overhead", "Overhead-bound"),
+        "python": ("overhead", "Python-bound"),
+        "sleeping": ("waiting", "Waiting"),
+        "fft": ("unknown", "unclassified, most of it in aten::fft_fft2"),
+    }
+    for name, (kind, words) in expected.items():
+        (process,) = opprof.load(tmp_path / f"{name}.opprof").processes
+        verdict = judge([with_a_core_of_its_own(process)])
+        assert (verdict.kind, words in verdict.text) == (kind, True), (name, verdict.text)
+        assert sum(verdict.wall_time.shares.values()) == pytest.approx(1)
+
+    verdict = report_json(tmp_path / "starved.opprof")["verdict"]
+    assert verdict["kind"] == "starved" and "aten::" not in verdict["text"]
+    assert verdict["scheduling"]["waiting_for_cpu"] > 0.4 and verdict["most_gain"] > 1.6
+    assert sum(verdict["scheduling"].values()) == pytest.approx(1)
+    assert verdict["shares"]["wait"] is None
+    assert verdict["text"] in cli("report", tmp_path / "starved.opprof").stdout
+
+
+def test_a_launched_program_is_judged_without_its_start_and_shutdown(record):
+    code = """
+import opprof, time
+def spin(seconds):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline: pass
+spin(0.3)
+for _ in range(40):
+    with opprof.op("tick"): pass
+    time.sleep(0.01)
+print(time.monotonic_ns())
+spin(0.6)
+"""
+    profile, loop_end_ns, _ = record(python(code))
+    (time,) = profile.processes[0].thread_times.values()
+    assert time.end_ns < int(loop_end_ns)
+    assert profile.verdict.kind == "waiting"
+
+
+def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
+    poll, polls_ns = RowReader.poll, []
+
+    def timed_poll(*arguments, **keywords):
+        polls_ns.append(monotonic_ns())
+        return poll(*arguments, **keywords)
+
+    monkeypatch.setattr(RowReader, "poll", timed_poll)
+    with opprof.profile() as block:
+        inside_ns = monotonic_ns()
+        with opprof.op("work"):
+            pass
+    (time,) = block.result().processes[0].thread_times.values()
+    assert polls_ns[0] < time.start_ns < inside_ns < time.end_ns < polls_ns[-1]
+
+
+@pytest.mark.parametrize(
+    ("process", "kind", "words"),
+    [
+        (one_op(0.8, compute=0.95), "compute", "76% of wall time; faster kernels could gain"),
+        (one_op(0.8, compute=0.2), "overhead", "64% of wall time is framework"),
+        (one_op(0.8), "unknown", "80% of wall time is unclassified"),
+        (one_op(0.3), "overhead", "Python-bound"),
+        (one_op(0.4, asleep=0.58, compute=1), "waiting", "sleeps for 58%"),
+        (one_op(1, asleep=0.9), "waiting", "sleeps for 90%"),
+        (one_op(1, asleep=0.9, compute=1), "compute", "nothing else limits"),
+        (one_op(0.9, runnable=0.5, compute=1), "starved", "at most 2.0×"),
+        (one_op(0.1, asleep=0.85, runnable=None, compute=1), "unknown", "was not measured"),
+        (one_op(0.1, runnable=None, compute=1), "overhead", "Python-bound"),
+        (one_op(0.1, streams=[0.9], compute=1), "gpu", "at least 90%"),
+        (one_op(0.9, streams=[0.1], compute=1), "overhead", "launches"),
+        (one_op(0.9, streams=[0.4, 0.4], compute=1), "unknown", "between 40% and 80%"),
+        (one_op(0.9, streams=[0.4, 0.4], wait=0.9), "gpu", "waits for it"),
+        (replace(one_op(0.9, streams=[0.1], compute=1), gpu_is_partial=True), "unknown", "part"),
+        (replace(one_op(0.1, compute=1), thread_times={}), "unknown", "was not measured"),
+        (replace(one_op(0.1), ops={}), "unknown", "no op"),
+    ],
+)
+def test_the_rules(process, kind, words):
+    verdict = judge([process])
+    assert (verdict.kind, words in verdict.text) == (kind, True), verdict.text
+
+
+@pytest.mark.parametrize(
+    ("framework", "call_ns", "in_runs", "words"),
+    [
+        ("torch", 900, 0, "Compute-bound: kernels take 90%"),
+        ("numpy", 900, 0, "Overhead-bound: 90% of wall time is framework overhead (with tiny ops)"),
+        ("numpy", 9000, 0, "Compute-bound"),
+        ("numpy", 2000, 0, "Perhaps Python-bound: 80%"),
+        ("onnxruntime", 2000, 0.9, "Overhead-bound: 70% of wall time is framework overhead (with"),
+        ("onnxruntime", 2000, 0.25, "Python-bound: 75%"),
+        ("onnxruntime", 2000, 0, "Perhaps Python-bound"),
+    ],
+)
+def test_what_coarse_hooks_hide_is_neither_compute_nor_python(framework, call_ns, in_runs, words):
+    calls = [call_ns] * (1000 if call_ns < 1000 else 100)
+    process = replace(
+        one_op(1),
+        ops={OpKey(OpName("op", framework), 1): totals(calls, compute=1)},
+        ranges={RangeKey("InferenceSession.run", 1): totals([round(in_runs * WALL_NS)])},
+    )
+    assert judge([process]).text.startswith(words)
+
+
+def test_a_near_tie_is_not_blamed_on_an_op():
+    known = one_op(0.47, compute=1)
+    unseen = {OpKey(OpName("view", "torch"), 1): totals([400] * 100)}
+    verdict = judge([replace(known, ops=known.ops | unseen)])
+    assert verdict.kind == "unknown" and "view" not in verdict.text
+    assert verdict.text.startswith("Undecided: overhead takes 49% of wall time and compute 47%")
+
+
+def test_a_small_kernel_does_not_make_the_rest_of_a_long_op_dispatch():
+    process = builders.process({OP: totals([10**7], compute=0.01)}, start_ns=0, end_ns=10**7)
+    assert judge([process]).wall_time.shares["unclassified"] == pytest.approx(0.99)
+
+
+def test_a_window_is_judged_by_its_own_time():
+    earlier = one_op(0.9, compute=1)
+    later = replace(
+        earlier,
+        end_ns=2 * WALL_NS,
+        ops={OP: totals([9000] * 101, compute=1)},
+        thread_times={1: ThreadTime(0, 2 * WALL_NS, 2 * WALL_NS, WALL_NS + 9000, 0)},
+    )
+    assert judge([later.since(earlier)]).text.startswith("Waiting: the thread sleeps for 99%")

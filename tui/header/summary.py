@@ -1,0 +1,110 @@
+"""The two lines on top: what is running, and where its op time goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.formats.report.table import describe_processes, phase_shares
+from opprof.formats.text.findings import describe_overhead
+from opprof.session.feed import Feed, is_live, is_running
+from opprof.session.replay import Playback
+from opprof.tui import palette
+from opprof.tui.widgets import charts
+from opprof.tui.widgets.drawing import Lines, spread
+
+_GAP = "   "
+_SHORTEST_COMMAND = 16
+_WIDTH_FOR_OVERHEAD = 80
+_WIDTH_FOR_STEPS = 120
+_BRIEF_NS = 60 * 10**9
+
+
+class Header(Lines):
+    _whole = Profile()
+    _shown = Profile()
+    _rates: Sequence[float] = ()
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__()
+        self._feed = feed
+
+    def show(self, whole: Profile, shown: Profile, rates: Sequence[float]) -> None:
+        self._whole, self._shown, self._rates = whole, shown, rates
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        return [self._identity(width), self._time_in_ops(width)]
+
+    def _identity(self, width: int) -> Text:
+        duration_ns = self._whole.duration_ns
+        is_saved = isinstance(self._feed, Playback) or not is_live(self._feed)
+        is_brief = is_saved and duration_ns < _BRIEF_NS
+        right = Text.assemble(_GAP, (text.duration if is_brief else text.clock)(duration_ns), _GAP)
+        if is_running(self._feed) and self._rates and self._whole.ops:
+            recent = list(self._rates)[-(6 if width < 120 else 20) :]
+            right.append(f"{text.count(recent[-1])} ops/s ")
+            right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
+        if width >= _WIDTH_FOR_STEPS and (steps := self._shown.steps):
+            right.append(f"{text.amount(steps.per_second)} steps/s{_GAP}")
+        if width >= _WIDTH_FOR_OVERHEAD and (overhead := self._shown.overhead) is not None:
+            right.append(describe_overhead(overhead) + _GAP, palette.FAINT)
+        right.append(self._state()).append(" ")
+
+        command, *facts = describe_processes(self._whole) or [""]
+        facts += ["nested"] * self._whole.nested
+        name = Text.assemble((" opprof ", f"bold reverse {palette.ACCENT}"), " ")
+        room = width - name.cell_len - right.cell_len
+        shortest = min(Text(command).cell_len, max(_SHORTEST_COMMAND, room * 2 // 3))
+        while facts and Text(_GAP.join(["", *facts])).cell_len + shortest > room:
+            facts.pop()
+        rest = Text(_GAP.join(["", *facts]), palette.FAINT)
+        command = text.fit(command, max(room - rest.cell_len, 1)).rstrip()
+        return spread(Text.assemble(name, (command, "bold"), rest), right, width)
+
+    def _state(self) -> Text:
+        if isinstance(self._feed, Playback):
+            if self._feed.has_ended:
+                return Text("■ replayed", "bold")
+            return Text(f"▶ replay {self._feed.describe_speed()}", palette.GOOD)
+        program = self._feed.program
+        if (source := program or self._feed.attachment) is None:
+            if self._whole.complete is False:
+                return Text("partial", f"bold {palette.WARNING}")
+            return Text("saved", palette.FAINT)
+        if not source.has_ended:
+            if source.is_stopped:
+                return Text("‖ stopped", palette.WARNING)
+            return Text("● running" if program else "● attached", palette.GOOD)
+        if program is None:
+            return Text("■ ended", "bold")
+        if (code := program.exit_code) is None:
+            return Text("■ lost track", f"bold {palette.BAD}")
+        return Text(f"■ exited {code}", f"bold {palette.BAD}" if code else "bold")
+
+    def _time_in_ops(self, width: int) -> Text:
+        ops = self._shown.ops.values()
+        if not (ops or self._shown.gpu):
+            return Text()
+        line = Text.assemble(" ", (text.duration(sum(op.self_ns for op in ops)), "bold"), " in ops")
+        shares = phase_shares(ops)
+        gpu = self._shown.gpu
+        for phase, share in shares.items() if gpu is None or len(shares) > 1 else ():
+            line.append(f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
+            line.append(f"{phase} {text.percent(share, 0 if width < 100 else 1)}")
+        if gpu is not None:
+            line.append(_GAP).append(text.duration(gpu.total_ns), "bold").append(" on the GPU")
+            kinds = {"kernel": gpu.kernels, "memcpy": gpu.memcpys, "memset": gpu.memsets}
+            for kind, timing in kinds.items():
+                part = Text.assemble(("  ■ ", palette.WORK_COLOURS[kind][0]), f"{kind} ")
+                part.append(text.duration(timing.total_ns))
+                if timing.calls and line.cell_len + part.cell_len <= width:
+                    line.append(part)
+        lost = self._whole.lost_events
+        note = Text(
+            f"{_GAP}timeline lost {text.count(lost)} events (totals need none) ", palette.FAINT
+        )
+        return spread(line, note, width) if lost and len(line) + len(note) <= width else line

@@ -1,0 +1,135 @@
+"""One op's calls by line, layer and shape, as three short tables that share the room they get."""
+
+from __future__ import annotations
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from opprof.analysis.op_table import OpStats
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.model.details import (
+    DETAIL_KINDS,
+    OPTION_FOR,
+    DetailKey,
+    DetailKind,
+    Details,
+    described_sites,
+)
+from opprof.model.totals import Timing, Totals
+from opprof.tui import palette
+from opprof.tui.widgets.drawing import in_cells
+
+_TITLES: dict[DetailKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
+_FIGURES = ("Share", "Total", "Calls", "Ave")
+_WIDTH_FOR_ALL_FIGURES = 110
+_FEWEST_ROWS = 2
+
+_Row = tuple[str, Timing]
+
+
+class Splits:
+    def __init__(self, profile: Profile, op: OpStats, *, is_recording: bool) -> None:
+        """The figures are those of the op in all groups."""
+        self._op, self._is_recording = op, is_recording
+        self._all_calls = sum(row.calls for row in profile.ops.values() if row.op == op.op)
+        self._tables = [process.details for process in profile.processes]
+        parts: dict[DetailKey, list[Timing]] = {}
+        for table in self._tables:
+            for key, totals in table.of_op(op.op).items():
+                parts.setdefault(key, []).append(totals.whole)
+        self._rows: dict[DetailKind, list[_Row]] = {kind: [] for kind in DETAIL_KINDS}
+        for key, timings in parts.items():
+            whole = timings[0] if len(timings) == 1 else Timing.combined(timings)
+            self._rows[key.kind].append((key.value, whole))
+        for rows in self._rows.values():
+            rows.sort(key=lambda row: -row[1].total_ns)
+
+    @property
+    def most_lines(self) -> int:
+        return sum(1 + len(rows) for rows in self._rows.values())
+
+    @property
+    def fewest_lines(self) -> int:
+        return sum(1 + min(len(rows), _FEWEST_ROWS) for rows in self._rows.values())
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        shown = dict.fromkeys(DETAIL_KINDS, 0)
+        turns = sorted(
+            (place, order, kind)
+            for order, kind in enumerate(DETAIL_KINDS)
+            for place in range(min(len(self._rows[kind]), height))
+        )
+        for _, _, kind in turns[: max(height - len(DETAIL_KINDS), 1)]:
+            shown[kind] += 1
+        columns = len(_FIGURES) if width >= _WIDTH_FOR_ALL_FIGURES else 2
+        lines = [line for kind in DETAIL_KINDS for line in self._table(kind, shown[kind], columns)]
+        for line in lines:
+            line.truncate(width, overflow="ellipsis")
+        return lines
+
+    def _table(self, kind: DetailKind, count: int, columns: int) -> list[Text]:
+        rows = self._rows[kind]
+        if not rows:
+            title = f" {_TITLES[kind]}: "
+            return [Text.assemble((title, "bold"), (self._why_empty(kind), palette.FAINT))]
+        all_ns = sum(whole.total_ns for _, whole in rows) or 1
+        titles = f"{_cells(_FIGURES, columns)}  {_TITLES[kind]}"
+        lines = [Text.assemble((titles, "bold"), (self._remarks(rows, count), palette.FAINT))]
+        rows = rows[:count]
+        for (_, whole), label in zip(rows, self._labels(kind, rows), strict=True):
+            figures = (
+                *(text.percent(whole.total_ns / all_ns), text.duration(whole.total_ns)),
+                *(text.count(whole.calls), text.duration(whole.ave_ns)),
+            )
+            lines.append(Text.assemble(_cells(figures, columns), "  ", label))
+        return lines
+
+    def _labels(self, kind: DetailKind, rows: list[_Row]) -> list[Text]:
+        if kind != "site":
+            return [Text(text.printable(value)) for value, _ in rows]
+        own = {DetailKey(self._op.op, kind, value): Totals(whole) for value, whole in rows}
+        sources = [Details(source_lines=table.source_lines) for table in self._tables]
+        sites = described_sites([Details(totals=own), *sources])
+        labels = {value: text.printable(sites[value].label) for value, _ in rows}
+        width = max(map(cell_len, labels.values()), default=0)
+        return [
+            Text.assemble(
+                (text.fit(label, width), palette.ACCENT),
+                f"  {text.printable(sites[value].source or '')}",
+            )
+            for value, label in labels.items()
+        ]
+
+    def _remarks(self, rows: list[_Row], count: int) -> str:
+        remarks = []
+        if self._all_calls != self._op.calls:
+            remarks.append("in all groups")
+        # The others came before it was switched on, or ran outside any layer.
+        share = sum(whole.calls for _, whole in rows) / (self._all_calls or 1)
+        if share < 0.99:
+            remarks.append(f"for {text.percent(share, 0)} of the calls")
+        if count < len(rows):
+            remarks.append(f"{count} of {len(rows):,}; g lists all")
+        return f"  ({', '.join(remarks)})" if remarks else ""
+
+    def _why_empty(self, kind: DetailKind) -> str:
+        if kind == "shape" and self._op.framework != "torch":
+            return "recorded for torch's ops only."
+        if kind == "module" and self._rows["site"]:
+            return "none was seen around its calls."
+        if kind == "shape" and self._rows["site"] and self._was_recorded(kind):
+            return "torch does not tell those of this op."
+        if self._is_recording:
+            return "recording; waiting for the op's next call."
+        if self._was_recorded(kind):
+            return "none for these calls."
+        return f"not recorded. Record with --{OPTION_FOR[kind]}."
+
+    def _was_recorded(self, kind: DetailKind) -> bool:
+        return any(kind in table.kinds for table in self._tables)
+
+
+def _cells(figures: tuple[str, ...], columns: int) -> str:
+    """A narrow screen leaves the room to the source text."""
+    return in_cells(figures if columns == len(figures) else figures[::2])

@@ -1,0 +1,95 @@
+"""The tab that lists the processes, and narrows the other tabs to one."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.widgets import Static
+
+from opprof.analysis.ranks import waits_unseen
+from opprof.formats import text
+from opprof.formats.report.collectives import collective_cells
+from opprof.formats.report.table import aligned
+from opprof.tui import palette
+from opprof.tui.processes.lag import describe_lag
+from opprof.tui.processes.table import ProcessTable
+from opprof.tui.view import View
+from opprof.tui.widgets.hints import Hint
+from opprof.tui.widgets.tab import Tab
+
+_LONGEST_COMMAND = 400
+
+
+class ProcessesTab(Tab):
+    KEY, LABEL = "3", "Processes"
+    KEY_HELP = (("↑ ↓ Enter", "Narrow the other tabs to one process. Or click it"),)
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
+
+    def __init__(self, view: View) -> None:
+        self._table, self._about, self._lag = ProcessTable(), Static(), Static()
+        self._collectives = Static(id="collectives")
+        super().__init__(view, self._table, self._collectives, self._about, self._lag)
+
+    def show(self) -> None:
+        self._table.show(self.view)
+        for line, content in (
+            (self._collectives, self._collective_table()),
+            (self._about, self._selected()),
+            (self._lag, self._on_ranks()),
+        ):
+            line.display = bool(content)
+            line.update(content)
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint("⏎", "show only this one", "choose"),
+            Hint("w", "window", "screen.window"),
+            self.pause_hint(),
+            Hint("r", "reset", "screen.reset"),
+            Hint("e", "export", "screen.export"),
+        ]
+
+    def settings(self) -> list[Text]:
+        return self.window_setting()
+
+    def action_choose(self) -> None:
+        selected = self._table.selected
+        self.view.only = None if selected == self.view.only else selected
+        self.changed()
+
+    def on_row_list_opened(self) -> None:
+        self.action_choose()
+
+    def on_row_list_selected(self) -> None:
+        self.show()
+
+    def _collective_table(self) -> Text:
+        if not (rows := self.view.shown.collectives):
+            return Text()
+        titles, *lines = aligned(collective_cells(rows))
+        return Text.assemble((titles, "bold"), *(f"\n{line}" for line in lines), no_wrap=True)
+
+    def _selected(self) -> Text:
+        """What the table has no room for."""
+        for process in self.view.listed:
+            if process.id == self._table.selected:
+                versions = (f"{name} {version}" for name, version in process.frameworks.items())
+                seen = f"seen for {text.duration(process.end_ns - process.start_ns)}"
+                facts = ", ".join(filter(None, (process.host, *versions, seen)))
+                command = text.command_line(process.command)[:_LONGEST_COMMAND]
+                return Text.assemble(command, (f"   {text.printable(facts)}", palette.FAINT))
+        return Text()
+
+    def _on_ranks(self) -> Text:
+        count = len(self.view.ranks)
+        if self.view.lag is not None:
+            return Text(f"! {describe_lag(self.view.lag, count)}", palette.WARNING)
+        if count < 2:
+            return Text()
+        if any(map(waits_unseen, self.view.every_process.processes)):
+            verdict = "Whether a rank lags is unknown: they wait on GPUs, which were not recorded."
+        else:
+            verdict = f"None of the {count} ranks stands out as lagging."
+        return Text(verdict, palette.FAINT)

@@ -1,0 +1,177 @@
+"""The table of processes: a line for them all, then each rank with its workers below it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from opprof.analysis.ranks import collective_ns
+from opprof.formats import text
+from opprof.model.process import Process
+from opprof.session.feed import is_live
+from opprof.session.history import key_of
+from opprof.tui import palette
+from opprof.tui.view import View
+from opprof.tui.widgets import charts
+from opprof.tui.widgets.row_list import RowList
+
+_TITLES = {
+    "mark": "",
+    "pid": "PID",
+    "host": "Host",
+    "rank": "Rank",
+    "state": "State",
+    "rate": "Ops/s",
+    "trend": "",
+    "calls": "Calls",
+    "in_ops": "In ops",
+    "share": "Of wall",
+    "bar": "",
+    "collectives": "Collectives",
+    "gpu": "GPU",
+    "command": "Command",
+}
+_FIGURES = ("pid", "rate", "calls", "in_ops", "share", "collectives", "gpu")
+_LEFT_OUT_FIRST = ("bar", "trend", "calls", "share", "gpu", "collectives")
+_WIDEST_HOST = 24
+_NARROWEST_HOST = 8
+_NARROWEST_COMMAND = 12
+_CHART_WIDTH = 12
+_GAP = 2
+_SHORTEST_FOR_A_RATE_NS = 10**7  # of a briefer process, little more than its ops was seen
+
+
+class _Row(NamedTuple):
+    key: str | None  # the id of its process
+    cells: dict[str, Text]
+
+
+class ProcessTable(RowList):
+    _rows: Sequence[_Row] = ()
+    _cached_widths: tuple[int, dict[str, int]] | None = None
+
+    @property
+    def selected(self) -> str | None:
+        return self._rows[self.cursor].key if self.cursor else None
+
+    def show(self, view: View) -> None:
+        processes = sorted(
+            view.listed,
+            key=lambda each: (each.rank is not None, each.rank, view.is_worker(each), each.host),
+        )
+        self._rows = [_all(view), *(_one(view, process) for process in processes)]
+        self._cached_widths = None
+        self.set_rows(len(self._rows), {index: row.key for index, row in enumerate(self._rows)})
+
+    def titles(self) -> Text:
+        return self._line({key: Text(title, "bold") for key, title in _TITLES.items()})
+
+    def row(self, index: int) -> Text:
+        return self._line(self._rows[index].cells)
+
+    def _line(self, cells: dict[str, Text]) -> Text:
+        line = Text()
+        for key, width in self._widths().items():
+            cell = cells.get(key, Text())
+            plain = cell.plain.rjust(width) if key in _FIGURES else text.fit(cell.plain, width)
+            line.append(" " * (1 if key in ("mark", "pid") else _GAP)).append(plain, cell.style)
+        return line
+
+    def _widths(self) -> dict[str, int]:
+        if self._cached_widths is None or self._cached_widths[0] != self.size.width:
+            self._cached_widths = self.size.width, _widths(self._rows, self.size.width - 1)
+        return self._cached_widths[1]
+
+
+def _widths(rows: Sequence[_Row], width: int) -> dict[str, int]:
+    widths = {
+        key: max(cell_len(title), *(row.cells[key].cell_len for row in rows if key in row.cells))
+        for key, title in _TITLES.items()
+        if any(key in row.cells for row in rows)
+    }
+    widths.pop("command", None)
+
+    def room() -> int:
+        return width - sum(widths.values()) - _GAP * len(widths)
+
+    if "host" in widths:
+        widths["host"] = min(widths["host"], _WIDEST_HOST if width >= 120 else _NARROWEST_HOST)
+    for key in _LEFT_OUT_FIRST:
+        if room() < _NARROWEST_COMMAND * (1 if key in ("gpu", "collectives") else 2):
+            widths.pop(key, None)
+    return widths | {"command": max(room(), 1)}
+
+
+def _all(view: View) -> _Row:
+    profile = view.every_process
+    cells = _sums(profile.processes, profile.duration_ns)
+    cells["mark"] = Text("●" if view.only is None else " ", palette.ACCENT)
+    cells["pid"] = Text("all", "bold")
+    cells["command"] = Text(text.plural(len(view.listed), "process", "es"), palette.FAINT)
+    return _Row(None, cells)
+
+
+def _one(view: View, process: Process) -> _Row:
+    key, wall_ns = key_of(process), process.end_ns - process.start_ns
+    share = _in_ops_ns([process]) / wall_ns if wall_ns >= _SHORTEST_FOR_A_RATE_NS else None
+    cells = _sums([process], wall_ns) | {
+        "mark": Text("●" if process.id == view.only else " ", palette.ACCENT),
+        "pid": Text(str(process.pid)),
+        "host": Text(text.printable(process.host) or text.MISSING),
+        "rank": _rank(view, process),
+        "state": _state(view, process),
+        "share": Text(text.percent(share)),
+        "bar": Text(charts.bar(share or 0, _CHART_WIDTH), f"not reverse {palette.ACCENT}"),
+        "command": Text(text.command_line(process.command)),
+    }
+    if rates := list(view.history.rates_of(key))[-_CHART_WIDTH:]:
+        trend = charts.sparkline(rates).rjust(_CHART_WIDTH)
+        cells["trend"] = Text(trend, f"not reverse {palette.ACCENT}")
+    if (waited_ns := collective_ns(process)) is not None:
+        cells["collectives"] = Text(text.duration(waited_ns))
+    if process.gpu:
+        gpu_ns = sum(totals.whole.total_ns for totals in process.gpu.totals.values())
+        cells["gpu"] = Text(text.duration(gpu_ns))
+    return _Row(process.id, cells)
+
+
+def _sums(processes: Sequence[Process], wall_ns: int) -> dict[str, Text]:
+    calls = sum(totals.whole.calls for each in processes for totals in each.ops.values())
+    has_rate = wall_ns >= _SHORTEST_FOR_A_RATE_NS
+    return {
+        "rate": Text(charts.rate(calls * 1e9 / wall_ns) if has_rate else text.MISSING),
+        "calls": Text(text.count(calls)),
+        "in_ops": Text(text.duration(_in_ops_ns(processes))),
+    }
+
+
+def _in_ops_ns(processes: Sequence[Process]) -> int:
+    return sum(totals.self_ns for each in processes for totals in each.ops.values())
+
+
+def _rank(view: View, process: Process) -> Text:
+    if process.rank is None:
+        return Text(text.MISSING, palette.FAINT)
+    if view.is_worker(process):
+        return Text("└ worker", palette.FAINT)
+    if view.lag is not None and view.lag.process.id == process.id:
+        return Text(f"{process.rank} ! lags", f"bold {palette.WARNING}")
+    return Text(str(process.rank), "bold")
+
+
+def _state(view: View, process: Process) -> Text:
+    if process.exit_code is not None:
+        return Text(f"exited {process.exit_code}", palette.BAD if process.exit_code else "")
+    if not is_live(view.feed):
+        return Text(text.MISSING, palette.FAINT)
+    if view.is_final or view.history.has_ended(key_of(process)):
+        return Text("ended", palette.FAINT)
+    rates = view.history.rates_of(key_of(process))
+    return (
+        Text("no ops", palette.WARNING)
+        if rates and not rates[-1]
+        else Text("running", palette.GOOD)
+    )

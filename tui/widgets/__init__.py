@@ -1,0 +1,1 @@
+"""Widgets and drawing functions that several tabs use."""
