@@ -1,45 +1,17 @@
 """The manual's commands and examples run, and its links lead somewhere."""
 
 import re
-import shlex
 import shutil
-import sys
 
 import pytest
 
 import opprof
 from opprof.cli.parser import parse_arguments
 from tests.support import traces
+from tests.support.docs import API, BLOCK, INFER, README, blocks, commands, readme_arguments
 from tests.support.helpers import ROOT, calls, cli, python, run
 
-README, API = ROOT / "README.md", ROOT / "docs" / "api.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-INFER = """
-import sys, opprof
-print("ready", flush=True)
-sys.stdin.read()
-for _ in range(20):
-    with opprof.op("infer_op"): pass
-"""
-
-
-def blocks(page, language):
-    return [code for tag, code in BLOCK.findall(page.read_text()) if tag == language]
-
-
-def commands(page):
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
-
-
-def readme_arguments(*, attaching):
-    return [
-        [sys.executable if word == "python" else word for word in arguments]
-        for name, *arguments in commands(README)
-        if name == "opprof" and ("--pid" in arguments) == attaching
-    ]
 
 
 def test_the_readmes_commands_run(tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT, run, target
+from tests.support.helpers import ROOT, program_command, run
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_it_runs_the_demo_and_profiles_torch_in_another_environment(
 
     # An interpreter that has torch and no opprof: PYTHONPATH does not run the editable's .pth file.
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
-    program = [tmp_path / "bare" / "bin" / "python", *target("torch_models", "cnn")[1:]]
+    program = [tmp_path / "bare" / "bin" / "python", *program_command("torch_models", "cnn")[1:]]
     packages = Path(importlib.util.find_spec("torch").origin).parents[1]
     wrapped = [
         "sh",

@@ -1,4 +1,4 @@
-"""Programs that run the real CuPy on the simulated device of targets/simulated_cupy.py."""
+"""Programs that run the real CuPy on the simulated device of programs/simulated_cupy.py."""
 
 import importlib.util
 import os
@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from tests.programs import simulated_cupy
-from tests.support.helpers import TARGETS, target
+from tests.support.helpers import PROGRAMS, program_command
 from tests.support.running import Program
 
 needs_cupy = pytest.mark.skipif(
@@ -25,14 +25,14 @@ def _built():
 
 def simulation():
     """The environment for such a program."""
-    return os.environ | {"SIMULATED_CUDA": _built().name, "PYTHONPATH": str(TARGETS)}
+    return os.environ | {"SIMULATED_CUDA": _built().name, "PYTHONPATH": str(PROGRAMS)}
 
 
 class Cases(Program):
-    """A process that has targets/cupy_cases.py at hand."""
+    """A process that has programs/cupy_cases.py at hand."""
 
     def __init__(self, *preparation):
-        super().__init__(target("obedient"), env=simulation())
+        super().__init__(program_command("obedient"), env=simulation())
         self.do("import cupy_cases", "0")
         self.run(*preparation)
 

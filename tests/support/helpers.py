@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-TARGETS = ROOT / "tests" / "programs"
+PROGRAMS = ROOT / "tests" / "programs"
 OPPROF = [sys.executable, "-m", "opprof"]
 
 
-def target(name, *arguments):
-    return [sys.executable, str(TARGETS / f"{name}.py"), *map(str, arguments)]
+def program_command(name, *arguments):
+    return [sys.executable, str(PROGRAMS / f"{name}.py"), *map(str, arguments)]
 
 
 def python(code, *arguments):

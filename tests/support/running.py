@@ -38,7 +38,7 @@ def require(prefix):
 
 
 class Program(subprocess.Popen):
-    """For targets/obedient.py, `do` runs statements and returns the last one's value."""
+    """For programs/obedient.py, `do` runs statements and returns the last one's value."""
 
     def __init__(self, command, **options):
         pipe = subprocess.PIPE

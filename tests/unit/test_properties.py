@@ -8,9 +8,9 @@ from random import Random
 import pytest
 
 import opprof
-from fuzzing.targets import TARGETS, try_seed
 from opprof.analysis.profile import merge
 from opprof.model.totals import PHASES, Totals
+from tests.support.fuzz.targets import TARGETS, try_seed
 from tests.support.helpers import assert_adds_up, calls
 
 NAMES = ("a", "b", "c", "中\n", "=1+1")

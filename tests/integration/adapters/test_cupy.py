@@ -6,7 +6,7 @@ import pytest
 
 from opprof.instrument.adapters.cupy.slots import takes_and_returns_words
 from tests.support.cupy_device import Cases, needs_cupy, simulation
-from tests.support.helpers import ROOT, assert_adds_up, calls, python, target
+from tests.support.helpers import ROOT, assert_adds_up, calls, program_command, python
 
 pytestmark = needs_cupy
 
@@ -199,7 +199,7 @@ def test_only_functions_of_words_are_forwarded(signature, is_understood):
 
 def test_the_example_launched(record):
     example = ROOT / "examples" / "cupy_kmeans.py"
-    command = target("simulated_cupy", example, "--points", 100, "--rounds", 25)
+    command = program_command("simulated_cupy", example, "--points", 100, "--rounds", 25)
     profile, stdout, _ = record(command, env=simulation())
     each_round = ["squared_norm", "multiply", "subtract", "argmin", "one_hot", "maximum"]
     assert calls(profile) == dict.fromkeys([*each_round, "true_divide"], 25) | {

@@ -1,4 +1,4 @@
-"""NumPy's calls as ops. scripts/check_numpy runs these on other releases too."""
+"""NumPy's calls as ops. scripts/check numpy runs these on other releases too."""
 
 import sys
 from collections import defaultdict
@@ -8,10 +8,10 @@ import pytest
 
 import opprof
 from opprof.instrument.adapters.numpy import _QUERIES
-from tests.support.helpers import TARGETS, assert_adds_up, calls, cli, run
+from tests.support.helpers import PROGRAMS, assert_adds_up, calls, cli, run
 from tests.support.numpy_release import PYTHON, with_numpy
 
-CASES = [PYTHON, TARGETS / "numpy_cases.py"]
+CASES = [PYTHON, PROGRAMS / "numpy_cases.py"]
 
 
 class Cases:

@@ -11,7 +11,7 @@ import pytest
 import opprof
 from opprof.analysis.verdict.rules import _weigh
 from tests.programs import onnx_models
-from tests.support.helpers import assert_adds_up, calls, python, target
+from tests.support.helpers import assert_adds_up, calls, program_command, python
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -33,7 +33,9 @@ def profiled(**options):
 
 def test_counts_equal_the_built_in_profilers(record, tmp_path):
     onnx_models.write_cases(tmp_path)
-    profile, stdout, _ = record(target("onnx_cases", tmp_path), "--frameworks", "onnxruntime")
+    profile, stdout, _ = record(
+        program_command("onnx_cases", tmp_path), "--frameworks", "onnxruntime"
+    )
     own = json.loads(stdout)
     by_type = Counter()
     for kind, _, count in own["nodes"]:

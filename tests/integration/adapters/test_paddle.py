@@ -9,7 +9,7 @@ from functools import cache
 
 import pytest
 
-from tests.support.helpers import ROOT, assert_adds_up, calls, python, run, target
+from tests.support.helpers import ROOT, assert_adds_up, calls, program_command, python, run
 
 MODES = ("dynamic", "train", "static", "to_static", "predictor", "predictor_without_onednn")
 
@@ -18,7 +18,7 @@ MODES = ("dynamic", "train", "static", "to_static", "predictor", "predictor_with
 def figures(mode):
     # paddle.profiler can crash on its own: it adds each thread to a list that has no lock.
     for _ in range(3):
-        result = run(target("paddle_modes", mode))
+        result = run(program_command("paddle_modes", mode))
         if "opprof begins" in result.stdout:
             break
     assert result.returncode == 0, result.stderr

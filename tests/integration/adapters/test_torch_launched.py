@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.helpers import assert_adds_up, calls, python, run, target
+from tests.support.helpers import assert_adds_up, calls, program_command, python, run
 
 # In one process, because importing torch takes far longer than running them.
 MODELS = "transformer,cnn,training,unusual_signatures"
@@ -33,12 +33,12 @@ def count_names(events):
 
 def test_counts_equal_torch_profilers_apart_and_together(record, tmp_path):
     """One test, so that parallel workers do not each run the oracle."""
-    plain = run(target("torch_models", MODELS, tmp_path / "plain.json"))
+    plain = run(program_command("torch_models", MODELS, tmp_path / "plain.json"))
     assert plain.returncode == 0, plain.stderr
     events = traced_ops(tmp_path / "plain.json")
     for nested, together in itertools.product((False, True), repeat=2):
         trace = tmp_path / f"nested_{nested}.json"
-        command = target("torch_models", MODELS, *[trace] * together)
+        command = program_command("torch_models", MODELS, *[trace] * together)
         profile, stdout, _ = record(command, *["--nested"] * nested)
         expected = count_names(events if nested else outermost(events))
         assert calls(profile) == expected, f"{nested=}, {together=}"
@@ -51,8 +51,8 @@ def test_counts_equal_torch_profilers_apart_and_together(record, tmp_path):
 
 
 def test_errors_arrive_unchanged_and_their_calls_count(record):
-    plain = run(target("torch_errors"))
-    profile, stdout, stderr = record(target("torch_errors"), status=1)
+    plain = run(program_command("torch_errors"))
+    profile, stdout, stderr = record(program_command("torch_errors"), status=1)
     assert "must match the size of tensor b (3)" in plain.stdout
     assert (stdout, stderr) == (plain.stdout, plain.stderr)
     for name in ("add", "view", "floor_divide", "linalg_cholesky", "empty", "mm"):
@@ -63,7 +63,7 @@ def test_errors_arrive_unchanged_and_their_calls_count(record):
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_dataloader_workers_are_counted_once_each(record, start_method):
-    profile, stdout, _ = record(target("workers", start_method))
+    profile, stdout, _ = record(program_command("workers", start_method))
     assert stdout == "20\n"
     by_process = [row.calls for row in profile.rows("process") if row.name == "aten::cumsum"]
     assert sorted(by_process) == [5, 10, 10]

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from tests.support.helpers import ROOT, TARGETS, calls, find_python, python, run, target
+from tests.support.helpers import PROGRAMS, ROOT, calls, find_python, program_command, python, run
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 
 
 def signal_case(version, *arguments):
-    return [find_python(version), "-W", "ignore", TARGETS / "signal_cases.py", *arguments]
+    return [find_python(version), "-W", "ignore", PROGRAMS / "signal_cases.py", *arguments]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -34,11 +34,11 @@ def test_a_worker_that_is_terminated_as_it_starts_ends(record, version):
 
 
 def test_a_block_that_is_interrupted_as_it_begins_takes_the_hooks_out():
-    assert run(target("signal_cases", "block")).stdout == "(True, ()) []\n"
+    assert run(program_command("signal_cases", "block")).stdout == "(True, ()) []\n"
 
 
 def test_so_does_one_that_is_interrupted_in_its_last_op():
-    assert run(target("signal_cases", "end_of_block")).stdout == "True []\n"
+    assert run(program_command("signal_cases", "end_of_block")).stdout == "True []\n"
 
 
 def test_a_child_with_no_descriptor_to_spare_is_counted_as_lost(record):
@@ -156,7 +156,7 @@ def test_a_program_that_fits_under_its_limit_on_address_space_still_fits(record)
 
 
 def test_it_is_recorded_on_request(record):
-    command = [*UNDER_A_LIMIT, *target("describe_self")]
+    command = [*UNDER_A_LIMIT, *program_command("describe_self")]
     assert calls(record(command, env={"OPPROF_IGNORE_ULIMIT_V": "1"}).profile) == {"ran": 1}
 
 
@@ -179,7 +179,9 @@ def test_torch_has_no_callback_of_ours_while_it_is_destroyed_under_a_daemon_thre
 ):
     """A thread that was in one would call a kernel that has gone meanwhile, and die of SIGSEGV."""
     probe = tmp_path / "probe.so"
-    assert run(["g++", "-shared", "-fPIC", TARGETS / "exit_probe.cpp", "-o", probe]).returncode == 0
+    assert (
+        run(["g++", "-shared", "-fPIC", PROGRAMS / "exit_probe.cpp", "-o", probe]).returncode == 0
+    )
     code = """
 import ctypes, sys, threading, time, torch
 has_callbacks = ctypes.CDLL(torch._C.__file__)["_ZN2at18hasGlobalCallbacksEv"]

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks import memory
 from opprof.instrument import layout
 from tests.support.helpers import calls, python, run
+from tests.support.memory_programs import EVERY_TABLE_FULL, PRINT_RESIDENT_KB
 
 
 def test_too_many_op_names_share_a_row(record):
@@ -70,7 +70,7 @@ for _ in range(100):
 
 
 def test_with_every_table_full_the_target_grows_by_less_than_64_mb(record):
-    command = python(memory.EVERY_TABLE_FULL + memory.PRINT_RESIDENT_KB)
+    command = python(EVERY_TABLE_FULL + PRINT_RESIDENT_KB)
     profile, resident_kb, _ = record(command)
     assert (int(resident_kb) - int(run(command).stdout)) * 1024 < 64e6
     assert len(profile.processes[0].threads) == 1 + layout.MAX_THREADS

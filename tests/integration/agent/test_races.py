@@ -1,4 +1,4 @@
-"""Threads that run at once, without the GIL. scripts/check_sanitizers runs this under TSan."""
+"""Threads that run at once, without the GIL. scripts/check sanitizers runs this under TSan."""
 
 import ctypes
 import platform

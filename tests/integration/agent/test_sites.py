@@ -13,8 +13,8 @@ from opprof.instrument import agent, layout
 from opprof.instrument.features import call_sites
 from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.system.source_lines import read_source_lines
-from tests.support.helpers import TARGETS, cli, find_python, python, target
-from tests.unit.formats.test_export import read_chrome, read_perfetto, read_pprof
+from tests.support.exports import read_chrome, read_perfetto, read_pprof
+from tests.support.helpers import PROGRAMS, cli, find_python, program_command, python
 
 TOKENS = 6
 
@@ -30,7 +30,9 @@ def sources(profile, op):
 @pytest.fixture(scope="module")
 def torch_run(tmp_path_factory):
     snapshot = tmp_path_factory.mktemp("sites") / "run.opprof"
-    result = cli("record", "--sites", "--shapes", "-o", snapshot, "--", *target("located_torch"))
+    result = cli(
+        "record", "--sites", "--shapes", "-o", snapshot, "--", *program_command("located_torch")
+    )
     assert result.returncode == 0, result.stderr
     return opprof.load(snapshot), json.loads(result.stdout)
 
@@ -42,16 +44,16 @@ def torch_profile(torch_run):
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_site_counts_are_those_that_python_gives(record, version):
-    profile, stdout, _ = record([find_python(version), TARGETS / "located_marks.py"], "--sites")
+    profile, stdout, _ = record([find_python(version), PROGRAMS / "located_marks.py"], "--sites")
     counted = {f"{row.name} {row.group}": row.calls for row in profile.rows("site")}
     assert counted == json.loads(stdout)
     assert len(counted) > 90 and not profile.warnings
 
 
 def test_a_planted_sort_is_at_its_line(torch_profile):
-    lines = (TARGETS / "located_torch.py").read_text().splitlines()
+    lines = (PROGRAMS / "located_torch.py").read_text().splitlines()
     number = next(at for at, line in enumerate(lines, 1) if line.endswith("# planted"))
-    site = f"{TARGETS / 'located_torch.py'}:{number}"
+    site = f"{PROGRAMS / 'located_torch.py'}:{number}"
     assert split(torch_profile, "site", "aten::sort") == {site: TOKENS}
     assert torch_profile.sites[site].source == lines[number - 1].strip()
     assert split(torch_profile, "shape", "aten::sort") == {"float32[1,4096]": TOKENS}

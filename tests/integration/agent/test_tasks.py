@@ -19,7 +19,7 @@ import uvloop
 
 import opprof
 from opprof.instrument import _native
-from tests.support.helpers import TARGETS, assert_adds_up, find_python, python, target
+from tests.support.helpers import PROGRAMS, assert_adds_up, find_python, program_command, python
 
 NOT_FOR_MARKS = shutil.ignore_patterns("*.so", "native", "__pycache__")
 LOOPS = pytest.mark.parametrize("loop", [asyncio, uvloop], ids=["asyncio", "uvloop"])
@@ -41,7 +41,7 @@ def assert_matches_tally(profile, stdout):
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop", "python_tasks"])
 def test_ops_and_labels_are_those_of_the_programs_tally(record, loop):
-    assert_matches_tally(*record(target("task_cases", loop))[:2])
+    assert_matches_tally(*record(program_command("task_cases", loop))[:2])
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_other_pythons_match_their_tallies(record, tmp_path, version, loop):
     # They have no opprof installed. Through a link, they share the native core with the agent.
     shutil.copytree(Path(opprof.__file__).parent, tmp_path / "opprof", ignore=NOT_FOR_MARKS)
     (tmp_path / "opprof" / "instrument" / Path(_native.__file__).name).symlink_to(_native.__file__)
-    command = [find_python(version), TARGETS / "task_cases.py", loop]
+    command = [find_python(version), PROGRAMS / "task_cases.py", loop]
     assert_matches_tally(*record(command, env={"PYTHONPATH": str(tmp_path)})[:2])
 
 
@@ -77,7 +77,7 @@ def test_a_server_under_load_matches_its_own_tally(start_recording, snapshot, se
                 response.read()
         connection.close()
 
-    viewer = start_recording(target(*server))
+    viewer = start_recording(program_command(*server))
     port = int(viewer.stdout.readline())
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(client, [["/embed", "/rank", "/blocking"] * 5] * 16))

@@ -15,7 +15,7 @@ import opprof
 from opprof.instrument import layout
 from opprof.instrument.features import allocators
 from opprof.instrument.hooking.library import Library, read_pointer
-from tests.support.helpers import TARGETS, target
+from tests.support.helpers import PROGRAMS, program_command
 
 PARTIAL = "torch tensors made while recording"
 
@@ -165,7 +165,7 @@ def test_an_allocator_that_cannot_be_followed_shows_no_bytes_and_says_why(monkey
 @pytest.fixture
 def cuda_allocator(tmp_path):
     library, root = tmp_path / "libc10_cuda.so", Path(torch.__file__).parent
-    source = TARGETS / "simulated_cuda_allocator.cpp"
+    source = PROGRAMS / "simulated_cuda_allocator.cpp"
     flags = [
         "-std=c++20",
         "-fopenmp",
@@ -182,7 +182,7 @@ def test_a_launched_program_with_a_warm_up_a_fork_a_gpu_and_paddle(record, cuda_
     if torch.version.cuda:
         pytest.skip("this torch has a CUDA allocator of its own")
     flags = ("--memory", "--warmup", "0.05", "--no-gpu", "--frameworks", "torch,paddle")
-    profile, stdout, _ = record(target("tensor_memory_cases", cuda_allocator), *flags)
+    profile, stdout, _ = record(program_command("tensor_memory_cases", cuda_allocator), *flags)
     parent, child = (each for each in profile.processes if each.ops)
     sums = by_name(parent)
     assert sums["release"] == (0, 0, 1, 1000) and "aten::zeros" not in sums

@@ -13,7 +13,7 @@ import opprof
 from opprof.instrument import _native
 from opprof.instrument.hooking.abi_x86_64 import stack_words
 from opprof.instrument.layout import Framework, Phase
-from tests.support.helpers import TARGETS, calls
+from tests.support.helpers import PROGRAMS, calls
 
 pytestmark = pytest.mark.skipif(
     platform.machine() not in ("x86_64", "aarch64"), reason="no trampolines here"
@@ -40,7 +40,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def probe(tmp_path_factory):
     library = tmp_path_factory.mktemp("abi") / "probe.so"
-    source = TARGETS / "abi_probe.cpp"
+    source = PROGRAMS / "abi_probe.cpp"
     subprocess.run(
         [os.environ.get("CXX", "g++"), "-O2", "-shared", "-fPIC", source, "-o", library], check=True
     )

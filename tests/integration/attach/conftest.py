@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.helpers import python, run, target
+from tests.support.helpers import program_command, python, run
 from tests.support.running import Program, Viewer
 
 _SEIZE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
@@ -37,7 +37,7 @@ def keep():
 @pytest.fixture
 def start(keep):
     def start(*state, prefix=(), interpreter=None, **options):
-        command = target("obedient", *state)
+        command = program_command("obedient", *state)
         program = keep(Program([*prefix, interpreter or command[0], *command[1:]], **options))
         program.do("0")
         return program

@@ -10,7 +10,7 @@ import pytest
 
 import opprof
 from opprof.instrument import _native
-from tests.support.helpers import OPPROF, calls, cli, find_python, python, target, wait_for
+from tests.support.helpers import OPPROF, calls, cli, find_python, program_command, python, wait_for
 from tests.support.running import Program, footprint, require, status
 
 
@@ -76,7 +76,9 @@ def test_a_process_that_cannot_see_opprofs_files_or_write_anywhere(start, attach
 
 
 def test_a_python_that_ignores_the_environment_is_attached_to_all_the_same(keep, attach):
-    program = keep(Program([*target("obedient")[:1], "-I", *target("obedient")[1:]]))
+    program = keep(
+        Program([*program_command("obedient")[:1], "-I", *program_command("obedient")[1:]])
+    )
     program.mark(1)
     viewer = attach(program.pid)
     program.mark(5)
@@ -118,7 +120,9 @@ def test_a_second_viewer_joins_the_first_and_outlasts_it(start, attach):
 
 
 def test_a_viewer_joins_a_launched_program_and_leaves_its_recording_whole(keep, attach, snapshot):
-    launcher = keep(Program([*OPPROF, "record", "-o", snapshot, "--", *target("obedient")]))
+    launcher = keep(
+        Program([*OPPROF, "record", "-o", snapshot, "--", *program_command("obedient")])
+    )
     launcher.mark(10)
     viewer = attach(launcher.do("os.getpid()"))
     launcher.mark(5)

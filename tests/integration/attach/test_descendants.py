@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.helpers import TARGETS, target, wait_for
+from tests.support.helpers import PROGRAMS, program_command, wait_for
 from tests.support.running import Program
 
 FORK = (
@@ -36,7 +36,7 @@ def test_children_forked_after_attaching_are_counted_however_brief(start, attach
 
 
 def test_a_shell_stands_for_the_pythons_under_it(keep, attach):
-    shell = keep(Program(["sh", "-c", f"{shlex.join(target('obedient'))} | cat"]))
+    shell = keep(Program(["sh", "-c", f"{shlex.join(program_command('obedient'))} | cat"]))
     pid = shell.do("os.getpid()")
     viewer = attach(shell.pid)
     shell.mark(5)
@@ -67,7 +67,7 @@ def test_workers_from_before_and_after_attaching(start, attach, method):
 def test_torchrun_brings_its_ranks(keep, attach):
     options = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", *options]
-    launcher = keep(Program([*torchrun, TARGETS / "on_request.py"]))
+    launcher = keep(Program([*torchrun, PROGRAMS / "on_request.py"]))
     pids = dict(launcher.answer() for _ in range(2))
     viewer = attach(launcher.pid, "--duration", 0.5)
     assert "2 processes under it" in viewer.greeting

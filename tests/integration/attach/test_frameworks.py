@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tests.support.helpers import OPPROF, assert_adds_up, calls, cli, run, target, wait_for
+from tests.support.helpers import OPPROF, assert_adds_up, calls, cli, program_command, run, wait_for
 from tests.support.running import hooked_slots
 
 TORCH = "import torch; torch.set_num_threads(1); x = torch.ones(8, 8)"
@@ -90,7 +90,7 @@ def test_doctor_tries_each_thing():
 def test_doctor_names_the_cause_and_the_fix(tmp_path):
     for name in ("torch", "paddle"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('libfoo.so is missing')")
-    without_ptrace = target("seccomp_filter", 101, "deny")
+    without_ptrace = program_command("seccomp_filter", 101, "deny")
     result = run([*without_ptrace, *OPPROF, "doctor"], env={"PYTHONPATH": str(tmp_path)})
     said = " ".join(result.stdout.split())
     assert "FAIL Attaching a security policy" in said and "opprof top -- COMMAND" in said

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.helpers import TARGETS, calls, run, target, wait_for
+from tests.support.helpers import PROGRAMS, calls, program_command, run, wait_for
 from tests.support.running import NOBODY, Viewer, as_user, status, wait_until_asleep
 
 
@@ -17,12 +17,12 @@ from tests.support.running import NOBODY, Viewer, as_user, status, wait_until_as
 def probe(tmp_path_factory):
     library = tmp_path_factory.mktemp("probe") / "probe.so"
     compiler = [os.environ.get("CXX", "g++"), "-O2", "-shared", "-fPIC", "-o", library]
-    subprocess.run([*compiler, TARGETS / "register_probe.cpp"], check=True)
+    subprocess.run([*compiler, PROGRAMS / "register_probe.cpp"], check=True)
     return f"import ctypes; probe = ctypes.CDLL({str(library)!r})"
 
 
 def kill_injectors_at_every_step(pid):
-    result = run(target("dying_injector", pid))
+    result = run(program_command("dying_injector", pid))
     assert result.returncode == 0 and int(result.stdout) > 25, result.stderr
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.helpers import calls, find_python, python, target, wait_for
+from tests.support.helpers import calls, find_python, program_command, python, wait_for
 from tests.support.running import Viewer
 
 
@@ -84,7 +84,9 @@ def test_an_exec_while_the_agent_loads_is_followed(start, keep, snapshot):
     program = start()
     hold_the_agent(program, "exec", "switching.py")
     viewer = keep(Viewer(program.pid, snapshot))
-    program.tell("held.wait()", f"os.execv({sys.executable!r}, {list(target('obedient'))!r})")
+    program.tell(
+        "held.wait()", f"os.execv({sys.executable!r}, {list(program_command('obedient'))!r})"
+    )
     viewer.wait_until_attached()
     program.mark(3)
     assert calls(viewer.leave()) == {"work": 3}

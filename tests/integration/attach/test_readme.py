@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from tests.contracts.test_docs import INFER, readme_arguments
+from tests.support.docs import INFER, readme_arguments
 from tests.support.helpers import OPPROF, python
 
 

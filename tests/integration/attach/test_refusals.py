@@ -10,9 +10,9 @@ from tests.support.helpers import (
     OPPROF,
     assert_one_message,
     find_python,
+    program_command,
     python,
     run,
-    target,
     wait_for,
 )
 from tests.support.running import NOBODY, Program, as_user, footprint, require, status
@@ -104,13 +104,13 @@ def test_yama_simulated(start, refuse_and_leave_alone, scope, remedy):
         f'echo {scope} >/proc/sys/kernel/yama/ptrace_scope && exec "$@"'
     )
     prefix = require(["unshare", "--mount", "sh", "-c", setting, "sh"])
-    prefix += [*as_user(NOBODY), *target("seccomp_filter", PTRACE, "deny")]
+    prefix += [*as_user(NOBODY), *program_command("seccomp_filter", PTRACE, "deny")]
     program = start(prefix=as_user(NOBODY))
     refuse_and_leave_alone(program, f"ptrace_scope is {scope}", remedy, prefix=prefix)
 
 
 def test_a_security_policy(start, refuse_and_leave_alone):
-    prefix = target("seccomp_filter", PTRACE, "deny")
+    prefix = program_command("seccomp_filter", PTRACE, "deny")
     refuse_and_leave_alone(start(), "security policy", "opprof top -- COMMAND", prefix=prefix)
 
 

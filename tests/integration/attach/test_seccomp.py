@@ -5,7 +5,7 @@ import os
 import pytest
 
 from opprof.target.attach.x86_64.seccomp import AGENTS_CALLS, may_be_fatal
-from tests.support.helpers import OPPROF, assert_one_message, calls, cli, run, target
+from tests.support.helpers import OPPROF, assert_one_message, calls, cli, program_command, run
 from tests.support.running import NOBODY, as_user, status
 
 MEMFD_CREATE = AGENTS_CALLS["memfd_create"]
@@ -21,14 +21,14 @@ may_read_filters = pytest.mark.skipif(
 @may_read_filters
 @pytest.mark.parametrize("action", ["kill", "trap"])
 def test_a_filter_that_would_kill_is_found_first(start, action):
-    program = start(prefix=target("seccomp_filter", MEMFD_CREATE, action))
+    program = start(prefix=program_command("seccomp_filter", MEMFD_CREATE, action))
     assert_one_message(cli("top", "--pid", program.pid), "could kill", "memfd_create")
     program.assert_ends_well()
 
 
 @may_read_filters
 def test_a_filter_that_denies_is_reported(start):
-    program = start(prefix=target("seccomp_filter", MEMFD_CREATE, "deny"))
+    program = start(prefix=program_command("seccomp_filter", MEMFD_CREATE, "deny"))
     assert_one_message(cli("top", "--pid", program.pid), "not permitted")
     program.assert_ends_well()
 
@@ -46,14 +46,16 @@ def test_the_agent_makes_no_call_but_those_that_are_checked(start, attach):
 
 
 def test_a_filter_that_cannot_be_read_is_not_risked(start):
-    program = start(prefix=[*as_user(NOBODY), *target("seccomp_filter", MEMFD_CREATE, "kill")])
+    program = start(
+        prefix=[*as_user(NOBODY), *program_command("seccomp_filter", MEMFD_CREATE, "kill")]
+    )
     result = run([*as_user(NOBODY), *OPPROF, "record", "--pid", program.pid, "-o", os.devnull])
     assert_one_message(result, "filter of its own", "as root")
     program.assert_ends_well()
 
 
 def test_a_filter_that_opprof_shares_is_a_containers(start, attach):
-    container = target("seccomp_filter", 169, "kill")
+    container = program_command("seccomp_filter", 169, "kill")
     program = start(prefix=container)
     viewer = attach(program.pid, prefix=container)
     program.mark(3)

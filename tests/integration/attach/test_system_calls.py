@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import run, target, wait_for
+from tests.support.helpers import program_command, run, wait_for
 from tests.support.running import Program, status, wait_until_asleep
 
 SIZE = 1 << 20
@@ -26,7 +26,7 @@ def blocked_in(start):
 def inject(keep):
     def inject(pid, *ways):
         """Returns the refusal, if there is one."""
-        injector = keep(Program(target("bare_injector", pid, *ways)))
+        injector = keep(Program(program_command("bare_injector", pid, *ways)))
         injector.wait(60)
         return injector.communicate()[1]
 
@@ -35,7 +35,7 @@ def inject(keep):
 
 def pause_without_looking(pid, *ways):
     wait_until_asleep(pid)
-    result = run(target("bare_injector", pid, "hasty", *ways))
+    result = run(program_command("bare_injector", pid, "hasty", *ways))
     assert result.returncode == 0, result.stderr
 
 

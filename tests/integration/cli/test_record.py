@@ -13,6 +13,7 @@ from tests.support.helpers import (
     calls,
     cli,
     python,
+    report_json,
     run,
     wait_for,
 )
@@ -135,3 +136,14 @@ def test_a_wrappers_exit_status_is_kept_apart_from_its_childs(record):
     ]
     profile = record(wrapper, status=3).profile
     assert (profile.exit_code, [each.exit_code for each in profile.processes]) == (3, [None])
+
+
+def test_a_recording_keeps_its_overhead_estimate(record, snapshot):
+    code = """
+import opprof, time
+for _ in range(20_000):
+    with opprof.op("op"): pass
+with opprof.op("op"): time.sleep(0.05)
+"""
+    overhead = record(python(code)).profile.overhead
+    assert overhead > 0 and report_json(snapshot)["overhead"] == overhead

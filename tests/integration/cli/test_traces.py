@@ -12,8 +12,15 @@ import pytest
 import opprof
 from opprof.cli import main
 from tests.support import builders, traces
-from tests.support.helpers import OPPROF, assert_one_message, calls, cli, target
-from tests.support.traces import step
+from tests.support.helpers import (
+    OPPROF,
+    assert_one_message,
+    calls,
+    cli,
+    program_command,
+    report_json,
+)
+from tests.support.traces import collective, kernel, launch, op, step
 
 
 @pytest.fixture
@@ -32,7 +39,7 @@ def printed(capsys):
 
 @pytest.mark.parametrize("flags", [(), ("--nested",)])
 def test_a_trace_from_torch_has_the_counts_of_a_recording(record, tmp_path, flags):
-    live = record(target("torch_models", "training", tmp_path / "t.json"), *flags).profile
+    live = record(program_command("torch_models", "training", tmp_path / "t.json"), *flags).profile
     traced = opprof.load(tmp_path / "t.json", nested=bool(flags))
 
     def by_range(profile):
@@ -190,3 +197,24 @@ def test_the_steps_of_one_process_are_one_process(trace, tmp_path, printed):
     later = traces.write(tmp_path / "later.json", step(5000))
     assert "pid 41" in printed("report", trace, later)
     assert len(json.loads(printed("report", trace, later, "--format", "json"))["processes"]) == 1
+
+
+def test_the_report_of_a_trace_without_ops_has_its_kernels(tmp_path):
+    path = traces.write(tmp_path / "trace", [launch(1, 5), kernel(1, 15, 600)])
+    [line] = [each for each in cli("report", path).stdout.splitlines() if "gemm" in each]
+    assert line.split()[:5] == ["gemm", "1", "600", "µs", "100.0%"]
+
+
+def test_the_rank_that_waits_least_gives_the_bandwidth(tmp_path, snapshot):
+    for rank, duration_us in enumerate((10, 90)):
+        events = [op("c10d::allreduce_", 0, 4), launch(1, 1), collective(1, 5, duration_us)]
+        traces.write(tmp_path / f"rank{rank}", events, distributedInfo={"rank": rank})
+    profile = opprof.load(tmp_path / "rank0", tmp_path / "rank1")
+    profile.save(snapshot)
+    assert opprof.load(snapshot) == profile
+    assert profile.ops["c10d::allreduce_"].gpu_ns == 100_000
+    assert report_json(snapshot)["collectives"] == [
+        {"name": "all_reduce", "ranks": 2, "calls": 2, "bytes": 8000, "total_ns": 100_000}
+        | {"bus_bytes_per_second": 4e8}
+    ]
+    assert "8.00 kB  100 µs  50.0 µs       400 MB/s" in cli("report", snapshot).stdout

@@ -25,7 +25,7 @@ RECORDS = {
 @pytest.mark.parametrize(("age", "version"), [("oldest", 18), ("newest", 130501)])
 def test_offsets(age, version):
     found = list(Path(sys.prefix, "cupti-headers", age).glob("nvidia/*/include/cupti_activity.h"))
-    assert found, "scripts/install_cupti_headers fetches them"
+    assert found, "scripts/tools/install_cupti_headers fetches them"
     folder, text = found[0].parent, found[0].read_text(errors="replace")
     source = f"#include <cupti_activity.h>\nstatic_assert(CUPTI_API_VERSION == {version});\n"
     source = "#include <cupti_version.h>\n" + source

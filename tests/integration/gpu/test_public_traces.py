@@ -5,16 +5,15 @@ import json
 import pytest
 
 from tests.support.gpu.building import environment
-from tests.support.helpers import target
-from tests.support.traces import PUBLIC, needs_public_traces
-from tests.unit.formats.test_public_traces import NAMES, ns
+from tests.support.helpers import program_command
+from tests.support.traces import PUBLIC, PUBLIC_NAMES, needs_public_traces, ns
 
 
 @needs_public_traces
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", PUBLIC_NAMES)
 def test_totals_equal_the_expected_ones(record, stand_ins, name):
     expected = json.loads((PUBLIC / "expected.json").read_text())[f"{name}.json.gz"]
-    program = target("replays_trace", PUBLIC / f"{name}.json.gz")
+    program = program_command("replays_trace", PUBLIC / f"{name}.json.gz")
     profile = record(program, env=environment(stand_ins, late=1)).profile
     for kind in ("kernel", "memcpy", "memset"):
         found = getattr(profile.gpu, f"{kind}s", None)

@@ -9,7 +9,7 @@ import pytest
 
 import opprof
 from opprof.analysis.ranks import find_lag, ranks_of
-from tests.support.helpers import OPPROF, TARGETS, calls, cli, report_json, run, target
+from tests.support.helpers import OPPROF, PROGRAMS, calls, cli, program_command, report_json, run
 from tests.support.terminal import Terminal
 
 STEPS = 40
@@ -22,14 +22,14 @@ def calls_by_process(profile, name):
 
 @pytest.mark.parametrize("way", ["fork", "spawn", "forkserver", "subprocess"])
 def test_each_child_has_its_own_figures(record, way):
-    profile = record(target("children", way, 3)).profile
+    profile = record(program_command("children", way, 3)).profile
     assert calls_by_process(profile, "child") == [1, 2, 3]
     assert calls_by_process(profile, "parent") == [3]
     assert len({process.pid for process in profile.processes}) == len(profile.processes) == 4
 
 
 def test_children_that_live_for_a_moment_are_all_there(record):
-    profile = record(target("children", "bare fork", 200)).profile
+    profile = record(program_command("children", "bare fork", 200)).profile
     assert calls_by_process(profile, "child") == list(range(1, 201))
     assert calls_by_process(profile, "parent") == [200] and not profile.warnings
 
@@ -37,7 +37,7 @@ def test_children_that_live_for_a_moment_are_all_there(record):
 def torchrun(port, *options, slow_rank=()):
     launcher = [sys.executable, "-m", "torch.distributed.run", *options]
     meeting = ["--master-addr", LOOPBACK, "--master-port", str(port)]
-    return [*launcher, *meeting, str(TARGETS / "ranks.py"), str(STEPS), *slow_rank]
+    return [*launcher, *meeting, str(PROGRAMS / "ranks.py"), str(STEPS), *slow_rank]
 
 
 @pytest.fixture

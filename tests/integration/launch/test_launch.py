@@ -7,9 +7,17 @@ import sys
 import pytest
 
 import opprof
-from tests.support.helpers import TARGETS, calls, find_python, python, run, target, wait_for
+from tests.support.helpers import (
+    PROGRAMS,
+    calls,
+    find_python,
+    program_command,
+    python,
+    run,
+    wait_for,
+)
 
-SELF = TARGETS / "describe_self.py"
+SELF = PROGRAMS / "describe_self.py"
 
 
 def script(path, text):
@@ -34,7 +42,7 @@ def command(request, tmp_path):
 @pytest.mark.parametrize("own_sitecustomize", [False, True])
 def test_the_program_sees_no_difference(record, command, tmp_path, own_sitecustomize):
     (tmp_path / "sitecustomize.py").write_text("print('my sitecustomize')")
-    options = {"cwd": TARGETS, "env": {"PYTHONPATH": str(tmp_path) if own_sitecustomize else None}}
+    options = {"cwd": PROGRAMS, "env": {"PYTHONPATH": str(tmp_path) if own_sitecustomize else None}}
     plain = run(command, **options)
     profile, stdout, stderr = record(command, **options)
     if own_sitecustomize:
@@ -77,14 +85,17 @@ def test_a_program_that_replaces_itself_keeps_both_halves(record):
     code = (
         "import opprof, os, sys\nwith opprof.op('first'): pass\nos.execv(sys.argv[1], sys.argv[1:])"
     )
-    assert calls(record(python(code, *target("describe_self"))).profile) == {"first": 1, "ran": 1}
+    assert calls(record(python(code, *program_command("describe_self"))).profile) == {
+        "first": 1,
+        "ran": 1,
+    }
 
 
 @pytest.mark.parametrize(
     ("ending", "status"), [("SIGKILL", -9), ("SIGTERM", -15), ("SIGINT", -2), ("_exit", 7)]
 )
 def test_calls_are_exact_however_the_program_ends(record, ending, status):
-    profile = record(target("counted_then_killed", 123_457, ending), status=status).profile
+    profile = record(program_command("counted_then_killed", 123_457, ending), status=status).profile
     assert profile.ops["aten::neg_"].calls == 123_457
     assert profile.processes[0].exit_code == (status if status > 0 else 128 - status)
 
@@ -116,7 +127,7 @@ def test_ten_million_ops_past_a_stalled_viewer(start_recording, snapshot):
         viewer.stdin.write(f"{ops}\n")
         return int(viewer.stdout.readline())
 
-    viewer = start_recording(target("ops_on_request"))
+    viewer = start_recording(program_command("ops_on_request"))
     early_kb = resident_kb_after(200_000)
     viewer.send_signal(signal.SIGSTOP)
     late_kb = resident_kb_after(9_800_000)
@@ -132,7 +143,13 @@ def test_ten_million_ops_past_a_stalled_viewer(start_recording, snapshot):
 
 def test_a_child_that_came_and_went_during_a_stall_is_counted(start_recording, snapshot):
     viewer = start_recording(
-        ["sh", "-c", 'echo; read go; "$@" >/dev/null; echo', "sh", *target("describe_self")]
+        [
+            "sh",
+            "-c",
+            'echo; read go; "$@" >/dev/null; echo',
+            "sh",
+            *program_command("describe_self"),
+        ]
     )
     viewer.stdout.readline()
     viewer.send_signal(signal.SIGSTOP)

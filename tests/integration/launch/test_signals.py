@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import opprof
-from tests.support.helpers import OPPROF, python, run, target, wait_for
+from tests.support.helpers import OPPROF, program_command, python, run, wait_for
 from tests.support.terminal import Terminal
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -18,7 +18,9 @@ WAITS = python("import os; print(os.getpid(), flush=True); print('got', input())
 @pytest.fixture
 def counting(start_recording):
     # NumPy's threads in opprof would die of a signal that they did not block.
-    viewer = start_recording(target("counts_signals"), prefix=["env", "OPENBLAS_NUM_THREADS=2"])
+    viewer = start_recording(
+        program_command("counts_signals"), prefix=["env", "OPENBLAS_NUM_THREADS=2"]
+    )
     assert viewer.stdout.readline() == "ready\n"
     return viewer
 
@@ -54,9 +56,11 @@ def test_opprofs_own_limit_on_cpu_time_is_not_the_programs(counting):
 
 
 def test_an_ignored_hangup_stays_ignored(snapshot):
-    plain = run(["nohup", *target("describe_self")])
-    recorded = run(["nohup", *OPPROF, "record", "-o", snapshot, "--", *target("describe_self")])
-    assert recorded.stdout == plain.stdout != run(target("describe_self")).stdout
+    plain = run(["nohup", *program_command("describe_self")])
+    recorded = run(
+        ["nohup", *OPPROF, "record", "-o", snapshot, "--", *program_command("describe_self")]
+    )
+    assert recorded.stdout == plain.stdout != run(program_command("describe_self")).stdout
 
 
 def test_the_job_stops_and_continues_as_a_whole(snapshot):

@@ -7,7 +7,15 @@ import pytest
 
 import opprof
 from tests.support import builders
-from tests.support.helpers import OPPROF, assert_one_message, calls, cli, python, target, wait_for
+from tests.support.helpers import (
+    OPPROF,
+    assert_one_message,
+    calls,
+    cli,
+    program_command,
+    python,
+    wait_for,
+)
 from tests.support.terminal import Terminal
 
 ASKING = """
@@ -85,7 +93,9 @@ def test_a_program_that_fails_at_once_shows_its_error(open_terminal):
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_a_chatty_program_runs_on_without_the_screen(open_terminal, tmp_path, snapshot, number):
     go, done = tmp_path / "go", tmp_path / "done"
-    terminal = open_terminal("top", "-o", snapshot, "--", *target("chatty", go, done, 50_000))
+    terminal = open_terminal(
+        "top", "-o", snapshot, "--", *program_command("chatty", go, done, 50_000)
+    )
     terminal.wait_for("waiting as")
     helpers = psutil.Process(terminal.process.pid).children(recursive=True)
     terminal.process.send_signal(number)

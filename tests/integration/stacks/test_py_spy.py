@@ -18,7 +18,7 @@ from opprof.sampler.stacks import py_spy, sampler
 from opprof.session.feed import SavedFeed
 from opprof.session.launched import Plan, Session
 from opprof.target.launch.command import AgentOptions
-from tests.support.helpers import cli, python, target, wait_for
+from tests.support.helpers import cli, program_command, python, wait_for
 from tests.support.running import Program, Viewer, require
 from tests.support.viewer import on_screen
 
@@ -50,7 +50,7 @@ def _require_permission():
 @pytest.fixture(scope="module")
 def marked(tmp_path_factory):
     path = tmp_path_factory.mktemp("stacks") / "run.opprof"
-    command = target("hot_spots", 1.2, "long", "tiny")
+    command = program_command("hot_spots", 1.2, "long", "tiny")
     result = cli("record", "--rate", 400, "-o", path, "--", *command)
     assert (result.returncode, result.stderr) == (0, "")
     return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
@@ -135,7 +135,9 @@ def test_windows_leave_no_gap_and_count_nothing_twice(marked):
 
 def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(monkeypatch):
     monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)  # sampling an import is costly
-    profile, printed = in_this_process(target("sampled_torch"), has_samples, 1, rate_hz=400)
+    profile, printed = in_this_process(
+        program_command("sampled_torch"), has_samples, 1, rate_hz=400
+    )
     root, spent = graph(profile), json.loads(printed)
     whole_ns = sum(box(root, function).time_ns for function in spent)
     for function, seconds in spent.items():

@@ -12,7 +12,7 @@ from opprof.model.keys import OpKey, OpName
 from opprof.model.thread_time import ThreadTime
 from opprof.session.feed import SavedFeed
 from tests.support import builders
-from tests.support.helpers import ROOT, python, report_json
+from tests.support.helpers import ROOT
 from tests.support.viewer import on_screen
 
 MARKS = """
@@ -49,11 +49,6 @@ def test_it_is_relative_to_the_time_without_opprof(hook_ns, overhead, words):
 @on_screen(lambda: SavedFeed(with_hooks_taking(100 * MS)), size=(80, 24))
 async def test_it_is_in_the_header(viewer):
     assert "overhead ≈10%" in (await viewer.lines())[0]
-
-
-def test_a_recording_keeps_it(record, snapshot):
-    overhead = record(python(MARKS)).profile.overhead
-    assert overhead > 0 and report_json(snapshot)["overhead"] == overhead
 
 
 def test_there_is_none_before_a_hook_has_been_timed():

@@ -8,22 +8,12 @@ import pytest
 import opprof
 from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from tests.support.helpers import assert_adds_up
-from tests.support.traces import PUBLIC, needs_public_traces
+from tests.support.traces import PUBLIC, PUBLIC_NAMES, needs_public_traces, ns
 
 pytestmark = needs_public_traces
 
-NAMES = (
-    *("a100_alexnet", "a100_cuda_graphs", "a100_event_sync_streams", "a100_nccl_ns"),
-    *("a100_range_counters", "a100_triton_driver_launch", "mi250_rocm", "nccl_rank0", "nccl_rank1"),
-    "v100_resnet50_2021",
-)
 
-
-def ns(microseconds):
-    return round(microseconds * 1000)
-
-
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", PUBLIC_NAMES)
 def test_totals_equal_the_expected_ones(name, snapshot):
     expected = json.loads((PUBLIC / "expected.json").read_text())[f"{name}.json.gz"]
     profile = opprof.load(PUBLIC / f"{name}.json.gz", nested=True)

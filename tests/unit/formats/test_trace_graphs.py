@@ -4,7 +4,7 @@ import pytest
 
 import opprof
 from tests.support import traces
-from tests.support.helpers import assert_adds_up, calls, cli, report_json
+from tests.support.helpers import assert_adds_up, calls
 from tests.support.traces import annotation, collective, kernel, launch, op, span
 
 
@@ -39,12 +39,6 @@ def test_a_kernel_that_an_extension_launches_outside_ops_has_a_row(load):
     assert profile.gpu.unattributed_ns == 1_000
 
 
-def test_the_report_of_a_trace_without_ops_has_its_kernels(tmp_path):
-    path = traces.write(tmp_path / "trace", [launch(1, 5), kernel(1, 15, 600)])
-    [line] = [each for each in cli("report", path).stdout.splitlines() if "gemm" in each]
-    assert line.split()[:5] == ["gemm", "1", "600", "µs", "100.0%"]
-
-
 @pytest.mark.parametrize(
     ("written", "given", "returned", "name", "bus_bytes"),
     [
@@ -62,21 +56,6 @@ def test_each_collective_among_four_ranks(load, written, given, returned, name, 
     [row] = load([collective(1, 5, 10, written, given, returned, 4, "BFloat16")]).collectives
     assert (row.name, row.ranks, row.calls, row.bytes, row.total_ns) == (name, 4, 1, 2000, 10_000)
     assert row.bus_bytes_per_second == pytest.approx(bus_bytes / 10e-6)
-
-
-def test_the_rank_that_waits_least_gives_the_bandwidth(tmp_path, snapshot):
-    for rank, duration_us in enumerate((10, 90)):
-        events = [op("c10d::allreduce_", 0, 4), launch(1, 1), collective(1, 5, duration_us)]
-        traces.write(tmp_path / f"rank{rank}", events, distributedInfo={"rank": rank})
-    profile = opprof.load(tmp_path / "rank0", tmp_path / "rank1")
-    profile.save(snapshot)
-    assert opprof.load(snapshot) == profile
-    assert profile.ops["c10d::allreduce_"].gpu_ns == 100_000
-    assert report_json(snapshot)["collectives"] == [
-        {"name": "all_reduce", "ranks": 2, "calls": 2, "bytes": 8000, "total_ns": 100_000}
-        | {"bus_bytes_per_second": 4e8}
-    ]
-    assert "8.00 kB  100 µs  50.0 µs       400 MB/s" in cli("report", snapshot).stdout
 
 
 def test_the_steps_of_one_process_add_up_and_a_window_subtracts(tmp_path):

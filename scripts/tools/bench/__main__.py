@@ -1,0 +1,61 @@
+"""Runs the chosen benchmarks, and exits with 1 if one misses its target."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from tools.bench import (
+    attaching,
+    collector,
+    coverage,
+    first_table,
+    live_screen,
+    marks,
+    memory,
+    onnx_nodes,
+    overhead,
+    screen,
+    small_calls,
+    traces,
+    verdicts,
+)
+from tools.bench.figure import Figure
+
+BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
+    **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
+    **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
+    "collector": collector.measure,
+    "coverage": coverage.measure,
+    "first_table": first_table.measure,
+    "live_screen": live_screen.measure,
+    "marks": marks.measure,
+    "memory": memory.measure,
+    "numpy": small_calls.measure_numpy,
+    "onnxruntime": onnx_nodes.measure,
+    "screen": screen.measure,
+    "small_op": small_calls.measure_torch,
+    "traces": traces.measure,
+    "verdicts": verdicts.measure,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]}")
+    print(f"Python {platform.python_version()} on {platform.machine()}")
+    missed = False
+    for name in names:
+        print(f"\n{name}", flush=True)
+        for figure in BENCHMARKS[name]():
+            print(figure, flush=True)
+            missed |= figure.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

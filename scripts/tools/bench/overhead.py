@@ -1,0 +1,158 @@
+"""How much longer a program runs under each profiler.
+
+Each mode has its own process, under the real `opprof record` where that applies. They take turns
+in a shuffled order, and each block is compared with the unprofiled one of the same round.
+A process's memory layout shifts its speed by a few percent, so the whole set is started afresh
+several times, and the interval is taken over those sets.
+"""
+
+import contextlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import opprof
+from opprof.model.details import OPTION_FOR
+from tools.bench.figure import Figure, mean_ratio
+
+_BASELINE = "no profiler"
+_NESTED = "opprof --nested"
+UNTIMED_ROUNDS = 3
+
+
+class Comparison(NamedTuple):
+    peer: str
+    steps: int
+    rounds: int
+    sets: int
+    at_most: float | None = None
+    nested_at_most: float | None = None
+    flags: tuple[str, ...] = ()
+    share_at_most: float | None = None  # of the time that the peer adds
+
+
+COMPARISONS = {
+    "tiny_mlp": Comparison(
+        "torch.profiler", steps=2, rounds=30, sets=10, at_most=1.05, nested_at_most=1.20
+    ),
+    "sites": Comparison(
+        "torch.profiler, stacks and shapes",
+        steps=1,
+        rounds=15,  # stopping that profiler takes far longer than the block
+        sets=5,
+        flags=("--sites", "--shapes"),
+        share_at_most=0.25,
+    ),
+    "stacks": Comparison(
+        "torch.profiler, stacks and shapes", steps=8, rounds=8, sets=4, flags=("--stacks",)
+    ),
+    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01),
+    "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
+    "paddle_predictor_without_onednn": Comparison(
+        "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05
+    ),
+    "paddle_dynamic": Comparison("paddle.profiler", steps=10, rounds=30, sets=6),
+}
+
+
+class _Set(NamedTuple):
+    blocks_ns: dict[str, list[int]]
+    estimates: dict[str, float]  # opprof's own, of the ratio
+
+    def ratio(self, mode: str) -> float:
+        pairs = zip(self.blocks_ns[mode], self.blocks_ns[_BASELINE], strict=True)
+        return statistics.median(a / b for a, b in pairs)
+
+
+def measure(name: str) -> Iterator[Figure]:
+    comparison = COMPARISONS[name]
+    sets = [_run_set(name, comparison) for _ in range(comparison.sets)]
+    block_ns = statistics.median(time for each in sets for time in each.blocks_ns[_BASELINE])
+    yield Figure(f"{_BASELINE}, a block", block_ns / 1e6, " ms")
+    targets = {_named(comparison.flags): comparison.at_most, _NESTED: comparison.nested_at_most}
+    for mode in list(sets[0].blocks_ns)[1:]:
+        yield (measured := mean_ratio(mode, [each.ratio(mode) for each in sets], targets.get(mode)))
+        if mode in sets[0].estimates:
+            estimate = statistics.mean(each.estimates[mode] for each in sets)
+            yield estimate_error(estimate, measured.value)
+    if comparison.share_at_most is not None:
+        ours = _named(comparison.flags)
+        shares = [(each.ratio(ours) - 1) / (each.ratio(comparison.peer) - 1) for each in sets]
+        yield mean_ratio("share of what that profiler adds", shares, comparison.share_at_most)
+
+
+def estimated_ratio(profile: opprof.Profile, blocks: float, block_ns: float) -> float:
+    """What the header would say, had the worker not idled between its turns."""
+    wall_time = profile.verdict.wall_time
+    assert wall_time is not None
+    hook_ns = wall_time.process.thread_times[wall_time.thread].hook_ns or 0
+    return block_ns / (block_ns - hook_ns / blocks)
+
+
+def estimate_error(estimate: float, measured: float) -> Figure:
+    points = abs(estimate - measured) * 100
+    return Figure("  its estimate is off by", points, " pt", f"it says {estimate:.3f}×", at_most=5)
+
+
+def _named(flags: tuple[str, ...]) -> str:
+    return " ".join(("opprof", *flags))
+
+
+def _run_set(name: str, comparison: Comparison) -> _Set:
+    with tempfile.TemporaryDirectory() as folder:
+        worker = [sys.executable, "-m", "tools.bench.worker", name, str(comparison.steps)]
+        recorded = {_named(comparison.flags): comparison.flags}
+        if comparison.nested_at_most:
+            recorded[_NESTED] = ("--nested",)
+        commands = {_BASELINE: worker, "no profiler again (control)": worker}
+        for mode, flags in recorded.items():
+            record = [sys.executable, "-m", "opprof", "record", "-o", f"{folder}/{mode}"]
+            commands[mode] = [*record, *flags, "--", *worker]
+        commands[comparison.peer] = [*worker, "own"]
+        times = take_turns(commands, comparison.rounds, Path(folder, "log"))
+        profiles = {mode: opprof.load(f"{folder}/{mode}") for mode in recorded}
+    # Each turn has one step more than its block.
+    blocks = (UNTIMED_ROUNDS + comparison.rounds) * (1 + 1 / comparison.steps)
+    estimates = {}
+    for mode, profile in profiles.items():
+        _check_is_complete(profile, recorded[mode])
+        estimates[mode] = estimated_ratio(profile, blocks, statistics.median(times[mode]))
+    return _Set(times, estimates)
+
+
+def _check_is_complete(profile: opprof.Profile, flags: tuple[str, ...]) -> None:
+    """A profiler that saw nothing would look very cheap."""
+    if not any(op.compute_ns for op in profile.ops.values()):
+        raise RuntimeError("opprof recorded no phases")
+    for kind, option in OPTION_FOR.items():
+        if f"--{option}" in flags and profile.rows(kind)[0].group is None:
+            raise RuntimeError(f"opprof recorded no {kind} for the costliest op")
+    if "--stacks" in flags and not any(
+        each.stacks and each.stacks.times_ns for each in profile.processes
+    ):
+        raise RuntimeError("opprof recorded no stacks")
+
+
+def take_turns(commands: dict[str, list[str]], rounds: int, log: Path) -> dict[str, list[int]]:
+    times: dict[str, list[int]] = {mode: [] for mode in commands}
+    with contextlib.ExitStack() as stack:
+        errors, pipe = stack.enter_context(log.open("w")), subprocess.PIPE
+        workers = {
+            mode: stack.enter_context(
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, bufsize=0)
+            )
+            for mode, command in commands.items()
+        }
+        for _ in range(UNTIMED_ROUNDS + rounds):
+            for mode, worker in random.sample(list(workers.items()), len(workers)):
+                assert worker.stdin is not None and worker.stdout is not None
+                worker.stdin.write(b"\n")
+                if not (answer := worker.stdout.readline()):
+                    raise RuntimeError(f"the worker for {mode} failed:\n{log.read_text()}")
+                times[mode].append(int(answer))
+    return {mode: blocks[UNTIMED_ROUNDS:] for mode, blocks in times.items()}

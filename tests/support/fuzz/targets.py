@@ -1,0 +1,159 @@
+"""Each target is made from sound input, and then reads a damaged copy of it on every call."""
+
+import contextlib
+import copy
+import json
+import mmap
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+import opprof
+from opprof.analysis.op_table import GROUPINGS
+from opprof.formats.export.chrome import as_chrome
+from opprof.formats.export.perfetto import as_perfetto
+from opprof.formats.export.pprof import as_pprof
+from opprof.formats.report.records import as_csv, as_json, op_records
+from opprof.formats.report.table import as_kernel_table, as_table
+from opprof.formats.snapshot import file
+from opprof.formats.snapshot import messages as snapshot
+from opprof.instrument import _native, layout
+from opprof.sampler.process import ProcessSampler
+from opprof.sampler.segment.mapping import Segment
+from tests.support.fuzz import damage
+
+Target = Callable[[Random], opprof.Profile]
+
+_FIXTURES = Path(__file__).parents[2] / "fixtures"
+_WORD_BYTES = 8
+
+
+def try_seed(target: Target, seed: int) -> bool:
+    """Returns whether the input was opened, and not refused. Anything else raises."""
+    try:
+        profile = target(Random(seed))
+    except opprof.OpprofError:
+        return False
+    for by in GROUPINGS:
+        rows = profile.rows(by)
+        as_table(profile, rows, by)
+        as_csv(records := op_records(profile, rows, by))
+    as_json(profile, records)
+    if profile.gpu:
+        as_kernel_table(profile, profile.kernels)
+    for export in (as_chrome, as_perfetto, as_pprof):
+        list(export(profile))
+    file.parse(snapshot.to_message(profile).SerializeToString(), "written again")
+    return True
+
+
+@contextlib.contextmanager
+def _recording() -> Iterator[opprof.Run]:
+    with opprof.profile(sites=True, memory=True, frameworks=()) as run:
+        for _ in range(4):
+            with opprof.step(), opprof.range("range"), opprof.op("outer"):
+                opprof.op("inner")(opprof.phase("compute")(lambda: None))()
+        yield run
+
+
+def segment(folder: Path) -> Target:
+    with _recording():
+        original = np.frombuffer(_native.active_segment() or b"", np.uint64)
+        memory = mmap.mmap(-1, original.nbytes)
+        words = np.frombuffer(memory, np.uint64)
+        used = np.flatnonzero(original)
+        words[used] = original[used]
+    # Each part is as likely as any other, and words beside used ones stand for unused fields.
+    starts = [getattr(layout.Segment, name).offset for name, *_ in layout.Segment._fields_]
+    parts = np.split(used, used.searchsorted(np.array(starts) // _WORD_BYTES))
+    parts = [part for part in parts if len(part)]
+    parts += [start // _WORD_BYTES + np.arange(16) for start in starts]
+
+    def read(random: Random) -> opprof.Profile:
+        places = [
+            int(random.choice(random.choice(parts).tolist())) + random.choice((0, 0, 0, 1, 2))
+            for _ in range(random.randint(1, 4))
+        ]
+        sound = words[places]
+        for place in places:
+            words[place] = damage.wild_number(random, int(words[place]))
+        try:
+            sampler = ProcessSampler(Segment(memory), os.getpid())
+            sampler.poll(alive=random.random() < 0.5)
+            sampler.totals()
+            return opprof.Profile((sampler.process(),))
+        finally:
+            words[places] = sound
+
+    return read
+
+
+def snapshots(folder: Path) -> Target:
+    with _recording() as run:
+        pass
+    small = (path for path in sorted(_FIXTURES.glob("*.opprof")) if path.stat().st_size < 30_000)
+    messages = [snapshot.to_message(each) for each in (run.result(), *map(opprof.load, small))]
+
+    def read(random: Random) -> opprof.Profile:
+        message = copy.deepcopy(random.choice(messages))
+        for _ in range(changes := random.randint(0, 3)):
+            damage.spoil_message(random, message)
+        content = message.SerializeToString()
+        return _load(folder, content if changes else damage.spoil_bytes(random, content))
+
+    return read
+
+
+def trace(folder: Path) -> Target:
+    def span(category: str, name: str, ts: float, dur: float, **args: object) -> object:
+        place = {"pid": 0, "tid": 7} if "stream" in args else {"pid": 41, "tid": 41}
+        return {
+            "ph": "X",
+            "cat": category,
+            "name": name,
+            "ts": ts,
+            "dur": dur,
+            "args": args,
+        } | place
+
+    on_gpu = {"device": 0, "stream": 7}
+    memory = {"Total Allocated": 512, "Device Type": 1, "Device Id": 0, "Bytes": 512}
+    document = {
+        "baseTimeNanoseconds": 10**18,
+        "distributedInfo": {"rank": 1},
+        "deviceProperties": [{"id": 0, "name": "A100"}],
+        "traceEvents": [
+            span("user_annotation", "step", 1000, 100),
+            span("cpu_op", "aten::linear", 1020, 20.5),
+            span("cpu_op", "aten::addmm", 1022, 10.25),
+            span("cuda_runtime", "cudaLaunchKernel", 1024, 2, correlation=1),
+            span("kernel", "gemm", 1029, 30, correlation=1, grid=[8, 4, 1], **on_gpu),
+            span("gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", 1005, 4, bytes=4096, **on_gpu),
+            {"ph": "i", "name": "[memory]", "pid": 41, "tid": 41, "ts": 1030, "args": memory},
+            {"ph": "M", "name": "thread_name", "pid": 41, "tid": 41, "args": {"name": "main"}},
+        ],
+    }
+
+    def read(random: Random) -> opprof.Profile:
+        spoilt = copy.deepcopy(document)
+        for _ in range(changes := random.randint(0, 3)):
+            damage.spoil_document(random, spoilt)
+        content = json.dumps(spoilt).encode()
+        return _load(folder, content if changes else damage.spoil_bytes(random, content))
+
+    return read
+
+
+def _load(folder: Path, content: bytes) -> opprof.Profile:
+    (path := folder / "damaged").write_bytes(content)
+    return opprof.load(path)
+
+
+TARGETS: dict[str, Callable[[Path], Target]] = {
+    "segment": segment,
+    "snapshot": snapshots,
+    "trace": trace,
+}
