@@ -1,4 +1,4 @@
-"""Gives the GPU work of a torch.profiler trace to the stand-in driver, as if it had just run."""
+"""Gives the GPU work of a torch.profiler trace to the fake driver, as if it had just run."""
 
 import gzip
 import json

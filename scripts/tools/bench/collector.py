@@ -1,6 +1,6 @@
 """How many of CUPTI's records the collector takes on one core, and in how much memory.
 
-The records are simulated by the tests' stand-in, and walked by the real CUPTI. Half are launches,
+The records are simulated by the tests' fake, and walked by the real CUPTI. Half are launches,
 and half are kernels with 200 names of 300 bytes. The time is that spent in the callbacks.
 """
 
@@ -21,7 +21,7 @@ _PROGRAM = """
 import ctypes, re, sys, time, opprof
 from tests.support.gpu import cuda
 cuda.init()
-flood = cuda.cupti().stand_in_flood
+flood = cuda.cupti().fake_flood
 flood.restype = ctypes.c_uint64
 names = (ctypes.c_char_p * 200)(*(b"%0300d" % number for number in range(200)))
 pairs, rounds, pause_s = map(eval, sys.argv[1:])
@@ -50,7 +50,7 @@ def measure() -> Iterator[Figure]:
 
 
 def _flood(pairs: int, rounds: int, pause_s: float) -> tuple[list[int], list[int], opprof.Profile]:
-    environment = os.environ | building.environment(building.build_stand_ins())
+    environment = os.environ | building.environment(building.build_fakes())
     with tempfile.NamedTemporaryFile() as snapshot:
         record = [sys.executable, "-m", "opprof", "record", "-o", snapshot.name, "--"]
         program = [sys.executable, "-c", _PROGRAM, *map(str, (pairs, rounds, pause_s))]

@@ -1,4 +1,4 @@
-"""CUPTI's records as it writes them, taken without opprof, to hold the stand-in against."""
+"""CUPTI's records as it writes them, taken without opprof, to hold the fake against."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""The checks' own logic, on the stand-ins. It says nothing about hardware."""
+"""The checks' own logic, on the fakes. It says nothing about hardware."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import opprof
-from tests.support.gpu.building import build_stand_ins, environment
+from tests.support.gpu.building import build_fakes, environment
 from tests.support.helpers import ROOT, run
 from tools.gpu.running import Bench, HangError
 
@@ -15,12 +15,12 @@ SIMULATED = "simulation"
 
 @pytest.fixture
 def check(tmp_path):
-    stand_ins = build_stand_ins()
+    fakes = build_fakes()
 
     def check(*arguments, **settings):
-        added = environment(stand_ins, **settings)
+        added = environment(fakes, **settings)
         added["PYTHONPATH"] += f":{ROOT / 'scripts'}"
-        added["LD_LIBRARY_PATH"] += f":{stand_ins}"
+        added["LD_LIBRARY_PATH"] += f":{fakes}"
         command = [sys.executable, "-m", "tools.gpu", "-o", tmp_path, "--frameworks", SIMULATED]
         result = run([*command, *arguments], env=added)
         rows = json.loads((tmp_path / "results.json").read_text())["results"]
@@ -47,7 +47,7 @@ def test_a_failed_rung_saves_the_time_of_all_that_needs_it(check, tmp_path):
 
 
 def test_a_hang_leaves_its_stacks(tmp_path, monkeypatch):
-    added = environment(build_stand_ins(), capture_hangs=1)
+    added = environment(build_fakes(), capture_hangs=1)
     added["PYTHONPATH"] += f":{ROOT / 'scripts'}"
     for name, value in added.items():
         monkeypatch.setenv(name, value)

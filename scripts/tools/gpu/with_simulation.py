@@ -1,4 +1,4 @@
-"""A framework for scripts/gpu_check that runs on the stand-ins, to test that script."""
+"""A framework for scripts/gpu_check that runs on the fakes, to test that script."""
 
 import contextlib
 import os
@@ -43,7 +43,7 @@ class Work(Backend):
         cuda.launch("spin", start_ns=start_ns, end_ns=self._busy_until_ns)
 
     def capture(self, step: Callable[[], object]) -> Callable[[], object]:
-        if os.environ.get("STAND_IN_CAPTURE_HANGS"):
+        if os.environ.get("FAKE_CAPTURE_HANGS"):
             time.sleep(600)
         graph = self._capturing = Graph()
         step()

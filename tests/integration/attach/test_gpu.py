@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from tests.support.gpu.building import build_stand_ins, environment
+from tests.support.gpu.building import build_fakes, environment
 from tests.support.helpers import wait_for
 
 WORK = "for _ in range({}):\n with opprof.op('work'): cuda.launch('kernel')"
@@ -17,17 +17,19 @@ def thread_names(pid):
 
 
 def test_late_attach_and_detach_again_and_again(start, attach):
-    program = start(env=os.environ | environment(build_stand_ins(), sampling_error=0))
-    program.do("import opprof", "from tests.gpu import cuda", "cuda.init()", "cuda.launch('old')")
+    program = start(env=os.environ | environment(build_fakes(), sampling_error=0))
+    program.do(
+        "import opprof", "from tests.support.gpu import cuda", "cuda.init()", "cuda.launch('old')"
+    )
     for count in (3, 5):
         viewer = attach(program.pid, "--gpu-counters")
         program.do("cuda.work(999_999, name=b'queued before')", WORK.format(count), "time.sleep(1)")
-        wait_for(lambda: program.do("cuda.cupti().stand_in_holds_counters()"))
+        wait_for(lambda: program.do("cuda.cupti().fake_holds_counters()"))
         profile = viewer.leave()
         assert profile.ops["work"].gpu_ns == count * 1000 and profile.gpu.unattributed_ns == 1000
-        wait_for(lambda: not program.do("cuda.cupti().stand_in_is_tracing()"))
-        assert not program.do("cuda.cupti().stand_in_holds_counters()")
-        wait_for(lambda: not program.do("cuda.synchronize()", "cuda.driver.stand_in_is_attached()"))
+        wait_for(lambda: not program.do("cuda.cupti().fake_is_tracing()"))
+        assert not program.do("cuda.cupti().fake_holds_counters()")
+        wait_for(lambda: not program.do("cuda.synchronize()", "cuda.driver.fake_is_attached()"))
 
     viewer = attach(program.pid, "--no-gpu")
     program.do(WORK.format(1), "0")
@@ -35,17 +37,17 @@ def test_late_attach_and_detach_again_and_again(start, attach):
 
     # With no op to notice it, the collector's own thread finds that the viewer is gone.
     viewer = attach(program.pid)
-    assert program.do("cuda.cupti().stand_in_is_tracing()")
+    assert program.do("cuda.cupti().fake_is_tracing()")
     viewer.kill()
     viewer.communicate()
-    wait_for(lambda: not program.do("cuda.cupti().stand_in_is_tracing()"))
+    wait_for(lambda: not program.do("cuda.cupti().fake_is_tracing()"))
     wait_for(lambda: "opprof-gpu\n" not in list(thread_names(program.pid)))
     program.assert_ends_well()
 
 
 def test_cuda_that_starts_after_the_attach(start, attach):
-    program = start(env=os.environ | environment(build_stand_ins()))
-    program.do("import opprof", "from tests.gpu import cuda", "0")
+    program = start(env=os.environ | environment(build_fakes()))
+    program.do("import opprof", "from tests.support.gpu import cuda", "0")
     viewer = attach(program.pid)
     program.do("cuda.init()", "cuda.launch('first')")
     wait_for(lambda: program.do("'cupti' in open('/proc/self/maps').read()"))

@@ -9,7 +9,7 @@ segment = sys.__spec__._opprof_agent.module("_native").active_segment()
 while b"device=" not in bytes(segment[:1 << 15]): time.sleep(0.02)
 sys.__spec__._opprof_agent.module("agent").flush()  # which waits until the sampling has started
 time.sleep(1.5)
-print(cuda.cupti().stand_in_holds_counters(), "nvperf" in open("/proc/self/maps").read())
+print(cuda.cupti().fake_holds_counters(), "nvperf" in open("/proc/self/maps").read())
 """
 
 

@@ -64,9 +64,9 @@ def test_dropped_untimed_and_unreadable_records_are_counted(simulate):
         cuda.launch("good")
         cuda.launch("untimed", start_ns=0, end_ns=0)
         cuda.launch("backwards", ns=-5)
-        cuda.cupti().stand_in_drop_records(1234)
+        cuda.cupti().fake_drop_records(1234)
         time.sleep(0.3)
-        cuda.cupti().stand_in_write_invalid_record()
+        cuda.cupti().fake_write_invalid_record()
         time.sleep(0.3)
         cuda.launch("unfinished", ns=10**12)
         """
@@ -99,7 +99,7 @@ def test_a_tool_that_takes_the_records_unannounced_is_noticed_and_not_switched_o
         register(requested, completed)
         for _ in range(45): cuda.synchronize(0.1)
         sys.__spec__._opprof_agent.module("_native").stop_collector()
-        print(cupti.stand_in_is_tracing(), flush=True)
+        print(cupti.fake_is_tracing(), flush=True)
         os._exit(0)
         """
     )
@@ -141,11 +141,11 @@ def test_the_injection_does_nothing_in_a_process_without_the_agent(simulate):
         ({"subscribe_error": 39}, ["FAIL GPU GPU work is not recorded: another tool"]),
     ],
 )
-def test_doctor(stand_ins, settings, lines):
+def test_doctor(fakes, settings, lines):
     code = (
         "from opprof.cli.commands.doctor.gpu import gpu_of_this_machine\n"
         "print(*(part for each in gpu_of_this_machine() for part in each if part))"
     )
-    added = environment(stand_ins, **settings) | {"LD_PRELOAD": str(stand_ins / "libcuda.so.1")}
+    added = environment(fakes, **settings) | {"LD_PRELOAD": str(fakes / "libcuda.so.1")}
     said = run([sys.executable, "-c", code], env=added).stdout
     assert all(line in said for line in lines), said

@@ -29,15 +29,15 @@ def idle_ns(process):
     return activity.usage(process.gpu.events["start_ns"].min(), process.end_ns).idle_ns
 
 
-def output_of(code, stand_ins, **settings):
-    result = run(python(PRELUDE + code), env=environment(stand_ins, **settings))
+def output_of(code, fakes, **settings):
+    result = run(python(PRELUDE + code), env=environment(fakes, **settings))
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
 
 
 @pytest.mark.parametrize("keeps_default_clock", [0, 1])
 @pytest.mark.parametrize("earlier", ["", "set_clock"])
-def test_kernels_are_on_the_programs_clock(stand_ins, earlier, keeps_default_clock):
+def test_kernels_are_on_the_programs_clock(fakes, earlier, keeps_default_clock):
     code = f"""
 cuda.init()
 cuda.Tool().do("{earlier}")
@@ -49,7 +49,7 @@ for _ in range(3):
     assert abs(event["start_ns"] - at_ns) < 20_000, event["start_ns"] - at_ns
     assert abs(run.result().ops["work"].gpu_ns - 1000) < 5
 """
-    output_of(code, stand_ins, keeps_default_clock=keeps_default_clock)
+    output_of(code, fakes, keeps_default_clock=keeps_default_clock)
 
 
 def test_work_with_a_far_off_time_or_none_is_counted_and_leaves_idle_time_unknown(simulate):
@@ -72,7 +72,7 @@ def test_work_with_a_far_off_time_or_none_is_counted_and_leaves_idle_time_unknow
     ("version", "cause"), [(130001, "no memory for a device buffer"), (18, "INVALID_OPERATION")]
 )
 def test_cupti_that_finalises_itself_leaves_no_idle_gpu(simulate, version, cause):
-    code = f"{BUSY}keep_busy(30, ns=10**7); cuda.cupti().stand_in_fail(); keep_busy(20)"
+    code = f"{BUSY}keep_busy(30, ns=10**7); cuda.cupti().fake_fail(); keep_busy(20)"
     profile = simulate(code, cupti_version=version).profile
     [warning] = profile.warnings
     assert "CUPTI shut down" in warning and cause in warning
@@ -81,9 +81,9 @@ def test_cupti_that_finalises_itself_leaves_no_idle_gpu(simulate, version, cause
 
 
 def test_withheld_work_is_not_idle_time_in_a_periodic_snapshot(
-    start_recording, stand_ins, snapshot, monkeypatch
+    start_recording, fakes, snapshot, monkeypatch
 ):
-    for name, value in environment(stand_ins).items():
+    for name, value in environment(fakes).items():
         monkeypatch.setenv(name, value)
     start_recording(python(f"{PRELUDE}{BUSY}keep_busy(1000)"))
     wait_for(lambda: snapshot.exists() and opprof.load(snapshot).gpu)
@@ -108,7 +108,7 @@ def test_a_gpu_that_cannot_be_traced_gives_no_verdict(simulate):
 
 
 @pytest.mark.parametrize(("version", "later"), [(130001, "0 1000 True"), (130101, "2000 0 False")])
-def test_a_graph_never_goes_to_a_wrong_op_in_a_later_session(stand_ins, version, later):
+def test_a_graph_never_goes_to_a_wrong_op_in_a_later_session(fakes, version, later):
     code = """
 cuda.init()
 for _ in range(2):
@@ -121,44 +121,44 @@ for _ in range(2):
     is_warned = "CUDA graphs" in str(found.warnings)
     print(found.ops["replay"].gpu_ns, found.gpu.unattributed_ns // 2, is_warned)
 """
-    assert output_of(code, stand_ins, cupti_version=version) == f"2000 0 False\n{later}\n"
+    assert output_of(code, fakes, cupti_version=version) == f"2000 0 False\n{later}\n"
 
 
 @pytest.mark.parametrize(
     ("setting", "tool", "stays"),
     [
         ("", "", 0),
-        ("os.environ['STAND_IN_CUPTI_VERSION'] = '23'", "", 1),
+        ("os.environ['FAKE_CUPTI_VERSION'] = '23'", "", 1),
         ("os.environ['TEARDOWN_CUPTI'] = '0'", "", 1),
         ("", "subscribe register enable", 1),
     ],
 )
-def test_leaving_finalises_cupti_where_that_is_safe(stand_ins, setting, tool, stays):
+def test_leaving_finalises_cupti_where_that_is_safe(fakes, setting, tool, stays):
     code = f"""
 {setting}
 cuda.init()
 with opprof.profile(): cuda.launch("kernel")
 cuda.Tool().do("{tool}")
 time.sleep(1.1)
-cuda.driver.stand_in_set_capturing(True)
+cuda.driver.fake_set_capturing(True)
 cuda.launch("captured"); cuda.copy("DtoD", 4)
-cuda.driver.stand_in_set_capturing(False)
+cuda.driver.fake_set_capturing(False)
 cuda.synchronize()
-print(cuda.driver.stand_in_is_attached())
+print(cuda.driver.fake_is_attached())
 """
-    assert output_of(code, stand_ins) == f"{stays}\n"
+    assert output_of(code, fakes) == f"{stays}\n"
 
 
-def test_starting_and_stopping_ruin_no_capture(stand_ins):
+def test_starting_and_stopping_ruin_no_capture(fakes):
     code = """
 cuda.init()
-cuda.driver.stand_in_set_capturing(True)
+cuda.driver.fake_set_capturing(True)
 with opprof.profile() as run:
     cuda.launch("kernel"); time.sleep(0.01)
     run.result()
-print(run.result().gpu.kernels.calls, cuda.driver.stand_in_capture_mode())
+print(run.result().gpu.kernels.calls, cuda.driver.fake_capture_mode())
 """
-    assert output_of(code, stand_ins) == "1 0\n"
+    assert output_of(code, fakes) == "1 0\n"
 
 
 def test_a_cupti_that_traces_every_call_gives_the_same_timeline(simulate):

@@ -43,10 +43,10 @@ def assert_both_got_theirs(recorded):
 
 
 @pytest.mark.parametrize("name", TOOLS)
-def test_a_tool_gets_all_its_records_and_opprof_the_rest(simulate, stand_ins, name):
+def test_a_tool_gets_all_its_records_and_opprof_the_rest(simulate, fakes, name):
     recorded = simulate(
         IN_TURNS.format(*TOOLS[name]),
-        env={"TOOLS_CUPTI": str(stand_ins / IN_A_WHEEL)},
+        env={"TOOLS_CUPTI": str(fakes / IN_A_WHEEL)},
         tool_synchronises=1,
     )
     assert_both_got_theirs(recorded)
@@ -55,8 +55,8 @@ def test_a_tool_gets_all_its_records_and_opprof_the_rest(simulate, stand_ins, na
     assert any("`wait`" in each for each in recorded.profile.warnings) == lacks_waits
 
 
-def test_proton_with_a_copy_of_its_own(simulate, stand_ins, tmp_path):
-    copy = shutil.copy(stand_ins / IN_A_WHEEL, tmp_path / "libcupti.so")
+def test_proton_with_a_copy_of_its_own(simulate, fakes, tmp_path):
+    copy = shutil.copy(fakes / IN_A_WHEEL, tmp_path / "libcupti.so")
     (tmp_path / "triton").mkdir()
     (tmp_path / "triton/__init__.py").touch()
     (tmp_path / "triton/profiler.py").write_text(
@@ -105,7 +105,7 @@ def test_a_tool_that_registers_once_and_flushes_late_loses_nothing(simulate):
     assert [each.work.name for each in recorded.profile.kernels] == ["ours"]
 
 
-def test_addresses_that_a_tool_looked_up_before_opprof_came(stand_ins):
+def test_addresses_that_a_tool_looked_up_before_opprof_came(fakes):
     code = """
 tool = cuda.Tool("libproton.so")
 cuda.init()
@@ -115,13 +115,13 @@ with opprof.profile():
     cuda.launch("theirs")
     print(tool.count_kernels())
 """
-    added = environment(stand_ins) | {"TOOLS_CUPTI": str(stand_ins / IN_A_WHEEL)}
+    added = environment(fakes) | {"TOOLS_CUPTI": str(fakes / IN_A_WHEEL)}
     result = run(python(PRELUDE + code), env=added)
     assert (result.stdout, result.stderr) == ("1\n", "")
 
 
 @pytest.mark.parametrize("is_running", [False, True])
-def test_torchs_profiler_from_before_opprof_came(stand_ins, is_running):
+def test_torchs_profiler_from_before_opprof_came(fakes, is_running):
     code = f"""
 import ctypes, types
 ctypes.CDLL(cuda.FOLDER + "/libc10_cuda.so")
@@ -139,7 +139,7 @@ with opprof.profile() as run:
     time.sleep(0.01)
 print(*((each.op.name, each.work.name) for each in run.result().kernels))
 """
-    result = run(python(PRELUDE + code), env=environment(stand_ins))
+    result = run(python(PRELUDE + code), env=environment(fakes))
     assert (result.stdout, result.stderr) == ("('work', 'ours')\n", "")
 
 

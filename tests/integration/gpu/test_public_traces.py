@@ -1,4 +1,4 @@
-"""Work that ran on real GPUs, replayed through the stand-in and the shipped collector."""
+"""Work that ran on real GPUs, replayed through the fake and the shipped collector."""
 
 import json
 
@@ -11,10 +11,10 @@ from tests.support.traces import PUBLIC, PUBLIC_NAMES, needs_public_traces, ns
 
 @needs_public_traces
 @pytest.mark.parametrize("name", PUBLIC_NAMES)
-def test_totals_equal_the_expected_ones(record, stand_ins, name):
+def test_totals_equal_the_expected_ones(record, fakes, name):
     expected = json.loads((PUBLIC / "expected.json").read_text())[f"{name}.json.gz"]
     program = program_command("replays_trace", PUBLIC / f"{name}.json.gz")
-    profile = record(program, env=environment(stand_ins, late=1)).profile
+    profile = record(program, env=environment(fakes, late=1)).profile
     for kind in ("kernel", "memcpy", "memset"):
         found = getattr(profile.gpu, f"{kind}s", None)
         sums = (found.calls, found.total_ns) if found else (0, 0)

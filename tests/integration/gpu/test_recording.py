@@ -226,7 +226,7 @@ def test_a_stalled_viewer_loses_no_count(simulate):
         """
         import ctypes, signal
         cuda.init()
-        flood, names = cuda.cupti().stand_in_flood, (ctypes.c_char_p * 2)(b"even", b"odd")
+        flood, names = cuda.cupti().fake_flood, (ctypes.c_char_p * 2)(b"even", b"odd")
         with opprof.op("before"): cuda.launch("seen")
         time.sleep(0.6)
         os.kill(os.getppid(), signal.SIGSTOP)
@@ -268,8 +268,8 @@ def test_callbacks_need_no_gil_and_ignore_foreign_buffers(simulate):
         """
         import ctypes
         cuda.init(); cuda.launch("ours")
-        cuda.cupti(ctypes.PyDLL).stand_in_deliver_while_caller_waits()
-        cuda.cupti().stand_in_deliver_foreign_buffer()
+        cuda.cupti(ctypes.PyDLL).fake_deliver_while_caller_waits()
+        cuda.cupti().fake_deliver_foreign_buffer()
         """
     ).profile
     assert list(launched(profile)) == [(None, None, "ours")]
@@ -290,7 +290,7 @@ def test_work_behind_a_kernel_that_is_still_running_is_not_kept_back_for_long(si
     assert "ended abruptly" in profile.warnings[0]
 
 
-def test_blocks_record_the_gpu_and_leave_cupti_idle(stand_ins, snapshot):
+def test_blocks_record_the_gpu_and_leave_cupti_idle(fakes, snapshot):
     code = """
 cuda.init()
 for count in (3, 5):
@@ -300,7 +300,7 @@ for count in (3, 5):
             with opprof.op("work"): cuda.launch("inside")
         cuda.synchronize()
     print(run.result().ops["work"].gpu_ns, run.result().gpu.kernels.calls)
-    assert not cuda.cupti().stand_in_is_tracing()
+    assert not cuda.cupti().fake_is_tracing()
 with opprof.profile() as unfinished:
     cuda.launch("done"); cuda.launch("running", ns=10**12)
 assert unfinished.result().gpu.kernels.calls == 1
@@ -309,7 +309,7 @@ with opprof.profile(gpu=False) as without:
 assert without.result().gpu is None
 run.result().save(sys.argv[1])
 """
-    result = run(python(PRELUDE + code, snapshot), env=environment(stand_ins))
+    result = run(python(PRELUDE + code, snapshot), env=environment(fakes))
     assert (result.stdout, result.stderr) == ("3000 3\n5000 5\n", "")
     assert np.all(opprof.load(snapshot).processes[0].gpu.events["duration_ns"] == 1000)
 

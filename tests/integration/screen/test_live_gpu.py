@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.support.gpu.building import PRELUDE, build_stand_ins, environment
+from tests.support.gpu.building import PRELUDE, build_fakes, environment
 from tests.support.helpers import OPPROF, python
 from tests.support.terminal import Terminal
 
@@ -19,7 +19,7 @@ while os.getppid() > 1:
 @contextlib.contextmanager
 def watching(**settings):
     command = [*OPPROF, "top", "--", *python(PRELUDE + LOOP)]
-    env = environment(build_stand_ins(), **settings)
+    env = environment(build_fakes(), **settings)
     with contextlib.closing(Terminal(command, size=(160, 45), env=env)) as terminal:
         yield terminal
         terminal.type("qy")

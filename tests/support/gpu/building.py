@@ -1,4 +1,4 @@
-"""Builds the stand-ins from NVIDIA's headers. All that is recorded through them is simulated."""
+"""Builds the fakes from NVIDIA's headers. All that is recorded through them is simulated."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ SOURCES = Path(__file__).parent / "fakes"
 WHEEL = next(
     Path(each) for each in nvidia.cu13.__path__ if Path(each, "lib/libcupti.so.13").exists()
 )
-PRELUDE = "import os, sys, threading, time, opprof\nfrom tests.gpu import cuda\n"
+PRELUDE = "import os, sys, threading, time, opprof\nfrom tests.support.gpu import cuda\n"
 IN_A_WHEEL = "packages/nvidia/cu13/lib/libcupti.so.13"
 LIBRARIES = {
     "libcuda.so.1": ["driver.cpp"],
@@ -29,10 +29,10 @@ LIBRARIES = {
 }
 
 
-def build_stand_ins():
+def build_fakes():
     """Returns their folder. They are kept for as long as their sources stay the same."""
     content = b"".join(each.read_bytes() for each in (*sorted(SOURCES.iterdir()), Path(__file__)))
-    folder = Path(sys.prefix, "stand-ins", f"{zlib.crc32(content + bytes(WHEEL)):08x}")
+    folder = Path(sys.prefix, "fake-gpu", f"{zlib.crc32(content + bytes(WHEEL)):08x}")
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -45,12 +45,12 @@ def build_stand_ins():
 
 
 def environment(folder, **settings):
-    """For a program that imports cuda.py. It finds the stand-in CUPTI where a wheel's is."""
+    """For a program that imports cuda.py. It finds the fake CUPTI where a wheel's is."""
     return {
-        "STAND_INS": str(folder),
+        "FAKE_GPU_FOLDER": str(folder),
         "PYTHONPATH": f"{folder / 'packages'}:{ROOT}",
         "LD_LIBRARY_PATH": str(folder / "nvml"),
-        **{f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
+        **{f"FAKE_{name.upper()}": str(value) for name, value in settings.items()},
     }
 
 

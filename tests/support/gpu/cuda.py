@@ -1,11 +1,11 @@
-"""What a test program uses in place of CUDA. Importing it loads the stand-in driver."""
+"""What a test program uses in place of CUDA. Importing it loads the fake driver."""
 
 import ctypes
 import os
 import sys
 import time
 
-FOLDER = os.environ["STAND_INS"]
+FOLDER = os.environ["FAKE_GPU_FOLDER"]
 driver = ctypes.CDLL(f"{FOLDER}/libcuda.so.1")
 
 MEMCPY, MEMSET, KERNEL, PEER_COPY, MEMORY = 1, 2, 10, 22, 49
@@ -44,7 +44,7 @@ def cupti(loader=ctypes.CDLL):
 
 
 class Tool:
-    """Another profiler. Each word is a function of stand_in/tool.cpp."""
+    """Another profiler. Each word is a function of fakes/tool.cpp."""
 
     def __init__(self, name="libkineto.so"):
         self.path = f"{FOLDER}/{name}"
@@ -68,7 +68,7 @@ def wait_until(condition):
 
 
 def wait_for_tracing():
-    wait_until(cupti().stand_in_is_tracing)
+    wait_until(cupti().fake_is_tracing)
     sys.__spec__._opprof_agent.module("_native").flush_collector()  # waits for the start to end
 
 
@@ -82,13 +82,13 @@ def call(name, blocks_s=0, direction="", inner=None):
     if inner:
         calls.append(_call(inner, 0, ""))
         calls[0].inner = ctypes.addressof(calls[1])
-    return driver.stand_in_call(ctypes.byref(calls[0]))
+    return driver.fake_call(ctypes.byref(calls[0]))
 
 
 def work(correlation, kind=KERNEL, ns=1000, after_s=0, stream=7, **fields):
     fields.setdefault("start_ns", time.monotonic_ns() + round(after_s * 1e9))
     fields.setdefault("end_ns", fields["start_ns"] + ns)
-    driver.stand_in_work(ctypes.byref(Work(kind, correlation, stream=stream, **fields)))
+    driver.fake_work(ctypes.byref(Work(kind, correlation, stream=stream, **fields)))
 
 
 def launch(name, by="cudaLaunchKernel", **fields):

@@ -1,4 +1,4 @@
-"""Graphs and NCCL for a test program, on the stand-ins."""
+"""Graphs and NCCL for a test program, on the fakes."""
 
 import contextlib
 import ctypes
@@ -21,7 +21,7 @@ class Graph:
     def add(self, name, ns=1000, kind=cuda.KERNEL):
         """What a launch does while its stream is being captured."""
         cuda.call("cudaLaunchKernel")
-        cuda.cupti().stand_in_create_node(_node(self._id, len(self._nodes)), kind == cuda.KERNEL)
+        cuda.cupti().fake_create_node(_node(self._id, len(self._nodes)), kind == cuda.KERNEL)
         self._nodes.append((name.encode(), ns, kind))
 
     def instantiate(self, *, node_by_node=False):
@@ -30,10 +30,10 @@ class Graph:
         count = len(self._nodes)
         self._places = range(count)[::-1] if node_by_node else range(count)
         for index, place in enumerate(self._places):
-            cupti.stand_in_create_node(_node(self._executable, place), True)
+            cupti.fake_create_node(_node(self._executable, place), True)
             if node_by_node:
-                cupti.stand_in_clone_node(_node(self._executable, place), _node(self._id, index))
-        cupti.stand_in_instantiate(*map(ctypes.c_uint64, (self._executable, self._id)))
+                cupti.fake_clone_node(_node(self._executable, place), _node(self._id, index))
+        cupti.fake_instantiate(*map(ctypes.c_uint64, (self._executable, self._id)))
 
     def replay(self):
         correlation, graph = cuda.call("cudaGraphLaunch"), self._executable

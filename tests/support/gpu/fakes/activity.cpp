@@ -1,4 +1,4 @@
-// The stand-in's activity and callback API, which ends the process at any breach of CUPTI's rules.
+// The fake's activity and callback API, which ends the process at any breach of CUPTI's rules.
 
 #include <cupti.h>
 #include <pthread.h>
@@ -27,7 +27,7 @@ thread_local bool is_in_exit_callback = false;
 
 uint64_t bit(uint64_t kind) { return uint64_t{1} << kind; }
 
-uint32_t version() { return setting("STAND_IN_CUPTI_VERSION", CUPTI_API_VERSION); }
+uint32_t version() { return setting("FAKE_CUPTI_VERSION", CUPTI_API_VERSION); }
 
 uint64_t realtime_ns() {
   timespec now;
@@ -65,7 +65,7 @@ Scale present_scale = default_scale;
 // first kernel do so after each further registration.
 Scale scale_of_work() {
   const bool is_corrupt = corrupt_kernels > 0 && corrupt_kernels-- > 0;
-  return is_corrupt || setting("STAND_IN_KEEPS_DEFAULT_CLOCK") ? default_scale : present_scale;
+  return is_corrupt || setting("FAKE_KEEPS_DEFAULT_CLOCK") ? default_scale : present_scale;
 }
 
 // CUPTI 13.0 and 13.1.0 do this to the launches of graphs in every session but the first.
@@ -164,7 +164,7 @@ void trace_work(const Work& work) {
 constexpr Tracer kTracer{trace_call, trace_work};
 
 CUptiResult switch_call(bool is_driver, CUpti_CallbackId id, uint8_t is_on) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   if (version() < 23) return CUPTI_ERROR_UNKNOWN;  // before CUDA 12.5 there is no such function
   is_untraced[is_driver][id] = !is_on;
   return CUPTI_SUCCESS;
@@ -184,7 +184,7 @@ void finalise() {
   timestamp = nullptr;
   present_scale = default_scale;
   thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-  stand_in_detach();
+  fake_detach();
 }
 
 }  // namespace
@@ -202,16 +202,16 @@ uint64_t on_cuptis_clock(uint64_t time_ns) { return present_scale(time_ns); }
 
 extern "C" {
 
-void stand_in_drop_records(uint64_t count) { dropped += count; }
+void fake_drop_records(uint64_t count) { dropped += count; }
 
-void stand_in_write_invalid_record() {
+void fake_write_invalid_record() {
   const CUpti_ActivityAPI record{};
   append_record(&record, sizeof record, 1);
 }
 
-int stand_in_is_tracing() { return kinds != 0; }
+int fake_is_tracing() { return kinds != 0; }
 
-void stand_in_fail() {
+void fake_fail() {
   CUpti_StateData state{};
   state.notification = {CUPTI_ERROR_OUT_OF_MEMORY, "no memory for a device buffer"};
   if (reports_fatal_errors) {
@@ -226,7 +226,7 @@ CUptiResult cuptiGetTimestamp(uint64_t* ticks) {
 }
 
 CUptiResult cuptiGetVersion(uint32_t* found) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   *found = version();
   return CUPTI_SUCCESS;
 }
@@ -242,13 +242,12 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void*) {
   static thread_local bool is_within = false;
   require(!is_within, "CUPTI is not called from within its own start");
-  if (setting("STAND_IN_CUPTI_STARTS_CUDA")) is_within = true, cuInit(0), is_within = false;
-  stand_in_require_own_cuda();
-  if (const long error = setting("STAND_IN_SUBSCRIBE_ERROR"))
-    return static_cast<CUptiResult>(error);
-  stand_in_require_no_capture_at_risk();
+  if (setting("FAKE_CUPTI_STARTS_CUDA")) is_within = true, cuInit(0), is_within = false;
+  fake_require_own_cuda();
+  if (const long error = setting("FAKE_SUBSCRIBE_ERROR")) return static_cast<CUptiResult>(error);
+  fake_require_no_capture_at_risk();
   CUpti_CallbackFunc none = nullptr;
-  if (!stand_in_attach(&kTracer) || !subscriber.compare_exchange_strong(none, callback)) {
+  if (!fake_attach(&kTracer) || !subscriber.compare_exchange_strong(none, callback)) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(callback);
@@ -256,7 +255,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   require(handle == reinterpret_cast<CUpti_SubscriberHandle>(subscriber.load()),
           "only the subscriber unsubscribes");
   drop_subscriber();
@@ -277,7 +276,7 @@ CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle, CUpti_Ca
 }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc callback) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   require(kinds == 0, "the clock is registered before any kind is enabled");
   timestamp = callback;
   present_scale = Scale::of(callback);
@@ -298,31 +297,31 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   set_buffer_callbacks(request, complete);
   has_buffer_callbacks = true;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-  stand_in_require_own_cuda();
+  fake_require_own_cuda();
   require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "kernels are not serialised");
   require(kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE, "the kernels of graphs are not hidden");
   require(has_buffer_callbacks, "buffer callbacks come before any kind");
-  if (kind == setting("STAND_IN_REFUSED_KIND")) return CUPTI_ERROR_NOT_COMPATIBLE;
+  if (kind == setting("FAKE_REFUSED_KIND")) return CUPTI_ERROR_NOT_COMPATIBLE;
   if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
     auto& calls = is_untraced[kind == CUPTI_ACTIVITY_KIND_DRIVER];
     std::fill(std::begin(calls), std::end(calls), false);
   }
-  stand_in_require_no_capture_at_risk();
-  if (!stand_in_attach(&kTracer)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  fake_require_no_capture_at_risk();
+  if (!fake_attach(&kTracer)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   sessions += kinds.fetch_or(bit(kind)) == 0;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
-  stand_in_require_own_cuda();
-  stand_in_require_no_capture_at_risk();
+  fake_require_own_cuda();
+  fake_require_no_capture_at_risk();
   kinds &= ~bit(kind);
   return CUPTI_SUCCESS;
 }
@@ -336,8 +335,8 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t is_on) {
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
-  stand_in_require_own_cuda();
-  stand_in_require_no_capture_at_risk();
+  fake_require_own_cuda();
+  fake_require_no_capture_at_risk();
   if (!has_buffer_callbacks) return CUPTI_ERROR_INVALID_OPERATION;
   const bool is_forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
   require(!is_forced || kinds == 0, "a flush is forced only once every kind is off");
@@ -365,10 +364,10 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
 }
 
 CUptiResult cuptiFinalize() {
-  require(is_in_exit_callback || setting("STAND_IN_TOOL_SYNCHRONISES"),
+  require(is_in_exit_callback || setting("FAKE_TOOL_SYNCHRONISES"),
           "CUPTI is finalised only as a call returns, or with CUDA at rest");
   require(version() >= 24 || sessions == 0, "before CUDA 12.6, finalising crashes with graphs");
-  stand_in_require_no_capture_at_risk();
+  fake_require_no_capture_at_risk();
   finalise();
   return CUPTI_SUCCESS;
 }

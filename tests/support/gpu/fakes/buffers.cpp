@@ -12,7 +12,7 @@
 #include <set>
 #include <vector>
 
-#include "stand_in.h"
+#include "fake.h"
 
 namespace {
 
@@ -61,9 +61,9 @@ void hand_back(Buffer& buffer) {
   for (std::string& name : buffer.names) name.assign(name.size(), '!');
 }
 
-// With STAND_IN_LATE, each buffer that is ready still has an even chance of being kept back.
+// With FAKE_LATE, each buffer that is ready still has an even chance of being kept back.
 void deliver(bool is_forced) {
-  static const bool is_late = setting("STAND_IN_LATE");
+  static const bool is_late = setting("FAKE_LATE");
   const std::lock_guard in_order(state.delivering);
   std::vector<BufferPointer> due;
   {
@@ -147,23 +147,23 @@ void deliver_empty_buffer_elsewhere(const char* rule) {
     memcpy(buffer->memory, &call, buffer->used = sizeof call);
     hand_back(*buffer);
   });
-  const auto patience = std::chrono::milliseconds(setting("STAND_IN_PATIENCE_MS", 20'000));
+  const auto patience = std::chrono::milliseconds(setting("FAKE_PATIENCE_MS", 20'000));
   require(delivery.wait_for(patience) == std::future_status::ready, rule);
 }
 
-extern "C" void stand_in_deliver_foreign_buffer() {
+extern "C" void fake_deliver_foreign_buffer() {
   CUpti_ActivityKernel10 kernel{};
   kernel.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
   kernel.start = kernel.end = on_cuptis_clock(monotonic_ns());
   state.complete(nullptr, 0, reinterpret_cast<uint8_t*>(&kernel), sizeof kernel, sizeof kernel);
 }
 
-extern "C" void stand_in_deliver_while_caller_waits() {
+extern "C" void fake_deliver_while_caller_waits() {
   deliver_empty_buffer_elsewhere("callbacks never take the GIL");
 }
 
 // For the benchmark: pairs of a launch and a kernel. Returns the processor time of the callbacks.
-extern "C" uint64_t stand_in_flood(uint64_t pairs, const char* const* names, size_t name_count) {
+extern "C" uint64_t fake_flood(uint64_t pairs, const char* const* names, size_t name_count) {
   static uint32_t correlation = 1 << 30;
   const auto processor_ns = [] {
     timespec now;

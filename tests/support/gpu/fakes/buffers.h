@@ -1,4 +1,4 @@
-// How the stand-in fills the client's buffers and hands them back.
+// How the fake fills the client's buffers and hands them back.
 #pragma once
 
 #include <cupti.h>

@@ -1,4 +1,4 @@
-// A stand-in for libcuda.so.1, with two GPUs, through which a test program gives them work.
+// A fake libcuda.so.1, with two GPUs, through which a test program gives them work.
 
 #include <cupti.h>
 #include <dlfcn.h>
@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "stand_in.h"
+#include "fake.h"
 
 namespace {
 
@@ -39,7 +39,7 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = static_cast<int>(setting("STAND_IN_DRIVER_VERSION", 13000));
+  *version = static_cast<int>(setting("FAKE_DRIVER_VERSION", 13000));
   return CUDA_SUCCESS;
 }
 
@@ -86,31 +86,31 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
 
-bool stand_in_attach(const Tracer* chosen) {
+bool fake_attach(const Tracer* chosen) {
   const Tracer* present = nullptr;
   return tracer.compare_exchange_strong(present, chosen) || present == chosen;
 }
 
-void stand_in_detach() { tracer = nullptr; }
+void fake_detach() { tracer = nullptr; }
 
 // For as long as this is so, a real program runs more slowly.
-int stand_in_is_attached() { return tracer != nullptr; }
+int fake_is_attached() { return tracer != nullptr; }
 
-void stand_in_set_capturing(bool is_on) { is_capturing = is_on; }
+void fake_set_capturing(bool is_on) { is_capturing = is_on; }
 
-int stand_in_capture_mode() { return capture_mode; }
+int fake_capture_mode() { return capture_mode; }
 
-void stand_in_require_no_capture_at_risk() {
+void fake_require_no_capture_at_risk() {
   require(!is_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
           "no call can ruin the capture of a graph");
 }
 
-void stand_in_require_own_cuda() {
+void fake_require_own_cuda() {
   require(owner != 0, "CUPTI is left alone until the process uses CUDA");
   require(owner == getpid(), "a forked child makes no CUPTI call");
 }
 
-uint32_t stand_in_call(const Call* call) {
+uint32_t fake_call(const Call* call) {
   const uint32_t correlation = ++last_correlation;
   if (const Tracer* attached = tracer) {
     attached->call(*call, correlation);
@@ -120,22 +120,22 @@ uint32_t stand_in_call(const Call* call) {
   return correlation;
 }
 
-void stand_in_work(const Work* work) {
+void fake_work(const Work* work) {
   contexts |= 1u << work->device % 32;
   if (const Tracer* attached = tracer) attached->work(*work);
 }
 
 CUresult cuCtxGetCurrent(CUcontext*) {
   const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, 0, 0, nullptr};
-  stand_in_call(&call);
+  fake_call(&call);
   return readiness();
 }
 
 CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t bytes) {
   const Call call{true, CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, 0, 0, nullptr};
-  const uint64_t correlation = stand_in_call(&call), now_ns = monotonic_ns();
+  const uint64_t correlation = fake_call(&call), now_ns = monotonic_ns();
   const Work work{CUPTI_ACTIVITY_KIND_MEMSET, correlation, 0, 7, now_ns, now_ns + 1, bytes};
-  stand_in_work(&work);
+  fake_work(&work);
   return readiness();
 }
 }

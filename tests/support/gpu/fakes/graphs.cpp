@@ -1,8 +1,8 @@
-// What the stand-in CUPTI tells of graphs. A handle here is the id that CUPTI would give for it.
+// What the fake CUPTI tells of graphs. A handle here is the id that CUPTI would give for it.
 
 #include <cupti.h>
 
-#include "stand_in.h"
+#include "fake.h"
 
 void notify_of_resource(CUpti_CallbackId id, void* descriptor);
 
@@ -17,21 +17,21 @@ Handle as(uint64_t id) {
 
 extern "C" {
 
-void stand_in_create_node(uint64_t node, bool is_kernel) {
+void fake_create_node(uint64_t node, bool is_kernel) {
   CUpti_GraphData data{};
   data.node = as<CUgraphNode>(node);
   data.nodeType = is_kernel ? CU_GRAPH_NODE_TYPE_KERNEL : CU_GRAPH_NODE_TYPE_MEMSET;
   notify_of_resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &data);
 }
 
-void stand_in_clone_node(uint64_t node, uint64_t original) {
+void fake_clone_node(uint64_t node, uint64_t original) {
   CUpti_GraphData data{};
   data.node = as<CUgraphNode>(node);
   data.originalNode = as<CUgraphNode>(original);
   notify_of_resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &data);
 }
 
-void stand_in_instantiate(uint64_t executable, uint64_t graph) {
+void fake_instantiate(uint64_t executable, uint64_t graph) {
   CUpti_GraphData data{};
   data.graph = as<CUgraph>(graph);
   data.graphExec = as<CUgraphExec>(executable);

@@ -1,7 +1,7 @@
-// A stand-in for libnccl.so.2, with NCCL's signatures. A communicator points to its number of
+// A fake libnccl.so.2, with NCCL's signatures. A communicator points to its number of
 // ranks. With -DAS_TORCH it is libtorch_cuda.so instead, which calls NCCL through slots.
 
-#include "stand_in.h"
+#include "fake.h"
 
 using Communicator = const int*;
 using Launch = void (*)();

@@ -1,8 +1,8 @@
-// A stand-in for libnvidia-ml.so.1. It numbers the stand-in driver's two GPUs the other way round.
+// A fake libnvidia-ml.so.1. It numbers the fake driver's two GPUs the other way round.
 
 #include <cstring>
 
-#include "stand_in.h"
+#include "fake.h"
 
 namespace {
 
@@ -53,7 +53,7 @@ int nvmlDeviceGetUtilizationRates(const Device*, unsigned (*gpu_memory)[2]) {
 }
 
 int nvmlGpmQueryDeviceSupport(const Device*, unsigned (*version_supported)[2]) {
-  return (*version_supported)[1] = setting("STAND_IN_GPM") != 0, kSuccess;
+  return (*version_supported)[1] = setting("FAKE_GPM") != 0, kSuccess;
 }
 
 int nvmlGpmSampleAlloc(uint64_t** sample) { return *sample = new uint64_t{}, kSuccess; }

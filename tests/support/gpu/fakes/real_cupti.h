@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "stand_in.h"
+#include "fake.h"
 
 inline void* real_function(const char* name) {
   static void* const library = dlopen(REAL_CUPTI, RTLD_LAZY | RTLD_DEEPBIND);

@@ -1,4 +1,4 @@
-// The stand-in's PM sampling. The real library builds the configuration; the values are made up.
+// The fake's PM sampling. The real library builds the configuration; the values are made up.
 
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_host.h>
@@ -31,18 +31,18 @@ struct Image {
 bool is_initialised = false;
 int locked_clocks = 0;
 
-std::string chip() { return getenv("STAND_IN_CHIP") ? getenv("STAND_IN_CHIP") : "GH100"; }
+std::string chip() { return getenv("FAKE_CHIP") ? getenv("FAKE_CHIP") : "GH100"; }
 
 const Image& image_at(const uint8_t* bytes) { return *reinterpret_cast<const Image*>(bytes); }
 
 }  // namespace
 
-extern "C" int stand_in_holds_counters() { return locked_clocks != 0 || is_initialised; }
+extern "C" int fake_holds_counters() { return locked_clocks != 0 || is_initialised; }
 
 #define FUNCTION(name, type)                                                    \
   static CUptiResult body_of_##name(type& given);                               \
   extern "C" CUptiResult name(type* given) {                                    \
-    stand_in_require_own_cuda();                                                \
+    fake_require_own_cuda();                                                    \
     require(given->structSize == type##_STRUCT_SIZE, "each size is filled in"); \
     return body_of_##name(*given);                                              \
   }                                                                             \
@@ -59,9 +59,9 @@ FORWARDED(cuptiProfilerHostGetNumOfPasses, CUpti_Profiler_Host_GetNumOfPasses_Pa
 FORWARDED(cuptiProfilerHostDeinitialize, CUpti_Profiler_Host_Deinitialize_Params)
 
 FUNCTION(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) {
-  stand_in_require_no_capture_at_risk();
-  const auto error = static_cast<CUptiResult>(
-      setting("STAND_IN_SAMPLING_ERROR", CUPTI_ERROR_INSUFFICIENT_PRIVILEGES));
+  fake_require_no_capture_at_risk();
+  const auto error =
+      static_cast<CUptiResult>(setting("FAKE_SAMPLING_ERROR", CUPTI_ERROR_INSUFFICIENT_PRIVILEGES));
   is_initialised = error != CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
   return is_initialised ? CUPTI_SUCCESS : error;
 }
@@ -86,7 +86,7 @@ FUNCTION(cuptiPmSamplingGetCounterAvailability, CUpti_PmSampling_GetCounterAvail
 }
 
 FUNCTION(cuptiPmSamplingEnable, CUpti_PmSampling_Enable_Params) {
-  if (const long error = setting("STAND_IN_SAMPLING_ERROR")) return static_cast<CUptiResult>(error);
+  if (const long error = setting("FAKE_SAMPLING_ERROR")) return static_cast<CUptiResult>(error);
   ++locked_clocks;
   given.pPmSamplingObject = new CUpti_PmSampling_Object{given.deviceIndex};
   return CUPTI_SUCCESS;
@@ -163,10 +163,10 @@ FUNCTION(cuptiPmSamplingCounterDataGetSampleInfo,
   const Image& image = image_at(given.pCounterDataImage);
   require(given.sampleIndex < image.count, "only completed samples are read");
   given.startTimestamp = on_cuptis_clock(image.start_ns + given.sampleIndex * image.interval_ns);
-  given.startTimestamp += setting("STAND_IN_SAMPLE_SHIFT_NS");
+  given.startTimestamp += setting("FAKE_SAMPLE_SHIFT_NS");
   given.endTimestamp = given.startTimestamp + image.interval_ns;
   // torch's sampler meets times that are zero, stale or far ahead.
-  switch (setting("STAND_IN_ODD_SAMPLES") ? (image.first_sample + given.sampleIndex) % 30 : 0) {
+  switch (setting("FAKE_ODD_SAMPLES") ? (image.first_sample + given.sampleIndex) % 30 : 0) {
     case 5:
       given.startTimestamp = 0;
       break;

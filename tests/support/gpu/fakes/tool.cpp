@@ -1,4 +1,4 @@
-// A stand-in for another profiler in the program, with its own buffers.
+// A fake of another profiler in the program, with its own buffers.
 //
 // Linked to CUPTI, it is torch's. With LOOKS_UP it is Proton, JAX's or Paddle's, which open the
 // library when they start, look its functions up, and keep the addresses.
@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "stand_in.h"
+#include "fake.h"
 
 #ifdef LOOKS_UP
 #define CUPTI(name)                                                                   \

@@ -1,4 +1,4 @@
-// What the stand-ins for the driver and for CUPTI share.
+// What the fake driver and the fake CUPTI share.
 #pragma once
 
 #include <cstdint>
@@ -47,10 +47,10 @@ struct Tracer {
 
 extern "C" {
 // The driver serves one copy of CUPTI at a time, until that is finalised and detaches.
-bool stand_in_attach(const Tracer* tracer);
-void stand_in_detach();
+bool fake_attach(const Tracer* tracer);
+void fake_detach();
 
 // For the calls that may allocate or wait.
-void stand_in_require_no_capture_at_risk();
-void stand_in_require_own_cuda();
+void fake_require_no_capture_at_risk();
+void fake_require_own_cuda();
 }

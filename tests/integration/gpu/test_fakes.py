@@ -1,4 +1,4 @@
-"""The stand-in is worth something only if it does fail on a breach."""
+"""The fake is worth something only if it does fail on a breach."""
 
 import pytest
 
@@ -35,13 +35,13 @@ BREACHES = {
     "trace(); cupti.cuptiSetThreadIdType(1)": "during a session",
     "trace(); cupti.cuptiActivityFlushAll(1)": "forced only",
     "cupti.cuptiFinalize()": "only as a call returns",
-    "trace(); cuda.driver.stand_in_set_capturing(1); cupti.cuptiActivityFlushAll(0)": "capture",
+    "trace(); cuda.driver.fake_set_capturing(1); cupti.cuptiActivityFlushAll(0)": "capture",
     "cuda.init(); cupti.cuptiProfilerDeInitialize((c_size_t * 2)(16))": "deinitialised once",
     "cuda.driver.cuCtxSynchronize()": "no synchronisation",
     "trace(size=0); cuda.launch('k')": "declined",
     "trace(address=addressof(memory) + 4); cuda.launch('k')": "aligned",
     "trace(size=1024); [cuda.launch('k', ns=10**12) for _ in range(9)]": "owns a buffer",
-    "trace(); cuda.cupti(PyDLL).stand_in_deliver_while_caller_waits()": "never take the GIL",
+    "trace(); cuda.cupti(PyDLL).fake_deliver_while_caller_waits()": "never take the GIL",
     "trace(completed=walk_under_a_lock); cuda.launch('k', ns=0); cupti.cuptiActivityFlushAll(0)": (
         "no lock is held"
     ),
@@ -51,6 +51,6 @@ BREACHES = {
 
 
 @pytest.mark.parametrize(("code", "rule"), BREACHES.items(), ids=BREACHES.values())
-def test_a_breach_ends_the_program(stand_ins, code, rule):
-    result = run(python(PRELUDE + CLIENT + code), env=environment(stand_ins, patience_ms=300))
+def test_a_breach_ends_the_program(fakes, code, rule):
+    result = run(python(PRELUDE + CLIENT + code), env=environment(fakes, patience_ms=300))
     assert result.stderr.startswith("BREACH") and rule in result.stderr, result.stderr
