@@ -58,6 +58,7 @@ class JobSampler:
         self._remarks: list[str] = []
         self._fault: str | None = None
         self._ended_in_warmup = False
+        self._has_missed_calls = False
         self._finished = self._is_complete = self._was_outlived = False
         self._extras: set[str] = set()
         self._rate_hz = DEFAULT_RATE_HZ
@@ -121,12 +122,13 @@ class JobSampler:
                 return
             self.poll(is_last=True)
             self._finished = True
-            self._is_complete = not (cut_short or self._was_outlived or self._fault)
             self._inbox.close()
             for sampler, process in list(self._live.items()):
                 with self._guarding(sampler):
                     self._retire(sampler)
                 self._let_go(sampler, process)
+            has_gaps = self._has_missed_calls or self._failures or self._inbox.was_full
+            self._is_complete = not (cut_short or self._was_outlived or self._fault or has_gaps)
 
     def left_switched_on(self) -> list[int]:
         """After `finish`: the processes that have not yet noticed that nobody watches."""
@@ -303,6 +305,7 @@ class JobSampler:
     def _retire(self, sampler: ProcessSampler) -> None:
         """Keeps the figures and lets go of the segment."""
         self._ended_in_warmup |= sampler.is_warming_up
+        self._has_missed_calls |= sampler.has_missed_calls
         self._ended.add(sampler.process())
         del self._live[sampler]
         self._last_read.pop(sampler, None)

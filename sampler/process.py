@@ -65,6 +65,12 @@ class ProcessSampler:
         self._tensor_memory = read_tensor_memory(segment)
         self._slicer = Slicer()
         self._end_ns = 0
+        self._has_stopped_counting = False
+
+    @property
+    def has_missed_calls(self) -> bool:
+        """Whether the agent switched off while it was watched, or a forked child ran unrecorded."""
+        return self._has_stopped_counting or layout.Loss.UNSEEN_CHILD in self.segment.losses()
 
     @property
     def is_warming_up(self) -> bool:
@@ -117,7 +123,9 @@ class ProcessSampler:
         if self._gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         # Of a dead process we know only that it lived until we last saw it, or until its last op.
-        is_counting = alive and self.segment.is_switched_on
+        if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
+            self._has_stopped_counting = True
+        is_counting = alive and not self._has_stopped_counting
         ends_ns = self._events.last_end_ns, self._gpu.last_end_ns
         self._end_ns = max(
             [self._now_ns() if is_counting else self._end_ns]

@@ -118,9 +118,9 @@ class Profile:
 
     @property
     def complete(self) -> bool | None:
-        """False if a recording ended before its program, other than by --duration or a detach.
+        """False if a process went unrecorded, or if its recording ended early.
 
-        None where that is not known, as for a snapshot that opprof 0.1 wrote.
+        --duration and a detach are not early. None where it is not known, as in opprof 0.1's files.
         """
         states = {process.complete for process in self.processes}
         if False in states:
@@ -158,8 +158,8 @@ class Profile:
         is_everywhere = hosts == {each.host for each in self.processes}
         where = "" if is_everywhere or "" in hosts else f" on {', '.join(sorted(hosts))}"
         yield (
-            f"The recording{where} is partial: it ends before the program did, "
-            "so later calls are missing."
+            f"The recording{where} is partial: it ends before the program did or lacks a process, "
+            "so calls are missing."
         )
 
     def __repr__(self) -> str:

@@ -66,7 +66,7 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=("snapshot", "perfetto", "chrome", "pprof"), required=True
     )
-    parser.add_argument("-o", "--output", metavar="FILE", required=True)
+    parser.add_argument("-o", "--output", type=values.output_path, metavar="FILE", required=True)
 
 
 def _add_files(parser: argparse.ArgumentParser) -> None:

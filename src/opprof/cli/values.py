@@ -57,6 +57,10 @@ def frameworks(text: str) -> tuple[str, ...]:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def output_path(text: str) -> str:
+    return "/dev/stdout" if text == "-" else text
+
+
 def path_on_this_host(text: str) -> str:
     """One command line then serves every node of a job, even on a shared file system."""
-    return text.replace("{host}", os.uname().nodename.replace(os.sep, "_"))
+    return output_path(text).replace("{host}", os.uname().nodename.replace(os.sep, "_"))

@@ -14,6 +14,8 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from opprof.analysis.profile import Readers
 from opprof.errors import OpprofError
 from opprof.formats import path_lock
@@ -21,6 +23,7 @@ from opprof.formats import path_lock
 PathLike = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|(/dev|/proc/self)/fd/\d+")
+_STREAM_NAMES = {1: "standard output", 2: "standard error"}
 _HEAD_BYTES = 1 << 16
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
@@ -39,6 +42,14 @@ class Kind(NamedTuple):
         return head.startswith(self.opening)
 
 
+class _Version(NamedTuple):
+    """Differs after a file was replaced, written or truncated."""
+
+    inode: int
+    size: int
+    modified_ns: int
+
+
 class Overwritten(OpprofError):
     """Something else has written to a reserved path."""
 
@@ -50,7 +61,8 @@ class OutputFile:
         self.path, self._kind = path, kind
         self._target = Path(os.path.realpath(path))  # renaming would replace a link
         self._lock: path_lock.PathLock | None = None
-        self._own_head = b""
+        self._known_version: _Version | None = None  # what was at the path when we last looked
+        self._job_pid: int | None = None
         with self._explaining_errors():
             self._stream = _open_stream(path)
             if self._stream is None:
@@ -65,12 +77,17 @@ class OutputFile:
         """A pipe, /dev/stdout or the like, which can be written only once."""
         return self._stream is not None
 
-    def reserve(self) -> None:
-        """Keeps every other opprof from writing here, until `close`."""
+    def reserve(self, job_pid: int) -> None:
+        """Keeps every other opprof from writing here, until `close`.
+
+        From now on, `write` raises Overwritten if something else has changed the file, or if
+        `job_pid` or a process under it is writing to the file that was here before.
+        """
         if not self.is_stream:
             with self._explaining_errors():
                 self._lock = path_lock.PathLock(self._target)
-                self._own_head = self._head()
+                self._known_version = _version_of(self._target)
+                self._job_pid = job_pid
 
     def write(self, pieces: Iterable[bytes], sources: Collection[Readers] = ()) -> None:
         """Nobody may read the file who may not read all of its sources."""
@@ -86,25 +103,37 @@ class OutputFile:
                 os.fsync(descriptor)  # or a crash of the machine could leave an empty file
                 self._check_replaceable()
                 temporary.replace(self._target)
-                self._own_head = os.pread(descriptor, _HEAD_BYTES, 0)
+                self._known_version = _version_of(descriptor)
+                self._job_pid = None
 
     def close(self) -> None:
         if self._lock is not None:
             self._lock.release()
 
     def _check_replaceable(self) -> None:
-        head = self._head()
         if self._lock is not None:
             # Some shared file systems keep their locks to one machine, and programs heed none.
-            if head and head != self._own_head:
+            version = _version_of(self._target)
+            if version is not None and (version != self._known_version or self._is_open_in_job()):
                 raise Overwritten(f"Something else has written to {self.path}.")
             return
+        head = self._head()
         if head and not self._kind.matches(head):
             raise OpprofError(
                 f"will not replace {self.path}, which is not {self._kind.name}. "
                 "Choose another name, or delete the file first."
             )
         path_lock.require_free(self._target)
+
+    def _is_open_in_job(self) -> bool:
+        """Opening a file to append changes nothing in it, but replacing it would lose the data."""
+        if self._job_pid is None:
+            return False
+        processes = []
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self._job_pid)
+            processes = [root, *root.children(recursive=True)]
+        return any(_is_writing(process, self._target) for process in processes)
 
     def _head(self) -> bytes:
         try:
@@ -147,6 +176,36 @@ class OutputFile:
                 f"cannot write {self.path}: {error.strerror}. "
                 "Choose a file in a folder that exists, is writable and has room."
             ) from error
+
+
+def require_unshared(path: PathLike, streams: Iterable[int]) -> None:
+    """Raises OpprofError if the path leads to one of these standard streams, which get text too."""
+    for stream in streams:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            if os.path.samestat(status, os.fstat(stream)) and not stat.S_ISCHR(status.st_mode):
+                raise OpprofError(
+                    f"cannot write {path}: it is also the {_STREAM_NAMES[stream]}, and whatever is "
+                    "printed there would damage the snapshot. Name another file, or a descriptor "
+                    "of its own, as in `-o /dev/fd/3 3>FILE`."
+                )
+
+
+def _version_of(file: Path | int) -> _Version | None:
+    try:
+        status = os.stat(file)
+    except FileNotFoundError:
+        return None
+    return _Version(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def _is_writing(process: psutil.Process, path: Path) -> bool:
+    if process.pid == os.getpid():
+        return False
+    try:
+        return any(file.path == str(path) and file.mode != "r" for file in process.open_files())
+    except psutil.Error:
+        return False
 
 
 def _open_stream(path: PathLike) -> int | None:

@@ -45,7 +45,7 @@ class Attachment(Recording):
     def __init__(self, plan: AttachPlan, meanwhile: Callable[[], None] = lambda: None) -> None:
         self._plan = plan
         self._deadline = float("inf")
-        saver = Saver(plan.output)
+        saver = Saver(plan.output, plan.pid)
         try:
             self._root = psutil.Process(plan.pid)
         except psutil.Error:

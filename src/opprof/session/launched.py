@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Session(Recording, Generic[Program]):
         self._duration_s = plan.duration_s
         self._next_search = 0.0
         command = runnable(plan.command)
-        saver = Saver(plan.output)
+        saver = Saver(plan.output, os.getpid())
         inbox = Inbox()
         self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
         sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)

@@ -24,6 +24,10 @@ class Recording:
         for thread in self._threads:
             thread.start()
 
+    @property
+    def saved_path(self) -> str | None:
+        return self._saver.saved_path
+
     def totals(self) -> Profile:
         """For the screen, which is also where a failure to save has to show."""
         profile = self._sampler.totals()

@@ -35,3 +35,13 @@ def test_a_limit_that_came_later_does_not_keep_the_hooks_in(start, attach):
     psutil.Process(program.pid).rlimit(psutil.RLIMIT_AS, (LIMIT, LIMIT))
     viewer.leave()
     assert not program.do(IS_ON)
+
+
+def test_a_process_that_closes_the_descriptor_leaves_a_partial_recording(start, attach):
+    program = start()
+    viewer = attach(program.pid)
+    program.mark(3)
+    program.do("import os, time", "os.closerange(3, 1024)", "time.sleep(0.15)", "0")
+    program.mark(3)  # the agent checks its viewers with an op, at most every 0.1 s
+    profile = viewer.leave()
+    assert profile.complete is False and "closed opprof's descriptor" in profile.warnings[0]

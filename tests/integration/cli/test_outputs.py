@@ -13,7 +13,7 @@ from opprof.formats import path_lock
 from opprof.session.sinks.snapshot_file import Saver
 from opprof.tui.export import export_snapshot
 from tests.support import builders
-from tests.support.helpers import OPPROF, assert_one_message, calls, cli, python
+from tests.support.helpers import OPPROF, assert_one_message, calls, cli, python, run
 
 FORMATS = ("snapshot", "chrome", "perfetto", "pprof")
 ONE_OP = "import opprof\nwith opprof.op('a'): pass\n"
@@ -73,6 +73,45 @@ def test_a_file_that_the_program_writes_is_kept_too(tmp_path):
     assert calls(opprof.load(moved)) == {"a": 1} and len(os.listdir(tmp_path)) == 2
 
 
+@pytest.mark.parametrize(("mode", "exists"), [("w", False), ("w", True), ("a", True)])
+def test_a_file_that_the_program_has_open_is_kept(tmp_path, monkeypatch, capfd, mode, exists):
+    monkeypatch.setattr("opprof.session.recording._SAVE_PERIOD_S", 1)
+    monkeypatch.setattr(os, "isatty", lambda _: True)  # for the closing hint
+    monkeypatch.chdir(tmp_path)
+    if exists:
+        (tmp_path / "res.txt").touch()
+    code = f"""file = open("res.txt", "{mode}")
+{ONE_OP}
+import glob, os, time
+while not glob.glob("res-*.txt") and os.fstat(file.fileno()).st_nlink: time.sleep(0.02)
+file.write("results")
+file.close()
+"""
+    assert main(["record", "-o", "res.txt", "--", *python(code)]) == 0
+    [moved] = tmp_path.glob("res-*.txt")
+    assert (tmp_path / "res.txt").read_bytes() == b"results"
+    assert calls(opprof.load(moved)) == {"a": 1}
+    assert f"`opprof top {moved.name}`" in capfd.readouterr().err
+
+
+def test_the_hint_names_a_rescued_snapshot(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (folder := tmp_path / "gone").mkdir()
+    program = python(ONE_OP + f"import shutil; shutil.rmtree({str(folder)!r})")
+    assert main(["record", "-o", str(folder / "run"), "--", *program]) == 2
+    [rescued] = tmp_path.glob("rescued-*")
+    assert f"`opprof top {rescued}`" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("output", ["/dev/stdout", "-", "log"])
+def test_an_output_that_the_program_prints_to_is_refused(tmp_path, output):
+    record = [*OPPROF, "record", "-o", output, "--", "echo", "started"]
+    result = run(["sh", "-c", '"$@" > log', "sh", *record], cwd=tmp_path)
+    assert_one_message(result, "also the standard output")
+    assert os.listdir(tmp_path) == ["log"] and not (tmp_path / "log").read_bytes()
+
+
 def test_a_run_that_recorded_nothing_keeps_the_earlier_snapshot(source, monkeypatch, capfd):
     monkeypatch.setattr("opprof.session.recording._SAVE_PERIOD_S", 0.05)
     failing = python("import time; time.sleep(0.3); exit(7)")
@@ -101,7 +140,7 @@ def test_a_second_writer_is_refused_at_once(start_recording, snapshot, source, t
 
 def test_where_locks_do_not_reach_both_recordings_are_kept(snapshot, tmp_path, monkeypatch):
     monkeypatch.setattr(path_lock.fcntl, "flock", lambda *_: None)  # as between simulated nodes
-    savers = {name: Saver(str(snapshot)) for name in "ab"}
+    savers = {name: Saver(str(snapshot), os.getpid()) for name in "ab"}
     for is_last in (False, True):
         for name, saver in savers.items():
             saver.save(lambda name=name: profile_with(name), is_last=is_last)
@@ -124,7 +163,7 @@ def test_a_pipe_gets_one_whole_snapshot(tmp_path, monkeypatch):
 
 
 def test_stdout_is_written_where_it_leads(source, tmp_path):
-    command = [*OPPROF, "export", source, "--format", "snapshot", "-o", "/dev/stdout"]
+    command = [*OPPROF, "export", source, "--format", "snapshot", "-o", "-"]
     assert subprocess.check_output(command) == source.read_bytes()
     with open(tmp_path / "log", "ab+") as log:
         log.write(b"before")

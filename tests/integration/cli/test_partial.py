@@ -57,6 +57,26 @@ def test_a_program_that_is_killed_alone_was_recorded_to_its_end(record):
     assert record(["sh", "-c", '"$@"; exit 1', "sh", *python(code)], status=1).profile.complete
 
 
+UNRECORDED_PARTS = {
+    "limits itself": "resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))",
+    "child under a limit": "os.system(f'ulimit -v 8000000; {sys.executable} -c pass')",
+    "child without descriptors": """
+resource.setrlimit(resource.RLIMIT_NOFILE, (16, 16))
+with contextlib.suppress(OSError):
+    while True: os.open(os.devnull, 0)
+if not os.fork(): os._exit(0)
+os.wait()
+""",
+}
+
+
+@pytest.mark.parametrize("part", UNRECORDED_PARTS)
+def test_a_job_with_an_unrecorded_part_is_not_complete(record, part):
+    opening = "import contextlib, opprof, os, resource, sys\nwith opprof.op('a'): pass\n"
+    profile = record(python(opening + UNRECORDED_PARTS[part])).profile
+    assert calls(profile) == {"a": 1} and profile.complete is False
+
+
 def test_a_snapshot_that_does_not_say_claims_nothing():
     profile = opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof")
     assert profile.complete is None and not profile.warnings

@@ -8,6 +8,7 @@ import sys
 
 from opprof.cli.commands.top import watch
 from opprof.console import has_screen
+from opprof.formats.output_file import require_unshared
 from opprof.session.launched import Plan
 from opprof.target.launch.command import AgentOptions
 
@@ -16,6 +17,8 @@ _REPEAT_ON_SCREEN = 100_000  # not endless, because a program outlives a screen 
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.output is not None:
+        require_unshared(arguments.output, (1, 2))
     is_watched = has_screen() and not arguments.output
     repeat = arguments.repeat or (_REPEAT_ON_SCREEN if is_watched else _REPEAT)
     command = [sys.executable, "-m", "opprof.demo", "--repeat", str(repeat)]

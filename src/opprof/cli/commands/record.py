@@ -11,6 +11,7 @@ from opprof.choices import DEFAULT_RATE_HZ
 from opprof.console import say
 from opprof.errors import OpprofError
 from opprof.formats import text
+from opprof.formats.output_file import require_unshared
 from opprof.session.launched import Plan, Session
 from opprof.target.launch.command import AgentOptions, exit_status
 from opprof.target.launch.foreground import ForegroundProgram
@@ -24,18 +25,19 @@ def run(arguments: argparse.Namespace) -> int:
             "no command to run. Put it after --, as in `opprof record -o FILE -- python infer.py`, "
             "or give --pid."
         )
+    require_unshared(arguments.output, (2,) if arguments.pid else (1, 2))
     options = agent_options(arguments)
     if arguments.pid:
-        profile, status = follow(arguments.pid, options, arguments.output, arguments.duration)
+        profile, status, path = follow(arguments.pid, options, arguments.output, arguments.duration)
     else:
-        profile, status = run_in_foreground(
+        profile, status, path = run_in_foreground(
             Plan(arguments.command, options, arguments.output, arguments.duration)
         )
     for warning in profile.warnings:
         say(warning)
-    if profile.ops and os.isatty(2) and os.path.isfile(arguments.output):
+    if profile.ops and os.isatty(2) and path is not None:
         calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
-        say(f"recorded {calls}. See them with `opprof top {shlex.quote(arguments.output)}`.")
+        say(f"recorded {calls}. See them with `opprof top {shlex.quote(path)}`.")
     return status
 
 
@@ -54,7 +56,7 @@ def agent_options(arguments: argparse.Namespace) -> AgentOptions:
     )
 
 
-def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
+def run_in_foreground(plan: Plan) -> tuple[Profile, int, str | None]:
     """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
     session = Session(plan, ForegroundProgram)
     try:
@@ -63,15 +65,15 @@ def run_in_foreground(plan: Plan) -> tuple[Profile, int]:
         status = session.conclude(return_code)
     finally:
         session.program.close()
-    return session.profile(), status
+    return session.profile(), status, session.saved_path
 
 
 def follow(
     pid: int, options: AgentOptions, output: str | None, duration_s: float | None = None
-) -> tuple[Profile, int]:
+) -> tuple[Profile, int, str | None]:
     """The same for a process that is running already."""
     from opprof.session.attached import Attachment, AttachPlan
 
     attachment = Attachment(AttachPlan(pid, options, output, duration_s))
     attachment.record_until_done()
-    return attachment.profile(), attachment.conclude(0)
+    return attachment.profile(), attachment.conclude(0), attachment.saved_path

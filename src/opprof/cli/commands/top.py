@@ -11,6 +11,7 @@ from opprof.cli.commands.record import agent_options, follow, run_in_foreground
 from opprof.cli.inputs import open_for_comparison
 from opprof.console import has_screen
 from opprof.errors import OpprofError
+from opprof.formats.output_file import require_unshared
 from opprof.session.launched import Plan
 from opprof.target.launch.command import AgentOptions
 
@@ -22,6 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("--replay plays a snapshot or a trace. Name the file.")
     if arguments.command == []:
         raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
+    if arguments.output is not None:
+        require_unshared(arguments.output, (1, 2))
     baseline = None
     if arguments.baseline is not None:
         baseline = open_for_comparison(arguments.baseline, nested=arguments.nested)
@@ -45,7 +48,7 @@ def watch(plan: Plan, baseline: Profile | None = None) -> int:
         from opprof.cli.screen import watch_on_screen
 
         return watch_on_screen(plan, baseline)
-    profile, status = run_in_foreground(plan)
+    profile, status, _ = run_in_foreground(plan)
     print_tables(profile, baseline)
     return status
 
@@ -58,6 +61,6 @@ def _watch_running(
         from opprof.session.attached import AttachPlan
 
         return watch_attached(AttachPlan(pid, options, output), baseline)
-    profile, status = follow(pid, options, output)
+    profile, status, _ = follow(pid, options, output)
     print_tables(profile, baseline)
     return status

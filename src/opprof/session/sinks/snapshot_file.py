@@ -19,8 +19,10 @@ from opprof.formats.snapshot import file as snapshot_file
 class Saver:
     """Making one reserves the path, or raises OpprofError. Without a path it saves nothing."""
 
-    def __init__(self, path: str | None) -> None:
-        self._file = None if path is None else _reserved(path)
+    def __init__(self, path: str | None, job_pid: int) -> None:
+        self._job_pid = job_pid
+        self._file = None if path is None else _reserved(path, job_pid)
+        self.saved_path: str | None = None
         self._saving = threading.Lock()
         self._error: str | None = None
         self._moved: str | None = None
@@ -37,6 +39,7 @@ class Saver:
             try:
                 self._write(read(), self._file)
                 self._error = None
+                self.saved_path = None if self._file.is_stream else str(self._file.path)
             except OpprofError as error:
                 self._error = str(error)
             except Exception as error:  # the next attempt may fare better
@@ -51,7 +54,9 @@ class Saver:
         if self._error is None:
             return status
         try:
-            say(f"{self._error} The snapshot is in {_rescue(read())} instead.")
+            self.saved_path = None
+            self.saved_path = _rescue(read())
+            say(f"{self._error} The snapshot is in {self.saved_path} instead.")
         except Exception:
             say(self._error)
         return status or FAILURE
@@ -66,16 +71,17 @@ class Saver:
             self._kept_earlier = f"nothing was recorded, so {file.path} keeps its earlier snapshot."
         except Overwritten as error:
             taken = Path(file.path)
-            self._file = _reserved(str(taken.with_stem(f"{taken.stem}-{secrets.token_hex(4)}")))
+            free = taken.with_stem(f"{taken.stem}-{secrets.token_hex(4)}")
+            self._file = _reserved(str(free), self._job_pid)
             self._moved = f"{error} This recording is in {self._file.path} instead."
             self._kept_earlier = None
             file.close()
             snapshot_file.write(profile, self._file)
 
 
-def _reserved(path: str) -> OutputFile:
+def _reserved(path: str, job_pid: int) -> OutputFile:
     file = OutputFile(path, snapshot_file.KIND)
-    file.reserve()
+    file.reserve(job_pid)
     return file
 
 
