@@ -12,9 +12,9 @@ import secrets
 import socket
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
+from opprof import procfs
 from opprof.errors import OpprofError
 from opprof.sampler.fd_limit import SHORTAGE
 from opprof.sampler.segment.mapping import Segment
@@ -42,7 +42,7 @@ class Inbox:
         self._token = secrets.token_hex(16)
         self._listeners: list[socket.socket] = []
         self._callers: list[socket.socket] = []
-        self._backlog = min(_BACKLOG, _kernels_longest_backlog())
+        self._backlog = min(_BACKLOG, procfs.setting("net/core/somaxconn", _BACKLOG))
         self.was_full = False  # so that processes may have been turned away
         self.listen_on(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
 
@@ -110,10 +110,3 @@ class Inbox:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-
-
-def _kernels_longest_backlog() -> int:
-    try:
-        return int(Path("/proc/sys/net/core/somaxconn").read_text())
-    except (OSError, ValueError):
-        return _BACKLOG

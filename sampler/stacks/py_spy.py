@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime
-from pathlib import Path
 from typing import IO
 
+from opprof import procfs
 from opprof.choices import DEFAULT_RATE_HZ
 from opprof.errors import OpprofError
 
@@ -42,7 +42,6 @@ _LOGGED = ("py_spy::config", "py_spy::python_process_info")
 _USUAL_LOG_GAP_NS, _USUAL_DOUBT_NS = 10_000_000, 500_000
 _LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{9})Z INFO +(\S+)\]", re.MULTILINE)
 _FEW_FAILED_SAMPLES = 10
-_YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 class RefusedError(OpprofError):
@@ -176,13 +175,12 @@ def _start(
 def _handles_interrupts(pid: int) -> bool:
     try:
         # The launcher has Python's handler, and a process has no command line while it execs.
-        command_line = Path(f"/proc/{pid}/cmdline").read_bytes()
-        if not command_line or _LAUNCHER.encode() in command_line:
+        command_line = procfs.read(f"{pid}/cmdline")
+        if not command_line or _LAUNCHER in command_line:
             return False
-        caught = re.search(rb"^SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.M)
-    except OSError:
+        return signal.SIGINT in procfs.signals_in(procfs.status(pid)["SigCgt"])
+    except (OSError, KeyError):
         return True
-    return not caught or bool(int(caught[1], 16) >> (signal.SIGINT - 1) & 1)
 
 
 def _failure(printed: str, status: int) -> OpprofError:
@@ -200,18 +198,11 @@ def _failure(printed: str, status: int) -> OpprofError:
 
 def needs_leave() -> bool:
     """Whether py-spy is refused until the program has named opprof as its tracer."""
-    return _yama_scope() == 1 and os.geteuid() != 0
-
-
-def _yama_scope() -> int:
-    try:
-        return int(_YAMA_SCOPE.read_text())
-    except (OSError, ValueError):
-        return 0
+    return procfs.yama_scope() == 1 and os.geteuid() != 0
 
 
 def _remedy_for_refusal() -> str:
-    scope = _yama_scope()
+    scope = procfs.yama_scope()
     if scope >= 3:
         return "kernel.yama.ptrace_scope is 3, which forbids that until the next reboot."
     if os.geteuid() == 0:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from opprof import procfs
 from opprof.model.thread_time import ThreadTime
 from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
 
 _MOST_READINGS_IN_A_POLL = 8
-_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 class _Reading(NamedTuple):
@@ -29,8 +28,11 @@ class ThreadTimes:
 
     def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
         self._segment, self._now_ns = segment, now_ns
-        self._tasks = Path(f"/proc/{pid}/task")
-        self._outer_tids = _OuterTids(self._tasks)
+        self._pid = pid
+        self._is_in_container = False
+        with contextlib.suppress(OSError):  # the process may have ended
+            self._is_in_container = len(procfs.namespace_ids(pid, pid)) > 1
+        self._outer_tids: dict[int, int] = {}
         self._ends_ns: dict[int, int] = {}
         self._hooks_ns: dict[int, int] = {}
         self._earlier_hooks_ns: dict[int, int] = {}
@@ -105,41 +107,25 @@ class ThreadTimes:
         }
 
     def _read(self, tid: int) -> _Reading | None:
-        folder = self._tasks / str(self._outer_tids.find(tid))
         try:
-            on_cpu_ns, runnable_ns, turns = map(int, (folder / "schedstat").read_bytes().split())
-            if turns:  # all is 0 where the kernel keeps no such counts
-                return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns)
-        except (OSError, ValueError):
-            pass
-        try:
-            fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-            return _Reading(tid, self._now_ns(), sum(map(int, fields[11:13])) * _TICK_NS, None)
-        except (OSError, ValueError):
+            outer_tid = self._outer_tid(tid)
+            with contextlib.suppress(FileNotFoundError):
+                counts = procfs.read(f"{self._pid}/task/{outer_tid}/schedstat")
+                on_cpu_ns, runnable_ns, time_slices = map(int, counts.split())
+                if time_slices:  # all three are 0 where the kernel keeps no such counts
+                    return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns)
+            on_cpu_ns = procfs.thread_stat(self._pid, outer_tid).cpu_ns
+            return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns=None)
+        except (OSError, ValueError, LookupError):
             return None
 
-
-class _OuterTids:
-    """A thread in a container has another id there than here."""
-
-    def __init__(self, tasks: Path) -> None:
-        self._tasks = tasks
-        self._is_contained = len(_ids_of(tasks.parent)) > 1
-        self._known: dict[int, int] = {}
-
-    def find(self, tid: int) -> int | None:
-        if not self._is_contained:
+    def _outer_tid(self, tid: int) -> int:
+        """Returns the id in our PID namespace, which differs for a thread in a container."""
+        if not self._is_in_container:
             return tid
-        if tid not in self._known:
-            found = map(_ids_of, self._tasks.glob("*"))
-            self._known = {ids[-1]: ids[0] for ids in found if ids}
-        return self._known.get(tid)
-
-
-def _ids_of(task: Path) -> list[int]:
-    """From our namespace inward."""
-    try:
-        _, found, rest = (task / "status").read_bytes().rpartition(b"\nNSpid:")
-    except OSError:
-        return []
-    return list(map(int, rest.partition(b"\n")[0].split())) if found else []
+        if tid not in self._outer_tids:
+            self._outer_tids = {}
+            for outer_tid in procfs.threads(self._pid):
+                with contextlib.suppress(OSError):  # the thread may have ended
+                    self._outer_tids[procfs.namespace_ids(self._pid, outer_tid)[-1]] = outer_tid
+        return self._outer_tids[tid]

@@ -7,6 +7,8 @@ import stat
 from collections.abc import Collection, Iterator
 from importlib.util import decode_source
 
+from opprof import procfs
+
 _LARGEST_FILE_BYTES = 4 << 20
 _LONGEST_LINE = 200
 
@@ -27,10 +29,10 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
 def lines_of(pid: int, path: str) -> list[str]:
     if not path or path.startswith("<"):
         return []
-    folder = f"/proc/{pid}/{'root' if path.startswith('/') else 'cwd'}"
+    folder = procfs.path(f"{pid}/root" if path.startswith("/") else f"{pid}/cwd")
     try:
         if os.path.exists(folder):
-            return _read(f"{folder}/{path}", os.stat(f"/proc/{pid}").st_uid)
+            return _read(f"{folder}/{path}", os.stat(procfs.path(str(pid))).st_uid)
         return _read(path, os.geteuid()) if path.startswith("/") else []  # the process has ended
     except (OSError, ValueError, SyntaxError, LookupError):
         return []
@@ -46,7 +48,7 @@ def _read(path: str, owner: int) -> list[str]:
         # A viewer with more rights than the program must not copy other users' private files.
         if owner not in (os.geteuid(), status.st_uid) and not status.st_mode & stat.S_IROTH:
             return []
-        with open(f"/proc/self/fd/{handle}", "rb") as file:
+        with open(procfs.path(f"self/fd/{handle}"), "rb") as file:
             return decode_source(file.read(status.st_size)).split("\n")
     finally:
         os.close(handle)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from dataclasses import dataclass
-from pathlib import Path
+
+from opprof import procfs
 
 _CPU_PERIOD_NS = 200_000_000
-_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 @dataclass
@@ -26,20 +25,21 @@ class Task:
 
 class TaskWatch:
     def __init__(self, pid: int) -> None:
-        self._folder = Path(f"/proc/{pid}/task")
-        self._own_ids: dict[str, int] = {}  # those in the process's namespace
+        self._pid = pid
+        self._own_ids: dict[int, int] = {}  # from our PID namespace to the process's
         self._tasks: dict[int, Task] = {}
 
     def look(self, now_ns: int) -> None:
         try:
-            names = os.listdir(self._folder)
+            outer_ids = procfs.threads(self._pid)
         except OSError:
-            names = []
+            outer_ids = []
         own_ids = {}
-        for name in names:
+        for outer_id in outer_ids:
             with contextlib.suppress(OSError, ValueError, IndexError):
-                tid = own_ids[name] = self._own_ids.get(name) or self._own_id(name)
-                self._note(name, tid, now_ns)
+                tid = self._own_ids.get(outer_id) or procfs.namespace_ids(self._pid, outer_id)[-1]
+                own_ids[outer_id] = tid
+                self._note(outer_id, tid, now_ns)
         self._own_ids = own_ids
         for task in self._tasks.values():
             task.has_ended = task.seen_ns != now_ns
@@ -54,15 +54,10 @@ class TaskWatch:
         }
         return taken
 
-    def _note(self, name: str, tid: int, now_ns: int) -> None:
+    def _note(self, outer_id: int, tid: int, now_ns: int) -> None:
         task = self._tasks.get(tid)
         if task is None or now_ns - task.last[0] >= _CPU_PERIOD_NS:
-            fields = (self._folder / name / "stat").read_bytes().rpartition(b")")[2].split()
-            reading = now_ns, (int(fields[11]) + int(fields[12])) * _TICK_NS
+            reading = now_ns, procfs.thread_stat(self._pid, outer_id).cpu_ns
             task = self._tasks.setdefault(tid, Task(now_ns, reading, reading))
             task.last = reading
         task.seen_ns = now_ns
-
-    def _own_id(self, name: str) -> int:
-        lines = (self._folder / name / "status").read_bytes().splitlines()
-        return int(next((each.split()[-1] for each in lines if each.startswith(b"NSpid")), name))

@@ -1,12 +1,15 @@
-"""What /proc says about a process. It may come from another user, and is only ever parsed."""
+"""Reads /proc. A process may belong to another user, so its data is only ever parsed."""
 
 from __future__ import annotations
 
+import math
 import os
+import re
 from typing import NamedTuple
 
 _FORKED_WITHOUT_EXEC = 0x40
 _KERNEL_THREAD = 0x200000
+_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 class Mapping(NamedTuple):
@@ -24,6 +27,7 @@ class Mapping(NamedTuple):
 class Stat(NamedTuple):
     state: str
     flags: int
+    cpu_ns: int
     started_s: float  # since boot
     stack: int  # changes with exec
 
@@ -49,12 +53,49 @@ class BlockedCall(NamedTuple):
 class Progress(NamedTuple):
     sleeps: int
     preemptions: int
-    cpu_ticks: int
+    cpu_ns: int
 
 
-def read(path: str) -> str:
-    with open(f"/proc/{path}", "rb") as file:
+def path(entry: str) -> str:
+    return f"/proc/{entry}"
+
+
+def read(entry: str) -> str:
+    with open(path(entry), "rb") as file:
         return file.read().decode("utf-8", "backslashreplace")
+
+
+def read_link(entry: str) -> str:
+    return os.readlink(os.fsencode(path(entry))).decode("utf-8", "backslashreplace")
+
+
+def setting(name: str, default: int) -> int:
+    """Returns a numeric sysctl, such as "net/core/somaxconn"."""
+    try:
+        return int(read(f"sys/{name}"))
+    except (OSError, ValueError):
+        return default
+
+
+def yama_scope() -> int:
+    return setting("kernel/yama/ptrace_scope", default=0)
+
+
+def soft_limit(pid: int, name: str) -> float:
+    try:
+        found = re.search(rf"^Max {name} +(\d+)", read(f"{pid}/limits"), re.MULTILINE)
+    except OSError:
+        return math.inf
+    return int(found[1]) if found else math.inf
+
+
+def clock_offset_ns(pid: int) -> int:
+    """Returns by how much the process's time namespace shifts CLOCK_MONOTONIC."""
+    try:
+        _, seconds, nanoseconds, *_ = read(f"{pid}/timens_offsets").split()
+    except (OSError, ValueError):
+        return 0
+    return int(seconds) * 10**9 + int(nanoseconds)
 
 
 def status(pid: int | str) -> dict[str, str]:
@@ -62,24 +103,42 @@ def status(pid: int | str) -> dict[str, str]:
     return {name: value.strip() for name, _, value in fields}
 
 
-def stat(pid: int) -> Stat:
+def signals_in(mask: str) -> set[int]:
+    """Decodes a signal mask from `status`, such as SigCgt."""
+    return {number for number in range(1, 65) if int(mask, 16) >> (number - 1) & 1}
+
+
+def stat(pid: int | str) -> Stat:
     fields = read(f"{pid}/stat").rpartition(")")[2].split()
     return Stat(
-        fields[0], int(fields[6]), int(fields[19]) / os.sysconf("SC_CLK_TCK"), int(fields[25])
+        state=fields[0],
+        flags=int(fields[6]),
+        cpu_ns=(int(fields[11]) + int(fields[12])) * _TICK_NS,
+        started_s=int(fields[19]) * _TICK_NS / 1e9,
+        stack=int(fields[25]),
     )
+
+
+def thread_stat(pid: int, tid: int) -> Stat:
+    return stat(f"{pid}/task/{tid}")
+
+
+def namespace_ids(pid: int, tid: int) -> list[int]:
+    """Returns a thread's id in each PID namespace, from ours inward."""
+    return [int(each) for each in status(f"{pid}/task/{tid}").get("NSpid", str(tid)).split()]
 
 
 def mappings(pid: int) -> list[Mapping]:
     found = []
     for line in read(f"{pid}/maps").split("\n")[:-1]:
-        span, permissions, offset, _, _, *path = line.split(maxsplit=5)
+        span, permissions, offset, _, _, *file = line.split(maxsplit=5)
         start, end = (int(address, 16) for address in span.split("-"))
-        found.append(Mapping(start, end, permissions, int(offset, 16), "".join(path)))
+        found.append(Mapping(start, end, permissions, int(offset, 16), "".join(file)))
     return found
 
 
 def blocked_call(pid: int) -> BlockedCall | None:
-    """The system call that the main thread is blocked in."""
+    """Returns the system call that the main thread is blocked in."""
     try:
         number, *arguments, stack, _ = (int(each, 0) for each in read(f"{pid}/syscall").split())
     except (OSError, ValueError):
@@ -88,27 +147,26 @@ def blocked_call(pid: int) -> BlockedCall | None:
 
 
 def progress(pid: int) -> Progress:
-    """Of the main thread."""
+    """Returns counters that change whenever the main thread has run."""
     fields = status(pid)
-    user, system = read(f"{pid}/task/{pid}/stat").rpartition(")")[2].split()[11:13]
     sleeps, preemptions = fields["voluntary_ctxt_switches"], fields["nonvoluntary_ctxt_switches"]
-    return Progress(int(sleeps), int(preemptions), int(user) + int(system))
+    return Progress(int(sleeps), int(preemptions), thread_stat(pid, pid).cpu_ns)
 
 
 def threads(pid: int) -> list[int]:
-    return [int(each) for each in os.listdir(f"/proc/{pid}/task")]
+    return [int(each) for each in os.listdir(path(f"{pid}/task"))]
 
 
 def socket_protocol(pid: int, descriptor: int) -> str | None:
     try:
-        name = os.getxattr(f"/proc/{pid}/fd/{descriptor}", "system.sockprotoname")
+        name = os.getxattr(path(f"{pid}/fd/{descriptor}"), "system.sockprotoname")
     except OSError:
         return None
     return name.rstrip(b"\0").decode("ascii", "replace")
 
 
 def uid_as_seen_by(pid: int, uid: int) -> int:
-    if os.readlink(f"/proc/{pid}/ns/user") == os.readlink("/proc/self/ns/user"):
+    if read_link(f"{pid}/ns/user") == read_link("self/ns/user"):
         return uid
     for line in read(f"{pid}/uid_map").splitlines():
         inside, outside, count = map(int, line.split())
@@ -118,10 +176,10 @@ def uid_as_seen_by(pid: int, uid: int) -> int:
 
 
 class Memory:
-    """Bound to the address space that the process has now: after an exec, every access fails."""
+    """A process's memory. After the process has called exec, every access fails."""
 
     def __init__(self, pid: int, *, writable: bool = False) -> None:
-        self._descriptor = os.open(f"/proc/{pid}/mem", os.O_RDWR if writable else os.O_RDONLY)
+        self._descriptor = os.open(path(f"{pid}/mem"), os.O_RDWR if writable else os.O_RDONLY)
 
     def __enter__(self) -> Memory:
         return self

@@ -152,4 +152,6 @@ def _add_demo_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="run the model N times (default: 100000; 1000 with -o or without a terminal)",
     )
-    parser.add_argument("-o", "--output", type=values.output_path, metavar="FILE", help="write a snapshot here")
+    parser.add_argument(
+        "-o", "--output", type=values.output_path, metavar="FILE", help="write a snapshot here"
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -39,9 +38,7 @@ class Interpreter:
     def __init__(self, pid: int, memory: Memory) -> None:
         self._pid, self._memory = pid, memory
         self.maps = procfs.mappings(pid)
-        executable = os.fsencode(os.readlink(f"/proc/{pid}/exe")).decode(
-            "utf-8", "backslashreplace"
-        )
+        executable = procfs.read_link(f"{pid}/exe")
         # The executable comes first, as it does for the loader: it may hold copies of variables.
         heads = images(self.maps, lambda each: each.path == executable)
         heads += images(self.maps, lambda each: bool(_PYTHON_FILE.match(each.name)))

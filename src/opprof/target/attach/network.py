@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 
+from opprof import procfs
 from opprof.errors import OpprofError
 from opprof.target.attach.client import helper_command
 
@@ -15,7 +16,7 @@ _NEW_USER, _NEW_NET = 0x10000000, 0x40000000
 
 
 def namespace_of(pid: int | str) -> str:
-    return os.readlink(f"/proc/{pid}/ns/net")
+    return procfs.read_link(f"{pid}/ns/net")
 
 
 def socket_beside(pid: int) -> socket.socket:
@@ -40,7 +41,7 @@ def main() -> int:
     """In a process of its own, since entering a user namespace cannot be undone."""
 
     def enter(name: str, kind: int) -> bool:
-        with open(f"/proc/{sys.argv[1]}/ns/{name}", "rb") as namespace:
+        with open(procfs.path(f"{sys.argv[1]}/ns/{name}"), "rb") as namespace:
             return bool(ctypes.CDLL(None).setns(namespace.fileno(), kind) == 0)
 
     # The owner of a rootless container has the capability only inside its user namespace.

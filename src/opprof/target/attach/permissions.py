@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import pwd
-import re
 
 from opprof import procfs
 from opprof.errors import OpprofError
@@ -59,7 +58,7 @@ def require_fit(pid: int) -> procfs.Stat:
         raise OpprofError(
             f"process {pid} has a shadow stack, which attaching would violate; {_LAUNCH_INSTEAD}."
         )
-    if _limit(pid, "file size") < _ROOM_FOR_THE_LIBRARY:
+    if procfs.soft_limit(pid, "file size") < _ROOM_FOR_THE_LIBRARY:
         # The agent's files are in memory, but writing past the limit raises SIGXFSZ all the same.
         raise OpprofError(
             f"process {pid} has a limit on file size that leaves opprof no room. Raise it: "
@@ -70,7 +69,7 @@ def require_fit(pid: int) -> procfs.Stat:
 
 def require_unlimited_address_space(pid: int) -> None:
     """However much room there is now, a mapping of ours could be what makes it fail later."""
-    limit = _limit(pid, "address space")
+    limit = procfs.soft_limit(pid, "address space")
     if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT_V") != "1":
         raise OpprofError(
             f"process {pid} has a limit on its address space (`ulimit -v {int(limit) >> 10}`), so "
@@ -89,7 +88,7 @@ def refusal(pid: int) -> OpprofError:
     ours, theirs = procfs.status("self"), procfs.status(pid)
     capable = int(ours["CapEff"], 16) & _CAP_SYS_PTRACE
     as_root = f"Run opprof as root (`sudo opprof top --pid {pid}`)"
-    scope = yama_scope()
+    scope = procfs.yama_scope()
     if scope >= 3:
         return OpprofError(
             "kernel.yama.ptrace_scope is 3, which forbids attaching until the next reboot; "
@@ -123,21 +122,6 @@ def refusal(pid: int) -> OpprofError:
     )
 
 
-def yama_scope() -> int:
-    try:
-        return int(procfs.read("sys/kernel/yama/ptrace_scope"))
-    except OSError:
-        return 0
-
-
-def _limit(pid: int, name: str) -> float:
-    try:
-        found = re.search(rf"^Max {name} +(\d+)", procfs.read(f"{pid}/limits"), re.MULTILINE)
-    except OSError:
-        return math.inf
-    return int(found[1]) if found else math.inf
-
-
 def _is_ours(status: dict[str, str]) -> bool:
     uids, gids = ({*map(int, status[kind].split()[:3])} for kind in ("Uid", "Gid"))
     return uids == {os.getuid()} and gids == {os.getgid()}
@@ -145,7 +129,7 @@ def _is_ours(status: dict[str, str]) -> bool:
 
 def _is_shielded(pid: int, ours: dict[str, str], theirs: dict[str, str]) -> bool:
     has_more_capabilities = int(theirs["CapPrm"], 16) & ~int(ours["CapPrm"], 16)
-    return bool(has_more_capabilities) or os.stat(f"/proc/{pid}/mem").st_uid != os.getuid()
+    return bool(has_more_capabilities) or os.stat(procfs.path(f"{pid}/mem")).st_uid != os.getuid()
 
 
 def _owner(status: dict[str, str]) -> str:

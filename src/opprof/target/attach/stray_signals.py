@@ -11,6 +11,7 @@ import signal
 import struct
 from collections.abc import Mapping
 
+from opprof.procfs import signals_in
 from opprof.target.attach.x86_64.calls import Call
 
 _SI_QUEUE, _SI_USER, _SI_KERNEL = -1, 0, 0x80
@@ -26,8 +27,8 @@ def hand_back(pid: int, status: Mapping[str, str], details: bytes) -> bool:
     """Queues it for the main thread if that would have handled it. `status` is from before."""
     number, error, code = _HEADER.unpack_from(details)
     is_for_the_process = code in (_SI_USER, _SI_KERNEL) or (number == signal.SIGCHLD and code > 0)
-    handled = int(status["SigCgt"], 16) & ~int(status["SigBlk"], 16)
-    if not is_for_the_process or number in _THREADS_OWN or not handled >> (number - 1) & 1:
+    handled = signals_in(status["SigCgt"]) - signals_in(status["SigBlk"])
+    if not is_for_the_process or number in _THREADS_OWN or number not in handled:
         return False
     # The sender's pid and uid are kept. The kernel accepts no code that it gives out itself.
     queued = _HEADER.pack(number, error, _SI_QUEUE) + details[_HEADER.size :]

@@ -11,12 +11,12 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-import re
 import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from pathlib import Path
+
+from opprof import procfs
 
 STOPPING = frozenset({signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
 
@@ -128,13 +128,10 @@ def _start_witness() -> subprocess.Popen[bytes] | None:
 
 def _pending_signals(witness: subprocess.Popen[bytes] | None) -> set[int]:
     """Without a witness, the terminal's signals are taken to be the group's."""
-    try:
-        status = Path(f"/proc/{witness.pid}/status").read_text() if witness else ""
-    except OSError:
-        status = ""
-    if not (found := re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)):
-        return {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP}
-    return {number for number in _RELAYED if int(found[1], 16) >> (number - 1) & 1}
+    if witness is not None:
+        with contextlib.suppress(OSError, KeyError):
+            return procfs.signals_in(procfs.status(witness.pid)["ShdPnd"])
+    return {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP}
 
 
 def _end(witness: subprocess.Popen[bytes] | None) -> None:

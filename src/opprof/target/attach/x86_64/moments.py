@@ -31,6 +31,7 @@ _TIMEOUT_POINTERS: dict[int, int] = {
 }
 _IORING_ENTER_EXT_ARG = 8
 _TIMEVAL_BYTES = 16
+_SOCKETS_AND_TERMINALS = ("socket:", "/dev/pts/", "/dev/tty")
 
 
 class _Safe(enum.Enum):
@@ -115,9 +116,7 @@ def _safety_on_descriptor(number: int, descriptor: int) -> _Safe:
 @contextlib.contextmanager
 def _copy_of(pid: int, descriptor: int) -> Iterator[int]:
     """Of a socket or a terminal. Closing a file, even a copy, could write it out."""
-    if not os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(
-        ("socket:", "/dev/pts/", "/dev/tty")
-    ):
+    if not procfs.read_link(f"{pid}/fd/{descriptor}").startswith(_SOCKETS_AND_TERMINALS):
         raise OSError("it has no timeout")
     with contextlib.ExitStack() as opened:
         process = os.pidfd_open(pid)

@@ -172,8 +172,9 @@ class _Transfer:
         return bool(Message.read(self._memory, self._at.rsi).control)
 
     def _is_endless(self) -> bool:
-        return os.readlink(f"/proc/{self._pid}/fd/{self._descriptor}") in _ENDLESS_DEVICES
+        return procfs.read_link(f"{self._pid}/fd/{self._descriptor}") in _ENDLESS_DEVICES
 
     def _is_pipe(self, descriptor: int) -> bool:
         """A transfer into one ends when it is full, pause or not."""
-        return stat.S_ISFIFO(os.stat(f"/proc/{self._pid}/fd/{descriptor & 0xFFFFFFFF}").st_mode)
+        path = procfs.path(f"{self._pid}/fd/{descriptor & 0xFFFFFFFF}")
+        return stat.S_ISFIFO(os.stat(path).st_mode)
