@@ -5,6 +5,7 @@ from typing_extensions import Self
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_F = TypeVar("_F")
 
 class _Mark:
     def __init__(self, name: str) -> None: ...
@@ -20,9 +21,6 @@ class step(_Mark):
     def __init__(self, name: str = "step") -> None: ...
 
 VERSION: int
-
-def __getattr__(part: str) -> Any:  # noqa: ANN401
-    """See module_parts.h. The Python module that uses a part has a Protocol for it."""
 
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
@@ -51,47 +49,173 @@ def wanted_options() -> int:
 
 def announce_options(options: int, /) -> None: ...
 def add_note(note: bytes, /) -> None: ...
-def start_collector(cupti_folders: bytes, driver_will_call: bool, earlier_tools: int, /) -> None:
-    """See collector.h, for the next three too."""
 
-def flush_collector() -> None: ...
-def stop_collector() -> None: ...
-def has_driver() -> bool: ...
-def hook_cupti() -> None:
-    """See cuda/cupti/hooks.h."""
+# Each NativePart is an attribute. See native/module_parts.h.
 
-def hook_nccl() -> None:
-    """See nccl_hooks.h."""
+class _Slots:
+    def set_writable(self, page: int, writable: bool, /) -> None: ...
+    def is_read_only(self, slot: int, /) -> bool: ...
+    def write_slot(self, slot: int, function: int, /) -> None: ...
+    def free(self, memory: int, /) -> None:
+        """Call the `free` that libraries link to. With glibc's heap checks, dlsym finds another."""
 
-def is_loaded(library: str, /) -> bool: ...
-def is_read_only(slot: int, /) -> bool: ...
-def write_slot(slot: int, function: int, /) -> None: ...
-def free(memory: int, /) -> None:
-    """The one that libraries are linked to. Under glibc's heap checks, dlsym finds another."""
+class _Trampolines:
+    def for_phase(self, target: int, phase: int, stack_words: int, /) -> int:
+        """Return a function that times `target` as a phase, or 0 if none is available.
 
-def phase_trampoline(target: int, phase: int, stack_words: int, /) -> int:
-    """A function that times `target` as `phase`; 0 if there is none to be had."""
+        `stack_words` must cover all that `target` takes on the stack; more does no harm.
+        """
+    def for_op(self, target: int, name: str, framework: int, stack_words: int, /) -> int:
+        """Return a function that times `target` as an op, or 0 if none is available.
 
-def op_trampoline(target: int, name: str, framework: int, stack_words: int, /) -> int:
-    """A function that times `target` as an operator; 0 if there is none to be had."""
+        It skips threads that have run no op yet, so the adapter needs a second way to see ops.
+        """
 
-def torch_self_test(*functions: int) -> bool:
-    """Check torch's private layouts. The arguments are the fields of torch::Functions."""
+class _Shield:
+    def wrap(self, function: _F, /) -> _F:
+        """Return a wrapper that holds off signal handlers and tracers during the call."""
+    def as_method(self, function: _F, /) -> _F: ...
 
-def torch_add_callbacks() -> None: ...
-def torch_remove_callbacks() -> None: ...
-def torch_stand_ins() -> tuple[int, int, int]:
-    """For addGlobalCallback, addThreadLocalCallback and getStepCallbacksUnlessEmpty."""
+class _Followers:
+    def followed_by(
+        self, original: object, callback: object, names: set[str] | None, module: str, name: str, /
+    ) -> object: ...
 
-def torch_kernel_chooser(get_call_ptr: int, /) -> int: ...
-def torch_add_kernel(kernel: int, trampoline: int, /) -> None: ...
-def cupy_stand_in(target: int, role: int, name: str, name_getter: object, /) -> int:
-    """A function that calls `target` in a cupy::Role; 0 if there is none to be had."""
+class _Forks:
+    def prepare(self, start_in_child: object, register_hook: object, /) -> None: ...
+    def expect(self, is_forking: bool, /) -> None: ...
+    def in_child(self) -> None: ...
 
-def cupy_watch_pools(access: tuple[object, ...], used_bytes_is_cheap: bool, /) -> None:
-    """`access` holds the fields of adapters/cupy/pools.h's PoolAccess."""
+class _ViewerSocket:
+    def send(self, address: str, uid: int, message: bytes, with_lease: bool, /) -> int:
+        """Send one message, and return the viewer's pid."""
+    def set_tracer(self, pid: int, /) -> bool: ...
 
-def cupy_pools_self_test(block_class: type, pointer_class: type, /) -> bool: ...
-def cupy_forget_pools() -> None: ...
-def paddle_stand_ins(*functions: int) -> tuple[int, int, int, int]:
-    """The arguments are the fields of adapters/paddle/events.h's Functions."""
+class _Tasks:
+    def switch_on(self) -> bool: ...
+    def hook_greenlets(self, c_api: object, /) -> bool: ...
+    def switch_off(self) -> None: ...
+
+class _Sites:
+    def set_layout(self, offsets: bytes, /) -> None: ...
+    def checked_frames(self) -> list[tuple[bytes, int, int, int, int]]: ...
+    def peek(self, address: int, size: int, /) -> bytes: ...
+    def add_rule(self, path_part: bytes, rank: int, /) -> None: ...
+    def switch(self, on: bool, /) -> None: ...
+    def wait_for_readers(self) -> None: ...
+
+class _Layers:
+    def hook(self, function: object, code: object, children: str, parameters: str, /) -> bool: ...
+    def unhook_all(self) -> None: ...
+
+class _TensorMemory:
+    def follow(self) -> None:
+        """Forget all blocks, and keep track of new ones."""
+    def stop_following(self) -> None: ...
+    def start_counting(self) -> None:
+        """Clear the bytes per op."""
+
+class _Reading:
+    def copy_changed_rows(
+        self, rows: int, summaries: int, count: int, writer_is_dead: bool, /
+    ) -> list[tuple[int, tuple[int, bytes]]]: ...
+    def order_reads(self) -> None: ...
+
+class _Cuda:
+    def start_collector(
+        self, cupti_folders: bytes, driver_will_call: bool, earlier_tools: int, /
+    ) -> None: ...
+    def flush_collector(self) -> None: ...
+    def stop_collector(self) -> None: ...
+    def has_driver(self) -> bool: ...
+    def hook_cupti(self) -> None: ...
+    def hook_nccl(self) -> None: ...
+    def is_loaded(self, library: str, /) -> bool: ...
+
+class _Torch:
+    def self_test(self, *functions: int) -> bool:
+        """Check torch's private layouts. The arguments are the fields of torch::Functions."""
+    def add_callbacks(self) -> None: ...
+    def remove_callbacks(self) -> None: ...
+    def callback_filters(self) -> tuple[int, int, int]:
+        """Return hooks for the two add...Callback functions and getStepCallbacksUnlessEmpty."""
+
+class _TorchKernels:
+    def chooser(self, get_call_ptr: int, /) -> int: ...
+    def add(self, kernel: int, trampoline: int, /) -> None: ...
+
+class _TorchShapes:
+    def begin_probe(self) -> None: ...
+    def expect(self, first: int, second: int, out: int, /) -> None: ...
+    def end_probe(self) -> bool: ...
+    def set_layout(self, *offsets_and_dtype_names: object) -> None: ...
+    def add_callback(self) -> None: ...
+
+class _TorchMemory:
+    def hook(self, which: int, original: int, /) -> int: ...
+
+class _Paddle:
+    def hooks(self, *functions: int) -> tuple[int, int, int, int]:
+        """Return hooks for the first four fields of paddle::Functions, given all five."""
+
+class _PaddleMemory:
+    def hook(self, original: int, /) -> int: ...
+
+class _Cupy:
+    def hook(self, target: int, role: int, name: str, name_getter: object, /) -> int:
+        """Return a function that calls `target` in a cupy::Role, or 0 if none is available."""
+    def watch_pools(self, access: tuple[object, ...], used_bytes_is_cheap: bool, /) -> None:
+        """Start recording pool levels. `access` holds the fields of cupy::PoolAccess."""
+    def pools_self_test(self, block_class: type, pointer_class: type, /) -> bool: ...
+    def forget_pools(self) -> None: ...
+
+class _OnnxruntimeKernels:
+    def hooks(self, vtable: int, destroy: int, compute: int, /) -> tuple[int, int]: ...
+    def expect(self, *layout: int) -> None:
+        """Set the fields of onnxruntime::Layout, which the first kernel to run will check."""
+
+class _OnnxruntimeRuns:
+    def as_step(self, function: object, name: str, doc: str, /) -> object: ...
+
+class _Numpy:
+    """Each `add_` returns whether it added something, and raises RuntimeError if it cannot."""
+
+    def know_surroundings(self, *surroundings: object) -> None:
+        """The arguments are the fields of adapters/numpy/callers.h's Surroundings."""
+
+    def add_callable(self, callable: object, op: str, is_ufunc: bool, /) -> bool: ...
+    def add_routine(self, owner: object, name: str, op: str | None, computes: bool, /) -> bool:
+        """Passes over a name that the type or module has no C function for."""
+
+    def add_ufunc_method(self, ufunc_type: type, name: str, /) -> bool: ...
+    def loops_of(self, ufunc: object, /) -> list[Any] | dict[Any, Any] | None:
+        """See adapters/numpy/loops.h, for the next two too."""
+
+    def chooses_loop(self, method: object, word: int, ufunc: object, on: object, /) -> bool: ...
+    def add_method(self, method: object, word: int, /) -> bool: ...
+    def switch(self, on: bool, /) -> None: ...
+    def call_unrecorded(self, function: Callable[[], object], /) -> tuple[Any, int]:
+        """The result, and how many hooks the call has passed."""
+
+slots: _Slots
+trampolines: _Trampolines
+shield: _Shield
+followers: _Followers
+forks: _Forks
+viewer_socket: _ViewerSocket
+tasks: _Tasks
+sites: _Sites
+layers: _Layers
+tensor_memory: _TensorMemory
+reading: _Reading
+cuda: _Cuda
+torch: _Torch
+torch_kernels: _TorchKernels
+torch_shapes: _TorchShapes
+torch_memory: _TorchMemory
+paddle: _Paddle
+paddle_memory: _PaddleMemory
+cupy: _Cupy
+onnxruntime_kernels: _OnnxruntimeKernels
+onnxruntime_runs: _OnnxruntimeRuns
+numpy: _Numpy

@@ -135,8 +135,8 @@ def flush(ending_block: object = None) -> None:
     with _lock:
         # Only stopping releases the records that share a buffer with an unfinished one.
         if _blocks == {ending_block} and not any(each.is_listening() for each in _viewers):
-            _native.stop_collector()
-    _native.flush_collector()
+            _native.cuda.stop_collector()
+    _native.cuda.flush_collector()
 
 
 @shielded
@@ -287,7 +287,7 @@ def _register_once() -> None:
         forks.follow(_lock, _start_in_child)
         _native.set_side_function(shielded(_follow_viewers), gc_pause.pause)
         atexit.register(_native.set_side_function, None, None)
-        atexit.register(_native.stop_collector)  # while CUDA still works
+        atexit.register(_native.cuda.stop_collector)  # while CUDA still works
 
 
 _import_watch = ImportWatch((*ADAPTERS, tasks.GREENLET, gpu.PROTON), _on_import)

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from .. import _native
 from ..hooking.library import Library
@@ -13,21 +13,11 @@ _TORCH_NEW = "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm"
 _TORCH_DELETE = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv"
 _TORCH_REPORT = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 _PADDLE_EVENT = "_ZN6paddle8platform14RecordMemEventC1EPKvRKN3phi5PlaceEmNS4_18TracerMemEventTypeE"
-_ROLES = (_TORCH_NEW, _TORCH_DELETE, _TORCH_REPORT, _PADDLE_EVENT)  # tensor_memory.cpp's order
+_TORCH_HOOKS = (_TORCH_NEW, _TORCH_DELETE, _TORCH_REPORT)  # in adapters/torch/memory.cpp's order
 
 _DESCRIBE_DEVICE = "_ZNK3c106Device3strB5cxx11Ev"
 _DESCRIBE_PLACE = "_ZNK3phi5Place11DebugStringB5cxx11Ev"
 _PLACES = {b"\0\1": b"Place(cpu)", b"\3\2": b"Place(gpu:3)"}  # a device's number, and its kind
-
-
-class Native(Protocol):
-    def stand_in(self, role: int, original: int, /) -> int: ...
-    def follow(self, torch_has_tensors: bool, paddle_has_tensors: bool, /) -> None:
-        """Forgets all blocks, and keeps track of new ones."""
-
-    def stop_following(self) -> None: ...
-    def start_counting(self) -> None:
-        """Clears the bytes per op, and tells readers that there are some."""
 
 
 class Hooks(NamedTuple):
@@ -37,9 +27,6 @@ class Hooks(NamedTuple):
 
 class _String(ctypes.Structure):
     _fields_ = (("text", ctypes.c_size_t), ("size", ctypes.c_size_t), ("short", ctypes.c_char * 16))
-
-
-_memory: Native = _native.tensor_memory
 
 
 @cache
@@ -88,7 +75,12 @@ def _hook(library: Library, symbol: str, patches: Patches) -> None:
     slot = next(library.call_slots((symbol,)), None)
     if slot is None:
         raise LookupError(f"its allocator does not call {library.demangle(symbol)} through a slot")
-    patches.add(slot, _memory.stand_in(_ROLES.index(symbol), library.callee(slot)))
+    if symbol == _PADDLE_EVENT:
+        patches.add(slot, _native.paddle_memory.hook(library.callee(slot)))
+    else:
+        patches.add(
+            slot, _native.torch_memory.hook(_TORCH_HOOKS.index(symbol), library.callee(slot))
+        )
 
 
 def _text(library: Library, method: str, fields: bytes) -> bytes:

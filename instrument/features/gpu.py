@@ -19,18 +19,18 @@ _UNKNOWN, _IDLE, _TRACING = range(3)  # as EarlierTools in native/cuda/collector
 def switch_on(viewers_packages: str, *, launched: bool) -> None:
     injected = os.path.basename(os.environ.get("CUDA_INJECTION64_PATH", "")) == _INJECTED_FILE
     folders = os.fsencode("\0".join(_cupti_folders(viewers_packages)))
-    _native.start_collector(folders, launched and injected, _earlier_tools())
+    _native.cuda.start_collector(folders, launched and injected, _earlier_tools())
 
 
 def switch_off() -> None:
-    _native.stop_collector()
+    _native.cuda.stop_collector()
 
 
 def notice_import(module: str) -> None:
-    if _native.has_driver():
-        _native.hook_cupti()
-        _native.hook_nccl()
-    elif module == "cupy" or any(map(_native.is_loaded, _OF_CUDA_BUILDS)):
+    if _native.cuda.has_driver():
+        _native.cuda.hook_cupti()
+        _native.cuda.hook_nccl()
+    elif module == "cupy" or any(map(_native.cuda.is_loaded, _OF_CUDA_BUILDS)):
         notes.add("no_gpu", "this machine has no NVIDIA driver. In a container, add --gpus all")
 
 
@@ -46,7 +46,9 @@ def _cupti_folders(viewers_packages: str) -> list[str]:
 
 def _earlier_tools() -> int:
     """What has become of the tools that used CUPTI before opprof came, as far as Python shows."""
-    if "torch.autograd.profiler" not in sys.modules or not _native.is_loaded(_OF_CUDA_BUILDS[0]):
+    if "torch.autograd.profiler" not in sys.modules or not _native.cuda.is_loaded(
+        _OF_CUDA_BUILDS[0]
+    ):
         return _UNKNOWN
     # Newer versions do not subscribe, so CUPTI would let us take their records.
     if is_torch_profiling():

@@ -1,13 +1,10 @@
 """--memory: follows the allocations and frees of the frameworks' tensors."""
 
-import sys
-
 from .. import _native, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..hooking.patches import Patches
-    from .allocators import Native
 
 _FRAMEWORKS = ("torch", "paddle")
 _TOO_LATE = (
@@ -15,7 +12,6 @@ _TOO_LATE = (
     "way. Give --memory to the first one."
 )
 
-_memory: "Native" = _native.tensor_memory
 _is_following = False
 _hooks: "dict[str, Patches]" = {}
 _notes: list[tuple[str, str]] = []
@@ -26,8 +22,8 @@ def start() -> None:
     global _is_following
     if not _is_following:
         _is_following = True
-        _memory.follow(*(framework in sys.modules for framework in _FRAMEWORKS))
-    _memory.start_counting()
+        _native.tensor_memory.follow()
+    _native.tensor_memory.start_counting()
     for key, value in _notes:
         notes.add(key, value)
 
@@ -58,7 +54,7 @@ def note_if_off() -> None:
 def switch_off() -> None:
     global _is_following
     _is_following = False
-    _memory.stop_following()
+    _native.tensor_memory.stop_following()
     _notes.clear()
     while _hooks:
         _hooks.popitem()[1].revert()

@@ -121,7 +121,7 @@ class Library:
         try:
             return ctypes.string_at(text).decode()
         finally:
-            _native.free(text)
+            _native.slots.free(text)
 
     def _address(self, tag: int) -> int:
         # glibc has added the base to these entries; other loaders have not.

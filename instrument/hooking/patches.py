@@ -1,19 +1,11 @@
 """A set of slots to redirect, and to put back."""
 
 import os
-from typing import Protocol
 
 from .. import _native
 from .library import Slot, read_pointer
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-
-
-class _Pages(Protocol):
-    def set_writable(self, page: int, writable: bool, /) -> None: ...
-
-
-_pages: _Pages = _native.pages
 
 
 class Patches:
@@ -25,7 +17,7 @@ class Patches:
     def add(self, slot: Slot, replacement: int) -> None:
         self._replacements[slot.address] = replacement
         if (page := slot.address & -_PAGE_BYTES) not in self._is_read_only:
-            self._is_read_only[page] = _native.is_read_only(slot.address)
+            self._is_read_only[page] = _native.slots.is_read_only(slot.address)
 
     def apply(self) -> None:
         """All or nothing, in the order of adding. Does nothing if they are in place already."""
@@ -54,10 +46,10 @@ class Patches:
         try:
             for page in {address & -_PAGE_BYTES for address in values}:
                 if self._is_read_only[page]:
-                    _pages.set_writable(page, True)
+                    _native.slots.set_writable(page, True)
                     unlocked.append(page)
             for address, value in values.items():
-                _native.write_slot(address, value)
+                _native.slots.write_slot(address, value)
         finally:
             for page in unlocked:
-                _pages.set_writable(page, False)
+                _native.slots.set_writable(page, False)

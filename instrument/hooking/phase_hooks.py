@@ -27,7 +27,7 @@ def hook_phases(library: Library, rules: PhaseRules, patches: Patches) -> Counte
         phase, words = _classify(library, slot.symbol, rules)
         if phase is None or words is None or not (callee := library.callee(slot)):
             continue
-        if trampoline := _native.phase_trampoline(callee, phase, words):
+        if trampoline := _native.trampolines.for_phase(callee, phase, words):
             patches.add(slot, trampoline)
             hooked[phase] += 1
     return hooked

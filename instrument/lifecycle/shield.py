@@ -15,13 +15,11 @@ if TYPE_CHECKING:
 
 
 def shielded(function: "Function") -> "Function":
-    wrapper: Function = _native.shield.wrap(function)
-    return wrapper
+    return _native.shield.wrap(function)
 
 
 def shielded_method(function: "Function") -> "Function":
-    method: Function = _native.shield.as_method(shielded(function))
-    return method
+    return _native.shield.as_method(shielded(function))
 
 
 class Follower:

@@ -1,5 +1,6 @@
-// A part of the native core brings its own Python functions, as _native.NAME.function, so that
-// adding an adapter touches no other file.
+// Registers Python bindings. Each source file that has some defines one static NativePart, so
+// adding a part touches no other C++ file. _native.pyi has the type and the description of each
+// function.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -7,31 +8,32 @@
 
 namespace opprof {
 
-// One static object for each part. Its constructor runs when the library loads.
 class NativePart {
  public:
-  NativePart(const char* name, PyMethodDef* functions)
-      : name_(name), functions_(functions), next_(first_) {
+  // Adds types or constants to the module. Returns -1 with a Python exception set.
+  using SetUp = int (*)(PyObject* module);
+
+  // The functions become _native.NAME.function.
+  NativePart(const char* name, PyMethodDef* functions) : name_(name), functions_(functions) {
     first_ = this;
   }
 
-  // Adds each part to the module, as an attribute. Returns -1 with a Python exception set.
-  static int add_all(PyObject* module) {
-    for (const NativePart* part = first_; part != nullptr; part = part->next_) {
-      PyObject* inner = PyModule_New(part->name_);
-      const bool added = inner != nullptr && PyModule_AddFunctions(inner, part->functions_) == 0 &&
-                         PyModule_AddObjectRef(module, part->name_, inner) == 0;
-      Py_XDECREF(inner);
-      if (!added) return -1;
-    }
-    return 0;
-  }
+  // For the core, whose names are attributes of _native itself.
+  explicit NativePart(SetUp set_up) : set_up_(set_up) { first_ = this; }
+
+  static int add_all(PyObject* module);
 
  private:
   static inline const NativePart* first_ = nullptr;
-  const char* name_;
-  PyMethodDef* functions_;
-  const NativePart* next_;
+  const char* name_ = nullptr;
+  PyMethodDef* functions_ = nullptr;
+  SetUp set_up_ = nullptr;
+  const NativePart* next_ = first_;
 };
+
+template <typename Pointer>
+PyObject* address_as_int(Pointer pointer) {
+  return PyLong_FromUnsignedLong(reinterpret_cast<uintptr_t>(pointer));
+}
 
 }  // namespace opprof

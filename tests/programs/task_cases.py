@@ -23,7 +23,7 @@ tally = collections.Counter()
 def operator(name):
     """Like a framework's, it runs without the GIL and knows nothing of tasks."""
     getpid = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p).value
-    return ctypes.CFUNCTYPE(None)(_native.op_trampoline(getpid, name, 0, 0))
+    return ctypes.CFUNCTYPE(None)(_native.trampolines.for_op(getpid, name, 0, 0))
 
 
 def run_op(name, *, under):

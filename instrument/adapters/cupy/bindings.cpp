@@ -1,22 +1,20 @@
-#include "adapters/cupy/bindings.h"
-
-#include <Python.h>
+// The Python bindings of the CuPy adapter.
 
 #include "adapters/cupy/calls.h"
 #include "adapters/cupy/pools.h"
+#include "module_parts.h"
 
 namespace opprof {
 namespace {
 
-PyObject* py_stand_in(PyObject*, PyObject* arguments) {
+PyObject* py_hook(PyObject*, PyObject* arguments) {
   uintptr_t target;
   uint8_t role;
   PyObject *name, *name_getter;
   if (!PyArg_ParseTuple(arguments, "kbUO", &target, &role, &name, &name_getter)) return nullptr;
   if (role >= cupy::kRoleCount) return PyErr_Format(PyExc_ValueError, "no such role");
   if (name_getter == Py_None) name_getter = nullptr;
-  const void* function = cupy::stand_in(target, cupy::Role{role}, name, name_getter);
-  return PyLong_FromVoidPtr(const_cast<void*>(function));
+  return address_as_int(cupy::stand_in(target, cupy::Role{role}, name, name_getter));
 }
 
 PyObject* py_watch_pools(PyObject*, PyObject* arguments) {
@@ -42,15 +40,14 @@ PyObject* py_forget_pools(PyObject*, PyObject*) {
 }
 
 PyMethodDef functions[] = {
-    {"cupy_stand_in", py_stand_in, METH_VARARGS, nullptr},
-    {"cupy_watch_pools", py_watch_pools, METH_VARARGS, nullptr},
-    {"cupy_pools_self_test", py_pools_self_test, METH_VARARGS, nullptr},
-    {"cupy_forget_pools", py_forget_pools, METH_NOARGS, nullptr},
+    {"hook", py_hook, METH_VARARGS, nullptr},
+    {"watch_pools", py_watch_pools, METH_VARARGS, nullptr},
+    {"pools_self_test", py_pools_self_test, METH_VARARGS, nullptr},
+    {"forget_pools", py_forget_pools, METH_NOARGS, nullptr},
     {},
 };
 
+const NativePart part("cupy", functions);
+
 }  // namespace
-
-int add_cupy_functions(PyObject* module) { return PyModule_AddFunctions(module, functions); }
-
 }  // namespace opprof

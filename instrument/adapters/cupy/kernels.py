@@ -59,7 +59,7 @@ def _replace_in_subclasses(kernel_class: type, old: int, new: int) -> None:
     """A class gets a copy of the slot when it is made, be that with the hooks in or out."""
     for subclass in _descendants(kernel_class):
         if read_pointer(slot := call_slot_of(subclass)) == old:
-            _native.write_slot(slot, new)
+            _native.slots.write_slot(slot, new)
 
 
 def _descendants(parent: type) -> Iterator[type]:

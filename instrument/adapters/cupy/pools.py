@@ -37,17 +37,17 @@ def switch_on() -> None:
     patches, access = _prepare()
     version = tuple(map(int, re.findall(r"\d+", member("cupy:__version__"))[:2]))
     patches.apply()
-    _native.cupy_watch_pools(access, version >= _FIRST_WITH_A_COUNTER)
-    if not _native.cupy_pools_self_test(member(_BLOCK), member(_POINTER)):
+    _native.cupy.watch_pools(access, version >= _FIRST_WITH_A_COUNTER)
+    if not _native.cupy.pools_self_test(member(_BLOCK), member(_POINTER)):
         switch_off()
         raise LookupError("this build makes its blocks in an unknown way")
     # At exit CuPy stops giving blocks back, and so what dies then is no release.
-    atexit.register(_native.cupy_forget_pools)
+    atexit.register(_native.cupy.forget_pools)
 
 
 def switch_off() -> None:
-    atexit.unregister(_native.cupy_forget_pools)
-    _native.cupy_forget_pools()
+    atexit.unregister(_native.cupy.forget_pools)
+    _native.cupy.forget_pools()
     _prepare()[0].revert()
 
 

@@ -52,7 +52,7 @@ def redirect(
     slots: list[Slot], role: Role, patches: Patches, name: str = "", name_getter: object = None
 ) -> int:
     """The slots all hold the same function. Returns its stand-in."""
-    stand_in = _native.cupy_stand_in(read_pointer(slots[0].address), role, name, name_getter)
+    stand_in = _native.cupy.hook(read_pointer(slots[0].address), role, name, name_getter)
     if not stand_in:
         raise LookupError(f"opprof has no hook left for {slots[0].symbol}")
     for slot in slots:

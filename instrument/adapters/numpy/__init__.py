@@ -3,9 +3,8 @@
 import _thread
 import sys
 
-from ... import notes
+from ... import _native, notes
 from ...lifecycle.import_watch import ImportWatch
-from .bindings import native
 from .loops import Loops
 from .routines import add_routines
 
@@ -50,7 +49,7 @@ class _Hooks:
         self._scanned: set[str] = set()
         self._loops: Loops | None = None
 
-        native.know_surroundings(
+        _native.numpy.know_surroundings(
             _module_locks(), sys.modules, core.ndarray, self._numpy.generic, core.dtype
         )
         try:
@@ -77,9 +76,9 @@ class _Hooks:
         has_ufuncs = module == self._core.__name__ or module in _MORE_UFUNCS
         for member in members:
             if type(member) is self._dispatcher_type and member.__name__ not in _QUERIES:
-                native.add_callable(member, f"{member.__module__}.{member.__name__}", False)
+                _native.numpy.add_callable(member, f"{member.__module__}.{member.__name__}", False)
             elif has_ufuncs and type(member) is self._ufunc_type:
-                is_new = native.add_callable(member, self._ufunc_name(member, module), True)
+                is_new = _native.numpy.add_callable(member, self._ufunc_name(member, module), True)
                 if is_new and self._loops is not None:
                     self._loops.add(member)
 
@@ -93,7 +92,7 @@ class _Hooks:
 
     def self_test(self) -> None:
         core = self._core
-        pair, _ = native.call_unrecorded(lambda: core.array([1, 2]))
+        pair, _ = _native.numpy.call_unrecorded(lambda: core.array([1, 2]))
         _expect("an operator", lambda: (pair + pair).tolist(), [2, 4])
         _expect("a reduction", lambda: core.add.reduce(pair), 3)
         _expect("a method", lambda: pair.dot(pair), 5)
@@ -103,7 +102,7 @@ class _Hooks:
 
 
 def _expect(what: str, call: "Callable[[], object]", expected: object) -> None:
-    result, stand_ins_passed = native.call_unrecorded(call)
+    result, stand_ins_passed = _native.numpy.call_unrecorded(call)
     if not stand_ins_passed or result != expected:
         raise RuntimeError(f"the self-test did not see {what} work")
 
@@ -124,19 +123,19 @@ def switch_on(*, nested: bool) -> list[str]:
     global _hooks
     _hooks = _hooks or _Hooks()
     _hooks.add_new_modules()
-    native.switch(True)
+    _native.numpy.switch(True)
     try:
         _hooks.self_test()
         _late_imports.install()
     except BaseException:
-        native.switch(False)
+        _native.numpy.switch(False)
         raise
     return _hooks.warnings
 
 
 def switch_off() -> None:
     _late_imports.uninstall()
-    native.switch(False)
+    _native.numpy.switch(False)
 
 
 def _on_late_import(module: str) -> None:

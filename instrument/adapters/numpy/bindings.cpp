@@ -1,4 +1,4 @@
-// What adapters/numpy/bindings.py describes.
+// The Python bindings of the NumPy adapter.
 #include <cstring>
 
 #include "adapters/numpy/callers.h"

@@ -4,8 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "adapters/numpy/slots.h"
-#include "base/atomics.h"
+#include "base/hash_index.h"
 
 namespace opprof::numpy {
 namespace {
@@ -138,7 +137,7 @@ bool is_importing() { return rarely(PyDict_Size(known.module_locks) != 0) && own
 
 bool is_called_by_opprof() {
   PyObject* globals = PyEval_GetGlobals();
-  ProgramGlobals& entry = program_globals[hash_of_address(globals, kKnownGlobalsBits)];
+  ProgramGlobals& entry = program_globals[hash_address(globals) >> (64 - kKnownGlobalsBits)];
   const bool is_known =
       entry.address == globals && entry.modules_imported == PyDict_Size(known.modules);
   return rarely(!is_known) && is_opprofs(globals, entry);

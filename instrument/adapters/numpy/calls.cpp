@@ -63,17 +63,11 @@ Routine routines[kMaxRoutines];
 size_t routines_used = 0;
 uint8_t ufunc_methods_used = 0;
 
-// Never more than half full, so every probe ends.
-constexpr size_t kIndexBits = 11;
-Callable* callable_index[1 << kIndexBits];
-static_assert(std::size(callable_index) >= 2 * kMaxCallables);
+HashIndex<Callable*, kMaxCallables> callable_index;
 
-Callable*& entry_of(PyObject* object) {
-  size_t probe = hash_of_address(object, kIndexBits);
-  while (callable_index[probe] != nullptr && callable_index[probe]->object != object) {
-    probe = (probe + 1) % std::size(callable_index);
-  }
-  return callable_index[probe];
+auto find_callable(PyObject* object) {
+  return callable_index.find(hash_address(object),
+                             [object](const Callable* each) { return each->object == object; });
 }
 
 [[gnu::cold, gnu::noinline]] void intern(KnownName& known, const char* name, const char* method) {
@@ -135,7 +129,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
 
 [[gnu::flatten]] PyObject* enter_callable(PyObject* self, PyObject* const* arguments, Word count,
                                           Word keywords) {
-  Callable& callable = *entry_of(self);
+  Callable& callable = *find_callable(self).entry;
   const Call forward{callable.target, self, arguments, count, keywords};
   const Treatment due = treatment();
   if (rarely(due == Treatment::kUnrecorded)) return run_unrecorded(forward);
@@ -147,7 +141,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
 }
 
 PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
-  Callable* ufunc = entry_of(forward.self);
+  Callable* ufunc = find_callable(forward.self).entry;
   const bool has_array_of_arguments = (method.definition->ml_flags & METH_FASTCALL) != 0;
   if (ufunc == nullptr || (has_array_of_arguments &&
                            is_handed_on(Override::kUfunc, forward.arguments, forward.count))) {
@@ -239,7 +233,7 @@ size_t vectorcall_word(PyObject* callable) {
 }
 
 Added add_callable(PyObject* object, PyObject* name, bool is_ufunc) {
-  Callable*& entry = entry_of(object);
+  Callable*& entry = find_callable(object).slot;
   if (entry != nullptr) return Added::kKnown;
   const size_t word = vectorcall_word(object);
   if (word == 0 || word_at(object, word) == 0 || callables_used == kMaxCallables) {

@@ -1,6 +1,6 @@
 """Finds the ArrayMethods of NumPy's ufuncs, through which their inner loops are timed."""
 
-from .bindings import native
+from ... import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,10 +18,12 @@ class Loops:
         if major not in _CHOOSER_WORDS or (major == "1" and int(minor) < 22):
             raise RuntimeError(f"the layout of ufuncs in {numpy.__version__} is not known")
         self._word = _CHOOSER_WORDS[major]
-        operand, _ = native.call_unrecorded(lambda: core.array([1.0, 2.0]))
+        operand, _ = _native.numpy.call_unrecorded(lambda: core.array([1.0, 2.0]))
         dtypes = (type(operand.dtype),) * 2
         method = dict(_pairs(core.negative)).get(dtypes)
-        if method is None or not native.chooses_loop(method, self._word, core.negative, operand):
+        if method is None or not _native.numpy.chooses_loop(
+            method, self._word, core.negative, operand
+        ):
             raise RuntimeError("a ufunc does not choose its loop in the known way")
         self._method_type = type(method)
         # Libraries register loops for their own dtypes and for void. Doing so twice is an error
@@ -31,7 +33,7 @@ class Loops:
     def add(self, ufunc: object) -> None:
         for dtypes, method in _pairs(ufunc):
             if type(method) is self._method_type and all(map(self._is_numpys_own, dtypes)):
-                native.add_method(method, self._word)
+                _native.numpy.add_method(method, self._word)
 
     def _is_numpys_own(self, dtype: "Any") -> bool:  # noqa: ANN401
         scalar = getattr(dtype, "type", None)
@@ -39,5 +41,5 @@ class Loops:
 
 
 def _pairs(ufunc: object) -> "list[tuple[Any, Any]]":
-    loops = native.loops_of(ufunc)
+    loops = _native.numpy.loops_of(ufunc)
     return list(loops.values() if isinstance(loops, dict) else loops or ())

@@ -1,6 +1,6 @@
 """NumPy's methods and functions that are written in C. docs/frameworks.md lists them for users."""
 
-from .bindings import native
+from ... import _native
 
 _UFUNC_METHODS = "reduce accumulate reduceat outer at"
 
@@ -24,11 +24,11 @@ _CONSTRUCTORS = "arange array asarray ascontiguousarray fromiter zeros"
 
 def add_routines(core: object, array_type: type, ufunc_type: type) -> None:
     for name in _UFUNC_METHODS.split():
-        native.add_ufunc_method(ufunc_type, name)
+        _native.numpy.add_ufunc_method(ufunc_type, name)
     for names, computes in ((_METHODS_OVER_UFUNCS, False), (_COMPUTING_METHODS, True)):
         for name in names.split():
-            native.add_routine(array_type, name, f"numpy.ndarray.{name}", computes)
+            _native.numpy.add_routine(array_type, name, f"numpy.ndarray.{name}", computes)
     for name in _COMPUTING_FUNCTIONS.split():
-        native.add_routine(core, name, None, True)
+        _native.numpy.add_routine(core, name, None, True)
     for name in _CONSTRUCTORS.split():
-        native.add_routine(core, name, f"numpy.{name}", False)
+        _native.numpy.add_routine(core, name, f"numpy.{name}", False)

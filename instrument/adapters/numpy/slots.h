@@ -19,10 +19,6 @@ Word as_word(Pointer pointer) {
   return reinterpret_cast<Word>(pointer);
 }
 
-inline size_t hash_of_address(const void* address, size_t bits) {
-  return as_word(address) * 0x9e3779b97f4a7c15 >> (64 - bits);
-}
-
 // Takes effect at once if the adapter is on. Returns false if there is no room.
 bool add_slot(Word& slot, Word stand_in);
 

@@ -3,7 +3,7 @@
 import sys
 from functools import cache
 from types import ModuleType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ... import _native
 from ...hooking.library import Library, Slot, read_pointer
@@ -28,15 +28,6 @@ class _Offsets(NamedTuple):
 
 
 _OFFSETS = _Offsets(8, 8, 16, 8)
-
-
-class _Kernels(Protocol):
-    def stand_ins(self, vtable: int, destroy: int, compute: int, /) -> tuple[int, int]: ...
-    def expect(self, *layout: int) -> None:
-        """The arguments are the fields of adapters/onnxruntime/nodes.h's Layout."""
-
-
-_kernels: _Kernels = _native.onnxruntime_kernels
 
 
 def switch_on(*, nested: bool) -> list[str]:
@@ -73,10 +64,10 @@ def _prepare(path: str) -> Patches:
     for vtable in vtables:
         # In this order, no kernel that was seen to run is freed unseen.
         slots = vtable + 8 * _DESTROY, vtable + 8 * _COMPUTE
-        stand_ins = _kernels.stand_ins(vtable, *map(read_pointer, slots))
+        stand_ins = _native.onnxruntime_kernels.hooks(vtable, *map(read_pointer, slots))
         for address, stand_in in zip(slots, stand_ins, strict=True):
             patches.add(Slot("", address), stand_in)
-    _kernels.expect(classes.start, classes.end, *contexts, *_OFFSETS)
+    _native.onnxruntime_kernels.expect(classes.start, classes.end, *contexts, *_OFFSETS)
     return patches
 
 

@@ -145,7 +145,7 @@ constexpr auto list_stand_ins(std::index_sequence<kIndexes...>) {
 
 constexpr auto kStandIns = list_stand_ins(std::make_index_sequence<kMaxKernels>{});
 
-PyObject* py_stand_ins(PyObject*, PyObject* arguments) {
+PyObject* py_hooks(PyObject*, PyObject* arguments) {
   KernelClass found;
   if (!PyArg_ParseTuple(arguments, "kkk", &found.vtable, &found.destroy, &found.compute)) {
     return nullptr;
@@ -169,7 +169,7 @@ PyObject* py_expect(PyObject*, PyObject* arguments) {
 }
 
 PyMethodDef functions[] = {
-    {"stand_ins", py_stand_ins, METH_VARARGS, nullptr},
+    {"hooks", py_hooks, METH_VARARGS, nullptr},
     {"expect", py_expect, METH_VARARGS, nullptr},
     {},
 };

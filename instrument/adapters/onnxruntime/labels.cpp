@@ -23,9 +23,7 @@ struct alignas(64) Group {
 
 Group groups[1 << kGroupBits];
 
-Group& group_of(uintptr_t kernel) {
-  return groups[kernel * 0x9e3779b97f4a7c15 >> (64 - kGroupBits)];
-}
+Group& group_of(uintptr_t kernel) { return groups[hash_word(kernel) >> (64 - kGroupBits)]; }
 
 // As ONNX Runtime's own profiler calls it: "Relu_7". A node begins with its index in its graph.
 DetailId name_by_index(uintptr_t node, std::string_view type) {

@@ -2,7 +2,7 @@
 
 from functools import cache
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 from ... import _native
 
@@ -10,11 +10,6 @@ from ... import _native
 _METHODS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector")
 
 
-class _Runs(Protocol):
-    def as_step(self, function: object, name: str, doc: str, /) -> object: ...
-
-
-_runs: _Runs = _native.onnxruntime_runs
 _replaced: list[tuple[type, str, object, object]] = []
 
 
@@ -41,4 +36,4 @@ def switch_off() -> None:
 
 @cache
 def _wrapped(as_method: Any, function: object, name: str) -> object:  # noqa: ANN401
-    return as_method(_runs.as_step(function, name, function.__doc__ or ""))
+    return as_method(_native.onnxruntime_runs.as_step(function, name, function.__doc__ or ""))

@@ -73,7 +73,7 @@ def _prepare() -> _Hooks:
     libraries = [bindings, *filter(None, kernels)]
 
     originals = [bindings.require(symbol) for symbol in (*_REPLACED, _MODERN_NAME)]
-    stand_ins = dict(zip(_REPLACED, _native.paddle_stand_ins(*originals), strict=True))
+    stand_ins = dict(zip(_REPLACED, _native.paddle.hooks(*originals), strict=True))
     hooks = _Hooks(Patches(), Patches(), [])
     for library in libraries:
         for slot in _event_slots(library, required=library is bindings):

@@ -1,4 +1,5 @@
-#include "adapters/paddle/events.h"
+// Paddle's ops and phases, from the phi::RecordEvent objects that it brackets them with. Paddle
+// makes these whether or not its profiler is on. Only their addresses and arguments are used.
 
 #include <cstring>
 
@@ -6,6 +7,7 @@
 #include "core/recording.h"
 #include "core/scopes.h"
 #include "hooks/got.h"
+#include "module_parts.h"
 
 namespace opprof::paddle {
 namespace {
@@ -21,6 +23,15 @@ struct String {
   const char* data;
   size_t size;
   char storage[16];
+};
+
+// Addresses in Paddle's libraries, in the order in which adapters/paddle/__init__.py passes them.
+struct Functions {
+  uintptr_t begin_with_text;
+  uintptr_t begin_with_string;
+  uintptr_t end;
+  uintptr_t is_enabled;
+  uintptr_t modern_name;  // has no stand-in
 };
 
 Functions library;
@@ -180,13 +191,21 @@ void end(OpKey event) {
 // A dynamic graph brackets its phases only if this says yes.
 bool is_enabled() { return is_recording() || call<bool>(library.is_enabled); }
 
-}  // namespace
-
-Functions stand_ins(const Functions& originals) {
-  library = originals;
-  return {reinterpret_cast<uintptr_t>(begin_with_text),
-          reinterpret_cast<uintptr_t>(begin_with_string), reinterpret_cast<uintptr_t>(end),
-          reinterpret_cast<uintptr_t>(is_enabled), 0};
+PyObject* py_hooks(PyObject*, PyObject* arguments) {
+  if (!PyArg_ParseTuple(arguments, "kkkkk", &library.begin_with_text, &library.begin_with_string,
+                        &library.end, &library.is_enabled, &library.modern_name)) {
+    return nullptr;
+  }
+  return Py_BuildValue("NNNN", address_as_int(begin_with_text), address_as_int(begin_with_string),
+                       address_as_int(end), address_as_int(is_enabled));
 }
 
+PyMethodDef functions[] = {
+    {"hooks", py_hooks, METH_VARARGS, nullptr},
+    {},
+};
+
+const NativePart part("paddle", functions);
+
+}  // namespace
 }  // namespace opprof::paddle

@@ -44,7 +44,7 @@ def switch_on(*, nested: bool) -> list[str]:
         hooks.filters.revert()
         hooks.phases.revert()
         warnings = [f"torch's phases are not timed: its libraries cannot be patched ({error})."]
-    _native.torch_add_callbacks()
+    _native.torch.add_callbacks()
     return warnings
 
 
@@ -66,7 +66,7 @@ def record_shapes() -> None:
 
 def switch_off() -> None:
     hooks = _prepare()
-    _native.torch_remove_callbacks()
+    _native.torch.remove_callbacks()
     hooks.entries.revert()
     hooks.filters.revert()
     hooks.phases.revert()
@@ -78,7 +78,7 @@ def _prepare() -> _Hooks:
     if cpu is None:
         raise LookupError("the module named torch has not loaded libtorch_cpu.so")
     functions = [cpu.require(symbol) for symbol in _REQUIRED_FUNCTIONS]
-    if not _native.torch_self_test(*functions, cpu.find("omp_get_ancestor_thread_num")):
+    if not _native.torch.self_test(*functions, cpu.find("omp_get_ancestor_thread_num")):
         raise RuntimeError("this build lays out its profiling callbacks in an unknown way")
 
     phases, entries, filters = Patches(), Patches(), Patches()
@@ -95,7 +95,7 @@ def _prepare() -> _Hooks:
 
 def _add_callback_filter(libraries: list[Library], patches: Patches) -> None:
     replaced = (_ADD_GLOBAL_CALLBACK, _ADD_LOCAL_CALLBACK, _STEP_CALLBACKS)
-    stand_ins = dict(zip(replaced, _native.torch_stand_ins(), strict=True))
+    stand_ins = dict(zip(replaced, _native.torch.callback_filters(), strict=True))
     for library in libraries:
         for slot in library.call_slots(replaced):
             patches.add(slot, stand_ins[slot.symbol])

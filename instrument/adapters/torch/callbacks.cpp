@@ -1,7 +1,5 @@
 #include "adapters/torch/callbacks.h"
 
-#include <Python.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -15,7 +13,7 @@
 #include "core/ranges.h"
 #include "core/recording.h"
 #include "hooks/got.h"
-#include "hooks/trampolines.h"
+#include "module_parts.h"
 
 namespace opprof::torch {
 namespace {
@@ -77,6 +75,17 @@ struct StepCallbacks {
 struct RoomyStepCallbacks {
   StepCallbacks value;
   char room_to_grow[512];
+};
+
+// Addresses in libtorch_cpu.so, in the order in which adapters/torch/__init__.py passes them.
+struct Functions {
+  uintptr_t add_global_callback;
+  uintptr_t add_thread_local_callback;
+  uintptr_t remove_callback;
+  uintptr_t step_callbacks_unless_empty;
+  uintptr_t name;
+  uintptr_t is_async;
+  uintptr_t omp_ancestor_thread_num;  // 0 in a build without OpenMP
 };
 
 Functions library;
@@ -220,32 +229,13 @@ bool reports_probe(Scope scope, const Callback& probe) {
   return false;
 }
 
-struct Kernel {
-  const void* function;
-  const void* trampoline;
-};
-
-// One more than there are trampolines would do to make every probe end.
-constexpr size_t kKernelSlots = 8192;
-static_assert(kKernelSlots > OPPROF_MAX_HOOKS);
-Kernel kernels[kKernelSlots];
-uintptr_t original_get_call_ptr;
-
-Kernel& find_kernel(const void* function) {
-  size_t probe = reinterpret_cast<uintptr_t>(function) * 0x9e3779b97f4a7c15 >> 32;
-  for (;; ++probe) {
-    Kernel& kernel = kernels[probe % kKernelSlots];
-    if (kernel.function == function || kernel.function == nullptr) return kernel;
+void remove_callbacks() {
+  if (shape_handle != 0) call<void>(library.remove_callback, shape_handle);
+  shape_handle = 0;
+  for (uint64_t& handle : handles) {
+    if (handle != 0) call<void>(library.remove_callback, handle);
+    handle = 0;
   }
-}
-
-// The number of kernel variants depends on the build. All six argument registers are passed on.
-const void* choose_kernel(uintptr_t stub, uintptr_t device, uintptr_t first, uintptr_t second,
-                          uintptr_t third, uintptr_t fourth) {
-  const auto* function =
-      call<const void*>(original_get_call_ptr, stub, device, first, second, third, fourth);
-  const void* trampoline = find_kernel(function).trampoline;
-  return trampoline != nullptr ? trampoline : function;
 }
 
 // As the process exits, torch empties its dispatch tables under any daemon thread that still runs
@@ -258,20 +248,25 @@ void remove_callbacks_from_daemon_threads() {
   if (std::any_of(first_thread(), end_of_threads(), is_another)) remove_callbacks();
 }
 
-}  // namespace
-
-bool self_test(const Functions& functions) {
-  library = functions;
+PyObject* py_self_test(PyObject*, PyObject* arguments) {
+  Functions found;
+  if (!PyArg_ParseTuple(arguments, "kkkkkkk", &found.add_global_callback,
+                        &found.add_thread_local_callback, &found.remove_callback,
+                        &found.step_callbacks_unless_empty, &found.name, &found.is_async,
+                        &found.omp_ancestor_thread_num)) {
+    return nullptr;
+  }
+  library = found;
   // No op runs while the probe is registered, so it is never called.
   Callback probe = callback_for(start_user_scope, end_function, {Scope::kUser});
   probe.needs_outputs = true;
   const auto handle = call<uint64_t>(library.add_thread_local_callback, probe);
   const bool passed = reports_probe(Scope::kUser, probe) && !reports_probe(Scope::kFunction, probe);
   call<void>(library.remove_callback, handle);
-  return passed;
+  return PyBool_FromLong(passed);
 }
 
-void add_callbacks() {
+PyObject* py_add_callbacks(PyObject*, PyObject*) {
   const Callback callbacks[] = {
       callback_for(start_function, end_function, {Scope::kFunction}),
       callback_for(start_backward_node, end_function, {Scope::kBackward}),
@@ -283,7 +278,31 @@ void add_callbacks() {
   for (const Callback& callback : callbacks) {
     *handle++ = call<uint64_t>(library.add_global_callback, callback);
   }
+  Py_RETURN_NONE;
 }
+
+PyObject* py_remove_callbacks(PyObject*, PyObject*) {
+  remove_callbacks();
+  Py_RETURN_NONE;
+}
+
+PyObject* py_callback_filters(PyObject*, PyObject*) {
+  return Py_BuildValue("NNN", address_as_int(notice_new_callback<&Functions::add_global_callback>),
+                       address_as_int(notice_new_callback<&Functions::add_thread_local_callback>),
+                       address_as_int(filter_callbacks));
+}
+
+PyMethodDef functions[] = {
+    {"self_test", py_self_test, METH_VARARGS, nullptr},
+    {"add_callbacks", py_add_callbacks, METH_NOARGS, nullptr},
+    {"remove_callbacks", py_remove_callbacks, METH_NOARGS, nullptr},
+    {"callback_filters", py_callback_filters, METH_NOARGS, nullptr},
+    {},
+};
+
+const NativePart part("torch", functions);
+
+}  // namespace
 
 void add_shape_callback() {
   Callback callback = callback_for(note_shapes, nullptr, {Scope::kFunction, Scope::kBackward});
@@ -304,34 +323,6 @@ void end_probe() {
   call<void>(library.remove_callback, probe_handle);
   is_left_out = false;
   if (state_before_probe != nullptr) opprof_thread = state_before_probe;
-}
-
-void remove_callbacks() {
-  if (shape_handle != 0) call<void>(library.remove_callback, shape_handle);
-  shape_handle = 0;
-  for (uint64_t& handle : handles) {
-    if (handle != 0) call<void>(library.remove_callback, handle);
-    handle = 0;
-  }
-}
-
-Functions stand_ins() {
-  Functions ours{};
-  ours.add_global_callback =
-      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_global_callback>);
-  ours.add_thread_local_callback =
-      reinterpret_cast<uintptr_t>(notice_new_callback<&Functions::add_thread_local_callback>);
-  ours.step_callbacks_unless_empty = reinterpret_cast<uintptr_t>(filter_callbacks);
-  return ours;
-}
-
-const void* kernel_chooser(uintptr_t get_call_ptr) {
-  original_get_call_ptr = get_call_ptr;
-  return reinterpret_cast<const void*>(choose_kernel);
-}
-
-void add_kernel(const void* kernel, const void* trampoline) {
-  find_kernel(kernel) = {kernel, trampoline};
 }
 
 }  // namespace opprof::torch

@@ -33,7 +33,7 @@ def add_entry_hooks(python_bindings: Library, patches: Patches) -> None:
             continue
         if (words := stack_words(entry[2])) is None or not (callee := python_bindings.callee(slot)):
             continue
-        if trampoline := _native.op_trampoline(callee, name, Framework.TORCH, words):
+        if trampoline := _native.trampolines.for_op(callee, name, Framework.TORCH, words):
             patches.add(slot, trampoline)
 
 

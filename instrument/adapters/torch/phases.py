@@ -86,7 +86,7 @@ def _hook_stub_kernels(cpu: Library, patches: Patches) -> None:
     for kernel, sizes in words_by_kernel.items():
         known = [words for words in sizes if words is not None]
         if len(known) == len(sizes) and (
-            trampoline := _native.phase_trampoline(kernel, Phase.COMPUTE, max(known))
+            trampoline := _native.trampolines.for_phase(kernel, Phase.COMPUTE, max(known))
         ):
-            _native.torch_add_kernel(kernel, trampoline)
-    patches.add(chooser, _native.torch_kernel_chooser(cpu.callee(chooser)))
+            _native.torch_kernels.add(kernel, trampoline)
+    patches.add(chooser, _native.torch_kernels.chooser(cpu.callee(chooser)))

@@ -1,10 +1,12 @@
-// A hash table of objects that carry their own link, so that adding one cannot fail.
-// It has no lock: the GIL guards each of them.
+// A chained hash table whose items hold their own link. Unlike a HashIndex it has no size limit,
+// and adding cannot fail. The caller must hold the GIL.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+
+#include "base/hash_index.h"
 
 namespace opprof {
 
@@ -61,8 +63,7 @@ class KeyTable {
   static constexpr int kBucketBits = 14;
 
   Item*& bucket(TableKey key) {
-    constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-    return buckets_[(key.first * kMixer + key.second) * kMixer >> (64 - kBucketBits)];
+    return buckets_[hash_word(hash_word(key.first) + key.second) >> (64 - kBucketBits)];
   }
 
   Item* buckets_[1 << kBucketBits] = {};

@@ -161,7 +161,7 @@ DetailId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t cou
   static uint64_t strays[256];
   const uint64_t stray = hash_of(class_name(layer)) ^ reinterpret_cast<uintptr_t>(layer) ^
                          (uint64_t{detail_epoch()} << 16 | parent.path) << 32;
-  uint64_t& remembered = strays[stray * 0x9e3779b97f4a7c15 >> 56];
+  uint64_t& remembered = strays[hash_word(stray) >> 56];
   for (uint32_t level = count; remembered != stray && level-- > 0;) {
     if (open[level].object == layer) return open[level].path;
     if (search.finds_below(open[level].object, kFarLevels)) {

@@ -1,7 +1,4 @@
-#include "core/bindings.h"
-
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+// The Python bindings that switch the recording on and off.
 
 #include "core/mapping.h"
 #include "core/recording.h"
@@ -9,6 +6,7 @@
 #include "lifecycle/callback_thread.h"
 #include "lifecycle/leases.h"
 #include "marks/types.h"
+#include "module_parts.h"
 
 namespace opprof {
 namespace {
@@ -114,11 +112,12 @@ PyMethodDef functions[] = {
     {},
 };
 
-}  // namespace
-
-int add_recording_functions(PyObject* module) {
+int set_up(PyObject* module) {
   if (PyModule_AddIntConstant(module, "VERSION", kVersion) != 0) return -1;
   return PyModule_AddFunctions(module, functions);
 }
 
+const NativePart part(set_up);
+
+}  // namespace
 }  // namespace opprof

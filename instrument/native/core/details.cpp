@@ -11,12 +11,6 @@ static_assert(kDetailCount == 3);
 constexpr uint64_t kRowLimits[kDetailCount] = {kSiteRows, kModuleRows, kShapeRows};
 constexpr DetailId kFirstOwnId = kOtherDetails + kDetailCount;
 
-// Neither index is ever more than half full, so every probe ends.
-constexpr size_t kValueIndexBits = 16;
-constexpr size_t kRowIndexBits = 15;
-static_assert(1 << kValueIndexBits >= 2 * kDetailValues * kDetailCount);
-static_assert(1 << kRowIndexBits >= 2 * kMaxDetailRows);
-
 // The writer's own counts: the segment's could have been changed from outside.
 struct Tables {
   uint32_t values;
@@ -27,22 +21,15 @@ struct Tables {
   uint32_t pool_bytes_of[kDetailCount];
   uint32_t rows_of[kDetailCount];
   uint16_t shapes_of_op[kMaxNames];
-  DetailId value_index[1 << kValueIndexBits];
-  uint64_t row_index[1 << kRowIndexBits];  // an op, a detail id and, lowest, the row's number
+  HashIndex<DetailId, kDetailValues * kDetailCount> value_index;
+  RowIndex<kMaxDetailRows> row_index;
 } used;
 
-constexpr uint64_t kRowNumberMask = 0xffff;
-
-// The index entry that holds the text, or the empty one where it belongs.
-DetailId& find_value(Detail kind, std::string_view text, DetailId& found) {
-  for (size_t probe = hash_of(text) >> (64 - kValueIndexBits);; ++probe) {
-    DetailId& entry = used.value_index[probe % (1 << kValueIndexBits)];
-    found = load(entry);
-    if (found == kNoDetail || (segment->details.values[found].kind == static_cast<uint8_t>(kind) &&
-                               text_of_detail(found) == text)) {
-      return entry;
-    }
-  }
+auto find_value(Detail kind, std::string_view text) {
+  return used.value_index.find(hash_of(text), [=](DetailId id) {
+    return segment->details.values[id].kind == static_cast<uint8_t>(kind) &&
+           text_of_detail(id) == text;
+  });
 }
 
 bool has_room_for_value(uint8_t kind, size_t length) {
@@ -54,36 +41,25 @@ bool has_room_for_value(uint8_t kind, size_t length) {
   const auto number = static_cast<uint8_t>(kind);
   if (!has_room_for_value(number, text.size())) return overflow_detail(kind);
   TableLock lock;
-  DetailId id;
-  DetailId& entry = find_value(kind, text, id);
-  if (id != kNoDetail) return id;
+  const auto [slot, known] = find_value(kind, text);
+  if (known != kNoDetail) return known;
   if (!has_room_for_value(number, text.size())) return overflow_detail(kind);
   Details& details = segment->details;
-  id = static_cast<DetailId>(kFirstOwnId + used.values++);
+  const auto id = static_cast<DetailId>(kFirstOwnId + used.values++);
   memcpy(details.pool + used.pool_bytes, text.data(), text.size());
   details.values[id] = {used.pool_bytes, static_cast<uint16_t>(text.size()), number};
   used.pool_bytes += static_cast<uint32_t>(text.size());
   publish(used.pool_bytes_of[number], used.pool_bytes_of[number] + text.size());
   publish(used.values_of[number], used.values_of[number] + 1);
   publish(details.value_count, id + 1);
-  publish(entry, id);
+  publish(slot, id);
   return id;
 }
 
-uint64_t pack(NameId op, DetailId id) { return uint64_t{op} << 32 | uint64_t{id} << 16; }
-
-uint64_t& find_row(uint64_t key, uint64_t& found) {
-  for (size_t probe = (key >> 16) * 0x9e3779b97f4a7c15 >> (64 - kRowIndexBits);; ++probe) {
-    uint64_t& entry = used.row_index[probe % (1 << kRowIndexBits)];
-    found = load(entry);
-    if (found == 0 || (found & ~kRowNumberMask) == key) return entry;
-  }
-}
+uint64_t pack(NameId op, DetailId id) { return uint64_t{op} << 16 | id; }
 
 Row* existing_row(NameId op, DetailId id) {
-  uint64_t found;
-  find_row(pack(op, id), found);
-  return found != 0 ? &segment->details.rows[found & kRowNumberMask] : nullptr;
+  return used.row_index.find(pack(op, id), segment->details.rows);
 }
 
 bool has_room_for_row(NameId op, Detail kind, DetailId id) {
@@ -104,8 +80,7 @@ Row* row_if_room(NameId op, Detail kind, DetailId id) {
   Row& row = segment->details.rows[number];
   row.name = op;
   row.range = id;
-  uint64_t empty;
-  publish(find_row(pack(op, id), empty), pack(op, id) | number);
+  used.row_index.add(pack(op, id), number);
   if (id == overflow_detail(kind)) {
     count_up(used.overflow_rows);
   } else {
@@ -126,11 +101,7 @@ Row* row_if_room(NameId op, Detail kind, DetailId id) {
 
 }  // namespace
 
-DetailId find_detail(Detail kind, std::string_view text) {
-  DetailId id;
-  find_value(kind, text, id);
-  return id;
-}
+DetailId find_detail(Detail kind, std::string_view text) { return find_value(kind, text).entry; }
 
 DetailId intern_detail(Detail kind, std::string_view text) {
   if (text.size() > kMaxNameBytes) text = {text.data(), kMaxNameBytes};

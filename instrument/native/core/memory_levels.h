@@ -11,7 +11,7 @@ namespace opprof {
 // An event holds the new level and not the change, so that a lost one spoils none of the others.
 inline void record_level(ThreadState& thread, std::string_view name, uint16_t device,
                          uint64_t bytes) {
-  if (load(recording.counting_epoch) == 0) return;
+  if (!is_counting_now()) return;
   catch_up_on_phases(thread);
   thread.write_event({thread.clock.now(), bytes, intern_name(name, Framework::kUser, Span::kLevel),
                       static_cast<uint16_t>(Span::kLevel), device});

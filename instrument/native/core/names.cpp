@@ -8,27 +8,15 @@
 namespace opprof {
 namespace {
 
-// Never more than half full, so every probe ends.
-constexpr size_t kIndexBits = 14;
-constexpr size_t kIndexSize = 1 << kIndexBits;
-static_assert(kIndexSize >= 2 * kMaxNames);
-
-NameId name_index[kIndexSize];  // 0 is empty: kNoRange is never looked up
+HashIndex<NameId, kMaxNames> name_index;  // kNoRange, which is 0, is never looked up
 uint32_t names_used = 0;
 uint32_t pool_used = 0;
 
-// The index entry that holds the name, or the empty one where it belongs.
-NameId& find(std::string_view text, Framework framework, Span span, NameId& found) {
-  for (size_t probe = hash_of(text) >> (64 - kIndexBits);; probe = (probe + 1) % kIndexSize) {
-    found = load(name_index[probe]);
-    const Name& name = segment->names[found];
-    if (found == 0 ||
-        (name.length == text.size() && name.framework == static_cast<uint8_t>(framework) &&
-         name.span == static_cast<uint8_t>(span) &&
-         memcmp(segment->name_pool + name.offset, text.data(), text.size()) == 0)) {
-      return name_index[probe];
-    }
-  }
+auto find(std::string_view text, Framework framework, Span span) {
+  return name_index.find(hash_of(text), [=](NameId id) {
+    const Name& name = segment->names[id];
+    return Framework{name.framework} == framework && Span{name.span} == span && text_of(id) == text;
+  });
 }
 
 // Ranges such as "step 1234" never stop coming, so they may fill only half the table.
@@ -52,41 +40,22 @@ NameId append(std::string_view text, Framework framework, Span span) {
                                              Span span) {
   if (!has_room(text.size(), span)) return overflow_name(framework, span);
   TableLock lock;
-  NameId id;
-  NameId& entry = find(text, framework, span, id);
-  if (id != 0) return id;
+  const auto [slot, known] = find(text, framework, span);
+  if (known != 0) return known;
   if (!has_room(text.size(), span)) return overflow_name(framework, span);
-  id = append(text, framework, span);
-  publish(entry, id);
+  const NameId id = append(text, framework, span);
+  publish(slot, id);
   return id;
 }
 
 }  // namespace
-
-uint64_t hash_of(std::string_view text) {
-  constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-  uint64_t hash = text.size();
-  uint64_t word = 0;
-  if (text.size() < sizeof word) {
-    for (const char letter : text) word = word << 8 | static_cast<uint8_t>(letter);
-  } else {
-    for (size_t at = 0; at + sizeof word < text.size(); at += sizeof word) {
-      memcpy(&word, text.data() + at, sizeof word);
-      hash = (hash ^ word) * kMixer;
-      hash ^= hash >> 32;
-    }
-    memcpy(&word, text.data() + text.size() - sizeof word, sizeof word);
-  }
-  return (hash ^ word) * kMixer;
-}
 
 NameId intern_name(std::string_view text, Framework framework, Span span) {
   if (text.size() > kMaxNameBytes) {
     text = {text.data(), kMaxNameBytes};
     count_loss(Loss::kNameCut);
   }
-  NameId id;
-  find(text, framework, span, id);
+  const NameId id = find(text, framework, span).entry;
   return id != 0 ? id : add_name(text, framework, span);
 }
 
@@ -108,7 +77,7 @@ NameId overflow_name(NameId name) {
 bool names_are_scarce() { return names_used > kMaxNames / 4 || pool_used > kNamePoolBytes / 4; }
 
 void reset_names() {
-  if (names_used != 0) memset(name_index, 0, sizeof name_index);
+  if (names_used != 0) name_index.clear();
   names_used = pool_used = 0;
   append("", Framework::kUser, Span::kRange);
   append("(other ranges)", Framework::kUser, Span::kRange);

@@ -3,14 +3,12 @@
 
 #include <string_view>
 
+#include "base/hash_index.h"
 #include "layout.h"
 
 namespace opprof {
 
 using NameId = uint16_t;
-
-// Its upper bits are the best mixed.
-uint64_t hash_of(std::string_view text);
 
 // Takes no lock for a known name. With the table full, a new name gets overflow_name()'s id.
 NameId intern_name(std::string_view text, Framework framework, Span span);

@@ -18,6 +18,8 @@ inline Recording recording{};
 
 inline bool is_recording() { return load(recording.on); }
 
+inline bool is_counting_now() { return load(recording.counting_epoch) != 0; }
+
 // A call counts if it began and ended in the same epoch, after the warm-up.
 inline bool is_counting(uint32_t epoch) {
   return epoch != 0 && epoch == load(recording.counting_epoch);

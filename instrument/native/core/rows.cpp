@@ -20,34 +20,14 @@ constexpr uint64_t kLabelledRowLimit = kMaxRows / 2;
 constexpr uint64_t kOwnRowLimit = kMaxRows / 3 * 2;
 constexpr uint64_t kNamedRowLimit = kMaxRows - kFrameworkCount - kOtherOps;
 
-// Never more than half full, so every probe ends. An entry is the packed key and the row's number.
-constexpr size_t kIndexBits = 14;
-constexpr size_t kIndexSize = 1 << kIndexBits;
-static_assert(kIndexSize >= 2 * kMaxRows);
-constexpr uint64_t kRowNumberMask = 0xffff;
-
-uint64_t row_index[kIndexSize];
+RowIndex<kMaxRows> row_index;
 uint64_t rows_used = 0;
 
 uint64_t pack(RowKey key) {
-  return uint64_t{key.thread} << 48 | uint64_t{key.name} << 32 | uint64_t{key.range} << 16;
+  return uint64_t{key.thread} << 32 | uint64_t{key.name} << 16 | key.range;
 }
 
-// The index entry that holds the key, or the empty one where it belongs.
-uint64_t& find(RowKey key, uint64_t& found) {
-  const uint64_t packed = pack(key);
-  size_t probe = ((packed >> 16) * 0x9e3779b97f4a7c15) >> (64 - kIndexBits);
-  for (;; probe = (probe + 1) % kIndexSize) {
-    found = load(row_index[probe]);
-    if (!rarely((found & ~kRowNumberMask) != packed && found != 0)) return row_index[probe];
-  }
-}
-
-Row* existing_row(RowKey key) {
-  uint64_t found;
-  find(key, found);
-  return found != 0 ? &segment->rows[found & kRowNumberMask] : nullptr;
-}
+Row* existing_row(RowKey key) { return row_index.find(pack(key), segment->rows); }
 
 Row* row_within(uint64_t limit, RowKey key) {
   if (Row* row = existing_row(key)) return row;
@@ -60,8 +40,7 @@ Row* row_within(uint64_t limit, RowKey key) {
   row.thread = key.thread;
   row.name = key.name;
   row.range = key.range;
-  uint64_t empty;
-  publish(find(key, empty), pack(key) | number);
+  row_index.add(pack(key), number);
   publish(rows_used, number + 1);
   publish(segment->header.row_count, rows_used);
   return &row;
@@ -161,7 +140,7 @@ void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes
 bool rows_are_scarce() { return load(rows_used) > kLabelledRowLimit / 2; }
 
 void forget_rows() {
-  if (rows_used != 0) memset(row_index, 0, sizeof row_index);
+  if (rows_used != 0) row_index.clear();
   rows_used = 0;
 }
 

@@ -10,7 +10,7 @@
 
 namespace opprof {
 
-inline uint64_t filter_bit(OpKey key) { return uint64_t{1} << (key * 0x9e3779b97f4a7c15 >> 58); }
+inline uint64_t filter_bit(OpKey key) { return uint64_t{1} << (hash_word(key) >> 58); }
 
 // Turns away nearly all keys that have no open scope, without a search.
 inline bool may_be_open(const ThreadState& thread, OpKey key) {

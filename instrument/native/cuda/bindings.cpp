@@ -1,13 +1,12 @@
-#include "cuda/bindings.h"
+// The Python bindings of the GPU collector.
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
 #include <dlfcn.h>
 
 #include "core/recording.h"
 #include "cuda/collector.h"
 #include "cuda/cupti/hooks.h"
 #include "cuda/nccl_hooks.h"
+#include "module_parts.h"
 
 namespace opprof {
 namespace {
@@ -61,8 +60,7 @@ PyMethodDef functions[] = {
     {},
 };
 
+const NativePart part("cuda", functions);
+
 }  // namespace
-
-int add_gpu_functions(PyObject* module) { return PyModule_AddFunctions(module, functions); }
-
 }  // namespace opprof

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "base/atomics.h"
 #include "module_parts.h"
 
 namespace opprof {
@@ -39,9 +40,36 @@ PyObject* py_set_writable(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
-PyMethodDef functions[] = {{"set_writable", py_set_writable, METH_VARARGS, nullptr}, {}};
+PyObject* py_is_read_only(PyObject*, PyObject* arguments) {
+  uintptr_t slot;
+  if (!PyArg_ParseTuple(arguments, "k", &slot)) return nullptr;
+  return PyBool_FromLong(is_read_only(reinterpret_cast<const void**>(slot)));
+}
 
-const NativePart part{"pages", functions};
+// The store is atomic, because other threads may be calling through the slot.
+PyObject* py_write_slot(PyObject*, PyObject* arguments) {
+  uintptr_t slot, function;
+  if (!PyArg_ParseTuple(arguments, "kk", &slot, &function)) return nullptr;
+  publish(*reinterpret_cast<uintptr_t*>(slot), function);
+  Py_RETURN_NONE;
+}
+
+PyObject* py_free(PyObject*, PyObject* arguments) {
+  uintptr_t memory;
+  if (!PyArg_ParseTuple(arguments, "k", &memory)) return nullptr;
+  free(reinterpret_cast<void*>(memory));
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"set_writable", py_set_writable, METH_VARARGS, nullptr},
+    {"is_read_only", py_is_read_only, METH_VARARGS, nullptr},
+    {"write_slot", py_write_slot, METH_VARARGS, nullptr},
+    {"free", py_free, METH_VARARGS, nullptr},
+    {},
+};
+
+const NativePart part("slots", functions);
 
 }  // namespace
 

@@ -6,11 +6,12 @@
 
 #include "core/op_stack.h"
 #include "core/recording.h"
+#include "module_parts.h"
 
 namespace opprof {
 
 struct Hook {
-  const void* target;
+  uintptr_t target;
   uint16_t stack_bytes;  // a multiple of 16, which keeps the stack aligned
   uint8_t phase_bit;
   Phase phase;
@@ -44,6 +45,45 @@ uint16_t stack_bytes(uint32_t words) { return static_cast<uint16_t>((words + 1) 
 [[gnu::cold, gnu::noinline]] void give_name(Hook& hook) {
   publish(hook.name, intern_name(op_names[&hook - opprof_hooks], hook.framework, Span::kOp));
 }
+
+PyObject* py_for_phase(PyObject*, PyObject* arguments) {
+  uintptr_t target;
+  uint8_t phase;
+  uint32_t stack_words;
+  if (!PyArg_ParseTuple(arguments, "kbI", &target, &phase, &stack_words)) return nullptr;
+  if (phase >= kPhaseCount) return PyErr_Format(PyExc_ValueError, "no such phase");
+  if (phase_hooks_used == OPPROF_MAX_PHASE_HOOKS) return PyLong_FromLong(0);
+  const uint32_t index = phase_hooks_used++;
+  const auto bit = static_cast<uint8_t>(1u << phase);
+  opprof_hooks[index] = {target, stack_bytes(stack_words), bit, Phase{phase}, {}, 0};
+  return address_as_int(cpu::trampoline(index));
+}
+
+PyObject* py_for_op(PyObject*, PyObject* arguments) {
+  uintptr_t target;
+  const char* name;
+  uint8_t framework;
+  uint32_t stack_words;
+  if (!PyArg_ParseTuple(arguments, "ksbI", &target, &name, &framework, &stack_words)) {
+    return nullptr;
+  }
+  if (framework >= kFrameworkCount) return PyErr_Format(PyExc_ValueError, "no such framework");
+  const uint32_t index = OPPROF_MAX_PHASE_HOOKS + op_hooks_used;
+  if (index == OPPROF_MAX_HOOKS || (op_names[index] = strdup(name)) == nullptr) {
+    return PyLong_FromLong(0);
+  }
+  ++op_hooks_used;
+  opprof_hooks[index] = {target, stack_bytes(stack_words), 0, {}, Framework{framework}, 0};
+  return address_as_int(cpu::trampoline(index));
+}
+
+PyMethodDef functions[] = {
+    {"for_phase", py_for_phase, METH_VARARGS, nullptr},
+    {"for_op", py_for_op, METH_VARARGS, nullptr},
+    {},
+};
+
+const NativePart part("trampolines", functions);
 
 }  // namespace
 
@@ -80,23 +120,6 @@ extern "C" {
   if ((actions & _UA_CLEANUP_PHASE) != 0) opprof_leave_op();
   return _URC_CONTINUE_UNWIND;
 }
-}
-
-const void* phase_trampoline(const void* target, Phase phase, uint32_t stack_words) {
-  if (phase_hooks_used == OPPROF_MAX_PHASE_HOOKS) return nullptr;
-  const uint32_t index = phase_hooks_used++;
-  const auto bit = static_cast<uint8_t>(1u << static_cast<uint8_t>(phase));
-  opprof_hooks[index] = {target, stack_bytes(stack_words), bit, phase, {}, 0};
-  return cpu::trampoline(index);
-}
-
-const void* op_trampoline(const void* target, const char* name, Framework framework,
-                          uint32_t stack_words) {
-  const uint32_t index = OPPROF_MAX_PHASE_HOOKS + op_hooks_used;
-  if (index == OPPROF_MAX_HOOKS || (op_names[index] = strdup(name)) == nullptr) return nullptr;
-  ++op_hooks_used;
-  opprof_hooks[index] = {target, stack_bytes(stack_words), 0, {}, framework, 0};
-  return cpu::trampoline(index);
 }
 
 void forget_op_names() {

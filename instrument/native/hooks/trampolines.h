@@ -24,18 +24,7 @@
 
 #ifndef __ASSEMBLER__
 
-#include "layout.h"
-
 namespace opprof {
-
-// `stack_words` must cover all that `target` takes on the stack; more does no harm.
-// Both return null if the processor has no port, or all trampolines are in use.
-const void* phase_trampoline(const void* target, Phase phase, uint32_t stack_words);
-
-// It counts nothing on a thread that has not run an op yet, so the adapter needs a second way to
-// see ops, which leaves out those that begin inside an operator.
-const void* op_trampoline(const void* target, const char* name, Framework framework,
-                          uint32_t stack_words);
 
 // For when names are forgotten: each trampoline looks its name up again.
 void forget_op_names();

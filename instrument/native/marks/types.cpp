@@ -4,6 +4,7 @@
 
 #include "base/key_table.h"
 #include "base/vectorcall.h"
+#include "module_parts.h"
 
 namespace opprof {
 namespace {
@@ -263,8 +264,6 @@ bool find_or_create(Board*& board, const char* name) {
   return board != nullptr;
 }
 
-}  // namespace
-
 int add_mark_types(PyObject* module) {
   const bool added =
       find_or_create(switchboard, kSwitchboardName) &&
@@ -282,4 +281,7 @@ int add_mark_types(PyObject* module) {
   return added ? 0 : -1;
 }
 
+const NativePart part(add_mark_types);
+
+}  // namespace
 }  // namespace opprof

@@ -218,6 +218,6 @@ def test_the_self_test_fails_when_the_callback_is_not_where_expected():
     functions.append(cpu.find("omp_get_ancestor_thread_num"))
     does_nothing = cpu.require("getpid")
     try:
-        assert not _native.torch_self_test(functions[0], does_nothing, does_nothing, *functions[3:])
+        assert not _native.torch.self_test(functions[0], does_nothing, does_nothing, *functions[3:])
     finally:
-        assert _native.torch_self_test(*functions)
+        assert _native.torch.self_test(*functions)

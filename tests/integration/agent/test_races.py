@@ -19,8 +19,8 @@ THREADS, STEPS, ITEMS = 6, 30, 200
 def test_threads_share_names_sites_and_steps_while_a_reader_reads():
     libc = ctypes.CDLL(None)
     compare = ctypes.cast(libc.strcmp, ctypes.c_void_p).value
-    as_phase = _native.phase_trampoline(compare, Phase.COMPUTE, 0)
-    as_op = ctypes.c_void_p(_native.op_trampoline(as_phase, "compare", Framework.USER, 0))
+    as_phase = _native.trampolines.for_phase(compare, Phase.COMPUTE, 0)
+    as_op = ctypes.c_void_p(_native.trampolines.for_op(as_phase, "compare", Framework.USER, 0))
     items, count = ctypes.create_string_buffer(ITEMS), ctypes.c_size_t(ITEMS)
 
     def search():

@@ -58,7 +58,7 @@ def call_case(name, function):
 
 
 def as_phase(function, phase):
-    return CFUNCTYPE(None)(_native.phase_trampoline(address(function), phase, 0))
+    return CFUNCTYPE(None)(_native.trampolines.for_phase(address(function), phase, 0))
 
 
 def event_names(profile):
@@ -70,8 +70,8 @@ def event_names(profile):
 @pytest.mark.parametrize("name", CASES)
 def test_arguments_and_results_pass_through(probe, name):
     function, words = address(probe[name]), CASES[name][2]
-    phase = _native.phase_trampoline(function, Phase.ALLOC, words)
-    op = _native.op_trampoline(phase, name, Framework.USER, words)
+    phase = _native.trampolines.for_phase(function, Phase.ALLOC, words)
+    op = _native.trampolines.for_op(phase, name, Framework.USER, words)
     assert call_case(name, op) == call_case(name, function)
     with opprof.profile() as run, opprof.range("gives this thread a state"):
         assert call_case(name, op) == call_case(name, function)
@@ -82,7 +82,7 @@ def test_arguments_and_results_pass_through(probe, name):
 @pytest.mark.parametrize("outer_phases", [0, 1], ids=["full_on_entering", "full_on_leaving"])
 def test_they_pass_through_when_the_log_of_phases_is_full(probe, name, outer_phases):
     function = address(probe[name])
-    phase = _native.phase_trampoline(function, Phase.ALLOC, CASES[name][2])
+    phase = _native.trampolines.for_phase(function, Phase.ALLOC, CASES[name][2])
     results = []
     repeat = CFUNCTYPE(None)(lambda: results.extend(call_case(name, phase) for _ in range(100)))
     with opprof.profile() as run, opprof.op("many"):
@@ -112,7 +112,7 @@ def test_each_phase_gets_its_own_time(probe):
 
 def test_phases_nested_past_the_limit_are_all_left_again(probe):
     pair = [
-        _native.phase_trampoline(address(probe.follow), phase, 0)
+        _native.trampolines.for_phase(address(probe.follow), phase, 0)
         for phase in (Phase.ALLOC, Phase.COMPUTE)
     ]
     links = (ctypes.c_void_p * 1001)(*pair * 500)
@@ -173,8 +173,8 @@ def test_phases_and_ranges_are_in_the_ring_in_the_order_of_their_ends(probe):
 
 
 def test_an_exception_ends_the_phase_and_the_op(probe):
-    phase = _native.phase_trampoline(address(probe.thrower), Phase.COMPUTE, 0)
-    op = _native.op_trampoline(phase, "thrower", Framework.USER, 0)
+    phase = _native.trampolines.for_phase(address(probe.thrower), Phase.COMPUTE, 0)
+    op = _native.trampolines.for_op(phase, "thrower", Framework.USER, 0)
     probe.catches.restype = ctypes.c_bool
     with opprof.profile() as run:
         with opprof.op("catcher"):

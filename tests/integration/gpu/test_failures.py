@@ -98,7 +98,7 @@ def test_a_tool_that_takes_the_records_unannounced_is_noticed_and_not_switched_o
         cuda.init(); cuda.launch("ours"); time.sleep(0.3)
         register(requested, completed)
         for _ in range(45): cuda.synchronize(0.1)
-        sys.__spec__._opprof_agent.module("_native").stop_collector()
+        sys.__spec__._opprof_agent.module("_native").cuda.stop_collector()
         print(cupti.fake_is_tracing(), flush=True)
         os._exit(0)
         """

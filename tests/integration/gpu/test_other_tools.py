@@ -164,7 +164,7 @@ from opprof.instrument import _native
 def look_up():
     return ctypes.CDLL("{WHEEL}/lib/libcupti.so.13").cuptiActivityRegisterTimestampCallback
 original = look_up()
-_native.hook_cupti()
+_native.cuda.hook_cupti()
 hooked = look_up()
 assert bytes(hooked) != bytes(original)
 assert hooked(None) == original(None) != 0

@@ -69,7 +69,7 @@ def wait_until(condition):
 
 def wait_for_tracing():
     wait_until(cupti().fake_is_tracing)
-    sys.__spec__._opprof_agent.module("_native").flush_collector()  # waits for the start to end
+    sys.__spec__._opprof_agent.module("_native").cuda.flush_collector()  # waits until started
 
 
 def init():
