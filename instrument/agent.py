@@ -10,12 +10,14 @@ import errno
 import os
 
 from . import _native, notes
-from .adapters import ADAPTERS, switching
+from .adapters import switching
 from .features import allow_ptrace, gpu, tasks, tensor_memory
+from .frameworks import FRAMEWORKS
 from .lifecycle import forks, gc_pause
 from .lifecycle.address_space import LimitWatch
 from .lifecycle.import_watch import ImportWatch
 from .lifecycle.shield import shielded
+from .options import SHAPES, SITES, STACKS, Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
 # The hooks do not see an op that is running when they go in, and take the ops within it for
 # outermost ones. So after an attach, counting waits for most such ops to end.
 _SETTLING_NS = 50_000_000
-
-_SITES, _SHAPES, _STACKS = 1, 2, 8  # as in layout.Option, which takes too long to import
 
 _CAUSES: dict[int | None, str] = {
     errno.EFBIG: "its limit on file size leaves opprof no room. Raise `ulimit -f`",
@@ -37,41 +37,14 @@ _CAUSES: dict[int | None, str] = {
 }
 _LIMITED_ITSELF = (
     "Counting has stopped, because the process limited its address space, and opprof gave back its "
-    "part. To record it all the same, set OPPROF_IGNORE_ULIMIT_V=1."
+    "part. To record it all the same, set OPPROF_IGNORE_ULIMIT=1."
 )
-
-
-class Options:
-    def __init__(
-        self,
-        *,
-        nested: bool,
-        warmup_ns: int = 0,
-        launcher: "Viewer | None" = None,
-        gpu: bool = True,
-        sites: bool = False,
-        shapes: bool = False,
-        memory: bool = False,
-        stacks: bool = False,
-        frameworks: "tuple[str, ...] | None" = None,  # None for all
-        viewers_packages: str = "",  # where opprof's extras may have put CUPTI
-        ignore_ulimit_v: bool = False,
-    ) -> None:
-        self.nested = nested
-        self.warmup_ns = warmup_ns
-        self.launcher = launcher
-        self.launched = launcher is not None
-        self.gpu = gpu
-        self.extras = sites * _SITES | shapes * _SHAPES | stacks * _STACKS
-        self.memory = memory
-        self.frameworks = ADAPTERS if frameworks is None else frameworks
-        self.viewers_packages = viewers_packages
-        self.ignore_ulimit_v = ignore_ulimit_v
 
 
 _lock = _thread.RLock()
 _options: Options | None = None  # None while off
-_extras = 0  # those of _SITES, _SHAPES and _STACKS that are on
+_launcher: "Viewer | None" = None  # the viewer, if it launched this process
+_extras = 0  # the bits of the options that have been added
 _identity = ""
 _viewers: list["Viewer"] = []
 _blocks: set[object] = set()
@@ -89,14 +62,14 @@ def is_another_on() -> bool:
 
 
 @shielded
-def serve(viewer: "Viewer", options: Options) -> None:
+def serve(viewer: "Viewer", options: Options, *, is_launcher: bool = False) -> None:
     """Hand the segment to a viewer. Raises, with nothing left switched on for it, if that fails."""
     with _lock:
         try:
             was_watched = _prepare_segment()
             _native.set_held(True)  # until the viewer has its lease
             if not (was_watched and _native.is_recording()):
-                _start(options)
+                _start(options, viewer if is_launcher else None)
                 _native.count_after(_SETTLING_NS if switching.are_hooked() else 0)
             _join(options)
             viewer.hand_over()
@@ -150,19 +123,19 @@ def stop_if_unwatched() -> None:
 def _follow_viewers() -> None:
     with _lock:
         stop_if_unwatched()
-        _add_extras(_native.wanted_options() & (_SITES | _SHAPES | _STACKS))
+        _add_extras(_native.wanted_options())
 
 
 def _on_address_limit() -> None:
     with _lock:
-        if _options is not None and not _options.ignore_ulimit_v and not _blocks:
+        if _options is not None and not _options.ignore_ulimit and not _blocks:
             notes.add("warning", _LIMITED_ITSELF)
             _stop()
             _native.unmap_tables()
 
 
 def _join(options: Options) -> None:
-    _add_extras(options.extras)
+    _add_extras(options.requested)
     if options.memory:
         tensor_memory.note_if_off()
 
@@ -171,10 +144,10 @@ def _add_extras(wanted: int = 0) -> None:
     """Switches on these, and those of the options. They stay on until the last viewer has left."""
     global _extras
     if _options is not None:
-        _extras |= wanted | _options.extras
-        switching.add_details(sites=bool(_extras & _SITES), shapes=bool(_extras & _SHAPES))
-        if _extras & _STACKS and _options.launcher is not None:
-            allow_ptrace.allow(_options.launcher.find_pid())
+        _extras |= (wanted | _options.requested) & (SITES | SHAPES | STACKS)
+        switching.add_details(sites=bool(_extras & SITES), shapes=bool(_extras & SHAPES))
+        if _extras & STACKS and _launcher is not None:
+            allow_ptrace.allow(_launcher.find_pid())
         _native.announce_options(_extras)
 
 
@@ -194,24 +167,30 @@ def _cause(error: OSError) -> str:
     return _CAUSES.get(error.errno) or str(error)
 
 
-def _start(options: Options) -> None:
-    global _options
+def _start(options: Options, launcher: "Viewer | None" = None) -> None:
+    global _options, _launcher
     _stop()
     _options = options
-    _native.start(options.nested, options.warmup_ns, options.launched)
-    notes.describe_process(_identity)
-    if options.memory:
-        tensor_memory.start()
-    _add_extras()
+    _launcher = launcher
+    _begin_epoch(options)
     tasks.switch_on()
     _import_watch.install()
     _limit_watch.install()
     _start_gpu(options)
 
 
+def _begin_epoch(options: Options) -> None:
+    _native.start(options.nested, round(options.warmup_s * 1e9), _launcher is not None)
+    notes.describe_process(_identity)
+    switching.repeat_notes()
+    if options.memory:
+        tensor_memory.start()
+    _add_extras()
+
+
 def _start_gpu(options: Options) -> None:
     if options.gpu:
-        gpu.switch_on(options.viewers_packages, launched=options.launched)
+        gpu.switch_on(options.viewers_packages, launched=_launcher is not None)
 
 
 def _stop() -> None:
@@ -264,12 +243,7 @@ def _serve_in_child(viewer: "Viewer") -> None:
     try:
         if _native.open_segment():
             _identity = os.urandom(16).hex()
-            _native.start(_options.nested, _options.warmup_ns, _options.launched)
-            notes.describe_process(_identity)
-            switching.repeat_notes()
-            _add_extras()
-            if _options.memory:
-                tensor_memory.start()
+            _begin_epoch(_options)
             _start_gpu(_options)
             _native.count_after(0)
         viewer.hand_over()
@@ -290,5 +264,5 @@ def _register_once() -> None:
         atexit.register(_native.cuda.stop_collector)  # while CUDA still works
 
 
-_import_watch = ImportWatch((*ADAPTERS, tasks.GREENLET, gpu.PROTON), _on_import)
+_import_watch = ImportWatch((*FRAMEWORKS, tasks.GREENLET, gpu.PROTON), _on_import)
 _limit_watch = LimitWatch(_on_address_limit)

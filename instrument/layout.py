@@ -60,24 +60,6 @@ class Phase(IntEnum):
     WAIT = 4
 
 
-class Framework(IntEnum):
-    USER = 0
-    TORCH = 1
-    PADDLE = 2
-    CUPY = 3
-    ONNXRUNTIME = 4
-    NUMPY = 5
-
-
-class Option(IntEnum):
-    """Bits for what is recorded only on request."""
-
-    SITES = 1
-    SHAPES = 2
-    MEMORY = 4
-    STACKS = 8  # the agent has done what it can to let py-spy in
-
-
 class Detail(IntEnum):
     """What an op's totals can be split by."""
 
@@ -172,7 +154,7 @@ class GpuCounter(IntEnum):
 
 
 PHASE_COUNT = len(Phase)
-FRAMEWORK_COUNT = len(Framework)
+FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
 DETAIL_COUNT = len(Detail)
 
 # The first thread entry is no real thread: it holds the rows that several threads write to.

@@ -14,7 +14,7 @@ from dataclasses import replace
 import psutil
 
 from opprof.analysis.profile import Profile
-from opprof.choices import DEFAULT_RATE_HZ
+from opprof.instrument.options import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
 from opprof.sampler import fd_limit
 from opprof.sampler.ended_processes import EndedProcesses, has_figures
@@ -60,7 +60,7 @@ class JobSampler:
         self._ended_in_warmup = False
         self._has_missed_calls = False
         self._finished = self._is_complete = self._was_outlived = False
-        self._extras: set[str] = set()
+        self._requested = 0
         self._rate_hz = DEFAULT_RATE_HZ
         self.nested = nested
         self.has_had_answer = False
@@ -98,13 +98,13 @@ class JobSampler:
                 "be missing. Please report this."
             )
 
-    def switch_on(self, *extras: str, rate_hz: int | None = None) -> None:
+    def switch_on(self, requested: int, rate_hz: int | None = None) -> None:
         """Has "sites", "shapes" or "stacks" recorded from now on, in later processes too."""
         with self._lock:
-            self._extras.update(extras)
+            self._requested |= requested
             self._rate_hz = rate_hz or self._rate_hz
             for sampler in self._live:
-                sampler.switch_on(self._extras, self._rate_hz)
+                sampler.switch_on(self._requested, self._rate_hz)
 
     def poll(self, *, is_last: bool = False) -> None:
         with self._lock:
@@ -285,7 +285,7 @@ class JobSampler:
         if process is None:  # at once, or a long backlog would use up our descriptors
             self._poll_one(sampler, alive=False)
         elif fd_limit.make_room_for(len(self._live)):
-            sampler.switch_on(self._extras, self._rate_hz)
+            sampler.switch_on(self._requested, self._rate_hz)
         else:
             del self._live[sampler]
             self.add_failure(sampler.pid, fd_limit.SHORTAGE)

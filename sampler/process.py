@@ -6,12 +6,13 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from opprof.instrument import layout
+from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.process import Process
 from opprof.model.totals import LARGEST_FIGURE
@@ -102,11 +103,12 @@ class ProcessSampler:
     def mark_block_end(self) -> None:
         self._thread_times.mark_block_end()
 
-    def switch_on(self, extras: Collection[str], rate_hz: int) -> None:
-        self._details.request(sites="sites" in extras, shapes="shapes" in extras)
-        if "gpu_counters" in extras:
+    def switch_on(self, requested: int, rate_hz: int) -> None:
+        """Adds options to the running recording. `requested` has the bits of instrument.options."""
+        self.segment.request_options(requested & ~GPU_COUNTERS)
+        if requested & GPU_COUNTERS:
             self.segment.request_gpu_counters()
-        if "stacks" in extras:
+        if requested & STACKS:
             self._stacks.switch_on(rate_hz)
 
     def look_from_outside(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import psutil
 
-from opprof.choices import FRAMEWORKS
+from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.model.process import Process
 
 _PYTHON = re.compile(r"python[\d.]*")

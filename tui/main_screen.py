@@ -14,6 +14,7 @@ from textual.screen import Screen
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats import text
+from opprof.instrument.options import GPU_COUNTERS
 from opprof.session.feed import Feed, Recorder, SavedFeed, is_live, is_running, switch_on
 from opprof.session.replay import Playback
 from opprof.tui import palette
@@ -129,7 +130,7 @@ class MainScreen(Screen[None]):
     def action_gpu_counters(self) -> None:
         def answer(is_wanted: bool | None) -> None:
             if is_wanted:
-                switch_on(self._feed, "gpu_counters")
+                switch_on(self._feed, GPU_COUNTERS)
 
         if (
             isinstance(self._feed, Recorder)

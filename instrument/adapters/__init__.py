@@ -1,5 +1,1 @@
-"""One adapter for each framework. Each is a module with the functions of `interface.Adapter`."""
-
-# Each is named after the module whose import loads it. layout.Framework has the same names, but
-# takes too long to import.
-ADAPTERS = ("torch", "paddle", "cupy", "onnxruntime", "numpy")
+"""A package for each row of frameworks.py, with the functions of `interface.Adapter`."""

@@ -28,10 +28,10 @@ def start_agent():  # type: () -> None  # noqa: ANN201
         raise RuntimeError("it needs CPython 3.10 or newer, not " + sys.version.split()[0])
     if "t" in sys.abiflags:
         raise RuntimeError("it needs a Python build with the GIL, not a free-threaded one")
-    if is_address_space_limited() and os.environ.get("OPPROF_IGNORE_ULIMIT_V") != "1":
+    if is_address_space_limited() and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
         raise RuntimeError(
             "its address space is limited, and what opprof maps could make it fail. Lift "
-            "`ulimit -v`, or set OPPROF_IGNORE_ULIMIT_V=1 if it has 300 MB to spare"
+            "`ulimit -v`, or set OPPROF_IGNORE_ULIMIT=1 if it has 300 MB to spare"
         )
     folder = os.path.dirname(boot_folder)
     source = sys.modules["_frozen_importlib_external"].SourceFileLoader("", folder + "/loader.py")

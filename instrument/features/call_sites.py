@@ -5,7 +5,7 @@ import os
 import sys
 
 from .. import _native
-from ..adapters import ADAPTERS
+from ..frameworks import PACKAGES
 from ..lifecycle.shield import shielded
 
 TYPE_CHECKING = False
@@ -71,8 +71,8 @@ def _rules() -> "Iterator[tuple[str, int]]":
         yield f"{_EDGE}{os.path.dirname(standard_file)}/", _MACHINERY
     for part in ("/opprof/instrument/", "/torchinductor_"):
         yield part, _MACHINERY
-    for framework in (*ADAPTERS, "cupyx"):
-        yield f"-packages/{framework}/", _MACHINERY
+    for package in PACKAGES:
+        yield f"-packages/{package}/", _MACHINERY
     for part in ("/site-packages/", "/dist-packages/", "/.local/bin/", "/usr/local/bin/"):
         yield part, _INSTALLED
     # What merely starts an installed program would otherwise be the site of all its ops.

@@ -1,6 +1,7 @@
 """--memory: follows the allocations and frees of the frameworks' tensors."""
 
 from .. import _native, notes
+from ..options import MEMORY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def start() -> None:
         _is_following = True
         _native.tensor_memory.follow()
     _native.tensor_memory.start_counting()
+    _native.announce_options(MEMORY)
     for key, value in _notes:
         notes.add(key, value)
 

@@ -83,7 +83,7 @@ def attach(package: "Any", request: "dict[str, Any]") -> None:  # noqa: ANN401
         agent = package.module("agent")
         if agent.is_another_on():
             raise RuntimeError(OTHER_VERSION)
-        agent.serve(viewer, agent.Options(**request["options"]))
+        agent.serve(viewer, package.module("options").Options(**request["options"]))
     except Exception as error:
         viewer.report(str(error) or type(error).__name__)
 

@@ -48,5 +48,9 @@ def header_lines(layout: dict[str, Any]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    definitions = runpy.run_path(str(Path(__file__).parent.parent / "layout.py"))
+    folder = Path(__file__).parent.parent
+    definitions = runpy.run_path(str(folder / "layout.py"))
+    names = runpy.run_path(str(folder / "frameworks.py"))["NAME_BY_NUMBER"]
+    numbers = {name: number for number, name in names.items()}
+    definitions["Framework"] = enum.IntEnum("Framework", numbers, module=definitions["__name__"])
     Path(sys.argv[1]).write_text("\n".join(header_lines(definitions)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from opprof.instrument import layout
+from opprof.instrument.options import FLAGS
 from opprof.model.details import (
     DETAIL_KINDS,
     OPTION_FOR,
@@ -47,10 +48,6 @@ class DetailReader:
         self._sites: set[str] = set()
         self._source_lines: dict[str, str] = {}
 
-    def request(self, *, sites: bool, shapes: bool) -> None:
-        """Asks a process that is being recorded to keep these too."""
-        self._segment.request_options(sites * layout.Option.SITES | shapes * layout.Option.SHAPES)
-
     def poll(self, *, writer_is_dead: bool) -> None:
         if self._segment.header("epoch") != self._epoch:
             return
@@ -65,9 +62,7 @@ class DetailReader:
         if self._totals is None:
             reading = _Reading(self._copies, self._epoch, self._keys)
             self._totals = LazyTotals(reading.totals)
-        asked_for = {
-            kind for kind in DETAIL_KINDS if self._options & layout.Option[OPTION_FOR[kind].upper()]
-        }
+        asked_for = {kind for kind in DETAIL_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit}
         return Details(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
 
     def warnings(self) -> Iterator[str]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from opprof.errors import OpprofError
 from opprof.instrument import _native, layout
+from opprof.instrument.frameworks import MARKS, NAME_BY_NUMBER
 from opprof.model.arrays import joined
 from opprof.model.totals import LARGEST_FIGURE
 
@@ -121,11 +122,10 @@ class Segment:
         for offset, length, framework, span in self._whole["names"][
             len(self._names) : self.header("name_count")
         ].tolist():
-            known = framework < layout.FRAMEWORK_COUNT
             self._names.append(
                 Name(
                     decode(pool[offset : offset + length].tobytes()),
-                    layout.Framework(framework if known else 0).name.lower(),
+                    NAME_BY_NUMBER.get(framework, MARKS),
                     span == layout.Span.RANGE,
                 )
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opprof.instrument import layout
+from opprof.instrument.options import MEMORY
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.tensor_memory import TensorMemory
@@ -13,7 +13,7 @@ from opprof.sampler.segment.mapping import Segment
 
 def read_tensor_memory(segment: Segment) -> TensorMemory | None:
     """None unless an allocator is being followed: no bytes then means that none were measured."""
-    if not segment.header("options") & layout.Option.MEMORY:
+    if not segment.header("options") & MEMORY:
         return None
     if not any(key == "memory" for key, _ in segment.notes()):
         return None

@@ -17,8 +17,8 @@ from datetime import datetime
 from typing import IO
 
 from opprof import procfs
-from opprof.choices import DEFAULT_RATE_HZ
 from opprof.errors import OpprofError
+from opprof.instrument.options import DEFAULT_RATE_HZ
 
 # Ties py-spy's life to opprof's. A preexec_fn could deadlock, as opprof has threads.
 _LAUNCHER = """

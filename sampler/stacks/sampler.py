@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opprof.instrument.layout import Option
+from opprof.instrument.options import STACKS
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 from opprof.sampler.segment.events import Batch
@@ -65,7 +65,6 @@ class _Sampling:
         self._segment, self._pid, self._now_ns = segment, pid, now_ns
         self._sites = SiteTimes(segment, pid)
         self._needs_leave = needs_leave()
-        segment.request_options(Option.STACKS)
         self._has_begun = self._is_over = False
         self._may_exit_until_ns = self._missed_ns = 0
         self._asked_rate_hz = rate_hz
@@ -117,7 +116,7 @@ class _Sampling:
             self.windows.stop(wait=False)
             self.windows, self.tree = None, StackTree()
         elif self.windows is None and is_wanted:
-            if self._needs_leave and not self._segment.header("options") & Option.STACKS:
+            if self._needs_leave and not self._segment.header("options") & STACKS:
                 self.stacks = replace(self.stacks, problem=_NO_LEAVE)
                 return
             with _lock:

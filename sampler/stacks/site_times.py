@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
+from opprof.instrument.options import SITES
 from opprof.model.stacks import SiteKey
 from opprof.model.totals import Phase
 from opprof.sampler.segment.details import DetailReader
@@ -19,7 +20,7 @@ class SiteTimes:
     def __init__(self, segment: Segment, pid: int) -> None:
         self._pid = pid
         self._details, self._rows = DetailReader(segment), RowReader(segment)
-        self._details.request(sites=True, shapes=False)
+        segment.request_options(SITES)
         self._read_at_ns = 0
         self._of_sites: Counter[SiteKey] = Counter()
         self._of_threads: Counter[int] = Counter()

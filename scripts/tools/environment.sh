@@ -15,7 +15,7 @@ install() {
   inputs=$({
     echo "$PWD" "$@"
     find instrument sampler tui src -name '*.py' | sort
-    cat pyproject.toml CMakeLists.txt instrument/layout.py
+    cat pyproject.toml CMakeLists.txt instrument/{layout,frameworks}.py
     find instrument -name '*.cpp' -o -name '*.[hS]' | sort | xargs cat
   } | cksum)
   if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then

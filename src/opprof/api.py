@@ -10,11 +10,12 @@ from functools import cache
 from typing import Any
 
 from opprof.analysis.profile import Profile
-from opprof.choices import FRAMEWORKS, chosen_frameworks
 from opprof.errors import OpprofError
 from opprof.formats import loading
 from opprof.instrument import _native, loader
+from opprof.instrument.frameworks import chosen_frameworks
 from opprof.instrument.lifecycle.shield import shielded_method
+from opprof.instrument.options import Options
 from opprof.model.process import Process, with_newest_events
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
@@ -39,7 +40,7 @@ def profile(
     sites: bool = False,
     shapes: bool = False,
     memory: bool = False,
-    frameworks: str | Iterable[str] = FRAMEWORKS,
+    frameworks: str | Iterable[str] = Options.frameworks,
 ) -> Run:
     """Profile this process, on all its threads, for the length of a `with` block."""
     return Run(
@@ -55,12 +56,12 @@ def _agent() -> Any:  # noqa: ANN401
     return (installed if installed.version == own.version else own).module("agent")
 
 
-def _begin_block(block: Run, options: dict[str, Any]) -> Segment:
+def _begin_block(block: Run, options: Options) -> Segment:
     agent = _agent()
     # An agent of another version that is on is left alone; reading its segment says what is wrong.
     if not agent.is_another_on():
         try:
-            agent.begin_block(block, agent.Options(**options))
+            agent.begin_block(block, options)
         except OSError as error:
             raise OpprofError(
                 f"cannot create opprof's shared memory: {error.strerror}. "
@@ -82,11 +83,15 @@ class Run:
         sites: bool = False,
         shapes: bool = False,
         memory: bool = False,
-        frameworks: str | Iterable[str] = FRAMEWORKS,
+        frameworks: str | Iterable[str] = Options.frameworks,
     ) -> None:
-        self._nested = nested
-        flags = {"nested": nested, "gpu": gpu, "sites": sites, "shapes": shapes, "memory": memory}
-        self._options = {**flags, "frameworks": chosen_frameworks(frameworks)}
+        try:
+            chosen = chosen_frameworks(frameworks if isinstance(frameworks, str) else [*frameworks])
+        except ValueError as error:
+            raise OpprofError(str(error)) from None
+        self._options = Options(
+            nested=nested, gpu=gpu, sites=sites, shapes=shapes, memory=memory, frameworks=chosen
+        )
         self._sampler: ProcessSampler | None = None
         self._at_entry: Process | None = None
         self._result: Profile | None = None
@@ -147,7 +152,7 @@ class Run:
     def _warnings(self, nested: bool) -> tuple[str, ...]:
         assert self._sampler is not None and self._at_entry is not None
         warnings = []
-        if nested != self._nested:
+        if nested != self._options.nested:
             warnings.append(f"This block joined a running profile, which has nested={nested}.")
         if self._sampler.was_warming_up(self._at_entry.end_ns):
             warnings.append(

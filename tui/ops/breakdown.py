@@ -8,6 +8,7 @@ from rich.text import Text
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
+from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.model.details import (
     DETAIL_KINDS,
     OPTION_FOR,
@@ -20,6 +21,7 @@ from opprof.model.totals import Timing, Totals
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import in_cells
 
+_WITH_SHAPES = [name for name, each in FRAMEWORKS.items() if each.has_shapes]
 _TITLES: dict[DetailKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
 _FIGURES = ("Share", "Total", "Calls", "Ave")
 _WIDTH_FOR_ALL_FIGURES = 110
@@ -114,8 +116,8 @@ class Splits:
         return f"  ({', '.join(remarks)})" if remarks else ""
 
     def _why_empty(self, kind: DetailKind) -> str:
-        if kind == "shape" and self._op.framework != "torch":
-            return "recorded for torch's ops only."
+        if kind == "shape" and self._op.framework not in _WITH_SHAPES:
+            return f"recorded only for the ops of {' and '.join(_WITH_SHAPES)}."
         if kind == "module" and self._rows["site"]:
             return "none was seen around its calls."
         if kind == "shape" and self._rows["site"] and self._was_recorded(kind):

@@ -10,6 +10,7 @@ from textual.widgets import Input
 
 from opprof.analysis.profile import Profile
 from opprof.formats import text
+from opprof.instrument.options import SHAPES, SITES
 from opprof.session.feed import is_live, is_running, switch_on
 from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
@@ -171,7 +172,7 @@ class OpsTab(Tab):
         is_open = self._detail.is_open = not self._detail.is_open
         self._detail.display = is_open or self.app.size.height >= _LINES_FOR_DETAIL
         if is_open:
-            self._has_asked |= switch_on(self.view.feed, "sites", "shapes")
+            self._has_asked |= switch_on(self.view.feed, SITES | SHAPES)
         self._fit_detail()
         self.changed()
 

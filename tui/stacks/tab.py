@@ -10,6 +10,7 @@ from textual.widgets import Input
 
 from opprof.analysis.stacks.flame import Detail, KeptFrames, flame
 from opprof.formats import text
+from opprof.instrument.options import STACKS
 from opprof.model.stacks import Stacks
 from opprof.session.feed import is_running, switch_on
 from opprof.session.replay import Playback
@@ -125,7 +126,7 @@ class StacksTab(Tab):
         return action != "start" or (self._is_off and self._can_start)
 
     def action_start(self) -> None:
-        self._has_started = switch_on(self.view.feed, "stacks")
+        self._has_started = switch_on(self.view.feed, STACKS)
         self.changed()
 
     def action_down(self, step: int) -> None:

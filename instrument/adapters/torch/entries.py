@@ -8,10 +8,10 @@ import re
 import sys
 
 from ... import _native
+from ...frameworks import FRAMEWORKS
 from ...hooking.abi_x86_64 import stack_words
 from ...hooking.library import Library
 from ...hooking.patches import Patches
-from ...layout import Framework
 
 _ENTRY_PREFIX = "_ZN2at4_ops"
 _ENTRY = re.compile(r"at::_ops::(\w+)::call\((.*)\)")
@@ -33,7 +33,9 @@ def add_entry_hooks(python_bindings: Library, patches: Patches) -> None:
             continue
         if (words := stack_words(entry[2])) is None or not (callee := python_bindings.callee(slot)):
             continue
-        if trampoline := _native.trampolines.for_op(callee, name, Framework.TORCH, words):
+        if trampoline := _native.trampolines.for_op(
+            callee, name, FRAMEWORKS["torch"].number, words
+        ):
             patches.add(slot, trampoline)
 
 

@@ -49,8 +49,6 @@ PyObject* py_stop_following(PyObject*, PyObject*) {
 PyObject* py_start_counting(PyObject*, PyObject*) {
   if (!owns_segment()) Py_RETURN_NONE;
   memset(segment->tensor_memory, 0, sizeof segment->tensor_memory);
-  __atomic_fetch_or(&segment->header.options, static_cast<uint64_t>(Option::kMemory),
-                    __ATOMIC_RELEASE);
   Py_RETURN_NONE;
 }
 

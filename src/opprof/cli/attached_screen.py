@@ -25,8 +25,8 @@ class _AttachedFeed:
     def profile(self) -> Profile:
         return self.attachment.profile()
 
-    def switch_on(self, *extras: str) -> None:
-        self.attachment.switch_on(*extras)
+    def switch_on(self, requested: int) -> None:
+        self.attachment.switch_on(requested)
 
 
 def watch_attached(plan: AttachPlan, baseline: Profile | None) -> int:

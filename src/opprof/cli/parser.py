@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.cli import values
 from opprof.cli.file_options import add_diff_options, add_export_options, add_report_options
 from opprof.errors import OpprofError
+from opprof.instrument.options import FLAGS, Options
 from opprof.model.masking import masked
 from opprof.version import VERSION
 
@@ -29,6 +29,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         own, command = own[: own.index("--")], own[own.index("--") + 1 :]
     arguments, unknown = _parser().parse_known_args(own)
     arguments.command = command
+    if arguments.subcommand in _LAUNCHING:
+        given = {name: value for name, value in vars(arguments).items() if name in FLAGS}
+        arguments.options = Options(**given)
     if unknown:
         forgot_dashes = arguments.subcommand in _LAUNCHING and command is None
         remedy = "To run a command, put -- before it" if forgot_dashes else "Check the spelling"
@@ -101,45 +104,14 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
         required=output_is_required,
         help="write a snapshot here, every few seconds and at the end; {host} is the host's name",
     )
-    parser.add_argument(
-        "--nested", action="store_true", help="give ops inside other ops rows of their own"
-    )
     on_the_gpu = parser.add_mutually_exclusive_group()
-    on_the_gpu.add_argument(
-        "--no-gpu", dest="gpu", action="store_false", help="leave CUPTI off, and record no GPU work"
-    )
-    on_the_gpu.add_argument(
-        "--gpu-counters",
-        action="store_true",
-        help="sample the GPU's counters every 10 ms; this locks its clocks, for all its users",
-    )
-    parser.add_argument(
-        "--warmup",
-        type=values.seconds,
-        default=0.0,
-        metavar="SECONDS",
-        help="leave out this much time, counted from each process's first op",
-    )
-    for flag, summary in (
-        ("--sites", "keep totals for each line of your code, and each layer of the model"),
-        ("--shapes", "keep totals for each op's input shapes and dtypes (torch)"),
-        ("--memory", "count the tensor memory that each op allocates and frees (torch, Paddle)"),
-        ("--stacks", "sample Python stacks with py-spy; implies --sites"),
-    ):
-        parser.add_argument(flag, action="store_true", help=summary)
-    parser.add_argument(
-        "--rate",
-        type=values.rate,
-        metavar="HZ",
-        help=f"stack samples a second; implies --stacks (default: {DEFAULT_RATE_HZ})",
-    )
-    parser.add_argument(
-        "--frameworks",
-        type=values.frameworks,
-        default=FRAMEWORKS,
-        metavar="LIST",
-        help=f"record only these, of {','.join(FRAMEWORKS)}; or none, for marks alone",
-    )
+    for name, flag in FLAGS.items():
+        reading: dict[str, Any] = {"action": "store_const", "const": not getattr(Options, name)}
+        if flag.metavar:
+            reading = {"metavar": flag.metavar, "type": values.BY_METAVAR[flag.metavar]}
+        (on_the_gpu if name in ("gpu", "gpu_counters") else parser).add_argument(
+            flag.text, dest=name, help=flag.summary, default=argparse.SUPPRESS, **reading
+        )
 
 
 def _add_demo_options(parser: argparse.ArgumentParser) -> None:

@@ -38,8 +38,8 @@ class _LiveFeed:
     def profile(self) -> Profile:
         return self._session.profile()
 
-    def switch_on(self, *extras: str) -> None:
-        self._session.switch_on(*extras)
+    def switch_on(self, requested: int) -> None:
+        self._session.switch_on(requested)
 
 
 class _OutputPrinter:

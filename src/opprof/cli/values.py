@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 
-from opprof.choices import HIGHEST_RATE_HZ, chosen_frameworks
-from opprof.errors import OpprofError
+from opprof.instrument.frameworks import chosen_frameworks
+from opprof.instrument.options import MAX_RATE_HZ
 
 _LARGEST_AMOUNT = 1e9
 _LARGEST_COUNT = 10**18 - 1
@@ -35,8 +35,8 @@ def count(text: str) -> int:
 
 
 def rate(text: str) -> int:
-    expected = f"a whole number of samples a second from 1 to {HIGHEST_RATE_HZ}"
-    return _whole_number(text, HIGHEST_RATE_HZ, expected)
+    expected = f"a whole number of samples a second from 1 to {MAX_RATE_HZ}"
+    return _whole_number(text, MAX_RATE_HZ, expected)
 
 
 def pid(text: str) -> int:
@@ -53,7 +53,7 @@ def _whole_number(text: str, largest: int, expected: str) -> int:
 def frameworks(text: str) -> tuple[str, ...]:
     try:
         return chosen_frameworks(text)
-    except OpprofError as error:
+    except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
@@ -64,3 +64,6 @@ def output_path(text: str) -> str:
 def path_on_this_host(text: str) -> str:
     """One command line then serves every node of a job, even on a shared file system."""
     return output_path(text).replace("{host}", os.uname().nodename.replace(os.sep, "_"))
+
+
+BY_METAVAR = {"SECONDS": seconds, "HZ": rate, "LIST": frameworks}

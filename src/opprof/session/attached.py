@@ -6,13 +6,14 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import psutil
 
 from opprof.console import say
 from opprof.errors import OpprofError
 from opprof.formats import text
+from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler, is_alive
 from opprof.sampler.listener import Inbox
 from opprof.session.child_attacher import Recruiter, wake_to_detach
@@ -21,7 +22,6 @@ from opprof.session.sinks.snapshot_file import Saver
 from opprof.target.attach import permissions
 from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
-from opprof.target.launch.command import AgentOptions
 
 _STEP_S = 0.01
 _QUIET_WAIT_S = 3.0
@@ -34,7 +34,7 @@ _LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 @dataclass(frozen=True, slots=True)
 class AttachPlan:
     pid: int
-    agent: AgentOptions
+    agent: Options
     output: str | None = None
     duration_s: float | None = None
 
@@ -52,7 +52,7 @@ class Attachment(Recording):
             raise permissions.no_such_process(plan.pid) from None
         inbox = Inbox()
         self._sampler = JobSampler(inbox, plan.pid, (), nested=plan.agent.nested, attached=True)
-        self._sampler.switch_on(*plan.agent.extras, rate_hz=plan.agent.rate_hz)
+        self._sampler.switch_on(plan.agent.requested, rate_hz=plan.agent.rate_hz)
         self._recruiter = Recruiter(self._root, inbox, self._sampler)
         try:
             self._attach(meanwhile)
@@ -121,7 +121,7 @@ class Attachment(Recording):
             if not self._sampler.has_had_answer:
                 raise
         else:
-            self._recruiter.follow_descendants(replace(options, nested=self._sampler.nested))
+            self._recruiter.follow_descendants(options.replace(nested=self._sampler.nested))
 
     def _await_root(self, injection: Injection) -> None:
         """The injector outlasts the thread that answers, so no answer can come after its end."""

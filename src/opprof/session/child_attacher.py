@@ -12,6 +12,7 @@ import psutil
 
 from opprof import procfs
 from opprof.errors import OpprofError
+from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler, is_alive
 from opprof.sampler.listener import Inbox
 from opprof.sampler.segment.mapping import AGENT_VERSION
@@ -19,7 +20,6 @@ from opprof.target.attach import network
 from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
 from opprof.target.attach.process_tree import Family
-from opprof.target.launch.command import AgentOptions
 
 _SEARCH_PERIOD_S = 0.1
 _MOST_OF_A_CORE_FOR_SEARCHING = 0.03
@@ -44,7 +44,7 @@ class Recruiter:
         """Whether every process that was found has answered, failed or ended."""
         return self._has_searched and not self._awaited
 
-    def inject(self, pid: int, options: AgentOptions) -> Injection:
+    def inject(self, pid: int, options: Options) -> Injection:
         uid = os.geteuid()
         with contextlib.suppress(OSError):  # the injector will say why it is out of reach
             uid = procfs.uid_as_seen_by(pid, uid)
@@ -53,7 +53,7 @@ class Recruiter:
                 self._namespaces.add(namespace)
         return Injection.to_attach(pid, AGENT_VERSION, self._inbox.contact(uid), options)
 
-    def follow_descendants(self, options: AgentOptions) -> None:
+    def follow_descendants(self, options: Options) -> None:
         self._thread = threading.Thread(target=self._follow, args=(options,), daemon=True)
         self._thread.start()
 
@@ -62,7 +62,7 @@ class Recruiter:
         if self._thread is not None:
             self._thread.join()
 
-    def _follow(self, options: AgentOptions) -> None:
+    def _follow(self, options: Options) -> None:
         waiting: list[psutil.Process] = []
         while True:
             began_s = time.thread_time()
@@ -86,7 +86,7 @@ class Recruiter:
         for injection in self._injections:
             injection.conclude()
 
-    def _start(self, pid: int, options: AgentOptions) -> None:
+    def _start(self, pid: int, options: Options) -> None:
         try:
             self._injections.append(self.inject(pid, options))
         except (OpprofError, OSError) as error:

@@ -57,8 +57,8 @@ class Feed(Protocol):
 class Recorder(Protocol):
     """A feed that can be asked to record more."""
 
-    def switch_on(self, *extras: str) -> None:
-        """Each is "sites", "shapes", "stacks" or "gpu_counters"."""
+    def switch_on(self, requested: int) -> None:
+        """`requested` has the bits of instrument.options."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ def is_running(feed: Feed) -> bool:
     return source is not None and not source.has_ended
 
 
-def switch_on(feed: Feed, *extras: str) -> bool:
+def switch_on(feed: Feed, requested: int) -> bool:
     """Returns whether the feed could be asked."""
     if not isinstance(feed, Recorder) or not is_running(feed):
         return False
-    feed.switch_on(*extras)
+    feed.switch_on(requested)
     return True

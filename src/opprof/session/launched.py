@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
 from opprof.sampler.listener import Inbox
 from opprof.sampler.why_no_ops import blocking_flag, find_blocked_agents
 from opprof.session.recording import Recording
 from opprof.session.sinks.snapshot_file import Saver
-from opprof.target.launch.command import AgentOptions, agent_environment, runnable
+from opprof.target.launch.command import agent_environment, runnable
 
 # How often to look for processes that cannot load the agent, before the first op and after it.
 _EAGER_SEARCH_PERIOD_S = 0.25
@@ -31,7 +32,7 @@ Program = TypeVar("Program", bound=_Program)
 @dataclass(frozen=True, slots=True)
 class Plan:
     command: Sequence[str]
-    agent: AgentOptions
+    agent: Options
     output: str | None = None
     duration_s: float | None = None
 
@@ -49,7 +50,7 @@ class Session(Recording, Generic[Program]):
         inbox = Inbox()
         self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
         sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)
-        sampler.switch_on(*plan.agent.extras, rate_hz=plan.agent.rate_hz)
+        sampler.switch_on(plan.agent.requested, rate_hz=plan.agent.rate_hz)
         if cause := blocking_flag(plan.command):
             sampler.add_failure(self.program.pid, cause)
         super().__init__(sampler, saver)

@@ -36,8 +36,8 @@ class Recording:
     def profile(self) -> Profile:
         return self._sampler.profile()
 
-    def switch_on(self, *extras: str) -> None:
-        self._sampler.switch_on(*extras)
+    def switch_on(self, requested: int) -> None:
+        self._sampler.switch_on(requested)
 
     def finish(self, exit_code: int | None = None, *, cut_short: bool = False) -> None:
         """Takes the last figures and saves them. Later calls do nothing."""

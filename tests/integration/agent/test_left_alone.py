@@ -152,12 +152,12 @@ UNDER_A_LIMIT = ["sh", "-c", 'ulimit -v 900000; exec "$@"', "sh"]
 def test_a_program_that_fits_under_its_limit_on_address_space_still_fits(record):
     code = "import mmap; mmap.mmap(-1, 850 << 20); print('ok')"
     profile, stdout, _ = record([*UNDER_A_LIMIT, *python(code)])
-    assert stdout == "ok\n" and "OPPROF_IGNORE_ULIMIT_V=1" in profile.warnings[0]
+    assert stdout == "ok\n" and "OPPROF_IGNORE_ULIMIT=1" in profile.warnings[0]
 
 
 def test_it_is_recorded_on_request(record):
     command = [*UNDER_A_LIMIT, *program_command("describe_self")]
-    assert calls(record(command, env={"OPPROF_IGNORE_ULIMIT_V": "1"}).profile) == {"ran": 1}
+    assert calls(record(command, env={"OPPROF_IGNORE_ULIMIT": "1"}).profile) == {"ran": 1}
 
 
 def test_a_program_that_limits_itself_gets_the_address_space_back(record):

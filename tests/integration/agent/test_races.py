@@ -8,7 +8,7 @@ import pytest
 
 import opprof
 from opprof.instrument import _native
-from opprof.instrument.layout import Framework, Phase
+from opprof.instrument.layout import Phase
 from tests.support.helpers import assert_adds_up
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="no hooks")
@@ -20,7 +20,7 @@ def test_threads_share_names_sites_and_steps_while_a_reader_reads():
     libc = ctypes.CDLL(None)
     compare = ctypes.cast(libc.strcmp, ctypes.c_void_p).value
     as_phase = _native.trampolines.for_phase(compare, Phase.COMPUTE, 0)
-    as_op = ctypes.c_void_p(_native.trampolines.for_op(as_phase, "compare", Framework.USER, 0))
+    as_op = ctypes.c_void_p(_native.trampolines.for_op(as_phase, "compare", 0, 0))
     items, count = ctypes.create_string_buffer(ITEMS), ctypes.c_size_t(ITEMS)
 
     def search():

@@ -72,7 +72,7 @@ def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_count
     def work(number):
         name = str(threading.get_native_id())
         run_ops(name, 1)
-        as_op = ctypes.c_void_p(_native.trampolines.for_op(compare, name, layout.Framework.USER, 0))
+        as_op = ctypes.c_void_p(_native.trampolines.for_op(compare, name, 0, 0))
         barrier.wait()
         # Without the GIL, this compares the key with every item.
         libc.lfind(

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 import opprof
-from opprof.instrument import agent, layout
+from opprof.instrument import layout
 from opprof.instrument.features import call_sites
 from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.system.source_lines import read_source_lines
@@ -196,11 +196,6 @@ def test_a_wrong_frame_layout_fails_its_self_test_and_nothing_else(monkeypatch):
         assert "lays out its frames in an unknown way" in run.result().warnings[0]
     monkeypatch.setitem(call_sites._LAYOUTS, own, right)
     call_sites._self_test()
-
-
-def test_the_agent_numbers_the_options_as_the_layout_does():
-    for name in ("SITES", "SHAPES", "STACKS"):
-        assert getattr(agent, f"_{name}") == layout.Option[name]
 
 
 def test_source_is_read_from_regular_files_only(tmp_path):

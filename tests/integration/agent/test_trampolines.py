@@ -12,7 +12,7 @@ import pytest
 import opprof
 from opprof.instrument import _native
 from opprof.instrument.hooking.abi_x86_64 import stack_words
-from opprof.instrument.layout import Framework, Phase
+from opprof.instrument.layout import Phase
 from tests.support.helpers import PROGRAMS, calls
 
 pytestmark = pytest.mark.skipif(
@@ -71,7 +71,7 @@ def event_names(profile):
 def test_arguments_and_results_pass_through(probe, name):
     function, words = address(probe[name]), CASES[name][2]
     phase = _native.trampolines.for_phase(function, Phase.ALLOC, words)
-    op = _native.trampolines.for_op(phase, name, Framework.USER, words)
+    op = _native.trampolines.for_op(phase, name, 0, words)
     assert call_case(name, op) == call_case(name, function)
     with opprof.profile() as run, opprof.range("gives this thread a state"):
         assert call_case(name, op) == call_case(name, function)
@@ -174,7 +174,7 @@ def test_phases_and_ranges_are_in_the_ring_in_the_order_of_their_ends(probe):
 
 def test_an_exception_ends_the_phase_and_the_op(probe):
     phase = _native.trampolines.for_phase(address(probe.thrower), Phase.COMPUTE, 0)
-    op = _native.trampolines.for_op(phase, "thrower", Framework.USER, 0)
+    op = _native.trampolines.for_op(phase, "thrower", 0, 0)
     probe.catches.restype = ctypes.c_bool
     with opprof.profile() as run:
         with opprof.op("catcher"):

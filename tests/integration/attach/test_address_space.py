@@ -16,14 +16,14 @@ def test_a_process_with_a_limit_is_refused_untouched(start):
     program = start(prefix=LIMITED)
     before = footprint(program.pid)
     result = cli("record", "--pid", program.pid, "-o", os.devnull)
-    assert_one_message(result, f"`ulimit -v {LIMIT >> 10}`", "OPPROF_IGNORE_ULIMIT_V=1")
+    assert_one_message(result, f"`ulimit -v {LIMIT >> 10}`", "OPPROF_IGNORE_ULIMIT=1")
     assert footprint(program.pid) == before
     program.assert_ends_well()
 
 
 def test_the_limit_may_be_ignored(start, attach):
     program = start(prefix=LIMITED)
-    viewer = attach(program.pid, env=os.environ | {"OPPROF_IGNORE_ULIMIT_V": "1"})
+    viewer = attach(program.pid, env=os.environ | {"OPPROF_IGNORE_ULIMIT": "1"})
     program.mark(3)
     assert calls(viewer.leave()) == {"work": 3}
 

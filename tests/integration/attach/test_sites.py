@@ -29,11 +29,11 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
     assert not is_hooked(program, "nn.Module.__call__")
     # As a viewer's Enter does; the agent's own mapping stands in for that viewer's.
     program.do(
-        "from opprof.instrument import layout; import numpy",
+        "from opprof.instrument import layout, options; import numpy",
         "import opprof.instrument._native as native",
         "memory = numpy.frombuffer(native.active_segment(), 'u1')",
         "segment = layout.Segment.from_address(memory.ctypes.data)",
-        "segment.control.wanted_options = layout.Option.SITES | layout.Option.SHAPES",
+        "segment.control.wanted_options = options.SITES | options.SHAPES",
         "0",
     )
     negations = 0

@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 
 import opprof
-from opprof.choices import FRAMEWORKS
-from opprof.instrument.adapters import ADAPTERS
-from opprof.instrument.layout import Framework
-from tests.support.helpers import assert_one_message, calls, cli, python
+from opprof.instrument.frameworks import FRAMEWORKS, NAME_BY_NUMBER
+from opprof.instrument.layout import FRAMEWORK_COUNT
+from tests.support.helpers import ROOT, assert_one_message, calls, cli, python
 
 PROGRAM = """
 import sys, numpy, opprof
 numpy.exp(1)
 with opprof.op("mine"): numpy.exp(1)
-print(any(name.endswith("adapters.numpy") for name in sys.modules))
+print(any(name.endswith("adapters.numpy") for name in sys.__spec__._opprof_agent._modules))
 """
 
 
@@ -27,8 +26,10 @@ def test_an_adapter_that_is_not_chosen_is_not_even_loaded(record, names, is_chos
     assert (profile.ops["mine"].compute_ns is not None) == is_chosen
 
 
-def test_the_lists_that_cannot_import_each_other_agree():
-    assert FRAMEWORKS == ADAPTERS == tuple(each.name.lower() for each in Framework)[1:]
+def test_each_framework_has_a_number_of_its_own_and_an_adapter():
+    assert len(NAME_BY_NUMBER) == len(FRAMEWORKS) + 1 and max(NAME_BY_NUMBER) < FRAMEWORK_COUNT
+    folders = {each.parent.name for each in ROOT.glob("instrument/adapters/*/__init__.py")}
+    assert folders == set(FRAMEWORKS)
 
 
 def test_an_unknown_name_gets_the_list(snapshot):

@@ -3,9 +3,10 @@ import subprocess
 import sys
 
 import opprof
+from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
 from opprof.sampler.listener import Inbox
-from opprof.target.launch.command import AgentOptions, agent_environment
+from opprof.target.launch.command import agent_environment
 from tests.support.helpers import (
     OPPROF,
     ROOT,
@@ -45,7 +46,7 @@ while not select.select([0], [], [], 0)[0]:
 print(waits() - before)
 """
     inbox = Inbox()
-    environment = agent_environment(inbox.contact(), AgentOptions())
+    environment = agent_environment(inbox.contact(), Options())
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(python(code), env=environment, **pipes) as program:
         sampler, beats = JobSampler(inbox, program.pid, (), nested=False), 0

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import opprof
+from opprof.instrument.options import Options
 from opprof.model.timeline import EVENT, MAX_EVENTS, Timeline
 from opprof.sampler import ended_processes, listener
 from opprof.sampler.job import JobSampler
-from opprof.target.launch.command import AgentOptions, agent_environment
+from opprof.target.launch.command import agent_environment
 from tests.support.helpers import OPPROF, calls, python, run
 
 CHILDREN = """
@@ -25,7 +26,7 @@ for n in range(8):
 def read_afterwards(code):
     """As by a viewer that was stopped for the whole run."""
     box = listener.Inbox()
-    assert not run(python(code), env=agent_environment(box.contact(), AgentOptions())).stderr
+    assert not run(python(code), env=agent_environment(box.contact(), Options())).stderr
     sampler = JobSampler(box, 0, (), nested=False)
     sampler.finish()
     return sampler.profile()

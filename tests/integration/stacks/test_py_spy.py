@@ -14,10 +14,10 @@ import opprof
 from opprof.analysis.stacks.flame import Detail, flame
 from opprof.cli.commands.doctor.probes import Probe
 from opprof.errors import OpprofError
+from opprof.instrument.options import Options
 from opprof.sampler.stacks import py_spy, sampler
 from opprof.session.feed import SavedFeed
 from opprof.session.launched import Plan, Session
-from opprof.target.launch.command import AgentOptions
 from tests.support.helpers import cli, program_command, python, wait_for
 from tests.support.running import Program, Viewer, require
 from tests.support.viewer import on_screen
@@ -78,7 +78,7 @@ def spies(pid):
 
 def in_this_process(command, until, then_s=0.0, **options):
     """The program runs until its input ends, so a slow machine only makes it take longer."""
-    session = Session(Plan(command, AgentOptions(stacks=True, **options)), Probe)
+    session = Session(Plan(command, Options(stacks=True, **options)), Probe)
     try:
         wait_for(lambda: time.sleep(0.1) or until(session.totals()), timeout=120)
         time.sleep(then_s)

@@ -4,10 +4,9 @@ import os
 import time
 
 from opprof.cli.commands.doctor.probes import Probe
-from opprof.instrument import layout
+from opprof.instrument.options import STACKS, Options
 from opprof.sampler.stacks import py_spy, sampler
 from opprof.session.launched import Plan, Session
-from opprof.target.launch.command import AgentOptions
 from tests.support.helpers import python, wait_for
 
 UNDER_YAMA = """
@@ -38,11 +37,11 @@ def test_opprof_is_let_in_from_the_key_until_it_leaves(monkeypatch):
     spied_on, start = [], py_spy._start
     monkeypatch.setattr(py_spy, "_start", lambda *args: spied_on.append(args[1]) or start(*args))
     monkeypatch.setattr(sampler, "needs_leave", lambda: True)
-    session = Session(Plan(python(UNDER_YAMA), AgentOptions()), Probe)
+    session = Session(Plan(python(UNDER_YAMA), Options()), Probe)
     with session.program as program:
         try:
             assert program.stdout.readline() == "[]\n"
-            session.switch_on("stacks")
+            session.switch_on(STACKS)
             wait_for(lambda: any("next op" in each for each in session.profile().warnings))
             time.sleep(0.1)
             assert not spied_on
@@ -58,5 +57,5 @@ def test_the_flag_lets_it_in_and_switches_on_sites_before_the_first_op(record):
     code = "import sys, opprof\nwith opprof.op('a'): "
     code += "print(sys.__spec__._opprof_agent.module('agent')._extras)"
     profile, stdout, _ = record(python(code), "--stacks")
-    assert int(stdout) & layout.Option.STACKS
+    assert int(stdout) & STACKS
     assert [row.group for row in profile.rows("site")] == ["<string>:2"]

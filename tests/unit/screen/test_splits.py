@@ -1,5 +1,6 @@
 """From an op to its lines, layers and shapes."""
 
+from opprof.instrument.options import SHAPES, SITES
 from opprof.model.details import DETAIL_KINDS, DetailKey, Details
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpKey, OpName
@@ -23,20 +24,20 @@ DETAILS = Details(
 
 
 class Recording(SimulatedRun):
-    extras = ()
+    requested = 0
 
-    def switch_on(self, *extras):
-        self.extras = extras
+    def switch_on(self, requested):
+        self.requested = requested
 
     def totals(self):
-        details = DETAILS if self.extras and self.seconds > 1 else Details()
+        details = DETAILS if self.requested and self.seconds > 1 else Details()
         return builders.profile(OPS, details=details, end_ns=self.seconds * 10**9)
 
 
 @on_screen(Recording)
 async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     await viewer.press("down", "enter")
-    assert viewer.feed.extras == ("sites", "shapes")
+    assert viewer.feed.requested == SITES | SHAPES
     assert "waiting for the op's next call" in await viewer.line_with("Line:")
     viewer.advance(1)
     assert (await viewer.line_with("torch.sort(x[/b])")).split()[:3] == [

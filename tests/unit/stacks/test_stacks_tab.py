@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from opprof.analysis.profile import Profile
+from opprof.instrument.options import STACKS
 from opprof.model.counters import Counter
 from opprof.model.stacks import BETWEEN, MIXED, Frame
 from opprof.session.feed import SavedFeed
@@ -35,8 +36,8 @@ class Sampling(SimulatedRun):
 
     asked = ()
 
-    def switch_on(self, *extras):
-        self.asked += extras
+    def switch_on(self, requested):
+        self.asked += (requested,)
 
     def totals(self):
         [process] = super().totals().processes
@@ -72,7 +73,7 @@ async def test_a_key_starts_it_and_it_follows_pause_reset_and_window(viewer):
     await viewer.press("5")
     assert await viewer.line_with("Press s to start")
     await viewer.press("s", "s")
-    assert viewer.feed.asked == ("stacks",) and await viewer.line_with("Waiting for samples")
+    assert viewer.feed.asked == (STACKS,) and await viewer.line_with("Waiting for samples")
     viewer.advance(1)
     await viewer.press("p")
     viewer.advance(18)

@@ -13,13 +13,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from opprof.instrument.frameworks import PACKAGES
 from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleKey, Stacks
 
 # As the agent ranks code: a site is the innermost frame of the highest rank. This cannot import
 # the agent's rules, so a test compares the two.
 _FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
 _FRAMEWORK_FILE = re.compile(
-    r"-packages/(torch|paddle|cupyx?|numpy|onnxruntime)/|/opprof/instrument/|/torchinductor_"
+    rf"-packages/({'|'.join(PACKAGES)})/|/opprof/instrument/|/torchinductor_"
     r"|^<(eval_with_key|__array_function__)|^__init__$"
 )
 _INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")

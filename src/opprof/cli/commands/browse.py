@@ -9,7 +9,6 @@ import shutil
 
 from opprof.analysis.diff.compare import compare, require_comparable
 from opprof.analysis.profile import Profile
-from opprof.choices import FRAMEWORKS
 from opprof.cli.inputs import open_files
 from opprof.console import FAILURE, has_screen, show
 from opprof.errors import OpprofError
@@ -17,9 +16,10 @@ from opprof.formats.output_file import OutputFile
 from opprof.formats.report.diff import diff_as_table
 from opprof.formats.report.table import as_table
 from opprof.formats.snapshot import file
+from opprof.instrument.options import FLAGS
 from opprof.model.masking import masked
 
-_WHILE_RECORDING = ("warmup", "sites", "shapes", "memory", "stacks", "rate")
+_ACCEPTED_WITH_FILES = ("nested", "gpu")
 
 
 def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
@@ -31,14 +31,14 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
             f"{program} is a command, not a snapshot. "
             f"Put -- before it: `opprof top -- {shlex.join(masked(command))}`."
         )
-    given = [name for name in _WHILE_RECORDING if getattr(arguments, name)]
-    if given := given + ["frameworks"] * (arguments.frameworks != FRAMEWORKS):
-        raise OpprofError(
-            f"--{given[0]} applies while recording, so it cannot be used with a file."
-        )
+    for name, flag in FLAGS.items():
+        if name not in _ACCEPTED_WITH_FILES and name in arguments:
+            raise OpprofError(
+                f"{flag.text} applies while recording, so it cannot be used with a file."
+            )
     # The output is checked before a large trace is read in vain.
     output = None if arguments.output is None else OutputFile(arguments.output, file.KIND)
-    profile = open_files(arguments.files, nested=arguments.nested)
+    profile = open_files(arguments.files, nested=arguments.options.nested)
     if arguments.replay and not any(process.event_count for process in profile.processes):
         raise OpprofError(f"{first} has no single events to replay. Open it without --replay.")
     if baseline is not None:

@@ -9,8 +9,8 @@ import sys
 from opprof.cli.commands.top import watch
 from opprof.console import has_screen
 from opprof.formats.output_file import require_unshared
+from opprof.instrument.options import Options
 from opprof.session.launched import Plan
-from opprof.target.launch.command import AgentOptions
 
 _REPEAT = 1000
 _REPEAT_ON_SCREEN = 100_000  # not endless, because a program outlives a screen that is killed
@@ -25,4 +25,4 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.cache_shapes:
         command.append("--cache-shapes")
     os.environ["PYTHONSAFEPATH"] = "1"  # or a random.py in the working folder would be imported
-    return watch(Plan(command, AgentOptions(), arguments.output))
+    return watch(Plan(command, Options(), arguments.output))

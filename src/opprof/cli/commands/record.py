@@ -7,13 +7,13 @@ import os
 import shlex
 
 from opprof.analysis.profile import Profile
-from opprof.choices import DEFAULT_RATE_HZ
 from opprof.console import say
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.output_file import require_unshared
+from opprof.instrument.options import Options
 from opprof.session.launched import Plan, Session
-from opprof.target.launch.command import AgentOptions, exit_status
+from opprof.target.launch.command import exit_status
 from opprof.target.launch.foreground import ForegroundProgram
 
 
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
             "or give --pid."
         )
     require_unshared(arguments.output, (2,) if arguments.pid else (1, 2))
-    options = agent_options(arguments)
+    options = arguments.options
     if arguments.pid:
         profile, status, path = follow(arguments.pid, options, arguments.output, arguments.duration)
     else:
@@ -39,21 +39,6 @@ def run(arguments: argparse.Namespace) -> int:
         calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
         say(f"recorded {calls}. See them with `opprof top {shlex.quote(path)}`.")
     return status
-
-
-def agent_options(arguments: argparse.Namespace) -> AgentOptions:
-    return AgentOptions(
-        arguments.nested,
-        arguments.warmup,
-        arguments.gpu,
-        arguments.sites,
-        arguments.shapes,
-        arguments.memory,
-        arguments.frameworks,
-        stacks=arguments.stacks or arguments.rate is not None,
-        rate_hz=arguments.rate or DEFAULT_RATE_HZ,
-        gpu_counters=arguments.gpu_counters,
-    )
 
 
 def run_in_foreground(plan: Plan) -> tuple[Profile, int, str | None]:
@@ -69,7 +54,7 @@ def run_in_foreground(plan: Plan) -> tuple[Profile, int, str | None]:
 
 
 def follow(
-    pid: int, options: AgentOptions, output: str | None, duration_s: float | None = None
+    pid: int, options: Options, output: str | None, duration_s: float | None = None
 ) -> tuple[Profile, int, str | None]:
     """The same for a process that is running already."""
     from opprof.session.attached import Attachment, AttachPlan

@@ -7,13 +7,13 @@ import argparse
 from opprof.analysis.diff.compare import require_comparable
 from opprof.analysis.profile import Profile
 from opprof.cli.commands.browse import browse, print_tables
-from opprof.cli.commands.record import agent_options, follow, run_in_foreground
+from opprof.cli.commands.record import follow, run_in_foreground
 from opprof.cli.inputs import open_for_comparison
 from opprof.console import has_screen
 from opprof.errors import OpprofError
 from opprof.formats.output_file import require_unshared
+from opprof.instrument.options import Options
 from opprof.session.launched import Plan
-from opprof.target.launch.command import AgentOptions
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,14 +25,14 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
     if arguments.output is not None:
         require_unshared(arguments.output, (1, 2))
+    options = arguments.options
     baseline = None
     if arguments.baseline is not None:
-        baseline = open_for_comparison(arguments.baseline, nested=arguments.nested)
+        baseline = open_for_comparison(arguments.baseline, nested=options.nested)
     if arguments.files:
         return browse(arguments, baseline)
     if baseline is not None:
-        require_comparable(baseline.nested, arguments.nested)
-    options = agent_options(arguments)
+        require_comparable(baseline.nested, options.nested)
     if arguments.command:
         return watch(Plan(arguments.command, options, arguments.output), baseline)
     if (pid := arguments.pid) is None:
@@ -53,9 +53,7 @@ def watch(plan: Plan, baseline: Profile | None = None) -> int:
     return status
 
 
-def _watch_running(
-    pid: int, options: AgentOptions, output: str | None, baseline: Profile | None
-) -> int:
+def _watch_running(pid: int, options: Options, output: str | None, baseline: Profile | None) -> int:
     if has_screen():
         from opprof.cli.attached_screen import watch_attached
         from opprof.session.attached import AttachPlan

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import marshal
-import os
 import subprocess
 import sys
 from functools import cache
 
 from opprof.errors import OpprofError
+from opprof.instrument.options import Options
 from opprof.target.attach.injector import NOT_PYTHON
 from opprof.target.attach.interpreter import NotPythonError
-from opprof.target.launch.command import AgentOptions, agent_file, own_packages
-
-_ANY_PYTHONS_MARSHAL = 4
+from opprof.target.launch.command import PORTABLE_MARSHAL, agent_file, for_agent
 
 
 def helper_command(module: str, *arguments: object) -> list[str]:
@@ -31,7 +29,7 @@ class Injection:
         code = stub.read_bytes() if stub.exists() else b""  # the injector names the processor
         prelude = agent_file("lifecycle.gc_pause").read_bytes() + b"pause.begin()\n"
         source = agent_file("lifecycle.attach").read_bytes()
-        payload = marshal.dumps(request, _ANY_PYTHONS_MARSHAL)
+        payload = marshal.dumps(request, PORTABLE_MARSHAL)
         orders = marshal.dumps((pid, code, source, payload, prelude))
         self._injector = subprocess.Popen(
             helper_command("opprof.target.attach.injector"),
@@ -46,13 +44,10 @@ class Injection:
             self._injector.stdin.flush()
 
     @classmethod
-    def to_attach(cls, pid: int, version: int, contact: str, options: AgentOptions) -> Injection:
+    def to_attach(cls, pid: int, version: int, contact: str, options: Options) -> Injection:
         """The request is read by instrument/lifecycle/attach.py."""
-        names = ("nested", "warmup_ns", "gpu", "sites", "shapes", "memory", "frameworks")
-        chosen = {name: getattr(options, name) for name in names}
-        chosen["ignore_ulimit_v"] = os.environ.get("OPPROF_IGNORE_ULIMIT_V") == "1"
-        request = {"version": version, "contact": contact, **_agent_files()}
-        return cls(pid, {**request, "options": {**chosen, "viewers_packages": own_packages()}})
+        request = {"version": version, "contact": contact, "options": for_agent(options)}
+        return cls(pid, request | _agent_files())
 
     @classmethod
     def to_detach(cls, pid: int, version: int) -> Injection:

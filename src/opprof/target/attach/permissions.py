@@ -70,11 +70,11 @@ def require_fit(pid: int) -> procfs.Stat:
 def require_unlimited_address_space(pid: int) -> None:
     """However much room there is now, a mapping of ours could be what makes it fail later."""
     limit = procfs.soft_limit(pid, "address space")
-    if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT_V") != "1":
+    if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
         raise OpprofError(
             f"process {pid} has a limit on its address space (`ulimit -v {int(limit) >> 10}`), so "
             "opprof's share could make it run out of memory. Lift the limit (`prlimit --pid "
-            f"{pid} --as=unlimited`), or run opprof with OPPROF_IGNORE_ULIMIT_V=1 to take the risk."
+            f"{pid} --as=unlimited`), or run opprof with OPPROF_IGNORE_ULIMIT=1 to take the risk."
         )
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import psutil
 
 from opprof import procfs
+from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.target.attach.injector import YOUNGEST_FORK_S
 from opprof.target.attach.interpreter import looks_like_python
 
-# Up to the first dot: what follows may name a Python version.
-_FRAMEWORK_LIBRARIES = {"libtorch_cpu": "torch", "libpaddle": "paddle", "_cub_reduction": "cupy"}
+_FRAMEWORK_LIBRARIES = {each.library: name for name, each in FRAMEWORKS.items() if each.library}
 _LOADING_TIME_S = 2.0
 _HELPER_MARK = "from opprof.target.attach."
 

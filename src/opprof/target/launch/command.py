@@ -4,46 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import marshal
 import os
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from opprof.choices import DEFAULT_RATE_HZ, FRAMEWORKS
 from opprof.errors import OpprofError
+from opprof.instrument.options import Options
 from opprof.model.masking import masked
 
+PORTABLE_MARSHAL = 4  # the format that every supported Python reads
 _INJECTION, _INJECTED_FILE = "CUDA_INJECTION64_PATH", "opprof_cuda_injection.so"
-
-
-@dataclass(frozen=True, slots=True)
-class AgentOptions:
-    nested: bool = False
-    warmup_s: float = 0.0
-    gpu: bool = True
-    sites: bool = False
-    shapes: bool = False
-    memory: bool = False
-    frameworks: tuple[str, ...] = FRAMEWORKS
-    stacks: bool = False
-    rate_hz: int = DEFAULT_RATE_HZ  # for the sampler, which runs py-spy
-    gpu_counters: bool = False
-
-    def __post_init__(self) -> None:
-        # The lines' totals place the short ops among the stacks.
-        object.__setattr__(self, "sites", self.sites or self.stacks)
-
-    @property
-    def extras(self) -> list[str]:
-        """Those that a running recording can take on, as `JobSampler.switch_on` names them."""
-        names = ("sites", "shapes", "stacks", "gpu_counters")
-        return [name for name in names if getattr(self, name)]
-
-    @property
-    def warmup_ns(self) -> int:
-        return round(self.warmup_s * 1e9)
 
 
 def runnable(command: Sequence[str]) -> list[str]:
@@ -80,7 +53,7 @@ def exit_status(return_code: int) -> int:
     return return_code if return_code >= 0 else 128 - return_code
 
 
-def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, str]:
+def agent_environment(viewer_contact: str, options: Options) -> dict[str, str]:
     """Our own environment, plus what the agent's sitecustomize.py and lifecycle/launch.py read."""
     # In an editable install, the native core is not beside the Python files.
     python_folder, native = agent_file("agent").parent, agent_file("_native")
@@ -98,21 +71,18 @@ def agent_environment(viewer_contact: str, options: AgentOptions) -> dict[str, s
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "OPPROF_NATIVE": str(native),
         "OPPROF_VIEWER": viewer_contact,
-        "OPPROF_NESTED": str(int(options.nested)),
-        "OPPROF_WARMUP_NS": str(options.warmup_ns),
-        "OPPROF_GPU": str(int(options.gpu)),
-        "OPPROF_SITES": str(int(options.sites)),
-        "OPPROF_SHAPES": str(int(options.shapes)),
-        "OPPROF_MEMORY": str(int(options.memory)),
-        "OPPROF_STACKS": str(int(options.stacks)),
-        "OPPROF_FRAMEWORKS": ",".join(options.frameworks),
-        "OPPROF_PACKAGES": own_packages(),
+        "OPPROF_OPTIONS": marshal.dumps(for_agent(options), PORTABLE_MARSHAL).hex(),
     }
 
 
-def own_packages() -> str:
-    """The folder that opprof is installed in."""
-    return str(agent_file("_native").parents[2])
+def for_agent(options: Options) -> dict[str, object]:
+    """The options as plain data, with those added that come from opprof's own environment."""
+    installed_in = str(agent_file("_native").parents[2])
+    return vars(options.replace(viewers_packages=installed_in, ignore_ulimit=ignores_ulimit()))
+
+
+def ignores_ulimit() -> bool:
+    return os.environ.get("OPPROF_IGNORE_ULIMIT") == "1"
 
 
 def agent_file(agent_module: str) -> Path:

@@ -13,29 +13,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opprof.analysis.profile import Profile
-from opprof.choices import FRAMEWORKS
 from opprof.cli.commands.doctor.gpu import gpu_of, gpu_of_this_machine, other_warnings
 from opprof.cli.commands.doctor.probes import Finding, Probe, launch
 from opprof.console import show
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.table import describe_processes, phase_shares
+from opprof.instrument.frameworks import FRAMEWORKS
+from opprof.instrument.options import Options
 from opprof.sampler.stacks.py_spy import try_on
 from opprof.session.attached import Attachment, AttachPlan
-from opprof.target.launch.command import AgentOptions
 from opprof.version import VERSION
 
 _ARRAY_PROBE = "import {0}; x = {0}.ones((8, 8)); x + x; x @ x"
-_OTHER_PROBES = {
-    "onnxruntime": """
-import os
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import numpy, onnxruntime, onnxruntime.datasets
-model = onnxruntime.datasets.get_example("sigmoid.onnx")
-session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-session.run(None, {"x": numpy.ones((3, 4, 5), "float32")})
-""",
-}
 _NO_DEVICE = ("cudaErrorInsufficientDriver", "cudaErrorNoDevice")
 _MARK_PROBE = "import opprof\nwith opprof.op('probe'): pass"
 _IDLE_PROBE = "print(flush=True); input()"
@@ -70,7 +60,7 @@ def _in_this_environment() -> Iterator[Finding]:
             remedy = "For a program in another environment, use `opprof doctor --pid PID`."
             yield Finding("-", framework, f"Not installed here. {remedy}")
             continue
-        profile, failure = launch(_OTHER_PROBES.get(framework, _ARRAY_PROBE.format(framework)))
+        profile, failure = launch(FRAMEWORKS[framework].probe or _ARRAY_PROBE.format(framework))
         if any(error in failure for error in _NO_DEVICE):
             yield from _without_a_device(profile, framework, failure)
         elif failure:
@@ -83,7 +73,7 @@ def _in_this_environment() -> Iterator[Finding]:
 
 
 def _in_process(pid: int) -> Iterator[Finding]:
-    attachment = Attachment(AttachPlan(pid, AgentOptions()))
+    attachment = Attachment(AttachPlan(pid, Options()))
     try:
         attachment.wait_for_descendants()
         time.sleep(_WATCH_S)
@@ -115,7 +105,7 @@ def _attaching() -> Finding:
         assert child.stdout is not None
         child.stdout.readline()
         try:
-            Attachment(AttachPlan(child.pid, AgentOptions())).detach()
+            Attachment(AttachPlan(child.pid, Options())).detach()
         except OpprofError as error:
             cause = str(error).replace(f"process {child.pid}", "a process")
             return Finding("FAIL", "Attaching", cause.replace(f"--pid {child.pid}", "--pid PID"))

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
+from opprof.instrument.options import Options
 from opprof.session.launched import Plan, Session
-from opprof.target.launch.command import AgentOptions
 
 _LONGEST_PROBE_S = 120
 
@@ -41,7 +41,7 @@ class Probe(subprocess.Popen[str]):
 
 def launch(code: str, *, gpu: bool = True) -> tuple[Profile, str]:
     """The profile of a small program, and its last words if it failed."""
-    session = Session(Plan([sys.executable, "-c", code], AgentOptions(gpu=gpu)), Probe)
+    session = Session(Plan([sys.executable, "-c", code], Options(gpu=gpu)), Probe)
     try:
         _, errors = session.program.communicate(timeout=_LONGEST_PROBE_S)
     except subprocess.TimeoutExpired:
