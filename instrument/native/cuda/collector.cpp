@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "cuda/collector_lock.h"
+#include "cuda/cupti/captures.h"
 #include "cuda/cupti/hooks.h"
 #include "cuda/cupti/library.h"
 #include "cuda/cupti/pm_sampling.h"
@@ -44,9 +45,7 @@ class OutsideGraphCaptures {
   }
 
  private:
-  bool exchange() {
-    return OPPROF_DRIVER(cuThreadExchangeStreamCaptureMode, &mode_) == CUDA_SUCCESS;
-  }
+  bool exchange() { return OPPROF_CALL(cuThreadExchangeStreamCaptureMode, &mode_) == CUDA_SUCCESS; }
 
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool is_changed_;
@@ -54,13 +53,13 @@ class OutsideGraphCaptures {
 
 void set_state(GpuState next) {
   if (next == GpuState::kPaused && state != next) segment->gpu.pauses += 1;
-  state = next;
+  publish(state, next);
   publish(segment->gpu.state, static_cast<uint64_t>(next));
 }
 
 void stop_at_exit() {
   stop_collector();
-  if (const Turn turn; turn) unsubscribe();
+  if (const CollectorLock lock; lock) unsubscribe();
 }
 
 // Work that was launched before this moment is never reported, though it may not have run yet.
@@ -73,12 +72,14 @@ void report_unobserved_time() {
 GpuState try_to_trace() {
   if (is_tool_busy()) return GpuState::kPaused;
   // A tool that subscribed before the hooks were in may have been seen to stop since.
+  const bool was_subscribed = is_subscribed();
   switch (start_tracing(are_earlier_tools_idle || is_cupti_set_up_by_tool())) {
-    case Start::kStarted:
-      if (state == GpuState::kPaused || (!is_within_cuda_start && devices_with_a_context() != 0)) {
-        report_unobserved_time();
-      }
+    case Start::kStarted: {
+      const uint64_t devices = is_within_cuda_start ? 0 : devices_with_a_context();
+      if (!was_subscribed) start_tracking_captures(__builtin_popcountll(devices));
+      if (state == GpuState::kPaused || devices != 0) report_unobserved_time();
       return GpuState::kRecording;
+    }
     case Start::kTaken:
       presume_tool_is_tracing();
       return GpuState::kPaused;
@@ -87,11 +88,19 @@ GpuState try_to_trace() {
   }
 }
 
+// Opens and hooks CUPTI if the program has started CUDA, and returns whether it has.
+// This calls the dynamic loader, so it comes before the lock is taken.
+bool load_cupti_if_cuda_runs() {
+  if (!find_driver() || !cuda_is_initialised()) return false;
+  open_cupti();
+  hook_cupti();
+  return true;
+}
+
 void begin_recording() {
   const OutsideGraphCaptures outside;
   if (state == GpuState::kWaiting) publish(segment->gpu.complete_ns, monotonic_ns());
-  const bool is_loaded = load_cupti();
-  if (is_loaded) hook_cupti();
+  const bool is_loaded = check_cupti();
   // Registered after CUPTI is loaded, so that it runs before CUPTI's own destructors.
   if (!has_touched_cuda) atexit(stop_at_exit);
   has_touched_cuda = true;
@@ -117,21 +126,31 @@ void end_recording(GpuState next) {
   set_state(next);
 }
 
-void go_on_recording() {
+bool are_counters_requested() {
+  return state == GpuState::kRecording && load(segment->control.wants_gpu_counters) != 0;
+}
+
+// What the collector's thread has loaded, without the lock, ahead of one poll.
+struct Loaded {
+  bool cupti, nvperf;
+};
+
+void continue_recording(Loaded loaded) {
   const OutsideGraphCaptures outside;
   if (!fetch_records()) return;
   note_devices(devices_at_work());
   collect_samples();
-  sample_devices(load(segment->control.wants_gpu_counters) != 0 ? devices_at_work() : 0);
+  sample_devices(are_counters_requested() && loaded.nvperf ? devices_at_work() : 0);
 }
 
-void take_turn() {
-  if (state == GpuState::kRecording) return go_on_recording();
+void poll(Loaded loaded) {
+  if (state == GpuState::kRecording) return continue_recording(loaded);
   if (state == GpuState::kWaiting) {
-    if (!cuda_is_initialised()) return;
+    if (!loaded.cupti) return;
     begin_recording();
-    if (state == GpuState::kRecording && devices_with_a_context() != 0)
+    if (state == GpuState::kRecording && devices_with_a_context() != 0) {
       segment->gpu.started_late = 1;
+    }
     return;
   }
   note_devices(devices_with_a_context());  // for the reader's NVML
@@ -142,20 +161,31 @@ void take_turn() {
 
 void* run(void* own_generation) {
   pthread_setname_np(pthread_self(), "opprof-gpu");
+  Loaded loaded{};
+  bool needs_nvperf = false;
   for (useconds_t pause_us = kWatchPeriodUs;; check_viewers(monotonic_ns())) {
     usleep(pause_us);
-    const Turn turn;
-    if (!turn || generation != reinterpret_cast<uintptr_t>(own_generation)) return nullptr;
-    take_turn();
-    pause_us = state == GpuState::kWaiting && driver_is_loaded() ? kWatchPeriodUs : kFlushPeriodUs;
+    if (load(state) == GpuState::kWaiting) loaded.cupti = load_cupti_if_cuda_runs();
+    if (needs_nvperf) load_nvperf();
+    loaded.nvperf |= needs_nvperf;
+
+    const CollectorLock lock;
+    if (!lock || generation != reinterpret_cast<uintptr_t>(own_generation)) return nullptr;
+    poll(loaded);
+    needs_nvperf = !loaded.nvperf && are_counters_requested() && devices_at_work() != 0;
+    const bool is_about_to_start = state == GpuState::kWaiting && is_driver_found();
+    pause_us = is_about_to_start || needs_nvperf ? kWatchPeriodUs : kFlushPeriodUs;
   }
 }
 
-void start_thread() { start_quiet_thread(run, reinterpret_cast<void*>(++generation)); }
+// Takes a new value of `generation`, or 0 to start no thread. Call it without the lock.
+void start_thread(uintptr_t own_generation) {
+  if (own_generation != 0) start_quiet_thread(run, reinterpret_cast<void*>(own_generation));
+}
 
 // CUDA does not survive a fork, and the child must not touch what its parent set up.
 void in_forked_child() {
-  Turn::reset_after_fork();
+  CollectorLock::reset_after_fork();
   close_gpu_ring_after_fork();
   forget_subscription();
   is_forked_from_cuda |= has_touched_cuda;
@@ -166,45 +196,55 @@ void in_forked_child() {
 
 void start_collector(std::string_view cupti_folders, bool driver_will_call, EarlierTools earlier) {
   static bool is_registered = false;
-  const Turn turn;
-  if (!turn) return;
-  if (!is_registered) pthread_atfork(nullptr, nullptr, in_forked_child);
-  is_registered = true;
   if (is_forked_from_cuda) return;
   set_cupti_folders(cupti_folders);
-  forget_devices();
-  forget_sampling();
-  segment->control.wants_gpu_counters = 0;
-  are_earlier_tools_idle = earlier == EarlierTools::kIdle;
-  if (has_driver()) hook_cupti();
-  if (earlier == EarlierTools::kTracing && !has_tool_used_cupti()) presume_tool_is_tracing();
-  set_state(GpuState::kWaiting);
-  if (cuda_is_initialised()) begin_recording();
-  if (state != GpuState::kWaiting || (!driver_will_call && has_driver())) start_thread();
+  const bool is_driver_present = has_driver();
+  if (is_driver_present) hook_cupti();
+  const bool is_cuda_running = load_cupti_if_cuda_runs();
+  uintptr_t thread_generation = 0;
+  if (const CollectorLock lock; lock) {
+    if (!is_registered) pthread_atfork(nullptr, nullptr, in_forked_child);
+    is_registered = true;
+    forget_devices();
+    forget_sampling();
+    segment->control.wants_gpu_counters = 0;
+    are_earlier_tools_idle = earlier == EarlierTools::kIdle;
+    if (earlier == EarlierTools::kTracing && !has_tool_used_cupti()) presume_tool_is_tracing();
+    set_state(GpuState::kWaiting);
+    if (is_cuda_running) begin_recording();
+    // CUDA may have started on another thread since the check above.
+    if (cuda_is_initialised() || (!driver_will_call && is_driver_present)) {
+      thread_generation = ++generation;
+    }
+  }
+  start_thread(thread_generation);
 }
 
 void flush_collector() {
-  if (const Turn turn; turn && state == GpuState::kRecording) {
+  if (const CollectorLock lock; lock && state == GpuState::kRecording) {
     const OutsideGraphCaptures outside;
     fetch_records();
   }
 }
 
 void stop_collector() {
-  const Turn turn;
-  if (!turn || state == GpuState::kOff) return;
-  ++generation;
-  if (state == GpuState::kRecording) {
-    end_recording(GpuState::kFinished);
-    finalise_cupti_later();
+  bool is_done_with_cupti = false;
+  if (const CollectorLock lock; lock && state != GpuState::kOff) {
+    ++generation;
+    if (state == GpuState::kRecording) {
+      end_recording(GpuState::kFinished);
+      finalise_cupti_later();
+    }
+    close_gpu_ring();
+    publish(state, GpuState::kOff);  // the segment keeps the previous state for the reader
+    is_done_with_cupti = !is_subscribed();
   }
-  close_gpu_ring();
-  state = GpuState::kOff;  // the segment keeps the last one for the reader
+  if (is_done_with_cupti) unhook_dlsym();
 }
 
 bool begin_tool_call(const ToolCall& call) {
-  const Turn turn;
-  if (!turn) return false;
+  const CollectorLock lock;
+  if (!lock) return false;
   if (state == GpuState::kRecording) end_recording(GpuState::kPaused);
   // The driver serves one copy of libcupti at a time.
   if (call.library != cupti_handle) finalise_cupti_now();
@@ -214,31 +254,38 @@ bool begin_tool_call(const ToolCall& call) {
 }
 
 void end_tool_call(const ToolCall& call, bool has_succeeded) {
-  if (const Turn turn; turn) note_tool_call_ends(call, has_succeeded);
+  if (const CollectorLock lock; lock) note_tool_call_ends(call, has_succeeded);
 }
 
 bool has_driver() {
   struct stat file;
-  return driver_is_loaded() || stat("/dev/nvidiactl", &file) == 0 || stat("/dev/dxg", &file) == 0;
+  return find_driver() || stat("/dev/nvidiactl", &file) == 0 || stat("/dev/dxg", &file) == 0;
 }
 
 // Runs inside the program's first cuInit, so that no work is missed.
 extern "C" [[gnu::visibility("default")]] void opprof_cuda_is_starting() {
-  const Turn turn(0);  // whoever has it may be waiting for this very cuInit
-  if (!turn || state != GpuState::kWaiting || !driver_is_loaded()) return;
+  if (load(state) != GpuState::kWaiting || CollectorLock::is_held_by_this_thread()) return;
   const int programs_errno = errno;
-  if (is_called_by_cupti()) {
-    // CUPTI cannot be called from within its own start.
-    if (!is_tool_busy()) presume_tool_is_tracing();
-    hook_cupti();
-    publish(segment->gpu.complete_ns, monotonic_ns());
-    set_state(GpuState::kPaused);
-  } else {
-    is_within_cuda_start = true;
-    begin_recording();
-    is_within_cuda_start = false;
+  if (!find_driver()) return;
+  const bool is_within_cupti = is_called_by_cupti();
+  open_cupti();
+  hook_cupti();
+  uintptr_t thread_generation = 0;
+  // The lock is only tried, because its holder may be waiting for this very cuInit.
+  if (const CollectorLock lock(0); lock && state == GpuState::kWaiting) {
+    if (is_within_cupti) {
+      // CUPTI cannot be called from within its own start.
+      if (!is_tool_busy()) presume_tool_is_tracing();
+      publish(segment->gpu.complete_ns, monotonic_ns());
+      set_state(GpuState::kPaused);
+    } else {
+      is_within_cuda_start = true;
+      begin_recording();
+      is_within_cuda_start = false;
+    }
+    thread_generation = ++generation;
   }
-  start_thread();
+  start_thread(thread_generation);
   errno = programs_errno;
 }
 

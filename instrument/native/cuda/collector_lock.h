@@ -1,4 +1,4 @@
-// Lets one thread at a time work the collector.
+// The lock that lets one thread at a time operate the collector.
 #pragma once
 
 #include <pthread.h>
@@ -7,33 +7,40 @@
 
 namespace opprof {
 
-// It is held across calls into CUPTI, so none of CUPTI's callbacks may wait for it. It gives up
-// after a while, so that a CUPTI that hangs cannot keep the program from exiting.
-class Turn {
+// The lock is held across calls into CUPTI, so no CUPTI callback may wait for it. Waiting times
+// out, so that a CUPTI that hangs cannot keep the program from exiting.
+//
+// The holder must not call the dynamic loader (dlopen, dlsym, dladdr, and pthread_create, which
+// takes its lock too). A library's constructor holds the loader's lock, and waits for this one if
+// it calls a hooked CUPTI function.
+class CollectorLock {
  public:
-  explicit Turn(time_t patience_s = 10) {
+  explicit CollectorLock(time_t timeout_s = 10) {
     timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += patience_s;
-    has_come_ = !is_held_here_ && pthread_mutex_timedlock(&mutex_, &deadline) == 0;
-    if (has_come_) is_held_here_ = true;
+    deadline.tv_sec += timeout_s;
+    is_acquired_ = !is_held_by_this_thread_ && pthread_mutex_timedlock(&mutex_, &deadline) == 0;
+    if (is_acquired_) is_held_by_this_thread_ = true;
   }
-  Turn(const Turn&) = delete;
-  ~Turn() {
-    if (!has_come_) return;
-    is_held_here_ = false;
+  CollectorLock(const CollectorLock&) = delete;
+  ~CollectorLock() {
+    if (!is_acquired_) return;
+    is_held_by_this_thread_ = false;
     pthread_mutex_unlock(&mutex_);
   }
 
-  // False too on a thread that has the turn already, as when the collector itself calls CUPTI.
-  explicit operator bool() const { return has_come_; }
+  // False after a timeout, and on a thread that holds the lock already, as when the collector
+  // itself calls a hooked function.
+  explicit operator bool() const { return is_acquired_; }
+
+  static bool is_held_by_this_thread() { return is_held_by_this_thread_; }
 
   static void reset_after_fork() { pthread_mutex_init(&mutex_, nullptr); }
 
  private:
   static inline pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
-  static inline thread_local bool is_held_here_ = false;
-  bool has_come_;
+  static inline thread_local bool is_held_by_this_thread_ = false;
+  bool is_acquired_;
 };
 
 }  // namespace opprof

@@ -14,9 +14,9 @@ void note_device(int ordinal) {
   CUdevice device = 0;
   CUuuid uuid{};
   char name[128] = "", digits[2 * sizeof uuid.bytes + 1];
-  OPPROF_DRIVER(cuDeviceGet, &device, ordinal);
-  OPPROF_DRIVER(cuDeviceGetName, name, static_cast<int>(sizeof name - 1), device);
-  OPPROF_DRIVER(cuDeviceGetUuid_v2, &uuid, device);
+  OPPROF_CALL(cuDeviceGet, &device, ordinal);
+  OPPROF_CALL(cuDeviceGetName, name, static_cast<int>(sizeof name - 1), device);
+  OPPROF_CALL(cuDeviceGetUuid_v2, &uuid, device);
   for (size_t index = 0; index < sizeof uuid.bytes; ++index) {
     snprintf(digits + 2 * index, 3, "%02x", static_cast<uint8_t>(uuid.bytes[index]));
   }
@@ -27,14 +27,14 @@ void note_device(int ordinal) {
 
 uint64_t devices_with_a_context() {
   int count = 0;
-  if (!driver_is_loaded() || OPPROF_DRIVER(cuDeviceGetCount, &count) != CUDA_SUCCESS) return 0;
+  if (OPPROF_CALL(cuDeviceGetCount, &count) != CUDA_SUCCESS) return 0;
   uint64_t devices = 0;
   for (int ordinal = 0; ordinal < count && ordinal < int{kMostDevices}; ++ordinal) {
     CUdevice device = 0;
     unsigned flags = 0;
     int is_active = 0;
-    OPPROF_DRIVER(cuDeviceGet, &device, ordinal);
-    OPPROF_DRIVER(cuDevicePrimaryCtxGetState, device, &flags, &is_active);
+    OPPROF_CALL(cuDeviceGet, &device, ordinal);
+    OPPROF_CALL(cuDevicePrimaryCtxGetState, device, &flags, &is_active);
     if (is_active) devices |= uint64_t{1} << ordinal;
   }
   return devices;

@@ -58,12 +58,12 @@ void add_executable(const CUpti_GraphData& graph) {
 }  // namespace
 
 void watch_graph_nodes(CUpti_SubscriberHandle subscriber) {
-  get_node_id = OPPROF_FIND(cupti_handle, cuptiGetGraphNodeId);
-  get_graph_id = OPPROF_FIND(cupti_handle, cuptiGetGraphId);
-  get_executable_id = OPPROF_FIND(cupti_handle, cuptiGetGraphExecId);
+  get_node_id = OPPROF_FIND(cuptiGetGraphNodeId);
+  get_graph_id = OPPROF_FIND(cuptiGetGraphId);
+  get_executable_id = OPPROF_FIND(cuptiGetGraphExecId);
   for (const auto id : {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
                         CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED}) {
-    OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+    OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
 }
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import opprof
 from tools.gpu.backend import REPEATS, Backend, Step
-from tools.gpu.raw import dumping
+from tools.gpu.raw import dumping, limit_buffer_pool
 
 GRAPH_NODES, SOAK_REPLAYS = 10, 100_000
 # A block spans several of the collector's flushes, or a median would leave their cost out.
@@ -25,6 +25,7 @@ WARMING_LAUNCHES, BLOCK_LAUNCHES = 100, 50_000
 LONG_KERNEL_S, LONG_KERNELS = 0.05, 100
 _LAUNCHES_UNDER_PEER = 5000  # it is slow to hand over its events
 _LOAD_S = 1.5
+_SOAK_POOL_LIMIT = 8  # CUPTI's default is 250
 
 
 class Program:
@@ -76,6 +77,11 @@ class Program:
     def graph(self, replays: int = REPEATS) -> None:
         assert self._replay is not None
         self._repeat(self._replay, replays)
+
+    def limit_buffer_pool(self) -> None:
+        """Lets a leak show within 1 million kernels, rather than 25 million."""
+        limit_buffer_pool(_SOAK_POOL_LIMIT)
+        time.sleep(2)  # opprof takes that call for another tool's, and resumes after a second
 
     def graph_soak(self) -> None:
         self.graph(SOAK_REPLAYS)

@@ -10,6 +10,7 @@ from pathlib import Path
 _KINDS = (1, 2, 4, 5, 10, 22, 49)  # copy, memset, driver, runtime, kernel, peer copy, memory
 _KERNEL, _KERNEL_NAME_OFFSET = 10, 104
 _BUFFER_BYTES, _FORCED = 1 << 22, 1
+_DEVICE_BUFFER_POOL_LIMIT = 2  # a CUpti_ActivityAttribute
 _SIZE, _ADDRESS = ctypes.POINTER(ctypes.c_size_t), ctypes.c_void_p
 _Request = ctypes.CFUNCTYPE(None, ctypes.POINTER(_ADDRESS), _SIZE, _SIZE)
 _Complete = ctypes.CFUNCTYPE(
@@ -17,6 +18,14 @@ _Complete = ctypes.CFUNCTYPE(
 )
 
 _held: list[object] = []  # CUPTI keeps the addresses of callbacks and buffers
+
+
+def limit_buffer_pool(buffers: int) -> None:
+    """Limits CUPTI's device buffers, so that a leak of them shows sooner."""
+    value, size = ctypes.c_size_t(buffers), ctypes.c_size_t(ctypes.sizeof(ctypes.c_size_t))
+    set_attribute = ctypes.CDLL(_library()).cuptiActivitySetAttribute
+    if error := set_attribute(_DEVICE_BUFFER_POOL_LIMIT, ctypes.byref(size), ctypes.byref(value)):
+        raise RuntimeError(f"cuptiActivitySetAttribute gives CUPTI error {error}")
 
 
 @contextlib.contextmanager

@@ -8,6 +8,8 @@ import pytest
 import opprof
 from tests.support.gpu.building import build_fakes, environment
 from tests.support.helpers import ROOT, run
+from tools.gpu.backend import REPEATS
+from tools.gpu.program import GRAPH_NODES
 from tools.gpu.running import Bench, HangError
 
 SIMULATED = "simulation"
@@ -57,6 +59,18 @@ def test_a_hang_leaves_its_stacks(tmp_path, monkeypatch):
     assert "with_simulation.py" in (tmp_path / "program1.log").read_text()
     assert "comm: opprof-gpu" in (tmp_path / "program1.stacks").read_text()
     assert bench.profile().gpu.kernels.calls > 0
+
+
+def test_recording_goes_on_with_the_soaks_pool_limit(tmp_path, monkeypatch):
+    added = environment(build_fakes())
+    added["PYTHONPATH"] += f":{ROOT / 'scripts'}"
+    for name, value in added.items():
+        monkeypatch.setenv(name, value)
+    bench = Bench(SIMULATED, tmp_path, 60)
+    with bench.running(bench.recorder()) as program:
+        for request in ("limit_buffer_pool", "capture", "graph"):
+            program.ask(request)
+    assert bench.profile().gpu.kernels.calls >= REPEATS * GRAPH_NODES
 
 
 def test_nothing_starts_once_the_time_is_up(check):

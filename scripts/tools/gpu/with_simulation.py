@@ -52,7 +52,8 @@ class Work(Backend):
         return graph.replay
 
     def synchronize(self) -> None:
-        cuda.synchronize(max((self._busy_until_ns - time.monotonic_ns()) / 1e9, 0.001))
+        busy_s = (self._busy_until_ns - time.monotonic_ns()) / 1e9
+        cuda.call("cudaDeviceSynchronize", max(busy_s, 0.001))
 
     @contextlib.contextmanager
     def peer(self) -> Iterator[Counter[str]]:

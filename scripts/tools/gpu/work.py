@@ -62,6 +62,7 @@ def raw_records(bench: Bench) -> Iterator[Result]:
 def graph_soak(bench: Bench) -> Iterator[Result]:
     """Users of CUPTI have seen it leak buffers under graphs, and then lose the kernels' times."""
     with bench.running(bench.recorder()) as program:
+        program.ask("limit_buffer_pool")
         program.ask("capture")
         sizes = []
         for _ in range(2):

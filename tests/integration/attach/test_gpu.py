@@ -29,7 +29,8 @@ def test_late_attach_and_detach_again_and_again(start, attach):
         assert profile.ops["work"].gpu_ns == count * 1000 and profile.gpu.unattributed_ns == 1000
         wait_for(lambda: not program.do("cuda.cupti().fake_is_tracing()"))
         assert not program.do("cuda.cupti().fake_holds_counters()")
-        wait_for(lambda: not program.do("cuda.synchronize()", "cuda.driver.fake_is_attached()"))
+        is_attached = "cuda.synchronize_device() or cuda.driver.fake_is_attached()"
+        wait_for(lambda code=is_attached: not program.do(code))
 
     viewer = attach(program.pid, "--no-gpu")
     program.do(WORK.format(1), "0")

@@ -125,28 +125,47 @@ for _ in range(2):
 
 
 @pytest.mark.parametrize(
-    ("setting", "tool", "stays"),
+    ("before", "after", "stays"),
     [
         ("", "", 0),
         ("os.environ['FAKE_CUPTI_VERSION'] = '23'", "", 1),
         ("os.environ['TEARDOWN_CUPTI'] = '0'", "", 1),
-        ("", "subscribe register enable", 1),
+        ("", "os.environ['TEARDOWN_CUPTI'] = '0'", 1),
+        ("", "cuda.Tool().do('subscribe register enable')", 1),
+        ("cuda.launch('elsewhere', device=1)", "", 1),
+        ("", "cuda.launch('elsewhere', device=1)", 1),
     ],
 )
-def test_leaving_finalises_cupti_where_that_is_safe(fakes, setting, tool, stays):
+def test_leaving_finalises_cupti_where_that_is_safe(fakes, before, after, stays):
     code = f"""
-{setting}
 cuda.init()
+{before}
 with opprof.profile(): cuda.launch("kernel")
-cuda.Tool().do("{tool}")
+{after}
 time.sleep(1.1)
-cuda.driver.fake_set_capturing(True)
-cuda.launch("captured"); cuda.copy("DtoD", 4)
-cuda.driver.fake_set_capturing(False)
-cuda.synchronize()
+cuda.synchronize_device()
 print(cuda.driver.fake_is_attached())
 """
     assert output_of(code, fakes) == f"{stays}\n"
+
+
+def test_cupti_is_not_finalised_while_another_thread_captures(fakes):
+    code = """
+def synchronize_on_another_thread():
+    for function in (cuda.synchronize, cuda.synchronize_device):
+        thread = threading.Thread(target=function)
+        thread.start()
+        thread.join()
+    print(cuda.driver.fake_is_attached())
+cuda.init(); cuda.launch("kernel")
+with cuda.capturing():  # whose start opprof does not see
+    with opprof.profile(): cuda.launch("kernel")
+    time.sleep(1.1)
+    synchronize_on_another_thread()
+with cuda.capturing(): synchronize_on_another_thread()
+synchronize_on_another_thread()
+"""
+    assert output_of(code, fakes).split() == ["1", "1", "0"]
 
 
 def test_starting_and_stopping_ruin_no_capture(fakes):

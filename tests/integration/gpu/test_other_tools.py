@@ -67,6 +67,48 @@ def test_proton_with_a_copy_of_its_own(simulate, fakes, tmp_path):
     assert_both_got_theirs(simulate(code, env={"TOOLS_CUPTI": str(copy)}, tool_synchronises=1))
 
 
+def test_proton_does_not_get_cupti_finalised_during_a_capture(simulate, fakes, tmp_path):
+    copy = shutil.copy(fakes / IN_A_WHEEL, tmp_path / "libcupti.so")
+    code = """
+        tool = cuda.Tool("libproton.so")
+        cuda.init(); cuda.launch("kernel")
+        with cuda.capturing():
+            cuda.driver.cuThreadExchangeStreamCaptureMode(cuda.ctypes.byref(cuda.ctypes.c_int(2)))
+            print(tool._library.tool_subscribe(), cuda.driver.fake_is_attached())
+    """
+    assert simulate(code, env={"TOOLS_CUPTI": str(copy)}).stdout == "39 1\n"
+
+
+def test_a_library_that_subscribes_in_its_constructor(simulate):
+    code = """
+        cuda.init(); cuda.launch("kernel"); time.sleep(0.01)
+        cuda.wait_for_tracing()  # after which the fake itself needs the loader no more
+        cuda.Tool("libeager_tool.so").do("unsubscribe")
+    """
+    assert simulate(code).profile.gpu.kernels.calls == 1
+
+
+@pytest.mark.parametrize("uses_cuda", [False, True])
+def test_the_hook_on_dlsym_is_removed_once_opprof_is_done_with_cupti(fakes, uses_cuda):
+    """The hook shows by hooking a further copy of libcupti as ctypes looks a function up."""
+    code = f"""
+import ctypes, shutil, tempfile
+def is_followed():
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copy(cuda.FOLDER + "/{IN_A_WHEEL}", folder + "/libcupti.so")
+        address = ctypes.cast(ctypes.CDLL(copy).cuptiSubscribe, ctypes.c_void_p).value
+    spans = (line.split()[0].split("-") for line in open("/proc/self/maps") if folder in line)
+    return not any(int(start, 16) <= address < int(end, 16) for start, end in spans)
+with opprof.profile():
+    if {uses_cuda}: cuda.init(); cuda.cupti(); cuda.wait_for_tracing()
+    print(is_followed())
+if {uses_cuda}: time.sleep(1.1); cuda.synchronize_device()
+print(is_followed())
+"""
+    result = run(python(PRELUDE + code), env=environment(fakes))
+    assert (result.stdout, result.stderr) == ("True\nFalse\n", "")
+
+
 def test_the_sum_of_allocations_does_not_go_on_after_a_pause(simulate):
     code = """
         tool = cuda.Tool()

@@ -140,7 +140,7 @@ def test_time_blocked_on_the_device_is_the_wait_phase(simulate):
     assert ops["upload"].wait_ns is None and ops["marked"].wait_ns is None
 
 
-def test_which_copies_and_frees_are_waits(simulate):
+def test_which_copies_are_waits_and_that_a_free_is_none(simulate):
     ops = simulate(
         """
         cuda.init()
@@ -152,7 +152,7 @@ def test_which_copies_and_frees_are_waits(simulate):
     ).profile.ops
     assert {name for name, op in ops.items() if op.wait_ns} == {
         *("cudaMemcpy HtoD", "cudaMemcpy DtoH", "cudaMemcpy2D HtoD", "cudaMemcpy2D DtoH"),
-        *("cudaMemcpyAsync DtoH", "cudaFree"),
+        "cudaMemcpyAsync DtoH",
     }
 
 

@@ -22,6 +22,7 @@ LIBRARIES = {
     IN_A_WHEEL: ["activity.cpp", "buffers.cpp", "graphs.cpp", "sampling.cpp", "libcuda.so.1"],
     "libkineto.so": ["tool.cpp", IN_A_WHEEL],
     "libc10_cuda.so": ["libkineto.so"],  # it shows that torch is built for CUDA
+    "libeager_tool.so": ["tool.cpp", "-DSUBSCRIBES_ON_LOAD", IN_A_WHEEL],
     "libproton.so": ["tool.cpp", "-DLOOKS_UP"],
     "libnccl.so.2": ["nccl.cpp"],
     "libtorch_cuda.so": ["nccl.cpp", "-DAS_TORCH", "-Wl,-z,now", "libnccl.so.2"],

@@ -1,5 +1,6 @@
 """What a test program uses in place of CUDA. Importing it loads the fake driver."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -20,6 +21,9 @@ CALLS = {
     "cudaMemsetAsync": 51,
     "cudaFree": 22,
     "cudaStreamSynchronize": 131,
+    "cudaDeviceSynchronize": 165,
+    "cudaStreamBeginCapture": 315,
+    "cudaStreamEndCapture": 319,
     "cudaGetDevice": 17,
     "cudaMemcpyPeerAsync": 161,
     "cuLaunchKernel": 307,
@@ -113,6 +117,19 @@ def allocate(size, *, is_free=False, is_pinned=False):
 
 def synchronize(blocks_s=0.001):
     call("cudaStreamSynchronize", blocks_s, inner="cuStreamSynchronize")
+
+
+def synchronize_device():
+    call("cudaDeviceSynchronize")
+
+
+@contextlib.contextmanager
+def capturing():
+    call("cudaStreamBeginCapture")
+    driver.fake_set_capturing(True)
+    yield
+    driver.fake_set_capturing(False)
+    call("cudaStreamEndCapture")
 
 
 def _call(name, blocks_s, direction):

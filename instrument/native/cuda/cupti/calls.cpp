@@ -17,6 +17,7 @@ enum class Waits : uint8_t { kNever, kAlways, kUnlessWithinDevice, kIfToHost };
 struct KnownCall {
   char name[46];  // empty unless it is traced
   Waits waits;
+  CaptureEffect capture_effect;
   bool is_pitched;
 };
 
@@ -43,15 +44,20 @@ bool is_any(std::string_view name, std::initializer_list<std::string_view> names
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-// An "asynchronous" copy to ordinary host memory is where `tensor.item()` really waits. A free
-// waits for all work that might use the memory.
+// An "asynchronous" copy to ordinary host memory is where `tensor.item()` really waits. A free is
+// no wait: it can take seconds on an idle GPU, and a callback cannot tell whether the GPU is busy.
 Waits waits_of(std::string_view name) {
   if (is_any(name, {"cudaMemcpy", "cudaMemcpy2D"})) return Waits::kUnlessWithinDevice;
   if (is_any(name, {"cudaMemcpyAsync", "cudaMemcpy2DAsync"})) return Waits::kIfToHost;
-  const bool waits =
-      is_any(name, {"cuMemcpyHtoD", "cudaFree", "cudaFreeHost", "cuMemFree", "cuMemFreeHost"}) ||
-      has_any(name, {"Synchronize", "cuMemcpyDtoH"});
+  const bool waits = name == "cuMemcpyHtoD" || has_any(name, {"Synchronize", "cuMemcpyDtoH"});
   return waits ? Waits::kAlways : Waits::kNever;
+}
+
+CaptureEffect capture_effect_of(std::string_view name) {
+  if (has_any(name, {"BeginCapture"})) return CaptureEffect::kBegins;
+  if (has_any(name, {"EndCapture"})) return CaptureEffect::kEnds;
+  const bool is_device_wide = is_any(name, {"cudaDeviceSynchronize", "cuCtxSynchronize"});
+  return is_device_wide ? CaptureEffect::kSynchronisesDevice : CaptureEffect::kNone;
 }
 
 // "cudaLaunchKernel_ptsz_v7000" becomes "cudaLaunchKernel".
@@ -81,14 +87,16 @@ bool would_wait(const KnownCall& call, const void* parameters) {
 
 void list_calls() {
   if (call_counts[0] != 0) return;
-  const auto name_of = OPPROF_FIND(cupti_handle, cuptiGetCallbackName);
+  const auto name_of = OPPROF_FIND(cuptiGetCallbackName);
   for (const bool is_driver : {false, true}) {
     for (uint32_t id = 1; id < kMostCalls; ++id) {
       const char* full_name = nullptr;
       if (call_if_found(name_of, kDomains[is_driver], id, &full_name) || !full_name) continue;
       call_counts[is_driver] = id + 1;
-      if (const std::string_view name = without_variant(full_name); is_traced(name)) {
-        KnownCall& call = known_calls[is_driver][id];
+      const std::string_view name = without_variant(full_name);
+      KnownCall& call = known_calls[is_driver][id];
+      call.capture_effect = capture_effect_of(name);
+      if (is_traced(name)) {
         snprintf(call.name, sizeof call.name, "%.*s", static_cast<int>(name.size()), name.data());
         call.waits = waits_of(name);
         call.is_pitched = has_any(name, {"2D"});
@@ -104,8 +112,7 @@ const char* name_of_traced_call(bool is_driver, uint32_t id) {
 
 void stop_tracing_other_calls() {
   const decltype(&cuptiActivityEnableRuntimeApi) switches[] = {
-      OPPROF_FIND(cupti_handle, cuptiActivityEnableRuntimeApi),
-      OPPROF_FIND(cupti_handle, cuptiActivityEnableDriverApi)};
+      OPPROF_FIND(cuptiActivityEnableRuntimeApi), OPPROF_FIND(cuptiActivityEnableDriverApi)};
   for (const bool is_driver : {false, true}) {
     for (uint32_t id = 1; id < call_counts[is_driver]; ++id) {
       if (!name_of_traced_call(is_driver, id)) call_if_found(switches[is_driver], id, false);
@@ -113,17 +120,18 @@ void stop_tracing_other_calls() {
   }
 }
 
-void watch_waiting_calls(CUpti_SubscriberHandle subscriber) {
+void enable_call_callbacks(CUpti_SubscriberHandle subscriber) {
   for (const bool is_driver : {false, true}) {
     for (uint32_t id = 1; id < call_counts[is_driver]; ++id) {
-      if (known_calls[is_driver][id].waits == Waits::kNever) continue;
-      OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, kDomains[is_driver], id);
+      const KnownCall& call = known_calls[is_driver][id];
+      if (call.waits == Waits::kNever && call.capture_effect == CaptureEffect::kNone) continue;
+      OPPROF_CALL(cuptiEnableCallback, true, subscriber, kDomains[is_driver], id);
     }
   }
 }
 
 void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (id >= kMostCalls) return;
+  if (id >= kMostCalls || known_calls[is_driver][id].waits == Waits::kNever) return;
   const KnownCall& known = known_calls[is_driver][id];
   if (call.callbackSite == CUPTI_API_EXIT) publish(has_waited, true);
   ThreadState* thread = opprof_thread;
@@ -139,8 +147,8 @@ void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackDa
   }
 }
 
-bool is_synchronisation(bool is_driver, uint32_t id) {
-  return id < kMostCalls && has_any(known_calls[is_driver][id].name, {"Synchronize"});
+CaptureEffect capture_effect_of(bool is_driver, uint32_t id) {
+  return id < kMostCalls ? known_calls[is_driver][id].capture_effect : CaptureEffect::kNone;
 }
 
 bool has_waited_lately() { return __atomic_exchange_n(&has_waited, false, __ATOMIC_RELAXED); }

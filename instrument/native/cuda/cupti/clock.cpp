@@ -60,7 +60,7 @@ CuptiClock::Anchor CuptiClock::read(uint64_t (*clock)()) {
 }
 
 void CuptiClock::start() {
-  get_timestamp = OPPROF_FIND(cupti_handle, cuptiGetTimestamp);
+  get_timestamp = OPPROF_FIND(cuptiGetTimestamp);
   CuptiClock clock{};
   clock.first_ = clock.newest_ = read(cupti_ticks);
   clock.realtime_ = clock.realtime_before_step_ = read(realtime_ns);

@@ -163,13 +163,16 @@ void* hook_cupti_and_look_up(void* library, const char* name) {
   return dlsym(library, name);
 }
 
-void hook_loader(Loader& loader) {
-  if (load(loader.is_hooked) || open_loaded(loader.name, 0) == nullptr) return;
+void redirect_dlsym(const Loader& loader, decltype(&hook_cupti_and_look_up) target) {
   for_each_library([&](const dl_phdr_info& library) {
     if (!starts_with(file_name(library.dlpi_name), loader.name)) return;
-    if (!replace(loader.is_hooked, false, true)) return;
-    redirect_calls(library, "dlsym", reinterpret_cast<uintptr_t>(hook_cupti_and_look_up));
+    redirect_calls(library, "dlsym", reinterpret_cast<uintptr_t>(target));
   });
+}
+
+void hook_loader(Loader& loader) {
+  if (load(loader.is_hooked) || open_loaded(loader.name, 0) == nullptr) return;
+  if (replace(loader.is_hooked, false, true)) redirect_dlsym(loader, hook_cupti_and_look_up);
 }
 
 // No lock is taken, since the caller may hold the loader's.
@@ -191,6 +194,12 @@ void hook_cupti() {
   for (Loader& loader : loaders) hook_loader(loader);
   for (size_t nth = 0; void* handle = open_loaded("libcupti", nth); ++nth) hook_copy(handle);
   dlerror();  // older versions lack some of the functions
+}
+
+void unhook_dlsym() {
+  for (Loader& loader : loaders) {
+    if (replace(loader.is_hooked, true, false)) redirect_dlsym(loader, dlsym);
+  }
 }
 
 }  // namespace opprof

@@ -7,8 +7,12 @@
 
 namespace opprof {
 
-// Hooks each loaded copy of libcupti, and the loaded libraries that may bring another. For any
-// thread.
+// Any thread may call these, but not with the collector's lock.
+
+// Hooks each loaded copy of libcupti, and dlsym in the loaded libraries that may load another.
 void hook_cupti();
+
+// Removes the hooks on dlsym. They matter only while opprof is subscribed to CUPTI or about to be.
+void unhook_dlsym();
 
 }  // namespace opprof

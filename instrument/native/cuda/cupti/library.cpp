@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "cuda/notes.h"
+#include "hooks/loaded_libraries.h"
 
 namespace opprof {
 namespace {
@@ -23,65 +24,70 @@ constexpr uint32_t kOldestVersion = 18, kFirstUnknownVersion = 140000;
 constexpr uint32_t kUnsafeVersion = 130000;
 
 char search_folders[16384];
-char cupti_path[PATH_MAX];
+void* driver_handle = nullptr;
+void* chosen_cupti = nullptr;  // becomes cupti_handle once its functions have been looked up
+int wanted_major = 0;          // the CUDA version whose libcupti was last searched for
 
-struct Search {
-  const char* prefix;
-  char path[PATH_MAX];
-};
-
-bool find_loaded(Search& search) {
-  const auto check = [](dl_phdr_info* library, size_t, void* data) -> int {
-    auto& wanted = *static_cast<Search*>(data);
-    if (!starts_with(file_name(library->dlpi_name), wanted.prefix)) return false;
-    snprintf(wanted.path, sizeof wanted.path, "%s", library->dlpi_name);
-    return true;
-  };
-  return dl_iterate_phdr(check, &search) != 0;
+// Copies the path of a loaded library whose file name has this prefix, if there is one.
+bool find_loaded(const char* prefix, char (&path)[PATH_MAX]) {
+  *path = 0;
+  for_each_library([&](const dl_phdr_info& library) {
+    if (*path == 0 && starts_with(file_name(library.dlpi_name), prefix)) {
+      snprintf(path, sizeof path, "%s", library.dlpi_name);
+    }
+  });
+  return *path != 0;
 }
 
-// 0 where the program has linked its runtime statically, or uses the driver alone.
+// Returns 0 if the program has linked its runtime statically, or uses the driver alone.
 int major_of_runtime() {
-  Search runtime{"libcudart.so.", {}};
-  return find_loaded(runtime) ? atoi(file_name(runtime.path) + strlen(runtime.prefix)) : 0;
+  constexpr char kPrefix[] = "libcudart.so.";
+  char path[PATH_MAX];
+  return find_loaded(kPrefix, path) ? atoi(file_name(path) + strlen(kPrefix)) : 0;
 }
 
 int major_of_driver() {
   int version = 0;
-  OPPROF_DRIVER(cuDriverGetVersion, &version);
+  OPPROF_CALL(cuDriverGetVersion, &version);
   return version / 1000;
 }
 
-bool open_cupti(const char* path) {
-  cupti_handle = dlopen(path, RTLD_LAZY);
-  if (cupti_handle != nullptr) snprintf(cupti_path, sizeof cupti_path, "%s", path);
-  return cupti_handle != nullptr;
-}
+bool is_supported(int major) { return major >= kOldestMajor && major <= kNewestMajor; }
 
-bool open_installed(int major) {
+void* open_installed(int major) {
   char path[PATH_MAX];
   struct stat file;
   for (const char* folder = search_folders; *folder != 0; folder += strlen(folder) + 1) {
     snprintf(path, sizeof path, "%.4000s/libcupti.so.%d", folder, major);
-    if (stat(path, &file) == 0 && open_cupti(path)) return true;
+    if (stat(path, &file) != 0) continue;
+    if (void* handle = dlopen(path, RTLD_LAZY)) return handle;
   }
   snprintf(path, sizeof path, "libcupti.so.%d", major);
-  return open_cupti(path);
+  return dlopen(path, RTLD_LAZY);
 }
 
-// A second copy beside the program's own would fight it, and one newer than the driver fails.
-bool find_cupti() {
-  if (Search loaded{"libcupti", {}}; find_loaded(loaded) && open_cupti(loaded.path)) return true;
+// A second copy would conflict with the program's own, and one newer than the driver fails.
+void* open_best_cupti() {
+  if (char path[PATH_MAX]; find_loaded("libcupti", path)) {
+    if (void* handle = dlopen(path, RTLD_LAZY)) return handle;
+  }
   const int runtime = major_of_runtime();
   const int best = runtime != 0 ? runtime : std::min(major_of_driver(), kNewestMajor);
-  if (best < kOldestMajor || best > kNewestMajor) {
-    return explain_no_gpu("the program runs on CUDA %d. Use CUDA 12 or 13", best);
-  }
+  publish(wanted_major, best);
+  if (!is_supported(best)) return nullptr;
   for (int major = best; major >= (runtime != 0 ? runtime : kOldestMajor); --major) {
-    if (open_installed(major)) return true;
+    if (void* handle = open_installed(major)) return handle;
   }
-  return explain_no_gpu("libcupti.so.%d was not found. Install it: pip install 'opprof[cuda%d]'",
-                        best, best);
+  return nullptr;
+}
+
+void look_up_functions(void* library, bool is_of_cupti) {
+  for (size_t index = 0; index < std::size(kCudaFunctionNames); ++index) {
+    const char* name = kCudaFunctionNames[index];
+    if (starts_with(name, "cupti") != is_of_cupti) continue;
+    publish(cuda_functions[index], dlsym(library, name));
+  }
+  dlerror();  // older versions lack some of the functions
 }
 
 }  // namespace
@@ -97,14 +103,20 @@ bool starts_with(const char* text, const char* prefix) {
 
 bool is_cupti(const char* path) { return starts_with(file_name(path), "libcupti"); }
 
-bool driver_is_loaded() {
-  if (driver_handle == nullptr) driver_handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  return driver_handle != nullptr;
+bool find_driver() {
+  if (is_driver_found()) return true;
+  void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return false;
+  look_up_functions(handle, /*is_of_cupti=*/false);
+  publish(driver_handle, handle);
+  return true;
 }
+
+bool is_driver_found() { return load(driver_handle) != nullptr; }
 
 bool cuda_is_initialised() {
   int devices = 0;
-  return driver_is_loaded() && OPPROF_DRIVER(cuDeviceGetCount, &devices) == CUDA_SUCCESS;
+  return is_driver_found() && OPPROF_CALL(cuDeviceGetCount, &devices) == CUDA_SUCCESS;
 }
 
 bool is_called_by_cupti() {
@@ -126,10 +138,27 @@ void set_cupti_folders(std::string_view folders) {
   search_folders[length] = search_folders[length + 1] = 0;
 }
 
-bool load_cupti() {
-  if (cupti_handle == nullptr && !find_cupti()) return false;
+void open_cupti() {
+  if (load(cupti_handle) != nullptr) return;
+  // Two threads can get here at once, and must agree on one copy.
+  replace<void*>(chosen_cupti, nullptr, open_best_cupti());
+  if (void* handle = load(chosen_cupti)) {
+    look_up_functions(handle, /*is_of_cupti=*/true);
+    publish(cupti_handle, handle);
+  }
+}
+
+bool check_cupti() {
+  if (load(cupti_handle) == nullptr) {
+    const int major = load(wanted_major);
+    if (!is_supported(major)) {
+      return explain_no_gpu("the program runs on CUDA %d. Use CUDA 12 or 13", major);
+    }
+    return explain_no_gpu("libcupti.so.%d was not found. Install it: pip install 'opprof[cuda%d]'",
+                          major, major);
+  }
   uint32_t version = 0;
-  if (const CUptiResult result = OPPROF_CUPTI(cuptiGetVersion, &version)) {
+  if (const CUptiResult result = OPPROF_CALL(cuptiGetVersion, &version)) {
     return explain_no_gpu("libcupti does not work with this driver (%s). Update the driver",
                           describe(result));
   }
@@ -148,18 +177,17 @@ bool load_cupti() {
   return true;
 }
 
-// CUPTI opens it by name, and would otherwise get the system's, of another version.
+// CUPTI opens this library by name, and would otherwise get the system's, of another version.
 void load_nvperf() {
-  char path[PATH_MAX];
-  const int folder_length = static_cast<int>(file_name(cupti_path) - cupti_path);
-  snprintf(path, sizeof path, "%.*slibnvperf_host.so", folder_length, cupti_path);
-  if (folder_length != 0) dlopen(path, RTLD_LAZY);
+  char path[PATH_MAX + sizeof "/libnvperf_host.so"];
+  if (dlinfo(cupti_handle, RTLD_DI_ORIGIN, path) != 0) return;
+  dlopen(strcat(path, "/libnvperf_host.so"), RTLD_LAZY);
 }
 
 const char* describe(CUptiResult result) {
   static char text[128];
   const char* name = nullptr;  // some versions report success and leave it unset
-  OPPROF_CUPTI(cuptiGetResultString, result, &name);
+  OPPROF_CALL(cuptiGetResultString, result, &name);
   snprintf(text, sizeof text, "error %d%s%s", result, name ? ", " : "", name ? name : "");
   return text;
 }

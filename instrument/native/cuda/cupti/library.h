@@ -8,46 +8,44 @@
 
 #include <string_view>
 
+#include "cuda/cupti/functions.h"
+
 namespace opprof {
 
 inline void* cupti_handle = nullptr;
-inline void* driver_handle = nullptr;
 inline uint32_t cupti_version = 0;  // as in cupti_version.h
-
-// A function with the type that its header gives it; null in a version that lacks it.
-#define OPPROF_FIND(handle, name) reinterpret_cast<decltype(&name)>(dlsym(handle, #name))
-#define OPPROF_CUPTI(name, ...) call_if_found(OPPROF_FIND(cupti_handle, name), __VA_ARGS__)
-#define OPPROF_DRIVER(name, ...) call_if_found(OPPROF_FIND(driver_handle, name), __VA_ARGS__)
-
-constexpr int kNoSuchFunction = 999;  // an unknown error to both
-
-template <typename Result, typename... Parameters, typename... Arguments>
-Result call_if_found(Result (*function)(Parameters...), Arguments... arguments) {
-  return function != nullptr ? function(arguments...) : static_cast<Result>(kNoSuchFunction);
-}
 
 const char* file_name(const char* path);
 bool starts_with(const char* text, const char* prefix);
 bool is_cupti(const char* path);
 
-// These load and initialise nothing.
-bool driver_is_loaded();
-bool cuda_is_initialised();
-
-// Whether the calling thread has come here from within CUPTI, which another tool is then starting.
-bool is_called_by_cupti();
-
-// Where to look for the library, in order, each ended by a NUL.
+// Sets the folders to search for libcupti, in order, each ended by a NUL.
 void set_cupti_folders(std::string_view folders);
 
-// Needs the driver: without one, some versions crash. Returns false after explaining why not.
-bool load_cupti();
+// The next four call the dynamic loader, so the caller must not hold the collector's lock.
 
-// The library with which CUPTI works out counters. It takes about 100 MB, and tracing needs none
-// of it.
+// Returns whether the program has loaded the driver, and looks its functions up if so.
+bool find_driver();
+
+// Finds and opens libcupti, if there is one. Call it only once the program has started CUDA:
+// without a driver, some versions crash.
+void open_cupti();
+
+// Loads the library with which CUPTI computes counters. Tracing does not need it, and it takes
+// about 100 MB.
 void load_nvperf();
 
-// Its number and name. The text lasts until the next call.
+// Returns whether libcupti is on this thread's stack, which means that another tool is starting it.
+bool is_called_by_cupti();
+
+// Both are false until `find_driver` has succeeded. Neither loads or initialises anything.
+bool is_driver_found();
+bool cuda_is_initialised();
+
+// Returns whether `open_cupti` has opened a supported version. Otherwise a note says why not.
+bool check_cupti();
+
+// Returns the error's number and name. The text is valid until the next call.
 const char* describe(CUptiResult result);
 
 }  // namespace opprof

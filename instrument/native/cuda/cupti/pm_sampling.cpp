@@ -53,7 +53,6 @@ class Sampler {
   // Each step leaves `result_` set if it fails.
   void start(size_t device) {
     device_ = device;
-    load_nvperf();
     is_running_ = identify_chip() && choose_metrics() && build_config() && configure() &&
                   create_image() && begin();
     if (is_running_) return;
@@ -67,7 +66,7 @@ class Sampler {
       decoding.pPmSamplingObject = sampling_;
       decoding.pCounterDataImage = image_.data;
       decoding.counterDataImageSize = image_.size;
-      if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingDecodeData, &decoding)) || !read_image() ||
+      if (!succeeds(OPPROF_CALL(cuptiPmSamplingDecodeData, &decoding)) || !read_image() ||
           !clear_image()) {
         explain_failure();
         return stop();
@@ -81,17 +80,17 @@ class Sampler {
     if (is_running_) {
       OPPROF_PARAMETERS(CUpti_PmSampling_Stop_Params, stopping);
       stopping.pPmSamplingObject = sampling_;
-      OPPROF_CUPTI(cuptiPmSamplingStop, &stopping);
+      OPPROF_CALL(cuptiPmSamplingStop, &stopping);
     }
     if (sampling_ != nullptr) {
       OPPROF_PARAMETERS(CUpti_PmSampling_Disable_Params, disabling);
       disabling.pPmSamplingObject = sampling_;
-      OPPROF_CUPTI(cuptiPmSamplingDisable, &disabling);
+      OPPROF_CALL(cuptiPmSamplingDisable, &disabling);
     }
     if (host_ != nullptr) {
       OPPROF_PARAMETERS(CUpti_Profiler_Host_Deinitialize_Params, ending);
       ending.pHostObject = host_;
-      OPPROF_CUPTI(cuptiProfilerHostDeinitialize, &ending);
+      OPPROF_CALL(cuptiProfilerHostDeinitialize, &ending);
     }
     forget();
   }
@@ -110,16 +109,16 @@ class Sampler {
     OPPROF_PARAMETERS(CUpti_PmSampling_GetCounterAvailability_Params, asking);
     naming.deviceIndex = asking.deviceIndex = device_;
     // After a failure to initialise, asking for the name crashes.
-    if (!succeeds(OPPROF_CUPTI(cuptiProfilerInitialize, &initialising))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiProfilerInitialize, &initialising))) return false;
     is_profiler_initialised = true;
-    if (!succeeds(OPPROF_CUPTI(cuptiDeviceGetChipName, &naming)) ||
-        !succeeds(OPPROF_CUPTI(cuptiPmSamplingGetCounterAvailability, &asking))) {
+    if (!succeeds(OPPROF_CALL(cuptiDeviceGetChipName, &naming)) ||
+        !succeeds(OPPROF_CALL(cuptiPmSamplingGetCounterAvailability, &asking))) {
       return false;
     }
     chip_ = naming.pChipName;
     if (asking.counterAvailabilityImageSize == 0) return true;
     asking.pCounterAvailabilityImage = availability_.allocate(asking.counterAvailabilityImageSize);
-    return succeeds(OPPROF_CUPTI(cuptiPmSamplingGetCounterAvailability, &asking));
+    return succeeds(OPPROF_CALL(cuptiPmSamplingGetCounterAvailability, &asking));
   }
 
   bool choose_metrics() {
@@ -127,12 +126,12 @@ class Sampler {
     initialising.profilerType = CUPTI_PROFILER_TYPE_PM_SAMPLING;
     initialising.pChipName = chip_;
     initialising.pCounterAvailabilityImage = availability_.data;
-    if (!succeeds(OPPROF_CUPTI(cuptiProfilerHostInitialize, &initialising))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiProfilerHostInitialize, &initialising))) return false;
     OPPROF_PARAMETERS(CUpti_Profiler_Host_ConfigAddMetrics_Params, adding);
     adding.pHostObject = host_ = initialising.pHostObject;
     adding.ppMetricNames = metrics;
     adding.numMetrics = kMetricCount;
-    return succeeds(OPPROF_CUPTI(cuptiProfilerHostConfigAddMetrics, &adding));
+    return succeeds(OPPROF_CALL(cuptiProfilerHostConfigAddMetrics, &adding));
   }
 
   bool build_config() {
@@ -140,18 +139,18 @@ class Sampler {
     OPPROF_PARAMETERS(CUpti_Profiler_Host_GetConfigImage_Params, getting);
     OPPROF_PARAMETERS(CUpti_Profiler_Host_GetNumOfPasses_Params, counting);
     sizing.pHostObject = getting.pHostObject = host_;
-    if (!succeeds(OPPROF_CUPTI(cuptiProfilerHostGetConfigImageSize, &sizing))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiProfilerHostGetConfigImageSize, &sizing))) return false;
     getting.pConfigImage = counting.pConfigImage = config_.allocate(sizing.configImageSize);
     getting.configImageSize = counting.configImageSize = config_.size;
-    return succeeds(OPPROF_CUPTI(cuptiProfilerHostGetConfigImage, &getting)) &&
-           succeeds(OPPROF_CUPTI(cuptiProfilerHostGetNumOfPasses, &counting)) &&
+    return succeeds(OPPROF_CALL(cuptiProfilerHostGetConfigImage, &getting)) &&
+           succeeds(OPPROF_CALL(cuptiProfilerHostGetNumOfPasses, &counting)) &&
            succeeds(counting.numOfPasses == 1 ? CUPTI_SUCCESS : CUPTI_ERROR_NOT_SUPPORTED);
   }
 
   bool configure() {
     OPPROF_PARAMETERS(CUpti_PmSampling_Enable_Params, enabling);
     enabling.deviceIndex = device_;
-    if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingEnable, &enabling))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiPmSamplingEnable, &enabling))) return false;
     OPPROF_PARAMETERS(CUpti_PmSampling_SetConfig_Params, setting);
     setting.pPmSamplingObject = sampling_ = enabling.pPmSamplingObject;
     setting.pConfig = config_.data;
@@ -162,7 +161,7 @@ class Sampler {
                               ? CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
                               : CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
     setting.hwBufferAppendMode = CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST;
-    return succeeds(OPPROF_CUPTI(cuptiPmSamplingSetConfig, &setting));
+    return succeeds(OPPROF_CALL(cuptiPmSamplingSetConfig, &setting));
   }
 
   bool create_image() {
@@ -171,7 +170,7 @@ class Sampler {
     sizing.pMetricNames = metrics;
     sizing.numMetrics = kMetricCount;
     sizing.maxSamples = kSamplesInImage;
-    if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingGetCounterDataSize, &sizing))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiPmSamplingGetCounterDataSize, &sizing))) return false;
     image_.allocate(sizing.counterDataSize);
     return clear_image();
   }
@@ -181,20 +180,20 @@ class Sampler {
     clearing.pPmSamplingObject = sampling_;
     clearing.pCounterData = image_.data;
     clearing.counterDataSize = image_.size;
-    return succeeds(OPPROF_CUPTI(cuptiPmSamplingCounterDataImageInitialize, &clearing));
+    return succeeds(OPPROF_CALL(cuptiPmSamplingCounterDataImageInitialize, &clearing));
   }
 
   bool begin() {
     OPPROF_PARAMETERS(CUpti_PmSampling_Start_Params, starting);
     starting.pPmSamplingObject = sampling_;
-    return succeeds(OPPROF_CUPTI(cuptiPmSamplingStart, &starting));
+    return succeeds(OPPROF_CALL(cuptiPmSamplingStart, &starting));
   }
 
   bool read_image() {
     OPPROF_PARAMETERS(CUpti_PmSampling_GetCounterDataInfo_Params, info);
     info.pCounterDataImage = image_.data;
     info.counterDataImageSize = image_.size;
-    if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingGetCounterDataInfo, &info))) return false;
+    if (!succeeds(OPPROF_CALL(cuptiPmSamplingGetCounterDataInfo, &info))) return false;
     GpuBatch batch;
     for (size_t index = 0; index < info.numCompletedSamples; ++index) {
       // The very first covers an unknown stretch of time.
@@ -215,8 +214,8 @@ class Sampler {
     evaluating.ppMetricNames = metrics;
     evaluating.numMetrics = kMetricCount;
     evaluating.pMetricValues = percents;
-    if (!succeeds(OPPROF_CUPTI(cuptiPmSamplingCounterDataGetSampleInfo, &sample)) ||
-        !succeeds(OPPROF_CUPTI(cuptiProfilerHostEvaluateToGpuValues, &evaluating))) {
+    if (!succeeds(OPPROF_CALL(cuptiPmSamplingCounterDataGetSampleInfo, &sample)) ||
+        !succeeds(OPPROF_CALL(cuptiProfilerHostEvaluateToGpuValues, &evaluating))) {
       return false;
     }
     // Now and then a sample has a time that is zero, stale or far ahead.
@@ -243,7 +242,7 @@ class Sampler {
       return note("no_counters", "%zu this CUPTI times them by another clock", device_);
     }
     const char* cause = "CUPTI cannot sample this GPU";
-    if (OPPROF_FIND(cupti_handle, cuptiPmSamplingEnable) == nullptr) {
+    if (OPPROF_FIND(cuptiPmSamplingEnable) == nullptr) {
       cause = "they need the CUPTI of CUDA 12.6 or newer";
     } else if (result_ == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES) {
       cause =
@@ -279,7 +278,7 @@ uint64_t running_devices() {
 void deinitialise_if_unused() {
   if (running_devices() != 0 || !is_profiler_initialised) return;
   OPPROF_PARAMETERS(CUpti_Profiler_DeInitialize_Params, ending);
-  OPPROF_CUPTI(cuptiProfilerDeInitialize, &ending);
+  OPPROF_CALL(cuptiProfilerDeInitialize, &ending);
   is_profiler_initialised = false;
 }
 

@@ -141,7 +141,7 @@ void add(Batch& batch, const CUpti_Activity* record) {
 }  // namespace
 
 void prepare_record_reading(bool trusts_graph_launches) {
-  next_record = OPPROF_FIND(cupti_handle, cuptiActivityGetNextRecord);
+  next_record = OPPROF_FIND(cuptiActivityGetNextRecord);
   publish(are_graph_launches_trusted, trusts_graph_launches);
 }
 

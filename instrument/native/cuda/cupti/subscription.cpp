@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "cuda/collector_lock.h"
 #include "cuda/cupti/calls.h"
+#include "cuda/cupti/captures.h"
+#include "cuda/cupti/hooks.h"
 #include "cuda/cupti/library.h"
 #include "cuda/cupti/tools.h"
 #include "cuda/graph_nodes.h"
@@ -36,15 +38,25 @@ bool may_finalise() {
 
 void finalise() {
   unsubscribe();
-  if (const auto function = OPPROF_FIND(cupti_handle, cuptiFinalize)) function();
+  if (const auto function = OPPROF_FIND(cuptiFinalize)) function();
 }
 
-// After a synchronisation the thread is capturing no graph, and has nothing left to wait for.
-void finalise_if_due(bool is_driver, CUpti_CallbackId id, bool is_exit) {
+// Finalises as a successful synchronisation of the whole device returns. CUDA fails such a call
+// during a capture, so a correct program has no capture open on that device, and begins none on
+// another thread before the call has returned.
+void finalise_if_due(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const bool is_exit = call.callbackSite == CUPTI_API_EXIT;
   if (!is_driver) is_in_runtime_call = !is_exit;
-  if (!is_exit || is_in_runtime_call || !is_synchronisation(is_driver, id)) return;
-  if (monotonic_ns() < load(finalise_from_ns)) return;
-  if (const Turn turn(0); turn && finalise_from_ns != 0) finalise();
+  if (!is_exit || is_in_runtime_call || !has_synchronised_device(is_driver, id, call)) return;
+  if (monotonic_ns() < load(finalise_from_ns) || may_be_capturing()) return;
+  {
+    const CollectorLock lock(0);
+    if (!lock || finalise_from_ns == 0) return;
+    // The program may have set TEARDOWN_CUPTI or used another device since the recording ended.
+    if (may_finalise() && !has_several_contexts()) finalise();
+    unsubscribe();
+  }
+  unhook_dlsym();
 }
 
 void on_fatal_error(const CUpti_StateData& state) {
@@ -60,6 +72,7 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
     return on_fatal_error(*static_cast<const CUpti_StateData*>(data));
   }
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) return count_new_context();
     return on_graph_resource(id, *static_cast<const CUpti_ResourceData*>(data));
   }
   const bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
@@ -67,10 +80,11 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   const bool is_exit = call.callbackSite == CUPTI_API_EXIT;
   const bool is_leaving = load(finalise_from_ns) != 0;
+  on_capture_call(is_driver, id, call);
   if (is_exit || !is_leaving) on_waiting_call(is_driver, id, call);
   if (!is_leaving) return;
   if (!is_finalising_here) {
-    finalise_if_due(is_driver, id, is_exit);
+    finalise_if_due(is_driver, id, call);
   } else if (is_exit) {
     finalise();
   }
@@ -83,34 +97,38 @@ CUptiResult subscribe() {
   publish(finalise_from_ns, 0);
   if (subscriber != nullptr) return CUPTI_SUCCESS;
   CUpti_SubscriberHandle handle = nullptr;
-  if (const auto error = OPPROF_CUPTI(cuptiSubscribe, &handle, on_callback, nullptr)) return error;
+  if (const auto error = OPPROF_CALL(cuptiSubscribe, &handle, on_callback, nullptr)) return error;
   subscriber = handle;
   // Versions that lack this domain refuse. There, the next flush fails instead.
-  OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_STATE,
-               CUPTI_CBID_STATE_FATAL_ERROR);
-  watch_waiting_calls(subscriber);
+  OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_STATE,
+              CUPTI_CBID_STATE_FATAL_ERROR);
+  OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+              CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+  enable_call_callbacks(subscriber);
   watch_graph_nodes(subscriber);
   return CUPTI_SUCCESS;
 }
 
 void unsubscribe() {
-  if (subscriber != nullptr && !has_cupti_failed()) OPPROF_CUPTI(cuptiUnsubscribe, subscriber);
+  if (subscriber != nullptr && !has_cupti_failed()) OPPROF_CALL(cuptiUnsubscribe, subscriber);
   forget_subscription();
 }
 
+bool is_subscribed() { return subscriber != nullptr; }
+
 void finalise_cupti_later() {
-  if (!may_finalise()) return unsubscribe();
+  if (!may_finalise() || has_several_contexts()) return unsubscribe();
   publish(finalise_from_ns, monotonic_ns() + kDelayNs);
 }
 
 void finalise_cupti_now() {
-  if (may_finalise()) {
+  if (may_finalise() && !may_be_capturing()) {
     publish(finalise_from_ns, monotonic_ns());
-    OPPROF_CUPTI(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
-                 CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent);
+    OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+                CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent);
     CUcontext context = nullptr;
     is_finalising_here = true;
-    OPPROF_DRIVER(cuCtxGetCurrent, &context);
+    OPPROF_CALL(cuCtxGetCurrent, &context);
     is_finalising_here = false;
   }
   unsubscribe();

@@ -1,4 +1,4 @@
-// The collector's subscription to CUPTI's callbacks. All of these need the collector's turn.
+// The collector's subscription to CUPTI's callbacks. All of these need the collector's lock.
 #pragma once
 
 #include <cupti_result.h>
@@ -10,10 +10,16 @@ CUptiResult subscribe();
 
 void unsubscribe();
 
-// A program stays slower for as long as CUPTI is attached to the driver. Finalising it without
-// synchronising is safe only as a call into CUDA returns, so the subscription stays until one of
-// the program's own synchronisations does. Where it is not safe at all, these only unsubscribe.
+bool is_subscribed();
+
+// A program stays slower for as long as CUPTI is attached to the driver, and finalising detaches
+// it. NVIDIA's header recommends doing that as a call into CUDA returns. Finalising can also
+// invalidate a graph capture on any thread, so these only unsubscribe where it is not safe.
+
+// Keeps the subscription until the program has synchronised its device, and finalises then.
 void finalise_cupti_later();
+
+// For a tool with its own copy of libcupti, which cannot start while ours is attached.
 void finalise_cupti_now();
 
 // CUPTI finalises itself at a fatal error. Any further call would start it again.

@@ -109,7 +109,7 @@ bool has_tool_used_cupti() { return has_been_used; }
 
 void restore_tools_buffer_callbacks() {
   if (!has_buffer_callbacks()) return;
-  OPPROF_CUPTI(cuptiActivityRegisterCallbacks, buffer_callbacks.request, buffer_callbacks.complete);
+  OPPROF_CALL(cuptiActivityRegisterCallbacks, buffer_callbacks.request, buffer_callbacks.complete);
 }
 
 CUpti_BuffersCallbackCompleteFunc tools_buffer_callback() {

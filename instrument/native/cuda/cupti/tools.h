@@ -1,5 +1,5 @@
 // What other tools in the process are doing with CUPTI, which serves one at a time.
-// All but `tools_buffer_callback` need the collector's turn.
+// All but `tools_buffer_callback` need the collector's lock.
 #pragma once
 
 #include <cupti_activity.h>

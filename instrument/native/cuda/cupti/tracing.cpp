@@ -41,13 +41,13 @@ CUpti_ActivityThreadIdType former_thread_ids;
 CUptiResult enable_kinds() {
   CUptiResult result = CUPTI_SUCCESS;
   if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
-    result = OPPROF_CUPTI(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+    result = OPPROF_CALL(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   }
   if (!result) {
-    result = OPPROF_CUPTI(cuptiActivityRegisterCallbacks, on_buffer_requested, on_buffer_completed);
+    result = OPPROF_CALL(cuptiActivityRegisterCallbacks, on_buffer_requested, on_buffer_completed);
   }
   for (const CUpti_ActivityKind kind : kKinds) {
-    if (!result) result = OPPROF_CUPTI(cuptiActivityEnable, kind);
+    if (!result) result = OPPROF_CALL(cuptiActivityEnable, kind);
     if (!result) ++kinds_enabled;
   }
   return result;
@@ -71,9 +71,9 @@ void check_for_silence() {
 CUptiResult flush(uint32_t flags) {
   report_open_spans();
   CuptiClock::update();
-  if (const CUptiResult error = OPPROF_CUPTI(cuptiActivityFlushAll, flags)) return error;
+  if (const CUptiResult error = OPPROF_CALL(cuptiActivityFlushAll, flags)) return error;
   size_t dropped = 0;
-  OPPROF_CUPTI(cuptiActivityGetNumDroppedRecords, nullptr, 0u, &dropped);
+  OPPROF_CALL(cuptiActivityGetNumDroppedRecords, nullptr, 0u, &dropped);
   segment->gpu.dropped += dropped;
   return CUPTI_SUCCESS;
 }
@@ -99,7 +99,7 @@ Start start_tracing(bool is_subscriber_idle) {
   }
   silent_flushes = 0;
   former_thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-  OPPROF_CUPTI(cuptiGetThreadIdType, &former_thread_ids);
+  OPPROF_CALL(cuptiGetThreadIdType, &former_thread_ids);
   CuptiClock::start();
   const bool confuses_graphs =
       cupti_version >= kFirstToConfuseGraphs && cupti_version <= kLastToConfuseGraphs;
@@ -142,14 +142,14 @@ bool stop_tracing() {
   if (!is_displaced()) {
     const uint64_t untimed = load(segment->gpu.untimed);
     const uint64_t stopped_ns = monotonic_ns();
-    while (kinds_enabled != 0) OPPROF_CUPTI(cuptiActivityDisable, kKinds[--kinds_enabled]);
+    while (kinds_enabled != 0) OPPROF_CALL(cuptiActivityDisable, kKinds[--kinds_enabled]);
     const bool has_flushed = flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) == CUPTI_SUCCESS;
     const uint64_t unfinished = load(segment->gpu.untimed) - untimed;
     segment->gpu.unfinished += unfinished;
     is_complete = has_flushed && unfinished == 0;
     if (is_complete) declare_complete(stopped_ns);
     if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
-      OPPROF_CUPTI(cuptiSetThreadIdType, former_thread_ids);
+      OPPROF_CALL(cuptiSetThreadIdType, former_thread_ids);
     }
     restore_tools_buffer_callbacks();
   } else {

@@ -1,4 +1,4 @@
-// Switches CUPTI's activity tracing on and off. All of these need the collector's turn.
+// Switches CUPTI's activity tracing on and off. All of these need the collector's lock.
 #pragma once
 
 namespace opprof {

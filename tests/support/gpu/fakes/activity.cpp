@@ -11,6 +11,8 @@
 #include "buffers.h"
 #include "real_cupti.h"
 
+void notify_of_resource(CUpti_CallbackId id, void* descriptor);
+
 namespace {
 
 constexpr size_t kMostCalls = 2048;
@@ -85,6 +87,10 @@ void notify(const Call& call, uint32_t correlation, CUpti_ApiCallbackSite site) 
   data.callbackSite = site;
   data.functionParams = is_pitched ? static_cast<void*>(&pitched) : &linear;
   data.correlationId = correlation;
+  const bool is_refused = !call.is_driver && fake_is_capturing() &&
+                          call.id == CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020;
+  cudaError_t result = is_refused ? cudaErrorStreamCaptureUnsupported : cudaSuccess;
+  if (site == CUPTI_API_EXIT) data.functionReturnValue = &result;
   is_in_exit_callback = site == CUPTI_API_EXIT;
   callback(nullptr, call.is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
            static_cast<CUpti_CallbackId>(call.id), &data);
@@ -161,7 +167,9 @@ void trace_work(const Work& work) {
   }
 }
 
-constexpr Tracer kTracer{trace_call, trace_work};
+void trace_new_context() { notify_of_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, nullptr); }
+
+constexpr Tracer kTracer{trace_call, trace_work, trace_new_context};
 
 CUptiResult switch_call(bool is_driver, CUpti_CallbackId id, uint8_t is_on) {
   fake_require_own_cuda();
@@ -284,6 +292,11 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* size, void*) {
+  const bool is_known = attribute == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT;
+  return is_known && *size == sizeof(size_t) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
 CUptiResult cuptiGetThreadIdType(CUpti_ActivityThreadIdType* type) {
   *type = thread_id_type;
   return CUPTI_SUCCESS;
@@ -367,7 +380,7 @@ CUptiResult cuptiFinalize() {
   require(is_in_exit_callback || setting("FAKE_TOOL_SYNCHRONISES"),
           "CUPTI is finalised only as a call returns, or with CUDA at rest");
   require(version() >= 24 || sessions == 0, "before CUDA 12.6, finalising crashes with graphs");
-  fake_require_no_capture_at_risk();
+  require(!fake_is_capturing(), "CUPTI is not finalised during a capture");
   finalise();
   return CUPTI_SUCCESS;
 }

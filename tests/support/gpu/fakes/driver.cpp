@@ -98,6 +98,8 @@ int fake_is_attached() { return tracer != nullptr; }
 
 void fake_set_capturing(bool is_on) { is_capturing = is_on; }
 
+bool fake_is_capturing() { return is_capturing; }
+
 int fake_capture_mode() { return capture_mode; }
 
 void fake_require_no_capture_at_risk() {
@@ -121,8 +123,12 @@ uint32_t fake_call(const Call* call) {
 }
 
 void fake_work(const Work* work) {
-  contexts |= 1u << work->device % 32;
-  if (const Tracer* attached = tracer) attached->work(*work);
+  const uint32_t device_bit = 1u << work->device % 32;
+  const bool is_new_context = !(contexts.fetch_or(device_bit) & device_bit);
+  if (const Tracer* attached = tracer) {
+    if (is_new_context) attached->context_created();
+    attached->work(*work);
+  }
 }
 
 CUresult cuCtxGetCurrent(CUcontext*) {

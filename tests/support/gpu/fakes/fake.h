@@ -43,6 +43,7 @@ struct Call {
 struct Tracer {
   void (*call)(const Call&, uint32_t correlation);
   void (*work)(const Work&);
+  void (*context_created)();
 };
 
 extern "C" {
@@ -53,4 +54,6 @@ void fake_detach();
 // For the calls that may allocate or wait.
 void fake_require_no_capture_at_risk();
 void fake_require_own_cuda();
+
+bool fake_is_capturing();
 }

@@ -5,6 +5,7 @@
 
 #include <cupti.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <atomic>
 
@@ -47,6 +48,14 @@ int tool_subscribe() {
   const auto ignore = [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {};
   return CUPTI(cuptiSubscribe)(&subscriber, ignore, nullptr);
 }
+
+#ifdef SUBSCRIBES_ON_LOAD
+// The loader's lock is held here, for longer than the collector's thread sleeps.
+[[gnu::constructor]] static void subscribe_on_load() {
+  usleep(250'000);
+  require(tool_subscribe() == CUPTI_SUCCESS, "a library can subscribe in its constructor");
+}
+#endif
 
 // As torch's does, with the counter of a 3 GHz processor.
 int tool_set_clock() {
