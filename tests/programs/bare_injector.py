@@ -13,8 +13,8 @@ import time
 
 from opprof.errors import OpprofError
 from opprof.target.attach import injector, pauses
-from opprof.target.attach.stub import Errand, Stub
-from opprof.target.attach.x86_64.moments import Lookout
+from opprof.target.attach.stub import Stub, StubInput
+from opprof.target.attach.x86_64.moments import SafeMomentWatcher
 from opprof.target.launch.command import agent_file
 
 pid, ways = int(sys.argv[1]), sys.argv[2:]
@@ -28,13 +28,13 @@ def signal_and_load(stub, thread):
 
 
 if "hasty" in ways:
-    Lookout.is_safe = lambda _: True
+    SafeMomentWatcher.is_safe = lambda _: True
 if "impatient" in ways:
-    pauses.LONGEST_WAIT_S = 0.1
+    pauses._SAFE_MOMENT_TIMEOUT_S = 0.1
 if "signal" in ways:
     Stub.load = signal_and_load
 code = agent_file("_native").with_name("attach_stub.bin").read_bytes()
 try:
-    injector._inject_patiently(pid, Errand(code, b"pass", marshal.dumps({})))
+    injector._inject_with_retries(pid, StubInput(code, b"pass", marshal.dumps({})))
 except OpprofError as error:
     sys.exit(str(error))

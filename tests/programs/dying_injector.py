@@ -12,7 +12,7 @@ import time
 
 from opprof.target.attach import injector
 from opprof.target.attach.ptrace import Tracee
-from opprof.target.attach.stub import Errand
+from opprof.target.attach.stub import StubInput
 from opprof.target.launch.command import agent_file
 
 STUB = agent_file("_native").with_name("attach_stub.bin").read_bytes()
@@ -29,8 +29,8 @@ def inject_and_die_after(requests):
 
     Tracee._request = request_then_die
     # With a new ending it is a new stub, which has to map a place of its own as the first one does.
-    errand = Errand(STUB + os.urandom(8), b"pass", marshal.dumps({}))
-    injector._inject_patiently(int(sys.argv[1]), errand)
+    stub_input = StubInput(STUB + os.urandom(8), b"pass", marshal.dumps({}))
+    injector._inject_with_retries(int(sys.argv[1]), stub_input)
 
 
 for requests in itertools.count(1):

@@ -19,7 +19,7 @@ from opprof.sampler.segment.mapping import AGENT_VERSION
 from opprof.target.attach import network
 from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
-from opprof.target.attach.process_tree import Family
+from opprof.target.attach.process_tree import ProcessTree
 
 _SEARCH_PERIOD_S = 0.1
 _MOST_OF_A_CORE_FOR_SEARCHING = 0.03
@@ -30,7 +30,7 @@ _OVERDUE_S = 3.0
 
 class Recruiter:
     def __init__(self, root: psutil.Process, inbox: Inbox, sampler: JobSampler) -> None:
-        self._family, self._inbox, self._sampler = Family(root), inbox, sampler
+        self._tree, self._inbox, self._sampler = ProcessTree(root), inbox, sampler
         self._namespaces = {network.namespace_of("self")}
         self._injections: list[Injection] = []
         self._awaited: dict[int, psutil.Process] = {}
@@ -49,7 +49,7 @@ class Recruiter:
         with contextlib.suppress(OSError):  # the injector will say why it is out of reach
             uid = procfs.uid_as_seen_by(pid, uid)
             if (namespace := network.namespace_of(pid)) not in self._namespaces:
-                self._inbox.listen_on(network.socket_beside(pid))
+                self._inbox.listen_on(network.socket_in_namespace_of(pid))
                 self._namespaces.add(namespace)
         return Injection.to_attach(pid, AGENT_VERSION, self._inbox.contact(uid), options)
 
@@ -66,7 +66,7 @@ class Recruiter:
         waiting: list[psutil.Process] = []
         while True:
             began_s = time.thread_time()
-            for pid in self._family.newcomers(self._sampler.live):
+            for pid in self._tree.new_pythons(self._sampler.live):
                 with contextlib.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
                     self._found_at[pid] = time.monotonic()

@@ -14,7 +14,8 @@ OLDEST, NEWEST = (3, 10), (3, 14)
 
 _PYTHON_FILE = re.compile(r"(?:lib)?(?:python|pypy)(\d\.\d+)?")
 _C_LIBRARY = re.compile(r"lib(c|pthread)(\.so\.\d|-2\.\d+\.so)")
-_X86_64_HEADER = (b"\x7fELF\x02", 62)
+_ELF_64 = b"\x7fELF\x02"
+_MACHINE_OFFSET, _MACHINE_X86_64 = 18, 62
 _TYPE_FLAGS_OFFSET, _TYPE_IS_READY = 168, 1 << 12
 _LAUNCH_INSTEAD = "Start the program with `opprof top -- COMMAND` instead."
 
@@ -24,22 +25,22 @@ class NotPythonError(OpprofError):
 
 
 class NotNowError(OpprofError):
-    """The same attempt may well succeed in a moment."""
+    """A temporary failure: the same attempt may succeed in a moment."""
 
 
 def looks_like_python(maps: Sequence[Mapping]) -> bool:
-    """By names alone, which needs less permission than reading its memory."""
+    """Judges by the mapped files' names, which needs less permission than reading memory."""
     return any(_PYTHON_FILE.match(each.name) or ".cpython-" in each.name for each in maps)
 
 
 class Interpreter:
-    """Raises OpprofError, with cause and remedy, unless it is supported and has started."""
+    """The CPython in a process. Raises OpprofError unless it is supported and has started."""
 
     def __init__(self, pid: int, memory: Memory) -> None:
         self._pid, self._memory = pid, memory
         self.maps = procfs.mappings(pid)
         executable = procfs.read_link(f"{pid}/exe")
-        # The executable comes first, as it does for the loader: it may hold copies of variables.
+        # Like the loader, search the executable first, as it may hold copies of variables.
         heads = images(self.maps, lambda each: each.path == executable)
         heads += images(self.maps, lambda each: bool(_PYTHON_FILE.match(each.name)))
         if not self._all_x86_64(heads):
@@ -71,8 +72,11 @@ class Interpreter:
         )
 
     def _all_x86_64(self, heads: Sequence[Mapping]) -> bool:
-        read, number = self._memory.read, self._memory.number
-        return all((read(h.start, 5), number(h.start + 18, 2)) == _X86_64_HEADER for h in heads)
+        return all(
+            self._memory.read(head.start, len(_ELF_64)) == _ELF_64
+            and self._memory.number(head.start + _MACHINE_OFFSET, 2) == _MACHINE_X86_64
+            for head in heads
+        )
 
     def _supported_version(self, heads: Sequence[Mapping]) -> tuple[int, int]:
         def has(name: str) -> bool:
@@ -98,7 +102,7 @@ class Interpreter:
         return major, minor
 
     def _require_started(self) -> None:
-        """Until the loader is done, no function of the process may be called."""
+        """Checks that Python has started. No function may be called until the loader is done."""
         flags = self._memory.number(self.python_function("PyType_Type") + _TYPE_FLAGS_OFFSET)
         if not flags & _TYPE_IS_READY:
             raise self._still_starting()

@@ -1,4 +1,4 @@
-"""Abstract sockets belong to a network namespace, so a container needs one made inside it."""
+"""Makes a socket inside a container, as an abstract address belongs to one network namespace."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ def namespace_of(pid: int | str) -> str:
     return procfs.read_link(f"{pid}/ns/net")
 
 
-def socket_beside(pid: int) -> socket.socket:
-    """An unbound socket in the process's network namespace."""
+def socket_in_namespace_of(pid: int) -> socket.socket:
+    """Returns an unbound socket in the process's network namespace."""
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -38,7 +38,7 @@ def socket_beside(pid: int) -> socket.socket:
 
 
 def main() -> int:
-    """In a process of its own, since entering a user namespace cannot be undone."""
+    """Makes the socket in a helper process, since entering a user namespace cannot be undone."""
 
     def enter(name: str, kind: int) -> bool:
         with open(procfs.path(f"{sys.argv[1]}/ns/{name}"), "rb") as namespace:

@@ -16,12 +16,12 @@ from opprof.target.attach.stub import Stub
 from opprof.target.attach.x86_64 import seccomp
 from opprof.target.attach.x86_64.calls import name_of
 from opprof.target.attach.x86_64.event_loops import EventLoops
-from opprof.target.attach.x86_64.main_thread import MainThread, WayBack
-from opprof.target.attach.x86_64.moments import Lookout
+from opprof.target.attach.x86_64.main_thread import MainThread, ReturnPath
+from opprof.target.attach.x86_64.moments import SafeMomentWatcher
 
-LONGEST_WAIT_S = 50.0  # the viewer gives up a little later
-_LOOKING_PERIOD_S = 0.002
-_LONGEST_STOPPING_S = 10.0
+_SAFE_MOMENT_TIMEOUT_S = 50.0  # the viewer gives up a little later
+_POLL_PERIOD_S = 0.002
+_STOP_TIMEOUT_S = 10.0
 
 
 class Pauses:
@@ -33,13 +33,13 @@ class Pauses:
         stub: Stub,
         sleep: Callable[[float], bool],
     ) -> None:
-        """`sleep` returns whether to go on waiting."""
+        """`sleep` waits for some seconds, and returns False if the injection was cancelled."""
         self._pid, self._memory, self._stub, self._sleep = pid, memory, stub, sleep
-        self._way_back = WayBack.find(interpreter, memory)
+        self._return_path = ReturnPath.find(interpreter, memory)
         self._event_loops = EventLoops(interpreter, memory)
 
     def run(self, work: Callable[[MainThread], None]) -> bool:
-        """Returns False if it was told to give up before a safe moment came."""
+        """Runs `work` on the paused thread. Returns False if cancelled before a safe moment."""
         seccomp.require_readable_filters(self._pid)
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})  # which Tracee waits for
         with ThreadPoolExecutor(1) as tracer:
@@ -50,7 +50,7 @@ class Pauses:
             return False
         tracee = self._interrupt()
         try:
-            thread = MainThread(tracee, self._memory, self._way_back, self._event_loops)
+            thread = MainThread(tracee, self._memory, self._return_path, self._event_loops)
         except OSError:
             tracee.detach()
             raise
@@ -58,20 +58,20 @@ class Pauses:
             self._prepare(tracee, thread)
             work(thread)
         finally:
-            thread.put_back()
+            thread.restore()
         return True
 
     def _wait_for_safe_moment(self) -> bool:
-        lookout = Lookout(self._pid, self._memory, self._event_loops)
-        deadline = time.monotonic() + LONGEST_WAIT_S
-        while not lookout.is_safe():
-            if time.monotonic() > deadline and lookout.call is not None:
+        watcher = SafeMomentWatcher(self._pid, self._memory, self._event_loops)
+        deadline = time.monotonic() + _SAFE_MOMENT_TIMEOUT_S
+        while not watcher.is_safe():
+            if time.monotonic() > deadline and watcher.call is not None:
                 raise OpprofError(
-                    f"process {self._pid} has been in {name_of(lookout.call.number)} for "
-                    f"{LONGEST_WAIT_S:.0f} s, and attaching would cut that call short or prolong "
-                    "it. Attach when it has returned."
+                    f"process {self._pid} has been in {name_of(watcher.call.number)} for "
+                    f"{_SAFE_MOMENT_TIMEOUT_S:.0f} s, and attaching would cut that call short "
+                    "or prolong it. Attach when it has returned."
                 )
-            if not self._sleep(_LOOKING_PERIOD_S):
+            if not self._sleep(_POLL_PERIOD_S):
                 return False
         return True
 
@@ -81,20 +81,19 @@ class Pauses:
         except PermissionError:
             # Another opprof may have been just ahead of us.
             raise NotNowError(str(permissions.refusal(self._pid))) from None
-        if tracee.interrupt(_LONGEST_STOPPING_S) == "stopped":
+        if tracee.interrupt(_STOP_TIMEOUT_S) == "stopped":
             tracee.detach()
             raise permissions.stopped(self._pid)
         return tracee
 
     def _prepare(self, tracee: Tracee, thread: MainThread) -> None:
-        """A transfer that was cut short is mended first, as the process may yet be refused."""
-        self._memory.read(
-            self._way_back.getpid, 1
-        )  # fails if the addresses are from before an exec
+        """Checks the paused thread. A cut transfer is resumed first, as a check may still fail."""
+        # This read fails if the addresses are from before an exec.
+        self._memory.read(self._return_path.getpid, 1)
         if thread.is_in_restartable_sequence:
             raise NotNowError(f"process {self._pid} was never at a safe place. Attach again.")
         filters = seccomp.read_filters(self._pid, tracee)
         if thread.is_cut_short:
             seccomp.require_harmless(self._pid, filters, seccomp.STUBS_CALLS)
-            self._stub.mend_transfer(thread)
+            self._stub.resume_transfer(thread)
         seccomp.require_harmless(self._pid, filters, seccomp.AGENTS_CALLS)

@@ -1,4 +1,4 @@
-"""Why a process cannot be attached to, and what to do about it."""
+"""Explains why a process cannot be attached to, and what to do about it."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def require_supported_machine() -> None:
         raise OpprofError(f"opprof attaches on x86-64 only, not on {machine}; {_LAUNCH_INSTEAD}.")
 
 
-def require_fit(pid: int) -> procfs.Stat:
-    """Checks all that can be seen without any permission."""
+def require_attachable(pid: int) -> procfs.Stat:
+    """Checks the conditions for attaching that can be read without ptrace permission."""
     try:
         status, stat = procfs.status(pid), procfs.stat(pid)
     except (FileNotFoundError, ProcessLookupError):
@@ -68,7 +68,7 @@ def require_fit(pid: int) -> procfs.Stat:
 
 
 def require_unlimited_address_space(pid: int) -> None:
-    """However much room there is now, a mapping of ours could be what makes it fail later."""
+    """Refuses a process under `ulimit -v`, which our mappings could make fail later."""
     limit = procfs.soft_limit(pid, "address space")
     if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
         raise OpprofError(
@@ -83,8 +83,8 @@ def stopped(pid: int) -> OpprofError:
 
 
 def refusal(pid: int) -> OpprofError:
-    """For when the kernel has said no. It never says why, so its rules are gone through."""
-    require_fit(pid)
+    """Explains why the kernel refused ptrace. The kernel gives no reason, so check its rules."""
+    require_attachable(pid)
     ours, theirs = procfs.status("self"), procfs.status(pid)
     capable = int(ours["CapEff"], 16) & _CAP_SYS_PTRACE
     as_root = f"Run opprof as root (`sudo opprof top --pid {pid}`)"
@@ -111,7 +111,7 @@ def refusal(pid: int) -> OpprofError:
             f"kernel.yama.ptrace_scope is {scope}, which lets only root attach. {as_root}, or "
             f"`sudo sysctl kernel.yama.ptrace_scope=0`, or {_LAUNCH_INSTEAD}."
         )
-    if not capable and _is_shielded(pid, ours, theirs):
+    if not capable and _is_non_dumpable_or_privileged(pid, ours, theirs):
         return OpprofError(
             f"process {pid} has capabilities, has changed its user, or has made itself "
             f"non-dumpable, so attaching needs CAP_SYS_PTRACE. {as_root}."
@@ -127,7 +127,7 @@ def _is_ours(status: dict[str, str]) -> bool:
     return uids == {os.getuid()} and gids == {os.getgid()}
 
 
-def _is_shielded(pid: int, ours: dict[str, str], theirs: dict[str, str]) -> bool:
+def _is_non_dumpable_or_privileged(pid: int, ours: dict[str, str], theirs: dict[str, str]) -> bool:
     has_more_capabilities = int(theirs["CapPrm"], 16) & ~int(ours["CapPrm"], 16)
     return bool(has_more_capabilities) or os.stat(procfs.path(f"{pid}/mem")).st_uid != os.getuid()
 

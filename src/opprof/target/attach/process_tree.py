@@ -10,7 +10,7 @@ import psutil
 
 from opprof import procfs
 from opprof.instrument.frameworks import FRAMEWORKS
-from opprof.target.attach.injector import YOUNGEST_FORK_S
+from opprof.target.attach.injector import MIN_FORK_AGE_S
 from opprof.target.attach.interpreter import looks_like_python
 
 _FRAMEWORK_LIBRARIES = {each.library: name for name, each in FRAMEWORKS.items() if each.library}
@@ -26,15 +26,15 @@ class Candidate(NamedTuple):
     age_s: float
 
 
-class Family:
+class ProcessTree:
     """A process and its descendants. Each program that one of them runs is reported once."""
 
     def __init__(self, root: psutil.Process) -> None:
         self._root = root
         self._seen: set[tuple[int, float, int, bool]] = set()
 
-    def newcomers(self, connected: Collection[int]) -> list[int]:
-        """The Pythons among the descendants that need attaching to."""
+    def new_pythons(self, connected: Collection[int]) -> list[int]:
+        """Returns the Python processes in the tree that still need attaching to."""
         try:
             members = {self._root, *self._root.children(recursive=True)} - _ourselves()
         except psutil.Error:
@@ -48,8 +48,8 @@ class Family:
                     present.add(program)
                 elif pid in connected and (stat.has_not_execed or not self._seen):
                     present.add(program)  # a forked child brings its own segment
-                elif stat.has_not_execed and stat.age_s < YOUNGEST_FORK_S and self._seen:
-                    continue  # one from before the attach is reported, and the injector waits
+                elif stat.has_not_execed and stat.age_s < MIN_FORK_AGE_S and self._seen:
+                    continue  # too young; in the first search, the injector waits instead
                 elif _may_be_python(pid):
                     present.add(program)
                     found.append(pid)
@@ -62,7 +62,7 @@ class Family:
 
 
 def candidates() -> list[Candidate]:
-    """The user's own, or everyone's for root. Those with a framework come first."""
+    """Lists the user's Python processes, or all for root. Those with a framework come first."""
     found = []
     for process in set(psutil.process_iter()) - _ourselves():
         try:

@@ -1,4 +1,4 @@
-"""Signals that go to another thread because the main one is paused.
+"""Redirects signals that the kernel gives to another thread while the main thread is paused.
 
 Python runs handlers on the main thread alone. If another thread took the signal, the main one would
 go back to its wait, and a handler for SIGTERM or Ctrl-C would not run until that ended.
@@ -23,14 +23,17 @@ _THREADS_OWN = (
 )
 
 
-def hand_back(pid: int, status: Mapping[str, str], details: bytes) -> bool:
-    """Queues it for the main thread if that would have handled it. `status` is from before."""
-    number, error, code = _HEADER.unpack_from(details)
+def redirect_to_main_thread(pid: int, status: Mapping[str, str], siginfo: bytes) -> bool:
+    """Queues a signal for the main thread if that would have handled it, and returns whether so.
+
+    `status` is the process's status from before the pause.
+    """
+    number, error, code = _HEADER.unpack_from(siginfo)
     is_for_the_process = code in (_SI_USER, _SI_KERNEL) or (number == signal.SIGCHLD and code > 0)
     handled = signals_in(status["SigCgt"]) - signals_in(status["SigBlk"])
     if not is_for_the_process or number in _THREADS_OWN or number not in handled:
         return False
     # The sender's pid and uid are kept. The kernel accepts no code that it gives out itself.
-    queued = _HEADER.pack(number, error, _SI_QUEUE) + details[_HEADER.size :]
+    queued = _HEADER.pack(number, error, _SI_QUEUE) + siginfo[_HEADER.size :]
     arguments = map(ctypes.c_long, (Call.TGSIGQUEUEINFO, pid, pid, number))
     return bool(ctypes.CDLL(None).syscall(*arguments, queued) == 0)

@@ -1,4 +1,4 @@
-"""Puts instrument/native/arch/x86_64/attach_stub.S, and what it is to run, into a process."""
+"""Writes the stub (instrument/native/arch/x86_64/attach_stub.S) and its input into a process."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _STATE, _FAILURE = _PAGE, _PAGE + 8
 _FINISH_TRANSFER = 2048
 _MAP_FIXED = 0x10
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-# The code and its data. They stay, as a pending call or the rest of a transfer may still lead
-# there, and a later attach uses them again.
+# One page of code and one of data. Neither is unmapped, as a pending call or a resumed transfer
+# may still jump there. A later attach reuses them.
 _SIZE = 2 * _PAGE
 TRY_LATER, RAISED = 0xFFFFFFFF, 0xFFFFFFFE
 
@@ -38,7 +38,7 @@ class State(enum.IntEnum):
     RUNNING = 3
 
 
-class Errand(NamedTuple):
+class StubInput(NamedTuple):
     code: bytes  # the stub
     source: bytes  # Python
     payload: bytes
@@ -46,14 +46,14 @@ class Errand(NamedTuple):
 
 
 class Stub:
-    def __init__(self, errand: Errand, interpreter: Interpreter, memory: Memory) -> None:
-        """Does all that can be done before the process is paused."""
-        self._errand, self._memory = errand, memory
+    def __init__(self, stub_input: StubInput, interpreter: Interpreter, memory: Memory) -> None:
+        """Looks up the stub's functions now, to keep the later pause short."""
+        self._errand, self._memory = stub_input, memory
         self._functions = [
             *map(interpreter.c_function, _C_FUNCTIONS),
             *map(interpreter.python_function, _PYTHON_FUNCTIONS),
         ]
-        self._earlier_places = [each.start for each in interpreter.maps if _could_be_stub(each)]
+        self._earlier_addresses = [each.start for each in interpreter.maps if _could_be_stub(each)]
         self._address = 0
 
     @property
@@ -66,33 +66,33 @@ class Stub:
 
     @property
     def failure(self) -> int:
-        """0, TRY_LATER, RAISED by the Python text, or the errno of pthread_create."""
+        """Returns 0, TRY_LATER, RAISED if the Python code failed, or pthread_create's errno."""
         return self._memory.number(self._address + _FAILURE, 4)
 
     def load(self, thread: MainThread) -> None:
-        """The stub unmaps the errand when it is done with it."""
+        """Copies the stub and its input into the process. The stub unmaps the input after use."""
         self._place(thread)
-        errand = self._errand
-        content = b"\0".join((errand.prelude, errand.source, errand.payload))
+        stub_input = self._errand
+        content = b"\0".join((stub_input.prelude, stub_input.source, stub_input.payload))
         prelude = _map_data(thread, len(content))
         self._memory.write(prelude, content)
-        source = prelude + len(errand.prelude) + 1
-        payload = source + len(errand.source) + 1
-        words = (State.QUEUED, 0, prelude, source, payload, len(errand.payload))
+        source = prelude + len(stub_input.prelude) + 1
+        payload = source + len(stub_input.source) + 1
+        words = (State.QUEUED, 0, prelude, source, payload, len(stub_input.payload))
         data = struct.pack(f"<{len(words) + len(self._functions)}Q", *words, *self._functions)
         self._memory.write(self._address + _STATE, data)
 
     def enter(self, thread: MainThread) -> None:
-        thread.call(self._address, thread.is_parked)
+        thread.call(self._address, thread.is_idle)
 
-    def mend_transfer(self, thread: MainThread) -> None:
+    def resume_transfer(self, thread: MainThread) -> None:
         self._place(thread)
         thread.finish_transfer_through(self._address + _FINISH_TRANSFER)
 
     def _place(self, thread: MainThread) -> None:
-        """Having the thread stopped keeps other opprofs from choosing the same place."""
+        """Reuses or maps the stub's pages. No other opprof can race, as the thread is stopped."""
         if not self._address:
-            places = filter(self._is_free, self._earlier_places)
+            places = filter(self._is_free, self._earlier_addresses)
             self._address = next(places, 0) or self._map(thread)
 
     def _is_free(self, address: int) -> bool:

@@ -15,11 +15,11 @@ _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_GNU_HASH = 4, 5, 6, 0x6FFFFEF5
-_LONGEST_TABLE = 4096
+_MAX_TABLE_ENTRIES = 4096
 
 
 def images(maps: Sequence[Mapping], wanted: Callable[[Mapping], bool]) -> list[Mapping]:
-    """The first mapping of each such file that is loaded as code, not merely read."""
+    """Returns the first mapping of each wanted file that is loaded as code."""
     heads: dict[str, Mapping] = {}
     loaded: dict[Mapping, None] = {}
     for mapping in filter(wanted, maps):
@@ -31,7 +31,7 @@ def images(maps: Sequence[Mapping], wanted: Callable[[Mapping], bool]) -> list[M
 
 
 class Image:
-    """A loaded 64-bit ELF file. Raises OSError where it makes no sense."""
+    """A loaded 64-bit ELF file. Raises OSError if its tables are invalid."""
 
     def __init__(self, memory: Memory, head: Mapping) -> None:
         self._memory = memory
@@ -41,7 +41,7 @@ class Image:
         self._bias = head.start - min((at for kind, at in starts if kind == _PT_LOAD), default=0)
         self._tables: dict[int, int] = {}
         for dynamic in (self._bias + at for kind, at in starts if kind == _PT_DYNAMIC):
-            for entry in range(dynamic, dynamic + 16 * _LONGEST_TABLE, 16):
+            for entry in range(dynamic, dynamic + 16 * _MAX_TABLE_ENTRIES, 16):
                 if not (tag := memory.number(entry)):
                     break
                 # glibc has added the bias to these entries; other loaders have not.
@@ -49,7 +49,7 @@ class Image:
                 self._tables[tag] = value if value >= self._bias else value + self._bias
 
     def find(self, name: str) -> int:
-        """The address of a symbol that this file defines, or 0."""
+        """Returns the address of a symbol that this file defines, or 0."""
         if _DT_SYMTAB not in self._tables or _DT_STRTAB not in self._tables:
             return 0
         wanted = name.encode() + b"\0"
@@ -77,7 +77,7 @@ class Image:
             code = (code * 33 + byte) & 0xFFFFFFFF
         buckets = table + 16 + 8 * filter_words
         first = self._memory.number(buckets + 4 * (code % (bucket_count or 1)), 4)
-        for index in range(first, first + _LONGEST_TABLE) if first else ():
+        for index in range(first, first + _MAX_TABLE_ENTRIES) if first else ():
             stored = self._memory.number(buckets + 4 * (bucket_count + index - unhashed), 4)
             if stored | 1 == code | 1:
                 yield index
@@ -91,7 +91,7 @@ class Image:
             code = (code << 4) + byte
             code = (code ^ (code & 0xF0000000) >> 24) & 0x0FFFFFFF
         index = self._memory.number(table + 8 + 4 * (code % (bucket_count or 1)), 4)
-        for _ in range(_LONGEST_TABLE):
+        for _ in range(_MAX_TABLE_ENTRIES):
             if not index:
                 return
             yield index

@@ -16,7 +16,8 @@ class ForegroundProgram:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._relay = SignalRelay()
         self._is_asked_to_stop = False
-        os.umask(umask := os.umask(0o077))
+        umask = os.umask(0o077)  # the only way to read it
+        os.umask(umask)
         try:
             # Descriptors that we inherited, as from `3<file`, are the program's.
             # With a umask Popen avoids posix_spawn, which leaves two signals ignored.
@@ -30,7 +31,7 @@ class ForegroundProgram:
         self.pid = self._process.pid
 
     def wait(self) -> int:
-        """Returns its status, or -N for signal N. Call it from the main thread."""
+        """Relays signals until the program ends, and returns its code. For the main thread."""
         while self._process.poll() is None:
             self._pass_signals_on()
             self._stop_with_the_program()
@@ -39,7 +40,7 @@ class ForegroundProgram:
         return self._process.returncode
 
     def close(self) -> None:
-        """Until now a late signal cannot end opprof, which has a snapshot to write."""
+        """Unblocks signals. Call this after the last save, which a late signal could prevent."""
         self._relay.close()
 
     def _pass_signals_on(self) -> None:
@@ -50,9 +51,10 @@ class ForegroundProgram:
                 self._is_asked_to_stop = number in STOPPING
 
     def _stop_with_the_program(self) -> None:
-        """The shell sees opprof alone. A program may handle SIGTSTP or SIGTTIN, and run on.
+        """Stops opprof when a relayed signal has stopped the program, as the shell sees only us.
 
-        Whoever stops the program alone would not know to continue opprof.
+        A program may handle SIGTSTP and run on. If only the program was signalled, opprof runs on,
+        because the sender would not know to continue it.
         """
         if not self._is_asked_to_stop:
             return

@@ -2,8 +2,8 @@
 
 Ctrl-C and `kill -- -PGID` reach the whole process group, the program included; `kill PID` reaches
 opprof alone. A signal does not say which it was, and a second SIGINT would break into the program's
-clean-up. So an idle witness sits in the group with its signals blocked: if one is pending there,
-the program has had it too.
+clean-up. So an idle child, the witness, sits in the group with its signals blocked. If a signal is
+pending in the witness, the program has had it too.
 """
 
 from __future__ import annotations
@@ -27,9 +27,9 @@ _PR_SET_DUMPABLE = 4
 
 
 class SignalRelay:
-    """Keeps signals blocked and collects them, which tells their senders and counts queued ones.
+    """Collects signals with sigtimedwait, which reports each sender and each queued signal.
 
-    Every other thread must block them too, as those do that start later.
+    Every other thread must block the signals too. Threads that start later inherit the mask.
     """
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class SignalRelay:
             signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
             for number, handler in previous_handlers.items():
                 signal.signal(number, handler)
-        # Only now, or it could vouch for a signal from before the program was in the group.
+        # Started any earlier, the witness could catch a signal that the program never got.
         self._witness = _start_witness()
 
     def take(self) -> list[tuple[int, bool]]:
-        """The signals that have come, and whether each was sent to the whole group."""
+        """Returns the received signals, and whether each was sent to the whole group."""
         self._collect()
         if self._due_at is None or time.monotonic() < self._due_at:
             return []
@@ -67,8 +67,8 @@ class SignalRelay:
         received, self._received = self._received, []
         sent_to_group |= _pending_signals(old_witness)  # SIGCONT removes a stopping signal there
         _end(old_witness)
-        # A signal that both witnesses have seen must not be held against a later one.
-        is_stale = self._witness is not None and _pending_signals(self._witness)
+        # Replace the new witness too if it caught the same signal, or a later one would be lost.
+        is_stale = self._witness is not None and bool(_pending_signals(self._witness))
         self._due_at = time.monotonic() + _GRACE_S if is_stale else None
         return [(number, number in sent_to_group) for number in received]
 
@@ -78,12 +78,12 @@ class SignalRelay:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
     def _collect(self) -> None:
-        while came := signal.sigtimedwait(_RELAYED, 0):
-            if not _is_our_own(came):
-                self._note(came.si_signo)
+        while info := signal.sigtimedwait(_RELAYED, 0):
+            if not _is_our_own(info):
+                self._note(info.si_signo)
 
     def _note(self, number: int) -> None:
-        """By the kernel's rules: only real-time signals queue, and stop and continue cancel."""
+        """Queues a signal as the kernel does: only real-time ones repeat; stop and CONT cancel."""
         if number == signal.SIGCONT:
             self._received = [each for each in self._received if each not in STOPPING]
         elif number in STOPPING:
@@ -106,19 +106,19 @@ def take_default_action(number: int) -> None:
 
 
 def end_by(number: int) -> None:
-    """With no core dump, which would replace the program's. Returns only in a namespace's init."""
+    """Ends opprof by a signal, with no core dump over the program's. Returns only in pid 1."""
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))
     take_default_action(number)
 
 
-def _is_our_own(came: signal.struct_siginfo) -> bool:
-    if came.si_code > 0:  # from the kernel
-        return came.si_signo in (signal.SIGCHLD, signal.SIGXCPU)
-    return came.si_pid == os.getpid()  # as with the SIGPIPE of a failed write
+def _is_our_own(info: signal.struct_siginfo) -> bool:
+    if info.si_code > 0:  # from the kernel
+        return info.si_signo in (signal.SIGCHLD, signal.SIGXCPU)
+    return info.si_pid == os.getpid()  # as with the SIGPIPE of a failed write
 
 
 def _start_witness() -> subprocess.Popen[bytes] | None:
-    """It inherits the mask. It ends with its input, and so with opprof, however that ends."""
+    """Starts a witness, which inherits our signal mask and exits when opprof closes its stdin."""
     try:
         silent = subprocess.DEVNULL
         return subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, stdout=silent, stderr=silent)
@@ -127,7 +127,7 @@ def _start_witness() -> subprocess.Popen[bytes] | None:
 
 
 def _pending_signals(witness: subprocess.Popen[bytes] | None) -> set[int]:
-    """Without a witness, the terminal's signals are taken to be the group's."""
+    """Returns the witness's pending signals, or without one, those that a terminal sends."""
     if witness is not None:
         with contextlib.suppress(OSError, KeyError):
             return procfs.signals_in(procfs.status(witness.pid)["ShdPnd"])

@@ -1,7 +1,7 @@
 """A small process that owns the program's pty and always drains it.
 
 The screen may stall or be killed; the program then neither blocks on its output nor gets a hangup.
-It runs as a script, in a session of its own, and imports only the standard library.
+This file runs as a script, in a session of its own, and imports only the standard library.
 
 Arguments: the descriptors of the pty's master and slave, of the pipe for output, and of the control
 socket. The socket brings one JSON line with what to run, and takes one line for each event.
@@ -64,13 +64,13 @@ class Backlog:
             self._data.clear()
 
 
-def tell(control: int, **event: object) -> None:
+def send_event(control: int, **event: object) -> None:
     with contextlib.suppress(OSError):
         os.write(control, json.dumps(event).encode() + b"\n")
 
 
 def take_foreground(slave: int) -> None:
-    """Runs in the child, which becomes the terminal's foreground job as under a shell."""
+    """Makes the calling child the terminal's foreground job, as a shell would."""
     os.setpgid(0, 0)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])
     os.tcsetpgrp(slave, os.getpid())
@@ -90,7 +90,7 @@ def start_program(slave: int, control: int) -> subprocess.Popen[bytes]:
 
 
 def answer_queries(master: int, output: bytes) -> bytes:
-    """A program may wait for an answer. Printed again later, a query would get a stray one."""
+    """Answers terminal queries, and removes them so that printing the output asks no more."""
     if answers := b"".join(_ANSWERS.get(query, b"") for query in _QUERY.findall(output)):
         with contextlib.suppress(OSError):
             os.write(master, answers)
@@ -98,7 +98,7 @@ def answer_queries(master: int, output: bytes) -> bytes:
 
 
 def relay(master: int, backlog: Backlog) -> None:
-    """Until no process has the terminal open, and the screen has had everything."""
+    """Copies output until no process has the terminal open and the screen has had everything."""
     terminal_is_open = True
     while terminal_is_open or backlog:
         poller = select.poll()
@@ -124,9 +124,9 @@ def main(master: int, slave: int, output: int, control: int) -> None:
     try:
         program = start_program(slave, control)
     except OSError as error:
-        tell(control, error=error.strerror)
+        send_event(control, error=error.strerror)
         return
-    tell(control, pid=program.pid)
+    send_event(control, pid=program.pid)
 
     # The standard streams are the program's alone: a pipe among them must end when it does.
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -134,7 +134,7 @@ def main(master: int, slave: int, output: int, control: int) -> None:
         os.dup2(nowhere, stream)
 
     def report_exit() -> None:
-        tell(control, return_code=program.wait())
+        send_event(control, return_code=program.wait())
         os.close(slave)
 
     threading.Thread(target=report_exit).start()

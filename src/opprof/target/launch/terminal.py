@@ -22,7 +22,7 @@ import psutil
 from opprof.target.launch import supervisor
 from opprof.target.launch.command import exit_status, launch_error
 
-# Children that outlive the program keep the terminal open, so its end may never come.
+# Children that outlive the program keep the terminal open, so end-of-file may never come.
 _LAST_OUTPUT_GRACE_S = 0.3
 _TYPING_TIMEOUT_S = 0.2
 _PASSED_ON = (
@@ -32,7 +32,7 @@ _PASSED_ON = (
 
 
 class Transcript:
-    """The newest of what the program has printed. Readers keep their own positions."""
+    """The program's most recent output. Readers keep their own positions."""
 
     def __init__(self, limit: int = supervisor.MAX_BACKLOG_BYTES) -> None:
         self._limit = limit
@@ -48,7 +48,7 @@ class Transcript:
             self._start += excess
 
     def since(self, position: int, at_most: int | None = None) -> tuple[bytes, int]:
-        """The newest bytes after `position`, and the position of their end."""
+        """Returns the newest bytes after `position`, and the position of their end."""
         with self._lock:
             first = max(position - self._start, len(self._data) - (at_most or self._limit), 0)
             return bytes(self._data[first:]), self._start + len(self._data)
@@ -56,7 +56,7 @@ class Transcript:
 
 class TerminalProgram:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        """Standard streams that are redirected go to the program as they are."""
+        """Starts the program. Redirected standard streams go to it as they are."""
         self.transcript = Transcript()
         self.return_code: int | None = None  # -N for signal N
         self._ended = threading.Event()
@@ -87,7 +87,7 @@ class TerminalProgram:
 
     @property
     def has_ended(self) -> bool:
-        """`exit_code` is set by then, unless the supervisor was killed."""
+        """Whether the program has ended. `exit_code` stays None if the supervisor was killed."""
         return self._ended.is_set()
 
     @property
@@ -111,7 +111,7 @@ class TerminalProgram:
         return self.transcript.since(position, at_most)
 
     def type(self, keys: bytes) -> bool:
-        """Returns False if the program has left too much unread to take all of them."""
+        """Sends keys to the program. Returns False if its input buffer is full."""
         with contextlib.suppress(OSError):
             while keys and select.select([], [self._master], [], _TYPING_TIMEOUT_S)[1]:
                 keys = keys[os.write(self._master, keys) :]
@@ -121,13 +121,13 @@ class TerminalProgram:
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
 
     def send_signal(self, number: int) -> None:
-        """To the program's whole process group, as Ctrl-C is."""
+        """Signals the program's whole process group, as Ctrl-C does."""
         if not self.has_ended:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
     def pass_signals_on(self) -> None:
-        """Those that mean nothing to the screen, and would kill it. For the main thread."""
+        """Forwards the signals that would otherwise kill the screen. For the main thread."""
         for number in _PASSED_ON:
             signal.signal(number, self._pass_on)
 

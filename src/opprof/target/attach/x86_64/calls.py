@@ -62,12 +62,12 @@ class Call(enum.IntEnum):
 
 ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 
-# These wait on the descriptor that is their first argument.
+# Calls that wait on the descriptor that is their first argument.
 RECEIVING = (
     *(Call.READ, Call.READV, Call.PREADV2, Call.RECVFROM, Call.RECVMSG, Call.RECVMMSG),
     *(Call.ACCEPT, Call.ACCEPT4),
 )
-# Where an idle thread waits. Each can begin again after a pause.
+# Calls in which an idle thread waits. Each can be restarted after a pause.
 WAITING = (
     *RECEIVING,
     *(Call.POLL, Call.PPOLL, Call.SELECT, Call.PSELECT, Call.CONNECT),

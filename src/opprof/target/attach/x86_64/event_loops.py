@@ -1,7 +1,7 @@
 """Recognises the event loops that keep their own deadline round epoll_wait.
 
-After EINTR they wait for the rest of the time, which only they know. So for them that error is the
-one way to end a pause that leaves the timeout as it was, and their programs never see it.
+After EINTR such a loop waits for the remaining time, and the program never sees the error. So only
+EINTR keeps its timeout right, whereas restarting the call would begin the timeout again.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _FILES = re.compile(
 )
 _WRAPPER_FRAME_WORDS = 16
 _CALL, _CALL_THROUGH_SLOT, _JUMP_THROUGH_SLOT = b"\xe8", b"\xff\x15", b"\xff\x25"
-_LONGEST_PLT_JUMP = 11  # it may begin with endbr64 and a prefix
+_MAX_PLT_JUMP_BYTES = 11  # the jump may begin with endbr64 and a prefix
 
 
 def is_timed_epoll(number: int, fourth_argument: int) -> bool:
@@ -34,11 +34,12 @@ class EventLoops:
         self._wrappers = [interpreter.c_function(name) for name in ("epoll_wait", "epoll_pwait")]
 
     def is_caller(self, stack: int) -> bool:
-        """For a thread in epoll_wait. The wrapper's frame also holds old return addresses."""
+        """Returns whether a known event loop made the epoll_wait call that `stack` is in."""
         try:
             frame = self._memory.read(stack, 8 * _WRAPPER_FRAME_WORDS)
         except OSError:
             return False
+        # The frame also holds stale return addresses, so each word's call target is checked.
         for (word,) in struct.iter_unpack("<Q", frame):
             for code in self._code:
                 if code.start <= word < code.end and self._callee(word) in self._wrappers:
@@ -46,7 +47,7 @@ class EventLoops:
         return False
 
     def _callee(self, return_address: int) -> int | None:
-        """The library function that the instruction before this address calls."""
+        """Returns the library function that the instruction before this address calls."""
         try:
             call = self._memory.read(return_address - 6, 6)
             target = return_address + _displacement(call[2:])
@@ -54,7 +55,7 @@ class EventLoops:
                 return self._memory.number(target)
             if call[1:2] != _CALL:
                 return None
-            entry = self._memory.read(target, _LONGEST_PLT_JUMP)
+            entry = self._memory.read(target, _MAX_PLT_JUMP_BYTES)
             if (start := entry.find(_JUMP_THROUGH_SLOT)) < 0:
                 return None
             end = start + 6

@@ -43,7 +43,7 @@ class Registers(ctypes.Structure):
 def signal_frame(
     registers: Registers, below: int, vectors: bytes, signal_mask: int, sigreturn: int
 ) -> tuple[int, bytes]:
-    """An address on the thread's stack, under `below`, and the frame to put there.
+    """Returns an address on the thread's stack, under `below`, and the frame to put there.
 
     A `ret` with the stack pointer at that address takes the thread back to where it was.
     """
@@ -62,7 +62,7 @@ def signal_frame(
 
 
 def _as_after_a_signal(registers: Registers) -> Registers:
-    """sigreturn restarts no system call by itself."""
+    """Restarts an interrupted system call as the kernel would, since sigreturn does not."""
     if registers.orig_rax >= 0 and registers.rax in _RESTARTS_AS_IT_WAS:
         rip = registers.rip - SYSCALL_INSTRUCTION_BYTES
         return registers.changed(rax=registers.orig_rax, rip=rip)

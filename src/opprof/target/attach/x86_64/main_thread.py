@@ -1,8 +1,8 @@
 """Borrows a process's main thread for a few calls, and puts it back exactly as it was.
 
-This process may be killed at any moment, so no step leaves the thread in need of it. Before the
-first call, the thread's whole state goes onto its stack as a signal frame. Every call returns
-through getpid into sigreturn, which would restore that frame. If we live, we step in at getpid.
+The injector may be killed at any moment, so the thread must always be able to recover alone. Before
+the first call, the thread's whole state goes onto its stack as a signal frame. Every call returns
+through getpid into sigreturn, which restores that frame, unless the injector takes over at getpid.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from opprof.target.attach.x86_64.calls import ARGUMENT_REGISTERS, WAITING, Call
 from opprof.target.attach.x86_64.event_loops import EventLoops, is_timed_epoll
 from opprof.target.attach.x86_64.frame import GENERAL_REGISTERS, VECTOR_REGISTERS, Registers
 
-# Conditions, semaphores and joins wait so. The C library's own locks, such as malloc's, do not.
+# Conditions, semaphores and joins use this futex command. libc's own locks, as in malloc, do not.
 _FUTEX_WAIT_BITSET, _FUTEX_COMMAND = 9, 0x7F
 
 _GETPID_CODE = bytes.fromhex("b8270000000f05")  # mov $39, %eax; syscall
@@ -33,12 +33,12 @@ _ALL_BUT_FAULTS = sum(
     for number in range(1, 65)
     if number not in (*FAULTS, signal.SIGTRAP, *_C_LIBRARYS_SIGNALS)
 )
-_LONGEST_CALL_S = 5.0
-_LARGEST_C_LIBRARY = 1 << 24
+_CALL_TIMEOUT_S = 5.0
+_MAX_C_LIBRARY_BYTES = 1 << 24
 
 
-class WayBack(NamedTuple):
-    """Addresses in the process's C library."""
+class ReturnPath(NamedTuple):
+    """The addresses in the C library through which each injected call returns."""
 
     code: Mapping
     getpid: int
@@ -46,36 +46,37 @@ class WayBack(NamedTuple):
     sigreturn: int
 
     @classmethod
-    def find(cls, interpreter: Interpreter, memory: Memory) -> WayBack:
+    def find(cls, interpreter: Interpreter, memory: Memory) -> ReturnPath:
         getpid = interpreter.c_function("getpid")
         for code in (each for each in interpreter.maps if each.start <= getpid < each.end):
-            text = memory.read(code.start, min(code.end - code.start, _LARGEST_C_LIBRARY))
+            text = memory.read(code.start, min(code.end - code.start, _MAX_C_LIBRARY_BYTES))
             sigreturn = max(text.find(each) for each in _SIGRETURN_CODES)
             opening = memory.read(getpid, 4 + len(_GETPID_CODE)).find(_GETPID_CODE)
-            if sigreturn >= 0 and opening in (0, 4):  # it may begin with endbr64
+            if sigreturn >= 0 and opening in (0, 4):  # getpid may begin with endbr64
                 end = getpid + opening + len(_GETPID_CODE)
                 return cls(code, getpid, end, code.start + sigreturn)
         raise OSError("its C library is not a glibc from 2.25 on")
 
 
 class MainThread:
-    """For a thread that is interrupted. Call `put_back` whatever happens."""
+    """A paused main thread. Call `restore` whatever happens."""
 
     def __init__(
-        self, tracee: Tracee, memory: Memory, way_back: WayBack, event_loops: EventLoops
+        self, tracee: Tracee, memory: Memory, return_path: ReturnPath, event_loops: EventLoops
     ) -> None:
-        self._tracee, self._memory, self._way_back = tracee, memory, way_back
-        self._original = self._resumed = _without_early_return(self._registers(), event_loops)
-        self._rest = transfers.rest_of(tracee.pid, memory, self._original)
+        self._tracee, self._memory, self._return_path = tracee, memory, return_path
+        self._original = _without_early_return(self._registers(), event_loops)
+        self._resumed = self._original
+        self._remainder = transfers.remainder_of(tracee.pid, memory, self._original)
         self._vectors = tracee.registers(VECTOR_REGISTERS)
         self._signal_mask = tracee.signal_mask()
         self._frame = 0
         self._is_running = False
 
     @property
-    def is_parked(self) -> bool:
-        """Whether it waits in a place where it holds no lock of malloc or the loader."""
-        at, code = self._original, self._way_back.code
+    def is_idle(self) -> bool:
+        """Whether the thread waits at a place where it holds no lock of malloc or the loader."""
+        at, code = self._original, self._return_path.code
         if at.orig_rax not in WAITING or at.rax not in frame.INTERRUPTED:
             return False
         if at.orig_rax == Call.FUTEX:
@@ -85,11 +86,11 @@ class MainThread:
 
     @property
     def is_cut_short(self) -> bool:
-        return self._rest is not None
+        return self._remainder is not None
 
     @property
     def is_in_restartable_sequence(self) -> bool:
-        """The kernel could not tell that one was interrupted, if we took the thread out of it."""
+        """Whether the thread is in an rseq section, whose abort the kernel would then miss."""
         area = self._tracee.restartable_sequence_area()
         if not area or not (sequence := self._memory.number(area + 8)):
             return False
@@ -98,32 +99,32 @@ class MainThread:
 
     def system_call(self, number: int, *arguments: int) -> int:
         values = dict(zip(ARGUMENT_REGISTERS, arguments, strict=False))
-        instruction = self._way_back.after_its_syscall - frame.SYSCALL_INSTRUCTION_BYTES
-        result = self._run(rip=instruction, rsp=self._lay_frame(), rax=number, **values)
+        instruction = self._return_path.after_its_syscall - frame.SYSCALL_INSTRUCTION_BYTES
+        result = self._run(rip=instruction, rsp=self._frame_address(), rax=number, **values)
         if -4096 < result < 0:
             raise OSError(f"a system call failed there with {errno.errorcode.get(-result)}")
         return result
 
     def call(self, function: int, argument: int) -> None:
-        return_slot = self._lay_frame() - 8
-        self._memory.write(return_slot, struct.pack("<Q", self._way_back.getpid))
+        return_slot = self._frame_address() - 8
+        self._memory.write(return_slot, struct.pack("<Q", self._return_path.getpid))
         self._run(rip=function, rsp=return_slot, rax=0, rdi=argument)
 
     def finish_transfer_through(self, routine: int) -> None:
-        """If the pause has cut a read or a write short, the thread will do the rest by itself.
+        """Arranges for the thread to finish a read or a write that the pause has cut short.
 
-        It resumes as if that call were interrupted, so a signal that has come still ends it.
+        The thread resumes as if the call were interrupted, so a signal that has come still ends it.
         """
-        if self._rest is None:
+        if self._remainder is None:
             return
-        self._memory.write(self._rest.registers.rsp, self._rest.stack)
-        self._resumed = self._rest.registers.changed(
+        self._memory.write(self._remainder.registers.rsp, self._remainder.stack)
+        self._resumed = self._remainder.registers.changed(
             rip=routine + frame.SYSCALL_INSTRUCTION_BYTES, rax=frame.RESTART_UNLESS_HANDLED
         )
         if self._frame:
             self._write_frame()
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         if self._is_running:
             return  # a call that is stuck has its frame to return through
         if self._frame:
@@ -132,15 +133,19 @@ class MainThread:
         self._tracee.set_registers(GENERAL_REGISTERS, bytes(self._resumed))
         self._tracee.detach()
 
-    def _lay_frame(self) -> int:
+    def _frame_address(self) -> int:
         if not self._frame:
             self._write_frame()
         return self._frame
 
     def _write_frame(self) -> None:
-        below = self._rest.registers.rsp if self._rest else self._original.rsp - frame.RED_ZONE
+        below = (
+            self._remainder.registers.rsp
+            if self._remainder
+            else self._original.rsp - frame.RED_ZONE
+        )
         address, content = frame.signal_frame(
-            self._resumed, below, self._vectors, self._signal_mask, self._way_back.sigreturn
+            self._resumed, below, self._vectors, self._signal_mask, self._return_path.sigreturn
         )
         self._memory.write(address, content)
         self._frame = address
@@ -152,16 +157,16 @@ class MainThread:
         start = self._original.changed(orig_rax=-1, eflags=flags, **values)
         self._tracee.set_registers(GENERAL_REGISTERS, bytes(start))
         self._tracee.set_signal_mask(self._signal_mask | _ALL_BUT_FAULTS)
-        deadline = time.monotonic() + _LONGEST_CALL_S
+        deadline = time.monotonic() + _CALL_TIMEOUT_S
         has_begun = False
         while True:
             self._is_running = True
-            is_sound = self._tracee.run_to_system_call(deadline)
+            has_no_fault = self._tracee.run_to_system_call(deadline)
             self._is_running = False
-            if not is_sound:
+            if not has_no_fault:
                 raise OSError("a call in it was refused by a fault or by its seccomp filter")
             now = self._registers()
-            if (now.rip, now.rsp) == (self._way_back.after_its_syscall, self._frame):
+            if (now.rip, now.rsp) == (self._return_path.after_its_syscall, self._frame):
                 if has_begun:
                     return int(now.rax)
                 has_begun = True
@@ -171,9 +176,9 @@ class MainThread:
 
 
 def _without_early_return(at: Registers, event_loops: EventLoops) -> Registers:
-    """Any stop ends some waits with EINTR. They begin again, unless a signal's handler runs.
+    """Restarts a wait that the pause ended with EINTR, unless a signal handler runs.
 
-    One with a timeout has only just begun, as moments_x86_64.py has seen to.
+    A wait with a timeout has only just begun, which moments.py has made sure of.
     """
     if at.rax != -errno.EINTR or at.orig_rax < 0 or at.orig_rax == Call.CLOSE:
         return at

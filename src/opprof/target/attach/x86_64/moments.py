@@ -40,19 +40,19 @@ class _Safe(enum.Enum):
     NEVER = enum.auto()
 
 
-class Lookout:
-    """Call `is_safe` every millisecond or so: a timeout grows by the time between two looks."""
+class SafeMomentWatcher:
+    """Watches the main thread. Poll `is_safe` often: a timeout grows by the time between polls."""
 
     def __init__(self, pid: int, memory: Memory, event_loops: EventLoops) -> None:
         self._pid, self._memory, self._event_loops = pid, memory, event_loops
-        self.call: BlockedCall | None = None  # the last that the thread was seen in
+        self.call: BlockedCall | None = None  # the last call that the thread was seen in
         self._safety = _Safe.ALWAYS
         self._progress: procfs.Progress | None = None
 
     def is_safe(self) -> bool:
         progress, call = procfs.progress(self._pid), procfs.blocked_call(self._pid)
         if call is None:
-            # A thread that was woken is still in its call until it has had a processor.
+            # A thread that was woken is still in its call until it is scheduled.
             return progress != self._progress
         has_just_begun = self._progress is not None and progress.sleeps != self._progress.sleeps
         if call != self.call or has_just_begun:
@@ -66,13 +66,13 @@ class Lookout:
         if call.number not in WAITING or self._could_return_a_part(call):
             return _Safe.NEVER
         if call.number in RECEIVING or call.number == Call.CONNECT:
-            # Without a copy there is no telling, and most descriptors have no timeout.
+            # If the descriptor cannot be copied, assume that it has no timeout, as most have none.
             with contextlib.suppress(OSError), _copy_of(self._pid, call.arguments[0]) as copy:
                 return _safety_on_descriptor(call.number, copy)
         return _Safe.AT_ITS_START if self._forgets_its_timeout(call) else _Safe.ALWAYS
 
     def _could_return_a_part(self, call: BlockedCall) -> bool:
-        """Where the thread cannot be made to do the rest."""
+        """Returns whether a pause could cause a partial result that cannot be completed."""
         if call.number == Call.RECVMSG and call.arguments[2] & socket.MSG_WAITALL:
             with contextlib.suppress(OSError):  # the call may be over, and its memory gone
                 return bool(transfers.Message.read(self._memory, call.arguments[1]).control)
@@ -101,13 +101,13 @@ def _safety_on_descriptor(number: int, descriptor: int) -> _Safe:
             if not local_modes & termios.ICANON and characters[termios.VTIME]:
                 return _Safe.AT_ITS_START
         return _Safe.ALWAYS
-    line = socket.socket(fileno=descriptor)  # raises unless it is one
+    sock = socket.socket(fileno=descriptor)  # raises OSError unless it is a socket
     try:
         option = socket.SO_SNDTIMEO if number == Call.CONNECT else socket.SO_RCVTIMEO
-        has_timeout = any(line.getsockopt(socket.SOL_SOCKET, option, _TIMEVAL_BYTES))
-        least_bytes = line.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT)
+        has_timeout = any(sock.getsockopt(socket.SOL_SOCKET, option, _TIMEVAL_BYTES))
+        least_bytes = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT)
     finally:
-        line.detach()
+        sock.detach()
     if least_bytes > 1 and number not in (Call.CONNECT, Call.ACCEPT, Call.ACCEPT4):
         return _Safe.NEVER
     return _Safe.AT_ITS_START if has_timeout else _Safe.ALWAYS
@@ -115,7 +115,7 @@ def _safety_on_descriptor(number: int, descriptor: int) -> _Safe:
 
 @contextlib.contextmanager
 def _copy_of(pid: int, descriptor: int) -> Iterator[int]:
-    """Of a socket or a terminal. Closing a file, even a copy, could write it out."""
+    """Duplicates a socket or a terminal. Closing a copy of any other file could flush it."""
     if not procfs.read_link(f"{pid}/fd/{descriptor}").startswith(_SOCKETS_AND_TERMINALS):
         raise OSError("it has no timeout")
     with contextlib.ExitStack() as opened:

@@ -22,7 +22,7 @@ _CALLS = """
     clone3=435
 """
 AGENTS_CALLS = {name: int(number) for name, number in (each.split("=") for each in _CALLS.split())}
-STUBS_CALLS = ("mmap", "munmap", "getpid", "rt_sigreturn")  # to put its code in place
+STUBS_CALLS = ("mmap", "munmap", "getpid", "rt_sigreturn")  # to put the stub's code in place
 
 _CAP_SYS_ADMIN = 1 << 21
 _INSTRUCTION = struct.Struct("<HBBI")
@@ -35,7 +35,7 @@ _FATAL_ACTIONS = (0x0000, 0x0003, 0x8000)
 
 
 def read_filters(pid: int, tracee: Tracee) -> list[bytes]:
-    """For a thread that is interrupted."""
+    """Returns the seccomp filters of a paused thread."""
     if not _filter_count(pid):
         return []
     try:
@@ -46,7 +46,7 @@ def read_filters(pid: int, tracee: Tracee) -> list[bytes]:
 
 
 def require_readable_filters(pid: int) -> None:
-    """Refuses before the pause, which could cut a transfer short that it may not then mend."""
+    """Refuses unreadable filters before pausing, as a cut transfer could not then be resumed."""
     if _filter_count("self") or not int(procfs.status("self")["CapEff"], 16) & _CAP_SYS_ADMIN:
         _require_no_filter_of_its_own(pid)
 
@@ -63,7 +63,7 @@ def require_harmless(pid: int, filters: list[bytes], calls: Iterable[str]) -> No
 
 
 def may_be_fatal(instructions: Iterable[tuple[int, ...]], number: int) -> bool:
-    """With any arguments: where the filter tests a value that is not known, both ways count."""
+    """Returns whether a filter could kill the process for this call, with any arguments."""
     known = {_NUMBER_OFFSET: number, _MACHINE_OFFSET: _X86_64}
     # Jumps only go forward, so one pass sees every value that can reach an instruction.
     arriving: dict[int, set[int | None]] = {0: {None}}

@@ -1,8 +1,8 @@
-"""Transfers that a pause cuts short, and the call that does the rest of each.
+"""Works out the system call that completes a read or a write which a pause has cut short.
 
-Careless code takes the part for the whole. Python's own text streams are among it when they are
-unbuffered, as under `python -u`. Looking first cannot prevent this: the thread may enter a call
-just after the look, and one that is copying seems to be running Python.
+Much code ignores short transfers, including Python's text streams under `python -u`. Checking
+before the pause is not enough: the thread may enter a call just after the check, and a thread that
+is copying data looks the same as one that is running Python.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from opprof.target.attach.x86_64.frame import RED_ZONE, Registers
 
 _STREAM_PROTOCOLS = ("TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM")
 _ENDLESS_DEVICES = ("/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-_LARGEST_TRANSFER = 0x7FFFF000  # the kernel stops there by itself
-_MOST_VECTORS = 1024
+_MAX_TRANSFER_BYTES = 0x7FFFF000  # the kernel stops there by itself
+_MAX_VECTORS = 1024
 _MSG_WAITFORONE = 0x10000
 _VECTOR = struct.Struct("<QQ")
 _MESSAGE = struct.Struct("<QI4xQQQQi4x")
@@ -46,14 +46,14 @@ class Message(NamedTuple):
         return cls(*_MESSAGE.unpack(memory.read(address, _MESSAGE.size)))
 
 
-class Rest(NamedTuple):
+class Remainder(NamedTuple):
     registers: Registers  # with the arguments for the rest
     stack: bytes  # to be put at their rsp
 
 
-def rest_of(pid: int, memory: Memory, at: Registers) -> Rest | None:
-    """None unless the thread is returning from a transfer that may have been cut short."""
-    if at.orig_rax < 0 or not 0 < at.rax < _LARGEST_TRANSFER:
+def remainder_of(pid: int, memory: Memory, at: Registers) -> Remainder | None:
+    """Returns the call that completes a transfer, or None if no transfer was cut short."""
+    if at.orig_rax < 0 or not 0 < at.rax < _MAX_TRANSFER_BYTES:
         return None
     transfer = _Transfer(pid, memory, at)
     try:
@@ -63,18 +63,19 @@ def rest_of(pid: int, memory: Memory, at: Registers) -> Rest | None:
     if changes is None:
         return None
     saved = struct.pack(f"<{len(_SAVED)}q", *(getattr(at, name) for name in _SAVED))
-    return Rest(at.changed(rsp=transfer.top - len(saved), **changes), saved + transfer.pushed)
+    return Remainder(at.changed(rsp=transfer.top - len(saved), **changes), saved + transfer.pushed)
 
 
 class _Transfer:
-    """Each method gives the registers that differ for the rest, or None if there is no rest.
+    """A system call that has returned. Methods give the changed registers, or None if it is done.
 
-    The program's own vectors and headers stay as they are. Those for the rest go on its stack.
+    The program's own vectors and headers stay as they are. The new ones go on its stack.
     """
 
     def __init__(self, pid: int, memory: Memory, at: Registers) -> None:
         self._pid, self._memory, self._at = pid, memory, at
-        self._descriptor, self._done = at.rdi & 0xFFFFFFFF, int(at.rax)
+        self._descriptor = at.rdi & 0xFFFFFFFF
+        self._done = int(at.rax)
         self.top: int = (at.rsp - RED_ZONE) & -8
         self.pushed = b""
 
@@ -96,7 +97,7 @@ class _Transfer:
             case Call.SENDFILE if not self._is_pipe(at.rdi):
                 return self._length("r10")
             case Call.SPLICE if not self._is_pipe(at.rdx):
-                # Its source is a pipe, and it never waits for that to fill again.
+                # The source is a pipe, and splice never waits for that to fill again.
                 return self._length("r8", r9=at.r9 | os.SPLICE_F_NONBLOCK)
             case Call.COPY_FILE_RANGE:
                 return self._length("r8")
@@ -115,7 +116,7 @@ class _Transfer:
         return None
 
     def _length(self, length: str, **others: int) -> dict[str, int] | None:
-        wanted = min(getattr(self._at, length) % (1 << 64), _LARGEST_TRANSFER)
+        wanted = min(getattr(self._at, length) % (1 << 64), _MAX_TRANSFER_BYTES)
         return {length: wanted - self._done, **others} if self._done < wanted else None
 
     def _buffer(self, start: str, length: str, **others: int) -> dict[str, int] | None:
@@ -126,7 +127,7 @@ class _Transfer:
         return {"rsi": self.top, "rdx": count} if count else None
 
     def _message(self, **others: int) -> dict[str, int] | None:
-        """The address and the control data, such as descriptors, have gone with the first part."""
+        """Builds a new header without the address and control data, which were already sent."""
         message = Message.read(self._memory, self._at.rsi)
         if not (count := self._push_vectors_left(message.vectors, message.vector_count)):
             return None
@@ -134,7 +135,7 @@ class _Transfer:
         return {"rsi": self.top, **others}
 
     def _batch(self) -> dict[str, int] | None:
-        left = min(self._at.rdx & 0xFFFFFFFF, _MOST_VECTORS) - self._done
+        left = min(self._at.rdx & 0xFFFFFFFF, _MAX_VECTORS) - self._done
         first = self._at.rsi + self._done * _BATCHED_MESSAGE_BYTES
         return {"rsi": first, "rdx": left} if left > 0 else None
 
@@ -152,7 +153,7 @@ class _Transfer:
         self.pushed = content + self.pushed
 
     def _read_vectors(self, address: int, count: int) -> list[tuple[int, int]]:
-        content = self._memory.read(address, min(count, _MOST_VECTORS) * _VECTOR.size)
+        content = self._memory.read(address, min(count, _MAX_VECTORS) * _VECTOR.size)
         return list(_VECTOR.iter_unpack(content))
 
     def _is_last_message_whole(self) -> bool:
@@ -168,13 +169,13 @@ class _Transfer:
         )
 
     def _takes_control(self) -> bool:
-        """The kernel has overwritten the size of that buffer, so it cannot be offered again."""
+        """Whether the call has a control buffer, whose size the kernel has overwritten."""
         return bool(Message.read(self._memory, self._at.rsi).control)
 
     def _is_endless(self) -> bool:
         return procfs.read_link(f"{self._pid}/fd/{self._descriptor}") in _ENDLESS_DEVICES
 
     def _is_pipe(self, descriptor: int) -> bool:
-        """A transfer into one ends when it is full, pause or not."""
+        """Whether it is a pipe. A transfer into a full pipe is short even without a pause."""
         path = procfs.path(f"{self._pid}/fd/{descriptor & 0xFFFFFFFF}")
         return stat.S_ISFIFO(os.stat(path).st_mode)
