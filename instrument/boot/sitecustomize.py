@@ -12,15 +12,18 @@ sys.path[:] = [entry for entry in sys.path if entry != boot_folder]
 sys.path_importer_cache.pop(boot_folder, None)
 
 
-def is_address_space_limited():  # type: () -> bool  # noqa: ANN201
+def limit_on_memory():  # type: () -> str  # noqa: ANN201
+    """Returns the flag of `ulimit` that limits this process's memory, or "" if none does."""
+    flags = {b"Max address space": "-v", b"Max data size": "-d"}
     try:
         with open("/proc/self/limits", "rb") as limits:
-            return any(
-                line.startswith(b"Max address space") and line.split()[3] != b"unlimited"
-                for line in limits
-            )
+            for line in limits:
+                name = b" ".join(line.split()[:3])
+                if name in flags and line.split()[3] != b"unlimited":
+                    return flags[name]
     except OSError:
-        return False
+        pass
+    return ""
 
 
 def start_agent():  # type: () -> None  # noqa: ANN201
@@ -28,10 +31,12 @@ def start_agent():  # type: () -> None  # noqa: ANN201
         raise RuntimeError("it needs CPython 3.10 or newer, not " + sys.version.split()[0])
     if "t" in sys.abiflags:
         raise RuntimeError("it needs a Python build with the GIL, not a free-threaded one")
-    if is_address_space_limited() and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
+    flag = limit_on_memory()
+    if flag and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
         raise RuntimeError(
-            "its address space is limited, and what opprof maps could make it fail. Lift "
-            "`ulimit -v`, or set OPPROF_IGNORE_ULIMIT=1 if it has 300 MB to spare"
+            "its memory is limited, and what opprof maps could make it fail. Lift `ulimit "
+            + flag
+            + "`, or set OPPROF_IGNORE_ULIMIT=1 if it has 300 MB to spare"
         )
     folder = os.path.dirname(boot_folder)
     source = sys.modules["_frozen_importlib_external"].SourceFileLoader("", folder + "/loader.py")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
 from collections.abc import Iterable
 
-from opprof.model.secret_words import is_secret_name, mask_tokens
+from opprof.model.secret_words import is_certainly_secret, is_secret_name, mask_tokens
 
 MASK = "***"
 
@@ -31,13 +30,21 @@ _REST_OF_HEADER = re.compile(r"""[^"'\n\\]+""")
 _OPTION = re.compile(r"--[A-Za-z][\w.-]*(=.*)?|--|-[A-Za-z]", re.DOTALL)
 _WHOLE_SETTING = re.compile(r"([+~]*[\w.-]+)=(.+)", re.DOTALL)
 _TAKES_CODE = re.compile(r"-[A-Za-z]*c")
+_TAKES_SEVERAL = re.compile(r"--api[-_]?keys?")
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)+")  # as in `--opts MODEL.API_KEY value`
+# A run's name can look as random as a token.
+_TAKES_A_NAME = re.compile(r"-o|--([\w-]+[-_])?(out|output|dir|path|name|checkpoint)")
+_NAME_OR_PATH = re.compile(r"[\w./-]+")
 _HARMLESS = re.compile(
-    r"true|false|none|null|[\w./~-]+\.(py|sh|pem|key|crt|json|txt|ya?ml)", re.IGNORECASE
+    r"true|false|none|null|[\w./~-]+\.(py|sh|pem|key|crt|jsonl?|txt|ya?ml|csv|parquet|pth?|onnx)",
+    re.IGNORECASE,
 )
 
-_URL_USER = re.compile(r"(?<![\w+.-])([\w+.-]+://)([^\s:/@\"']*)(:(?!\d+/)(?:(?!://)\S)*)?@")
+_URL_USER = re.compile(r"(?<![\w+.-])([\w+.-]+://)([^\s:/@\"']*)(:(?:(?!://)\S)*)?@")
+_PORT_AND_PATH = re.compile(r":\d+/.*")
+_ORACLE_USER = re.compile(r"(?<![^\s=\"'])(\w+/)[^\s/@\"']+@(?=(//)?[\w.-]+:\d+\b)")
 _BARE_USER = re.compile(r"(?<![^\s=\"'])([\w.-]+:)(?!//)[^\s/=\"']+@(?!sha256:)(?=\w)")
-_USER_OPTIONS = ("-u", "--user", "--proxy-user")
+_USER_OPTIONS = ("-u", "--user", "--proxy-user", "--login")
 _USER_OPTION = re.compile(rf"""(?<!\S)((?:{"|".join(_USER_OPTIONS)})[ =]["']?[\w.@-]*:)[^\s"']+""")
 _BEARER = re.compile(r"\b(Bearer\s+)[\w.~+/=-]+")
 _AFTER_LOGIN = re.compile(r"\b(login\s+)[\w-]{32,}")
@@ -55,14 +62,29 @@ def masked(command: Iterable[str]) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _mask_command(command: tuple[str, ...]) -> _Masked:
-    return _Masked(itertools.starmap(_mask_argument, itertools.pairwise(("", *command))))
+    arguments = []
+    previous = ""
+    for argument in command:
+        arguments.append(_mask_argument(previous, argument))
+        has_more_values = _TAKES_SEVERAL.fullmatch(previous) and arguments[-1] == MASK
+        if not has_more_values:
+            previous = argument
+    return _Masked(arguments)
+
+
+def _takes_a_secret(word: str) -> bool:
+    if _DOTTED_NAME.fullmatch(word):
+        return is_certainly_secret(word.rpartition(".")[2])
+    return re.fullmatch(r"-[\w.-]+", word) is not None and is_secret_name(word)
 
 
 def _mask_argument(previous: str, argument: str) -> str:
-    if re.fullmatch(r"-[\w.-]+", previous) and is_secret_name(previous):
+    if _takes_a_secret(previous):
         is_value = argument and not (_OPTION.fullmatch(argument) or _HARMLESS.fullmatch(argument))
         if is_value:
             return MASK
+    if _TAKES_A_NAME.fullmatch(previous) and _NAME_OR_PATH.fullmatch(argument):
+        return mask_tokens(argument, MASK, by_prefix_only=True)
     setting = None if _TAKES_CODE.fullmatch(previous) else _WHOLE_SETTING.fullmatch(argument)
     if setting and is_secret_name(setting[1]) and not _HARMLESS.fullmatch(setting[2]):
         return f"{setting[1]}={MASK}"
@@ -74,7 +96,8 @@ def _mask_argument(previous: str, argument: str) -> str:
 def _mask_text(text: str) -> str:
     """The text may be a shell command, Python code, JSON, a header or a URL."""
     text = _mask_named_values(_URL_USER.sub(_mask_url_user, text))
-    text = _BARE_USER.sub(rf"\1{MASK}@", text)
+    for pattern in (_BARE_USER, _ORACLE_USER):
+        text = pattern.sub(rf"\1{MASK}@", text)
     for pattern in (_USER_OPTION, _BEARER, _AFTER_LOGIN):
         text = pattern.sub(rf"\1{MASK}", text)
     return mask_tokens(text, MASK)
@@ -82,6 +105,8 @@ def _mask_text(text: str) -> str:
 
 def _mask_url_user(found: re.Match[str]) -> str:
     scheme, user, password = found.groups()
+    if "http" in scheme.lower() and _PORT_AND_PATH.fullmatch(password or ""):
+        return found[0]
     # Over HTTP a token often stands in the place of the user's name.
     if "http" in scheme.lower() and password in (None, ":", ":x-oauth-basic"):
         return f"{scheme}{MASK}@"

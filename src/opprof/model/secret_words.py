@@ -10,6 +10,8 @@ _PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 # A name that ends in one of these is that of a secret, as in `--api-key` or `PGPASSWORD`.
 _LAST_WORD = re.compile(
     r".*(token|password|passwd|passphrase|secret|(api|access|secret|private|auth|license)key)"
+    r"|(wandb|openai|anthropic|hf|aws|app|client|master|admin)key"
+    r"|(db|user|admin|root|smtp|redis|pg|mysql)(pass|pwd?)"
     r"|key|pass|pw|pwd|pat|auth|authorization|bearer|jwt|cookie|creds|credentials?|secrets"
     r"|passwords|sig|signature"
 )
@@ -23,6 +25,7 @@ _OF_MODELS = {
     "token": re.compile("bos|eos|pad|unk|sep|cls|mask|stop|start|end|special|image|per|max|num"),
     "key": re.compile(
         "sort|group|text|label|input|output|target|image|prompt|answer|metric|column|json|model"
+        "|dict"
     ),
     "pass": re.compile("forward|backward|single|one|two|multi|first|second"),
 }
@@ -46,19 +49,28 @@ _PATH = re.compile(r"(\.{1,2}|~|/[a-z]+)/.*|[^/].*\.[a-z]{2,11}")
 _HEXADECIMAL = re.compile(r"[0-9a-fA-F-]+")
 
 
-def is_secret_name(name: str) -> bool:
+def is_certainly_secret(name: str) -> bool:
+    """Whether the name has a word such as "password", which has no other meaning."""
+    words = _words_of_value(name)
+    return _ANY_WORDS.search(" ".join(words)) is not None
+
+
+def _words_of_value(name: str) -> list[str]:
+    """The words in a name, or none if it is a switch or says where a value is kept."""
     words = [part.lower() for part in _PARTS.findall(name) if not part.isdecimal()]
-    if not words or words[0] == "no" or words[-1] in _PLACES:
-        return False
-    before, last = ["", *words][-2:]
-    if _ANY_WORDS.search(" ".join(words)):
+    return [] if not words or words[0] == "no" or words[-1] in _PLACES else words
+
+
+def is_secret_name(name: str) -> bool:
+    if is_certainly_secret(name):
         return True
+    before, last = ["", "", *_words_of_value(name)][-2:]
     if last in _OF_MODELS and _OF_MODELS[last].fullmatch(before):
         return False
     return _LAST_WORD.fullmatch(last) is not None
 
 
-def mask_tokens(text: str, mask: str) -> str:
+def mask_tokens(text: str, mask: str, *, by_prefix_only: bool = False) -> str:
     """Masks what has a well-known prefix, or looks random and is no path or hash."""
 
     def mask_if_random(run: re.Match[str]) -> str:
@@ -71,7 +83,8 @@ def mask_tokens(text: str, mask: str) -> str:
             return mask
         return _LONG_RUN.sub(mask_if_random, word[0])
 
-    return _LONG_WORD.sub(mask_word, _KNOWN_TOKEN.sub(mask, text))
+    text = _KNOWN_TOKEN.sub(mask, text)
+    return text if by_prefix_only else _LONG_WORD.sub(mask_word, text)
 
 
 def _looks_random(word: str) -> bool:

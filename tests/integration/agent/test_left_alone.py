@@ -149,9 +149,11 @@ def test_coverage_reports_only_the_programs_files(record, tmp_path):
 UNDER_A_LIMIT = ["sh", "-c", 'ulimit -v 900000; exec "$@"', "sh"]
 
 
-def test_a_program_that_fits_under_its_limit_on_address_space_still_fits(record):
-    code = "import mmap; mmap.mmap(-1, 850 << 20); print('ok')"
-    profile, stdout, _ = record([*UNDER_A_LIMIT, *python(code)])
+@pytest.mark.parametrize("flag", ["-v", "-d"])
+def test_a_program_that_fits_under_its_limit_on_memory_still_fits(record, flag):
+    code = "import mmap; mmap.mmap(-1, 858 << 20, flags=mmap.MAP_PRIVATE); print('ok')"
+    limited = ["sh", "-c", f'ulimit {flag} 900000; exec "$@"', "sh"]
+    profile, stdout, _ = record([*limited, *python(code)])
     assert stdout == "ok\n" and "OPPROF_IGNORE_ULIMIT=1" in profile.warnings[0]
 
 

@@ -3,6 +3,7 @@
 import os
 
 import psutil
+import pytest
 
 from tests.support.helpers import assert_one_message, calls, cli
 from tests.support.running import footprint
@@ -12,11 +13,12 @@ LIMITED = ["prlimit", f"--as={LIMIT}"]
 IS_ON = "sys.__spec__._opprof_agent.module('agent').is_on()"
 
 
-def test_a_process_with_a_limit_is_refused_untouched(start):
-    program = start(prefix=LIMITED)
+@pytest.mark.parametrize(("resource", "flag"), [("as", "-v"), ("data", "-d")])
+def test_a_process_with_a_limit_is_refused_untouched(start, resource, flag):
+    program = start(prefix=["prlimit", f"--{resource}={LIMIT}"])
     before = footprint(program.pid)
     result = cli("record", "--pid", program.pid, "-o", os.devnull)
-    assert_one_message(result, f"`ulimit -v {LIMIT >> 10}`", "OPPROF_IGNORE_ULIMIT=1")
+    assert_one_message(result, f"`ulimit {flag} {LIMIT >> 10}`", "OPPROF_IGNORE_ULIMIT=1")
     assert footprint(program.pid) == before
     program.assert_ends_well()
 

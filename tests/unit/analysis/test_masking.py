@@ -33,6 +33,8 @@ SECRET = "hunter2"
         "curl -H 'Authorization: Bearer §' -H 'X-Api-Key: §' -H Cookie:§ -u bob:§",
         """sh -c 'curl -H "Authorization: Basic §" --user bob:§ host'""",
         """python -c 'token="§'""",
+        "vllm serve gpt2 --api-key § § --port 8000",
+        "x.py --wandbkey § --dbpass § --login bob:§ bob/§@db:1521 MODEL.API_KEY § db.password §",
     ],
 )
 def test_only_the_secret_is_masked(line):
@@ -42,7 +44,7 @@ def test_only_the_secret_is_masked(line):
 
 
 @pytest.mark.parametrize(
-    "secret", ["QQ ZZ", "QQ@ZZ", "QQ'ZZ", 'QQ"ZZ', "QQ,ZZ", "-QQ/ZZ=", "QQ;ZZ"]
+    "secret", ["QQ ZZ", "QQ@ZZ", "QQ'ZZ", 'QQ"ZZ', "QQ,ZZ", "-QQ/ZZ=", "QQ;ZZ", "1234/QQ"]
 )
 def test_no_part_of_an_awkward_secret_is_left(secret):
     command = ["x.py", "--password", secret, f"--token={secret}", f"KEY={secret}"]
@@ -72,6 +74,8 @@ def test_no_part_of_an_awkward_secret_is_left(secret):
         "uvicorn auth:app my.auth:app --host 0.0.0.0",
         "python -c 'token = sample(logits); print(token, key == 3, d[\"key\"], token)'",
         "python -u x.py",
+        "x.py --out runs/ViTB16x224Lr3e4Bs256 --state-dict-key model --use-auth-token train.csv",
+        "python -m my.auth serve server.key out org/model@main",
     ],
 )
 def test_ordinary_arguments_stay(line):

@@ -86,7 +86,7 @@ def _inject(pid: int, stub_input: StubInput) -> None:
                 raise NotNowError(str(error)) from None
             raise
         if _is_to_attach(stub_input):
-            permissions.require_unlimited_address_space(pid)
+            permissions.require_unlimited_memory(pid)
         stub = Stub(stub_input, interpreter, memory)
         if not _start(pid, stub, Pauses(pid, memory, interpreter, stub, _sleep)):
             return

@@ -67,15 +67,17 @@ def require_attachable(pid: int) -> procfs.Stat:
     return stat
 
 
-def require_unlimited_address_space(pid: int) -> None:
-    """Refuses a process under `ulimit -v`, which our mappings could make fail later."""
-    limit = procfs.soft_limit(pid, "address space")
-    if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
-        raise OpprofError(
-            f"process {pid} has a limit on its address space (`ulimit -v {int(limit) >> 10}`), so "
-            "opprof's share could make it run out of memory. Lift the limit (`prlimit --pid "
-            f"{pid} --as=unlimited`), or run opprof with OPPROF_IGNORE_ULIMIT=1 to take the risk."
-        )
+def require_unlimited_memory(pid: int) -> None:
+    """Refuses a process under `ulimit -v` or `-d`, which our mappings could make fail later."""
+    for name, flag, resource in (("address space", "-v", "as"), ("data size", "-d", "data")):
+        limit = procfs.soft_limit(pid, name)
+        if limit < math.inf and os.environ.get("OPPROF_IGNORE_ULIMIT") != "1":
+            raise OpprofError(
+                f"process {pid} has a limit on its {name} (`ulimit {flag} {int(limit) >> 10}`), so "
+                "opprof's share could make it run out of memory. Lift the limit "
+                f"(`prlimit --pid {pid} --{resource}=unlimited`), or run opprof with "
+                "OPPROF_IGNORE_ULIMIT=1 to take the risk."
+            )
 
 
 def stopped(pid: int) -> OpprofError:

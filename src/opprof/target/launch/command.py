@@ -22,12 +22,13 @@ _INJECTION, _INJECTED_FILE = "CUDA_INJECTION64_PATH", "opprof_cuda_injection.so"
 def runnable(command: Sequence[str]) -> list[str]:
     """The command as it can be executed. Raises OpprofError if it cannot."""
     name = command[0]
+    shown = masked(command)[0]  # a whole command line may have been given in quotes
     path = shutil.which(name)
     looks_like_python = name.endswith(".py")
     as_python = f"Put the interpreter first: -- python {shlex.join(masked(command))}"
     if path is None:
         if looks_like_python and os.path.isfile(name):
-            raise OpprofError(f"cannot run {name}: it is not an executable on PATH. {as_python}")
+            raise OpprofError(f"cannot run {shown}: it is not an executable on PATH. {as_python}")
         if os.path.isdir(name):
             raise OpprofError(f"cannot run {name}: it is a folder. Name a program in it.")
         if os.path.exists(name):
@@ -36,7 +37,7 @@ def runnable(command: Sequence[str]) -> list[str]:
         if "=" in name:
             as_env = f"Put env first: -- env {shlex.join(masked(command))}"
             raise OpprofError(f"cannot run a variable's assignment. {as_env}")
-        raise OpprofError(f"cannot run {name}: command not found. Check its spelling and PATH.")
+        raise OpprofError(f"cannot run {shown}: command not found. Check its spelling and PATH.")
     if _is_bare_script(path):
         if looks_like_python:
             raise OpprofError(f"cannot run {name}: it has no #! line. {as_python}")
