@@ -99,6 +99,7 @@ class Loss(IntEnum):
     UNSIZED_FREE = 6
     NOTES_FULL = 7
     UNSEEN_CHILD = 8
+    MISSED_YIELD = 9
 
 
 class GpuState(IntEnum):

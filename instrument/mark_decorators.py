@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any, cast
 
@@ -15,8 +16,6 @@ def marked(function: Callable[..., Any], mark: MarkType, name: str) -> Callable[
         return cast(Callable[..., Any], type(function)(marked(function.__func__, mark, name)))
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"a mark can decorate a function, not {type(function).__name__}")
-    if inspect.isasyncgenfunction(function):
-        raise TypeError("a mark cannot decorate an async generator: use `with` inside it")
 
     def call(*args: object, **kwargs: object) -> object:
         with mark(name):
@@ -44,6 +43,40 @@ def marked(function: Callable[..., Any], mark: MarkType, name: str) -> Callable[
             except BaseException as error:
                 resume, value = generator.throw, error
 
+    async def iterate_async(*args: object, **kwargs: object) -> AsyncGenerator[object, object]:
+        generator = function(*args, **kwargs)
+        step = _first_step(generator)
+        while True:
+            try:
+                with mark(name):
+                    item = await step
+            except StopAsyncIteration:
+                return
+            try:
+                value = yield item
+            except GeneratorExit:
+                await generator.aclose()
+                raise
+            except BaseException as error:
+                step = generator.athrow(error)
+            else:
+                step = generator.asend(value)
+
+    if inspect.isasyncgenfunction(function):
+        return functools.wraps(function)(iterate_async)
     if inspect.iscoroutinefunction(function):
         return functools.wraps(function)(await_call)
     return functools.wraps(function)(iterate if inspect.isgeneratorfunction(function) else call)
+
+
+def _first_step(generator: AsyncGenerator[object, object]) -> Awaitable[object]:
+    """Start a wrapped generator without the event loop's knowing of it.
+
+    The loop closes the wrapper, which closes this one. Closing both at once would be an error.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    try:
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _generator: None)
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

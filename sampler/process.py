@@ -32,8 +32,8 @@ _LOSS_WARNINGS = {
     "Self and phases are in another op's row, and only the marks among them are counted.",
     layout.Loss.TOO_MANY_THREADS: f"calls are not counted, because over {layout.MAX_THREADS} "
     "threads were running ops at once.",
-    layout.Loss.INTERLEAVED: "ops overlapped others in one thread or task, as generators can, so "
-    "Self and phases may be in the wrong op's row. Keep `yield` out of op marks.",
+    layout.Loss.INTERLEAVED: "ops overlapped others in one thread or task, so Self and phases may "
+    "be in the wrong op's row. End op marks in the reverse of the order in which they began.",
     layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
     "counted. Use opprof.range for such work.",
     layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",
@@ -45,6 +45,8 @@ _LOSS_WARNINGS = {
     f"those before them took {layout.NOTE_BYTES >> 10} KiB.",
     layout.Loss.UNSEEN_CHILD: "forked children could not reach opprof, and their calls are not "
     "counted. They had no descriptor to spare (raise `ulimit -n`), or too many started at once.",
+    layout.Loss.MISSED_YIELD: "marks stayed on across a `yield`, and may have hidden or labelled "
+    "the consumer's ops. Start recording before the generator runs, or decorate it with the mark.",
 }
 
 

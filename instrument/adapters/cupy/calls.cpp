@@ -75,7 +75,7 @@ Word run_op(const Hook& hook, const Arguments& words) {
   const NameId name = op_name(hook, as_object(words[0]));
   if (continues_open_op(*thread, hook, name)) return forward(hook, words);
 
-  const OpKey key = ++thread->last_serial << 1 | 1;
+  const OpKey key = thread->new_op_key();
   begin_op(*thread, key, name, OpRole::kOperator);
   const Word result = forward(hook, words);
   if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked

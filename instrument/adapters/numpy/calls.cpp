@@ -119,7 +119,7 @@ PyObject* run_as_compute(const Call& forward) {
 PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
   ThreadState* thread = this_thread();
   if (thread == nullptr) return forward();
-  const OpKey key = ++thread->last_serial << 1 | 1;
+  const OpKey key = thread->new_op_key();
   const bool has_row = begin_op(*thread, key, name, OpRole::kOperator);
   if (computes && has_row) make_all_compute(*thread);
   PyObject* result = computes && !has_row ? run_as_compute(forward) : forward();

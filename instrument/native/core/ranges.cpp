@@ -55,14 +55,23 @@ RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use
   ticket.start_ns = now_with_upkeep(thread);
   ticket.epoch = load(recording.counting_epoch);
   if (ticket.epoch == 0) ticket.epoch = epoch_for_early_range(ticket.start_ns);
-  if (use == RangeUse::kRunsInBackground) return ticket;
+  if (use == RangeUse::kLabelsOps) resume_range(thread, ticket, ticket.start_ns);
+  return ticket;
+}
+
+void resume_range(ThreadState& thread, RangeTicket& ticket, uint64_t now_ns) {
   if (!rarely(is_in_task())) {
-    ticket.label = add_label(thread, ticket.name, ticket.epoch, ticket.start_ns);
+    ticket.label = add_label(thread, ticket.name, ticket.epoch, now_ns);
   } else if (Task* task = running_task()) {
-    ticket.of_task = begin_task_range(thread, *task, ticket);
+    ticket.of_task = begin_task_range(thread, *task, ticket, now_ns);
     ticket.belongs_to_task = ticket.of_task != nullptr;
   }
-  return ticket;
+}
+
+// The ticket keeps its removed label, so that end_range() writes no second event.
+void suspend_range(ThreadState& thread, RangeTicket& ticket) {
+  if (std::exchange(ticket.belongs_to_task, false)) ticket.label = end_task_range(ticket.of_task);
+  remove_label(&thread, ticket.label, now_with_upkeep(thread));
 }
 
 uint64_t end_range(const RangeTicket& ticket) {

@@ -33,6 +33,12 @@ RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use
 // Returns when it ended, or 0 if it does not count.
 uint64_t end_range(const RangeTicket& ticket);
 
+// Takes a range's label off while its generator is suspended. The range can still end.
+void suspend_range(ThreadState& thread, RangeTicket& ticket);
+
+// Labels the ops of the running task, or of the thread, from now on.
+void resume_range(ThreadState& thread, RangeTicket& ticket, uint64_t now_ns);
+
 RangeLabel add_label(ThreadState& thread, NameId name, uint32_t epoch, uint64_t now_ns);
 
 // Writes an event for the time that the label was on. `thread` is null if there is to be none.

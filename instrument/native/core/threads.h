@@ -107,6 +107,8 @@ struct alignas(64) ThreadState {
 
   OpFrame& top() { return frames[depth - 1]; }
 
+  OpKey new_op_key() { return ++last_serial << 1 | 1; }
+
   void write_event(const Event& event) {
     const TableUse use(is_using_tables);
     if (use.is_refused()) return;

@@ -1,7 +1,6 @@
 #include "marks/sink.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/op_stack.h"
@@ -9,39 +8,12 @@
 #include "core/recording.h"
 #include "core/segment.h"
 #include "core/steps.h"
+#include "marks/tickets.h"
+#include "tasks/generators.h"
 #include "tasks/tasks.h"
 
 namespace opprof {
 namespace {
-
-struct OpTicket {
-  ThreadState* owner;  // null if the stack had no room, as in a deep recursion
-  OpKey key;
-  uint64_t start_ns;
-  uint32_t epoch;
-  NameId name;
-  NameId range;
-};
-
-struct PhaseTicket {
-  ThreadState* owner;
-  OpKey op;
-  uint8_t outer_mark;
-};
-
-template <typename Ticket>
-bool wrap(const Ticket& ticket, MarkTicket* wrapped) {
-  static_assert(sizeof ticket <= sizeof *wrapped);
-  memcpy(wrapped, &ticket, sizeof ticket);
-  return true;
-}
-
-template <typename Ticket>
-Ticket unwrap(const MarkTicket* wrapped) {
-  Ticket ticket;
-  memcpy(&ticket, wrapped, sizeof ticket);
-  return ticket;
-}
 
 ThreadState* recording_thread() {
   if (!is_recording()) return nullptr;
@@ -52,7 +24,7 @@ ThreadState* recording_thread() {
 bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
   ThreadState* thread = recording_thread();
   if (thread == nullptr) return false;
-  const OpKey key = ++thread->last_serial << 1 | 1;
+  const OpKey key = thread->new_op_key();
   const NameId id = intern_name({name, length}, Framework::kUser, Span::kOp);
   if (begin_op(*thread, key, id, OpRole::kMark)) {
     return wrap(OpTicket{thread, key, 0, thread->top().epoch, id, kNoRange}, ticket);
@@ -85,8 +57,8 @@ bool begin_phase_mark(const char* name, size_t length, MarkTicket* ticket) {
   const int phase = phase_by_name(name, length);
   if (thread == nullptr || thread->depth == 0 || phase < 0) return false;
   const OpKey op = thread->top().key;
-  const uint8_t outer_mark = mark_phase(*thread, op, static_cast<uint8_t>(phase + 1));
-  return wrap(PhaseTicket{thread, op, outer_mark}, ticket);
+  const auto own_mark = static_cast<uint8_t>(phase + 1);
+  return wrap(PhaseTicket{thread, op, own_mark, mark_phase(*thread, op, own_mark)}, ticket);
 }
 
 void end_phase_mark(const MarkTicket* wrapped) {
@@ -125,6 +97,22 @@ bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
 
 void end_step_mark(const MarkTicket* wrapped) { end_step(unwrap<Step*>(wrapped)); }
 
+template <Span kSpan, auto kBegin>
+bool begin_mark(const char* name, size_t length, MarkTicket* ticket) {
+  PyObject* generator = running_generator();
+  if (!rarely(generator != nullptr) || !watch_generator(generator)) {
+    return kBegin(name, length, ticket);
+  }
+  const bool has_begun = kBegin(name, length, ticket);
+  if (has_begun) give_to_generator(generator, kSpan, *ticket);
+  return has_begun;
+}
+
+template <auto kEnd>
+void end_mark(const MarkTicket* ticket) {
+  rarely(belongs_to_generator(*ticket)) ? end_generator_mark(*ticket, kEnd) : kEnd(ticket);
+}
+
 void* active_segment(size_t* size) {
   keep_tables_mapped();
   *size = sizeof(Segment);
@@ -134,9 +122,9 @@ void* active_segment(size_t* size) {
 }  // namespace
 
 const MarkSink this_agents_sink = {
-    {begin_op_mark, end_op_mark},
-    {begin_phase_mark, end_phase_mark},
-    {begin_range_mark, end_range_mark},
+    {begin_mark<Span::kOp, begin_op_mark>, end_mark<end_op_mark>},
+    {begin_mark<Span::kPhase, begin_phase_mark>, end_mark<end_phase_mark>},
+    {begin_mark<Span::kRange, begin_range_mark>, end_mark<end_range_mark>},
     active_segment,
 };
 

@@ -3,44 +3,14 @@
 
 #include <cstring>
 
-#include "hooks/got.h"
 #include "marks/types.h"
 #include "module_parts.h"
 #include "tasks/python_contexts.h"
+#include "tasks/slot_patch.h"
 #include "tasks/tasks.h"
 
 namespace opprof {
 namespace {
-
-using Word = uintptr_t;
-
-class Patch {
- public:
-  template <typename Function>
-  void apply(Word* slot, Function* hook) {
-    // While another tool's hook leads on to this one, taking its place would make a loop.
-    if (slot == nullptr || (slot_ != nullptr && *slot_ != original_)) return;
-    slot_ = slot;
-    hook_ = reinterpret_cast<Word>(hook);
-    original_ = std::exchange(*slot, hook_);
-  }
-
-  void revert() {
-    if (is_applied()) *std::exchange(slot_, nullptr) = original_;
-  }
-
-  bool is_applied() const { return slot_ != nullptr && *slot_ == hook_; }
-
-  template <typename Result = PyObject*, typename... Arguments>
-  Result call_original(Arguments... arguments) const {
-    return call<Result>(original_, arguments...);
-  }
-
- private:
-  Word* slot_;
-  Word hook_;
-  Word original_;
-};
 
 enum Hooked {
   kContextRun,
@@ -62,35 +32,12 @@ enum Hooked {
 
 Patch patches[kHookedCount];
 
-// Positions in words, in a type, its PyAsyncMethods and the descriptor of its __init__.
-constexpr size_t kDeallocWord = 6, kAsyncMethodsWord = 10, kInitWord = 37;
-constexpr size_t kSendWord = 3, kWrappedWord = 6;
-
 // Positions in the table of greenlet.h.
 constexpr size_t kGreenletTypeEntry = 0, kGreenletThrowEntry = 5, kGreenletSwitchEntry = 6;
 
 PyObject* modules;
 PyTypeObject* greenlet_type;
 bool has_seen_asyncio, has_seen_contextvars;
-
-Word* words_of(void* object) { return static_cast<Word*>(object); }
-
-// Returns null unless the word holds what the stable ABI says that the slot holds.
-Word* checked_slot(PyTypeObject* type, int slot, Word* word) {
-  return *word != 0 && *word == reinterpret_cast<Word>(PyType_GetSlot(type, slot)) ? word : nullptr;
-}
-
-Word* method_slot(PyMethodDef* methods, const char* name) {
-  for (; methods != nullptr && methods->ml_name != nullptr; ++methods) {
-    if (strcmp(methods->ml_name, name) != 0) continue;
-    return reinterpret_cast<Word*>(&methods->ml_meth);
-  }
-  return nullptr;
-}
-
-Word* method_slot(PyTypeObject* type, const char* name) {
-  return method_slot(static_cast<PyMethodDef*>(PyType_GetSlot(type, Py_tp_methods)), name);
-}
 
 // Methods take up to four words, depending on the version, and each hook passes all four on.
 template <Hooked kWhich>
@@ -150,16 +97,11 @@ void hook_task_type(PyObject* module) {
   auto* type = reinterpret_cast<PyTypeObject*>(found);
   Word* init = checked_slot(type, Py_tp_init, words_of(type) + kInitWord);
   if (init == nullptr) return;
-  // A subclass calls super().__init__(), whose descriptor has its own copy of the pointer.
-  PyObject* method = PyObject_GetAttrString(found, "__init__");
-  if (method == nullptr) return PyErr_Clear();
-  if (Py_TYPE(method) == &PyWrapperDescr_Type && words_of(method)[kWrappedWord] == *init) {
-    // Both references are kept, so that the slots can always be put back.
-    Py_INCREF(found);
-    patches[kTaskInitMethod].apply(words_of(method) + kWrappedWord, init_task<kTaskInitMethod>);
-    return patches[kTaskInit].apply(init, init_task<kTaskInit>);
+  // A subclass calls super().__init__().
+  if (Word* method = wrapper_slot(type, "__init__", *init)) {
+    patches[kTaskInitMethod].apply(method, init_task<kTaskInitMethod>);
+    patches[kTaskInit].apply(init, init_task<kTaskInit>);
   }
-  Py_DECREF(method);
 }
 
 // Only a running task has ranges to pass on, so these hooks can wait for one, and opprof imports
@@ -254,8 +196,7 @@ PyObject* switch_greenlet(PyObject* greenlet, Word a, Word b, Word c) {
 }
 
 PyObject* py_switch_on(PyObject*, PyObject*) {
-  Word* async_methods = reinterpret_cast<Word*>(words_of(&PyCoro_Type)[kAsyncMethodsWord]);
-  Word* send = checked_slot(&PyCoro_Type, Py_am_send, async_methods + kSendWord);
+  Word* send = send_slot(&PyCoro_Type);
   Word* dealloc =
       checked_slot(&PyContext_Type, Py_tp_dealloc, words_of(&PyContext_Type) + kDeallocWord);
   if (send == nullptr || dealloc == nullptr || !start_following_tasks()) Py_RETURN_FALSE;

@@ -161,12 +161,13 @@ void resume_task(ThreadState& thread, Task& task, uint64_t now_ns) {
   resume_ops(thread, task, now_ns);
 }
 
-TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& ticket) {
-  drop_ended_ranges(thread, task, ticket.start_ns);
+TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& ticket,
+                            uint64_t now_ns) {
+  drop_ended_ranges(thread, task, now_ns);
   auto* range = static_cast<TaskRange*>(malloc(sizeof(TaskRange)));
   if (range == nullptr) return nullptr;
   *range = {{}, 1, ticket.epoch, load(recording.epoch), ticket.name, true};
-  if (HeldRange* held = hold(task, range, false)) show(thread, *held, ticket.start_ns);
+  if (HeldRange* held = hold(task, range, false)) show(thread, *held, now_ns);
   return range;
 }
 

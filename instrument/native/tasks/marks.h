@@ -36,7 +36,8 @@ void suspend_task(ThreadState& thread, Task& task, uint32_t first_frame, uint64_
 void resume_task(ThreadState& thread, Task& task, uint64_t now_ns);
 
 // For the running task. Returns null without memory.
-TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& ticket);
+TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& ticket,
+                            uint64_t now_ns);
 
 // Returns the label that the range had last, for the caller to remove.
 RangeLabel end_task_range(TaskRange* range);

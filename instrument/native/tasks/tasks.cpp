@@ -5,6 +5,7 @@
 
 #include "core/op_stack.h"
 #include "core/recording.h"
+#include "tasks/generators.h"
 #include "tasks/python_contexts.h"
 
 namespace opprof {
@@ -179,6 +180,7 @@ void follow_contexts_for_mark() {
 }
 
 uintptr_t running_task_id() {
+  if (PyObject* generator = running_generator()) return reinterpret_cast<uintptr_t>(generator);
   if (!is_in_task()) return 0;
   const auto context = reinterpret_cast<uintptr_t>(task_stack->top().context);
   return context != 0 ? context : task_stack->greenlet << 1 | 1;  // addresses are even

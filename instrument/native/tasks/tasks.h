@@ -51,7 +51,7 @@ void follow_contexts();
 // The same before a mark begins, as no hook reports the step that was running when they went in.
 void follow_contexts_for_mark();
 
-// Tells the running task from all others, and from every thread. It is 0 outside any.
+// Identifies the running generator or task, and differs from every thread id. Outside any it is 0.
 uintptr_t running_task_id();
 
 // For hooks that know of a switch before the thread state does.

@@ -5,11 +5,9 @@ import contextvars
 import ctypes
 import http.client
 import json
-import shutil
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import gevent
 import greenlet
@@ -18,25 +16,14 @@ import pytest
 import uvloop
 
 import opprof
-from opprof.instrument import _native
-from tests.support.helpers import PROGRAMS, assert_adds_up, find_python, program_command, python
+from tests.support.helpers import PROGRAMS, find_python, program_command, python
+from tests.support.tallies import assert_matches_tally, by_range, with_marks
 
-NOT_FOR_MARKS = shutil.ignore_patterns("*.so", "native", "__pycache__")
 LOOPS = pytest.mark.parametrize("loop", [asyncio, uvloop], ids=["asyncio", "uvloop"])
-
-
-def by_range(profile):
-    return {f"{row.name}/{row.group}": row.calls for row in profile.rows("range")}
 
 
 async def together(*coroutines):
     await asyncio.gather(*coroutines)
-
-
-def assert_matches_tally(profile, stdout):
-    assert by_range(profile) == json.loads(stdout) and not profile.warnings
-    assert sum(op.self_ns for op in profile.ops.values()) <= profile.duration_ns
-    assert_adds_up(profile)
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop", "python_tasks"])
@@ -55,11 +42,8 @@ def test_ops_and_labels_are_those_of_the_programs_tally(record, loop):
     ],
 )
 def test_other_pythons_match_their_tallies(record, tmp_path, version, loop):
-    # They have no opprof installed. Through a link, they share the native core with the agent.
-    shutil.copytree(Path(opprof.__file__).parent, tmp_path / "opprof", ignore=NOT_FOR_MARKS)
-    (tmp_path / "opprof" / "instrument" / Path(_native.__file__).name).symlink_to(_native.__file__)
     command = [find_python(version), PROGRAMS / "task_cases.py", loop]
-    assert_matches_tally(*record(command, env={"PYTHONPATH": str(tmp_path)})[:2])
+    assert_matches_tally(*record(command, env=with_marks(tmp_path))[:2])
 
 
 @pytest.mark.parametrize(
