@@ -1,7 +1,7 @@
 """Keeps the process recorded for as long as anyone watches: viewers, or profile() blocks.
 
-The first to come starts an epoch with its options. Later ones join that, and can add sites,
-shapes and stacks.
+The first viewer or block starts an epoch with its options. Later ones join that epoch, and can add
+lines, shapes and stacks to it.
 """
 
 import _thread
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # The hooks do not see an op that is running when they go in, and take the ops within it for
 # outermost ones. So after an attach, counting waits for most such ops to end.
-_SETTLING_NS = 50_000_000
+_START_DELAY_NS = 50_000_000
 
 _CAUSES: dict[int | None, str] = {
     errno.EFBIG: "its limit on file size leaves opprof no room. Raise `ulimit -f`",
@@ -44,7 +44,7 @@ _LIMITED_ITSELF = (
 _lock = _thread.RLock()
 _options: Options | None = None  # None while off
 _launcher: "Viewer | None" = None  # the viewer, if it launched this process
-_extras = 0  # the bits of the options that have been added
+_added_options = 0  # the bits of the options that have been added
 _identity = ""
 _viewers: list["Viewer"] = []
 _blocks: set[object] = set()
@@ -63,14 +63,14 @@ def is_another_on() -> bool:
 
 @shielded
 def serve(viewer: "Viewer", options: Options, *, is_launcher: bool = False) -> None:
-    """Hand the segment to a viewer. Raises, with nothing left switched on for it, if that fails."""
+    """Sends the segment to a viewer. If that fails, it undoes what it switched on, and raises."""
     with _lock:
         try:
             was_watched = _prepare_segment()
             _native.set_held(True)  # until the viewer has its lease
             if not (was_watched and _native.is_recording()):
                 _start(options, viewer if is_launcher else None)
-                _native.count_after(_SETTLING_NS if switching.are_hooked() else 0)
+                _native.count_after(_START_DELAY_NS if switching.are_hooked() else 0)
             _join(options)
             viewer.hand_over()
             _viewers[:] = [*(each for each in _viewers if each.is_listening()), viewer]
@@ -104,7 +104,7 @@ def end_block(block: object) -> None:
 
 @shielded
 def flush(ending_block: object = None) -> None:
-    """Fetches what has not reached the segment by itself yet."""
+    """Fetches the GPU records that CUPTI has not delivered yet."""
     with _lock:
         # Only stopping releases the records that share a buffer with an unfinished one.
         if _blocks == {ending_block} and not any(each.is_listening() for each in _viewers):
@@ -120,10 +120,10 @@ def stop_if_unwatched() -> None:
             _native.unmap_tables()
 
 
-def _follow_viewers() -> None:
+def _on_viewers_change() -> None:
     with _lock:
         stop_if_unwatched()
-        _add_extras(_native.wanted_options())
+        _add_options(_native.wanted_options())
 
 
 def _on_address_limit() -> None:
@@ -135,24 +135,26 @@ def _on_address_limit() -> None:
 
 
 def _join(options: Options) -> None:
-    _add_extras(options.requested)
+    _add_options(options.requested)
     if options.memory:
         tensor_memory.note_if_off()
 
 
-def _add_extras(wanted: int = 0) -> None:
-    """Switches on these, and those of the options. They stay on until the last viewer has left."""
-    global _extras
+def _add_options(requested: int = 0) -> None:
+    """Adds the requested options to the recording. They stay on until the last viewer has left."""
+    global _added_options
     if _options is not None:
-        _extras |= (wanted | _options.requested) & (SITES | SHAPES | STACKS)
-        switching.add_details(sites=bool(_extras & SITES), shapes=bool(_extras & SHAPES))
-        if _extras & STACKS and _launcher is not None:
+        _added_options |= (requested | _options.requested) & (SITES | SHAPES | STACKS)
+        switching.add_details(
+            sites=bool(_added_options & SITES), shapes=bool(_added_options & SHAPES)
+        )
+        if _added_options & STACKS and _launcher is not None:
             allow_ptrace.allow(_launcher.find_pid())
-        _native.announce_options(_extras)
+        _native.announce_options(_added_options)
 
 
 def _prepare_segment() -> bool:
-    """Returns whether someone is watching it already."""
+    """Makes sure that there is a segment, and returns whether it is being recorded already."""
     global _identity
     _register_once()
     if _native.is_watched() and is_on():
@@ -185,7 +187,7 @@ def _begin_epoch(options: Options) -> None:
     switching.repeat_notes()
     if options.memory:
         tensor_memory.start()
-    _add_extras()
+    _add_options()
 
 
 def _start_gpu(options: Options) -> None:
@@ -194,10 +196,10 @@ def _start_gpu(options: Options) -> None:
 
 
 def _stop() -> None:
-    global _options, _extras
+    global _options, _added_options
     if _options is not None:
         _options = None
-        _extras = 0
+        _added_options = 0
         allow_ptrace.withdraw()
         gpu.switch_off()
         _native.stop()
@@ -216,7 +218,7 @@ def _on_import(framework: str) -> None:
                 return tasks.follow_greenlets()
             if framework in _options.frameworks:
                 switching.switch_on(framework, nested=_options.nested)
-                _add_extras()
+                _add_options()
                 if _options.memory:
                     tensor_memory.switch_on(framework)
             if _options.gpu:
@@ -224,7 +226,7 @@ def _on_import(framework: str) -> None:
 
 
 def _start_in_child() -> bool:
-    """Returns whether every viewer that is still there has heard from this child."""
+    """Starts recording a forked child. Returns whether it could reach every running viewer."""
     inherited, _viewers[:] = _viewers[:], []
     has_told_all = True
     for viewer in inherited:
@@ -253,13 +255,13 @@ def _serve_in_child(viewer: "Viewer") -> None:
 
 
 def _register_once() -> None:
-    """Not on loading: of two copies that are loaded at the same moment, one stays unused."""
+    """Registers the fork and exit hooks. Not done on loading, as a second copy may stay unused."""
     global _is_registered
     if not _is_registered:
         _is_registered = True
         os.register_at_fork(after_in_child=_blocks.clear)
         forks.follow(_lock, _start_in_child)
-        _native.set_side_function(shielded(_follow_viewers), gc_pause.pause)
+        _native.set_side_function(shielded(_on_viewers_change), gc_pause.pause)
         atexit.register(_native.set_side_function, None, None)
         atexit.register(_native.cuda.stop_collector)  # while CUDA still works
 

@@ -10,7 +10,7 @@ class Viewer:
         self._pid: int | None = None
 
     def find_pid(self) -> int:
-        """Gives 0 if the viewer has gone, or is outside our PID namespace."""
+        """Returns the viewer's pid, or 0 if it has gone or is outside our PID namespace."""
         if self._pid is None:
             self.is_listening()
         return self._pid or 0

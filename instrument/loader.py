@@ -37,7 +37,7 @@ class Package:
         self._builtins = {**vars(builtins), "__import__": self._import}
 
     def module(self, name: str) -> "Any":  # noqa: ANN401
-        """By its name within the agent, such as "adapters.torch"."""
+        """Loads a module by its name within the agent, such as "adapters.torch"."""
         if name not in self._modules:
             # Only whole modules are kept, as a child may be forked while one is being run.
             self._modules.setdefault(name, self._run(name))
@@ -100,7 +100,7 @@ def installed() -> "Package | None":
 
 
 def install(package: Package) -> Package:
-    """A process has one agent for life, as two would hook each other's hooks. Returns that one."""
+    """Returns the process's one agent: this, unless it has one. Two would hook each other."""
     kept: Package = vars(sys.__spec__).setdefault(NAME, package)
     return kept
 

@@ -5,7 +5,7 @@ import sys
 
 from . import _native
 
-_LONGEST_COMMAND_BYTES = 16384
+_MAX_COMMAND_BYTES = 16384
 
 
 def add(key: str, value: str) -> None:
@@ -14,7 +14,7 @@ def add(key: str, value: str) -> None:
 
 def describe_process(identity: str) -> None:
     add("id", identity)
-    room = _LONGEST_COMMAND_BYTES
+    room = _MAX_COMMAND_BYTES
     for argument in sys.orig_argv:
         if room > 0:
             add("argument", argument if len(argument) < room else argument[:room] + "…")

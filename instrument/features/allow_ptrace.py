@@ -14,7 +14,7 @@ _allowed_in = 0
 
 
 def allow(pid: int) -> None:
-    """Never raises: if it fails, py-spy's refusal is reported."""
+    """Lets that process trace this one. A failure shows later, as py-spy's refusal."""
     global _allowed_in
     if pid and _allowed_in != os.getpid() and _is_needed() and _set_tracer(pid):
         _allowed_in = os.getpid()

@@ -13,30 +13,41 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-# The fields of FrameLayout in native/call_sites/python_frames.h, for 64-bit builds with a GIL.
-_LAYOUTS = {
-    (3, 10): (0, 24, 24, 32, 96, 0, 352, 0, 104, 40, 120, 48, 72),
-    (3, 11): (56, 8, 48, 32, 56, 69, 72, 184, 112, 72, 136, 48, 72),
-    (3, 12): (56, 0, 8, 0, 56, 70, 72, 192, 112, 68, 136, 40, 56),
-    (3, 13): (0, 72, 8, 0, 56, 70, 72, 200, 112, 68, 136, 40, 56),
-    (3, 14): (0, 72, 8, 0, 56, 74, 80, 208, 112, 68, 136, 40, 56),
+# Byte offsets in 64-bit builds with a GIL. The rows are the fields of FrameLayout, in its order
+# (native/call_sites/python_frames.h), and the columns are these versions.
+_VERSIONS = ((3, 10), (3, 11), (3, 12), (3, 13), (3, 14))
+_OFFSETS = {
+    "state_cframe": (0, 56, 56, 0, 0),
+    "current_frame": (24, 8, 0, 72, 72),
+    "frame_previous": (24, 48, 8, 8, 8),
+    "frame_code": (32, 32, 0, 0, 0),
+    "frame_position": (96, 56, 56, 56, 56),
+    "frame_owner": (0, 69, 70, 70, 74),
+    "frame_locals": (352, 72, 72, 72, 80),
+    "code_instructions": (0, 184, 192, 200, 208),
+    "code_filename": (104, 112, 112, 112, 112),
+    "code_first_line": (40, 72, 68, 68, 68),
+    "code_line_table": (120, 136, 136, 136, 136),
+    "ascii_letters": (48, 48, 40, 40, 40),
+    "other_letters": (72, 72, 56, 56, 56),
 }
+_LAYOUTS = dict(zip(_VERSIONS, zip(*_OFFSETS.values(), strict=True), strict=True))
 
 # The site is the innermost frame of the highest rank. A file that no rule names is the user's own.
-_MACHINERY, _INSTALLED, _OWN = 1, 2, 3
+_FRAMEWORK, _INSTALLED, _OWN = 1, 2, 3
 _EDGE = "\0"  # stands for either end of a path
 _GENERATED = ("<frozen ", "<eval_with_key>", "<__array_function__", "__init__" + _EDGE)
 
-_has_passed = False
+_has_passed_self_test = False
 _is_exiting = False
 
 
 def switch_on() -> None:
-    """Raises, with the cause, if the frames cannot be read."""
-    global _has_passed
-    if not _has_passed:
+    """Starts recording each op's line. Raises if this Python's frames cannot be read."""
+    global _has_passed_self_test
+    if not _has_passed_self_test:
         _self_test()
-        _has_passed = True
+        _has_passed_self_test = True
         for part, rank in _rules():
             _add_rule(part, rank)
         atexit.register(_before_exit)
@@ -44,9 +55,9 @@ def switch_on() -> None:
 
 
 def skip_package(name: str) -> None:
-    """For a framework, which may run from a checkout."""
+    """Keeps a framework's own lines from being call sites, wherever it is installed."""
     if file := getattr(sys.modules.get(name), "__file__", None):
-        _add_rule(f"{_EDGE}{os.path.dirname(file)}/", _MACHINERY)
+        _add_rule(f"{_EDGE}{os.path.dirname(file)}/", _FRAMEWORK)
 
 
 @shielded
@@ -62,20 +73,20 @@ def _add_rule(part: str, rank: int) -> None:
 
 
 def _rules() -> "Iterator[tuple[str, int]]":
-    """The one that reaches furthest into a path decides."""
+    """Yields parts of paths with their ranks. The part that reaches furthest into a path wins."""
     for package in os.environ.get("OPPROF_OWN_CODE", "").replace(",", " ").split():
         yield f"-packages/{package}/", _OWN
     for start in (*_GENERATED, "<opprof agent>/"):
-        yield _EDGE + start, _MACHINERY
+        yield _EDGE + start, _FRAMEWORK
     if standard_file := getattr(os, "__file__", None):
-        yield f"{_EDGE}{os.path.dirname(standard_file)}/", _MACHINERY
+        yield f"{_EDGE}{os.path.dirname(standard_file)}/", _FRAMEWORK
     for part in ("/opprof/instrument/", "/torchinductor_"):
-        yield part, _MACHINERY
+        yield part, _FRAMEWORK
     for package in PACKAGES:
-        yield f"-packages/{package}/", _MACHINERY
+        yield f"-packages/{package}/", _FRAMEWORK
     for part in ("/site-packages/", "/dist-packages/", "/.local/bin/", "/usr/local/bin/"):
         yield part, _INSTALLED
-    # What merely starts an installed program would otherwise be the site of all its ops.
+    # A console script would otherwise be the call site of all its program's ops.
     if (scripts := os.path.dirname(sys.executable or "")).endswith("/bin"):
         yield f"{_EDGE}{scripts}/", _INSTALLED
     if any("from multiprocessing." in argument for argument in sys.orig_argv):
@@ -101,7 +112,7 @@ def _call_probe(argument: object) -> bool:
 
 
 def _callers_are_read_right(callers_argument: int) -> bool:
-    # Each has its file, line, instruction, and the addresses of its code and its first variable.
+    # Each frame has its file, line and instruction, and the addresses of its code and first local.
     read = _native.sites.checked_frames()[1:4]
     expected = [
         (_encoded(frame.f_code.co_filename), frame.f_lineno, frame.f_lasti, id(frame.f_code))

@@ -13,7 +13,7 @@ _TYPE_NAME, _VECTORCALL_OFFSET = 24, 56
 
 
 def watch(call: "Any", *, children: str, parameters: str) -> None:  # noqa: ANN401
-    """`call` is the function behind a layer's __call__; the others name dicts in each layer."""
+    """Hooks `call`, the function behind a layer's __call__. The others name a layer's dicts."""
     if type(call) is not type(watch) or call.__code__.co_varnames[:1] != ("self",):
         raise RuntimeError("its layers are not called through a plain method")
     if "self" in call.__code__.co_cellvars:

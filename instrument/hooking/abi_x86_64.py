@@ -33,7 +33,7 @@ _SIZES = [
 
 
 def stack_words(parameters: str) -> int | None:
-    """An upper bound for a parameter list such as "long, at::Tensor const&"; None if unknown."""
+    """Returns the most stack words for parameters such as "long, at::Tensor const&", or None."""
     in_memory, may_use_registers = 0, _HIDDEN_ARGUMENTS
     for parameter in split_parameters(parameters):
         words = _words(parameter)

@@ -1,4 +1,4 @@
-"""A shared library that the program has loaded: its symbols, and the slots it calls through."""
+"""A shared library that the program has loaded: its symbols, and the slots of its GOT."""
 
 import ctypes
 import os
@@ -35,7 +35,7 @@ class Slot(NamedTuple):
 
 class Area(NamedTuple):
     start: int
-    zeroed_from: int  # from here on it is not in the file: variables that begin as 0
+    zeroed_from: int  # where .bss begins
     end: int
 
 
@@ -45,7 +45,7 @@ def read_pointer(address: int) -> int:
 
 class Library:
     def __init__(self, name: str) -> None:
-        """Raises OSError unless the program has loaded it: opprof loads no framework itself."""
+        """Opens a library that the program has loaded. Raises OSError for any other."""
         self.name = name
         self._library = ctypes.PyDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
         link_map = ctypes.POINTER(_LinkMap)()
@@ -69,7 +69,7 @@ class Library:
             return None
 
     def find(self, symbol: str) -> int:
-        """The address in this library or its dependencies, or 0."""
+        """Returns the symbol's address in this library or its dependencies, or 0."""
         return _loader.dlsym(self._library._handle, symbol.encode()) or 0
 
     def require(self, symbol: str) -> int:
@@ -98,7 +98,7 @@ class Library:
         return self._slots(self._address(_DT_RELA) + without_symbols, size, prefixes)
 
     def areas(self, only: int = _PF_R) -> list[Area]:
-        """The memory that it is loaded into, as far as that can be read."""
+        """Returns the library's readable ELF segments that have one of these flags."""
         header = ctypes.string_at(self._base, _ELF_HEADER.size)
         magic, offset, count = _ELF_HEADER.unpack(header)
         if magic != b"\x7fELF":

@@ -20,7 +20,7 @@ class Patches:
             self._is_read_only[page] = _native.slots.is_read_only(slot.address)
 
     def apply(self) -> None:
-        """All or nothing, in the order of adding. Does nothing if they are in place already."""
+        """Redirects all the slots in the order of adding, or none. Does nothing a second time."""
         if not self._originals:
             # Noted first, so that an interrupt half way leaves something to revert.
             self._originals = {address: read_pointer(address) for address in self._replacements}
@@ -41,7 +41,7 @@ class Patches:
         self._originals = {}
 
     def _write(self, values: dict[int, int]) -> None:
-        """A page may hold hundreds of the slots, so each is unlocked once."""
+        """Writes the slots. A page may hold hundreds of them, and is made writable once."""
         unlocked = []
         try:
             for page in {address & -_PAGE_BYTES for address in values}:

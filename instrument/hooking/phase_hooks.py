@@ -13,7 +13,7 @@ from .patches import Patches
 
 
 class PhaseRules(NamedTuple):
-    # Demangling is slow, so mangled names are sifted by prefix and by `candidates` first.
+    # Demangling is slow, so mangled names are filtered by prefix and by `candidates` first.
     prefixes: tuple[str, ...]
     candidates: re.Pattern[str]
     functions: Mapping[Phase, re.Pattern[str]]  # demangled names, up to their parameters
@@ -21,7 +21,7 @@ class PhaseRules(NamedTuple):
 
 
 def hook_phases(library: Library, rules: PhaseRules, patches: Patches) -> Counter[Phase]:
-    """Returns how many functions were hooked for each phase."""
+    """Adds a patch for each function that a rule names. Returns their number for each phase."""
     hooked: Counter[Phase] = Counter()
     for slot in library.call_slots((*rules.prefixes, *rules.c_kernels)):
         phase, words = _classify(library, slot.symbol, rules)

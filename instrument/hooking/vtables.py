@@ -13,7 +13,7 @@ _IS_VIRTUAL = 1
 
 
 class Classes:
-    """Follows the Itanium C++ ABI. Reads only the library's own mapped memory."""
+    """A library's classes, read from its own mapped memory as the Itanium C++ ABI lays it out."""
 
     def __init__(self, library: Library) -> None:
         self._base, self._code = library.areas()[0].start, library.areas(CODE)
@@ -22,24 +22,24 @@ class Classes:
         stored = ctypes.string_at(self.start, self.end - self.start)
         self._words = memoryview(stored).cast("Q").tolist()
         self._names: dict[int, int] = {}
-        self._heirs: dict[int, list[int]] = defaultdict(list)
+        self._subclasses: dict[int, list[int]] = defaultdict(list)
         self._read_types(library)
 
     def family(self, mangled_name: str) -> set[int]:
-        """The type information of a class, and of all classes whose objects begin with one."""
+        """Returns the type information of a class and of all that have it as their first base."""
         wanted = mangled_name.encode()
         family = {
             kind for kind, name in self._names.items() if ctypes.c_char_p(name).value == wanted
         }
         pending = list(family)
         while pending:
-            heirs = set(self._heirs[pending.pop()]) - family
-            family |= heirs
-            pending += heirs
+            subclasses = set(self._subclasses[pending.pop()]) - family
+            family |= subclasses
+            pending += subclasses
         return family
 
     def vtables(self, types: set[int], *, functions: int) -> list[int]:
-        """Those that begin with so many functions of this library, as an object points at them."""
+        """Returns these types' vtables that begin with so many of this library's functions."""
         words = self._words
         return [
             self.start + (index + 1) * _WORD
@@ -65,9 +65,9 @@ class Classes:
             address, kind = self.start + index * _WORD, kinds[words[index]]
             self._names[address] = words[index + 1]
             if kind == _ONE_BASE:
-                self._heirs[words[index + 2]].append(address)
+                self._subclasses[words[index + 2]].append(address)
             elif kind == _SEVERAL_BASES:
                 bases = words[index + 3 : index + 3 + 2 * (words[index + 2] >> 32)]
                 for base, place in zip(bases[::2], bases[1::2], strict=False):
                     if place >> 8 == 0 and not place & _IS_VIRTUAL:
-                        self._heirs[base].append(address)
+                        self._subclasses[base].append(address)

@@ -3,7 +3,7 @@
 import sys
 
 from .import_watch import ImportWatch
-from .shield import Follower
+from .shield import AfterCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class LimitWatch:
     def __init__(self, on_limit: "Callable[[], None]") -> None:
         self._on_limit = on_limit
-        self._followers = [Follower(name, self._check) for name in ("setrlimit", "prlimit")]
+        self._wrappers = [AfterCall(name, self._check) for name in ("setrlimit", "prlimit")]
         self._import_watch = ImportWatch(("resource",), self._on_import)
 
     def install(self) -> None:
@@ -21,15 +21,15 @@ class LimitWatch:
 
     def uninstall(self) -> None:
         self._import_watch.uninstall()
-        for follower in self._followers:
-            follower.uninstall()
+        for wrapper in self._wrappers:
+            wrapper.uninstall()
 
     def _on_import(self, name: str) -> None:
         module = sys.modules[name]
         # The program may have a module of its own with that name.
         if hasattr(module, "RLIMIT_AS") and hasattr(module, "prlimit"):
-            for follower in self._followers:
-                follower.install(module)
+            for wrapper in self._wrappers:
+                wrapper.install(module)
 
     def _check(self, *_: object) -> None:
         resource = sys.modules["resource"]

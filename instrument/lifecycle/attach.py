@@ -63,7 +63,7 @@ def new_memory_file() -> int:
 
 
 def wait_for_start_up() -> None:
-    """The agent needs `os`, which an interpreter that has only just started is about to import."""
+    """Waits for `os`, which an interpreter that has only just started is about to import."""
     for _ in range(START_UP_POLLS):
         spec = getattr(sys.modules.get("os"), "__spec__", None)
         if spec is not None and not getattr(spec, "_initializing", False):

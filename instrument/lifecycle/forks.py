@@ -12,18 +12,18 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 # Signals are held meanwhile, so the wait must end even if the lock's owner is stuck.
-_LONGEST_WAIT_S = 10.0
+_LOCK_TIMEOUT_S = 10.0
 
 
 def follow(lock: _thread.RLock, start_in_child: "Callable[[], bool]") -> None:
-    """Forks wait for `lock`, so that no child inherits half of a switch.
+    """Registers the fork hooks. A fork waits for `lock`, so no child inherits half-placed hooks.
 
     `start_in_child` runs in each child of a process that is being recorded. It returns whether
     every viewer has heard from the child. If not, the parent counts the child as lost.
     """
 
     def before_fork() -> None:
-        if lock.acquire(timeout=_LONGEST_WAIT_S):
+        if lock.acquire(timeout=_LOCK_TIMEOUT_S):
             _native.forks.expect(_native.is_recording() and _native.is_watched())
 
     def after_fork() -> None:

@@ -18,7 +18,7 @@ RAISED_THRESHOLD = 200_003
 
 
 def _built_in(name: str) -> "Any":  # noqa: ANN401
-    """A copy of our own, since an import would change sys.modules."""
+    """Makes a private copy of a built-in module, since an import would change sys.modules."""
     module = _imp.create_builtin(sys.modules["_frozen_importlib"].ModuleSpec(name, None))
     _imp.exec_builtin(module)
     return module
@@ -45,7 +45,7 @@ class Pause:
             self._gc.set_threshold(RAISED_THRESHOLD)
 
     def end(self) -> None:
-        """Must be the thread's last act: the next new object may start a collection."""
+        """Ends the pause. It must be the thread's last act, as a collection may follow at once."""
         self._threads.pop()
         if not self._threads:
             if self._programs_threshold and self._gc.get_threshold()[0] == RAISED_THRESHOLD:

@@ -5,7 +5,7 @@ No finder, spec or loader is touched. Two of importlib's own methods are followe
 
 import sys
 
-from .shield import Follower
+from .shield import AfterCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class ImportWatch:
         self._reported: dict[str, object] = {}
 
     def install(self) -> None:
-        """Also calls back for the modules that are imported already."""
+        """Starts watching, and calls back for the modules that are imported already."""
         if self not in _watches:
             _watches.append(self)
             _names.update(self.names)
@@ -49,7 +49,7 @@ class ImportWatch:
 
 
 def finished_module(name: str) -> object:
-    """None unless the module's code has run to its end."""
+    """Returns the module if its code has run to the end, and otherwise None."""
     module = sys.modules.get(name)
     # Any look into a module of importlib.util.LazyLoader's would make it load.
     if module is None or type(module).__module__ == "importlib.util":
@@ -63,16 +63,16 @@ def _report(name: str, module: object) -> None:
 
 
 def _after_executing(loader: "Any", module: object) -> None:  # noqa: ANN401
-    """Other threads that import the module are still waiting, so none of their ops is missed."""
+    """Reports a module while other threads still wait for it, so none of their ops is missed."""
     if sys.modules.get(loader.name) is module:
         _report(loader.name, module)
 
 
 def _after_unlocking(lock: "Any") -> None:  # noqa: ANN401
-    """For modules that have another kind of loader, or whose import began before the watch."""
+    """Reports a module that has another kind of loader, or whose import began earlier."""
     if (module := finished_module(lock.name)) is not None:
         _report(lock.name, module)
 
 
-_executing = Follower("exec_module", _after_executing, _names)
-_unlocking = Follower("release", _after_unlocking, _names)
+_executing = AfterCall("exec_module", _after_executing, _names)
+_unlocking = AfterCall("release", _after_unlocking, _names)

@@ -11,7 +11,7 @@ _has_started = False
 
 
 def start() -> None:
-    """Does nothing in a subinterpreter, or for the outer of two opprofs."""
+    """Starts the agent, except in a subinterpreter or for the outer of two opprofs."""
     global _has_started
     if _has_started or agent.is_another_on():
         return

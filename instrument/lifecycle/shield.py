@@ -22,7 +22,7 @@ def shielded_method(function: "Function") -> "Function":
     return _native.shield.as_method(shielded(function))
 
 
-class Follower:
+class AfterCall:
     """Has `callback` called, with the same arguments, after each call of a function or method.
 
     With `names`, that happens only if the first argument's `name` is in that set at the time.
@@ -37,7 +37,7 @@ class Follower:
         self._wrapper: object = None
 
     def install(self, owner: object) -> None:
-        """`owner` is the module or class that has the function."""
+        """Wraps the function in `owner`, which is a module or a class."""
         present = vars(owner)[self._attribute]
         if owner is self._owner and present is not self._original:
             return  # ours is in place, perhaps under another tool's wrapper

@@ -1,4 +1,4 @@
-"""CuPy: ops and phases from stand-ins for its Cython functions. No Python object is replaced."""
+"""CuPy: ops and phases from hooks for its Cython functions. No Python object is replaced."""
 
 from collections.abc import Callable
 from functools import cache
@@ -26,7 +26,7 @@ class _Function(NamedTuple):
 
 
 def _methods(module: str, *names: str) -> list[_Function]:
-    """An ndarray's method hands its work to a function in another module."""
+    """Lists the functions in a module to which ndarray's methods hand their work."""
     return [
         _Function(c_function_slots, f"{module}:_ndarray_{name}", Role.OP, name) for name in names
     ]

@@ -40,7 +40,7 @@ def switch_off() -> None:
 
 
 def _on_import(_: str) -> None:
-    """Runs within the program's import, and so must not raise."""
+    """Hooks cuBLAS. This runs within the program's import, and so must not raise."""
     try:
         patches = _prepare()
         patches.apply()

@@ -25,21 +25,21 @@ _CLASSES = {
 class _Hooked(NamedTuple):
     kernel_class: type
     original: int
-    stand_in: int
+    hook: int
 
 
 def switch_on() -> None:
     patches, classes = _prepare()
     patches.apply()
-    for kernel_class, original, stand_in in classes:
-        _replace_in_subclasses(kernel_class, original, stand_in)
+    for kernel_class, original, hook in classes:
+        _replace_in_subclasses(kernel_class, original, hook)
 
 
 def switch_off() -> None:
     patches, classes = _prepare()
     patches.revert()
-    for kernel_class, original, stand_in in classes:
-        _replace_in_subclasses(kernel_class, stand_in, original)
+    for kernel_class, original, hook in classes:
+        _replace_in_subclasses(kernel_class, hook, original)
 
 
 @cache
@@ -48,15 +48,15 @@ def _prepare() -> tuple[Patches, list[_Hooked]]:
     for path, name_path in _CLASSES.items():
         slots, class_name = call_slots(path), path.partition(":")[2]
         if name_path is None:
-            stand_in = redirect(slots, Role.OUTERMOST_OP, patches, f"cuda.{class_name}")
+            hook = redirect(slots, Role.OUTERMOST_OP, patches, f"cuda.{class_name}")
         else:
-            stand_in = redirect(slots, Role.OP, patches, class_name, attribute_getter(name_path))
-        classes.append(_Hooked(member(path), read_pointer(slots[0].address), stand_in))
+            hook = redirect(slots, Role.OP, patches, class_name, attribute_getter(name_path))
+        classes.append(_Hooked(member(path), read_pointer(slots[0].address), hook))
     return patches, classes
 
 
 def _replace_in_subclasses(kernel_class: type, old: int, new: int) -> None:
-    """A class gets a copy of the slot when it is made, be that with the hooks in or out."""
+    """Updates the copies of the call slot that subclasses took when they were made."""
     for subclass in _descendants(kernel_class):
         if read_pointer(slot := call_slot_of(subclass)) == old:
             _native.slots.write_slot(slot, new)

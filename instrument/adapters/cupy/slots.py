@@ -18,7 +18,7 @@ from ...hooking.library import Library, Slot, read_pointer
 from ...hooking.patches import Patches
 
 _WORD = struct.Struct("P")
-_MOST_ARGUMENTS = 12
+_MAX_ARGUMENTS = 12
 _WORD_SIZED = re.compile(r".*[*&] ?\w*|(unsigned )?int( \w+)?|intptr_t|size_t|Py_ssize_t")
 # Slots of a type: the number that PyType_GetSlot knows, and the word where we expect it.
 _TP_ALLOC, _TP_CALL, _TP_DEALLOC = (47, 38), (50, 16), (52, 6)
@@ -35,7 +35,7 @@ _python.PyCapsule_GetPointer.restype = ctypes.c_void_p
 
 
 class Role(IntEnum):
-    """What a stand-in does. adapters/cupy/calls.h explains each."""
+    """What a hook does. adapters/cupy/calls.h explains each."""
 
     OP = 0
     OUTERMOST_OP = 1
@@ -51,13 +51,13 @@ class Role(IntEnum):
 def redirect(
     slots: list[Slot], role: Role, patches: Patches, name: str = "", name_getter: object = None
 ) -> int:
-    """The slots all hold the same function. Returns its stand-in."""
-    stand_in = _native.cupy.hook(read_pointer(slots[0].address), role, name, name_getter)
-    if not stand_in:
+    """Points slots that all hold one function at a hook for it, and returns the hook."""
+    hook = _native.cupy.hook(read_pointer(slots[0].address), role, name, name_getter)
+    if not hook:
         raise LookupError(f"opprof has no hook left for {slots[0].symbol}")
     for slot in slots:
-        patches.add(slot, stand_in)
-    return stand_in
+        patches.add(slot, hook)
+    return hook
 
 
 def member(path: str) -> Any:  # noqa: ANN401
@@ -81,7 +81,7 @@ def attribute_getter(path: str) -> object:
 
 
 def c_function_slots(path: str) -> list[Slot]:
-    """Each module that cimports a function copies its address, from a capsule to a variable."""
+    """Finds the variables to which the modules that cimport a function copied its address."""
     module, _, name = path.partition(":")
     capsule = member(f"{module}:__pyx_capi__").get(name)
     if type(capsule).__name__ != "PyCapsule":
@@ -99,11 +99,11 @@ def c_function_slots(path: str) -> list[Slot]:
 def takes_and_returns_words(signature: str) -> bool:
     match = re.fullmatch(r"[\w ]+\*\((.*)\)", signature)
     parameters = match[1].split(", ") if match else []
-    return 0 < len(parameters) <= _MOST_ARGUMENTS and all(map(_WORD_SIZED.fullmatch, parameters))
+    return 0 < len(parameters) <= _MAX_ARGUMENTS and all(map(_WORD_SIZED.fullmatch, parameters))
 
 
 def python_function_slots(path: str) -> list[Slot]:
-    """A function object points to a PyMethodDef: its name, and then the C function to call.
+    """Finds the pointer to the C function in a function object's PyMethodDef.
 
     Changing that, and not the object, reaches every reference and bound method made before. It
     changes the function's hash too, so this is not for one that a program would keep in a dict.
@@ -124,7 +124,7 @@ def python_function_slots(path: str) -> list[Slot]:
 
 
 def call_slots(path: str) -> list[Slot]:
-    """Of a class: the one for `kernel(...)`, and the one for `kernel.__call__(...)`."""
+    """Finds the slots of a class for `kernel(...)` and for `kernel.__call__(...)`."""
     kernel_class, method = member(path), member(f"{path}.__call__")
     slot = call_slot_of(kernel_class)
     wrapped = [at for at in _fields(method) if read_pointer(at) == read_pointer(slot)]

@@ -1,4 +1,4 @@
-"""NumPy: ops from stand-ins for the pointers through which its functions are called."""
+"""NumPy: ops from hooks for the pointers through which its functions are called."""
 
 import _thread
 import sys
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _CORES = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
 _MORE_UFUNCS = ("numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath")
 
-# Those that bring ops, and that `import numpy` may leave for later.
+# Modules that have ops, and that `import numpy` may leave for later.
 _LATE_MODULES = (
     "numpy._core.defchararray",
     "numpy._core.strings",
@@ -26,7 +26,7 @@ _LATE_MODULES = (
     "numpy.polynomial",
 )
 
-# Dispatched too, but they read no element. CuPy, for one, asks them on its way to an op.
+# Dispatched functions that read no element. CuPy, for one, calls them on its way to an op.
 _QUERIES = {
     "can_cast", "common_type", "iscomplexobj", "isrealobj", "may_share_memory", "min_scalar_type",
     "ndim", "result_type", "shape", "size",
@@ -35,7 +35,7 @@ _SEE_DOCS = "docs/frameworks.md lists the tested versions."
 
 
 class _Hooks:
-    """Made once: a process cannot load NumPy's core a second time."""
+    """The hooks in NumPy. They are made once, as a process cannot load its core twice."""
 
     def __init__(self) -> None:
         self._numpy: Any = sys.modules["numpy"]
@@ -83,7 +83,7 @@ class _Hooks:
                     self._loops.add(member)
 
     def _ufunc_name(self, ufunc: "Any", module: str) -> str:  # noqa: ANN401
-        """The private ones share names with the functions that call them: clip, solve, fft."""
+        """Names a ufunc by its module, since private ones share names with public functions."""
         if vars(self._numpy).get(ufunc.__name__) is ufunc:
             module = "numpy"
         elif getattr(ufunc, "__module__", "") == "numpy.strings":
@@ -102,13 +102,13 @@ class _Hooks:
 
 
 def _expect(what: str, call: "Callable[[], object]", expected: object) -> None:
-    result, stand_ins_passed = _native.numpy.call_unrecorded(call)
-    if not stand_ins_passed or result != expected:
+    result, hooks_passed = _native.numpy.call_unrecorded(call)
+    if not hooks_passed or result != expected:
         raise RuntimeError(f"the self-test did not see {what} work")
 
 
 def _module_locks() -> object:
-    """Who holds one of these is importing. Asking them costs nothing while there are none."""
+    """Returns importlib's module locks. A thread that holds one of them is importing."""
     importlib: Any = sys.modules["_frozen_importlib"]
     with importlib._ModuleLockManager(name := f"{__name__}.self_test"):
         if importlib._module_locks[name]().owner != _thread.get_ident():

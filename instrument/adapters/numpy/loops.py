@@ -13,7 +13,7 @@ _OWN_MODULES = ("numpy", "builtins")
 
 class Loops:
     def __init__(self, numpy: "Any", core: "Any") -> None:  # noqa: ANN401
-        """Raises if the self-test fails."""
+        """Checks that this NumPy chooses its loops in the known way, and raises if not."""
         major, minor = numpy.__version__.split(".")[:2]
         if major not in _CHOOSER_WORDS or (major == "1" and int(minor) < 22):
             raise RuntimeError(f"the layout of ufuncs in {numpy.__version__} is not known")

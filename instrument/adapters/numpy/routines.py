@@ -4,16 +4,16 @@ from ... import _native
 
 _UFUNC_METHODS = "reduce accumulate reduceat outer at"
 
-# These leave their work to ufuncs, whose loops are the compute.
+# Methods that leave their work to ufuncs, whose loops are the compute.
 _METHODS_OVER_UFUNCS = "all any clip cumprod cumsum max mean min prod round std sum trace var"
 
-# These have loops of their own, which no hook reaches. So the whole routine is compute.
+# Methods with loops of their own, which no hook reaches, so the whole routine is compute.
 _COMPUTING_METHODS = """
     argmax argmin argpartition argsort astype choose compress copy dot fill flatten nonzero
     partition put repeat searchsorted sort take
 """
 
-# The same for what dispatched functions call. Those have the rows.
+# Likewise for the C functions behind dispatched functions. The row is the dispatched function's.
 _COMPUTING_FUNCTIONS = """
     _place _unique_hash bincount c_einsum concatenate copyto correlate correlate2 count_nonzero dot
     inner interp interp_complex lexsort packbits putmask unpackbits vdot where

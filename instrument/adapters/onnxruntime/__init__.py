@@ -19,7 +19,7 @@ _SEEN_PROVIDERS = ("CPUExecutionProvider", "AzureExecutionProvider")  # the seco
 
 
 class _Offsets(NamedTuple):
-    """The native hook checks them on the first kernel that runs, and records nothing before."""
+    """Where a kernel keeps its node. The native hook checks these on the first kernel that runs."""
 
     info_in_kernel: int
     node_in_info: int
@@ -56,7 +56,7 @@ def _prepare(path: str) -> Patches:
     contexts = classes.vtables(classes.family(_CONTEXT_OF_A_RUN), functions=1)
     if not vtables or len(contexts) != 1:
         raise LookupError("this build has no type information for its kernels")
-    # Compute is the one function that nearly every kernel has its own of.
+    # Compute is the one function that nearly every kernel overrides.
     if len({read_pointer(vtable + 8 * _COMPUTE) for vtable in vtables}) < len(vtables) / 2:
         raise RuntimeError("this build orders its kernels' functions in an unknown way")
 
@@ -64,9 +64,9 @@ def _prepare(path: str) -> Patches:
     for vtable in vtables:
         # In this order, no kernel that was seen to run is freed unseen.
         slots = vtable + 8 * _DESTROY, vtable + 8 * _COMPUTE
-        stand_ins = _native.onnxruntime_kernels.hooks(vtable, *map(read_pointer, slots))
-        for address, stand_in in zip(slots, stand_ins, strict=True):
-            patches.add(Slot("", address), stand_in)
+        replacements = _native.onnxruntime_kernels.hooks(vtable, *map(read_pointer, slots))
+        for address, hook in zip(slots, replacements, strict=True):
+            patches.add(Slot("", address), hook)
     _native.onnxruntime_kernels.expect(classes.start, classes.end, *contexts, *_OFFSETS)
     return patches
 

@@ -1,4 +1,4 @@
-"""Paddle: ops and phases from the events that it brackets them with, its profiler being off."""
+"""Paddle: ops and phases from its RecordEvent objects, without starting its profiler."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _REPLACED = (_BEGIN_WITH_TEXT, _BEGIN_WITH_STRING, _END, "_ZN3phi11RecordEvent9I
 _MODERN_NAME = f"_ZN3phi20TransToPhiKernelNameE{_STRING}"
 
 # The ops that Paddle gives no inner events: oneDNN's, and a few with hand-written dispatch.
-_UNBRACKETED = PhaseRules(
+_WITHOUT_EVENTS = PhaseRules(
     ("_ZN3phi", "_ZN6paddle6onednn7dialect"),
     re.compile("OneDNNContext|AddN|EmbeddingGradKernel|9InferMetaEPN3phi16InferMetaContextE$"),
     {
@@ -36,7 +36,7 @@ _UNBRACKETED = PhaseRules(
 
 
 class _Hooks(NamedTuple):
-    # These stay in, idle: an op that is running when the others come out must still be closed.
+    # The hooks on End stay in, idle, to close an op that is running when the others come out.
     ends: Patches
     others: Patches
     warnings: list[str]
@@ -73,14 +73,16 @@ def _prepare() -> _Hooks:
     libraries = [bindings, *filter(None, kernels)]
 
     originals = [bindings.require(symbol) for symbol in (*_REPLACED, _MODERN_NAME)]
-    stand_ins = dict(zip(_REPLACED, _native.paddle.hooks(*originals), strict=True))
+    replacements = dict(zip(_REPLACED, _native.paddle.hooks(*originals), strict=True))
     hooks = _Hooks(Patches(), Patches(), [])
     for library in libraries:
         for slot in _event_slots(library, required=library is bindings):
-            (hooks.ends if slot.symbol == _END else hooks.others).add(slot, stand_ins[slot.symbol])
+            (hooks.ends if slot.symbol == _END else hooks.others).add(
+                slot, replacements[slot.symbol]
+            )
     if (machine := os.uname().machine) == "x86_64":
         for library in libraries:
-            hook_phases(library, _UNBRACKETED, hooks.others)
+            hook_phases(library, _WITHOUT_EVENTS, hooks.others)
     else:
         hooks.warnings.append(f"The phases of Paddle's oneDNN ops are not timed on {machine}.")
     return hooks

@@ -95,7 +95,7 @@ def _prepare() -> _Hooks:
 
 def _add_callback_filter(libraries: list[Library], patches: Patches) -> None:
     replaced = (_ADD_GLOBAL_CALLBACK, _ADD_LOCAL_CALLBACK, _STEP_CALLBACKS)
-    stand_ins = dict(zip(replaced, _native.torch.callback_filters(), strict=True))
+    replacements = dict(zip(replaced, _native.torch.callback_filters(), strict=True))
     for library in libraries:
         for slot in library.call_slots(replaced):
-            patches.add(slot, stand_ins[slot.symbol])
+            patches.add(slot, replacements[slot.symbol])

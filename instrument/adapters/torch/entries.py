@@ -1,6 +1,6 @@
 """Times an op where Python enters it, which costs far less than torch's callback does.
 
-It only saves time. The callback still sees every op that comes another way (backward, torch.ops,
+This only saves time. The callback still sees every op that comes another way (backward, torch.ops,
 TorchScript, compiled graphs), and leaves out the ones that are being timed here.
 """
 
@@ -40,7 +40,7 @@ def add_entry_hooks(python_bindings: Library, patches: Patches) -> None:
 
 
 def _op_names_by_entry() -> dict[str, str | None]:
-    """The entry of "aten::add.Tensor" is called add_Tensor. None where two ops would share one."""
+    """Maps an entry such as add_Tensor to its op, or to None where two ops share the name."""
     list_ops = getattr(sys.modules.get("torch._C"), "_dispatch_get_all_op_names", list)
     names: dict[str, str | None] = {}
     for overload in list_ops():

@@ -54,7 +54,7 @@ _ONLY_PICKS_A_BACKEND = "_fused_sdp_choice_stub"
 
 
 def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
-    """Hook each library's slots, and return warnings. The first library is the CPU one."""
+    """Hooks each library's slots, and returns warnings. The first library is the CPU one."""
     warnings = []
     for library in libraries:
         hooked = hook_phases(library, _RULES, patches)
@@ -68,13 +68,13 @@ def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
 
 
 def _hook_stub_kernels(cpu: Library, patches: Patches) -> None:
-    """Most CPU kernels are called through a pointer that a dispatch stub hands out.
+    """Hooks the CPU kernels that are called through a pointer from a dispatch stub.
 
     The stub's variables (one per instruction set) hold the kernels, and are named by their type.
     """
     chooser = next(cpu.call_slots((_GET_CALL_PTR,)), None)
     if chooser is None or cpu.demangle(chooser.symbol).count(",") > 4:
-        return  # the stand-in passes on registers only
+        return  # our hook passes on only the arguments in registers
     words_by_kernel: dict[int, list[int | None]] = {}
     for slot in cpu.data_slots((_STUB_VARIABLES,)):
         signature = _STUB_PARAMETERS.search(cpu.demangle(slot.symbol))

@@ -42,7 +42,7 @@ def _prepare() -> None:
 
 
 def _empty(torch: Any, shape: tuple[int, ...], dtype: Any = None) -> Any:  # noqa: ANN401
-    """Every shape here has a 0 in it, so no memory is taken."""
+    """Makes a tensor to probe. Every shape here has a 0 in it, so no memory is taken."""
     return torch.empty(shape, dtype=dtype or torch.float32, device="cpu")
 
 
@@ -56,7 +56,7 @@ def _fields(tensor: Any, offset: int, size: int) -> bytes:  # noqa: ANN401
 
 
 def _sizes_offset(torch: Any) -> int:  # noqa: ANN401
-    """Up to five sizes follow their number. More are behind a pointer."""
+    """Finds the sizes in a TensorImpl. Up to five follow their count; more are behind a pointer."""
     few, many = (0, 3, 5, 7, 11), (0, 2, 3, 5, 7, 11)
     sample, wanted = _empty(torch, few), _words(len(few), *few)
     for offset in range(0, _SEARCHED_BYTES, 8):  # a word at a time, so as to stay inside the object
@@ -79,7 +79,10 @@ def _dtype_offset(torch: Any, sizes: int) -> int:  # noqa: ANN401
 
 
 def _custom_sizes_flag(torch: Any, dtype: int) -> tuple[int, int]:  # noqa: ANN401
-    """The byte and the bit. It is the upper of the first two that count 0, 1, 2 with the policy."""
+    """Finds the byte and the bit that say that a tensor computes its sizes in Python.
+
+    It is the upper bit of the two that hold the sizes-and-strides policy, as 0, 1 or 2.
+    """
     wrapper = type(
         "Probe", (torch.Tensor,), {"__torch_dispatch__": classmethod(lambda *_: NotImplemented)}
     )

@@ -55,7 +55,7 @@ def test_opprof_is_let_in_from_the_key_until_it_leaves(monkeypatch):
 
 def test_the_flag_lets_it_in_and_switches_on_sites_before_the_first_op(record):
     code = "import sys, opprof\nwith opprof.op('a'): "
-    code += "print(sys.__spec__._opprof_agent.module('agent')._extras)"
+    code += "print(sys.__spec__._opprof_agent.module('agent')._added_options)"
     profile, stdout, _ = record(python(code), "--stacks")
     assert int(stdout) & STACKS
     assert [row.group for row in profile.rows("site")] == ["<string>:2"]

@@ -121,7 +121,7 @@ def test_files_are_ranked_as_the_agent_ranks_them(monkeypatch):
     code = sites.switch_on.__code__.replace(co_filename=installed)
     monkeypatch.setattr(sites.switch_on, "__code__", code)
     alike = {
-        sites._MACHINERY: {placement._FRAMEWORK, placement._STANDARD},
+        sites._FRAMEWORK: {placement._FRAMEWORK, placement._STANDARD},
         sites._INSTALLED: {placement._INSTALLED},
     }
     for part, rank in sites._rules():
