@@ -1,4 +1,4 @@
-"""Profiles a loop for each plain limit, and saves each as NAME.opprof in the given folder."""
+"""Arguments: a folder, and names of bottlenecks. Saves a profile of each there, as NAME.opprof."""
 
 import os
 import subprocess
@@ -45,13 +45,19 @@ def record(name, step):
     run.result().save(Path(sys.argv[1], f"{name}.opprof"))
 
 
-for each in (compute, dispatch, python, sleeping, fft):
-    record(each.__name__, each)
+def record_starved():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    hog = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+    try:
+        record("starved", compute)
+    finally:
+        hog.kill()
+        hog.wait()
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-hog = subprocess.Popen(["sh", "-c", "while :; do :; done"])
-try:
-    record("starved", compute)
-finally:
-    hog.kill()
-    hog.wait()
+
+STEPS = {step.__name__: step for step in (compute, dispatch, python, sleeping, fft)}
+for name in sys.argv[2:]:
+    if name == "starved":
+        record_starved()
+    else:
+        record(name, STEPS[name])

@@ -1,11 +1,12 @@
 """Ops of a few microseconds, a long one, and a pure-Python hot spot between them.
 
-It runs until its input ends.
+It runs for as many seconds as its argument says, or else until its input ends.
 """
 
 import json
 import os
 import select
+import sys
 import time
 from collections import Counter
 
@@ -31,9 +32,15 @@ def long_op():
     large @ large
 
 
+def is_done():
+    if len(sys.argv) > 1:
+        return spent.total() > float(sys.argv[1])
+    return select.select([0], [], [], 0)[0]
+
+
 tiny_ops()  # the first call is slow
 spent = Counter()
-while not select.select([0], [], [], 0)[0]:
+while not is_done():
     for part in (hot_spot, tiny_ops, long_op):
         began = time.perf_counter()
         part()

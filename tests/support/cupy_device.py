@@ -1,19 +1,12 @@
 """Programs that run the real CuPy on the simulated device of programs/simulated_cupy.py."""
 
-import importlib.util
 import os
 import tempfile
 from functools import cache
 
-import pytest
-
 from tests.programs import simulated_cupy
 from tests.support.helpers import PROGRAMS, program_command
 from tests.support.running import Program
-
-needs_cupy = pytest.mark.skipif(
-    not importlib.util.find_spec("cupy"), reason="CuPy is not installed"
-)
 
 
 @cache

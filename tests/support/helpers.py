@@ -49,12 +49,18 @@ def calls(profile):
 
 
 def assert_adds_up(profile):
-    assert abs(sum(op.ratio for op in profile.ops.values()) - 1) < 1e-9
+    """Checks figures that are recorded separately against each other."""
+    assert profile.ops
     for op in profile.ops.values():
+        histogram = op.totals.histogram
+        assert histogram.counts.sum() == op.calls
         assert op.self_ns <= op.total_ns
-        assert op.min_ns <= op.p50_ns <= op.p99_ns <= op.max_ns
-        assert op.totals.histogram.counts.sum() == op.calls
         assert all(phase.calls <= op.calls for phase in op.phases.values())
+        if not op.totals.approximate:  # there, the extremes are taken from the histogram
+            assert op.min_ns * op.calls <= op.total_ns <= op.max_ns * op.calls
+            # A bucket's middle is within 3.2% of every value in the bucket.
+            extremes_ns = tuple(histogram.middles_ns[[0, -1]])
+            assert extremes_ns == pytest.approx((op.min_ns, op.max_ns), rel=0.032)
 
 
 def assert_one_message(result, *words):

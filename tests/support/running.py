@@ -12,11 +12,12 @@ import psutil
 import pytest
 
 import opprof
-from tests.support.helpers import OPPROF, run, wait_for
+from tests.support.helpers import OPPROF, python, run, wait_for
 
 NOBODY = 65534
 # Launching loads the installed file, and attaching loads a copy of it from memory.
 AGENT_LIBRARY = r"/opprof/instrument/_native\.[^/]*$|^/memfd:opprof-agent"
+_SEIZE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
 
 
 def as_user(uid):
@@ -35,6 +36,13 @@ def require(prefix):
     if not works:
         pytest.skip(f"`{' '.join(prefix)}` does not work here")
     return prefix
+
+
+def require_ptrace():
+    """Skips the test unless a process may trace its sibling. The probe uses no opprof code."""
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as sibling:
+        if run(python(_SEIZE, sibling.pid)).returncode:
+            pytest.skip("ptrace is not permitted here")
 
 
 class Program(subprocess.Popen):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from tools.bench import (
+    accuracy,
     attaching,
     collector,
     coverage,
@@ -26,16 +27,21 @@ from tools.bench.figure import Figure
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
     **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
+    "bottlenecks": accuracy.measure_bottlenecks,
     "collector": collector.measure,
     "coverage": coverage.measure,
     "first_table": first_table.measure,
     "live_screen": live_screen.measure,
+    "mark_error": accuracy.measure_marks,
     "marks": marks.measure,
     "memory": memory.measure,
     "numpy": small_calls.measure_numpy,
     "onnxruntime": onnx_nodes.measure,
+    "paddle_phases": accuracy.measure_paddle_phases,
     "screen": screen.measure,
     "small_op": small_calls.measure_torch,
+    "stack_shares": accuracy.measure_stack_shares,
+    "torch_phases": accuracy.measure_torch_phases,
     "traces": traces.measure,
     "verdicts": verdicts.measure,
 }

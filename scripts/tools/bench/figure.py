@@ -23,8 +23,10 @@ class Figure:
 
     def __str__(self) -> str:
         line = f"  {self.name:<34}{self.value:>9.{self.decimals}f}{self.unit:<4} {self.remark}"
-        if (target := self.at_least if self.at_most is None else self.at_most) is not None:
-            line += f"  target {target:g}{self.unit}: {'MISSED' if self.missed else 'met'}"
+        limits = [f"{limit:g}" for limit in (self.at_least, self.at_most) if limit is not None]
+        if limits:
+            outcome = "MISSED" if self.missed else "met"
+            line += f"  target {' to '.join(limits)}{self.unit}: {outcome}"
         return line.rstrip()
 
 

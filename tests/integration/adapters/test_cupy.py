@@ -5,10 +5,8 @@ import platform
 import pytest
 
 from opprof.instrument.adapters.cupy.slots import takes_and_returns_words
-from tests.support.cupy_device import Cases, needs_cupy, simulation
+from tests.support.cupy_device import Cases, simulation
 from tests.support.helpers import ROOT, assert_adds_up, calls, program_command, python
-
-pytestmark = needs_cupy
 
 ALL = {"infershape", "compute", "alloc"}
 NO_INFERSHAPE = {"compute", "alloc"}

@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.support.cupy_device import Cases, needs_cupy
-
-pytestmark = needs_cupy
+from tests.support.cupy_device import Cases
 
 # Recording begins with the first op, and this one allocates nothing.
 BEGIN = "raw((1,), (1,), ())"

@@ -1,35 +1,13 @@
 """The Paddle adapter, with paddle.profiler and plain runs as the oracles."""
 
-import json
 import re
-import statistics
 import sys
 from collections import Counter
-from functools import cache
 
 import pytest
 
-from tests.support.helpers import ROOT, assert_adds_up, calls, program_command, python, run
-
-MODES = ("dynamic", "train", "static", "to_static", "predictor", "predictor_without_onednn")
-
-
-@cache
-def figures(mode):
-    # paddle.profiler can crash on its own: it adds each thread to a list that has no lock.
-    for _ in range(3):
-        result = run(program_command("paddle_modes", mode))
-        if "opprof begins" in result.stdout:
-            break
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout.splitlines()[-1])
-
-
-def common_name(event):
-    name = re.sub(r"^(pd_op\.|onednn_op\.|Global_)| dygraph$", "", event)
-    if node := re.fullmatch(r"(.*Grad)Node(Final)?", name):
-        return re.sub("(?<=.)(?=[A-Z])", "_", node[1]).lower()
-    return name
+from tests.support.helpers import ROOT, assert_adds_up, calls, python, run
+from tests.support.paddle_profiles import MODES, common_name, figures
 
 
 def counts(ops):
@@ -48,25 +26,17 @@ def test_counts_equal_paddle_profilers_apart_and_together(mode):
         assert {name: op["calls"] for name, op in figures(mode)[run_name].items()} == expected
 
 
-def gaps_in_infershape_shares(found):
-    """Of the median call, which one preempted call cannot move."""
-    gaps = {}
-    for event, theirs in found["paddle"].items():
-        if theirs["calls"] >= 200 and (expected := statistics.median(theirs["shares"])):
-            ours = found["opprof"][common_name(event)]
-            assert ours["events_match_totals"]
-            gaps[event] = abs(statistics.median(ours["shares"]) - expected)
-    return gaps
-
-
 @pytest.mark.parametrize("mode", ["dynamic", "static", "predictor_without_onednn"])
-def test_infershape_shares_agree_with_paddle_profilers_within_ten_points(mode):
-    # The machine's pace may change between the two profilers' turns, so it can take a fresh run.
-    for measure in (figures, figures.__wrapped__, figures.__wrapped__):
-        gaps = gaps_in_infershape_shares(measure(mode))
-        if max(gaps.values()) <= 0.10:
-            break
-    assert len(gaps) >= 5 and max(gaps.values()) <= 0.10, gaps
+def test_infershape_is_timed_wherever_paddle_profiler_times_it(mode):
+    """`scripts/bench paddle_phases` compares the two profilers' times."""
+    found = figures(mode)
+    timed = [
+        event for event, op in found["paddle"].items() if op["calls"] >= 200 and any(op["shares"])
+    ]
+    assert len(timed) >= 5
+    for event in timed:
+        op = found["opprof"][common_name(event)]
+        assert "infershape" in op["phases"] and op["events_match_totals"], event
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "to_static", "predictor"])

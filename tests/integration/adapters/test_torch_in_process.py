@@ -1,6 +1,5 @@
-"""The torch adapter under opprof.profile(). Shares are checked by medians, to outlast noise."""
+"""The torch adapter under opprof.profile(). `scripts/bench torch_phases` checks the shares."""
 
-import statistics
 import threading
 
 import greenlet
@@ -24,11 +23,6 @@ def profiled(function, *, nested=False, repeat=1):
     return run.result()
 
 
-def median_share(function, name, phase, repeat):
-    profiles = [profiled(function, repeat=repeat) for _ in range(7)]
-    return statistics.median(each.ops[name].phase_share(phase) for each in profiles)
-
-
 class InsideEachOp(TorchDispatchMode):
     """Runs Python in the middle of an op."""
 
@@ -42,15 +36,11 @@ class InsideEachOp(TorchDispatchMode):
         return result
 
 
-def test_a_large_add_is_compute():
-    a, b, out = (torch.ones(4 << 20) for _ in range(3))
-    assert median_share(lambda: torch.add(a, b, out=out), "aten::add", "compute", 5) > 0.9
-
-
-def test_a_tiny_add_is_largely_infershape():
-    infershape = median_share(lambda: X + X, "aten::add", "infershape", 500)
-    assert 0.15 < infershape < 0.6
-    assert median_share(lambda: X + X, "aten::add", "compute", 500) < 0.3
+@pytest.mark.parametrize("size", [8, 1 << 20], ids=["on one thread", "on torch's thread pool"])
+def test_every_add_has_its_infershape_and_compute(size):
+    x = torch.ones(size)
+    phases = profiled(lambda: x + x, repeat=20).ops["aten::add"].phases
+    assert (phases["infershape"].calls, phases["compute"].calls) == (20, 20)
 
 
 def test_phases_that_no_hook_saw_are_missing():
@@ -62,20 +52,23 @@ def test_phases_that_no_hook_saw_are_missing():
     assert ops["aten::transpose"].infershape_ns is None and ops["aten::add"].wait_ns is None
 
 
-@pytest.mark.parametrize("architecture", ["distilgpt2", "resnet50"])
-def test_hooks_explain_nine_tenths_of_a_real_architecture(architecture):
+def test_the_heavy_ops_of_real_architectures_have_compute_in_every_call():
+    """`scripts/bench coverage` measures how much of the time the phases explain."""
     import transformers
 
-    if architecture == "distilgpt2":
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
-        inputs = torch.tensor([[464]])
-    else:
-        model = transformers.ResNetModel(transformers.ResNetConfig())
-        inputs = torch.rand(1, 3, 224, 224)
-    step = torch.inference_mode()(lambda: model.eval()(inputs))
-    tables = [profiled(step).ops.values() for _ in range(5)]
-    shares = [sum(op.other_ns for op in ops) / sum(op.self_ns for op in ops) for ops in tables]
-    assert statistics.median(shares) < 0.1
+    gpt2 = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, vocab_size=500)).eval()
+    resnet = transformers.ResNetModel(
+        transformers.ResNetConfig(depths=[1], hidden_sizes=[64])
+    ).eval()
+    tokens, image = torch.tensor([[464]]), torch.rand(1, 3, 224, 224)
+    with torch.inference_mode():
+        ops = profiled(lambda: (gpt2(tokens), resnet(image))).ops
+    for name in (
+        *("addmm", "linear", "layer_norm", "scaled_dot_product_attention"),
+        *("conv2d", "batch_norm", "max_pool2d", "relu"),
+    ):
+        op = ops[f"aten::{name}"]
+        assert op.phases["compute"].calls == op.calls, name
 
 
 def test_inner_ops_have_rows_only_when_nested():

@@ -2,7 +2,6 @@ import asyncio
 import copy
 import inspect
 import pickle
-import statistics
 import threading
 import time
 
@@ -27,30 +26,29 @@ def on_another_thread(function):
     thread.join()
 
 
-def test_marks_around_spins_are_true_within_five_percent():
-    errors = {"infershape": [], "compute": [], "other": [], "child": [], "range": []}
-    for _ in range(9):
-        with opprof.profile() as run, opprof.range("all"), opprof.op("outer"):
+def test_no_mark_is_shorter_than_its_spins_and_all_fit_in_the_time_around_them():
+    with opprof.profile() as run:
+        start_ns = time.monotonic_ns()
+        with opprof.range("all"), opprof.op("outer"):
             with opprof.phase("infershape"):
-                infershape = spin(0.001)
+                infershape_ns = spin(0.001)
             with opprof.phase("compute"):
-                compute = spin(0.002)
+                compute_ns = spin(0.002)
                 with opprof.op("child"):
-                    child = spin(0.004)
+                    child_ns = spin(0.004)
                 with opprof.phase("infershape"):
-                    infershape += spin(0.001)
-            other = spin(0.003)
-        profile = run.result()
-        outer = profile.ops["outer"]
-        errors["infershape"].append(outer.infershape_ns / infershape)
-        errors["compute"].append(outer.compute_ns / compute)
-        errors["other"].append(outer.other_ns / other)
-        errors["child"].append(profile.ops["child"].total_ns / child)
-        errors["range"].append(profile.ranges["all"].total_ns / outer.total_ns)
-        assert outer.total_ns == outer.self_ns + profile.ops["child"].total_ns
-        assert outer.alloc_ns is None and outer.phases["infershape"].calls == 1
-    for ratios in errors.values():
-        assert statistics.median(ratios) == pytest.approx(1, abs=0.05)
+                    infershape_ns += spin(0.001)
+            other_ns = spin(0.003)
+        around_ns = time.monotonic_ns() - start_ns
+    profile = run.result()
+    outer, child = profile.ops["outer"], profile.ops["child"]
+    # opprof converts CPU ticks to nanoseconds, at a rate that it has measured.
+    low, high = 0.999, 1.001
+    assert outer.infershape_ns > low * infershape_ns and outer.compute_ns > low * compute_ns
+    assert outer.other_ns > low * other_ns and child.total_ns > low * child_ns
+    assert outer.total_ns == outer.self_ns + child.total_ns
+    assert outer.total_ns <= profile.ranges["all"].total_ns < high * around_ns
+    assert outer.alloc_ns is None and outer.phases["infershape"].calls == 1
 
 
 def test_events_are_on_the_monotonic_clock():

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,7 +14,9 @@ from tests.support.helpers import assert_adds_up
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="no hooks")
 
-THREADS, STEPS, ITEMS = 6, 30, 200
+THREADS = 6
+ITEMS = 200
+READINGS = 20
 
 
 def test_threads_share_names_sites_and_steps_while_a_reader_reads():
@@ -23,21 +26,30 @@ def test_threads_share_names_sites_and_steps_while_a_reader_reads():
     as_op = ctypes.c_void_p(_native.trampolines.for_op(as_phase, "compare", 0, 0))
     items, count = ctypes.create_string_buffer(ITEMS), ctypes.c_size_t(ITEMS)
 
-    def search():
-        for step in range(STEPS):
-            with opprof.step(f"step {step}"):  # lfind compares the key with every item
-                libc.lfind(b"absent", items, ctypes.byref(count), ctypes.c_size_t(1), as_op)
+    has_read_enough, steps = threading.Event(), [0] * THREADS
 
-    with opprof.profile(sites=True) as run:
-        threads = [threading.Thread(target=search) for _ in range(THREADS)]
-        for thread in threads:
-            thread.start()
-        while any(thread.is_alive() for thread in threads):
-            if compared := run.result().ops.get("compare"):  # a torn row would differ
-                assert compared.phases["compute"].calls == compared.calls
-                assert compared.self_ns == compared.total_ns
+    def search(number):
+        while not has_read_enough.is_set():
+            with opprof.step(f"step {steps[number] % 30}"):  # lfind compares with every item
+                libc.lfind(b"absent", items, ctypes.byref(count), ctypes.c_size_t(1), as_op)
+            steps[number] += 1
+
+    with opprof.profile(sites=True) as run, ThreadPoolExecutor(THREADS) as pool:
+        searches = pool.map(search, range(THREADS))
+        try:
+            calls_seen = set()
+            while len(calls_seen) < READINGS:
+                if compared := (reading := run.result()).ops.get("compare"):
+                    # The writer stores these fields one after another, so a torn row would differ.
+                    assert compared.phases["compute"].calls == compared.calls
+                    assert compared.self_ns == compared.total_ns
+                    assert_adds_up(reading)
+                    calls_seen.add(compared.calls)
+        finally:
+            has_read_enough.set()
+        list(searches)
     profile = run.result()
-    assert profile.ops["compare"].calls == THREADS * STEPS * ITEMS
-    assert [row.calls for row in profile.rows("site")] == [THREADS * STEPS * ITEMS]
-    assert profile.steps.count == THREADS * STEPS
+    assert profile.ops["compare"].calls == sum(steps) * ITEMS
+    assert [row.calls for row in profile.rows("site")] == [sum(steps) * ITEMS]
+    assert profile.steps.count == sum(steps)
     assert_adds_up(profile)

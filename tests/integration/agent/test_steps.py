@@ -38,10 +38,13 @@ def test_slow_steps_among_ten_thousand_are_kept_with_their_causes(record, snapsh
     steps = profile.steps
     assert (steps.count, profile.ranges["step"].calls) == (10_000, 10_000)
     assert per_step(profile) == {"small": 3, "fetch": 1}
-    assert steps.p50_ns < steps.p99_ns < 10**8 and len(steps.slowest) == 10
-    first, second, *_ = steps.slowest
+    # On a busy machine other steps may be slower still, so the planted ones are found by number.
+    kept = {each.step.number: each for each in steps.slowest}
+    first, second = kept[101], kept[5001]
+    durations_ns = [each.step.duration_ns for each in steps.slowest]
+    assert len(kept) == 10 and durations_ns == sorted(durations_ns, reverse=True)
+    assert steps.p50_ns < steps.p99_ns < second.step.duration_ns
     assert profile.processes[0].timeline.events["start_ns"].min() > second.step.end_ns
-    assert (first.step.number, second.step.number) == (101, 5001)
     assert {op.name: sums.calls for op, sums in first.ops.items()} == {"small": 3, "fetch": 1}
     fetch = OpName("fetch", "user")
     assert steps.excess_of(first).op == fetch and steps.excess_of(first).ns > 0.49e9
@@ -49,7 +52,8 @@ def test_slow_steps_among_ten_thousand_are_kept_with_their_causes(record, snapsh
     assert steps.typical_for(first).step.duration_ns < steps.p99_ns
 
     document = report_json(snapshot)["steps"]
-    assert document["count"] == 10_000 and document["slowest"][0]["excess"]["op"] == "fetch"
+    assert document["count"] == 10_000
+    assert document["slowest"][steps.slowest.index(first)]["excess"]["op"] == "fetch"
     table = cli("report", snapshot).stdout
     assert "between ops, the longest gap after fetch" in table and "Calls/step" in table
 

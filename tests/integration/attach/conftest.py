@@ -3,23 +3,18 @@ import itertools
 import os
 import platform
 import signal
-import subprocess
 
 import pytest
 
-from tests.support.helpers import program_command, python, run
-from tests.support.running import Program, Viewer
-
-_SEIZE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
+from tests.support.helpers import program_command
+from tests.support.running import Program, Viewer, require_ptrace
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _require_ptrace():
     if platform.machine() != "x86_64":
         pytest.skip("opprof attaches on x86-64 only")
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as sibling:
-        if run(python(_SEIZE, sibling.pid)).returncode:
-            pytest.skip("ptrace is not permitted here")
+    require_ptrace()
 
 
 @pytest.fixture

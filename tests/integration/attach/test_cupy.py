@@ -1,10 +1,8 @@
 """Attaching to a program that uses CuPy, on the simulated device."""
 
 from opprof.target.attach.process_tree import candidates
-from tests.support.cupy_device import Cases, needs_cupy
+from tests.support.cupy_device import Cases
 from tests.support.helpers import assert_adds_up, calls, cli
-
-pytestmark = needs_cupy
 
 
 def test_after_the_import_every_phase_is_seen(keep, attach):

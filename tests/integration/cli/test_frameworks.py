@@ -40,7 +40,8 @@ def test_an_unknown_name_gets_the_list(snapshot):
 
 
 def test_each_block_has_its_own_choice():
-    torch = pytest.importorskip("torch")
+    import torch
+
     x = torch.ones(2)
     seen = []
     for frameworks in ("numpy", ["torch"], ("numpy", "torch"), ()):
@@ -51,7 +52,8 @@ def test_each_block_has_its_own_choice():
 
 
 def test_torch_in_a_callback_belongs_to_numpys_op_unless_numpy_is_left_out():
-    torch = pytest.importorskip("torch")
+    import torch
+
     x, rows = torch.ones(2), np.ones((3, 2))
     seen = []
     for options in ({}, {"frameworks": "torch"}):

@@ -1,8 +1,8 @@
-"""The real py-spy, on real programs."""
+"""The real py-spy, on real programs. `scripts/bench stack_shares` measures its accuracy."""
 
 import contextlib
-import json
 import os
+import platform
 import signal
 import time
 from types import SimpleNamespace
@@ -19,7 +19,7 @@ from opprof.sampler.stacks import py_spy, sampler
 from opprof.session.feed import SavedFeed
 from opprof.session.launched import Plan, Session
 from tests.support.helpers import cli, program_command, python, wait_for
-from tests.support.running import Program, Viewer, require
+from tests.support.running import Program, Viewer, require, require_ptrace
 from tests.support.viewer import on_screen
 
 BUSY = """
@@ -37,14 +37,7 @@ while time.monotonic() < until and not select.select([0], [], [], 0)[0]:
 
 @pytest.fixture(scope="module", autouse=True)
 def _require_permission():
-    with Probe(python("print(flush=True); input()")) as child:
-        child.stdout.readline()
-        try:
-            py_spy.try_on(child.pid)
-        except py_spy.RefusedError as error:
-            pytest.skip(str(error))
-        finally:
-            child.kill()
+    require_ptrace()
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +46,7 @@ def marked(tmp_path_factory):
     command = program_command("hot_spots", 1.2, "long", "tiny")
     result = cli("record", "--rate", 400, "-o", path, "--", *command)
     assert (result.returncode, result.stderr) == (0, "")
-    return opprof.load(path), json.loads(result.stdout.splitlines()[-1])
+    return opprof.load(path)
 
 
 def graph(profile, **detail):
@@ -92,59 +85,50 @@ def has_samples(profile):
     return any(each.stacks and each.stacks.sampled_ns for each in profile.processes)
 
 
-def test_planted_hot_spots_get_their_true_shares_on_the_screen(marked):
-    profile, spent = marked
+def test_the_screen_shows_the_sampled_share_of_a_planted_hot_spot(marked):
+    root = graph(marked)
 
-    @on_screen(lambda: SavedFeed(profile))
+    @on_screen(lambda: SavedFeed(marked))
     async def look(viewer):
         await viewer.press("5")
         for function in ("long_hot_spot", "tiny_hot_spot"):
             await viewer.press("slash", *function[:8], "enter")
             percent = (await viewer.line_with(f"◆ {function}")).split("≈")[1].partition("%")[0]
-            assert abs(int(percent) - 100 * spent[function] / sum(spent.values())) < 10
+            assert abs(float(percent) - 100 * box(root, function).time_ns / root.time_ns) <= 0.5
             await viewer.press("escape")
 
     look()
 
 
 def test_ops_are_under_the_functions_that_ran_them_and_no_others(marked):
-    root = graph(marked[0])
+    root = graph(marked)
     for function in ("long_hot_spot", "tiny_hot_spot"):
-        assert share(box(root, function), "between") > 0.9
+        assert share(box(root, function), "between") > 0
         assert share(box(root, function), "op") == 0
-    for function, op in (("long_op", "long"), ("tiny_ops", "tiny")):
-        assert box(box(root, function), op).time_ns > 0.5 * box(root, function).time_ns
-    assert box(root, "compute").time_ns > 0.5 * box(root, "long").time_ns
+    assert box(box(box(root, "long_op"), "long"), "compute").time_ns > 0
+    assert box(box(root, "tiny_ops"), "tiny").time_ns > 0
 
 
 def test_a_sleeping_monitor_thread_does_not_head_the_stacks(marked):
-    [main] = graph(marked[0]).children
+    [main] = graph(marked).children
     assert "MainThread" in main.text
-    assert box(graph(marked[0], idle_threads=True), "monitor").time_ns > 2e9
+    assert box(graph(marked, idle_threads=True), "monitor").time_ns > 0
 
 
-def test_windows_leave_no_gap_and_count_nothing_twice(marked):
-    profile, [process] = marked[0], marked[0].processes
-    stretches = process.stacks.stretches
-    ends_ns = stretches["start_ns"] + stretches["duration_ns"]
-    assert (stretches["start_ns"][1:] >= ends_ns[:-1]).all()
-    assert stretches["duration_ns"].sum() == graph(profile).time_ns
-    assert graph(profile).time_ns > 0.97 * (ends_ns[-1] - stretches["start_ns"][0]) > 2e9
-    assert abs(ends_ns[-1] - process.timeline.ends_ns.max()) < 0.2e9
+def test_overlapping_runs_of_py_spy_count_nothing_twice(marked):
+    intervals = marked.processes[0].stacks.stretches
+    ends_ns = intervals["start_ns"] + intervals["duration_ns"]
+    assert (intervals["start_ns"][1:] >= ends_ns[:-1]).all()
+    assert intervals["duration_ns"].sum() == graph(marked).time_ns
 
 
 def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(monkeypatch):
     monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)  # sampling an import is costly
-    profile, printed = in_this_process(
-        program_command("sampled_torch"), has_samples, 1, rate_hz=400
-    )
-    root, spent = graph(profile), json.loads(printed)
-    whole_ns = sum(box(root, function).time_ns for function in spent)
-    for function, seconds in spent.items():
-        assert abs(box(root, function).time_ns / whole_ns - seconds / sum(spent.values())) < 0.1
-    assert share(box(root, "hot_spot"), "between") > 0.9 and not share(box(root, "hot_spot"), "op")
+    profile, _ = in_this_process(program_command("sampled_torch"), has_samples, 1, rate_hz=400)
+    root = graph(profile)
+    assert share(box(root, "hot_spot"), "between") and not share(box(root, "hot_spot"), "op")
     assert box(box(box(root, "tiny_ops"), "aten::linear"), "compute").time_ns
-    assert box(box(root, "long_op"), "aten::matmul").time_ns > 0.7 * box(root, "long_op").time_ns
+    assert box(box(root, "long_op"), "aten::matmul").time_ns
 
 
 def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
@@ -152,12 +136,13 @@ def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
     viewer.stdout.readline()
     first = set(wait_for(lambda: spies(viewer.pid)))
     wait_for(lambda: first.isdisjoint(spies(viewer.pid)))  # by when the next one is sampling
+    last_window_ns = time.monotonic_ns()
     time.sleep(0.4)
     os.killpg(viewer.pid, signal.SIGINT)
     assert "py-spy" not in viewer.communicate(timeout=60)[1]
     [process] = opprof.load(snapshot).processes
     last = process.stacks.stretches[-1]
-    assert last["start_ns"] + last["duration_ns"] > process.timeline.ends_ns.max() - 0.1e9
+    assert last["start_ns"] + last["duration_ns"] > last_window_ns
 
 
 def test_no_py_spy_outlives_a_killed_opprof(start_recording):
@@ -174,6 +159,7 @@ def test_no_py_spy_outlives_a_killed_opprof(start_recording):
     wait_for(lambda: all(map(is_gone, running)), timeout=3)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="opprof attaches on x86-64 only")
 def test_attached_in_another_pid_namespace(snapshot):
     prefix = require(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
     sleeper = "import threading, time\nthreading.Thread(target=lambda: time.sleep(99)).start()"
@@ -185,11 +171,10 @@ def test_attached_in_another_pid_namespace(snapshot):
             said = viewer.communicate(timeout=60)[1]
         finally:
             program.kill()
-    if viewer.returncode == 2:  # attaching has tests of its own
-        pytest.skip(said)
+    assert viewer.returncode == 0, said
     root = graph(opprof.load(snapshot))
     assert [each.text for each in root.children] == ["thread 1 (MainThread)"]
-    assert box(root, "work").time_ns > 0.5e9
+    assert share(box(root, "work"), "op") > 0
 
 
 def test_children_are_sampled_up_to_a_limit_and_helpers_not_at_all(monkeypatch):
