@@ -1,8 +1,8 @@
 """How soon `opprof top --pid` shows ops, and how fast the process runs once it has left.
 
-Four like processes take turns. The first is attached to. The second only starts a thread that ends
-at once, as attaching does: from then on the C library locks where it did not. The third shows what
-noise alone does, and the last is the yardstick.
+Four identical processes take turns. The first is attached to. The second only starts a thread that
+ends at once, as attaching does: from then on the C library locks where it did not. The third shows
+what noise alone does, and the last is the baseline.
 """
 
 import contextlib
@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from tools.bench.figure import Figure, mean_ratio
 
-_SETS, _VISITS, _ROUNDS = 5, 2, 30
-_LONGEST_WAIT_S = 30
+_SETS, _ATTACHES, _ROUNDS = 5, 2, 30
+_TIMEOUT_S = 30
 
 Worker = subprocess.Popen[bytes]
 
@@ -45,14 +45,14 @@ def measure(framework: str) -> Iterator[Figure]:
     for _ in range(_SETS):
         with _workers(workload) as workers:
             before = _relative_times(workers)
-            waits_s += [_visit(workers[0], workload.an_op) for _ in range(_VISITS)]
+            waits_s += [_attach(workers[0], workload.an_op) for _ in range(_ATTACHES)]
             _block(workers[1], b"thread\n")
             after = _relative_times(workers)
         changes.append([late / early for late, early in zip(after, before, strict=True)])
-    visited, threaded, untouched = zip(*changes, strict=True)
+    attached, threaded, untouched = zip(*changes, strict=True)
     yield Figure("until ops are on screen, median", statistics.median(waits_s), " s", decimals=2)
     yield Figure(f"the longest of {len(waits_s)}", max(waits_s), " s", at_most=2, decimals=2)
-    yield mean_ratio("after detaching, against before", visited)
+    yield mean_ratio("after detaching, against before", attached)
     yield mean_ratio("after one thread, with no opprof", threaded)
     yield mean_ratio("never attached to (control)", untouched)
 
@@ -71,7 +71,7 @@ def _workers(workload: Workload) -> Iterator[list[Worker]]:
 
 
 def _relative_times(workers: Sequence[Worker]) -> list[float]:
-    """Of all but the last worker, against the last."""
+    """Returns each worker's time relative to that of the last worker, which is left out."""
     rounds = [
         {worker: _block(worker) for worker in random.sample(workers, len(workers))}
         for _ in range(_ROUNDS)
@@ -88,7 +88,7 @@ def _block(worker: Worker, request: bytes = b"\n") -> int:
     return int(worker.stdout.readline())
 
 
-def _visit(worker: Worker, an_op: bytes) -> float:
+def _attach(worker: Worker, an_op: bytes) -> float:
     """Keeps the worker busy while a screen comes and goes. Returns the seconds until ops showed."""
     master, slave = os.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 160, 0, 0))
@@ -103,7 +103,7 @@ def _visit(worker: Worker, an_op: bytes) -> float:
             if an_op in shown and not waited_s:
                 waited_s = time.monotonic() - began
                 os.write(master, b"q")
-            if time.monotonic() - began > _LONGEST_WAIT_S:
+            if time.monotonic() - began > _TIMEOUT_S:
                 viewer.kill()
     os.close(master)
     os.close(slave)

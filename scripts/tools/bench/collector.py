@@ -1,7 +1,7 @@
 """How many of CUPTI's records the collector takes on one core, and in how much memory.
 
-The records are simulated by the tests' fake, and walked by the real CUPTI. Half are launches,
-and half are kernels with 200 names of 300 bytes. The time is that spent in the callbacks.
+The records are simulated by the tests' fake driver, and walked by the real CUPTI. Half are
+launches, and half are kernels with 200 names of 300 bytes. The time is that spent in the callbacks.
 """
 
 import os

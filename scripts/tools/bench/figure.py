@@ -31,7 +31,7 @@ class Figure:
 
 
 def mean_ratio(name: str, ratios: Sequence[float], at_most: float | None = None) -> Figure:
-    """With a bootstrapped interval."""
+    """Returns the mean of the ratios, with a bootstrapped 95% interval."""
     means = sorted(statistics.mean(random.choices(ratios, k=len(ratios))) for _ in range(2000))
     interval = f"95%: {means[50]:.3f} to {means[-51]:.3f}"
     return Figure(name, statistics.mean(ratios), "×", interval, at_most, decimals=3)

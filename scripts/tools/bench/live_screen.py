@@ -19,7 +19,7 @@ import pyte
 from tools.bench.figure import Figure
 
 _COLUMNS, _LINES = 200, 50
-_SETTLE_S, _WATCH_S = 20, 15
+_WARMUP_S, _WATCH_S = 20, 15
 _FILLING_S = 45  # with the time before it, more than the longest window
 _KEY_PRESSES = 30
 
@@ -44,7 +44,7 @@ while True:
 
 
 class _Terminal:
-    """Keeps what it is sent, with the times. Drawing that at once would hold up the viewer."""
+    """Stores output with its arrival times. Emulating it at once would hold up the viewer."""
 
     def __init__(self) -> None:
         self._descriptor, self.other_end = os.openpty()
@@ -59,7 +59,7 @@ class _Terminal:
         return pressed_s
 
     def changes_of_order(self) -> Iterator[float]:
-        """When the arrow among the columns' titles turned over."""
+        """Yields each time at which the sort arrow among the columns' titles flipped."""
         screen, arrow = pyte.Screen(_COLUMNS, _LINES), "▼"
         stream = pyte.ByteStream(screen)
         for time_s, chunk in list(self._chunks):
@@ -81,16 +81,16 @@ def measure() -> Iterator[Figure]:
     for name, program in _PROGRAMS.items():
         terminal = _Terminal()
         with _top(program, terminal) as viewer:
-            time.sleep(_SETTLE_S)
+            time.sleep(_WARMUP_S)
             yield _share_of_a_core(f"{name}: Ops tab", viewer)
             presses_s = []
             for _ in range(_KEY_PRESSES):
                 presses_s.append(terminal.press(b"i"))
                 time.sleep(random.uniform(0.5, 1))
             time.sleep(_FILLING_S)
-            settled = viewer.memory_info().rss
+            before_bytes = viewer.memory_info().rss
             time.sleep(60)
-            growth_mb = (viewer.memory_info().rss - settled) / 1e6
+            growth_mb = (viewer.memory_info().rss - before_bytes) / 1e6
             yield Figure(f"{name}: a minute's growth", growth_mb, " MB")
             terminal.press(b"2")
             yield _share_of_a_core(f"{name}: Timeline tab", viewer)

@@ -87,7 +87,7 @@ def measure(name: str) -> Iterator[Figure]:
 
 
 def estimated_ratio(profile: opprof.Profile, blocks: float, block_ns: float) -> float:
-    """What the header would say, had the worker not idled between its turns."""
+    """Returns the header's estimate, corrected for the worker's idling between blocks."""
     wall_time = profile.verdict.wall_time
     assert wall_time is not None
     hook_ns = wall_time.process.thread_times[wall_time.thread].hook_ns or 0
@@ -126,7 +126,7 @@ def _run_set(name: str, comparison: Comparison) -> _Set:
 
 
 def _check_is_complete(profile: opprof.Profile, flags: tuple[str, ...]) -> None:
-    """A profiler that saw nothing would look very cheap."""
+    """Raises unless opprof recorded the work. A profiler that saw nothing would look cheap."""
     if not any(op.compute_ns for op in profile.ops.values()):
         raise RuntimeError("opprof recorded no phases")
     for kind, option in OPTION_FOR.items():

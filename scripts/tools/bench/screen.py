@@ -31,7 +31,7 @@ def measure() -> Iterator[Figure]:
 
 
 def _traced_run(event_count: int) -> Profile:
-    """Ops that each launch a kernel on one of three streams, with gaps between them."""
+    """Builds ops that each launch a kernel on one of three streams, with gaps between them."""
     count, random = event_count // _EVENTS_PER_OP, np.random.default_rng(0)
     starts_ns = random.integers(20_000, 60_000, count).cumsum()
     names = random.integers(0, _NAMES, count)
@@ -58,7 +58,7 @@ def _traced_run(event_count: int) -> Profile:
 
 
 async def _frame_ms(profile: Profile) -> float:
-    """From a key that zooms to the finished screen, in CPU time. Sorting at first is left out."""
+    """Returns the median CPU time from a zoom to the finished screen, after the first frame."""
     times_ms = []
     async with OpprofApp(SavedFeed(profile)).run_test(size=(_COLUMNS, _LINES)) as pilot:
         await pilot.press("2")

@@ -29,7 +29,7 @@ _FLOW = """  {{
 
 
 def _layer(number: int) -> str:
-    """Five ops, three deep, of which one launches a kernel."""
+    """Returns the JSON of five ops, three deep, of which one launches a kernel."""
     time = 4_000_000_000_000 + 100 * number
     spans = [
         ("cpu_op", f"aten::layer{number % 50}", 0, 60),
@@ -55,7 +55,7 @@ def _layer(number: int) -> str:
 
 
 def write_trace(path: Path, size: int) -> int:
-    """Returns the number of kernels in it."""
+    """Writes a trace of about `size` bytes, and returns the number of kernels in it."""
     layers = written = 0
     with path.open("w") as file:
         file.write('{"schemaVersion": 1, "traceEvents": [\n')
@@ -67,7 +67,7 @@ def write_trace(path: Path, size: int) -> int:
 
 
 def _open(path: Path, kernels: int, *flags: str) -> tuple[float, float]:
-    """The CPU seconds and the peak megabytes of `opprof report`."""
+    """Returns the CPU seconds and the peak megabytes of `opprof report`."""
     command = [sys.executable, "-m", "opprof", "report", str(path), "--format", "json", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None

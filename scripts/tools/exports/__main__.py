@@ -59,8 +59,8 @@ def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[C
     count = sum(len(each.values) for process in profile.processes for each in process.counters)
     yield f"{count:,} samples", samples, [(count,)]
     yield "processes", processes, [(len(profile.processes),)]
-    stretches = [each.stacks.stretches for each in profile.processes if each.stacks]
-    if sampled_ns := sum(int(each["duration_ns"].sum()) for each in stretches):
+    intervals = [each.stacks.stretches for each in profile.processes if each.stacks]
+    if sampled_ns := sum(int(each["duration_ns"].sum()) for each in intervals):
         yield "sampled time", sampled, [(sampled_ns,)]
     yield "no errors", errors, []
 
@@ -71,7 +71,7 @@ def _unescaped(name: str) -> str:
 
 def compare_totals(profile: Profile, export: Path) -> Iterator[Comparison]:
     def top(sample_type: str, *flags: str) -> Counter[str]:
-        """Each frame's own value."""
+        """Returns each frame's own value, as `go tool pprof -top` prints it."""
         unit = ["-unit=ns"] if sample_type.endswith("time") else []
         options = ["-top", "-nodefraction=0", f"-sample_index={sample_type}", *unit, *flags]
         command = ["go", "tool", "pprof", *options, str(export)]

@@ -13,7 +13,7 @@ _PIECE = 1 << 22
 
 
 def query(engine: Path, trace: Path, queries: Sequence[str]) -> list[list[tuple[Any, ...]]]:
-    """The rows of each query."""
+    """Returns the rows of each query."""
     descriptors = Path(trace_processor.__file__).with_name("trace_processor.descriptor")
     files = descriptor_pb2.FileDescriptorSet.FromString(descriptors.read_bytes()).file
     stream: Any = message_factory.GetMessages(files)["perfetto.protos.TraceProcessorRpcStream"]

@@ -15,17 +15,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.gpu import costs, ladder, sessions, work
+from tools.gpu import costs, sessions, smoke, work
 from tools.gpu.results import Result
-from tools.gpu.running import Bench
+from tools.gpu.running import Harness
 
-_LADDER_PATIENCE_S, _PATIENCE_S = 10, 45
+_SMOKE_TIMEOUT_S = 10
+_TIMEOUT_S = 45
 _PACKAGES = ("torch", "cupy", "jax", "triton", "nvidia-cuda-cupti", "nvidia-nccl")
 
 
 class Check(NamedTuple):
-    run: Callable[[Bench], Iterator[Result]]
-    needs: tuple[str, ...]  # the rungs of the ladder without which it would only waste time
+    run: Callable[[Harness], Iterator[Result]]
+    needs: tuple[str, ...]  # the smoke checks that must have passed
     frameworks: tuple[str, ...] = ()  # all but JAX, unless some are named
 
     def applies_to(self, framework: str) -> bool:
@@ -33,16 +34,16 @@ class Check(NamedTuple):
 
 
 class TimeIsUp(BaseException):
-    """No check may catch it."""
+    """Ends a check when the budget is spent. As a BaseException, it passes the check's handlers."""
 
 
-LADDER = (
-    Check(ladder.cuda, ()),
-    Check(ladder.launched, ("cuda",)),
-    Check(ladder.attached, ("cuda",)),
-    Check(ladder.pm_sampling, ("launched",)),
+SMOKE_CHECKS = (
+    Check(smoke.cuda, ()),
+    Check(smoke.launched, ("cuda",)),
+    Check(smoke.attached, ("cuda",)),
+    Check(smoke.pm_sampling, ("launched",)),
 )
-# The most telling come first, as time may run out.
+# The most important come first, as time may run out.
 CHECKS = (
     Check(work.records, ("launched",)),
     Check(work.raw_records, ("cuda",)),
@@ -87,9 +88,9 @@ def main() -> int:
     arguments.output.mkdir(parents=True, exist_ok=True)
     began = time.monotonic() - arguments.spent
     report = Report(arguments.output, began)
-    plan = [("driver", check) for check in LADDER]
+    plan = [("driver", check) for check in SMOKE_CHECKS]
     for framework in arguments.frameworks.split(","):
-        if not importlib.util.find_spec(framework):
+        if framework != "simulation" and not importlib.util.find_spec(framework):
             print(f"{framework} is not installed, so its checks are left out.")
             continue
         named = (each for each in CHECKS if each.run.__name__ in arguments.names)
@@ -102,7 +103,8 @@ def main() -> int:
     passed: set[str] = set()
     signal.signal(signal.SIGALRM, _give_up)
     for framework, check in plan:
-        name, left_s = check.run.__name__, began + arguments.budget - time.monotonic()
+        name = check.run.__name__
+        left_s = began + arguments.budget - time.monotonic()
         if lacking := set(check.needs) - passed:
             report.add(framework, name, Result(name, None, f'not run: "{min(lacking)}" failed'))
         elif left_s < 1:
@@ -121,7 +123,9 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--budget", type=float, default=540, metavar="SECONDS", help="for all, with the build"
     )
-    parser.add_argument("--patience", type=float, metavar="SECONDS", help="before a hang is called")
+    parser.add_argument(
+        "--timeout", type=float, metavar="SECONDS", help="for each of the program's answers"
+    )
     parser.add_argument("--spent", type=float, default=0, help=argparse.SUPPRESS)  # on the build
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
@@ -132,16 +136,17 @@ def _parse() -> argparse.Namespace:
 def _run(
     check: Check, framework: str, arguments: argparse.Namespace, report: Report, left_s: float
 ) -> bool:
-    """Returns whether it passed. If not, its folder of recordings, logs and stacks is kept."""
-    name, has_passed = check.run.__name__, True
+    """Runs a check, and returns whether it passed. A failed one keeps its folder of logs."""
+    name = check.run.__name__
+    has_passed = True
     folder = arguments.output.resolve() / f"{framework}-{name}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    patience_s = arguments.patience or (_LADDER_PATIENCE_S if check in LADDER else _PATIENCE_S)
+    timeout_s = arguments.timeout or (_SMOKE_TIMEOUT_S if check in SMOKE_CHECKS else _TIMEOUT_S)
     try:
         signal.setitimer(signal.ITIMER_REAL, left_s)
         try:
-            for result in check.run(Bench(framework, folder, patience_s)):
+            for result in check.run(Harness(framework, folder, timeout_s)):
                 report.add(framework, name, result)
                 has_passed &= bool(result.passed)
         finally:

@@ -11,35 +11,35 @@ Step = Callable[[], object]
 
 
 class Backend:
-    """Making one allocates all that the steps need."""
+    """One framework's GPU work. The constructor allocates all that the steps need."""
 
     matmul_op: str
     add_op: str
 
     def warm_up(self) -> None:
-        """Does each step that it has once, which loads kernels and libraries."""
+        """Runs each implemented step once, which loads kernels and libraries."""
         for step in (self.tiny, self.mixed, self.large_matmul, self.large_copy, self.round_trip):
             with contextlib.suppress(NotImplementedError):
                 step()
         self.synchronize()
 
     def mixed(self) -> None:
-        """One matmul, one addition and one sum, each long enough to time."""
+        """Runs one matmul, one addition and one sum, each long enough to time."""
         raise NotImplementedError
 
     def tiny(self) -> None:
-        """One addition that takes the GPU less time than its launch takes the CPU."""
+        """Runs one addition that takes the GPU less time than its launch takes the CPU."""
         raise NotImplementedError
 
     def large_matmul(self) -> None:
         raise NotImplementedError
 
     def large_copy(self) -> None:
-        """Within the device."""
+        """Copies a large array within the device."""
         raise NotImplementedError
 
     def round_trip(self) -> None:
-        """COPY_BYTES to the device, and back."""
+        """Copies COPY_BYTES to the device and back."""
         raise NotImplementedError
 
     def on_two_streams(self) -> None:
@@ -57,7 +57,7 @@ class Backend:
 
     @contextlib.contextmanager
     def peer(self) -> Iterator[Counter[str]]:
-        """torch.profiler, which sees any framework's kernels. Afterwards: their count and time."""
+        """Runs torch.profiler, and then fills in the count and time of any framework's kernels."""
         import torch
 
         totals: Counter[str] = Counter()

@@ -17,24 +17,24 @@ import pyte
 from opprof.model.counters import DRAM, SM, TENSOR
 from tools.gpu.program import BLOCK_LAUNCHES, WARMING_LAUNCHES
 from tools.gpu.results import Result, launched_in
-from tools.gpu.running import OPPROF, Bench, Running
+from tools.gpu.running import OPPROF, Harness, Running
 
 _SCREEN = 50, 200
 _OVERHEAD_ROUNDS = 11
 _COUNTERS_START_S = 2
 
 
-def overhead(bench: Bench) -> Iterator[Result]:
-    """Processes take turns at a launch-bound loop. What `--no-gpu` saves is CUPTI's part."""
+def overhead(harness: Harness) -> Iterator[Result]:
+    """Times a launch-bound loop in each mode. What `--no-gpu` saves is CUPTI's part."""
     modes = {
         "plain": ((), "block"),
         "control": ((), "block"),
-        "opprof": (bench.recorder(), "block"),
-        "--no-gpu": (bench.recorder("--no-gpu", name="no-gpu"), "block"),
+        "opprof": (harness.recorder(), "block"),
+        "--no-gpu": (harness.recorder("--no-gpu", name="no-gpu"), "block"),
         "torch.profiler": ((), "block_under_peer"),
     }
     with contextlib.ExitStack() as stack:
-        programs = {mode: stack.enter_context(bench.running(modes[mode][0])) for mode in modes}
+        programs = {mode: stack.enter_context(harness.running(modes[mode][0])) for mode in modes}
         rounds = [
             {
                 mode: programs[mode].ask(modes[mode][1])
@@ -49,44 +49,44 @@ def overhead(bench: Bench) -> Iterator[Result]:
     seen += f" of {statistics.median(each['plain'] for each in rounds):,.0f} ns a launch"
     yield Result("overhead (goal: 1.05×)", ratios["opprof"] <= 1.05, seen)
     # A collector that had failed to start would cost nothing.
-    profile, launched = bench.profile(), _OVERHEAD_ROUNDS * (WARMING_LAUNCHES + BLOCK_LAUNCHES)
+    profile, launched = harness.profile(), _OVERHEAD_ROUNDS * (WARMING_LAUNCHES + BLOCK_LAUNCHES)
     timed = profile.gpu.kernels.calls if profile.gpu else 0
     seen = f"{launched:,} launched, {launched_in(profile, 'block').calls:,} given to their range"
     yield Result("kernels of that loop", timed >= launched, f"{seen}, {timed:,} in the process")
 
 
-def counters(bench: Bench) -> Iterator[Result]:
-    """Those that are on by default, which are NVML's."""
-    yield from _counters_under_load(bench, "NVML")
+def counters(harness: Harness) -> Iterator[Result]:
+    """Checks NVML's counters, which are on by default."""
+    yield from _counters_under_load(harness, "NVML")
 
 
-def clocks(bench: Bench) -> Iterator[Result]:
-    """PM sampling locks a whole device, so a plain program is timed beside a recorded one."""
-    with bench.running() as program:
+def clocks(harness: Harness) -> Iterator[Result]:
+    """Times a plain program beside a recorded one, since PM sampling locks the device's clocks."""
+    with harness.running() as program:
         program.ask("matmuls")  # until the clocks have settled
         plain_ns, plain_mhz = _matmul_ns_and_mhz(program)
         for name, flags in (("by default", ()), ("with PM sampling", ("--gpu-counters",))):
-            with bench.running(bench.recorder(*flags), framework="driver") as beside:
+            with harness.running(harness.recorder(*flags), framework="driver") as beside:
                 beside.ask("small_work")
                 time.sleep(_COUNTERS_START_S)
                 matmul_ns, mhz = _matmul_ns_and_mhz(program)
             ratio = matmul_ns / plain_ns
             seen = f"a matmul takes {ratio:.3f}×, at {mhz} MHz against {plain_mhz}"
-            # With the flag any change is allowed. Its size is for the docs.
+            # With the flag any change is allowed. The docs quote the size of the change.
             yield Result(f"clocks {name}", bool(flags) or abs(ratio - 1) < 0.05, seen)
-    yield from _counters_under_load(bench, "CUPTI", "--gpu-counters")
+    yield from _counters_under_load(harness, "CUPTI", "--gpu-counters")
 
 
-def latency(bench: Bench) -> Iterator[Result]:
-    """From a kernel's end until its op has a GPU time in `opprof top`."""
+def latency(harness: Harness) -> Iterator[Result]:
+    """Measures the time from a kernel's end until its op has a GPU time in `opprof top`."""
     master, slave = os.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", *_SCREEN, 0, 0))
     screen, waits_s = pyte.Screen(*_SCREEN[::-1]), []
     stream = pyte.ByteStream(screen)
 
-    def watch(op: str, longest_s: float) -> float:
-        """When the text came that gave the op a GPU time; emulating it takes a while more."""
-        deadline = time.monotonic() + longest_s
+    def watch(op: str, timeout_s: float) -> float:
+        """Returns when the output arrived that gave the op a GPU time."""
+        deadline = time.monotonic() + timeout_s
         while time.monotonic() < deadline:
             received = b""
             while select.select([master], [], [], 0.005)[0]:
@@ -97,24 +97,24 @@ def latency(bench: Bench) -> Iterator[Result]:
         return deadline
 
     top = ("env", "TERM=xterm-256color", *OPPROF, "top", "--")
-    with bench.running(top, slave) as program:
+    with harness.running(top, slave) as program:
         watch("none yet", 3)
         for _ in range(7):
             watch("none yet", random.uniform(0, 0.3))
             name, ended = program.ask("probe")
             waits_s.append(watch(name, 5) - ended)
-    (bench.folder / "screen.txt").write_text("\n".join(screen.display))
+    (harness.folder / "screen.txt").write_text("\n".join(screen.display))
     os.close(master)
     os.close(slave)
     seen = f"median {statistics.median(waits_s):.2f} s, longest {max(waits_s):.2f} s"
     yield Result("latency to the screen", statistics.median(waits_s) <= 0.5, seen)
 
 
-def _counters_under_load(bench: Bench, source: str, *flags: str) -> Iterator[Result]:
-    with bench.running(bench.recorder(*flags)) as program:
+def _counters_under_load(harness: Harness, source: str, *flags: str) -> Iterator[Result]:
+    with harness.running(harness.recorder(*flags)) as program:
         time.sleep(_COUNTERS_START_S)
-        stretches = [program.ask(name) for name in ("matmuls", "device_copies")]
-    profile = bench.profile()
+        intervals = [program.ask(name) for name in ("matmuls", "device_copies")]
+    profile = harness.profile()
     found = [each for process in profile.processes for each in process.counters if each.unit == "%"]
     under_matmul, under_copy = (
         {
@@ -122,7 +122,7 @@ def _counters_under_load(bench: Bench, source: str, *flags: str) -> Iterator[Res
             for each in found
             if len(values := each.values[(began < each.times_ns) & (each.times_ns < ended)])
         }
-        for began, ended, _ in stretches
+        for began, ended, _ in intervals
     )
     sources = {each.source for each in found}
     is_expected = any(each.startswith(source) for each in sources)
@@ -138,7 +138,7 @@ def _counters_under_load(bench: Bench, source: str, *flags: str) -> Iterator[Res
 
 
 def _matmul_ns_and_mhz(program: Running) -> tuple[float, int | None]:
-    """The clock is the first device's, as the load ends. It is None where NVML does not tell."""
+    """Returns a matmul's time, and the first device's clock if NVML reports it."""
     began_ns, ended_ns, count = program.ask("matmuls")
     mhz = None
     with contextlib.suppress(pynvml.NVMLError):
@@ -149,7 +149,7 @@ def _matmul_ns_and_mhz(program: Running) -> tuple[float, int | None]:
 
 
 def _has_gpu_time(op: str, lines: list[str]) -> bool:
-    """The column is aligned on the right, and a time ends with an s."""
+    """Returns whether the op's cell in the right-aligned GPU column ends with a unit of time."""
     ends = [
         line.index(" GPU ") + 3 for line in lines if line.startswith(" Op ") and " GPU " in line
     ]

@@ -47,7 +47,7 @@ class Program:
             self.small_work()
 
     def kernels(self) -> int:
-        """When they had ended."""
+        """Runs a mix of kernels, and returns when they had ended."""
         self._repeat(self._work.mixed, REPEATS)
         return time.monotonic_ns()
 
@@ -57,7 +57,7 @@ class Program:
         return totals
 
     def kernels_in_a_block(self) -> object:
-        """The block is saved under the name that is returned."""
+        """Runs kernels in `opprof.profile()`. Returns the snapshot's name, and when they ended."""
         with opprof.profile() as run, opprof.range("kernels"):
             ended_ns = self.kernels()
         run.result().save(f"{ended_ns}.opprof")
@@ -87,7 +87,7 @@ class Program:
         self.graph(SOAK_REPLAYS)
 
     def raw_records(self) -> object:
-        """How many there are of each kind."""
+        """Saves CUPTI's raw records, and returns how many there are of each kind."""
         with dumping(Path("cupti-records.json")) as records:
             for step in (self._work.mixed, self._work.round_trip, self._work.large_copy):
                 step()
@@ -96,7 +96,7 @@ class Program:
         return Counter(record["kind"] for record in records)
 
     def start_long_kernels(self) -> None:
-        """On a thread, so that opprof can leave in the middle of them."""
+        """Launches long kernels from a thread, so that opprof can detach in the middle of them."""
         self._work.spin(0)  # which may have to be compiled
 
         def keep_busy() -> None:
@@ -116,17 +116,17 @@ class Program:
         return self._load(self._work.large_copy)
 
     def memory(self) -> int:
-        """Anonymous resident bytes."""
+        """Returns the anonymous resident bytes."""
         return 1024 * int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     def probe(self) -> object:
-        """One kernel under a new name, and when it had ended."""
+        """Runs one kernel in an op with a new name. Returns the name, and when it had ended."""
         with opprof.op(name := f"probe{time.monotonic_ns() % 10**9}"):
             self._repeat(self._work.tiny, 1)
         return name, time.monotonic()
 
     def block(self, launches: int = BLOCK_LAUNCHES) -> float:
-        """Nanoseconds for each launch."""
+        """Runs a launch-bound loop, and returns the nanoseconds for each launch."""
         self._repeat(self._work.tiny, WARMING_LAUNCHES)
         began_ns = time.perf_counter_ns()
         self._repeat(self._work.tiny, launches)
@@ -146,7 +146,7 @@ class Program:
         self._work.synchronize()
 
     def _load(self, step: Step) -> tuple[int, int, int]:
-        """When it began and ended, and the number of steps."""
+        """Repeats a step for a while. Returns the start, the end and the number of steps."""
         began_ns, steps = time.monotonic_ns(), 0
         while time.monotonic_ns() - began_ns < _LOAD_S * 1e9:
             self._repeat(step, 20)
@@ -155,7 +155,7 @@ class Program:
 
 
 def main(framework: str, requests: str, answers: str, log: str) -> None:
-    """Named pipes and a file work the same on the pty of `opprof top`."""
+    """Answers requests on named pipes, since under `opprof top` stdin and stdout are a pty."""
     with open(log, "a") as stacks, open(requests) as lines, open(answers, "w") as output:
         faulthandler.enable(stacks)
         faulthandler.register(signal.SIGUSR1, stacks)

@@ -1,4 +1,4 @@
-"""CUPTI's records as it writes them, taken without opprof, to hold the fake against."""
+"""CUPTI's records as it writes them, taken without opprof, to compare the fake's with."""
 
 import contextlib
 import ctypes
@@ -30,13 +30,13 @@ def limit_buffer_pool(buffers: int) -> None:
 
 @contextlib.contextmanager
 def dumping(path: Path) -> Iterator[list[dict[str, object]]]:
-    """Afterwards the list has each record's kind and bytes, and a kernel's name."""
+    """Yields a list that, after the block, has each record's kind and bytes and a kernel's name."""
     cupti = ctypes.CDLL(_library())
     records: list[dict[str, object]] = []
 
-    def request(buffer: list[int], size: list[int], most_records: list[int]) -> None:
+    def request(buffer: list[int], size: list[int], max_records: list[int]) -> None:
         _held.append(memory := (ctypes.c_uint64 * (_BUFFER_BYTES // 8))())
-        buffer[0], size[0], most_records[0] = ctypes.addressof(memory), _BUFFER_BYTES, 0
+        buffer[0], size[0], max_records[0] = ctypes.addressof(memory), _BUFFER_BYTES, 0
 
     def complete(_context: int, _stream: int, buffer: int, _size: int, valid_bytes: int) -> None:
         records.extend(_read(cupti, buffer, valid_bytes))
@@ -64,14 +64,18 @@ def _read(cupti: ctypes.CDLL, buffer: int, valid_bytes: int) -> Iterator[dict[st
         starts.append(record.value or 0)
     for start, end in zip(starts, [*starts[1:], buffer + valid_bytes], strict=False):
         kind = ctypes.c_uint32.from_address(start).value
-        name = kind == _KERNEL and ctypes.c_char_p.from_address(start + _KERNEL_NAME_OFFSET).value
+        name = None
+        if kind == _KERNEL:
+            name = ctypes.c_char_p.from_address(start + _KERNEL_NAME_OFFSET).value
         content = ctypes.string_at(start, end - start).hex()
         yield {"kind": kind, "bytes": content, "name": name.decode() if name else None}
 
 
 def _library() -> str:
-    """The one that the framework has loaded, or else one from a wheel or a toolkit."""
-    mapped = (line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+    """Finds the libcupti that the framework has loaded, or else one from a wheel or a toolkit."""
+    # Of two copies, the one that was loaded first is in use. Linux maps it at the higher address.
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    mapped = (line.split()[-1] for line in reversed(maps))
     wheels = (found for each in sys.path for found in Path(each).glob("nvidia/*/lib/libcupti.so*"))
     toolkit = Path("/usr/local/cuda").glob("**/libcupti.so")
     for paths in (mapped, wheels, toolkit):

@@ -23,19 +23,19 @@ def gpus(profile: opprof.Profile) -> Iterator[Gpu]:
 def launched_in(
     profile: opprof.Profile, within: str, op: str | None = None, kind: GpuKind = "kernel"
 ) -> Timing:
-    """The work from a range, which the program names after the request."""
+    """Sums the work launched within a range. The program names a range after each request."""
     timings = [
         totals.whole
         for gpu in gpus(profile)
         for (work, origin, _), totals in gpu.totals.items()
         if (work.kind, origin.range) == (kind, within)
-        and op in (None, origin.op_name and origin.op_name.name)
+        and (op is None or (origin.op_name is not None and origin.op_name.name == op))
     ]
     return Timing.combined(timings) if timings else Timing(0, 0)
 
 
 def on_our_clock(name: str, profile: opprof.Profile, ended_ns: int) -> Result:
-    """Counts and durations come out right on any clock, so this looks at when the work began."""
+    """Checks that work starts after its launch, which fails if the two clocks are not aligned."""
     delays_ns, last_ns = [], 0
     for gpu in gpus(profile):
         events = gpu.events[gpu.events["launch_ns"] != UNKNOWN]

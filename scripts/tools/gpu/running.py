@@ -33,24 +33,24 @@ class HangError(Exception):
 class Running:
     process: subprocess.Popen[bytes]  # the program, or the opprof that launched it
     log: Path
-    patience_s: float
+    timeout_s: float
     requests: int
     answers: int
 
-    def ask(self, name: str, patience: float = 1) -> Any:  # noqa: ANN401
+    def ask(self, name: str, timeout_scale: float = 1) -> Any:  # noqa: ANN401
         os.write(self.requests, f"{name}\n".encode())
-        deadline = time.monotonic() + self.patience_s * patience
+        deadline = time.monotonic() + self.timeout_s * timeout_scale
         while time.monotonic() < deadline:
             if select.select([self.answers], [], [], 0.2)[0]:
                 return json.loads(os.read(self.answers, 1 << 16))
             if self.process.poll() is not None:
-                last_words = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise RuntimeError(f"status {self.process.returncode} in {name}: {last_words}")
+                last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise RuntimeError(f"status {self.process.returncode} in {name}: {last_line}")
         self.give_up(name)
 
     def give_up(self, where: str) -> NoReturn:
         """Saves the native stacks, and has the program write its Python ones to its log."""
-        for process in self.family():
+        for process in self.process_tree():
             with contextlib.suppress(psutil.Error):
                 if process.cmdline()[1:3] == ["-m", "tools.gpu.program"]:
                     self.log.with_suffix(".stacks").write_text(describe_threads(process.pid))
@@ -58,7 +58,7 @@ class Running:
                     time.sleep(0.3)
         raise HangError(f"the program hangs in {where}")
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self.process.poll() is None:
                 first = psutil.Process(self.process.pid)
@@ -67,12 +67,12 @@ class Running:
 
 
 @dataclass
-class Bench:
+class Harness:
     """What one check works with. Its folder is kept if it fails."""
 
     framework: str
     folder: Path
-    patience_s: float
+    timeout_s: float
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def profile(self, name: str = "recorded") -> opprof.Profile:
@@ -85,7 +85,7 @@ class Bench:
     def running(
         self, prefix: Sequence[str] = (), terminal: int | None = None, framework: str = ""
     ) -> Iterator[Running]:
-        """On leaving, the program ends in good order. On a terminal, it is killed instead."""
+        """Runs the program for the length of the block. On a terminal, it is killed at the end."""
         log = self.folder / f"program{next(self._numbers)}.log"
         with tempfile.TemporaryDirectory() as folder, log.open("ab") as output:
             pipes = [Path(folder, name) for name in ("requests", "answers")]
@@ -102,7 +102,7 @@ class Bench:
                 start_new_session=True,
                 preexec_fn=None if terminal is None else _take_the_terminal,
             )
-            program = Running(process, log, self.patience_s, requests, answers)
+            program = Running(process, log, self.timeout_s, requests, answers)
             try:
                 program.ask("start")
                 yield program
@@ -116,7 +116,7 @@ class Bench:
     @contextlib.contextmanager
     def attached(self, program: Running, name: str = "recorded") -> Iterator[None]:
         command = [*self.recorder(name=name)[:-1], "--pid", str(program.process.pid)]
-        log, deadline = self.folder / f"{name}.log", time.monotonic() + self.patience_s
+        log, deadline = self.folder / f"{name}.log", time.monotonic() + self.timeout_s
         with log.open("wb") as output:
             viewer = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=output)
         try:
@@ -128,7 +128,7 @@ class Bench:
                 time.sleep(0.05)
             yield
             viewer.send_signal(signal.SIGINT)
-            viewer.wait(self.patience_s)
+            viewer.wait(self.timeout_s)
         except subprocess.TimeoutExpired:
             program.give_up("the detach")
         finally:
@@ -139,7 +139,7 @@ class Bench:
 def _end(program: Running) -> None:
     os.write(program.requests, b"end\n")
     try:
-        status = program.process.wait(program.patience_s)
+        status = program.process.wait(program.timeout_s)
     except subprocess.TimeoutExpired:
         program.give_up("its exit")
     if status:
@@ -147,8 +147,8 @@ def _end(program: Running) -> None:
 
 
 def _kill(program: Running) -> None:
-    """A recorder gets a moment to save what its program did."""
-    others = program.family()[1:]
+    """Kills the program, and gives its recorder a moment to save before killing that too."""
+    others = program.process_tree()[1:]
     for process in others:
         with contextlib.suppress(psutil.Error):
             process.kill()

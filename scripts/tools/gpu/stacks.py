@@ -1,4 +1,4 @@
-"""Where a program hangs. A GPU is hard to come by, so that has to be known the first time."""
+"""Collects the stacks of a hung program, since a run on a GPU may be hard to repeat."""
 
 import contextlib
 import shutil
@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-_PATIENCE_S = 15
+_TIMEOUT_S = 15
 
 
 def describe_threads(pid: int) -> str:
@@ -36,9 +36,9 @@ def _from_a_debugger(pid: int) -> str:
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     errors="replace",
-                    timeout=_PATIENCE_S,
+                    timeout=_TIMEOUT_S,
                 )
             except subprocess.TimeoutExpired:
-                return f"{command[0]} took over {_PATIENCE_S} s"
+                return f"{command[0]} took over {_TIMEOUT_S} s"
             return found.stdout + found.stderr
     return "There is no gdb, cuda-gdb or py-spy for native stacks."

@@ -1,4 +1,4 @@
-"""The checks' own logic, on the fakes. It says nothing about hardware."""
+"""The checks' own logic, on the fake driver. It says nothing about hardware."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from tests.support.gpu.building import build_fakes, environment
 from tests.support.helpers import ROOT, run
 from tools.gpu.backend import REPEATS
 from tools.gpu.program import GRAPH_NODES
-from tools.gpu.running import Bench, HangError
+from tools.gpu.running import HangError, Harness
 
 SIMULATED = "simulation"
 
@@ -32,7 +32,7 @@ def check(tmp_path):
 
 
 def test_a_run_that_passes_leaves_only_results_and_fixtures(check, tmp_path):
-    status, rows = check("records", "raw_records", "--patience", 60, sampling_error=0)
+    status, rows = check("records", "raw_records", "--timeout", 60, sampling_error=0)
     assert status == 0 and len(rows) == 15, [row for row in rows.values() if not row["passed"]]
     raw, fixture = tmp_path / f"{SIMULATED}-cupti-records.json", tmp_path / f"{SIMULATED}.opprof"
     assert set(tmp_path.iterdir()) == {raw, fixture, tmp_path / "results.json"}
@@ -40,8 +40,8 @@ def test_a_run_that_passes_leaves_only_results_and_fixtures(check, tmp_path):
     assert "kernel" in {record["name"] for record in json.loads(raw.read_text())["records"]}
 
 
-def test_a_failed_rung_saves_the_time_of_all_that_needs_it(check, tmp_path):
-    status, rows = check("records", "--patience", 60, subscribe_error=15)
+def test_a_failed_smoke_check_skips_all_that_needs_it(check, tmp_path):
+    status, rows = check("records", "--timeout", 60, subscribe_error=15)
     assert status == 1 and rows["CUDA without opprof"]["passed"]
     assert "CUPTI does not start" in rows["tracing from the start"]["seen"]
     assert (rows["records"]["passed"], rows["pm_sampling"]["passed"]) == (None, None)
@@ -53,12 +53,12 @@ def test_a_hang_leaves_its_stacks(tmp_path, monkeypatch):
     added["PYTHONPATH"] += f":{ROOT / 'scripts'}"
     for name, value in added.items():
         monkeypatch.setenv(name, value)
-    bench = Bench(SIMULATED, tmp_path, 60)
-    with pytest.raises(HangError, match="capture"), bench.running(bench.recorder()) as program:
-        program.ask("capture", patience=1 / 60)
+    harness = Harness(SIMULATED, tmp_path, 60)
+    with pytest.raises(HangError, match="capture"), harness.running(harness.recorder()) as program:
+        program.ask("capture", timeout_scale=1 / 60)
     assert "with_simulation.py" in (tmp_path / "program1.log").read_text()
     assert "comm: opprof-gpu" in (tmp_path / "program1.stacks").read_text()
-    assert bench.profile().gpu.kernels.calls > 0
+    assert harness.profile().gpu.kernels.calls > 0
 
 
 def test_recording_goes_on_with_the_soaks_pool_limit(tmp_path, monkeypatch):
@@ -66,11 +66,11 @@ def test_recording_goes_on_with_the_soaks_pool_limit(tmp_path, monkeypatch):
     added["PYTHONPATH"] += f":{ROOT / 'scripts'}"
     for name, value in added.items():
         monkeypatch.setenv(name, value)
-    bench = Bench(SIMULATED, tmp_path, 60)
-    with bench.running(bench.recorder()) as program:
+    harness = Harness(SIMULATED, tmp_path, 60)
+    with harness.running(harness.recorder()) as program:
         for request in ("limit_buffer_pool", "capture", "graph"):
             program.ask(request)
-    assert bench.profile().gpu.kernels.calls >= REPEATS * GRAPH_NODES
+    assert harness.profile().gpu.kernels.calls >= REPEATS * GRAPH_NODES
 
 
 def test_nothing_starts_once_the_time_is_up(check):

@@ -1,4 +1,4 @@
-"""The ladder's work, straight through the CUDA driver."""
+"""The smoke checks' work, straight through the CUDA driver."""
 
 import ctypes
 import time

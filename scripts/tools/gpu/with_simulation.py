@@ -1,4 +1,4 @@
-"""A framework for scripts/gpu_check that runs on the fakes, to test that script."""
+"""A framework for scripts/gpu_check that runs on the fake driver, to test that script."""
 
 import contextlib
 import os

@@ -50,13 +50,13 @@ class Work(Backend):
         torch.cuda.synchronize()
 
     def backward(self) -> None:
-        """On a GPU, autograd has a thread of its own."""
+        """Runs a backward pass, which on a GPU happens on autograd's own thread."""
         weights = self._square.clone().requires_grad_()
         torch.matmul(weights, self._square).sum().backward()
         self.synchronize()
 
     def collective(self) -> bool:
-        """Whether its result is right. An all-to-all goes through NCCL even with one rank."""
+        """Runs an all-to-all, which uses NCCL even with one rank. Returns whether it was right."""
         dist = torch.distributed
         dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
         given = torch.rand(COPY_BYTES // 4, device="cuda")
@@ -70,7 +70,7 @@ class Work(Backend):
         self._compiled(self._square)
 
     def compiled(self) -> None:
-        """Each call is one Triton kernel."""
+        """Calls the compiled function, which launches one Triton kernel each time."""
         for _ in range(REPEATS):
             self._compiled(self._square)
         self.synchronize()

@@ -10,26 +10,26 @@ from opprof.model.process import with_newest_events
 from tools.gpu.backend import COPY_BYTES, REPEATS
 from tools.gpu.program import GRAPH_NODES, SOAK_REPLAYS
 from tools.gpu.results import Result, gpus, launched_in, on_our_clock
-from tools.gpu.running import Bench
+from tools.gpu.running import Harness
 
 _FIXTURE_EVENTS = 5000
-_MOST_ADDED_BYTES = 60e6
+_MAX_ADDED_BYTES = 60e6
 _KERNEL = "10"  # CUPTI's number for that kind of record
 
 
-def records(bench: Bench) -> Iterator[Result]:
-    """It keeps the recording, as a fixture."""
-    with bench.running() as plain:
+def records(harness: Harness) -> Iterator[Result]:
+    """Checks kernels, copies, streams and graphs, and keeps the recording as a fixture."""
+    with harness.running() as plain:
         plain_bytes = plain.ask("memory")
         expected = plain.ask("kernels_under_peer")
-    with bench.running(bench.recorder()) as program:
+    with harness.running(harness.recorder()) as program:
         added_bytes = program.ask("memory") - plain_bytes
         matmul_op, add_op = program.ask("ops")
         for name in ("copies", "streams", "capture", "graph"):
             program.ask(name)
         ended_ns = program.ask("kernels")
-    profile = bench.profile()
-    _anonymised(profile).save(bench.folder.parent / f"{bench.framework}.opprof")
+    profile = harness.profile()
+    _anonymised(profile).save(harness.folder.parent / f"{harness.framework}.opprof")
 
     kernels = launched_in(profile, "kernels")
     counts = f"{kernels.calls}, torch.profiler {expected['count']}"
@@ -47,39 +47,39 @@ def records(bench: Bench) -> Iterator[Result]:
     is_right = nodes == REPEATS * GRAPH_NODES and replays is not None and replays.calls == REPEATS
     replayed = launched_in(profile, "graph").calls
     yield Result("graph", is_right, f"{nodes} of {replayed} under the captured op; {replays}")
-    yield Result("memory", added_bytes < _MOST_ADDED_BYTES, f"{added_bytes / 1e6:.0f} MB more")
+    yield Result("memory", added_bytes < _MAX_ADDED_BYTES, f"{added_bytes / 1e6:.0f} MB more")
     yield Result("no warning", not profile.warnings, " ".join(profile.warnings))
 
 
-def raw_records(bench: Bench) -> Iterator[Result]:
-    with bench.running() as program:
+def raw_records(harness: Harness) -> Iterator[Result]:
+    with harness.running() as program:
         counts = program.ask("raw_records")
-    kept = bench.folder.parent / f"{bench.framework}-cupti-records.json"
-    shutil.copy(bench.folder / "cupti-records.json", kept)
+    kept = harness.folder.parent / f"{harness.framework}-cupti-records.json"
+    shutil.copy(harness.folder / "cupti-records.json", kept)
     yield Result("raw records", counts.get(_KERNEL, 0) >= 2 * GRAPH_NODES, f"by kind: {counts}")
 
 
-def graph_soak(bench: Bench) -> Iterator[Result]:
-    """Users of CUPTI have seen it leak buffers under graphs, and then lose the kernels' times."""
-    with bench.running(bench.recorder()) as program:
+def graph_soak(harness: Harness) -> Iterator[Result]:
+    """Checks that replaying graphs for long leaks no buffers and loses no kernel's time."""
+    with harness.running(harness.recorder()) as program:
         program.ask("limit_buffer_pool")
         program.ask("capture")
         sizes = []
         for _ in range(2):
             program.ask("graph_soak")
             sizes.append(program.ask("memory"))
-    profile, expected = bench.profile(), 2 * SOAK_REPLAYS * GRAPH_NODES
+    profile, expected = harness.profile(), 2 * SOAK_REPLAYS * GRAPH_NODES
     timed, grown = profile.gpu.kernels.calls if profile.gpu else 0, sizes[1] - sizes[0]
     given = launched_in(profile, "graph_soak").calls
     seen = f"{timed:,} timed, {given:,} of {expected:,} in their range, {grown / 1e6:.0f} MB grown"
-    yield Result("graph soak", timed >= expected and grown < _MOST_ADDED_BYTES, seen)
+    yield Result("graph soak", timed >= expected and grown < _MAX_ADDED_BYTES, seen)
 
 
-def backward(bench: Bench) -> Iterator[Result]:
-    with bench.running(bench.recorder()) as program:
+def backward(harness: Harness) -> Iterator[Result]:
+    with harness.running(harness.recorder()) as program:
         program.ask("backward")
         program.ask("kernels")
-    profile = bench.profile()
+    profile = harness.profile()
     on_gpu = [row for row in profile.rows("thread") if row.gpu_ns]
     threads = {row.group for row in on_gpu}
     yield Result("backward", len(threads) == 2, f"the ops of {len(threads)} threads have GPU time")
@@ -87,30 +87,30 @@ def backward(bench: Bench) -> Iterator[Result]:
     yield Result("phases", all("compute" in each for each in phases.values()), str(phases))
 
 
-def collective(bench: Bench) -> Iterator[Result]:
-    with bench.running(bench.recorder()) as program:
+def collective(harness: Harness) -> Iterator[Result]:
+    with harness.running(harness.recorder()) as program:
         is_right = program.ask("collective")
-    rows = bench.profile().collectives
+    rows = harness.profile().collectives
     is_seen = [(row.name, row.ranks, row.bytes) for row in rows] == [("all_to_all", 1, COPY_BYTES)]
     yield Result("collective", is_right and is_seen, f"result right: {is_right}; {rows}")
 
 
-def compiled(bench: Bench) -> Iterator[Result]:
-    with bench.running(bench.recorder()) as program:
-        program.ask("compile", patience=2)
+def compiled(harness: Harness) -> Iterator[Result]:
+    with harness.running(harness.recorder()) as program:
+        program.ask("compile", timeout_scale=2)
         program.ask("compiled")
-    profile = bench.profile()
-    ops = {row.op and row.op.name for row in profile.kernels if "compiled" in row.ranges}
+    profile = harness.profile()
+    ops = {row.op.name if row.op else None for row in profile.kernels if "compiled" in row.ranges}
     count = launched_in(profile, "compiled").calls
     yield Result("torch.compile", count == REPEATS and None not in ops, f"{count} under {ops}")
 
 
-def jax_kernels(bench: Bench) -> Iterator[Result]:
-    """JAX may launch from threads of its own, so all kernels count."""
-    with bench.running(bench.recorder()) as program:
+def jax_kernels(harness: Harness) -> Iterator[Result]:
+    """Counts all of the process's kernels, since JAX may launch from threads of its own."""
+    with harness.running(harness.recorder()) as program:
         program.ask("small_work")
         program.ask("small_work_under_peer")
-    profile = bench.profile()
+    profile = harness.profile()
     count = profile.gpu.kernels.calls if profile.gpu else 0
     seen = " ".join([f"{count} kernels, and then its own profiler ran.", *profile.warnings])
     yield Result("JAX", count >= REPEATS, seen)

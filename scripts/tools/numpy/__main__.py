@@ -28,7 +28,7 @@ def main(python: str) -> int:
     print(title, flush=True)
     with tempfile.TemporaryDirectory() as folder:
         agrees = _own_tests_agree(python, files, Path(folder))
-        agrees &= _neighbours_agree(python, Path(folder))
+        agrees &= _other_libraries_agree(python, Path(folder))
     environment = os.environ | {"OPPROF_TEST_NUMPY_PYTHON": python}
     tests = subprocess.run([sys.executable, "-m", "pytest", "-q", *_ADAPTER_TESTS], env=environment)
     return int(not agrees or tests.returncode != 0)
@@ -65,8 +65,8 @@ def _outcomes(command: list[str], folder: Path) -> dict[str, str]:
     }
 
 
-def _neighbours_agree(python: str, folder: Path) -> bool:
-    command = [python, str(Path(__file__).with_name("neighbours.py"))]
+def _other_libraries_agree(python: str, folder: Path) -> bool:
+    command = [python, str(Path(__file__).with_name("other_libraries.py"))]
     expected, found = _output(command), _output([*_recorder(folder), "--", *command])
     names = ", ".join(line.split()[0] for line in expected.splitlines()) or "none is installed"
     print(f"  other libraries ({names}): {'the same' if found == expected else 'DIFFERENT'}")

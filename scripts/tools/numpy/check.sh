@@ -6,7 +6,6 @@
 install '.[dev]'
 
 if [ $# = 0 ]; then
-  pip install --quiet hypothesis
   run_tool numpy "$PWD/.venv/bin/python"
 fi
 for requirements; do

@@ -1,4 +1,4 @@
-"""See check_onnxruntime. The arguments are Pythons that have onnxruntime."""
+"""Compares opprof's counts with ONNX Runtime's. The arguments are Pythons that have it."""
 
 import json
 import subprocess

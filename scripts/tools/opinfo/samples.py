@@ -1,4 +1,4 @@
-"""Writes a digest of each OpInfo sample's result to a JSON file. It knows nothing of opprof."""
+"""Writes a hash of each OpInfo sample's result to a JSON file. It knows nothing of opprof."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ def bits(value: Any) -> Iterator[bytes]:  # noqa: ANN401
         yield struct.pack("d", value) if isinstance(value, float) else repr(value).encode()
 
 
-def digests(info: Any, dtype: Any) -> Iterator[str]:  # noqa: ANN401
+def hashes(info: Any, dtype: Any) -> Iterator[str]:  # noqa: ANN401
     torch.manual_seed(0)
     for sample in info.sample_inputs("cpu", dtype):
         try:
@@ -36,7 +36,7 @@ def digests(info: Any, dtype: Any) -> Iterator[str]:  # noqa: ANN401
 
 
 def quantised_scales() -> list[str]:
-    """These come back in a floating-point register, which no OpInfo's result does but `item`."""
+    """Covers results in a floating-point register, which among the OpInfos only `item` has."""
     tensors = (torch.quantize_per_tensor(torch.ones(2), n / 7, 0, torch.qint8) for n in range(1, 9))
     return [tensor.q_scale().hex() for tensor in tensors]
 
@@ -50,8 +50,8 @@ def main(output: str) -> None:
         supported = info.supported_dtypes("cpu")
         for dtype in (torch.float32, torch.int64, torch.complex128):
             if dtype in supported:
-                found[f"{info.name} {info.variant_test_name} {dtype}"] = list(digests(info, dtype))
-    Path(output).write_text(json.dumps({"version": torch.__version__, "digests": found}))
+                found[f"{info.name} {info.variant_test_name} {dtype}"] = list(hashes(info, dtype))
+    Path(output).write_text(json.dumps({"version": torch.__version__, "hashes": found}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Goes round the programs and the ways of leaving, and exits with 1 at the first harm."""
+"""Attaches to each program and detaches in every way. Exits with 1 if a program is harmed."""
 
 import argparse
 import contextlib
@@ -16,61 +16,61 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
+from tools.soak.attaches import ENDINGS, Attach, Ending
 from tools.soak.programs import PROGRAMS
-from tools.soak.subject import HarmError, Subject
-from tools.soak.visits import WAYS, Visit, Way
+from tools.soak.target import HarmError, Target
 
 
-class Life(NamedTuple):
+class ProgramRun(NamedTuple):
     """One run of a program, and the attaches to it."""
 
     name: str
-    ways: list[Way]
+    endings: list[Ending]
     seed: float
 
 
-def plan(names: list[str], attaches: int, chance: random.Random) -> Iterator[Life]:
-    """Each program gets one attach, and the rest are drawn by their shares."""
+def plan(names: list[str], attaches: int, generator: random.Random) -> Iterator[ProgramRun]:
+    """Shares out the attaches: one for each program, and the rest at random by weight."""
     weights = [PROGRAMS[name].share for name in names]
-    counts = Counter(names[:attaches] + chance.choices(names, weights, k=attaches - len(names)))
+    counts = Counter(names[:attaches] + generator.choices(names, weights, k=attaches - len(names)))
     for name, count in counts.items():
         program = PROGRAMS[name]
         # A helper that is killed during the pause cannot have a transfer finished.
         possible = [
-            way
-            for way in WAYS
-            if not (name == "writers" and way is Visit.is_killed_with_its_helper)
+            ending
+            for ending in ENDINGS
+            if not (name == "writers" and ending is Attach.is_killed_with_its_helper)
         ]
-        ways = itertools.islice(itertools.cycle(possible), count)
-        while some := list(itertools.islice(ways, program.attaches_per_life)):
-            yield Life(name, some, chance.random())
+        endings = itertools.islice(itertools.cycle(possible), count)
+        while some := list(itertools.islice(endings, program.attaches_per_run)):
+            yield ProgramRun(name, some, generator.random())
 
 
-def live(life: Life) -> Life:
-    chance = random.Random(life.seed)
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Subject(life.name)) as subject:
-        for number, way in enumerate(life.ways):
-            if life.name == "importing":
-                time.sleep(chance.uniform(0, 1))
-            visit = Visit(subject, Path(folder, f"{number}.opprof"), chance)
+def execute(run: ProgramRun) -> ProgramRun:
+    generator = random.Random(run.seed)
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Target(run.name)) as target:
+        for number, ending in enumerate(run.endings):
+            if run.name == "importing":
+                time.sleep(generator.uniform(0, 1))
+            attach = Attach(target, Path(folder, f"{number}.opprof"), generator)
             try:
-                way(visit)
-                visit.viewer.wait()
+                ending(attach)
+                attach.viewer.wait()
             finally:
-                visit.viewer.close()
-                subject.check()  # if it has died, that is why the viewer failed
-        subject.end()
-    return life
+                attach.viewer.close()
+                target.check()  # if it has died, that is why the viewer failed
+        target.end()
+    return run
 
 
-def soak(lives: list[Life], jobs: int) -> None:
-    left = Counter(life.name for life in lives)
+def soak(runs: list[ProgramRun], jobs: int) -> None:
+    left = Counter(run.name for run in runs)
     attaches: Counter[str] = Counter()
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as workers:
         try:
-            for finished in as_completed([workers.submit(live, life) for life in lives]):
-                name, ways, _ = finished.result()
-                attaches[name] += len(ways)
+            for finished in as_completed([workers.submit(execute, run) for run in runs]):
+                name, endings, _ = finished.result()
+                attaches[name] += len(endings)
                 left[name] -= 1
                 if not left[name]:
                     print(f"{name}: unharmed by {attaches[name]} attaches", flush=True)
@@ -88,14 +88,14 @@ def main() -> int:
     # A shell's background job ignores SIGINT, and the viewers would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print(f"seed {arguments.seed}", flush=True)
-    lives = list(plan(arguments.programs, arguments.attaches, random.Random(arguments.seed)))
+    runs = list(plan(arguments.programs, arguments.attaches, random.Random(arguments.seed)))
     try:
-        soak(lives, arguments.jobs)
+        soak(runs, arguments.jobs)
     except HarmError as error:
         print(f"FAILED: {error}")
         return 1
-    done = Counter(way.__name__.replace("_", " ") for life in lives for way in life.ways)
-    print(", ".join(f"the viewer {way}: {count}" for way, count in done.items()))
+    done = Counter(ending.__name__.replace("_", " ") for run in runs for ending in run.endings)
+    print(", ".join(f"the viewer {ending}: {count}" for ending, count in done.items()))
     return 0
 
 

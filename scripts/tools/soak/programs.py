@@ -37,7 +37,7 @@ def matmul() -> Loop:
 
 
 def malloc() -> Loop:
-    """ctypes lets go of the GIL, so the threads are really inside the allocator together."""
+    """Allocates and frees. ctypes releases the GIL, so threads are in the allocator at once."""
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
     while True:
@@ -60,7 +60,7 @@ def dlopen() -> Loop:
 def server() -> Loop:
     """Waits in accept. A round happens only when an answer is due."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        _nudges.append(lambda: socket.create_connection(listener.getsockname()).close())
+        _wakeups.append(lambda: socket.create_connection(listener.getsockname()).close())
         yield
         while True:
             listener.accept()[0].close()
@@ -73,7 +73,7 @@ def importing() -> Loop:
 
 
 def writers() -> Loop:
-    """Each block is larger than the socket's buffer, so a pause can come in the middle of it."""
+    """Sends blocks larger than the socket's buffer, so that a pause can interrupt one."""
     block = os.urandom(1 << 20)
     pieces = [block[start : start + 5000] for start in range(0, len(block), 5000)]
     near, far = socket.socketpair()
@@ -102,7 +102,7 @@ class _SignalError(Exception):
 
 
 def forks() -> Loop:
-    """Python drops the exception of a handler that runs inside an at-fork hook."""
+    """Forks while signals arrive. Python drops a handler's exception inside an at-fork hook."""
     handled: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -123,7 +123,7 @@ def forks() -> Loop:
             while not handled:
                 _fork()
             raise AssertionError("an interrupt was lost")
-        # This hangs if the interrupt has left a lock held.
+        # The fork hangs if the interrupt has left a lock held.
         (other := threading.Thread(target=_fork)).start()
         other.join()
         with contextlib.suppress(ChildProcessError):
@@ -145,7 +145,7 @@ def _fork() -> None:
 
 
 def modules() -> Loop:
-    """The loop raises if a module is added meanwhile."""
+    """Iterates over sys.modules, which raises if a module is added meanwhile."""
     import numpy
 
     while True:
@@ -157,7 +157,7 @@ def modules() -> Loop:
 class Program(NamedTuple):
     loop: Callable[[], Loop]
     share: int  # of the attaches
-    attaches_per_life: int = 50  # the agent loads only with the first
+    attaches_per_run: int = 50  # the agent loads only with the first
     threads: int = 1
 
 
@@ -167,11 +167,11 @@ PROGRAMS = {
     "dlopen": Program(dlopen, 14),
     "server": Program(server, 12),
     "writers": Program(writers, 20),
-    "forks": Program(forks, 14, attaches_per_life=10),
-    "modules": Program(modules, 11, attaches_per_life=2),
-    "importing": Program(importing, 3, attaches_per_life=1),
+    "forks": Program(forks, 14, attaches_per_run=10),
+    "modules": Program(modules, 11, attaches_per_run=2),
+    "importing": Program(importing, 3, attaches_per_run=1),
 }
-_nudges: list[Callable[[], None]] = []
+_wakeups: list[Callable[[], None]] = []
 
 
 def _run(loop: Callable[[], Loop], rounds: list[int], index: int) -> None:
@@ -188,8 +188,8 @@ def _answer(rounds: list[int]) -> None:
         while not all(rounds):
             time.sleep(0.005)
         before = rounds[:]
-        for nudge in _nudges:
-            nudge()
+        for wake in _wakeups:
+            wake()
         while any(now == then for now, then in zip(rounds, before, strict=True)):
             time.sleep(0.005)
         print(flush=True)

@@ -6,9 +6,9 @@ import os
 import sys
 
 from opprof.cli import main
-from tools.soak.subject import HarmError
+from tools.soak.target import HarmError
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 for module in ("cli.commands.record", "session.attached"):
     importlib.import_module(f"opprof.{module}")
@@ -34,7 +34,7 @@ class Viewer:
         self._process.kill()
 
     def wait(self) -> int:
-        self._process.join(_PATIENCE_S)
+        self._process.join(_TIMEOUT_S)
         if self._process.exitcode is None:
             raise HarmError("a viewer hangs")
         return self._process.exitcode

@@ -1,4 +1,4 @@
-"""One of the programs, as the soak test sees it."""
+"""Starts one of the programs, and checks that it is still well."""
 
 import contextlib
 import re
@@ -10,14 +10,14 @@ from pathlib import Path
 
 from tools.soak import programs
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 class HarmError(Exception):
     pass
 
 
-class Subject:
+class Target:
     def __init__(self, name: str) -> None:
         self.name = name
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -50,7 +50,7 @@ class Subject:
             raise self._harm("complained")
 
     def end(self) -> None:
-        self._process.communicate(timeout=_PATIENCE_S)
+        self._process.communicate(timeout=_TIMEOUT_S)
         if self._process.returncode:
             raise self._harm(f"ended with status {self._process.returncode}")
 
@@ -61,7 +61,7 @@ class Subject:
 
     def _await_line(self) -> None:
         assert self._process.stdout is not None
-        if not select.select([self._process.stdout], [], [], _PATIENCE_S)[0]:
+        if not select.select([self._process.stdout], [], [], _TIMEOUT_S)[0]:
             raise self._harm(f"hangs in state {self._status('State')}")
         if not self._process.stdout.readline():
             raise self._harm(f"ended with status {self._process.wait()}")
