@@ -6,22 +6,23 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 # takes over a minute, and doing opprof's at each start takes most of a second.
 unset PYTHONDONTWRITEBYTECODE
 
-# install REQUIREMENT [PIP OPTION...]: build opprof into .venv, and put that first on PATH.
+# install REQUIREMENT: builds opprof into .venv, and puts that first on PATH.
 # The build is skipped while nothing that goes into it has changed.
 install() {
   create_environment
 
   local inputs stamp=.venv/opprof-inputs
   inputs=$({
-    echo "$PWD" "$@"
+    echo "$PWD"
     find instrument sampler tui src -name '*.py' | sort
     cat pyproject.toml CMakeLists.txt instrument/{layout,frameworks}.py
     find instrument -name '*.cpp' -o -name '*.[hS]' | sort | xargs cat
   } | cksum)
-  if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then
+  # The dev extra includes every other requirement.
+  if ! grep -qsxF -e "$inputs $1" -e "$inputs .[dev]" "$stamp"; then
     echo "Installing opprof into .venv ..." >&2
-    python -m pip install --quiet --no-compile --editable "$@" >&2
-    echo "$inputs" >"$stamp"
+    python -m pip install --quiet --no-compile --editable "$1" >&2
+    echo "$inputs $1" >"$stamp"
   fi
 }
 

@@ -1,25 +1,21 @@
 """Small traces in torch.profiler's layout. Times are microseconds."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT
-
-PUBLIC = Path(ROOT).resolve().parent / "shared" / "traces"
+# docs/traces.md says where these traces from real GPUs are published.
+PUBLIC = Path(os.environ.get("OPPROF_TEST_TRACES", ""))
 needs_public_traces = pytest.mark.skipif(
-    not (PUBLIC / "expected.json").exists(), reason="../shared/traces is absent"
+    "OPPROF_TEST_TRACES" not in os.environ, reason="`scripts/check traces FOLDER` runs this"
 )
 PUBLIC_NAMES = (
     *("a100_alexnet", "a100_cuda_graphs", "a100_event_sync_streams", "a100_nccl_ns"),
     *("a100_range_counters", "a100_triton_driver_launch", "mi250_rocm", "nccl_rank0", "nccl_rank1"),
     "v100_resnet50_2021",
 )
-
-
-def ns(microseconds):
-    return round(microseconds * 1000)
 
 
 def span(category, name, ts, dur, pid=41, tid=41, **args):

@@ -1,12 +1,28 @@
 """Drives the screen without a terminal, with chosen figures and a clock that the test moves."""
 
 import asyncio
+import html
+import re
+
+from rich.cells import set_cell_size
 
 from opprof.model.keys import OpKey, OpName
 from opprof.tui.app import OpprofApp
 from opprof.tui.ops.table import OpTable
 from tests.support import builders
 from tests.support.builders import totals
+
+_SVG_TEXT = re.compile(r'<text [^>]* x="([\d.]+)"[^>]*-line-(\d+)\)">(.*?)</text>', re.DOTALL)
+_SVG_CELL_WIDTH = 12.2
+
+
+def screenshot_lines(app):
+    """Returns the text of each line on the screen, from Textual's SVG screenshot."""
+    lines = [""] * app.size.height
+    for x, row, text in _SVG_TEXT.findall(app.export_screenshot(simplify=True)):
+        before = set_cell_size(lines[int(row)], round(float(x) / _SVG_CELL_WIDTH))
+        lines[int(row)] = before + html.unescape(text.replace("&#160;", " "))
+    return [set_cell_size(line, app.size.width) for line in lines]
 
 
 class SimulatedRun:
@@ -53,7 +69,7 @@ class Viewer:
 
     async def lines(self):
         await self.pilot.pause()
-        return [strip.text for strip in self.pilot.app.screen._compositor.render_strips()]
+        return screenshot_lines(self.pilot.app)
 
     async def text(self):
         return "\n".join(await self.lines())

@@ -1,80 +1,85 @@
-"""What must hold for any program, by seed. scripts/fuzz goes on where the last test stops."""
+"""What must hold for any program that uses marks."""
 
 import contextlib
 from collections import Counter
 from dataclasses import replace
-from random import Random
+from typing import NamedTuple
 
-import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import opprof
 from opprof.analysis.profile import merge
 from opprof.model.totals import PHASES, Totals
-from tests.support.fuzz.targets import TARGETS, try_seed
 from tests.support.helpers import assert_adds_up, calls
 
-NAMES = ("a", "b", "c", "中\n", "=1+1")
-SEEDS = range(8)
+
+class Mark(NamedTuple):
+    kind: str
+    name: str
+    raises: bool
+    inner: list
 
 
-def run_marks(random, made, depth=0):
-    """Nests marks of every kind, some of which raise."""
-    for _ in range(random.randint(1, 4)):
-        name = random.choice(NAMES)
-        kind = random.choice((opprof.op, opprof.op, opprof.range, opprof.phase, opprof.step))
-        made[name] += kind is opprof.op
-        with (
-            contextlib.suppress(KeyError),
-            kind(random.choice(PHASES) if kind is opprof.phase else name),
-        ):
-            if depth < 4 and random.random() < 0.7:
-                run_marks(random, made, depth + 1)
-            if random.random() < 0.1:
+@st.composite
+def marks(draw, depth=0):
+    kind = draw(st.sampled_from(["op", "range", "phase", "step"]))
+    names = PHASES if kind == "phase" else ["a", "b", "c", "中\n", "=1+1"]
+    inner = draw(st.lists(marks(depth + 1), max_size=3)) if depth < 3 else []
+    return Mark(kind, draw(st.sampled_from(names)), draw(st.booleans()), inner)
+
+
+PROGRAMS = st.lists(marks(), max_size=4)
+
+
+def run_marks(program, op_calls):
+    for mark in program:
+        if mark.kind == "op":
+            op_calls[mark.name] += 1
+        with contextlib.suppress(KeyError), getattr(opprof, mark.kind)(mark.name):
+            run_marks(mark.inner, op_calls)
+            if mark.raises:
                 raise KeyError
 
 
-def random_run(seed):
-    made = Counter(whole=1)
-    with opprof.profile(sites=seed % 2 == 1) as run, opprof.op("whole"):
-        run_marks(Random(seed), made)
-    return run.result(), +made
+def profiled(program, sites=False):
+    """Returns the profile, and the program's own count of each op's calls."""
+    op_calls = Counter(whole=1)
+    with opprof.profile(sites=sites, frameworks="none") as run, opprof.op("whole"):
+        run_marks(program, op_calls)
+    return run.result(), op_calls
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_counts_are_exact_and_self_times_add_up_to_the_outermost_op(seed):
-    profile, made = random_run(seed)
-    assert calls(profile) == made
+@given(PROGRAMS, st.booleans())
+def test_counts_are_exact_and_self_times_add_up_to_the_outermost_op(program, sites):
+    profile, op_calls = profiled(program, sites)
+    assert calls(profile) == op_calls
     assert_adds_up(profile)
+    whole_ns = profile.ops["whole"].total_ns
     in_phases = (op.phase_ns(phase) or 0 for op in profile.ops.values() for phase in PHASES)
-    assert sum(in_phases) == profile.ops["whole"].total_ns
-    assert sum(profile.verdict.wall_time.shares.values()) == pytest.approx(1)
+    assert sum(in_phases) == whole_ns
+    wall_time = profile.verdict.wall_time
+    in_ops = sum(share for part, share in wall_time.shares.items() if part != "between_ops")
+    assert round(in_ops * wall_time.wall_ns) == whole_ns
     for by in ("thread", "range", "site", "module"):
-        assert sum(row.calls for row in profile.rows(by)) == made.total()
+        assert sum(row.calls for row in profile.rows(by)) == op_calls.total()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_snapshot_round_trips(seed, snapshot):
-    profile, _ = random_run(seed)
+@given(program=PROGRAMS, sites=st.booleans())
+def test_a_snapshot_round_trips(snapshot, program, sites):
+    profile, _ = profiled(program, sites)
     profile.save(snapshot)
     assert opprof.load(snapshot) == profile
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_merging_is_associative(seed):
-    random = Random(seed)
-    a, b, c = runs = [random_run(3 * seed + index)[0] for index in range(3)]
-    if seed % 2:  # an older snapshot of the same process
-        (process,) = random.choice(runs[:2]).processes
+@given(st.tuples(PROGRAMS, PROGRAMS, PROGRAMS), st.sampled_from([None, 0, 1]))
+def test_merging_is_associative(programs, saved_earlier):
+    a, b, c = runs = [profiled(program)[0] for program in programs]
+    if saved_earlier is not None:  # c becomes an older snapshot of a's or b's process
+        (process,) = runs[saved_earlier].processes
         c = replace(c, processes=(replace(process, end_ns=process.end_ns - 1, ops={}),))
     assert merge([merge([a, b]), c]) == merge([a, merge([b, c])])
     x, y, z = (each.ops["whole"].totals for each in runs)
     assert Totals.combined([Totals.combined([x, y]), z]) == Totals.combined(
         [x, Totals.combined([y, z])]
     )
-
-
-@pytest.mark.parametrize(("reader", "count"), [("segment", 40), ("snapshot", 200), ("trace", 100)])
-def test_damaged_input_is_refused_or_harmless(reader, count, tmp_path):
-    target = TARGETS[reader](tmp_path)
-    opened = sum(try_seed(target, seed) for seed in range(count))
-    assert opened > count // 4

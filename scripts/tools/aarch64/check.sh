@@ -20,7 +20,7 @@ if [ ! -e "$root/ready" ]; then
   mapfile -t headers < <(grep -o 'nvidia-cuda-[a-z]*==[0-9.]*' pyproject.toml | sort -u)
   pip install --quiet --no-compile --no-warn-conflicts --target "$root/site" --only-binary=:all: --python-version "${version#python}" \
     --platform=manylinux{_2_28,_2_25,2014}_aarch64 "${headers[@]}" \
-    numpy nvidia-ml-py protobuf psutil pyte pytest pytest-timeout textual
+    hypothesis numpy nvidia-ml-py protobuf psutil pyte pytest pytest-timeout textual
   touch "$root/ready"
 fi
 
@@ -35,5 +35,5 @@ cmake --build "$root/build" --parallel "$(nproc)" >/dev/null
 rm -rf "$root/site/opprof" && cp -rL src/opprof "$root/site"
 cmake --install "$root/build" --prefix "$root/site" >/dev/null
 
-[ $# -gt 0 ] || set -- tests/integration/agent/test_trampolines.py tests/unit/test_properties.py -k "not damaged"
+[ $# -gt 0 ] || set -- tests/integration/agent/test_trampolines.py tests/unit/test_properties.py
 exec "$root/python" -m pytest -q "$@"

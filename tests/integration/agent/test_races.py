@@ -34,7 +34,7 @@ def test_threads_share_names_sites_and_steps_while_a_reader_reads():
                 libc.lfind(b"absent", items, ctypes.byref(count), ctypes.c_size_t(1), as_op)
             steps[number] += 1
 
-    with opprof.profile(sites=True) as run, ThreadPoolExecutor(THREADS) as pool:
+    with opprof.profile(sites=True, frameworks="none") as run, ThreadPoolExecutor(THREADS) as pool:
         searches = pool.map(search, range(THREADS))
         try:
             calls_seen = set()

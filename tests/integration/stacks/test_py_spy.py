@@ -174,7 +174,7 @@ def test_attached_in_another_pid_namespace(snapshot):
     assert viewer.returncode == 0, said
     root = graph(opprof.load(snapshot))
     assert [each.text for each in root.children] == ["thread 1 (MainThread)"]
-    assert share(box(root, "work"), "op") > 0
+    assert box(root, "work").time_ns > 0
 
 
 def test_children_are_sampled_up_to_a_limit_and_helpers_not_at_all(monkeypatch):

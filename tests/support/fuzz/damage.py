@@ -24,7 +24,9 @@ def spoil_bytes(random: Random, content: bytes) -> bytes:
     at = random.randrange(len(content))
     replacement = random.randbytes(random.choice((0, 1, 1, 1, 4)))
     rest = content[at + random.choice((0, 1, 1, 1, 4, 50)) :]
-    return content[:at] + replacement + rest * (random.random() > 0.1)
+    if random.random() < 0.1:
+        rest = b""
+    return content[:at] + replacement + rest
 
 
 def spoil_message(random: Random, message: Message) -> None:

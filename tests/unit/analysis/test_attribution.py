@@ -1,6 +1,6 @@
-import random
-
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opprof.analysis.profile import Profile
 from opprof.analysis.spans.nesting import NONE, Nesting, depths, nesting_order
@@ -8,27 +8,26 @@ from tests.support import builders
 from tests.support.builders import OnGpu, Span
 
 
-def test_nesting_equals_a_plain_search_even_with_overlaps_and_ties():
-    generator = random.Random(0)
-    for _ in range(50):
-        starts = np.array([generator.randrange(30) for _ in range(40)])
-        ends = starts + [generator.randrange(12) for _ in starts]
-        order = nesting_order(starts, ends)
-        spans = list(zip(starts[order], ends[order], strict=True))
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 12)), min_size=1, max_size=40))
+def test_nesting_equals_a_plain_search_even_with_overlaps_and_ties(starts_and_lengths):
+    starts, lengths = np.array(starts_and_lengths).T
+    ends = starts + lengths
+    order = nesting_order(starts, ends)
+    spans = list(zip(starts[order], ends[order], strict=True))
 
-        def last_around(start, end, candidates):
-            around = (n for n, each in enumerate(candidates) if each[0] <= start and end <= each[1])
-            return max(around, default=NONE)
+    def last_around(start, end, candidates):
+        around = (n for n, each in enumerate(candidates) if each[0] <= start and end <= each[1])
+        return max(around, default=NONE)
 
-        nesting = Nesting(starts[order], ends[order])
-        parents = [last_around(*each, spans[:n]) for n, each in enumerate(spans)]
-        assert nesting.parents.tolist() == parents
-        depth = depths(nesting.parents)
-        assert depth.tolist() == [0 if each == NONE else depth[each] + 1 for each in parents]
-        found = nesting.innermost(starts + 1, ends + 1)
-        assert found.tolist() == [
-            last_around(*each, spans) for each in zip(starts + 1, ends + 1, strict=True)
-        ]
+    nesting = Nesting(starts[order], ends[order])
+    parents = [last_around(*each, spans[:n]) for n, each in enumerate(spans)]
+    assert nesting.parents.tolist() == parents
+    depth = depths(nesting.parents)
+    assert depth.tolist() == [0 if each == NONE else depth[each] + 1 for each in parents]
+    found = nesting.innermost(starts + 1, ends + 1)
+    assert found.tolist() == [
+        last_around(*each, spans) for each in zip(starts + 1, ends + 1, strict=True)
+    ]
 
 
 def test_work_goes_to_the_innermost_op_and_range_on_the_launching_thread():

@@ -1,9 +1,10 @@
 """The rows' GPU time and the unattributed time add up to the total."""
 
 from dataclasses import replace
-from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opprof.analysis.diff.compare import compare
 from opprof.analysis.op_table import GROUPINGS
@@ -63,9 +64,8 @@ def grown(earlier, more):
     return replace(earlier, ops=joined(earlier.ops, more.ops), gpu=on_gpu)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_under_every_grouping_in_any_window_and_for_any_processes(seed):
-    random = Random(seed)
+@given(st.randoms())
+def test_under_every_grouping_in_any_window_and_for_any_processes(random):
     first, more, other = (random_process(random, name) for name in "aab")
     whole = Profile((grown(first, more), other))
     for profile in (whole, whole.since(Profile((first,))), Profile((other,))):

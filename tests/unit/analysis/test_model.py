@@ -1,7 +1,7 @@
-import random
-
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opprof import OpprofError, Profile
 from opprof.analysis.profile import merge
@@ -10,13 +10,10 @@ from tests.support import builders
 from tests.support.builders import totals
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_percentiles_are_within_five_percent_of_numpys(seed):
-    generator = random.Random(seed)
-    durations = [int(generator.lognormvariate(4 + 2 * seed, 1.2)) + 1 for _ in range(999)]
-    for percent in (50, 99):
-        exact = np.percentile(durations, percent, method="inverted_cdf")
-        assert totals(durations).percentile(percent) == pytest.approx(exact, rel=0.05)
+@given(st.lists(st.integers(1, 10**12), min_size=1), st.sampled_from([50, 99]))
+def test_percentiles_are_within_five_percent_of_numpys(durations, percent):
+    exact = np.percentile(durations, percent, method="inverted_cdf")
+    assert totals(durations).percentile(percent) == pytest.approx(exact, rel=0.05)
 
 
 def test_one_slow_first_call_moves_the_average_but_not_the_median():

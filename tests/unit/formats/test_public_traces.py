@@ -2,48 +2,52 @@
 
 import gzip
 import json
+from collections import Counter
 
 import pytest
 
 import opprof
 from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
+from tests.support import traces
 from tests.support.helpers import assert_adds_up
-from tests.support.traces import PUBLIC, PUBLIC_NAMES, needs_public_traces, ns
+from tests.support.trace_oracle import assert_has_the_gpu_work, expected_totals
+from tests.support.traces import PUBLIC, PUBLIC_NAMES, needs_public_traces
 
-pytestmark = needs_public_traces
 
-
-@pytest.mark.parametrize("name", PUBLIC_NAMES)
-def test_totals_equal_the_expected_ones(name, snapshot):
-    expected = json.loads((PUBLIC / "expected.json").read_text())[f"{name}.json.gz"]
-    profile = opprof.load(PUBLIC / f"{name}.json.gz", nested=True)
-    listed_as_ops = 24 if name == "v100_resnet50_2021" else 0
+def assert_totals_equal_the_oracles(path):
+    expected, profile = expected_totals(path), opprof.load(path, nested=True)
     ops = [op for op in profile.ops.values() if op.framework == "torch"]
-    assert sum(op.calls for op in ops) + listed_as_ops == expected["cpu_op_count"]
-    assert not listed_as_ops or sum(each.calls for each in profile.ranges.values()) == listed_as_ops
-    assert profile.processes[0].rank == expected["rank"]
+    op_calls = sum(op.calls for op in ops)
+    if path.name.startswith("v100"):  # a trace of 2021 lists its ranges as ops
+        op_calls += sum(each.calls for each in profile.ranges.values())
+    assert (op_calls, profile.processes[0].rank) == (expected.op_calls, expected.rank)
     assert_adds_up(profile)
+    assert_has_the_gpu_work(profile, expected)
+    gpu_ns = Counter()
+    for row in profile.kernels:
+        is_in_an_op = row.op not in (None, GRAPH_REPLAY, KERNEL_LAUNCH)
+        gpu_ns[row.op.name if is_in_an_op else None] += row.gpu_ns
+    assert gpu_ns == expected.gpu_ns
+    assert all((op.gpu_ns or 0) == expected.gpu_ns[op.name] for op in ops)
+    return profile
 
-    for kind in ("kernel", "memcpy", "memset"):
-        found = getattr(profile.gpu, f"{kind}s", None)
-        sums = (found.calls, found.total_ns) if found else (0, 0)
-        assert sums == (expected[f"{kind}_count"], ns(expected[f"{kind}_us"]))
-    streams = [
-        list(stream) for each in profile.processes if each.gpu for stream in each.gpu.streams
-    ]
-    assert streams == expected["streams"]
-    top = sorted((op for op in ops if op.gpu_ns), key=lambda op: -op.gpu_ns)[:3]
-    by_time = expected["by_time"]
-    assert [(op.name, op.gpu_ns) for op in top] == [(op, ns(us)) for op, us in by_time["top_ops"]]
-    unattributed = [row for row in profile.kernels if row.op in (None, GRAPH_REPLAY, KERNEL_LAUNCH)]
-    assert sum(row.totals.whole.calls for row in unattributed) == by_time["unattributed_count"]
-    assert sum(row.gpu_ns for row in unattributed) == ns(by_time["unattributed_us"])
+
+def test_a_made_up_traces_totals_equal_the_oracles(tmp_path):
+    document = traces.document([*traces.step(1000), *traces.step(2000, gemm_us=41.5)])
+    (path := tmp_path / "trace.json.gz").write_bytes(gzip.compress(json.dumps(document).encode()))
+    assert assert_totals_equal_the_oracles(path).ops["aten::addmm"].gpu_ns == 71_500
+
+
+@needs_public_traces
+@pytest.mark.parametrize("name", PUBLIC_NAMES)
+def test_totals_equal_the_oracles(name, snapshot):
+    profile = assert_totals_equal_the_oracles(PUBLIC / f"{name}.json.gz")
     assert bool(profile.warnings) == (name == "a100_range_counters")
-
     profile.save(snapshot)
     assert opprof.load(snapshot) == profile
 
 
+@needs_public_traces
 def test_nearly_all_work_whose_launch_is_in_the_trace_has_a_row():
     gpu = opprof.load(PUBLIC / "a100_cuda_graphs.json.gz").processes[0].gpu
     launched = gpu.events[gpu.events["launch_ns"] != UNKNOWN]
@@ -51,6 +55,7 @@ def test_nearly_all_work_whose_launch_is_in_the_trace_has_a_row():
     assert launched["duration_ns"][has_no_op].sum() < 0.05 * launched["duration_ns"].sum()
 
 
+@needs_public_traces
 def test_collectives_equal_the_arithmetic_over_the_json():
     path = PUBLIC / "a100_nccl_ns.json.gz"
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
@@ -71,6 +76,7 @@ def test_collectives_equal_the_arithmetic_over_the_json():
         assert row.bus_bytes_per_second == pytest.approx(size / seconds, rel=1e-9)
 
 
+@needs_public_traces
 def test_two_ranks_merge():
     profile = opprof.load(PUBLIC / "nccl_rank0.json.gz", PUBLIC / "nccl_rank1.json.gz")
     assert [process.rank for process in profile.processes] == [0, 1]

@@ -1,4 +1,4 @@
-"""Each target is made from sound input, and then reads a damaged copy of it on every call."""
+"""Readers for fuzzing. Each is made from valid input, and reads a damaged copy on every call."""
 
 import contextlib
 import copy
@@ -25,18 +25,13 @@ from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 from tests.support.fuzz import damage
 
-Target = Callable[[Random], opprof.Profile]
+Reader = Callable[[Random], opprof.Profile]
 
 _FIXTURES = Path(__file__).parents[2] / "fixtures"
 _WORD_BYTES = 8
 
 
-def try_seed(target: Target, seed: int) -> bool:
-    """Returns whether the input was opened, and not refused. Anything else raises."""
-    try:
-        profile = target(Random(seed))
-    except opprof.OpprofError:
-        return False
+def write_every_output(profile: opprof.Profile) -> None:
     for by in GROUPINGS:
         rows = profile.rows(by)
         as_table(profile, rows, by)
@@ -47,7 +42,6 @@ def try_seed(target: Target, seed: int) -> bool:
     for export in (as_chrome, as_perfetto, as_pprof):
         list(export(profile))
     file.parse(snapshot.to_message(profile).SerializeToString(), "written again")
-    return True
 
 
 @contextlib.contextmanager
@@ -59,7 +53,7 @@ def _recording() -> Iterator[opprof.Run]:
         yield run
 
 
-def segment(folder: Path) -> Target:
+def segment(folder: Path) -> Reader:
     with _recording():
         original = np.frombuffer(_native.active_segment() or b"", np.uint64)
         memory = mmap.mmap(-1, original.nbytes)
@@ -77,7 +71,7 @@ def segment(folder: Path) -> Target:
             int(random.choice(random.choice(parts).tolist())) + random.choice((0, 0, 0, 1, 2))
             for _ in range(random.randint(1, 4))
         ]
-        sound = words[places]
+        undamaged = words[places]
         for place in places:
             words[place] = damage.wild_number(random, int(words[place]))
         try:
@@ -86,12 +80,12 @@ def segment(folder: Path) -> Target:
             sampler.totals()
             return opprof.Profile((sampler.process(),))
         finally:
-            words[places] = sound
+            words[places] = undamaged
 
     return read
 
 
-def snapshots(folder: Path) -> Target:
+def snapshots(folder: Path) -> Reader:
     with _recording() as run:
         pass
     small = (path for path in sorted(_FIXTURES.glob("*.opprof")) if path.stat().st_size < 30_000)
@@ -107,7 +101,7 @@ def snapshots(folder: Path) -> Target:
     return read
 
 
-def trace(folder: Path) -> Target:
+def trace(folder: Path) -> Reader:
     def span(category: str, name: str, ts: float, dur: float, **args: object) -> object:
         place = {"pid": 0, "tid": 7} if "stream" in args else {"pid": 41, "tid": 41}
         return {
@@ -138,10 +132,10 @@ def trace(folder: Path) -> Target:
     }
 
     def read(random: Random) -> opprof.Profile:
-        spoilt = copy.deepcopy(document)
+        damaged = copy.deepcopy(document)
         for _ in range(changes := random.randint(0, 3)):
-            damage.spoil_document(random, spoilt)
-        content = json.dumps(spoilt).encode()
+            damage.spoil_document(random, damaged)
+        content = json.dumps(damaged).encode()
         return _load(folder, content if changes else damage.spoil_bytes(random, content))
 
     return read
@@ -152,7 +146,7 @@ def _load(folder: Path, content: bytes) -> opprof.Profile:
     return opprof.load(path)
 
 
-TARGETS: dict[str, Callable[[Path], Target]] = {
+READERS: dict[str, Callable[[Path], Reader]] = {
     "segment": segment,
     "snapshot": snapshots,
     "trace": trace,

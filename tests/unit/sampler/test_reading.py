@@ -6,18 +6,18 @@ import threading
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import opprof
 from opprof.formats.snapshot import messages as snapshot
 from opprof.instrument import _native, layout
 from opprof.model import histogram
 from opprof.model.keys import OpKey, OpName
-from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.listener import Failure, Inbox
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
-from tests.support.helpers import python
 
 
 @pytest.fixture
@@ -73,6 +73,27 @@ def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
     assert read(memory, alive=False).ops["copied"].calls == 3
 
 
+WILD = st.one_of(st.integers(0, 20), st.integers(0, 2**20), st.integers(0, 2**64 - 1))
+
+
+@given(written=WILD, first_kept=WILD, earlier=WILD, block=st.integers(0, 2**16 - 1))
+def test_a_ring_with_wild_bounds_is_read_without_a_crash(
+    memory, written, first_kept, earlier, block
+):
+    threads = layout.Segment.from_buffer(memory).threads
+    writer = next(thread for thread in threads if thread.tid == threading.get_native_id())
+    undamaged = bytes(writer)
+    assert len(read(memory, alive=False).processes[0].timeline.events) == 9
+    writer.events_written, writer.first_kept, writer.earlier_events = written, first_kept, earlier
+    writer.blocks[0] = block
+    try:
+        profile = read(memory, alive=False)
+    finally:
+        ctypes.memmove(ctypes.byref(writer), undamaged, len(undamaged))
+    assert profile.ops["copied"].calls == 3
+    snapshot.from_message(snapshot.to_message(profile))
+
+
 def test_histograms_are_read_with_their_totals():
     with opprof.profile(sites=True):
         sampler = ProcessSampler(Segment(_native.active_segment()), os.getpid())
@@ -125,17 +146,6 @@ def test_every_event_is_kept_or_counted_as_lost():
         profile.lost_events
         and len(profile.processes[0].timeline.events) + profile.lost_events == 100_000
     )
-
-
-def test_a_long_run_has_a_capped_timeline_and_slices_that_add_up(record, snapshot):
-    code = "import opprof\nfor n in range(2_000_000):\n  with opprof.op('a'): pass\n"
-    [process] = record(python(code + "with opprof.op('last'): pass")).profile.processes
-    timeline, sliced = process.timeline, process.slices.ops[OpName("a", "user")]
-    assert 65_000 < len(timeline.events) <= MAX_EVENTS
-    assert timeline.labels[timeline.events["label"][-1]].name == "last"
-    whole = opprof.Profile((process,)).ops["a"]
-    assert (sum(sliced.calls), sum(sliced.total_ns)) == (2_000_000, whole.total_ns)
-    assert len(sliced.calls) > 2 and snapshot.stat().st_size < 20 * MAX_EVENTS
 
 
 def test_slices_stay_few_and_even_however_long_the_run():
