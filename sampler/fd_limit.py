@@ -1,7 +1,8 @@
 """Following a process takes descriptors, and opprof must keep some for its own work."""
 
-import contextlib
 import resource
+
+from opprof import log
 
 SHORTAGE = "opprof has too many open files (raise `ulimit -n`)"
 
@@ -13,7 +14,7 @@ def make_room_for(processes: int) -> bool:
     """Raises opprof's own limit if need be. The program has started by now, and keeps its own."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if not _fit(processes, soft):
-        with contextlib.suppress(OSError, ValueError):
+        with log.suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
             soft = hard
     return _fit(processes, soft)

@@ -14,7 +14,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.errors import OpprofError
 from opprof.sampler.fd_limit import SHORTAGE
 from opprof.sampler.segment.mapping import Segment
@@ -66,7 +66,8 @@ class Inbox:
                 except BlockingIOError:
                     self._keep_waiting(caller)
                     continue
-                except OSError:
+                except OSError as error:
+                    log.exception(error)
                     message, descriptors = b"", []
                 with caller:
                     received = self._open(caller, message, descriptors)
@@ -106,6 +107,7 @@ class Inbox:
             cause = message[len(token) :].decode("utf-8", "replace")
             return Failure(pid, cause or SHORTAGE)
         except (OSError, ValueError, OpprofError) as error:
+            log.exception(error)
             return Failure(pid, str(error))
         finally:
             for descriptor in descriptors:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
 import time
 from pathlib import Path
 
+from opprof import log
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 
@@ -20,7 +20,7 @@ def export_snapshot(profile: Profile) -> str:
     try:
         profile.save(name)
     except OpprofError:
-        with contextlib.suppress(OSError):
+        with log.suppress(OSError):
             os.unlink(name)
         raise
     return name

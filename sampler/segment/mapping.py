@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof import log
 from opprof.errors import OpprofError
 from opprof.instrument import _native, layout
 from opprof.instrument.frameworks import MARKS, NAME_BY_NUMBER
@@ -91,7 +92,8 @@ class Segment:
         assert self._lease is not None
         try:
             answer = fcntl.fcntl(self._lease, command, _FILE_LOCK.pack(kind, 0, 0, 0, 0))
-        except OSError:  # a sandbox without such locks
+        except OSError as error:  # a sandbox without such locks
+            log.exception(error)
             return fcntl.F_UNLCK
         return int(_FILE_LOCK.unpack(answer)[0])
 

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from opprof import log
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT
 from opprof.sampler.stacks.py_spy import DiskFullError, RefusedError, Run, TooLargeError
@@ -126,6 +127,7 @@ class Windows:
             if time.thread_time_ns() - began_ns > allowed_ns:
                 self._slow_down()
         except OpprofError as error:
+            log.exception(error)
             if isinstance(error, TooLargeError):
                 self._slow_down()
             # It also fails on a process that is exiting, which is no news.

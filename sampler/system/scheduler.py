@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.model.thread_time import ThreadTime
 from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
@@ -116,7 +116,8 @@ class ThreadTimes:
                     return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns)
             on_cpu_ns = procfs.thread_stat(self._pid, outer_tid).cpu_ns
             return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns=None)
-        except (OSError, ValueError, LookupError):
+        except (OSError, ValueError, LookupError) as error:
+            log.exception(error)
             return None
 
     def _outer_tid(self, tid: int) -> int:

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Collection, Iterator
 from importlib.util import decode_source
 
-from opprof import procfs
+from opprof import log, procfs
 
 _LARGEST_FILE_BYTES = 4 << 20
 _LONGEST_LINE = 200
@@ -34,7 +34,8 @@ def lines_of(pid: int, path: str) -> list[str]:
         if os.path.exists(folder):
             return _read(f"{folder}/{path}", os.stat(procfs.path(str(pid))).st_uid)
         return _read(path, os.geteuid()) if path.startswith("/") else []  # the process has ended
-    except (OSError, ValueError, SyntaxError, LookupError):
+    except (OSError, ValueError, SyntaxError, LookupError) as error:
+        log.exception(error)
         return []
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import dataclass
 
-from opprof import procfs
+from opprof import log, procfs
 
 _CPU_PERIOD_NS = 200_000_000
 
@@ -36,7 +35,7 @@ class TaskWatch:
             outer_ids = []
         own_ids = {}
         for outer_id in outer_ids:
-            with contextlib.suppress(OSError, ValueError, IndexError):
+            with log.suppress(OSError, ValueError, IndexError):
                 tid = self._own_ids.get(outer_id) or procfs.namespace_ids(self._pid, outer_id)[-1]
                 own_ids[outer_id] = tid
                 self._note(outer_id, tid, now_ns)

@@ -1,1 +1,1 @@
-VERSION = "0.1.0"  # a test keeps this equal to the one in pyproject.toml
+VERSION = "0.1.0"  # pyproject.toml reads it from here

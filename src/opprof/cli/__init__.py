@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
-import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Callable, Sequence
 
 from opprof.cli.parser import parse_arguments
 from opprof.console import FAILURE, say
@@ -16,10 +15,10 @@ from opprof.errors import OpprofError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """A subcommand returns opprof's exit status, or -N to have it end by signal N."""
+    """Runs a subcommand, which returns the exit status, or -N to end opprof by signal N."""
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        status: int = _load(arguments.subcommand).run(arguments)
+        status = _load(arguments.subcommand)(arguments)
     except OpprofError as error:
         say(str(error))
         return FAILURE
@@ -32,17 +31,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status if status >= 0 else _end_by_signal(-status)
 
 
-def _load(subcommand: str) -> ModuleType:
-    """NumPy starts threads as it loads. They keep this mask, and leave signals to the main one."""
+def _load(subcommand: str) -> Callable[[argparse.Namespace], int]:
+    """Imports a subcommand with signals blocked, so that NumPy's threads inherit that mask."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        return importlib.import_module(f"opprof.cli.commands.{subcommand}")
+        from opprof import log
+
+        log.start()
+        match subcommand:
+            case "top":
+                from opprof.cli.commands.top import run
+            case "record":
+                from opprof.cli.commands.record import run
+            case "report":
+                from opprof.cli.commands.report import run
+            case "diff":
+                from opprof.cli.commands.diff import run
+            case "export":
+                from opprof.cli.commands.export import run
+            case "demo":
+                from opprof.cli.commands.demo import run
+            case "doctor":
+                from opprof.cli.commands.doctor import run
+        return run
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _end_by_signal(number: int) -> int:
-    """A shell leaves its loop at Ctrl-C only if the command has died of the signal."""
+    """Dies of a signal, because only then does a shell leave its loop at Ctrl-C."""
     from opprof.target.launch.signals import end_by
 
     if sys.stdout is not None:

@@ -19,11 +19,12 @@ from opprof.formats.kineto.events import TooManyThreads
 from opprof.formats.kineto.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
 from opprof.formats.snapshot import file as snapshot_file
+from opprof.model.timeline import MAX_OPENED_EVENTS
 
-# Is told a file's name, how many of its bytes have been read, and its size, which is 0 for a pipe.
+# Called with a file's name, the bytes read so far, and its size, which is 0 for a pipe.
 Progress = Callable[[str, int, int], None]
 
-_PIECE = 1 << 20
+_CHUNK_BYTES = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _MAKE_ONE = "Make one with `opprof record -o FILE -- COMMAND` or `export_chrome_trace()`."
 
@@ -35,19 +36,26 @@ class _OtherFile(OpprofError):
 def load(
     paths: Sequence[PathLike], *, nested: bool = False, progress: Progress | None = None
 ) -> Profile:
-    """`nested` gives a trace's inner ops rows. A snapshot has to have been recorded so."""
-    merged: list[Profile] = []
+    """Opens and merges files. `nested` gives a trace's inner ops rows; a snapshot must match."""
+    profiles: list[Profile] = []
+    unmerged_events = 0
     for path in paths:
         for profile in _profiles(path, nested=nested, progress=progress):
             if nested and not profile.nested:
                 raise OpprofError(f"{path} has outermost ops only. Record it again with --nested.")
-            merged = [merge([*merged, profile])]  # at once, which keeps the events within their cap
+            profiles.append(profile)
+            unmerged_events += sum(process.event_count for process in profile.processes)
             del profile
-    return merged[0]
+            # Merging drops old events, which bounds the memory. Doing so for every file would take
+            # quadratic time.
+            if unmerged_events > MAX_OPENED_EVENTS // 2:
+                profiles = [merge(profiles)]
+                unmerged_events = 0
+    return merge(profiles)
 
 
 def _files_in(folder: PathLike) -> list[Path]:
-    """With rank2 before rank10. Hidden files include snapshots that are still being written."""
+    """Lists a folder, with rank2 before rank10. Hidden files may be half-written snapshots."""
 
     def natural(path: Path) -> list[str]:
         return [part.zfill(20) for part in re.split(r"(\d+)", path.name)]
@@ -121,11 +129,11 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
 
 
 def _content(file: BufferedReader, name: str, progress: Progress | None) -> Iterator[bytes]:
-    """Unpacked if need be. A gzip file that is cut off gives all that it has."""
+    """Yields a file's bytes, decompressed. A truncated gzip file yields all that it has."""
     size = os.fstat(file.fileno()).st_size if file.seekable() else 0
     source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
     try:
-        while piece := source.read1(_PIECE):
+        while piece := source.read1(_CHUNK_BYTES):
             if progress is not None:
                 progress(name, file.tell() if size else 0, size)
             yield piece

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
+from opprof import log
 from opprof.analysis.profile import Readers
 from opprof.errors import OpprofError
 from opprof.formats import path_lock
@@ -130,7 +131,7 @@ class OutputFile:
         if self._job_pid is None:
             return False
         processes = []
-        with contextlib.suppress(psutil.Error):
+        with log.suppress(psutil.Error):
             root = psutil.Process(self._job_pid)
             processes = [root, *root.children(recursive=True)]
         return any(_is_writing(process, self._target) for process in processes)
@@ -150,12 +151,12 @@ class OutputFile:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
         try:
             if old_mode is not None:
-                with contextlib.suppress(OSError):  # some file systems have no modes
+                with log.suppress(OSError):  # some file systems have no modes
                     os.fchmod(descriptor, mode)
             yield path, descriptor
         finally:
-            with contextlib.suppress(OSError):
-                path.unlink()
+            with log.suppress(OSError):
+                path.unlink(missing_ok=True)
             os.close(descriptor)
 
     @contextlib.contextmanager

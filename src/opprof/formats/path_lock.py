@@ -13,6 +13,8 @@ import os
 import weakref
 from pathlib import Path
 
+from opprof import log
+
 
 class InUse(Exception):
     pass
@@ -60,8 +62,8 @@ def _lock(descriptor: int, kind: int) -> None:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         raise InUse from None
-    except OSError:
-        pass  # Without locks, two recorders notice each other when they save.
+    except OSError as error:
+        log.exception(error)  # without locks, two recorders notice each other when they save
 
 
 def _is_at(path: Path, descriptor: int) -> bool:
@@ -73,6 +75,6 @@ def _is_at(path: Path, descriptor: int) -> bool:
 
 def _release(path: Path, descriptor: int) -> None:
     if _is_at(path, descriptor):
-        with contextlib.suppress(OSError):
+        with log.suppress(OSError):
             path.unlink()
     os.close(descriptor)

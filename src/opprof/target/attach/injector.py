@@ -6,7 +6,6 @@ It reads its request from stdin, prints the cause of a failure, and gives up whe
 
 from __future__ import annotations
 
-import contextlib
 import marshal
 import os
 import select
@@ -14,7 +13,7 @@ import signal
 import sys
 import time
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.errors import OpprofError
 from opprof.target.attach import permissions
 from opprof.target.attach.interpreter import Interpreter, NotNowError, NotPythonError
@@ -35,8 +34,10 @@ def main() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     pid, *fields = marshal.load(sys.stdin.buffer)
     try:
+        log.start()
         _inject_with_retries(pid, StubInput(*fields))
     except OpprofError as error:
+        log.exception(error)
         sys.stdout.buffer.write(str(error).encode("utf-8", "backslashreplace"))
         return NOT_PYTHON if isinstance(error, NotPythonError) else FAILED
     return 0
@@ -47,7 +48,8 @@ def _inject_with_retries(pid: int, stub_input: StubInput) -> None:
     while True:
         try:
             return _inject_or_explain(pid, stub_input)
-        except NotNowError:
+        except NotNowError as error:
+            log.exception(error)
             if time.monotonic() > deadline or not _sleep():
                 raise
 
@@ -65,6 +67,7 @@ def _inject_or_explain(pid: int, stub_input: StubInput) -> None:
             "Attach when it runs again."
         ) from None
     except OSError as error:
+        log.exception(error)
         is_changing = (
             permissions.require_attachable(pid).stack != before.stack
             or before.age_s < _RETRY_TIMEOUT_S
@@ -121,7 +124,7 @@ def _start(pid: int, stub: Stub, pauses: Pauses) -> bool:
     # A busy thread may go to sleep without passing through Python, which would start the stub.
     while stub.is_queued and _sleep():
         if stub.is_queued and (call := procfs.blocked_call(pid)) and call.number in WAITING:
-            with contextlib.suppress(NotNowError):
+            with log.suppress(NotNowError):
                 pauses.run(enter_if_idle)
     return True
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.target.attach.injector import MIN_FORK_AGE_S
 from opprof.target.attach.interpreter import looks_like_python
@@ -55,8 +55,8 @@ class ProcessTree:
                     found.append(pid)
                 elif stat.age_s > _LOADING_TIME_S:
                     present.add(program)
-            except OSError:
-                continue
+            except OSError as error:
+                log.exception(error)
         self._seen = present
         return found
 

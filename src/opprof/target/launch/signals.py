@@ -16,7 +16,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from opprof import procfs
+from opprof import log, procfs
 
 STOPPING = frozenset({signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
 
@@ -129,7 +129,7 @@ def _start_witness() -> subprocess.Popen[bytes] | None:
 def _pending_signals(witness: subprocess.Popen[bytes] | None) -> set[int]:
     """Returns the witness's pending signals, or without one, those that a terminal sends."""
     if witness is not None:
-        with contextlib.suppress(OSError, KeyError):
+        with log.suppress(OSError, KeyError):
             return procfs.signals_in(procfs.status(witness.pid)["ShdPnd"])
     return {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP}
 

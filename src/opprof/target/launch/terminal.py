@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import json
 import os
@@ -19,6 +18,7 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
+from opprof import log
 from opprof.target.launch import supervisor
 from opprof.target.launch.command import exit_status, launch_error
 
@@ -64,7 +64,7 @@ class TerminalProgram:
         self._output_came_at = 0.0
         self._master, slave = os.openpty()
         os.set_blocking(self._master, False)
-        with contextlib.suppress(termios.error):
+        with log.suppress(termios.error):
             termios.tcsetattr(slave, termios.TCSANOW, termios.tcgetattr(sys.stdout))
         self.resize(*os.get_terminal_size())
 
@@ -112,7 +112,7 @@ class TerminalProgram:
 
     def type(self, keys: bytes) -> bool:
         """Sends keys to the program. Returns False if its input buffer is full."""
-        with contextlib.suppress(OSError):
+        with log.suppress(OSError):
             while keys and select.select([], [self._master], [], _TYPING_TIMEOUT_S)[1]:
                 keys = keys[os.write(self._master, keys) :]
         return not keys
@@ -123,7 +123,7 @@ class TerminalProgram:
     def send_signal(self, number: int) -> None:
         """Signals the program's whole process group, as Ctrl-C does."""
         if not self.has_ended:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
+            with log.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
     def pass_signals_on(self) -> None:
@@ -133,7 +133,7 @@ class TerminalProgram:
 
     def _pass_on(self, number: int, frame: object) -> None:
         if not self.has_ended:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
+            with log.suppress(ProcessLookupError, PermissionError):
                 os.kill(self.pid, number)
 
     def _start_supervisor(self, slave: int) -> tuple[int, socket.socket]:

@@ -15,7 +15,7 @@ import socket
 import termios
 from collections.abc import Iterator
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.procfs import BlockedCall, Memory
 from opprof.target.attach.x86_64 import transfers
 from opprof.target.attach.x86_64.calls import RECEIVING, WAITING, Call
@@ -67,14 +67,14 @@ class SafeMomentWatcher:
             return _Safe.NEVER
         if call.number in RECEIVING or call.number == Call.CONNECT:
             # If the descriptor cannot be copied, assume that it has no timeout, as most have none.
-            with contextlib.suppress(OSError), _copy_of(self._pid, call.arguments[0]) as copy:
+            with log.suppress(OSError), _copy_of(self._pid, call.arguments[0]) as copy:
                 return _safety_on_descriptor(call.number, copy)
         return _Safe.AT_ITS_START if self._forgets_its_timeout(call) else _Safe.ALWAYS
 
     def _could_return_a_part(self, call: BlockedCall) -> bool:
         """Returns whether a pause could cause a partial result that cannot be completed."""
         if call.number == Call.RECVMSG and call.arguments[2] & socket.MSG_WAITALL:
-            with contextlib.suppress(OSError):  # the call may be over, and its memory gone
+            with log.suppress(OSError):  # the call may be over, and its memory gone
                 return bool(transfers.Message.read(self._memory, call.arguments[1]).control)
         if call.number in (Call.IO_GETEVENTS, Call.IO_PGETEVENTS):
             return call.arguments[1] > 1  # the least number of events
@@ -94,7 +94,7 @@ class SafeMomentWatcher:
 
 def _safety_on_descriptor(number: int, descriptor: int) -> _Safe:
     if os.isatty(descriptor):
-        with contextlib.suppress(termios.error):
+        with log.suppress(termios.error):
             *_, local_modes, _, _, characters = termios.tcgetattr(descriptor)
             if not local_modes & termios.ICANON and characters[termios.VMIN] > 1:
                 return _Safe.NEVER
