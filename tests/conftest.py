@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -13,6 +14,9 @@ from tests.support.helpers import OPPROF, cli  # noqa: E402
 
 # Idle threads of NumPy's BLAS spin for a while in every process that a test starts.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Without cached bytecode, every process that imports torch or Paddle would compile it afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 class Recorded(NamedTuple):

@@ -82,7 +82,11 @@ def test_it_runs_the_demo_and_profiles_torch_in_another_environment(
 def test_the_wheel_serves_every_python_and_ships_its_schema(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert "-cp310-abi3-" in wheel.name
-    assert {"opprof/formats/snapshot.proto", "opprof/tui/app.tcss", "opprof/py.typed"} < set(names)
+    assert {
+        "opprof/formats/snapshot/snapshot.proto",
+        "opprof/tui/app.tcss",
+        "opprof/py.typed",
+    } < set(names)
     assert "opprof/instrument/attach_stub.bin" in names or platform.machine() != "x86_64"
     assert not [name for name in names if "/native/" in name or name.startswith("tests")]
 

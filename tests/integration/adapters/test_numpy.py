@@ -166,11 +166,12 @@ def test_a_program_that_runs_within_an_import_is_told_why_it_has_no_ops(record):
 def test_a_failed_self_test_is_told_and_the_program_runs_on(record, sabotage, warning, expected):
     code = f"""
 import sys
-watches, sys.meta_path[:] = sys.meta_path[:1], sys.meta_path[1:]
+watch = sys.__spec__._opprof_agent.module("agent")._import_watch
+watch.uninstall()
 import numpy as np
 core = sys.modules.get("numpy._core._multiarray_umath") or np.core._multiarray_umath
 {sabotage}
-watches[0].install()
+watch.install()
 print(np.exp(0.0))
 """
     profile, stdout, stderr = record(with_numpy(code))

@@ -10,9 +10,9 @@ import pytest
 
 import opprof
 from opprof.instrument import layout
-from opprof.instrument.features import call_sites
 from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.system.source_lines import read_source_lines
+from tests.support.agent import agent_module
 from tests.support.exports import read_chrome, read_perfetto, read_pprof
 from tests.support.helpers import PROGRAMS, cli, find_python, program_command, python
 
@@ -183,11 +183,12 @@ def test_a_package_can_be_named_as_ones_own(record):
 
 
 def test_a_wrong_frame_layout_fails_its_self_test_and_nothing_else(monkeypatch):
+    call_sites = agent_module("features.call_sites")
     own = sys.version_info[:2]
     right = call_sites._LAYOUTS[own]
     wrong = [each for each in call_sites._LAYOUTS.values() if each != right]
     wrong += [(*right[:at], right[at] + 8, *right[at + 1 :]) for at in (1, 2, 3, 4, 6, 8, 9, 10)]
-    monkeypatch.setattr(call_sites, "_has_passed", False)
+    monkeypatch.setattr(call_sites, "_has_passed_self_test", False)
     for offsets in wrong:
         monkeypatch.setitem(call_sites._LAYOUTS, own, offsets)
         with opprof.profile(sites=True, frameworks=()) as run, opprof.op("a"):

@@ -11,6 +11,7 @@ from tests.support.helpers import assert_one_message, cli, report_json
 def diff(tmp_path):
     def diff(before, after, *flags):
         before.save(tmp_path / "before")
+        (tmp_path / "after").unlink(missing_ok=True)  # an empty profile replaces no file
         after.save(tmp_path / "after")
         return cli("diff", "before", "after", *flags, cwd=tmp_path)
 

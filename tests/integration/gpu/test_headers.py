@@ -11,7 +11,7 @@ import pytest
 from tests.support.gpu.building import WHEEL
 from tests.support.helpers import ROOT
 
-# The name for each record in cupti_structs.h, and CUPTI's without its number.
+# The name for each record in cuda/cupti/structs.h, and CUPTI's without its number.
 RECORDS = {
     "Kernel": "Kernel",
     "Copy": "Memcpy",
@@ -33,7 +33,7 @@ def test_offsets(age, version):
         numbers = re.findall(rf"}} CUpti_Activity{theirs}(\d*);", text)
         newest = max(numbers, key=lambda number: int(number or 0))
         source += f"using {ours} = CUpti_Activity{theirs}{newest};\n"
-    source += '#define OPPROF_TEST_NAMES_THE_RECORDS\n#include "cupti_structs.h"\n'
+    source += '#define OPPROF_TEST_NAMES_THE_RECORDS\n#include "cuda/cupti/structs.h"\n'
     includes = [*folder.parent.parent.glob("*/include"), WHEEL / "include"]
     command = [os.environ.get("CXX", "g++"), "-std=c++17", "-fsyntax-only", "-xc++", "-"]
     command += [f"-I{each}" for each in (*includes, ROOT / "instrument/native")]
