@@ -21,7 +21,7 @@ from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleK
 _FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
 _FRAMEWORK_FILE = re.compile(
     rf"-packages/({'|'.join(PACKAGES)})/|/opprof/instrument/|/torchinductor_"
-    r"|^<(eval_with_key|__array_function__)|^__init__$"
+    r"|^<(eval_with_key|__array_function__|opprof agent>)|^__init__$"
 )
 _INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
 _STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
