@@ -5,7 +5,7 @@
 #include "core/segment.h"
 #include "lifecycle/callback_thread.h"
 #include "lifecycle/leases.h"
-#include "marks/types.h"
+#include "marks/sink.h"
 #include "module_parts.h"
 
 namespace opprof {
@@ -43,7 +43,8 @@ PyObject* py_set_side_function(PyObject*, PyObject* arguments) {
 
 PyObject* py_active_segment(PyObject*, PyObject*) {
   size_t size;
-  void* memory = switchboard->sink != nullptr ? switchboard->sink->active_segment(&size) : nullptr;
+  const auto* sink = active_sink<MarkSink>();
+  void* memory = sink != nullptr ? sink->active_segment(&size) : nullptr;
   if (memory == nullptr) Py_RETURN_NONE;
   constexpr int kReadOnly = 0x100;  // PyBUF_READ, which the stable ABI names only from 3.11
   return PyMemoryView_FromMemory(static_cast<char*>(memory), static_cast<Py_ssize_t>(size),
@@ -57,8 +58,7 @@ PyObject* py_start(PyObject*, PyObject* arguments) {
   if (!owns_segment()) return PyErr_Format(PyExc_RuntimeError, "no segment is open");
   set_trusting(trusting != 0);
   start_recording(nested != 0, warmup_ns);
-  switchboard->sink = &this_agents_sink;
-  step_switchboard->sink = &this_agents_step_sink;
+  connect_marks(true);
   Py_RETURN_NONE;
 }
 
@@ -71,8 +71,7 @@ PyObject* py_count_after(PyObject*, PyObject* arguments) {
 
 PyObject* py_stop(PyObject*, PyObject*) {
   stop_recording();
-  if (switchboard->sink == &this_agents_sink) switchboard->sink = nullptr;
-  if (step_switchboard->sink == &this_agents_step_sink) step_switchboard->sink = nullptr;
+  connect_marks(false);
   Py_RETURN_NONE;
 }
 

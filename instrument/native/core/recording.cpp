@@ -21,25 +21,35 @@ constexpr std::string_view kDescriptorLost =
 bool segment_is_ours = false;
 uint64_t warmup_period_ns = 0;
 
+enum Occasion { kForkedChild = 1, kNewSegment = 2, kNewEpoch = 4, kFullTables = 8 };
+
+// All state that must be forgotten, and when. kFullTables is a new epoch that would find little
+// room.
+constexpr struct {
+  void (*reset)();
+  int occasions;
+} kResets[] = {
+    {forget_threads, kForkedChild},     {forget_blocks, kForkedChild},
+    {forget_viewers, kForkedChild},     {forget_steps, kNewEpoch},
+    {forget_details, kNewEpoch},        {forget_rows, kNewSegment | kFullTables},
+    {forget_range_labels, kFullTables}, {forget_op_names, kFullTables},
+    {reset_names, kFullTables},
+};
+
+void reset_state(Occasion occasion) {
+  for (const auto& [reset, occasions] : kResets) {
+    if ((occasions & occasion) != 0) reset();
+  }
+}
+
 // The child still maps its parent's segment, and must not write to it.
 void in_forked_child() {
   recording.on = false;
   recording.counting_epoch = 0;
   segment_is_ours = false;
-  forget_threads();
-  forget_viewers();
+  reset_state(kForkedChild);
   TableLock::release();
   queue_child_function();
-}
-
-// What earlier epochs have used up must not crowd out this one's ops.
-void reclaim_tables() {
-  if (!rows_are_scarce() && !names_are_scarce()) return;
-  forget_rows();
-  publish(segment->header.row_count, 0);
-  forget_range_labels();
-  forget_op_names();
-  reset_names();
 }
 
 void switch_off() {
@@ -64,7 +74,7 @@ bool open_segment() {
   const int fd = map_new_segment(segment_is_ours);
   if (fd < 0) return false;
   keep_descriptor(fd);
-  forget_rows();
+  reset_state(kNewSegment);
   if (is_first) {
     calibrate_clock();
     watch_thread_exits();
@@ -90,10 +100,9 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   memset(header.losses, 0, sizeof header.losses);
   memset(&segment->gpu, 0, offsetof(Gpu, names));
   segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
-  forget_steps();
-  forget_details();
+  reset_state(kNewEpoch);
   header.warmup_ns = warmup_period_ns = warmup_ns;
-  reclaim_tables();
+  if (rows_are_scarce() || names_are_scarce()) reset_state(kFullTables);
   publish(recording.epoch, recording.epoch + 1);
   publish(header.epoch, recording.epoch);
   publish(recording.counting_epoch, 0);

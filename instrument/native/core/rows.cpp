@@ -142,6 +142,7 @@ bool rows_are_scarce() { return load(rows_used) > kLabelledRowLimit / 2; }
 void forget_rows() {
   if (rows_used != 0) row_index.clear();
   rows_used = 0;
+  publish(segment->header.row_count, 0);
 }
 
 }  // namespace opprof

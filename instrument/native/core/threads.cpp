@@ -120,7 +120,6 @@ void forget_range_labels() {
 void forget_threads() {
   opprof_thread = nullptr;
   slots_used = slots_taken = 0;
-  forget_blocks();
 }
 
 }  // namespace opprof

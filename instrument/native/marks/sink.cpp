@@ -119,20 +119,33 @@ void* active_segment(size_t* size) {
   return owns_segment() ? segment : nullptr;
 }
 
-}  // namespace
-
-const MarkSink this_agents_sink = {
+const MarkSink mark_sink = {
     {begin_mark<Span::kOp, begin_op_mark>, end_mark<end_op_mark>},
     {begin_mark<Span::kPhase, begin_phase_mark>, end_mark<end_phase_mark>},
     {begin_mark<Span::kRange, begin_range_mark>, end_mark<end_range_mark>},
     active_segment,
 };
 
-const StepSink this_agents_step_sink = {
+const StepSink step_sink = {
     next_step,
     take_back_next_step,
     {begin_step_mark, end_step_mark},
 };
+
+const ExtensionSink extension_sink = {sizeof(ExtensionSink), running_task_id};
+
+template <typename Sink>
+void connect(const Sink& ours, bool connected) {
+  if (connected || active_sink<Sink>() == &ours) *switchboard<Sink> = connected ? &ours : nullptr;
+}
+
+}  // namespace
+
+void connect_marks(bool connected) {
+  connect(mark_sink, connected);
+  connect(step_sink, connected);
+  connect(extension_sink, connected);
+}
 
 int phase_by_name(const char* name, size_t length) {
   const std::string_view text{name, length};

@@ -1,13 +1,12 @@
-// How marks reach the agent. The two may belong to different installations of opprof, so the
-// structs here are frozen: a change needs a new capsule name, with the old one still served.
+// How marks reach the agent. The two may belong to different installations of opprof, so they meet
+// in capsules in the interpreter's dictionary. Each capsule holds a pointer to a table of
+// functions.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 namespace opprof {
-
-constexpr const char* kSwitchboardName = "opprof.switchboard.v1";
 
 // What a sink needs to end a mark. Only the sink that filled it in knows what it holds.
 struct MarkTicket {
@@ -19,40 +18,41 @@ struct MarkCalls {
   void (*end)(const MarkTicket* ticket);
 };
 
+// MarkSink and StepSink have been released without a size, and must never change.
 struct MarkSink {
+  static constexpr const char* kCapsuleName = "opprof.switchboard.v1";
   MarkCalls op;
   MarkCalls phase;
   MarkCalls range;
   void* (*active_segment)(size_t* size);  // null in a forked child that has none of its own
 };
 
-// One per interpreter, shared through a capsule that whoever comes first creates.
-struct Switchboard {
-  const MarkSink* sink;
-};
-
-// Steps have a capsule of their own, as the one above has no room for them.
-constexpr const char* kStepSwitchboardName = "opprof.step_switchboard.v1";
-
 struct StepSink {
+  static constexpr const char* kCapsuleName = "opprof.step_switchboard.v1";
   void (*next)(const char* name, size_t length);  // ends the step that its last call began
   void (*take_back_next)();
   MarkCalls block;
 };
 
-struct StepSwitchboard {
-  const StepSink* sink;
+// New functions go at the end of this one. A caller uses only those that `size` covers.
+struct ExtensionSink {
+  static constexpr const char* kCapsuleName = "opprof.extension_switchboard";
+  size_t size;
+  uintptr_t (*running_task_id)();  // lets a mark that many tasks share end the right block
 };
 
-// Lets a mark that many tasks share end the block of the one that is running.
-constexpr const char* kTaskSwitchboardName = "opprof.task_switchboard.v1";
+// The pointer in a capsule, which is null while no agent records. Whichever installation is
+// imported first creates the capsule.
+template <typename Sink>
+inline const Sink** switchboard = nullptr;
 
-struct TaskSwitchboard {
-  uintptr_t (*running_task_id)();  // gives 0 outside any task; null until an agent has started
-};
+template <typename Sink>
+const Sink* active_sink() {
+  return *switchboard<Sink>;
+}
 
-extern const MarkSink this_agents_sink;
-extern const StepSink this_agents_step_sink;
+// Sends all marks to this agent, or to none if they were going to this one.
+void connect_marks(bool connected);
 
 // The Phase with this name, or -1.
 int phase_by_name(const char* name, size_t length);

@@ -1,9 +1,10 @@
-#include "marks/types.h"
+// opprof.op, phase, range and step, as C types. They cost a quarter of what Python classes would.
 
 #include <pthread.h>
 
 #include "base/key_table.h"
 #include "base/vectorcall.h"
+#include "marks/sink.h"
 #include "module_parts.h"
 
 namespace opprof {
@@ -27,11 +28,13 @@ using FindCalls = const MarkCalls* (*)();
 
 template <MarkCalls MarkSink::* kCalls>
 const MarkCalls* find_calls() {
-  return switchboard->sink != nullptr ? &(switchboard->sink->*kCalls) : nullptr;
+  const auto* sink = active_sink<MarkSink>();
+  return sink != nullptr ? &(sink->*kCalls) : nullptr;
 }
 
 const MarkCalls* find_step_calls() {
-  return step_switchboard->sink != nullptr ? &step_switchboard->sink->block : nullptr;
+  const auto* sink = active_sink<StepSink>();
+  return sink != nullptr ? &sink->block : nullptr;
 }
 
 // The same object may be entered recursively, and by several threads and tasks. The GIL guards it.
@@ -120,8 +123,8 @@ PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
       is_named ? Py_XNewRef(name_argument(arguments, keywords)) : PyUnicode_FromString("step");
   PyObject* self = named_mark(type, name, find_step_calls);
   Py_XDECREF(name);
-  if (self != nullptr && step_switchboard->sink != nullptr) {
-    step_switchboard->sink->next(as_mark(self).text, static_cast<size_t>(as_mark(self).length));
+  if (self != nullptr && active_sink<StepSink>() != nullptr) {
+    active_sink<StepSink>()->next(as_mark(self).text, static_cast<size_t>(as_mark(self).length));
   }
   return self;
 }
@@ -152,8 +155,8 @@ void delete_mark(PyObject* self) {
 }
 
 TableKey key_of(const Mark& mark) {
-  const auto running_task_id = task_switchboard->running_task_id;
-  const uintptr_t task = running_task_id != nullptr ? running_task_id() : 0;
+  const auto* sink = active_sink<ExtensionSink>();
+  const uintptr_t task = sink != nullptr ? sink->running_task_id() : 0;
   return {reinterpret_cast<uintptr_t>(&mark), task != 0 ? task : pthread_self()};
 }
 
@@ -205,8 +208,8 @@ PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
 }
 
 PyObject* decorate(PyObject* self, PyObject* arguments, PyObject*) {
-  if (as_mark(self).find_calls == find_step_calls && step_switchboard->sink != nullptr) {
-    step_switchboard->sink->take_back_next();
+  if (as_mark(self).find_calls == find_step_calls && active_sink<StepSink>() != nullptr) {
+    active_sink<StepSink>()->take_back_next();
   }
   PyObject* function;
   if (!PyArg_ParseTuple(arguments, "O:mark", &function)) return nullptr;
@@ -250,13 +253,15 @@ bool add_type(PyObject* module, const char* name, newfunc constructor, Vectorcal
   return added;
 }
 
-template <typename Board>
-bool find_or_create(Board*& board, const char* name) {
-  static Board ours{};
+template <typename Sink>
+bool find_switchboard() {
+  static const Sink* ours = nullptr;
+  const char* name = Sink::kCapsuleName;
+  const Sink**& board = switchboard<Sink>;
   if (board != nullptr) return true;
   PyObject* shared = PyInterpreterState_GetDict(PyInterpreterState_Get());
   if (PyObject* capsule = PyDict_GetItemString(shared, name)) {
-    board = static_cast<Board*>(PyCapsule_GetPointer(capsule, name));
+    board = static_cast<const Sink**>(PyCapsule_GetPointer(capsule, name));
   } else if ((capsule = PyCapsule_New(&ours, name, nullptr))) {
     if (PyDict_SetItemString(shared, name, capsule) == 0) board = &ours;
     Py_DECREF(capsule);
@@ -266,9 +271,8 @@ bool find_or_create(Board*& board, const char* name) {
 
 int add_mark_types(PyObject* module) {
   const bool added =
-      find_or_create(switchboard, kSwitchboardName) &&
-      find_or_create(step_switchboard, kStepSwitchboardName) &&
-      find_or_create(task_switchboard, kTaskSwitchboardName) &&
+      find_switchboard<MarkSink>() && find_switchboard<StepSink>() &&
+      find_switchboard<ExtensionSink>() &&
       add_type(module, "opprof.step", new_step, nullptr,
                "step(name='step')\n--\n\nTime a block or a function as a step. Called alone, "
                "end one step and begin the next.") &&

@@ -3,7 +3,6 @@
 
 #include <cstring>
 
-#include "marks/types.h"
 #include "module_parts.h"
 #include "tasks/python_contexts.h"
 #include "tasks/slot_patch.h"
@@ -209,7 +208,6 @@ PyObject* py_switch_on(PyObject*, PyObject*) {
   patches[kCoroutineThrow].apply(method_slot(&PyCoro_Type, "throw"),
                                  call_coroutine<kCoroutineThrow>);
   hook_task_creation();
-  task_switchboard->running_task_id = running_task_id;
   Py_RETURN_TRUE;
 }
 
