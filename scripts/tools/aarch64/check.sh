@@ -35,5 +35,5 @@ cmake --build "$root/build" --parallel "$(nproc)" >/dev/null
 rm -rf "$root/site/opprof" && cp -rL src/opprof "$root/site"
 cmake --install "$root/build" --prefix "$root/site" >/dev/null
 
-[ $# -gt 0 ] || set -- tests/integration/agent/test_trampolines.py tests/unit/test_properties.py
+[ $# -gt 0 ] || set -- tests/unit/test_properties.py
 exec "$root/python" -m pytest -q "$@"

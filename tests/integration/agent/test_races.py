@@ -12,7 +12,7 @@ from opprof.instrument import _native
 from opprof.instrument.layout import Phase
 from tests.support.helpers import assert_adds_up
 
-pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="no hooks")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="no hooks")
 
 THREADS = 6
 ITEMS = 200

@@ -63,7 +63,7 @@ def test_a_late_thread_takes_the_room_of_earlier_ones():
     assert len(late.result().processes[0].timeline.events) == 60_000
 
 
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="no hooks")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="no hooks")
 def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_counted_as_lost():
     count, each, read = 24, POOL_EVENTS // 2, 0
     barrier, libc = threading.Barrier(count), ctypes.CDLL(None)

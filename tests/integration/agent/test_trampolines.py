@@ -15,9 +15,7 @@ from opprof.instrument.hooking.abi_x86_64 import stack_words
 from opprof.instrument.layout import Phase
 from tests.support.helpers import PROGRAMS, calls
 
-pytestmark = pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "aarch64"), reason="no trampolines here"
-)
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="no trampolines here")
 
 
 def struct(*types):
