@@ -10,7 +10,8 @@ set(layout_header ${CMAKE_CURRENT_BINARY_DIR}/layout.h)
 add_custom_command(
   OUTPUT ${layout_header}
   COMMAND Python::Interpreter -B ${native}/write_layout_header.py ${layout_header}
-  DEPENDS ${native}/write_layout_header.py ${agent}/layout.py ${agent}/frameworks.py)
+  DEPENDS ${native}/write_layout_header.py ${agent}/layout.py ${agent}/gpu_layout.py
+    ${agent}/frameworks.py)
 
 # NVIDIA's headers come from their wheels, which are build requirements. Nothing of theirs is linked.
 execute_process(

@@ -1,8 +1,8 @@
-"""Build step: turn layout.py into the C++ header named on the command line."""
+"""Build step: turn layout.py and gpu_layout.py into the C++ header named on the command line."""
 
 import ctypes
 import enum
-import runpy
+import importlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,26 +31,30 @@ def struct_lines(name: str, struct: type[ctypes.Structure]) -> Iterator[str]:
         yield f"static_assert(offsetof({name}, {field}) == {getattr(struct, field).offset});"
 
 
-def header_lines(layout: dict[str, Any]) -> Iterator[str]:
-    yield "// Generated from instrument/layout.py."
-    yield "#pragma once\n#include <cstddef>\n#include <cstdint>\nnamespace opprof {"
-    for name, value in layout.items():
+def definitions(module: dict[str, Any]) -> Iterator[str]:
+    for name, value in module.items():
         if name.isupper():
             yield f"constexpr uint64_t {constant_name(name)} = {value}u;"
-        elif not isinstance(value, type) or value.__module__ != layout["__name__"]:
+        elif not isinstance(value, type) or value.__module__ != module["__name__"]:
             continue
         elif issubclass(value, enum.Enum):
             members = ", ".join(f"{constant_name(item.name)} = {item.value}" for item in value)
             yield f"enum class {name} : uint8_t {{ {members} }};"
         elif issubclass(value, ctypes.Structure):
             yield from struct_lines(name, value)
+
+
+def header_lines() -> Iterator[str]:
+    yield "// Generated from instrument/layout.py."
+    yield "#pragma once\n#include <cstddef>\n#include <cstdint>\nnamespace opprof {"
+    names = importlib.import_module("instrument.frameworks").NAME_BY_NUMBER
+    members = ", ".join(f"{constant_name(name)} = {number}" for number, name in names.items())
+    yield f"enum class Framework : uint8_t {{ {members} }};"
+    for module in ("instrument.gpu_layout", "instrument.layout"):
+        yield from definitions(vars(importlib.import_module(module)))
     yield "}  // namespace opprof\n"
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent.parent
-    definitions = runpy.run_path(str(folder / "layout.py"))
-    names = runpy.run_path(str(folder / "frameworks.py"))["NAME_BY_NUMBER"]
-    numbers = {name: number for number, name in names.items()}
-    definitions["Framework"] = enum.IntEnum("Framework", numbers, module=definitions["__name__"])
-    Path(sys.argv[1]).write_text("\n".join(header_lines(definitions)))
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    Path(sys.argv[1]).write_text("\n".join(header_lines()))

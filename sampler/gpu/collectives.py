@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.instrument import layout
+from opprof.instrument import gpu_layout
 from opprof.model.gpu import Collective
 
-_NAMES = {kind.value: kind.name.lower() for kind in layout.Collective}
+_NAMES = {kind.value: kind.name.lower() for kind in gpu_layout.Collective}
 _MOST_CHANGES = 200_000  # of one thread, which may launch far ahead of the GPU
 _MOST_THREADS = 64
 

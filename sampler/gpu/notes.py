@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from opprof.instrument import layout
+from opprof.instrument import gpu_layout
 from opprof.sampler.gpu.ring import GpuRing
 
 Notes = Sequence[tuple[str, str]]
@@ -75,17 +75,17 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     state = ring.field("state")
     if causes := [cause for key, cause in notes if key == "no_gpu"]:
         return f"{_NOT_RECORDED}: {causes[0]}.", True
-    if state == layout.GpuState.FAILED:
+    if state == gpu_layout.GpuState.FAILED:
         return f"{_NOT_RECORDED}: {_failure(notes)}.", True
-    if state == layout.GpuState.PAUSED:
+    if state == gpu_layout.GpuState.PAUSED:
         cause = "another tool holds CUPTI, such as torch.profiler, Nsight or cuda-gdb"
         return f"{_NOT_RECORDED}: {cause}, and it serves one at a time. {_COMES_BACK}", True
-    if state == layout.GpuState.OFF:
+    if state == gpu_layout.GpuState.OFF:
         return (
             f"{_NOT_RECORDED}: it is switched off, or the process is a fork of a CUDA one.",
             False,
         )
-    if state != layout.GpuState.WAITING:
+    if state != gpu_layout.GpuState.WAITING:
         return "The program has started CUDA, but CUPTI has reported no GPU work.", True
     if is_unnoticed:
         cause = "the driver did not tell opprof when CUDA started. Attach with --pid instead"
@@ -119,13 +119,13 @@ def losses(ring: GpuRing, launches_without_spans: int) -> Iterator[str]:
 
 
 def was_interrupted(ring: GpuRing) -> bool:
-    return ring.field("pauses") > 0 or ring.field("state") == layout.GpuState.FAILED
+    return ring.field("pauses") > 0 or ring.field("state") == gpu_layout.GpuState.FAILED
 
 
 def interruptions(
     ring: GpuRing, notes: Notes, unobserved: Sequence[tuple[int, int]]
 ) -> Iterator[str]:
-    if ring.field("state") == layout.GpuState.FAILED:
+    if ring.field("state") == gpu_layout.GpuState.FAILED:
         yield (
             f"GPU figures lack the end of the run: {_failure(notes)}. Attach again to start it "
             "afresh."

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.instrument import layout
+from opprof.instrument import gpu_layout
 from opprof.sampler.segment.mapping import Segment, decode, read_ring
 
-Kind = layout.GpuRecordKind
+Kind = gpu_layout.GpuRecordKind
 
 _SEQLOCK_ATTEMPTS = 1000
 # No true record comes near these, and within them no sum overflows.
@@ -52,7 +52,7 @@ class GpuRing:
     def read(self) -> tuple[NDArray[np.void], bool]:
         """The new records, and whether any before them were lost."""
         written, totals = self.field("records_written"), None
-        if self._is_behind or written - self._cursor > layout.GPU_RECORDS // 2:
+        if self._is_behind or written - self._cursor > gpu_layout.GPU_RECORDS // 2:
             written, totals = self._totals()
         records = read_ring(
             self._part["records"], self._cursor, written, lambda: self.field("records_written")

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.instrument import layout
+from opprof.instrument import gpu_layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
 from opprof.model.gpu import UNKNOWN, Gpu, is_graph_launch
@@ -28,14 +28,14 @@ from opprof.sampler.gpu.work_origins import WorkOrigins
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 
-_COUNTER_NAMES = (SM, TENSOR, DRAM)  # by layout.GpuCounter
+_COUNTER_NAMES = (SM, TENSOR, DRAM)  # by gpu_layout.GpuCounter
 # Work from before an attach has no launch to wait for.
 _LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
 _MOST_WAITING = 1_000_000
 _MOST_LOST_STRETCHES = 1000
 _TOLERABLE_LOSS = 0.01  # of the work, beyond which a gap between kernels may well be a lost one
 _NO_LAUNCH = 0  # the correlation id of work whose launch CUPTI cannot be trusted on
-_ENDED = (layout.GpuState.FINISHED, layout.GpuState.UNAVAILABLE, layout.GpuState.FAILED)
+_ENDED = (gpu_layout.GpuState.FINISHED, gpu_layout.GpuState.UNAVAILABLE, gpu_layout.GpuState.FAILED)
 
 
 class GpuSampler:
@@ -68,7 +68,7 @@ class GpuSampler:
             return
         state = self._ring.field("state")
         self._has_stopped = state in _ENDED
-        self._was_cut_off = writer_is_dead and state == layout.GpuState.RECORDING
+        self._was_cut_off = writer_is_dead and state == gpu_layout.GpuState.RECORDING
         self._fetched_until_ns = self._ring.field("complete_ns")
         records, follows_a_loss = self._ring.read()
         losses = self._ring.field("dropped") + self._ring.field("broken_buffers")
@@ -93,15 +93,15 @@ class GpuSampler:
     def look_from_outside(self) -> None:
         """For a viewer, at each poll of a live process."""
         state = self._ring.field("state")
-        if state == layout.GpuState.WAITING:
+        if state == gpu_layout.GpuState.WAITING:
             self._unnoticed_cuda.check()
         elif (
-            state != layout.GpuState.OFF
+            state != gpu_layout.GpuState.OFF
             and self._nvml.is_due
             and self._segment.header("started_ns")
         ):
             notes = self._segment.notes()
-            has_cupti = state in (layout.GpuState.RECORDING, layout.GpuState.FINISHED)
+            has_cupti = state in (gpu_layout.GpuState.RECORDING, gpu_layout.GpuState.FINISHED)
             is_sampling = has_cupti and self._segment.part("control")["wants_gpu_counters"]
             refused = gpu_notes.counter_refusals(notes)
             for ordinal, device in gpu_notes.devices(notes).items():
@@ -127,7 +127,7 @@ class GpuSampler:
             timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
-        is_refused = self._ring.field("state") > layout.GpuState.FINISHED
+        is_refused = self._ring.field("state") > gpu_layout.GpuState.FINISHED
         is_idle_helper = not (process.ops or self._waiting or is_refused)
         start_ns = min(process.start_ns, self._work.first_start_ns or process.start_ns)
         devices = gpu_notes.devices(notes)
@@ -215,7 +215,7 @@ class GpuSampler:
         self._last_sample_ns = int(ends_ns.max(initial=self._last_sample_ns))
         for (device, name), members in groups([samples["device"], samples["name"]]):
             key = SeriesKey(_COUNTER_NAMES[name], "%", device, "CUPTI")
-            percents = samples["bytes"][members] / layout.COUNTER_SCALE
+            percents = samples["bytes"][members] / gpu_layout.COUNTER_SCALE
             self._series.add(key, samples["start_ns"][members].astype(np.int64), percents)
 
     def _take_horizon(self, reports: NDArray[np.void]) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from opprof.analysis.gpu.attribution import LAUNCH
 from opprof.analysis.profile import Profile
-from opprof.instrument import layout
+from opprof.instrument import gpu_layout, layout
 from opprof.sampler.gpu import launches as launches_module
 from opprof.sampler.gpu.launches import Launches
 from opprof.sampler.gpu.ring import Kind
@@ -25,12 +25,12 @@ def segment():
     header, gpu = whole["header"], whole["gpu"]
     header["magic"], header["version"], header["epoch"] = layout.MAGIC, layout.VERSION, 1
     header["started_ns"] = time.monotonic_ns()
-    gpu["state"], gpu["name_count"] = layout.GpuState.RECORDING, 4
+    gpu["state"], gpu["name_count"] = gpu_layout.GpuState.RECORDING, 4
     gpu["names"]["kind"][:4] = range(4)
     return Segment(memory), gpu
 
 
-@pytest.mark.parametrize("column", np.dtype(layout.GpuRecord).names[:-1])
+@pytest.mark.parametrize("column", np.dtype(gpu_layout.GpuRecord).names[:-1])
 def test_a_corrupt_record_does_not_stop_the_viewer(segment, snapshot, column):
     reader, gpu = segment
     chance, records = np.random.default_rng(0), gpu["records"][: 40 * len(Kind)]
