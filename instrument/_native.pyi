@@ -33,13 +33,13 @@ def set_held(held: bool, /) -> None:
 
 def is_watched() -> bool: ...
 def is_recording() -> bool: ...
-def set_side_function(function: Callable[[], object] | None, gc_pause: object, /) -> None:
+def set_agent_callback(function: Callable[[], object] | None, gc_pause: object, /) -> None:
     """It runs on a thread of its own, once an op has found no viewer, or one with a new wish."""
 
 def active_segment() -> memoryview | None:
     """The segment of the agent that is switched on, whichever installation it came from."""
 
-def start(nested: bool, warmup_ns: int, trusting: bool, /) -> None:
+def start(nested: bool, warmup_ns: int, assumes_viewer: bool, /) -> None:
     """Begin a new epoch, and make this agent the one that marks go to. See lifecycle/leases.h."""
 
 def count_after(delay_ns: int, /) -> None: ...
@@ -191,8 +191,8 @@ class _OnnxruntimeRuns:
 class _Numpy:
     """Each `add_` returns whether it added something, and raises RuntimeError if it cannot."""
 
-    def know_surroundings(self, *surroundings: object) -> None:
-        """The arguments are the fields of adapters/numpy/callers.h's Surroundings."""
+    def set_environment(self, *fields: object) -> None:
+        """The arguments are the fields of adapters/numpy/callers.h's Environment."""
 
     def add_callable(self, callable: object, op: str, is_ufunc: bool, /) -> bool: ...
     def add_routine(self, owner: object, name: str, op: str | None, computes: bool, /) -> bool:

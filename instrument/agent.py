@@ -261,8 +261,8 @@ def _register_once() -> None:
         _is_registered = True
         os.register_at_fork(after_in_child=_blocks.clear)
         forks.follow(_lock, _start_in_child)
-        _native.set_side_function(shielded(_on_viewers_change), gc_pause.pause)
-        atexit.register(_native.set_side_function, None, None)
+        _native.set_agent_callback(shielded(_on_viewers_change), gc_pause.pause)
+        atexit.register(_native.set_agent_callback, None, None)
         atexit.register(_native.cuda.stop_collector)  # while CUDA still works
 
 

@@ -40,7 +40,7 @@ class GpuRecordKind(IntEnum):
     GRAPH_COPY = 11  # the same for all nodes of a graph; the ids' lower halves are 0
     OPEN_OP = 12  # see native/cuda/open_spans.h; its name is a name id, and its bytes are its depth
     OPEN_RANGE = 13
-    HORIZON = 14
+    WATERMARK = 14
 
 
 class Collective(IntEnum):

@@ -35,15 +35,15 @@ HISTOGRAM_BUCKETS = 624
 SLOWEST_STEPS = 10
 STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
 
-# For each kind of detail, so that none can crowd out another. Only rows in use are resident.
-DETAIL_VALUES = 8192
-DETAIL_POOL_BYTES = 1 << 20
+# For each kind of breakdown, so that none can crowd out another. Only rows in use are resident.
+BREAKDOWN_VALUES = 8192
+BREAKDOWN_POOL_BYTES = 1 << 20
 SITE_ROWS = 3072
 MODULE_ROWS = 6144
 SHAPE_ROWS = 3072
 SHAPES_PER_OP = 128
-DETAIL_OVERFLOW_ROWS = 512
-MAX_DETAIL_ROWS = SITE_ROWS + MODULE_ROWS + SHAPE_ROWS + DETAIL_OVERFLOW_ROWS
+BREAKDOWN_OVERFLOW_ROWS = 512
+MAX_BREAKDOWN_ROWS = SITE_ROWS + MODULE_ROWS + SHAPE_ROWS + BREAKDOWN_OVERFLOW_ROWS
 
 NO_DEVICE = 0xFFFF
 
@@ -56,7 +56,7 @@ class Phase(IntEnum):
     WAIT = 4
 
 
-class Detail(IntEnum):
+class Breakdown(IntEnum):
     """What an op's totals can be split by."""
 
     SITE = 0
@@ -100,7 +100,7 @@ class Loss(IntEnum):
 
 PHASE_COUNT = len(Phase)
 FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
-DETAIL_COUNT = len(Detail)
+BREAKDOWN_COUNT = len(Breakdown)
 
 # The first thread entry is no real thread: it holds the rows that several threads write to.
 SHARED_THREAD = 0
@@ -112,9 +112,9 @@ MODEL_STEPS = 2
 MARKED_STEPS = 3
 OTHER_OPS = 4
 
-# Likewise for detail ids: each kind's overflow value is OTHER_DETAILS + its number.
-NO_DETAIL = 0
-OTHER_DETAILS = 1
+# Likewise for breakdown ids: each kind's overflow value is OTHER_BREAKDOWNS + its number.
+NO_BREAKDOWN = 0
+OTHER_BREAKDOWNS = 1
 
 
 class Header(Structure):
@@ -162,7 +162,7 @@ class Thread(Structure):
         ("events_written", c_uint64),
         ("first_kept", c_uint64),  # the events before this one may have been overwritten
         ("tid", c_uint64),
-        ("tenants", c_uint64),  # above 1 once a later thread has taken over the slot
+        ("owner_count", c_uint64),  # above 1 once a later thread has taken over the slot
         ("earlier_events", c_uint64),  # those written before this epoch
         ("pthread", c_uint64),
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
@@ -192,7 +192,7 @@ class InSteps(Structure):
         ("self_ns", c_uint64),
         ("newest_calls", c_uint64),
         ("newest_self_ns", c_uint64),
-        ("newest_stretch", c_uint64),
+        ("newest_step_index", c_uint64),
     )
 
 
@@ -217,7 +217,7 @@ class Row(Structure):
     )
 
 
-class DetailValue(Structure):
+class BreakdownValue(Structure):
     _fields_ = (
         ("offset", c_uint32),
         ("length", c_uint16),
@@ -225,17 +225,17 @@ class DetailValue(Structure):
     )
 
 
-class Details(Structure):
-    """Emptied for each epoch. All threads share a row, and its `range` is a detail id."""
+class Breakdowns(Structure):
+    """Emptied for each epoch. All threads share a row, and its `range` is a breakdown id."""
 
     _fields_ = (
         ("value_count", c_uint64),
         ("row_count", c_uint64),
         ("left_out", c_uint64),  # calls for which not even an overflow row was left
         ("padding", c_uint64 * 5),
-        ("rows", Row * MAX_DETAIL_ROWS),
-        ("values", DetailValue * (DETAIL_VALUES * DETAIL_COUNT)),
-        ("pool", c_uint8 * (DETAIL_POOL_BYTES * DETAIL_COUNT)),
+        ("rows", Row * MAX_BREAKDOWN_ROWS),
+        ("values", BreakdownValue * (BREAKDOWN_VALUES * BREAKDOWN_COUNT)),
+        ("pool", c_uint8 * (BREAKDOWN_POOL_BYTES * BREAKDOWN_COUNT)),
     )
 
 
@@ -267,8 +267,8 @@ class Steps(Structure):
 
     _fields_ = (
         ("source", c_uint64),
-        ("first_stretch", c_uint64),  # of this source in this epoch
-        ("stretch", c_uint64),
+        ("first_step_index", c_uint64),  # of this source in this epoch
+        ("step_index", c_uint64),
         ("first_start_ns", c_uint64),
         ("last_end_ns", c_uint64),
         ("padding", c_uint64 * 3),
@@ -301,5 +301,5 @@ class Segment(Structure):
         ("steps", Steps),
         ("tensor_memory", TensorMemory * MAX_NAMES),
         ("gpu", Gpu),
-        ("details", Details),
+        ("breakdowns", Breakdowns),
     )

@@ -177,8 +177,8 @@ class ProcessSampler:
             start_ns=min(self.started_ns or self._end_ns, self._end_ns),
             end_ns=self._end_ns,
             threads=tuple(
-                tid if tenants == 1 and tid < 2**31 else None
-                for tid, tenants in self.segment.threads()[["tid", "tenants"]].tolist()
+                tid if owner_count == 1 and tid < 2**31 else None
+                for tid, owner_count in self.segment.threads()[["tid", "owner_count"]].tolist()
             ),
             ops=ops,
             ranges=ranges,

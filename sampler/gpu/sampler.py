@@ -162,7 +162,7 @@ class GpuSampler:
         self._launches.add_spans(batches)
         self._calls.learn_threads(self._segment.threads()["tid"].tolist())
         # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
-        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.HORIZON).any()):
+        if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.WATERMARK).any()):
             if self._fetched:
                 records = joined(self._fetched, self._fetched[0].dtype)
                 self._origins.learn(records, labels())
@@ -219,7 +219,7 @@ class GpuSampler:
             self._series.add(key, samples["start_ns"][members].astype(np.int64), percents)
 
     def _take_horizon(self, reports: NDArray[np.void]) -> None:
-        ends = np.flatnonzero(reports["kind"] == Kind.HORIZON)
+        ends = np.flatnonzero(reports["kind"] == Kind.WATERMARK)
         if len(ends):
             self._horizon_ns = int(reports["start_ns"][ends[-1]])
             first = ends[-2] + 1 if len(ends) > 1 else 0

@@ -37,7 +37,7 @@ class DetailReader:
     def __init__(self, segment: Segment, pid: int | None = None) -> None:
         self._segment = segment
         self._pid = pid  # without it, no source is read
-        self._table = segment.part("details")
+        self._table = segment.part("breakdowns")
         self._epoch = segment.header("epoch")
         self._options = self._left_out = 0
         self._copies = RowCopies()
@@ -93,16 +93,16 @@ class DetailReader:
             self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
     def _value(self, detail: int) -> tuple[DetailKind, bytes] | None:
-        if 0 <= detail - layout.OTHER_DETAILS < layout.DETAIL_COUNT:
-            overflowed = DETAIL_KINDS[detail - layout.OTHER_DETAILS]
+        if 0 <= detail - layout.OTHER_BREAKDOWNS < layout.BREAKDOWN_COUNT:
+            overflowed = DETAIL_KINDS[detail - layout.OTHER_BREAKDOWNS]
             self._overflowed.add(overflowed)
             return overflowed, OVERFLOW[overflowed].encode()
         values = self._table["values"][: int(self._table["value_count"])]
-        if not layout.NO_DETAIL < detail < len(values):
+        if not layout.NO_BREAKDOWN < detail < len(values):
             return None
         offset, length, kind = values[detail].tolist()
         text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
-        return (DETAIL_KINDS[kind], text) if kind < layout.DETAIL_COUNT else None
+        return (DETAIL_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
 
 
 class _Reading:

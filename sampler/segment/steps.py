@@ -60,7 +60,9 @@ class StepReader:
             totals,
             min(int(self._part["first_start_ns"]), LARGEST_TIME),
             min(int(self._part["last_end_ns"]), LARGEST_TIME),
-            self._rows.sums_in_steps(int(self._part["first_stretch"]), int(self._part["stretch"])),
+            self._rows.sums_in_steps(
+                int(self._part["first_step_index"]), int(self._part["step_index"])
+            ),
             tuple(sorted(filter(None, slowest), key=lambda step: -step.duration_ns)),
             typical,
         )

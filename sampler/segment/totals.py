@@ -55,15 +55,15 @@ class RowReader:
         parts = [self._built[row] for row in rows if row in self._built]
         return Totals.combined(parts) if parts else None
 
-    def sums_in_steps(self, first_stretch: int, present_stretch: int) -> dict[OpName, OpSum]:
+    def sums_in_steps(self, first_step_index: int, present_step_index: int) -> dict[OpName, OpSum]:
         rows = self._copies.summaries
         counted = (rows["epoch"] == self._epoch) & (
-            rows["in_steps"]["newest_stretch"] >= first_stretch
+            rows["in_steps"]["newest_step_index"] >= first_step_index
         )
         parts = []
         for row in np.flatnonzero(counted).tolist():
-            *sums, newest_calls, newest_ns, stretch = rows["in_steps"][row].tolist()
-            has_ended = stretch < present_stretch
+            *sums, newest_calls, newest_ns, step_index = rows["in_steps"][row].tolist()
+            has_ended = step_index < present_step_index
             part = OpSum(*sums).plus(OpSum(newest_calls, newest_ns), has_ended)
             if isinstance(key := self.keys[row], OpKey) and part.calls:
                 parts.append((key.op, part))

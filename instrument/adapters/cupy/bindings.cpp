@@ -14,7 +14,7 @@ PyObject* py_hook(PyObject*, PyObject* arguments) {
   if (!PyArg_ParseTuple(arguments, "kbUO", &target, &role, &name, &name_getter)) return nullptr;
   if (role >= cupy::kRoleCount) return PyErr_Format(PyExc_ValueError, "no such role");
   if (name_getter == Py_None) name_getter = nullptr;
-  return address_as_int(cupy::stand_in(target, cupy::Role{role}, name, name_getter));
+  return address_as_int(cupy::make_hook(target, cupy::Role{role}, name, name_getter));
 }
 
 PyObject* py_watch_pools(PyObject*, PyObject* arguments) {

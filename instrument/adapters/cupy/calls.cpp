@@ -150,7 +150,7 @@ constexpr auto kEntryPoints = entry_points(std::make_index_sequence<kMaxHooks>{}
 
 }  // namespace
 
-const void* stand_in(uintptr_t target, Role role, PyObject* name, PyObject* name_getter) {
+const void* make_hook(uintptr_t target, Role role, PyObject* name, PyObject* name_getter) {
   size_t index = 0;
   while (index < hooks_used && (hooks[index].target != target || hooks[index].role != role))
     ++index;

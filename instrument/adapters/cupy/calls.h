@@ -25,6 +25,6 @@ constexpr uint8_t kRoleCount = 9;
 
 // `name` is a str. `name_getter`, unless null, is the descriptor of the first argument's own name.
 // Asking twice gives the same stand-in. Returns null if all are in use.
-const void* stand_in(uintptr_t target, Role role, _object* name, _object* name_getter);
+const void* make_hook(uintptr_t target, Role role, _object* name, _object* name_getter);
 
 }  // namespace opprof::cupy

@@ -14,12 +14,12 @@ namespace {
 
 // Between two answers of a slow pool its level is a running sum. That can be off by a block which
 // another thread was allocating at the time, so the pool is asked again now and then.
-constexpr uint32_t kChangesBetweenQuestions = 1024;
+constexpr uint32_t kChangesBetweenQueries = 1024;
 
 struct Lane {
   PyObject* pool;  // an owned weak reference
   uint64_t bytes;
-  uint32_t changes_since_asked;
+  uint32_t changes_since_query;
   uint16_t device;
   uint8_t name_length;
   char name[24];
@@ -27,19 +27,19 @@ struct Lane {
 
 CythonAttribute address_of, size_of, device_of, pool_of;
 PyObject* used_bytes = nullptr;
-bool asking_is_cheap = false;
+bool query_is_cheap = false;
 bool is_watching = false;
 PyObject* expected = nullptr;  // not owned: its release clears this
 
 Lane* lanes = nullptr;
 size_t lane_count = 0;
 
-class ExceptionSetAside {
+class SavedException {
  public:
-  ExceptionSetAside() { PyErr_Fetch(&type_, &value_, &traceback_); }
-  ~ExceptionSetAside() { PyErr_Restore(type_, value_, traceback_); }
-  ExceptionSetAside(const ExceptionSetAside&) = delete;
-  ExceptionSetAside& operator=(const ExceptionSetAside&) = delete;
+  SavedException() { PyErr_Fetch(&type_, &value_, &traceback_); }
+  ~SavedException() { PyErr_Restore(type_, value_, traceback_); }
+  SavedException(const SavedException&) = delete;
+  SavedException& operator=(const SavedException&) = delete;
 
  private:
   PyObject *type_, *value_, *traceback_;
@@ -93,14 +93,14 @@ Lane* find_lane(PyObject* weak_pool) {
   return &lane;
 }
 
-Lane* lane_after_asking(const Block& block) {
+Lane* refreshed_lane(const Block& block) {
   const std::optional<uint64_t> bytes = ask(block.pool);
   if (!bytes || !is_watching) return nullptr;
   Lane* lane = find_lane(block.pool);
   if (lane == nullptr) lane = add_lane(block);
   if (lane != nullptr) {
     lane->bytes = *bytes;
-    lane->changes_since_asked = 0;
+    lane->changes_since_query = 0;
   }
   return lane;
 }
@@ -115,7 +115,7 @@ void record(const Lane* lane) {
 // Has no pool unless it is a PooledMemory that has been filled in. Only a running sum needs the
 // size.
 Block read_block(PyObject* memory) {
-  const std::optional<uint64_t> bytes = asking_is_cheap ? 0 : as_count(size_of.of(memory));
+  const std::optional<uint64_t> bytes = query_is_cheap ? 0 : as_count(size_of.of(memory));
   const std::optional<uint64_t> device = as_count(device_of.of(memory));
   const OwnedObject pool{pool_of.of(memory)};
   if (!bytes || !device || pool == nullptr || !PyWeakref_CheckRefExact(pool.get())) return {};
@@ -132,7 +132,7 @@ void watch_pools(const PoolAccess& access, bool used_bytes_is_cheap) {
     pool_of.bind(access.pool);
     used_bytes = Py_NewRef(access.used_bytes);
   }
-  asking_is_cheap = used_bytes_is_cheap;
+  query_is_cheap = used_bytes_is_cheap;
   is_watching = true;
 }
 
@@ -159,7 +159,7 @@ void expect_allocation(PyObject* memory) {
 Block begin_release(PyObject* memory) {
   if (memory == expected) expected = nullptr;
   if (!is_watching || !is_recording()) return {};
-  const ExceptionSetAside exception;
+  const SavedException exception;
   // Were a getter to take a reference and drop it, a dying object would be deallocated twice.
   Py_SET_REFCNT(memory, Py_REFCNT(memory) + 1);
   const bool was_released = as_count(address_of.of(memory)).value_or(0) == 0;
@@ -171,15 +171,15 @@ Block begin_release(PyObject* memory) {
 void record_expected_allocation() {
   PyObject* const memory = std::exchange(expected, nullptr);
   if (memory == nullptr || !is_recording()) return;
-  const ExceptionSetAside exception;
+  const SavedException exception;
   const Block block = read_block(memory);
   const OwnedObject pool{block.pool};
   if (pool == nullptr) return;
-  Lane* lane = asking_is_cheap ? nullptr : find_lane(pool);
-  if (lane != nullptr && ++lane->changes_since_asked < kChangesBetweenQuestions) {
+  Lane* lane = query_is_cheap ? nullptr : find_lane(pool);
+  if (lane != nullptr && ++lane->changes_since_query < kChangesBetweenQueries) {
     lane->bytes += block.bytes;
   } else {
-    lane = lane_after_asking(block);
+    lane = refreshed_lane(block);
   }
   record(lane);
 }
@@ -187,8 +187,8 @@ void record_expected_allocation() {
 void record_release(const Block& block) {
   const OwnedObject pool{block.pool};
   if (pool == nullptr) return;
-  const ExceptionSetAside exception;
-  if (asking_is_cheap) return record(lane_after_asking(block));
+  const SavedException exception;
+  if (query_is_cheap) return record(refreshed_lane(block));
   // A slow pool answers under a lock, which the code that a garbage collection interrupts may hold.
   if (Lane* lane = find_lane(pool); lane != nullptr && is_alive(pool)) {
     lane->bytes -= std::min(lane->bytes, block.bytes);

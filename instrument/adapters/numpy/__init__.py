@@ -49,7 +49,7 @@ class _Hooks:
         self._scanned: set[str] = set()
         self._loops: Loops | None = None
 
-        _native.numpy.know_surroundings(
+        _native.numpy.set_environment(
             _module_locks(), sys.modules, core.ndarray, self._numpy.generic, core.dtype
         )
         try:

@@ -30,12 +30,12 @@ PyMethodDef* definition_in(PyObject* owner, const char* name) {
   return nullptr;
 }
 
-PyObject* py_know_surroundings(PyObject*, PyObject* arguments) {
-  Surroundings given;
+PyObject* py_set_environment(PyObject*, PyObject* arguments) {
+  Environment given;
   if (!PyArg_ParseTuple(arguments, "O!O!O!O!O!", &PyDict_Type, &given.module_locks, &PyDict_Type,
                         &given.modules, &PyType_Type, &given.array_type, &PyType_Type,
                         &given.scalar_type, &PyType_Type, &given.dtype_type) ||
-      !know_surroundings(given)) {
+      !set_environment(given)) {
     return nullptr;
   }
   Py_RETURN_NONE;
@@ -99,7 +99,7 @@ PyObject* py_call_unrecorded(PyObject*, PyObject* function) {
 }
 
 PyMethodDef functions[] = {
-    {"know_surroundings", py_know_surroundings, METH_VARARGS, nullptr},
+    {"set_environment", py_set_environment, METH_VARARGS, nullptr},
     {"add_callable", py_add_callable, METH_VARARGS, nullptr},
     {"add_routine", py_add_routine, METH_VARARGS, nullptr},
     {"add_ufunc_method", py_add_ufunc_method, METH_VARARGS, nullptr},

@@ -13,7 +13,7 @@ using std::string_view;
 
 enum class Author { kProgram, kNumpy, kOpprof };
 
-Surroundings known;
+Environment known;
 
 struct {
   PyObject *owner, *package, *opprof, *f_back, *f_globals, *array_ufunc, *array_function;
@@ -116,7 +116,7 @@ PyObject* first_within(PyObject* object) {
 
 }  // namespace
 
-bool know_surroundings(const Surroundings& given) {
+bool set_environment(const Environment& given) {
   for (const auto& [word, text] : {
            std::pair{&words.owner, "owner"},
            {&words.package, "__package__"},
@@ -143,7 +143,7 @@ bool is_called_by_opprof() {
   return rarely(!is_known) && is_opprofs(globals, entry);
 }
 
-bool is_handed_on(Override protocol, PyObject* const* arguments, size_t count) {
+bool is_dispatched_elsewhere(Override protocol, PyObject* const* arguments, size_t count) {
   for (size_t index = 0; index < count; ++index) {
     PyObject* argument = arguments[index];
     if (is_plain(argument)) continue;

@@ -7,7 +7,7 @@
 
 namespace opprof::numpy {
 
-struct Surroundings {
+struct Environment {
   PyObject* module_locks;  // importlib's: weak references to the locks of the imports under way
   PyObject* modules;
   PyObject* array_type;
@@ -16,7 +16,7 @@ struct Surroundings {
 };
 
 // Returns false with a Python exception set.
-bool know_surroundings(const Surroundings& given);
+bool set_environment(const Environment& given);
 
 // Whether this thread is importing a module.
 bool is_importing();
@@ -27,6 +27,6 @@ bool is_called_by_opprof();
 enum class Override { kUfunc, kFunction };
 
 // Whether NumPy will only hand the call to an array of another library, such as CuPy's.
-bool is_handed_on(Override protocol, PyObject* const* arguments, size_t count);
+bool is_dispatched_elsewhere(Override protocol, PyObject* const* arguments, size_t count);
 
 }  // namespace opprof::numpy

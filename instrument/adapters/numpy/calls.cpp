@@ -134,7 +134,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
   const Treatment due = treatment();
   if (rarely(due == Treatment::kUnrecorded)) return run_unrecorded(forward);
   if (due == Treatment::kNoRow ||
-      is_handed_on(callable.protocol, arguments, positional_count(count))) {
+      is_dispatched_elsewhere(callable.protocol, arguments, positional_count(count))) {
     return forward();
   }
   return run_as_op(id_of(callable.ids[0], callable.name), forward);
@@ -143,8 +143,9 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
 PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
   Callable* ufunc = find_callable(forward.self).entry;
   const bool has_array_of_arguments = (method.definition->ml_flags & METH_FASTCALL) != 0;
-  if (ufunc == nullptr || (has_array_of_arguments &&
-                           is_handed_on(Override::kUfunc, forward.arguments, forward.count))) {
+  if (ufunc == nullptr ||
+      (has_array_of_arguments &&
+       is_dispatched_elsewhere(Override::kUfunc, forward.arguments, forward.count))) {
     return forward();
   }
   KnownName& known = ufunc->ids[method.ufunc_method];
@@ -185,10 +186,10 @@ Py_hash_t hash_as_before(PyObject* builtin) {
   for (size_t index = 0; index < routines_used; ++index) {
     if (function != as_word(kRoutineEntries[index])) continue;
     PyMethodDef& definition = *routines[index].definition;
-    const PyCFunction stand_in =
+    const PyCFunction hook =
         std::exchange(definition.ml_meth, reinterpret_cast<PyCFunction>(routines[index].target));
     const auto hash = call<Py_hash_t>(builtin_hash, builtin);
-    definition.ml_meth = stand_in;
+    definition.ml_meth = hook;
     return hash;
   }
   return call<Py_hash_t>(builtin_hash, builtin);
@@ -212,8 +213,8 @@ Added add(Routine routine) {
   }
   routine.target = as_word(definition.ml_meth);
   routines[routines_used] = routine;
-  const Word stand_in = as_word(kRoutineEntries[routines_used++]);
-  return add_slot(function_slot(definition), stand_in) ? Added::kNew : Added::kFailed;
+  const Word hook = as_word(kRoutineEntries[routines_used++]);
+  return add_slot(function_slot(definition), hook) ? Added::kNew : Added::kFailed;
 }
 
 const char* kept_text(PyObject* name) {

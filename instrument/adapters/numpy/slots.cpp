@@ -8,7 +8,7 @@ namespace {
 struct Slot {
   Word* word;
   Word original;
-  Word stand_in;
+  Word hook;
 };
 
 constexpr size_t kMaxSlots = 8192;
@@ -17,16 +17,16 @@ size_t slots_used = 0;
 bool is_on = false;
 
 void follow_switch(const Slot& slot) {
-  if (*slot.word == (is_on ? slot.original : slot.stand_in)) {
-    publish(*slot.word, is_on ? slot.stand_in : slot.original);
+  if (*slot.word == (is_on ? slot.original : slot.hook)) {
+    publish(*slot.word, is_on ? slot.hook : slot.original);
   }
 }
 
 }  // namespace
 
-bool add_slot(Word& slot, Word stand_in) {
+bool add_slot(Word& slot, Word hook) {
   if (slots_used == kMaxSlots) return false;
-  follow_switch(slots[slots_used++] = {&slot, slot, stand_in});
+  follow_switch(slots[slots_used++] = {&slot, slot, hook});
   return true;
 }
 

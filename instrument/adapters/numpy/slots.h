@@ -20,7 +20,7 @@ Word as_word(Pointer pointer) {
 }
 
 // Takes effect at once if the adapter is on. Returns false if there is no room.
-bool add_slot(Word& slot, Word stand_in);
+bool add_slot(Word& slot, Word hook);
 
 // Leaves a slot alone that another tool has taken meanwhile.
 void switch_slots(bool on);

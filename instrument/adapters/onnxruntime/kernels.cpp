@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "adapters/onnxruntime/labels.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "core/op_stack.h"
 #include "core/recording.h"
 #include "core/segment.h"
@@ -81,7 +81,7 @@ bool is_part_of_a_run(uintptr_t kernel, uintptr_t context) {
 bool begin_node(ThreadState& thread, uintptr_t kernel) {
   const Labels labels = labels_of(layout, kernel);
   if (!begin_op(thread, kNode, labels.op, OpRole::kContainer)) return false;
-  set_detail(thread, Detail::kModule, labels.module);
+  set_breakdown(thread, Breakdown::kModule, labels.module);
   make_all_compute(thread);
   return true;
 }
@@ -134,16 +134,16 @@ struct AtReturn {
 }
 
 template <size_t kIndex>
-Status stand_in(uintptr_t kernel, uintptr_t context) {
+Status hook(uintptr_t kernel, uintptr_t context) {
   return compute(kernel, context, classes[kIndex].compute);
 }
 
 template <size_t... kIndexes>
-constexpr auto list_stand_ins(std::index_sequence<kIndexes...>) {
-  return std::array<Status (*)(uintptr_t, uintptr_t), kMaxKernels>{stand_in<kIndexes>...};
+constexpr auto list_hooks(std::index_sequence<kIndexes...>) {
+  return std::array<Status (*)(uintptr_t, uintptr_t), kMaxKernels>{hook<kIndexes>...};
 }
 
-constexpr auto kStandIns = list_stand_ins(std::make_index_sequence<kMaxKernels>{});
+constexpr auto kHooks = list_hooks(std::make_index_sequence<kMaxKernels>{});
 
 PyObject* py_hooks(PyObject*, PyObject* arguments) {
   KernelClass found;
@@ -155,7 +155,7 @@ PyObject* py_hooks(PyObject*, PyObject* arguments) {
   classes[index] = found;
   if (index == class_count) publish(class_count, index + 1);
   return Py_BuildValue("kk", reinterpret_cast<uintptr_t>(destroy),
-                       reinterpret_cast<uintptr_t>(kStandIns[index]));
+                       reinterpret_cast<uintptr_t>(kHooks[index]));
 }
 
 PyObject* py_expect(PyObject*, PyObject* arguments) {

@@ -26,13 +26,13 @@ Group groups[1 << kGroupBits];
 Group& group_of(uintptr_t kernel) { return groups[hash_word(kernel) >> (64 - kGroupBits)]; }
 
 // As ONNX Runtime's own profiler calls it: "Relu_7". A node begins with its index in its graph.
-DetailId name_by_index(uintptr_t node, std::string_view type) {
-  constexpr size_t kLongestType = 100;
-  char name[kLongestType + 24];
-  char* end = std::copy_n(type.data(), std::min(type.size(), kLongestType), name);
+BreakdownId name_by_index(uintptr_t node, std::string_view type) {
+  constexpr size_t kMaxTypeLength = 100;
+  char name[kMaxTypeLength + 24];
+  char* end = std::copy_n(type.data(), std::min(type.size(), kMaxTypeLength), name);
   *end++ = '_';
   end = std::to_chars(end, std::end(name), word_at(node)).ptr;
-  return intern_detail(Detail::kModule, {name, static_cast<size_t>(end - name)});
+  return intern_breakdown(Breakdown::kModule, {name, static_cast<size_t>(end - name)});
 }
 
 [[gnu::noinline]] Labels look_up(const Layout& layout, uintptr_t kernel, uint32_t epoch) {
@@ -41,7 +41,7 @@ DetailId name_by_index(uintptr_t node, std::string_view type) {
   const std::string_view name = string_at(node + layout.name_in_node);
   const Labels labels{
       intern_name(type, Framework::kOnnxruntime, Span::kOp),
-      name.empty() ? name_by_index(node, type) : intern_detail(Detail::kModule, name)};
+      name.empty() ? name_by_index(node, type) : intern_breakdown(Breakdown::kModule, name)};
   for (Entry& entry : group_of(kernel).entries) {
     const uint32_t held = load(entry.epoch);
     if (held >= epoch || !replace(entry.epoch, held, kBeingWritten)) continue;
@@ -56,7 +56,7 @@ DetailId name_by_index(uintptr_t node, std::string_view type) {
 }  // namespace
 
 Labels labels_of(const Layout& layout, uintptr_t kernel) {
-  const uint32_t epoch = detail_epoch();
+  const uint32_t epoch = breakdown_epoch();
   for (const Entry& entry : group_of(kernel).entries) {
     if (load(entry.epoch) == epoch && load(entry.kernel) == kernel) return entry.labels;
   }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "adapters/onnxruntime/nodes.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 
 namespace opprof::onnxruntime {
 
 struct Labels {
   NameId op;
-  DetailId module;
+  BreakdownId module;
 };
 
 // Only while recording, and while the kernel runs.

@@ -76,11 +76,11 @@ NameId backward_node_name(string_view node) {
     return intern(node);
   }
   size_t length = 0;
-  for (const char letter : node) {
+  for (const char character : node) {
     if (length + 2 + kSuffix.size() > sizeof name) break;
-    const bool is_capital = letter >= 'A' && letter <= 'Z';
+    const bool is_capital = character >= 'A' && character <= 'Z';
     if (is_capital && length > 0 && name[length - 1] != '_') name[length++] = '_';
-    name[length++] = is_capital ? static_cast<char>(letter - 'A' + 'a') : letter;
+    name[length++] = is_capital ? static_cast<char>(character - 'A' + 'a') : character;
   }
   memcpy(name + length, kSuffix.data(), kSuffix.size());
   return intern({name, length + kSuffix.size()});
@@ -125,7 +125,7 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
 constexpr uint32_t kStaticWeight = 4, kDynamicWeight = 10;
 
 NameId timed_intern(ThreadState& thread, string_view name, uint32_t weight) {
-  const HookTimer timer(thread, weight);
+  const OverheadTimer timer(thread, weight);
   return intern(name);
 }
 

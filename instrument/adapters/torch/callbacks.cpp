@@ -7,7 +7,7 @@
 #include <new>
 
 #include "adapters/torch/shapes.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "core/op_stack.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
@@ -72,9 +72,9 @@ struct StepCallbacks {
 };
 
 // Should torch's type have grown, the self-test must fail rather than overrun its stack.
-struct RoomyStepCallbacks {
+struct PaddedStepCallbacks {
   StepCallbacks value;
-  char room_to_grow[512];
+  char padding[512];
 };
 
 // Addresses in libtorch_cpu.so, in the order in which adapters/torch/__init__.py passes them.
@@ -120,7 +120,7 @@ struct Op {
 
 Op identify(ThreadState& thread, const RecordFunction* function) {
   // By perf, torch's own work around a callback takes about twice as long as this function.
-  const HookTimer timer(thread, 3);
+  const OverheadTimer timer(thread, 3);
   const std::string_view name = name_of(function);
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
   return {intern_name(name, Framework::kTorch, Span::kOp), is_aten};
@@ -147,8 +147,9 @@ ContextPointer start_backward_node(const RecordFunction* function) {
 ContextPointer note_shapes(const RecordFunction* function) {
   ThreadState* thread = opprof_thread;
   if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
-    const HookTimer timer(*thread);
-    set_detail(*thread, Detail::kShape, shape_of_inputs(key_of(function), thread->top().name));
+    const OverheadTimer timer(*thread);
+    set_breakdown(*thread, Breakdown::kShape,
+                  shape_of_inputs(key_of(function), thread->top().name));
     restart_op(*thread);
   }
   return {nullptr};
@@ -188,13 +189,13 @@ StepCallbacks step_callbacks(Scope scope) {
   return call<StepCallbacks>(library.step_callbacks_unless_empty, scope);
 }
 
-[[gnu::noinline]] StepCallbacks ask_who_watches(ThreadState& thread) {
+[[gnu::noinline]] StepCallbacks check_for_other_callbacks(ThreadState& thread) {
   StepCallbacks result = step_callbacks(Scope::kFunction);
   if (result.engaged && result.pairs == result.inline_pairs &&
       result.pairs[0].start == start_function &&
       (result.count == 1 || (result.count == 2 && result.pairs[1].start == note_shapes))) {
     result.engaged = false;
-    thread.nobody_else_watches = true;
+    thread.has_only_our_callbacks = true;
   }
   return result;
 }
@@ -205,20 +206,21 @@ StepCallbacks filter_callbacks(Scope scope) {
   if (rarely(thread == nullptr || !thread->inside_operator || scope != Scope::kFunction)) {
     return step_callbacks(scope);
   }
-  return rarely(!thread->nobody_else_watches) ? ask_who_watches(*thread) : StepCallbacks();
+  return rarely(!thread->has_only_our_callbacks) ? check_for_other_callbacks(*thread)
+                                                 : StepCallbacks();
 }
 
 // An op can call back into Python, which can start a profiler.
 template <uintptr_t Functions::* kOriginal>
 uint64_t notice_new_callback(Callback callback) {
-  if (opprof_thread != nullptr) opprof_thread->nobody_else_watches = false;
+  if (opprof_thread != nullptr) opprof_thread->has_only_our_callbacks = false;
   return call<uint64_t>(library.*kOriginal, callback);
 }
 
 // Whether torch reports the probe for this scope, in the places where we expect its parts.
 bool reports_probe(Scope scope, const Callback& probe) {
-  const RoomyStepCallbacks roomy{step_callbacks(scope), {}};
-  const StepCallbacks& found = roomy.value;
+  const PaddedStepCallbacks padded{step_callbacks(scope), {}};
+  const StepCallbacks& found = padded.value;
   if (!found.engaged || found.pairs != found.inline_pairs || found.capacity != 4 ||
       found.count > found.capacity || found.scope != scope || !found.needs_outputs) {
     return false;

@@ -3,7 +3,7 @@
 #include "adapters/torch/callbacks.h"
 #include "base/memory_access.h"
 #include "base/text_buffer.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "module_parts.h"
 
 namespace opprof::torch {
@@ -156,10 +156,10 @@ const NativePart part("torch_shapes", functions);
 
 }  // namespace
 
-DetailId shape_of_inputs(uintptr_t function, NameId op) {
+BreakdownId shape_of_inputs(uintptr_t function, NameId op) {
   const auto* inputs = read_at<const Value*>(function + input_layout.inputs);
   const auto count = read_at<size_t>(function + input_layout.inputs + sizeof inputs);
-  if (count == 0) return kNoDetail;  // not every kind of op tells them
+  if (count == 0) return kNoBreakdown;  // not every kind of op tells them
   TextBuffer text;
   for (const Value* each = inputs; each != inputs + count; ++each) {
     if (is_tensor(*each)) {
@@ -170,10 +170,10 @@ DetailId shape_of_inputs(uintptr_t function, NameId op) {
     }
   }
   if (text.text().empty()) text.add("(no tensors)");
-  if (has_room_for_shape(op)) return intern_detail(Detail::kShape, text.text());
+  if (has_room_for_shape(op)) return intern_breakdown(Breakdown::kShape, text.text());
   // One op whose shapes never repeat must not use up the room for the others' texts.
-  const DetailId known = find_detail(Detail::kShape, text.text());
-  return known != kNoDetail ? known : overflow_detail(Detail::kShape);
+  const BreakdownId known = find_breakdown(Breakdown::kShape, text.text());
+  return known != kNoBreakdown ? known : overflow_breakdown(Breakdown::kShape);
 }
 
 void probe_inputs(uintptr_t function) {

@@ -9,7 +9,7 @@
 namespace opprof::torch {
 
 // Both take the address of a RecordFunction during its start callbacks.
-DetailId shape_of_inputs(uintptr_t function, NameId op);
+BreakdownId shape_of_inputs(uintptr_t function, NameId op);
 void probe_inputs(uintptr_t function);
 
 }  // namespace opprof::torch

@@ -22,7 +22,7 @@ inline uint64_t hash_of(std::string_view text) {
   uint64_t hash = text.size();
   uint64_t word = 0;
   if (text.size() < sizeof word) {
-    for (const char letter : text) word = word << 8 | static_cast<uint8_t>(letter);
+    for (const char character : text) word = word << 8 | static_cast<uint8_t>(character);
   } else {
     for (size_t at = 0; at + sizeof word < text.size(); at += sizeof word) {
       memcpy(&word, text.data() + at, sizeof word);

@@ -17,9 +17,9 @@ struct TrustedMemory {
 
 struct CheckedMemory {
   static bool is_readable(uintptr_t address, size_t size) {
-    constexpr size_t kSmallestPage = 4096, kLargestRead = 1 << 24;
-    if (address < kSmallestPage || size > kLargestRead || address + size < address) return false;
-    for (uintptr_t page = address & -kSmallestPage; page < address + size; page += kSmallestPage) {
+    constexpr size_t kMinPageBytes = 4096, kMaxReadBytes = 1 << 24;
+    if (address < kMinPageBytes || size > kMaxReadBytes || address + size < address) return false;
+    for (uintptr_t page = address & -kMinPageBytes; page < address + size; page += kMinPageBytes) {
       // The kernel copies the signal set in before it rejects the invalid request.
       if (syscall(SYS_rt_sigprocmask, -1, page, nullptr, 8) == 0 || errno != EINVAL) return false;
     }

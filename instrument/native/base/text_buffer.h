@@ -1,4 +1,4 @@
-// Builds a detail's text on the stack. What does not fit is left off.
+// Builds a breakdown's text on the stack. What does not fit is left off.
 #pragma once
 
 #include <algorithm>
@@ -11,13 +11,13 @@ namespace opprof {
 
 class TextBuffer {
  public:
-  void add(char letter) {
-    if (size_ < sizeof letters_) letters_[size_++] = letter;
+  void add(char character) {
+    if (size_ < sizeof chars_) chars_[size_++] = character;
   }
 
   void add(std::string_view text) {
-    const size_t size = std::min(text.size(), sizeof letters_ - size_);
-    memcpy(letters_ + size_, text.data(), size);
+    const size_t size = std::min(text.size(), sizeof chars_ - size_);
+    memcpy(chars_ + size_, text.data(), size);
     size_ += size;
   }
 
@@ -30,11 +30,11 @@ class TextBuffer {
     while (count > 0) add(digits[--count]);
   }
 
-  std::string_view text() const { return {letters_, size_}; }
+  std::string_view text() const { return {chars_, size_}; }
 
  private:
   size_t size_ = 0;
-  char letters_[kMaxNameBytes];
+  char chars_[kMaxNameBytes];
 };
 
 }  // namespace opprof

@@ -8,7 +8,7 @@
 #include "base/vectorcall.h"
 #include "call_sites/python_frames.h"
 #include "call_sites/sites.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "core/overhead_timer.h"
 #include "core/steps.h"
 #include "module_parts.h"
@@ -115,19 +115,19 @@ class Search {
 };
 
 // Two models may both have a layer "0". The class that comes second puts its name in front.
-DetailId claim(std::string_view path, PyObject* model) {
+BreakdownId claim(std::string_view path, PyObject* model) {
   static struct {
     uint32_t epoch, model;
-  } claims[kDetailValues * kDetailCount];
-  const DetailId id = intern_detail(Detail::kModule, path);
+  } claims[kBreakdownValues * kBreakdownCount];
+  const BreakdownId id = intern_breakdown(Breakdown::kModule, path);
   const auto claimant = static_cast<uint32_t>(hash_of(class_name(model)) >> 32);
-  if (claims[id].epoch != detail_epoch()) claims[id] = {detail_epoch(), claimant};
-  if (claims[id].model == claimant || id == overflow_detail(Detail::kModule)) return id;
+  if (claims[id].epoch != breakdown_epoch()) claims[id] = {breakdown_epoch(), claimant};
+  if (claims[id].model == claimant || id == overflow_breakdown(Breakdown::kModule)) return id;
   TextBuffer longer;
   longer.add(class_name(model));
   longer.add(':');
   longer.add(path);
-  return intern_detail(Detail::kModule, longer.text());
+  return intern_breakdown(Breakdown::kModule, longer.text());
 }
 
 void add_class_name(TextBuffer& path, PyObject* layer) {
@@ -137,38 +137,38 @@ void add_class_name(TextBuffer& path, PyObject* layer) {
 }
 
 // Without a search that has found it, the layer goes by its class.
-DetailId path_below(const OpenLayer& outer, bool outer_is_model, PyObject* layer,
-                    const Search* search) {
-  if (outer.path == overflow_detail(Detail::kModule)) return outer.path;
+BreakdownId path_below(const OpenLayer& outer, bool outer_is_model, PyObject* layer,
+                       const Search* search) {
+  if (outer.path == overflow_breakdown(Breakdown::kModule)) return outer.path;
   TextBuffer path;
   if (!outer_is_model) {
-    path.add(text_of_detail(outer.path));
+    path.add(text_of_breakdown(outer.path));
     path.add('.');
   }
   search != nullptr ? search->add_route(path) : add_class_name(path, layer);
   return outer_is_model ? claim(path.text(), outer.object)
-                        : intern_detail(Detail::kModule, path.text());
+                        : intern_breakdown(Breakdown::kModule, path.text());
 }
 
-DetailId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t count,
-                     PyObject* layer) {
+BreakdownId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t count,
+                        PyObject* layer) {
   const OpenLayer& parent = open[count - 1];
   Search search(kind, layer);
   if (search.finds_below(parent.object, kNearLevels)) {
     return path_below(parent, count == 1, layer, &search);
   }
   // A layer that is in no model, such as one made on the spot, would cost a whole search each time.
-  static uint64_t strays[256];
-  const uint64_t stray = hash_of(class_name(layer)) ^ reinterpret_cast<uintptr_t>(layer) ^
-                         (uint64_t{detail_epoch()} << 16 | parent.path) << 32;
-  uint64_t& remembered = strays[hash_word(stray) >> 56];
-  for (uint32_t level = count; remembered != stray && level-- > 0;) {
+  static uint64_t unowned_layers[256];
+  const uint64_t unowned = hash_of(class_name(layer)) ^ reinterpret_cast<uintptr_t>(layer) ^
+                           (uint64_t{breakdown_epoch()} << 16 | parent.path) << 32;
+  uint64_t& remembered = unowned_layers[hash_word(unowned) >> 56];
+  for (uint32_t level = count; remembered != unowned && level-- > 0;) {
     if (open[level].object == layer) return open[level].path;
     if (search.finds_below(open[level].object, kFarLevels)) {
       return path_below(open[level], level == 0, layer, &search);
     }
   }
-  remembered = stray;
+  remembered = unowned;
   return path_below(parent, count == 1, layer, nullptr);
 }
 
@@ -199,30 +199,30 @@ bool is_step(const ThreadState& thread, const LayerClass& kind, PyObject* layer)
   if (std::any_of(thread.frames, thread.frames + thread.depth, is_framework_op)) return false;
   if (is_named_as_loss(class_name(layer))) return false;
   if (!has_any(layer, kind.children_attribute)) {
-    return epoch_with_model != detail_epoch() && has_any(layer, kind.parameters_attribute);
+    return epoch_with_model != breakdown_epoch() && has_any(layer, kind.parameters_attribute);
   }
-  epoch_with_model = detail_epoch();
+  epoch_with_model = breakdown_epoch();
   return true;
 }
 
 [[gnu::noinline]] Step* enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
-  const HookTimer timer(thread);
+  const OverheadTimer timer(thread);
   const uint32_t depth = thread.open_layers;
-  DetailId path;
+  BreakdownId path;
   Step* step = nullptr;
   if (depth > 0) {
     path = path_within(kind, thread.layers, depth, layer);
   } else if (PyObject* model = running_model(kind)) {
     TextBuffer name;
     add_class_name(name, model);
-    thread.layers[0] = {model, intern_detail(Detail::kModule, name.text())};
+    thread.layers[0] = {model, intern_breakdown(Breakdown::kModule, name.text())};
     thread.layers[1] = {layer, path_within(kind, thread.layers, 1, layer)};
     thread.open_layers = 2;
     return nullptr;
   } else {
     TextBuffer name;
     add_class_name(name, layer);
-    path = intern_detail(Detail::kModule, name.text());
+    path = intern_breakdown(Breakdown::kModule, name.text());
     if (is_step(thread, kind, layer)) {
       step = begin_step(thread, StepSource::kModel, class_name(layer));
     }
@@ -238,8 +238,8 @@ PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t coun
   while (kind->function != function) ++kind;
   const bool has_self = positional_count(count_and_flag) != 0;
   ThreadState* thread = has_self && load(records_sites) && is_recording() ? this_thread() : nullptr;
-  if (thread != nullptr && thread->layers_epoch != detail_epoch()) {
-    thread->layers_epoch = detail_epoch();
+  if (thread != nullptr && thread->layers_epoch != breakdown_epoch()) {
+    thread->layers_epoch = breakdown_epoch();
     thread->open_layers = 0;
   }
   if (thread == nullptr || thread->open_layers == kMaxOpenLayers) {

@@ -25,14 +25,14 @@ struct FrameLayout {
   int32_t code_filename;
   int32_t code_first_line;
   int32_t code_line_table;
-  int32_t ascii_letters;
-  int32_t other_letters;
+  int32_t ascii_data;
+  int32_t non_ascii_data;
 };
 
 inline FrameLayout frame_layout{};
 
 // The contents of a str.
-struct Letters {
+struct StringData {
   std::string_view bytes;
   size_t width;  // of each letter
 };
@@ -73,15 +73,15 @@ class PythonFrame {
     return view(table + kBytesContent, field<size_t>(table, kLength));
   }
 
-  Letters filename() const {
+  StringData filename() const {
     const auto text = field<uintptr_t>(code(), frame_layout.code_filename);
     const auto state = field<uint8_t>(text, kStrState);
     const size_t width = state >> 2 & 7;
     const bool is_compact = (state & 0x20) != 0, is_ascii = (state & 0x40) != 0;
-    const int32_t offset = is_ascii ? frame_layout.ascii_letters : frame_layout.other_letters;
-    const uintptr_t letters = is_compact ? text + static_cast<uintptr_t>(offset)
-                                         : field<uintptr_t>(text, frame_layout.other_letters);
-    return {view(letters, field<size_t>(text, kLength) * width), width};
+    const int32_t offset = is_ascii ? frame_layout.ascii_data : frame_layout.non_ascii_data;
+    const uintptr_t chars = is_compact ? text + static_cast<uintptr_t>(offset)
+                                       : field<uintptr_t>(text, frame_layout.non_ascii_data);
+    return {view(chars, field<size_t>(text, kLength) * width), width};
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include "base/text_buffer.h"
 #include "call_sites/python_frames.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "module_parts.h"
 
 namespace opprof {
@@ -25,7 +25,7 @@ uint32_t rule_count = 0;
 // Answers are remembered by the contents that they follow from, because the addresses of code
 // objects and strings are reused. A word holds the top of a fingerprint and, below it, the answer.
 template <size_t kSize>
-class Memo {
+class FingerprintCache {
  public:
   uint16_t find(uint64_t fingerprint) const {
     for (size_t way = 0; way < kWays; ++way) {
@@ -36,18 +36,18 @@ class Memo {
   }
 
   void add(uint64_t fingerprint, uint16_t answer) {
-    const size_t turn = __atomic_fetch_add(&turn_, 1, __ATOMIC_RELAXED);
-    publish(words_[(fingerprint + turn % kWays) % kSize], fingerprint >> 16 << 16 | answer);
+    const size_t way = __atomic_fetch_add(&next_way_, 1, __ATOMIC_RELAXED);
+    publish(words_[(fingerprint + way % kWays) % kSize], fingerprint >> 16 << 16 | answer);
   }
 
  private:
   static constexpr size_t kWays = 4;
   uint64_t words_[kSize];
-  size_t turn_;
+  size_t next_way_;
 };
 
-Memo<1 << 12> ranks;
-Memo<1 << 14> sites;
+FingerprintCache<1 << 12> ranks;
+FingerprintCache<1 << 14> sites;
 
 uint64_t mix(uint64_t first, uint64_t second) {
   const auto product =
@@ -67,34 +67,35 @@ uint64_t fingerprint_of(std::string_view bytes, uint64_t seed) {
 }
 
 // In UTF-8, but a byte that Python could not decode becomes that byte again.
-void add_letter(TextBuffer& text, uint32_t letter) {
-  if (letter < 0x80 || (letter >= 0xdc80 && letter <= 0xdcff)) {
-    return text.add(static_cast<char>(letter));
+void add_utf8(TextBuffer& text, uint32_t character) {
+  if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
+    return text.add(static_cast<char>(character));
   }
-  int following = letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
-  text.add(static_cast<char>(0xff80u >> following | letter >> 6 * following));
-  while (following-- > 0) text.add(static_cast<char>(0x80 | (letter >> 6 * following & 63)));
+  int following = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  text.add(static_cast<char>(0xff80u >> following | character >> 6 * following));
+  while (following-- > 0) text.add(static_cast<char>(0x80 | (character >> 6 * following & 63)));
 }
 
 // A path that is too long loses its beginning, and leaves room for a line number.
-void add_path(TextBuffer& text, Letters path) {
+void add_path(TextBuffer& text, StringData path) {
   if (path.width != 1 && path.width != 2 && path.width != 4) return;
-  auto letter_at = [&](size_t at) {
-    uint32_t letter = 0;
-    memcpy(&letter, path.bytes.data() + at, path.width);
-    return letter;
+  auto character_at = [&](size_t at) {
+    uint32_t character = 0;
+    memcpy(&character, path.bytes.data() + at, path.width);
+    return character;
   };
   size_t first = path.bytes.size();
-  for (size_t most_bytes = 0; first > 0 && most_bytes < kMaxNameBytes - 32;) {
+  for (size_t max_bytes = 0; first > 0 && max_bytes < kMaxNameBytes - 32;) {
     first -= path.width;
-    most_bytes += letter_at(first) < 0x80 ? 1 : 4;
+    max_bytes += character_at(first) < 0x80 ? 1 : 4;
   }
   if (first > 0) text.add("…");
-  for (size_t at = first; at < path.bytes.size(); at += path.width) add_letter(text, letter_at(at));
+  for (size_t at = first; at < path.bytes.size(); at += path.width)
+    add_utf8(text, character_at(at));
 }
 
 // The rule that reaches furthest into the path decides, and of two such the later.
-[[gnu::cold, gnu::noinline]] Rank rank_by_rules(Letters filename, uint32_t count) {
+[[gnu::cold, gnu::noinline]] Rank rank_by_rules(StringData filename, uint32_t count) {
   TextBuffer path;
   path.add('\0');
   add_path(path, filename);
@@ -110,32 +111,32 @@ void add_path(TextBuffer& text, Letters path) {
   return rank;
 }
 
-[[gnu::cold, gnu::noinline]] DetailId intern_site(Frame frame) {
+[[gnu::cold, gnu::noinline]] BreakdownId intern_site(Frame frame) {
   TextBuffer site;
   add_path(site, frame.filename());
   site.add(':');
   site.add_number(static_cast<uint32_t>(frame.line()));
-  return intern_detail(Detail::kSite, site.text());
+  return intern_breakdown(Breakdown::kSite, site.text());
 }
 
-DetailId site_of(Frame frame, uint64_t file) {
+BreakdownId site_of(Frame frame, uint64_t file) {
   const uint64_t place = uint64_t{static_cast<uint32_t>(frame.first_line())} << 32 |
                          static_cast<uint32_t>(frame.position());
   const uint64_t fingerprint =
-      fingerprint_of(frame.line_table(), mix(mix(file, detail_epoch()), place));
-  DetailId site = sites.find(fingerprint);
-  if (site == kNoDetail) sites.add(fingerprint, site = intern_site(frame));
+      fingerprint_of(frame.line_table(), mix(mix(file, breakdown_epoch()), place));
+  BreakdownId site = sites.find(fingerprint);
+  if (site == kNoBreakdown) sites.add(fingerprint, site = intern_site(frame));
   return site;
 }
 
-DetailId current_site() {
+BreakdownId current_site() {
   const uint32_t count = load(rule_count);
   Frame frame = Frame::innermost(), best = frame;
   uint64_t best_file = 0;
   uint16_t best_rank = 0;
   const char* previous_file = nullptr;
   for (int left = kMaxPythonFrames; frame.exists() && left > 0; --left, frame = frame.caller()) {
-    const Letters filename = frame.filename();
+    const StringData filename = frame.filename();
     if (filename.bytes.data() == previous_file) continue;
     previous_file = filename.bytes.data();
     const uint64_t file = fingerprint_of(filename.bytes, count << 3 | filename.width);
@@ -144,7 +145,7 @@ DetailId current_site() {
     if (rank == kOwn) return site_of(frame, file);
     if (rank > best_rank) best = frame, best_file = file, best_rank = rank;
   }
-  return best.exists() ? site_of(best, best_file) : DetailId{kNoDetail};
+  return best.exists() ? site_of(best, best_file) : BreakdownId{kNoBreakdown};
 }
 
 PyObject* py_set_layout(PyObject*, PyObject* layout) {
@@ -226,11 +227,11 @@ void locate_op(ThreadState& thread, OpFrame& frame) {
   publish(thread.is_reading_frames, true);
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (load(records_sites) && Py_IsInitialized()) {
-    frame.details[static_cast<uint8_t>(Detail::kSite)] = current_site();
+    frame.breakdowns[static_cast<uint8_t>(Breakdown::kSite)] = current_site();
   }
   publish(thread.is_reading_frames, false);
-  if (thread.open_layers > 0 && thread.layers_epoch == detail_epoch()) {
-    frame.details[static_cast<uint8_t>(Detail::kModule)] =
+  if (thread.open_layers > 0 && thread.layers_epoch == breakdown_epoch()) {
+    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] =
         thread.layers[thread.open_layers - 1].path;
   }
 }

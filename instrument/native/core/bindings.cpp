@@ -34,10 +34,10 @@ PyObject* py_is_recording(PyObject*, PyObject*) {
   return PyBool_FromLong(is_recording());
 }
 
-PyObject* py_set_side_function(PyObject*, PyObject* arguments) {
+PyObject* py_set_agent_callback(PyObject*, PyObject* arguments) {
   PyObject *function, *pause;
   if (!PyArg_ParseTuple(arguments, "OO", &function, &pause)) return nullptr;
-  set_side_function(function == Py_None ? nullptr : function, pause);
+  set_agent_callback(function == Py_None ? nullptr : function, pause);
   Py_RETURN_NONE;
 }
 
@@ -52,11 +52,11 @@ PyObject* py_active_segment(PyObject*, PyObject*) {
 }
 
 PyObject* py_start(PyObject*, PyObject* arguments) {
-  int nested, trusting;
+  int nested, assumes_viewer;
   uint64_t warmup_ns;
-  if (!PyArg_ParseTuple(arguments, "pkp", &nested, &warmup_ns, &trusting)) return nullptr;
+  if (!PyArg_ParseTuple(arguments, "pkp", &nested, &warmup_ns, &assumes_viewer)) return nullptr;
   if (!owns_segment()) return PyErr_Format(PyExc_RuntimeError, "no segment is open");
-  set_trusting(trusting != 0);
+  set_assumes_viewer(assumes_viewer != 0);
   start_recording(nested != 0, warmup_ns);
   connect_marks(true);
   Py_RETURN_NONE;
@@ -100,7 +100,7 @@ PyMethodDef functions[] = {
     {"set_held", py_set_held, METH_O, nullptr},
     {"is_watched", py_is_watched, METH_NOARGS, nullptr},
     {"is_recording", py_is_recording, METH_NOARGS, nullptr},
-    {"set_side_function", py_set_side_function, METH_VARARGS, nullptr},
+    {"set_agent_callback", py_set_agent_callback, METH_VARARGS, nullptr},
     {"active_segment", py_active_segment, METH_NOARGS, nullptr},
     {"start", py_start, METH_VARARGS, nullptr},
     {"count_after", py_count_after, METH_VARARGS, nullptr},

@@ -13,7 +13,7 @@
 namespace opprof {
 namespace {
 
-constexpr int kLongestWaitMs = 200;
+constexpr int kWriterTimeoutMs = 200;
 
 struct Gap {
   void* start;
@@ -52,7 +52,7 @@ bool reserve_gaps() {
 // sleep takes the fence's place: no store is held back for as long as that.
 bool wait_for_writers() {
   const auto is_writing = [](const ThreadState& thread) { return load(thread.is_using_tables); };
-  for (int waited_ms = 0; waited_ms < kLongestWaitMs; ++waited_ms) {
+  for (int waited_ms = 0; waited_ms < kWriterTimeoutMs; ++waited_ms) {
     if (usleep(1000) == 0 && std::none_of(first_thread(), end_of_threads(), is_writing))
       return true;
   }
@@ -76,12 +76,12 @@ Segment* map_file(int fd) {
   return memory != MAP_FAILED ? static_cast<Segment*>(memory) : nullptr;
 }
 
-bool put_in_place(Segment* mapping) {
-  constexpr int kOntoOld = MREMAP_MAYMOVE | MREMAP_FIXED;
+bool replace_mapping(Segment* mapping) {
+  constexpr int kReplaceOld = MREMAP_MAYMOVE | MREMAP_FIXED;
   if (segment == nullptr) {
     segment = mapping;
-  } else if (!reserve_gaps() ||
-             mremap(mapping, sizeof(Segment), sizeof(Segment), kOntoOld, segment) == MAP_FAILED) {
+  } else if (!reserve_gaps() || mremap(mapping, sizeof(Segment), sizeof(Segment), kReplaceOld,
+                                       segment) == MAP_FAILED) {
     const int cause = errno;
     munmap(mapping, sizeof(Segment));
     errno = cause;
@@ -103,7 +103,7 @@ void unmap_tables() {
   unmap(segment->rows);
   unmap(segment->events);
   unmap(segment->steps.events);
-  unmap(segment->details.rows);
+  unmap(segment->breakdowns.rows);
   if (!has_cuda()) unmap(segment->gpu.records);
 }
 

@@ -7,8 +7,8 @@
 
 namespace opprof {
 
-// Whether rows, detail rows, events and the events of kept steps may be touched. Code that does so
-// holds either a TableUse or the TableLock.
+// Whether rows, breakdown rows, events and the events of kept steps may be touched. Code that does
+// so holds either a TableUse or the TableLock.
 inline bool are_tables_mapped = false;
 
 class TableUse {
@@ -33,7 +33,7 @@ Segment* map_file(int fd);
 
 // Makes this mapping the process's segment, at the address of the one before it, if there was one.
 // If that fails it is unmapped, and errno is set.
-bool put_in_place(Segment* mapping);
+bool replace_mapping(Segment* mapping);
 
 // For a reader inside the process, whose views of the segment may live on.
 void keep_tables_mapped();

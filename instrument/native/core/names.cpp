@@ -74,7 +74,7 @@ NameId overflow_name(NameId name) {
   return overflow_name(Framework{entry.framework}, Span{entry.span});
 }
 
-bool names_are_scarce() { return names_used > kMaxNames / 4 || pool_used > kNamePoolBytes / 4; }
+bool names_are_filling_up() { return names_used > kMaxNames / 4 || pool_used > kNamePoolBytes / 4; }
 
 void reset_names() {
   if (names_used != 0) name_index.clear();

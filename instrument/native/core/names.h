@@ -19,7 +19,7 @@ std::string_view text_of(NameId name);
 NameId overflow_name(Framework framework, Span span);
 NameId overflow_name(NameId name);
 
-bool names_are_scarce();
+bool names_are_filling_up();
 
 // Empties the table but for the reserved names. Every id that is kept elsewhere becomes void.
 void reset_names();

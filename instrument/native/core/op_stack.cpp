@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "call_sites/sites.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
 #include "core/recording.h"
@@ -50,8 +50,8 @@ void change_phase(OpFrame& frame, uint32_t entered) {
   frame.phases.seen |= entered;
 }
 
-void work_through_log(ThreadState& thread) {
-  HookState& log = thread.hooks;
+void apply_phase_log(ThreadState& thread) {
+  PhaseLog& log = thread.hooks;
   const size_t changes = log.changes;
   if (changes == 0) return;
   OpFrame& frame = thread.top();
@@ -76,21 +76,21 @@ void arm_phases(ThreadState& thread, const OpFrame& frame) {
 }
 
 void follow_top_frame(ThreadState& thread) {
-  HookState& hooks = thread.hooks;
-  thread.nobody_else_watches = false;
+  PhaseLog& hooks = thread.hooks;
+  thread.has_only_our_callbacks = false;
   if (thread.depth == 0) {
     thread.inside_operator = false;
-    hooks.armed_phases = hooks.most_changes = 0;
+    hooks.armed_phases = hooks.max_changes = 0;
     hooks.are_ops_armed = true;
     return;
   }
   const OpFrame& frame = thread.top();
   thread.inside_operator =
-      !recording.nested && (frame.role == OpRole::kOperator || frame.rowless_operator != 0);
+      !recording.nested && (frame.role == OpRole::kOperator || frame.hidden_operator != 0);
   arm_phases(thread, frame);
   hooks.are_ops_armed = !thread.inside_operator & (thread.depth < kMaxDepth);
   const bool may_log = (frame.marked_phase == 0) & thread.clock.uses_counter();
-  hooks.most_changes = may_log ? HookState::kCapacity : 0;
+  hooks.max_changes = may_log ? PhaseLog::kCapacity : 0;
 }
 
 OpFrame* find_frame(ThreadState& thread, OpKey key) {
@@ -109,7 +109,7 @@ void add_to_totals(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   const uint64_t duration_ns = end_ns - frame.start_ns;
   if (rarely(thread.record->first_op_ns == 0)) note_first_op(thread, frame);
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
-  if (rarely(has_details(frame))) add_to_details(frame, duration_ns);
+  if (rarely(has_breakdowns(frame))) add_to_breakdowns(frame, duration_ns);
 }
 
 void write_event(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
@@ -129,7 +129,7 @@ uint64_t earliest_end_ns(const OpFrame& frame) {
   return std::accumulate(frame.phases.ns, frame.phases.ns + kPhaseCount, frame.start_ns);
 }
 
-[[gnu::cold, gnu::noinline]] void remove_buried_frame(OpFrame* frame, OpFrame* stack_end) {
+[[gnu::cold, gnu::noinline]] void remove_frame_below_top(OpFrame* frame, OpFrame* stack_end) {
   if (is_counting(frame->epoch) && load(frame[1].key) != kAbandoned) count_loss(Loss::kInterleaved);
   std::copy(frame + 1, stack_end, frame);
 }
@@ -144,11 +144,11 @@ uint64_t earliest_end_ns(const OpFrame& frame) {
 
 }  // namespace
 
-[[gnu::noinline, gnu::flatten]] void work_through_log_out_of_line(ThreadState& thread) {
-  work_through_log(thread);
+[[gnu::noinline, gnu::flatten]] void apply_phase_log_out_of_line(ThreadState& thread) {
+  apply_phase_log(thread);
 }
 
-uint64_t now_with_upkeep(ThreadState& thread) {
+uint64_t checked_now(ThreadState& thread) {
   catch_up_on_phases(thread);
   const uint64_t now_ns = thread.clock.now();
   if (!thread.clock.is_stale(now_ns)) return now_ns;
@@ -158,12 +158,12 @@ uint64_t now_with_upkeep(ThreadState& thread) {
 }
 
 bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
-  const HookTimer timer(thread);
+  const OverheadTimer timer(thread);
   if (rarely(thread.depth > 0) && load(thread.top().key) == kAbandoned) drop_abandoned_ops(thread);
   if (role == OpRole::kOperator && rarely(thread.depth > 0) && !recording.nested &&
       thread.top().role == OpRole::kMark) {
     catch_up_on_phases(thread);
-    thread.top().rowless_operator = key;
+    thread.top().hidden_operator = key;
     follow_top_frame(thread);
     return false;
   }
@@ -174,7 +174,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
 
   OpFrame& frame = thread.frames[thread.depth];
   frame.key = key;
-  frame.rowless_operator = 0;
+  frame.hidden_operator = 0;
   frame.hooked_phases = kOther;
   frame.phases_too_deep = 0;
   frame.phases = {{}, 1u << kOther};
@@ -182,11 +182,11 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.range = current_range(thread);
   frame.marked_phase = 0;
   frame.role = role;
-  std::fill_n(frame.details, kDetailCount, kNoDetail);
+  std::fill_n(frame.breakdowns, kBreakdownCount, kNoBreakdown);
   if (rarely(load(records_sites))) locate_op(thread, frame);
 
   // The clock is read last, so that the work above is no part of the op's time.
-  uint64_t now_ns = now_with_upkeep(thread);
+  uint64_t now_ns = checked_now(thread);
   if (rarely(thread.depth > 0)) now_ns = charge(thread, thread.top(), now_ns);
   frame.start_ns = frame.resumed_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
@@ -205,18 +205,18 @@ void restart_op(ThreadState& thread) {
 
 void end_op(ThreadState& thread, OpKey key) {
   // Trampolines do not time their own logging. Its weight is fitted to scripts/bench.
-  const HookTimer timer(thread, thread.hooks.changes != 0 ? 3 : 1);
+  const OverheadTimer timer(thread, thread.hooks.changes != 0 ? 3 : 1);
   // Generators can end their ops out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
-    if (rarely(frame->rowless_operator == key)) {
+    if (rarely(frame->hidden_operator == key)) {
       catch_up_on_phases(thread);
-      frame->rowless_operator = 0;
+      frame->hidden_operator = 0;
     } else if (!rarely(load(frame->key) != key)) {
       const uint64_t now_ns = thread.clock.now();
-      work_through_log(thread);
+      apply_phase_log(thread);
       record(thread, *frame, charge(thread, thread.top(), now_ns));
-      if (rarely(frame + 1 != stack_end)) remove_buried_frame(frame, stack_end);
+      if (rarely(frame + 1 != stack_end)) remove_frame_below_top(frame, stack_end);
       --thread.depth;
     } else {
       continue;
@@ -246,7 +246,7 @@ bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns) {
 
 void end_suspended_op(const OpFrame& frame) {
   if (ThreadState* thread = is_counting(frame.epoch) ? this_thread() : nullptr) {
-    add_to_totals(*thread, frame, std::max(now_with_upkeep(*thread), earliest_end_ns(frame)));
+    add_to_totals(*thread, frame, std::max(checked_now(*thread), earliest_end_ns(frame)));
   }
 }
 
@@ -267,7 +267,7 @@ uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {
 }
 
 void enter_phase(ThreadState& thread, Phase phase) {
-  const HookTimer timer(thread);
+  const OverheadTimer timer(thread);
   charge_before_beginning(thread);
   change_phase(thread.top(), 1u << static_cast<uint8_t>(phase));
   arm_phases(thread, thread.top());
@@ -281,7 +281,7 @@ bool is_in_hooked_phase(ThreadState& thread, Phase phase) {
 }
 
 void leave_phase(ThreadState& thread) {
-  const HookTimer timer(thread);
+  const OverheadTimer timer(thread);
   if (rarely(thread.depth == 0)) return;  // the function forked, or switched stacks
   const uint64_t now_ns = thread.clock.now();
   catch_up_on_phases(thread);

@@ -45,15 +45,15 @@ void enter_phase(ThreadState& thread, Phase phase);
 void leave_phase(ThreadState& thread);
 bool is_in_hooked_phase(ThreadState& thread, Phase phase);
 
-void work_through_log_out_of_line(ThreadState& thread);
+void apply_phase_log_out_of_line(ThreadState& thread);
 
 // Comes before any use of the top frame's phases, and before any other event, so that the ring
 // stays in the order in which events end.
 inline void catch_up_on_phases(ThreadState& thread) {
-  if (rarely(thread.hooks.changes != 0)) work_through_log_out_of_line(thread);
+  if (rarely(thread.hooks.changes != 0)) apply_phase_log_out_of_line(thread);
 }
 
 // The time, for an event. The thread's clock is corrected and the viewers checked when that is due.
-uint64_t now_with_upkeep(ThreadState& thread);
+uint64_t checked_now(ThreadState& thread);
 
 }  // namespace opprof

@@ -7,17 +7,17 @@
 namespace opprof {
 
 // Timers must not nest. A sample includes one clock read, which stands for the way into the hook.
-class HookTimer {
+class OverheadTimer {
  public:
   // A weight above 1 stands for work nearby that no hook can time.
-  explicit HookTimer(ThreadState& thread, uint32_t weight = 1)
+  explicit OverheadTimer(ThreadState& thread, uint32_t weight = 1)
       : thread_(thread),
         weight_(weight),
         start_ns_(rarely(is_due(++thread.hook_calls)) ? read_clock(thread) : 0) {}
 
-  HookTimer(const HookTimer&) = delete;
+  OverheadTimer(const OverheadTimer&) = delete;
 
-  ~HookTimer() {
+  ~OverheadTimer() {
     if (rarely(start_ns_ != 0)) add_sample(thread_, start_ns_, weight_);
   }
 
@@ -25,7 +25,7 @@ class HookTimer {
   // In bursts, since a lone sample would mostly time its own mispredicted branches.
   static constexpr uint32_t kPeriod = 1 << 12, kBurst = 1 << 6;
   // A longer call was interrupted, or did something that is done only once.
-  static constexpr uint64_t kLongestNs = 5'000;
+  static constexpr uint64_t kMaxSampleNs = 5'000;
 
   // A burst is in the middle of the calls that it stands for, and so the first is not a cold one.
   static bool is_due(uint32_t calls) { return (calls + kPeriod / 2) % kPeriod < kBurst; }
@@ -35,7 +35,7 @@ class HookTimer {
   [[gnu::noinline]] static void add_sample(ThreadState& thread, uint64_t start_ns,
                                            uint32_t weight) {
     const uint64_t duration_ns = thread.clock.now() - start_ns;
-    if (duration_ns <= kLongestNs)
+    if (duration_ns <= kMaxSampleNs)
       thread.record->hook_ns += duration_ns * weight * (kPeriod / kBurst);
   }
 

@@ -52,7 +52,7 @@ void remove_label(ThreadState* thread, RangeLabel label, uint64_t now_ns) {
 RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use) {
   RangeTicket ticket{};
   ticket.name = intern_name(name, Framework::kUser, Span::kRange);
-  ticket.start_ns = now_with_upkeep(thread);
+  ticket.start_ns = checked_now(thread);
   ticket.epoch = load(recording.counting_epoch);
   if (ticket.epoch == 0) ticket.epoch = epoch_for_early_range(ticket.start_ns);
   if (use == RangeUse::kLabelsOps) resume_range(thread, ticket, ticket.start_ns);
@@ -71,7 +71,7 @@ void resume_range(ThreadState& thread, RangeTicket& ticket, uint64_t now_ns) {
 // The ticket keeps its removed label, so that end_range() writes no second event.
 void suspend_range(ThreadState& thread, RangeTicket& ticket) {
   if (std::exchange(ticket.belongs_to_task, false)) ticket.label = end_task_range(ticket.of_task);
-  remove_label(&thread, ticket.label, now_with_upkeep(thread));
+  remove_label(&thread, ticket.label, checked_now(thread));
 }
 
 uint64_t end_range(const RangeTicket& ticket) {
@@ -79,7 +79,7 @@ uint64_t end_range(const RangeTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
   uint64_t end_ns = 0;
   if (thread != nullptr) {
-    end_ns = std::max(now_with_upkeep(*thread), ticket.start_ns);
+    end_ns = std::max(checked_now(*thread), ticket.start_ns);
     const uint64_t duration_ns = end_ns - ticket.start_ns;
     add_call({thread->slot, ticket.name, kNoRange}, ticket.epoch, duration_ns, PhaseTimes{});
     if (label.entry == nullptr && !ticket.belongs_to_task) {

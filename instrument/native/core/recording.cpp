@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/clock.h"
-#include "core/details.h"
+#include "core/breakdowns.h"
 #include "core/rows.h"
 #include "core/segment.h"
 #include "core/steps.h"
@@ -31,7 +31,7 @@ constexpr struct {
 } kResets[] = {
     {forget_threads, kForkedChild},     {forget_blocks, kForkedChild},
     {forget_viewers, kForkedChild},     {forget_steps, kNewEpoch},
-    {forget_details, kNewEpoch},        {forget_rows, kNewSegment | kFullTables},
+    {forget_breakdowns, kNewEpoch},     {forget_rows, kNewSegment | kFullTables},
     {forget_range_labels, kFullTables}, {forget_op_names, kFullTables},
     {reset_names, kFullTables},
 };
@@ -93,7 +93,7 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   header.ready_ns = UINT64_MAX;
   header.first_op_ns = header.started_ns = header.note_bytes = 0;
   for (Thread& thread : segment->threads) {
-    if (thread.tenants == 0) continue;
+    if (thread.owner_count == 0) continue;
     thread.earlier_events = load(thread.events_written);
     thread.first_op_ns = 0;
   }
@@ -102,7 +102,7 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
   reset_state(kNewEpoch);
   header.warmup_ns = warmup_period_ns = warmup_ns;
-  if (rows_are_scarce() || names_are_scarce()) reset_state(kFullTables);
+  if (rows_are_filling_up() || names_are_filling_up()) reset_state(kFullTables);
   publish(recording.epoch, recording.epoch + 1);
   publish(header.epoch, recording.epoch);
   publish(recording.counting_epoch, 0);

@@ -119,7 +119,8 @@ uint64_t lock(Row& row) {
 
 }  // namespace
 
-void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
+void add_to_breakdown_row(Row& row, uint32_t epoch, uint64_t duration_ns,
+                          const PhaseTimes& phases) {
   const uint64_t unlocked = lock(row);
   update(row, epoch, duration_ns, phases);
   publish(row.sequence, unlocked);
@@ -137,7 +138,7 @@ void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes
   publish(row->sequence, sequence + 2);
 }
 
-bool rows_are_scarce() { return load(rows_used) > kLabelledRowLimit / 2; }
+bool rows_are_filling_up() { return load(rows_used) > kLabelledRowLimit / 2; }
 
 void forget_rows() {
   if (rows_used != 0) row_index.clear();

@@ -41,9 +41,9 @@ class RowIndex {
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
 // All threads share such a row.
-void add_to_detail_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
+void add_to_breakdown_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
-bool rows_are_scarce();
+bool rows_are_filling_up();
 
 // For a forked child, whose new segment has no rows, and between epochs.
 void forget_rows();

@@ -33,7 +33,7 @@ bool install_mapping(int fd, bool with_threads) {
   fresh->header.magic = kMagic;
   fresh->header.version = kVersion;
   if (segment == nullptr) {
-    put_in_place(fresh);
+    replace_mapping(fresh);
     reset_names();
     return true;
   }
@@ -42,7 +42,7 @@ bool install_mapping(int fd, bool with_threads) {
     memcpy(fresh->threads, segment->threads, sizeof fresh->threads);
     fresh->header.thread_count = segment->header.thread_count;
   }
-  return put_in_place(fresh);
+  return replace_mapping(fresh);
 }
 
 }  // namespace

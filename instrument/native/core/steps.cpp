@@ -13,7 +13,7 @@ struct Step {
   RangeTicket range;
   ThreadState* thread;
   uint64_t first_event;
-  uint64_t first_stretch;  // 0 if it does not count
+  uint64_t first_step_index;  // 0 if it does not count
   StepSource source;
   bool is_a_range;
 };
@@ -21,10 +21,10 @@ struct Step {
 namespace {
 
 // It goes on through epochs and forks, so that no step or row of an earlier one passes for new.
-uint64_t last_stretch = 0;
+uint64_t last_step_index = 0;
 uint64_t median_ns = 0;
 
-void next_stretch() { publish(segment->steps.stretch, ++last_stretch); }
+void advance_step_index() { publish(segment->steps.step_index, ++last_step_index); }
 
 void keep(KeptStep& kept, const Step* step, uint64_t duration_ns) {
   Steps& steps = segment->steps;
@@ -35,7 +35,7 @@ void keep(KeptStep& kept, const Step* step, uint64_t duration_ns) {
   if (step != nullptr) {
     const ThreadState& thread = *step->thread;
     const uint64_t written = load(thread.record->events_written);
-    kept.number = steps.stretch - steps.first_stretch;
+    kept.number = steps.step_index - steps.first_step_index;
     kept.thread = thread.slot;
     kept.start_ns = step->range.start_ns;
     kept.duration_ns = duration_ns;
@@ -46,18 +46,18 @@ void keep(KeptStep& kept, const Step* step, uint64_t duration_ns) {
   publish(kept.sequence, sequence + 2);
 }
 
-void start_over(StepSource source) {
+void restart_steps(StepSource source) {
   Steps& steps = segment->steps;
   for (KeptStep& kept : steps.kept) keep(kept, nullptr, 0);
-  next_stretch();
+  advance_step_index();
   steps.first_start_ns = steps.last_end_ns = median_ns = 0;
-  publish(steps.first_stretch, last_stretch);
+  publish(steps.first_step_index, last_step_index);
   publish(steps.source, static_cast<uint64_t>(source));
   publish(open_steps, 0);
 }
 
 // Nudged up or down by each step, it settles where half of them are slower.
-void follow_median(uint64_t duration_ns, uint64_t count) {
+void update_median(uint64_t duration_ns, uint64_t count) {
   const uint64_t nudge_ns = median_ns / std::min(count, uint64_t{256}) + 1;
   const uint64_t lowest_ns = median_ns - std::min(median_ns, nudge_ns);
   median_ns = count == 1 ? duration_ns : std::clamp(duration_ns, lowest_ns, median_ns + nudge_ns);
@@ -74,7 +74,7 @@ void keep_if_notable(const Step& step, uint64_t duration_ns) {
       [](const KeptStep& a, const KeptStep& b) { return a.duration_ns < b.duration_ns; });
   if (duration_ns > fastest.duration_ns) keep(fastest, &step, duration_ns);
 
-  follow_median(duration_ns, steps.stretch - steps.first_stretch);
+  update_median(duration_ns, steps.step_index - steps.first_step_index);
   KeptStep& typical = steps.kept[kSlowestSteps];
   const uint64_t distance_ns = distance_from_median(typical.duration_ns);
   if (distance_ns > median_ns / 32 && distance_from_median(duration_ns) < distance_ns) {
@@ -84,7 +84,8 @@ void keep_if_notable(const Step& step, uint64_t duration_ns) {
 
 // Returns whether the step was one of the present source and epoch.
 bool close(const Step& step) {
-  if (step.first_stretch == 0 || step.first_stretch != segment->steps.first_stretch) return false;
+  if (step.first_step_index == 0 || step.first_step_index != segment->steps.first_step_index)
+    return false;
   publish(open_steps, open_steps - 1);
   return true;
 }
@@ -95,7 +96,7 @@ void count(const Step& step, ThreadState& thread, uint64_t end_ns) {
     TableLock lock;
     if (!close(step)) return;
     Steps& steps = segment->steps;
-    next_stretch();
+    advance_step_index();
     if (steps.first_start_ns == 0) steps.first_start_ns = step.range.start_ns;
     publish(steps.last_end_ns, std::max(steps.last_end_ns, end_ns));
     if (are_tables_mapped) keep_if_notable(step, duration_ns);
@@ -106,7 +107,7 @@ void count(const Step& step, ThreadState& thread, uint64_t end_ns) {
 
 uint64_t end_time(const RangeTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
-  return thread != nullptr ? std::max(now_with_upkeep(*thread), ticket.start_ns) : 0;
+  return thread != nullptr ? std::max(checked_now(*thread), ticket.start_ns) : 0;
 }
 
 void release(Step* step) {
@@ -134,9 +135,9 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
       source,
       is_a_range};
   TableLock lock;
-  if (rank > steps.source) start_over(source);
+  if (rank > steps.source) restart_steps(source);
   if (rank == steps.source && is_counting(step->range.epoch)) {
-    step->first_stretch = steps.first_stretch;
+    step->first_step_index = steps.first_step_index;
     publish(open_steps, open_steps + 1);
   }
   return step;
@@ -157,19 +158,19 @@ void cancel_step(Step* step) {
   if (was_counting) {
     TableLock lock;
     // A mark that is made ahead of its loop must not put the ops before that into the first step.
-    const bool none_has_ended = segment->steps.stretch == step->first_stretch;
-    if (close(*step) && none_has_ended && open_steps == 0) start_over(step->source);
+    const bool none_has_ended = segment->steps.step_index == step->first_step_index;
+    if (close(*step) && none_has_ended && open_steps == 0) restart_steps(step->source);
   }
   release(step);
 }
 
-void forget_steps() { start_over(StepSource::kNone); }
+void forget_steps() { restart_steps(StepSource::kNone); }
 
 void add_to_steps(InSteps& sums, const PhaseTimes& phases) {
   const Steps& steps = segment->steps;
-  if (const uint64_t stretch = load(steps.stretch); sums.newest_stretch != stretch) {
-    if (sums.newest_stretch < load(steps.first_stretch)) sums = {};
-    sums = {sums.calls + sums.newest_calls, sums.self_ns + sums.newest_self_ns, 0, 0, stretch};
+  if (const uint64_t step_index = load(steps.step_index); sums.newest_step_index != step_index) {
+    if (sums.newest_step_index < load(steps.first_step_index)) sums = {};
+    sums = {sums.calls + sums.newest_calls, sums.self_ns + sums.newest_self_ns, 0, 0, step_index};
   }
   sums.newest_calls += 1;
   for (const uint64_t ns : phases.ns) sums.newest_self_ns += ns;

@@ -40,7 +40,7 @@ ThreadState* ended_thread() {
   ThreadState* found = nullptr;
   for (ThreadState* state = states; state != states + slots_used; ++state) {
     if (state->in_use) continue;
-    if (state->record->tenants > 1) return state;
+    if (state->record->owner_count > 1) return state;
     found = state;
   }
   return found;
@@ -60,13 +60,13 @@ ThreadState* take_slot() {
   if (load(slots_taken) == kMaxThreads) return nullptr;
   TableLock lock;
   ThreadState* state = nullptr;
-  if (slots_used >= kSlotsBeforeReuse || rows_are_scarce()) state = ended_thread();
+  if (slots_used >= kSlotsBeforeReuse || rows_are_filling_up()) state = ended_thread();
   if (state == nullptr && slots_used < kMaxThreads) state = new_slot();
   if (state == nullptr) return nullptr;
   state->in_use = true;
   state->record->tid = static_cast<uint64_t>(syscall(SYS_gettid));
   state->record->pthread = pthread_self();
-  state->record->tenants += 1;
+  state->record->owner_count += 1;
   const uint64_t tid = state->record->tid;
   publish(entries_by_tid[tid % kRememberedThreads], tid << 16 | state->slot);
   publish(slots_taken, slots_taken + 1);

@@ -20,7 +20,7 @@ using OpKey = uintptr_t;
 // The key of an op that has ended where it could not be taken off its stack.
 constexpr OpKey kAbandoned = 0;
 
-using DetailId = uint16_t;
+using BreakdownId = uint16_t;
 
 enum class OpRole : uint8_t {
   kOperator,   // a framework's operator: by default nothing that it calls has a row
@@ -30,7 +30,7 @@ enum class OpRole : uint8_t {
 
 struct OpFrame {
   OpKey key;
-  OpKey rowless_operator;  // the operator that is running within this mark, if any
+  OpKey hidden_operator;  // the operator that is running within this mark, if any
   uint64_t start_ns;
   uint64_t resumed_ns;     // the same, unless its task has been suspended since
   uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
@@ -41,7 +41,7 @@ struct OpFrame {
   NameId range;
   uint8_t marked_phase;  // the Phase plus 1, or 0
   OpRole role;
-  DetailId details[kDetailCount];
+  BreakdownId breakdowns[kBreakdownCount];
   uint64_t padding[2];
 };
 
@@ -69,7 +69,7 @@ struct OpenScope {
 
 struct OpenLayer {
   _object* object;  // its call is running, and keeps it alive
-  DetailId path;
+  BreakdownId path;
 };
 
 constexpr size_t kMaxOpenLayers = 64;
@@ -77,9 +77,10 @@ constexpr size_t kMaxOpenRanges = 64;
 constexpr size_t kMaxOpenScopes = 64;
 
 struct alignas(64) ThreadState {
-  HookState hooks;
-  bool inside_operator;      // whether calls by a framework are hidden now
-  bool nobody_else_watches;  // an adapter's finding, which holds until the next op begins or ends
+  PhaseLog hooks;
+  bool inside_operator;  // whether calls by a framework are hidden now
+  bool
+      has_only_our_callbacks;  // an adapter's finding, which holds until the next op begins or ends
   bool in_use;
   bool is_using_tables;  // see mapping.h
   bool is_in_model;      // whether a call that counts as a step is running

@@ -53,7 +53,7 @@ void report_open_spans() {
     report_ops(batch, *thread);
     report_ranges(batch, *thread);
   }
-  batch.add(GpuRecordKind::kHorizon, horizon_ns, horizon_ns);
+  batch.add(GpuRecordKind::kWatermark, horizon_ns, horizon_ns);
 }
 
 }  // namespace opprof

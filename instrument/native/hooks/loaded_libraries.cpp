@@ -106,8 +106,8 @@ ElfW(Sym) * find_symbol(const dl_phdr_info& library, const char* name) {
   const uint32_t* buckets = header + 4 + filter_words * (sizeof(uintptr_t) / sizeof(uint32_t));
   const uint32_t* chains = buckets + bucket_count;
   uint32_t hash = 5381;
-  for (const char* letter = name; *letter != 0; ++letter) {
-    hash = hash * 33 + static_cast<uint8_t>(*letter);
+  for (const char* character = name; *character != 0; ++character) {
+    hash = hash * 33 + static_cast<uint8_t>(*character);
   }
   const char* names = table_of<char>(library, DT_STRTAB);
   auto* symbols = const_cast<ElfW(Sym)*>(table_of<ElfW(Sym)>(library, DT_SYMTAB));

@@ -12,11 +12,11 @@
 #define OPPROF_PHASE_TRAMPOLINE_BYTES 256
 #define OPPROF_OP_TRAMPOLINE_BYTES 64
 
-// Offsets in HookState, with which a ThreadState begins.
+// Offsets in PhaseLog, with which a ThreadState begins.
 #define OPPROF_ARMED_PHASES 0
 #define OPPROF_ARE_OPS_ARMED 1
 #define OPPROF_CHANGES 2
-#define OPPROF_MOST_CHANGES 3
+#define OPPROF_MAX_CHANGES 3
 #define OPPROF_ENTERED 4
 #define OPPROF_TICKS 32
 

@@ -11,21 +11,21 @@ extern "C" void PyThreadState_DeleteCurrent();
 namespace opprof {
 namespace {
 
-PyObject* side_function = nullptr;
+PyObject* agent_callback = nullptr;
 PyObject* gc_pause = nullptr;
 PyInterpreterState* interpreter = nullptr;
-int threads_arriving = 0;
+int threads_starting = 0;
 
 // With a state made in time, Python treats this as a daemon thread should it finalise meanwhile.
 PyThreadState* new_state_unless_exiting() {
   {
     TableLock lock;
-    if (side_function == nullptr) return nullptr;
-    ++threads_arriving;
+    if (agent_callback == nullptr) return nullptr;
+    ++threads_starting;
   }
   PyThreadState* state = Py_IsInitialized() ? PyThreadState_New(interpreter) : nullptr;
   TableLock lock;
-  publish(threads_arriving, threads_arriving - 1);
+  publish(threads_starting, threads_starting - 1);
   return state;
 }
 
@@ -41,7 +41,7 @@ void* run(void*) {
   PyThreadState* state = new_state_unless_exiting();
   if (state == nullptr) return nullptr;
   PyEval_RestoreThread(state);
-  if (PyObject* function = side_function) {
+  if (PyObject* function = agent_callback) {
     PyObject* pause = gc_pause;
     begin_gc_pause(pause);
     Py_XDECREF(PyObject_CallNoArgs(function));
@@ -55,26 +55,26 @@ void* run(void*) {
 }
 
 // Bounded, because a forked child inherits the count but not the thread.
-void let_threads_arrive() {
-  for (int waited_ms = 0; waited_ms < 200 && load(threads_arriving) != 0; ++waited_ms) usleep(1000);
+void wait_for_starting_threads() {
+  for (int waited_ms = 0; waited_ms < 200 && load(threads_starting) != 0; ++waited_ms) usleep(1000);
 }
 
 }  // namespace
 
-void set_side_function(PyObject* function, PyObject* pause) {
+void set_agent_callback(PyObject* function, PyObject* pause) {
   // The references are kept for good, as a thread may be using them.
   Py_XINCREF(function);
   Py_XINCREF(pause);
   gc_pause = pause;
   {
     TableLock lock;
-    side_function = function;
+    agent_callback = function;
     interpreter = PyInterpreterState_Get();
   }
-  if (function == nullptr) let_threads_arrive();
+  if (function == nullptr) wait_for_starting_threads();
 }
 
-void run_on_side_thread() { start_quiet_thread(run, nullptr); }
+void run_agent_callback() { start_quiet_thread(run, nullptr); }
 
 void start_quiet_thread(void* (*function)(void*), void* argument) {
   sigset_t all, previous;

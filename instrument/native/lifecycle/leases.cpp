@@ -23,11 +23,11 @@ int kept_fd = -1;
 struct stat kept_file;
 bool leases_work = true;
 bool is_held = false;
-bool is_trusting = false;
+bool assumes_viewer = false;
 uint64_t next_check_ns = 0;
 
 // A high number leaves the program the low ones that it would have had.
-int move_out_of_the_way(int fd) {
+int move_to_high_number(int fd) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const auto lowest = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024) / 8 * 7);
@@ -51,12 +51,12 @@ struct flock whole_file(short type) {
 }
 
 // Each wish is passed on once, whatever comes of it.
-bool has_new_wishes() {
-  static uint64_t passed_on = 0;  // with its epoch above
-  const uint64_t wishes = static_cast<uint8_t>(load(segment->control.wanted_options));
-  const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | wishes;
-  return is_recording() && (wishes & ~load(segment->header.options)) != 0 &&
-         __atomic_exchange_n(&passed_on, stamped, __ATOMIC_RELAXED) != stamped;
+bool has_new_requested_options() {
+  static uint64_t last_reported = 0;  // with its epoch above
+  const uint64_t requested = static_cast<uint8_t>(load(segment->control.wanted_options));
+  const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | requested;
+  return is_recording() && (requested & ~load(segment->header.options)) != 0 &&
+         __atomic_exchange_n(&last_reported, stamped, __ATOMIC_RELAXED) != stamped;
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ bool has_new_wishes() {
 void keep_descriptor(int fd) {
   fstat(fd, &kept_file);
   leases_work = true;
-  publish(kept_fd, move_out_of_the_way(fd));
+  publish(kept_fd, move_to_high_number(fd));
 }
 
 bool has_descriptor() { return is_segment(load(kept_fd)); }
@@ -72,7 +72,7 @@ bool has_descriptor() { return is_segment(load(kept_fd)); }
 bool remap_segment() {
   if (are_tables_mapped) return true;
   Segment* mapping = map_file(kept_fd);
-  return mapping != nullptr && put_in_place(mapping);
+  return mapping != nullptr && replace_mapping(mapping);
 }
 
 void forget_viewers() {
@@ -99,7 +99,7 @@ int open_lease() {
 
 void set_held(bool held) { publish(is_held, held); }
 
-void set_trusting(bool trusting) { publish(is_trusting, trusting); }
+void set_assumes_viewer(bool assumes) { publish(assumes_viewer, assumes); }
 
 bool is_watched() {
   if (!owns_segment()) return false;
@@ -109,14 +109,14 @@ bool is_watched() {
     if (lock.l_type != F_UNLCK) return true;
     if (leases_work) return false;
   }
-  return load(is_trusting) && load(segment->control.stop_requested) == 0;
+  return load(assumes_viewer) && load(segment->control.stop_requested) == 0;
 }
 
 void check_viewers(uint64_t now_ns) {
   const uint64_t due_ns = load(next_check_ns);
   if (now_ns < due_ns || !replace(next_check_ns, due_ns, now_ns + kCheckPeriodNs)) return;
   const int programs_errno = errno;
-  if (stop_recording_if_unwatched() || has_new_wishes()) run_on_side_thread();
+  if (stop_recording_if_unwatched() || has_new_requested_options()) run_agent_callback();
   errno = programs_errno;
 }
 

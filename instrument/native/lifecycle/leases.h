@@ -27,7 +27,7 @@ int open_lease();
 void set_held(bool held);
 
 // What to assume when leases cannot be checked: that there is one until a viewer asks for a stop.
-void set_trusting(bool trusting);
+void set_assumes_viewer(bool assumes);
 
 bool is_watched();
 

@@ -66,14 +66,14 @@ bool send_lease(int connection, std::string_view text) {
 }
 
 PyObject* py_send(PyObject*, PyObject* arguments) {
-  const char *address, *letters;
+  const char *address, *chars;
   unsigned int uid;
   Py_ssize_t length;
   int with_lease;
-  if (!PyArg_ParseTuple(arguments, "sIy#p", &address, &uid, &letters, &length, &with_lease)) {
+  if (!PyArg_ParseTuple(arguments, "sIy#p", &address, &uid, &chars, &length, &with_lease)) {
     return nullptr;
   }
-  const std::string_view text(letters, static_cast<size_t>(length));
+  const std::string_view text(chars, static_cast<size_t>(length));
   const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (connection < 0) return PyErr_SetFromErrno(PyExc_OSError);
   pid_t pid = 0;

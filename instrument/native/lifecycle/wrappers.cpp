@@ -11,7 +11,7 @@ namespace {
 
 // It is kept as the state of a module, because only a function that is bound to a module can be
 // pickled by its name.
-struct Follower {
+struct Wrapper {
   PyMethodDef definition;
   PyObject* original;
   PyObject* callback;
@@ -22,7 +22,7 @@ PyModuleDef holder_definition = {
     PyModuleDef_HEAD_INIT,
     "opprof",
     nullptr,
-    sizeof(Follower),
+    sizeof(Wrapper),
     nullptr,
     nullptr,
     nullptr,
@@ -30,23 +30,23 @@ PyModuleDef holder_definition = {
     nullptr,
 };
 
-bool is_wanted(const Follower& follower, PyObject* arguments) {
-  if (follower.names == Py_None) return true;
+bool is_wanted(const Wrapper& wrapper, PyObject* arguments) {
+  if (wrapper.names == Py_None) return true;
   PyObject* first = PyTuple_GetItem(arguments, 0);
   PyObject* attribute = first != nullptr ? PyUnicode_FromString("name") : nullptr;
   PyObject* name = attribute != nullptr ? PyObject_GenericGetAttr(first, attribute) : nullptr;
   const bool is_listed =
-      name != nullptr && PyUnicode_CheckExact(name) && PySet_Contains(follower.names, name) == 1;
+      name != nullptr && PyUnicode_CheckExact(name) && PySet_Contains(wrapper.names, name) == 1;
   Py_XDECREF(attribute);
   Py_XDECREF(name);
   return is_listed;
 }
 
 PyObject* call_both(PyObject* holder, PyObject* arguments, PyObject* keywords) {
-  const Follower& follower = *static_cast<Follower*>(PyModule_GetState(holder));
-  PyObject* result = PyObject_Call(follower.original, arguments, keywords);
+  const Wrapper& wrapper = *static_cast<Wrapper*>(PyModule_GetState(holder));
+  PyObject* result = PyObject_Call(wrapper.original, arguments, keywords);
   if (result == nullptr) return nullptr;
-  if (is_wanted(follower, arguments)) Py_XDECREF(call_shielded(follower.callback, arguments));
+  if (is_wanted(wrapper, arguments)) Py_XDECREF(call_shielded(wrapper.callback, arguments));
   PyErr_Clear();
   return result;
 }
@@ -60,13 +60,13 @@ PyObject* py_followed_by(PyObject*, PyObject* arguments) {
   }
   PyObject* holder = PyModule_Create(&holder_definition);
   if (holder == nullptr) return nullptr;
-  Follower& follower = *static_cast<Follower*>(PyModule_GetState(holder));
-  follower = {{strdup(name), reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_both)),
-               METH_VARARGS | METH_KEYWORDS, nullptr},
-              Py_NewRef(original),
-              Py_NewRef(callback),
-              Py_NewRef(names)};
-  return PyCFunction_NewEx(&follower.definition, holder, module_name);
+  Wrapper& wrapper = *static_cast<Wrapper*>(PyModule_GetState(holder));
+  wrapper = {{strdup(name), reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_both)),
+              METH_VARARGS | METH_KEYWORDS, nullptr},
+             Py_NewRef(original),
+             Py_NewRef(callback),
+             Py_NewRef(names)};
+  return PyCFunction_NewEx(&wrapper.definition, holder, module_name);
 }
 
 PyMethodDef functions[] = {

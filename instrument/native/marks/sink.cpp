@@ -35,7 +35,7 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
 }
 
 // The call and its Total count. Its Self has been charged to an op that is on the stack.
-[[gnu::cold, gnu::noinline]] void end_stackless_op(const OpTicket& ticket) {
+[[gnu::cold, gnu::noinline]] void end_op_without_frame(const OpTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
   if (thread == nullptr) return;
   const uint64_t duration_ns = std::max(thread->clock.now(), ticket.start_ns) - ticket.start_ns;
@@ -44,7 +44,7 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
 
 void end_op_mark(const MarkTicket* wrapped) {
   const auto ticket = unwrap<OpTicket>(wrapped);
-  if (ticket.owner == nullptr) return end_stackless_op(ticket);
+  if (ticket.owner == nullptr) return end_op_without_frame(ticket);
   if (rarely(is_any_mark_suspended()) && end_if_suspended(*ticket.owner, ticket.key)) return;
   if (ticket.owner == opprof_thread) return end_op(*ticket.owner, ticket.key);
   abandon_op(*ticket.owner, ticket.key);
@@ -85,12 +85,12 @@ void next_step(const char* name, size_t length) {
   }
 }
 
-void take_back_next_step() {
+void cancel_next_step() {
   if (opprof_thread != nullptr) cancel_step(std::exchange(opprof_thread->step_until_next, nullptr));
 }
 
 bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
-  take_back_next_step();
+  cancel_next_step();
   ThreadState* thread = recording_thread();
   return thread != nullptr && wrap(begin_step(*thread, StepSource::kMark, {name, length}), ticket);
 }
@@ -128,7 +128,7 @@ const MarkSink mark_sink = {
 
 const StepSink step_sink = {
     next_step,
-    take_back_next_step,
+    cancel_next_step,
     {begin_step_mark, end_step_mark},
 };
 

@@ -30,7 +30,7 @@ struct MarkSink {
 struct StepSink {
   static constexpr const char* kCapsuleName = "opprof.step_switchboard.v1";
   void (*next)(const char* name, size_t length);  // ends the step that its last call began
-  void (*take_back_next)();
+  void (*cancel_next)();
   MarkCalls block;
 };
 

@@ -21,7 +21,7 @@ struct Entry {
 };
 
 // The blocks that began while their mark had another open. A server may have thousands of one mark.
-KeyTable<Entry> further_entries;
+KeyTable<Entry> nested_entries;
 
 // Gives null while nobody records.
 using FindCalls = const MarkCalls* (*)();
@@ -138,7 +138,7 @@ void end_block(const Entry& entry) {
   (entry->older != nullptr ? entry->older->newer : mark.oldest) = entry->newer;
   (entry->newer != nullptr ? entry->newer->older : mark.newest) = entry->older;
   if (entry != &mark.first_entry) {
-    further_entries.remove(entry);
+    nested_entries.remove(entry);
     PyMem_Free(entry);
   }
 }
@@ -176,7 +176,7 @@ void begin_block(const Mark& mark, Entry& entry) {
   entry->older = std::exchange(mark.newest, entry);
   entry->older->newer = entry;
   entry->key = key_of(mark);
-  further_entries.add(entry);
+  nested_entries.add(entry);
   return Py_NewRef(&mark.base);
 }
 
@@ -193,7 +193,7 @@ PyObject* enter_mark(PyObject* self, PyObject*) {
 // in a generator elsewhere. Then the oldest is taken: were it another task's, that task would take
 // the next oldest in turn, until the stray block is reached.
 [[gnu::noinline]] Entry* entry_to_close(Mark& mark) {
-  Entry* own = further_entries.find(key_of(mark));
+  Entry* own = nested_entries.find(key_of(mark));
   return own != nullptr ? own : mark.oldest;  // which is `first_entry`, if that is open
 }
 
@@ -209,7 +209,7 @@ PyObject* exit_mark(PyObject* self, PyObject* const*, Py_ssize_t) {
 
 PyObject* decorate(PyObject* self, PyObject* arguments, PyObject*) {
   if (as_mark(self).find_calls == find_step_calls && active_sink<StepSink>() != nullptr) {
-    active_sink<StepSink>()->take_back_next();
+    active_sink<StepSink>()->cancel_next();
   }
   PyObject* function;
   if (!PyArg_ParseTuple(arguments, "O:mark", &function)) return nullptr;

@@ -26,9 +26,9 @@ void move_level(TensorLevels& levels, uint16_t device, uint64_t change) {
   record_tensor_level(levels.is_partial ? levels.partial_name : levels.whole_name, device, bytes);
 }
 
-std::optional<HookTimer> start_timer() {
+std::optional<OverheadTimer> start_timer() {
   if (opprof_thread == nullptr) return {};
-  return std::optional<HookTimer>(std::in_place, *opprof_thread);
+  return std::optional<OverheadTimer>(std::in_place, *opprof_thread);
 }
 
 PyObject* py_follow(PyObject*, PyObject*) {
@@ -90,7 +90,7 @@ void record_tensor_level(std::string_view name, uint16_t device, uint64_t bytes)
   if (thread == nullptr && PyGILState_GetThisThreadState() != nullptr) thread = adopt_thread();
   if (thread == nullptr) return;
   // A thread that only frees would otherwise never correct its clock.
-  if (thread->depth == 0) now_with_upkeep(*thread);
+  if (thread->depth == 0) checked_now(*thread);
   record_level(*thread, name, device, bytes);
 }
 

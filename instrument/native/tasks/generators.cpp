@@ -53,7 +53,7 @@ bool suspend(ThreadState& thread, GeneratorMark& mark) {
     if (ticket.owner != &thread || thread.depth == 0 || thread.top().key != ticket.key) {
       return false;
     }
-    mark.frame = suspend_op(thread, now_with_upkeep(thread));
+    mark.frame = suspend_op(thread, checked_now(thread));
   }
   return true;
 }
@@ -61,7 +61,7 @@ bool suspend(ThreadState& thread, GeneratorMark& mark) {
 bool resume(ThreadState& thread, GeneratorMark& mark) {
   if (mark.span == Span::kRange) {
     auto ticket = unwrap<RangeTicket>(&mark.ticket);
-    resume_range(thread, ticket, now_with_upkeep(thread));
+    resume_range(thread, ticket, checked_now(thread));
     return wrap(ticket, &mark.ticket);
   }
   if (mark.span == Span::kPhase) {
@@ -74,7 +74,7 @@ bool resume(ThreadState& thread, GeneratorMark& mark) {
   auto ticket = unwrap<OpTicket>(&mark.ticket);
   ticket.owner = &thread;
   ticket.key = mark.frame.key = thread.new_op_key();
-  return resume_op(thread, mark.frame, now_with_upkeep(thread)) && wrap(ticket, &mark.ticket);
+  return resume_op(thread, mark.frame, checked_now(thread)) && wrap(ticket, &mark.ticket);
 }
 
 // Beyond a coroutine, a plain generator is one that runs the event loop, and not the caller.

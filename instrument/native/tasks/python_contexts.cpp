@@ -3,12 +3,12 @@
 namespace opprof {
 namespace {
 
-constexpr uintptr_t kLargestOffset = 256;
+constexpr uintptr_t kMaxOffset = 256;
 constexpr uintptr_t kContextBytes = 48;
 
 uintptr_t offset_in_thread_state(PyObject* context) {
   const auto state = reinterpret_cast<uintptr_t>(PyThreadState_Get());
-  for (uintptr_t offset = 0; offset <= kLargestOffset; offset += sizeof context) {
+  for (uintptr_t offset = 0; offset <= kMaxOffset; offset += sizeof context) {
     if (read_at<PyObject*>(state + offset) == context) return offset;
   }
   return 0;

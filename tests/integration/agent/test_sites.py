@@ -132,7 +132,7 @@ def test_shapes_that_never_repeat_crowd_out_nothing(torch_profile):
 
 
 def test_more_lines_than_there_is_room_for_are_still_counted():
-    count = layout.DETAIL_VALUES + 100
+    count = layout.BREAKDOWN_VALUES + 100
     with opprof.profile(sites=True, frameworks=()) as run:
         for number in range(count):
             exec(compile("with opprof.op('many'): pass", f"<{number}>", "exec"))

@@ -1,5 +1,4 @@
 import asyncio
-import itertools
 import threading
 import time
 
@@ -108,12 +107,10 @@ def test_steps_of_threads_and_tasks_may_overlap():
 
 
 def test_ops_that_overlap_are_not_added_up_to_a_cause():
-    def stream():
-        with opprof.op("stream"):
-            yield
-
     with opprof.profile() as run, opprof.step():
-        list(itertools.zip_longest(stream(), stream()))
+        marks = [opprof.op("stream").__enter__() for _ in range(2)]
+        for mark in marks:
+            mark.__exit__()
     assert run.result().steps.slowest[0].between_ops_ns is None
     assert "overlapped" in run.result().warnings[0]
 

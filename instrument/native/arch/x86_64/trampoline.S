@@ -76,7 +76,7 @@
         jmp     phase_without_log
 
 2:      movzbl  OPPROF_CHANGES(%r10), %r11d
-        cmp     OPPROF_MOST_CHANGES(%r10), %r11b
+        cmp     OPPROF_MAX_CHANGES(%r10), %r11b
         jae     6b
         open_frame
         push    %rax
@@ -100,7 +100,7 @@
         test    %r10, %r10
         jz      5f
         movzbl  OPPROF_CHANGES(%r10), %r11d
-        cmp     OPPROF_MOST_CHANGES(%r10), %r11b
+        cmp     OPPROF_MAX_CHANGES(%r10), %r11b
         jae     5f
         mov     ARMED_INSIDE, %ecx
         cmp     OPPROF_ARMED_PHASES(%r10), %cl
