@@ -22,7 +22,10 @@ class GpuState(IntEnum):
 
 
 class GpuRecordKind(IntEnum):
-    """The first four have names in the GPU's table, where their own numbers are the overflow's."""
+    """The kind of a GpuRecord. From KERNEL to CALL, a record's `name` indexes Gpu.names.
+
+    Entries 0 to 3 there are reserved: with the table full, a record uses that equal to its kind.
+    """
 
     KERNEL = 0
     MEMCPY = 1  # named by its direction
@@ -31,7 +34,7 @@ class GpuRecordKind(IntEnum):
     ALLOCATION = 4
     FREE = 5
     COUNTER = 6  # its name is a GpuCounter, and its bytes are a percentage times COUNTER_SCALE
-    UNOBSERVED = 7  # a stretch that ends as tracing begins
+    UNOBSERVED = 7  # a gap, which ends when tracing begins
     # The thread in `lane` begins to launch a collective, whose `name` is a Collective and whose
     # `correlation` is its number of ranks. One without ranks says that the thread has finished.
     COLLECTIVE = 8
@@ -40,7 +43,7 @@ class GpuRecordKind(IntEnum):
     GRAPH_COPY = 11  # the same for all nodes of a graph; the ids' lower halves are 0
     OPEN_OP = 12  # see native/cuda/open_spans.h; its name is a name id, and its bytes are its depth
     OPEN_RANGE = 13
-    WATERMARK = 14
+    WATERMARK = 14  # ends a report of the open ops and ranges
 
 
 class Collective(IntEnum):
@@ -64,7 +67,7 @@ class GpuCounter(IntEnum):
 
 
 class GpuName(Structure):
-    """With the totals of the work of that name, which a slow reader cannot lose."""
+    """A name, with the totals of the work of that name. Unlike records, these are never lost."""
 
     _fields_ = (
         ("offset", c_uint32),

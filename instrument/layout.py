@@ -35,7 +35,7 @@ HISTOGRAM_BUCKETS = 624
 SLOWEST_STEPS = 10
 STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
 
-# For each kind of breakdown, so that none can crowd out another. Only rows in use are resident.
+# Each kind of breakdown has its own quota. Only rows in use are resident.
 BREAKDOWN_VALUES = 8192
 BREAKDOWN_POOL_BYTES = 1 << 20
 SITE_ROWS = 3072
@@ -57,7 +57,7 @@ class Phase(IntEnum):
 
 
 class Breakdown(IntEnum):
-    """What an op's totals can be split by."""
+    """The ways in which an op's totals can be split."""
 
     SITE = 0
     MODULE = 1
@@ -65,7 +65,7 @@ class Breakdown(IntEnum):
 
 
 class StepSource(IntEnum):
-    """Once a source has begun a step, lower ones begin none, and their steps are forgotten."""
+    """Where steps come from. Once a higher source begins a step, lower ones are dropped."""
 
     NONE = 0
     MODEL = 1  # a call of the outermost model
@@ -73,14 +73,13 @@ class StepSource(IntEnum):
 
 
 class Span(IntEnum):
-    """What a name or an event stands for."""
+    """The kind of a name or an event."""
 
     OP = 0
     RANGE = 1
     PHASE = 2
-    LEVEL = (
-        3  # of memory: an event's duration is the bytes in use, its depth the device or NO_DEVICE
-    )
+    # Memory in use. The event's duration is the bytes, and its depth the device or NO_DEVICE.
+    LEVEL = 3
 
 
 class Loss(IntEnum):
@@ -102,7 +101,7 @@ PHASE_COUNT = len(Phase)
 FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
 BREAKDOWN_COUNT = len(Breakdown)
 
-# The first thread entry is no real thread: it holds the rows that several threads write to.
+# The first thread entry is not a real thread. Rows that several threads write to belong to it.
 SHARED_THREAD = 0
 
 # Name ids that exist from the start. Each framework's overflow op is OTHER_OPS + its number.
@@ -112,7 +111,7 @@ MODEL_STEPS = 2
 MARKED_STEPS = 3
 OTHER_OPS = 4
 
-# Likewise for breakdown ids: each kind's overflow value is OTHER_BREAKDOWNS + its number.
+# Reserved breakdown ids. Each kind's overflow value is OTHER_BREAKDOWNS + its number.
 NO_BREAKDOWN = 0
 OTHER_BREAKDOWNS = 1
 
@@ -131,7 +130,7 @@ class Header(Structure):
         ("name_count", c_uint64),
         ("row_count", c_uint64),
         ("thread_count", c_uint64),
-        ("options", c_uint64),  # those that are on
+        ("options", c_uint64),  # the bits of options.py that are on
         ("losses", c_uint64 * len(Loss)),
         ("padding", c_uint64 * (499 - len(Loss))),
     )
@@ -141,7 +140,7 @@ class Control(Structure):
     """The only page that a reader writes to."""
 
     _fields_ = (
-        ("stop_requested", c_uint64),  # it matters only where leases cannot be checked
+        ("stop_requested", c_uint64),  # used only where leases cannot be checked
         ("wanted_options", c_uint64),
         ("wants_gpu_counters", c_uint64),
         ("padding", c_uint64 * 509),
@@ -162,14 +161,12 @@ class Thread(Structure):
         ("events_written", c_uint64),
         ("first_kept", c_uint64),  # the events before this one may have been overwritten
         ("tid", c_uint64),
-        ("owner_count", c_uint64),  # above 1 once a later thread has taken over the slot
-        ("earlier_events", c_uint64),  # those written before this epoch
+        ("owner_count", c_uint64),  # how many threads have used the slot
+        ("earlier_events", c_uint64),  # the number written before this epoch
         ("pthread", c_uint64),
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
-        (
-            "hook_ns",
-            c_uint64,
-        ),  # since then, or 0 before the first sample; see native/core/overhead_timer.h
+        # The estimated overhead since then, or 0 before the first sample. See overhead_timer.h.
+        ("hook_ns", c_uint64),
         ("padding", c_uint64 * 8),
         ("blocks", c_uint16 * RING_BLOCKS),  # event N is in entry N // BLOCK_EVENTS % RING_BLOCKS
     )
@@ -226,7 +223,10 @@ class BreakdownValue(Structure):
 
 
 class Breakdowns(Structure):
-    """Emptied for each epoch. All threads share a row, and its `range` is a breakdown id."""
+    """Totals by site, module and shape, emptied for each epoch.
+
+    All threads share a row, and its `range` is a breakdown id.
+    """
 
     _fields_ = (
         ("value_count", c_uint64),
@@ -252,7 +252,7 @@ class Event(Structure):
 class KeptStep(Structure):
     _fields_ = (
         ("sequence", c_uint64),  # odd during an update
-        ("number", c_uint64),  # from 1; 0 while it is free
+        ("number", c_uint64),  # counted from 1, or 0 if the entry is free
         ("thread", c_uint64),
         ("start_ns", c_uint64),
         ("duration_ns", c_uint64),
@@ -263,7 +263,10 @@ class KeptStep(Structure):
 
 
 class Steps(Structure):
-    """The end of each step begins a new stretch. The last of the kept steps is a typical one."""
+    """The state of steps. `step_index` grows by one when a step ends.
+
+    kept[:SLOWEST_STEPS] hold the slowest steps, and the last entry one near the median.
+    """
 
     _fields_ = (
         ("source", c_uint64),
@@ -278,7 +281,7 @@ class Steps(Structure):
 
 
 class TensorMemory(Structure):
-    """Of the op whose name id is its index. NO_RANGE stands for outside any op."""
+    """One op's allocations, indexed by its name id. Entry NO_RANGE is for those outside any op."""
 
     _fields_ = (
         ("allocations", c_uint64),

@@ -15,7 +15,7 @@ namespace {
 
 using std::string_view;
 
-// As many as launchKernel takes. A function with fewer ignores the rest.
+// launchKernel takes this many arguments. A function with fewer ignores the rest.
 using Word = uintptr_t;
 using Arguments = std::array<Word, 12>;
 
@@ -39,7 +39,7 @@ Word forward(const Hook& hook, const Arguments& words) {
                     words[6], words[7], words[8], words[9], words[10], words[11]);
 }
 
-// Empty for anything but a str that has a UTF-8 form. The text lives as long as the object.
+// Returns the UTF-8 text of a str, or an empty text. The text lives as long as the object.
 string_view text_in(PyObject* name) {
   if (name == nullptr) return {};
   Py_ssize_t length;
@@ -78,7 +78,7 @@ Word run_op(const Hook& hook, const Arguments& words) {
   const OpKey key = thread->new_op_key();
   begin_op(*thread, key, name, OpRole::kOperator);
   const Word result = forward(hook, words);
-  if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked
+  if (opprof_thread == thread) end_op(*thread, key);  // false if the call forked
   return result;
 }
 

@@ -1,5 +1,5 @@
-// Stand-ins for CuPy's Cython functions. All of those take and return only pointers and integers,
-// so one C signature forwards any of them, on every processor. They run with the GIL held.
+// Hooks for CuPy's Cython functions. All of those take and return only pointers and integers, so
+// one C signature forwards any of them, on every processor. The hooks run with the GIL held.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace opprof::cupy {
 // adapters/cupy/slots.py has the same numbers.
 enum class Role : uint8_t {
   kOp,
-  kOutermostOp,  // has no row directly within another op of CuPy's, which knows a better name
+  kOutermostOp,  // hidden directly within another CuPy op, which has a better name
   kInfershape,
   kCompute,
   kAlloc,
@@ -23,8 +23,8 @@ enum class Role : uint8_t {
 
 constexpr uint8_t kRoleCount = 9;
 
-// `name` is a str. `name_getter`, unless null, is the descriptor of the first argument's own name.
-// Asking twice gives the same stand-in. Returns null if all are in use.
+// Returns a hook for `target`, or null if all are in use. `name` is a str. `name_getter`, unless
+// null, is the descriptor of the first argument's own name. Asking twice gives the same hook.
 const void* make_hook(uintptr_t target, Role role, _object* name, _object* name_getter);
 
 }  // namespace opprof::cupy

@@ -8,13 +8,13 @@ namespace opprof {
 
 class CythonAttribute {
  public:
-  // The descriptor is kept for good: a call that is in flight may still need it.
+  // The descriptor is never released, because a call in progress may still need it.
   void bind(PyObject* descriptor) {
     descriptor_ = Py_NewRef(descriptor);
     get_ = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(descriptor), Py_tp_descr_get));
   }
 
-  // A new reference, or null, as for an object of another class. Call it with no exception set.
+  // Returns a new reference, or null, as for an object of another class. No exception may be set.
   PyObject* of(PyObject* object) const {
     if (get_ == nullptr || object == nullptr) return nullptr;
     PyObject* value = get_(descriptor_, object, nullptr);

@@ -12,8 +12,8 @@
 namespace opprof::cupy {
 namespace {
 
-// Between two answers of a slow pool its level is a running sum. That can be off by a block which
-// another thread was allocating at the time, so the pool is asked again now and then.
+// Between two queries of a slow pool, its level is a running sum. That can be off by a block that
+// another thread was allocating at the time, so the pool is queried again periodically.
 constexpr uint32_t kChangesBetweenQueries = 1024;
 
 struct Lane {
@@ -45,7 +45,7 @@ class SavedException {
   PyObject *type_, *value_, *traceback_;
 };
 
-// Consumes the reference.
+// Converts a Python int, and steals the reference to it.
 std::optional<uint64_t> as_count(PyObject* number) {
   const OwnedObject owned{number};
   const long long count = number != nullptr ? PyLong_AsLongLong(number) : -1;
@@ -58,7 +58,7 @@ bool is_alive(PyObject* weak_pool) {
   return OwnedObject{PyObject_CallNoArgs(weak_pool)} != Py_None;
 }
 
-// May let other threads run.
+// Calls the pool's used_bytes(), which may release the GIL.
 std::optional<uint64_t> ask(PyObject* weak_pool) {
   const OwnedObject pool{PyObject_CallNoArgs(weak_pool)};
   if (pool == nullptr || pool == Py_None) return std::nullopt;
@@ -112,8 +112,8 @@ void record(const Lane* lane) {
   }
 }
 
-// Has no pool unless it is a PooledMemory that has been filled in. Only a running sum needs the
-// size.
+// The result has no pool unless `memory` is a PooledMemory that has been filled in. Only a running
+// sum needs the size.
 Block read_block(PyObject* memory) {
   const std::optional<uint64_t> bytes = query_is_cheap ? 0 : as_count(size_of.of(memory));
   const std::optional<uint64_t> device = as_count(device_of.of(memory));
@@ -189,7 +189,8 @@ void record_release(const Block& block) {
   if (pool == nullptr) return;
   const SavedException exception;
   if (query_is_cheap) return record(refreshed_lane(block));
-  // A slow pool answers under a lock, which the code that a garbage collection interrupts may hold.
+  // A slow pool's used_bytes() takes a lock, which the code that a garbage collection interrupts
+  // may hold.
   if (Lane* lane = find_lane(pool); lane != nullptr && is_alive(pool)) {
     lane->bytes -= std::min(lane->bytes, block.bytes);
     record(lane);

@@ -1,5 +1,5 @@
-// The bytes in use in each of CuPy's memory pools, as an event for every allocation and release.
-// All of it needs the GIL, and leaves an exception that is under way as it is.
+// Records the bytes in use in each of CuPy's memory pools, at every allocation and release. All of
+// these functions need the GIL, and preserve an exception that is being raised.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@ struct _object;
 
 namespace opprof::cupy {
 
-// In the order in which adapters/cupy/pools.py passes them. All but the last are descriptors.
+// The fields are in the order in which pools.py passes them. All but the last are descriptors.
 struct PoolAccess {
   _object* address;
   _object* size;
@@ -17,11 +17,12 @@ struct PoolAccess {
   _object* used_bytes;  // a function of the pool
 };
 
-// Where used_bytes() goes through every block, asking after each change would be too slow.
+// In versions whose used_bytes() visits every block, calling it after each change would be too
+// slow.
 void watch_pools(const PoolAccess& access, bool used_bytes_is_cheap);
 void forget_pools();
 
-// With the hooks in: makes an empty object of each class, and returns whether all hooks saw that.
+// Creates an empty object of each class, and returns whether all the installed hooks saw that.
 bool pools_self_test(_object* block_class, _object* pointer_class);
 
 struct Block {
@@ -37,7 +38,7 @@ void record_expected_allocation();
 // The PooledMemory may be one that is about to be deallocated.
 Block begin_release(_object* memory);
 
-// Consumes the block.
+// Records the release, and drops the block's reference to its pool.
 void record_release(const Block& block);
 
 }  // namespace opprof::cupy

@@ -15,7 +15,7 @@ PyObject* as_answer(Added added) {
   return PyBool_FromLong(added == Added::kNew);
 }
 
-// Null if the type or module has no such function in C.
+// Returns null if the type or module has no such function in C.
 PyMethodDef* definition_in(PyObject* owner, const char* name) {
   PyMethodDef* each = nullptr;
   if (PyType_Check(owner)) {

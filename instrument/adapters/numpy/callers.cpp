@@ -19,8 +19,9 @@ struct {
   PyObject *owner, *package, *opprof, *f_back, *f_globals, *array_ufunc, *array_function;
 } words;
 
-// Globals that are known to be the program's. To hold them would keep the program's objects alive.
-// One of opprof's modules could come to have the same address only by being imported.
+// A cache of the globals that are known to be the program's. It holds no reference, which would
+// keep the program's objects alive. One of opprof's modules can get the same address only by being
+// imported, which changes the number of modules.
 struct ProgramGlobals {
   const PyObject* address;
   Py_ssize_t modules_imported;
@@ -29,7 +30,7 @@ struct ProgramGlobals {
 constexpr size_t kKnownGlobalsBits = 6;
 ProgramGlobals program_globals[1 << kKnownGlobalsBits];
 
-// Gives up its reference to `object`. Null if there is no such attribute.
+// Returns an attribute, or null if there is none. Steals the reference to `object`.
 PyObject* step_to(PyObject* object, PyObject* attribute) {
   PyObject* value = object != nullptr ? PyObject_GetAttr(object, attribute) : nullptr;
   if (value == nullptr) PyErr_Clear();
@@ -58,7 +59,8 @@ Author author_of(PyObject* globals) {
   return top == "numpy" ? Author::kNumpy : top == "opprof" ? Author::kOpprof : Author::kProgram;
 }
 
-// For NumPy's functions that are plain Python, such as ones().
+// Finds the first caller outside NumPy, for NumPy's functions that are plain Python, such as
+// ones().
 Author author_beyond_numpy() {
   if (PyDict_GetItem(known.modules, words.opprof) == nullptr) return Author::kProgram;
   Author author = Author::kNumpy;
@@ -96,8 +98,8 @@ bool is_plain(PyObject* object) {
       PyComplex_CheckExact(object) || PyType_Check(object) || is_a(object, known.dtype_type)) {
     return false;
   }
-  // Not through the metaclass. Its __getattr__ may be Python, as an enum's is, and a signal's
-  // exception that was raised in there would be lost.
+  // The lookup bypasses the metaclass. Its __getattr__ may be Python, as an enum's is, and a
+  // signal's exception that was raised in there would be lost.
   const auto look_up = reinterpret_cast<getattrofunc>(PyType_GetSlot(&PyType_Type, Py_tp_getattro));
   PyObject* method =
       look_up(reinterpret_cast<PyObject*>(Py_TYPE(object)),

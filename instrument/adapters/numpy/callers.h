@@ -1,5 +1,5 @@
-// Which calls of NumPy are the program's own work. Nothing here runs Python code of ours or keeps
-// a state that an attach, a fork or an exception could put out of step. All of it needs the GIL.
+// Decides which calls of NumPy are the program's own work. Nothing here runs our Python code, or
+// keeps state that an attach, a fork or an exception could make stale. All of it needs the GIL.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -21,7 +21,8 @@ bool set_environment(const Environment& given);
 // Whether this thread is importing a module.
 bool is_importing();
 
-// opprof reads its figures with NumPy, and may do so in the profiled process.
+// Whether opprof made the call. It reads its figures with NumPy, and may do so in the profiled
+// process.
 bool is_called_by_opprof();
 
 enum class Override { kUfunc, kFunction };

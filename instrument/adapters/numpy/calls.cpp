@@ -23,7 +23,7 @@ constexpr size_t kMaxUfuncMethods = 5;
 
 constexpr unsigned long kHasVectorcall = 1 << 11;
 
-// Every way to call takes at most four words. A function with fewer ignores the rest.
+// Every calling convention takes at most four words. A function with fewer ignores the rest.
 struct Call {
   Word target;
   PyObject* self;
@@ -34,7 +34,7 @@ struct Call {
   PyObject* operator()() const { return call<PyObject*>(target, self, arguments, count, keywords); }
 };
 
-// An id holds for one epoch.
+// A cached name id, which is valid for one epoch.
 struct KnownName {
   uint32_t epoch;
   NameId id;
@@ -109,7 +109,7 @@ PyObject* run_as_compute(const Call& forward) {
   const OpKey key = thread->top().key;
   enter_phase(*thread, Phase::kCompute);
   PyObject* result = forward();
-  // It may have called Python code that forked, or that began an op and left it open.
+  // The call may have run Python code that forked, or that began an op and left it open.
   if (opprof_thread == thread && thread->depth != 0 && thread->top().key == key) {
     leave_phase(*thread);
   }
@@ -123,7 +123,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
   const bool has_row = begin_op(*thread, key, name, OpRole::kOperator);
   if (computes && has_row) make_all_compute(*thread);
   PyObject* result = computes && !has_row ? run_as_compute(forward) : forward();
-  if (opprof_thread == thread) end_op(*thread, key);  // not so if the call forked
+  if (opprof_thread == thread) end_op(*thread, key);  // false if the call forked
   return result;
 }
 

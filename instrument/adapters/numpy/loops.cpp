@@ -32,13 +32,13 @@ struct TimedLoop : LoopData {
   OpKey op;
   Stage stage;
 
-  // Not so after a fork, or if the program has taken the loop to run it by itself.
+  // False after a fork, or if the program has taken the loop to run it by itself.
   bool is_in_its_op() const {
     return thread == opprof_thread && thread->depth != 0 && thread->top().key == op;
   }
 };
 
-TimedLoop* spare = nullptr;  // under the GIL, which only running a loop goes without
+TimedLoop* spare = nullptr;  // guarded by the GIL, which is released only while a loop runs
 
 void free_timed(LoopData* given) {
   auto* timed = static_cast<TimedLoop*>(given);

@@ -1,5 +1,5 @@
-// The words in NumPy's objects that point to a stand-in while the adapter is on. There are
-// thousands, all in writable memory that is never freed. Everything here needs the GIL.
+// The words in NumPy's objects that point to a hook while the adapter is on. There are thousands,
+// all in writable memory that is never freed. Everything here needs the GIL.
 #pragma once
 
 #include <cstddef>
@@ -19,10 +19,10 @@ Word as_word(Pointer pointer) {
   return reinterpret_cast<Word>(pointer);
 }
 
-// Takes effect at once if the adapter is on. Returns false if there is no room.
+// Adds a slot, and patches it at once if the adapter is on. Returns false if there is no room.
 bool add_slot(Word& slot, Word hook);
 
-// Leaves a slot alone that another tool has taken meanwhile.
+// Patches or restores all slots, except any that another tool has taken meanwhile.
 void switch_slots(bool on);
 
 }  // namespace opprof::numpy

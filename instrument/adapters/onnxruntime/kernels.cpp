@@ -1,4 +1,4 @@
-// ONNX Runtime's ops, from stand-ins for OpKernel::Compute in the vtables of its kernels.
+// Records ONNX Runtime's ops, by hooking OpKernel::Compute in the vtables of its kernels.
 
 #include <unwind.h>
 
@@ -24,7 +24,7 @@ constexpr std::string_view kSelfTestFailed =
 constexpr OpKey kNode = 4;
 constexpr size_t kMaxKernels = 2048;
 
-// Stands for a common::Status. The destructor makes it return through a hidden pointer, too.
+// Mirrors a common::Status. The destructor makes functions return it through a hidden pointer too.
 struct Status {
   void* error;
   Status(const Status&);  // never defined: a copy fails to link
@@ -57,8 +57,9 @@ void destroy(uintptr_t kernel) {
   call<void>(classes[index_of(word_at(kernel))].destroy, kernel);
 }
 
-// It takes a kernel of the program's own. A session made for the purpose would show in ONNX
-// Runtime's logs and telemetry, and would settle options that the program may yet want to set.
+// The self-test uses the first kernel that the program runs. A session made for the purpose would
+// show in ONNX Runtime's logs and telemetry, and would fix options that the program may yet want to
+// set.
 [[gnu::cold, gnu::noinline]] bool passes_self_test(uintptr_t kernel, uintptr_t context) {
   if (load(self_test) == kPending) {
     replace(self_test, kPending, fits(layout, kernel, context) ? kPassed : kFailed);

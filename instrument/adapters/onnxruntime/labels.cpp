@@ -25,7 +25,7 @@ Group groups[1 << kGroupBits];
 
 Group& group_of(uintptr_t kernel) { return groups[hash_word(kernel) >> (64 - kGroupBits)]; }
 
-// As ONNX Runtime's own profiler calls it: "Relu_7". A node begins with its index in its graph.
+// Names a node as ONNX Runtime's own profiler does: "Relu_7". A node's first word is its index.
 BreakdownId name_by_index(uintptr_t node, std::string_view type) {
   constexpr size_t kMaxTypeLength = 100;
   char name[kMaxTypeLength + 24];
@@ -63,7 +63,7 @@ Labels labels_of(const Layout& layout, uintptr_t kernel) {
   return look_up(layout, kernel, epoch);
 }
 
-// Threads that ran it for the first time together may each have made an entry.
+// Threads that first ran the kernel at the same time may each have made an entry.
 void forget_labels(uintptr_t kernel) {
   for (Entry& entry : group_of(kernel).entries) {
     const uint32_t epoch = load(entry.epoch);

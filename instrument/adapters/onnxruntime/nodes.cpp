@@ -10,7 +10,7 @@ namespace opprof::onnxruntime {
 namespace {
 
 constexpr uintptr_t kWord = sizeof(uintptr_t);
-constexpr uintptr_t kOldStringHeader = 3 * kWord;  // it precedes the text, and the length is first
+constexpr uintptr_t kOldStringHeader = 3 * kWord;  // precedes the text, and begins with the length
 
 uintptr_t word_or_0(uintptr_t address) { return read_at<uintptr_t, CheckedMemory>(address); }
 
@@ -29,14 +29,14 @@ bool has_vtable(const Layout& layout, uintptr_t object) {
 
 }  // namespace
 
-// The kernel's definition begins with the operator type too, so the two vouch for each other.
+// The kernel's definition begins with the operator type too, so the two strings must be equal.
 bool fits(Layout& layout, uintptr_t kernel, uintptr_t context) {
   if (!CheckedMemory::works()) return false;
   if (!has_vtable(layout, kernel) || !has_vtable(layout, context)) return false;
   const uintptr_t info = word_or_0(kernel + layout.info_in_kernel);
   const uintptr_t node = word_or_0(info + layout.node_in_info);
   const uintptr_t definition = word_or_0(info + layout.definition_in_info);
-  if (word_or_0(node) > UINT32_MAX) return false;  // its index
+  if (word_or_0(node) > UINT32_MAX) return false;  // the node's index
   for (const bool is_old_kind : {false, true}) {
     const uintptr_t type_in_node = layout.name_in_node + (is_old_kind ? kWord : 4 * kWord);
     const auto type = checked_string(node + type_in_node, is_old_kind);

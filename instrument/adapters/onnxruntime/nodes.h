@@ -1,4 +1,4 @@
-// How to get from one of ONNX Runtime's kernels to the name and operator type of its node.
+// Finds the name and the operator type of the node that one of ONNX Runtime's kernels runs.
 #pragma once
 
 #include <cstdint>

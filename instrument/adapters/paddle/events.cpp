@@ -1,5 +1,6 @@
-// Paddle's ops and phases, from the phi::RecordEvent objects that it brackets them with. Paddle
-// makes these whether or not its profiler is on. Only their addresses and arguments are used.
+// Records Paddle's ops and phases from the phi::RecordEvent objects that it brackets them with.
+// Paddle creates these whether or not its profiler is on. Only their addresses and arguments are
+// used.
 
 #include <cstring>
 
@@ -18,7 +19,8 @@ constexpr int kOperatorEvent = 0;
 constexpr int kInnerEvent = 8;
 constexpr uint32_t kOrdinaryLevel = 1;  // higher levels are the executor's own housekeeping
 
-// libstdc++'s std::string, which the functions' mangled names vouch for. Only ever read.
+// Mirrors libstdc++'s std::string, which the functions' mangled names show to be in use. It is only
+// read.
 struct String {
   const char* data;
   size_t size;
@@ -31,7 +33,7 @@ struct Functions {
   uintptr_t begin_with_string;
   uintptr_t end;
   uintptr_t is_enabled;
-  uintptr_t modern_name;  // has no stand-in
+  uintptr_t modern_name;  // called, but not hooked
 };
 
 Functions library;
@@ -86,8 +88,9 @@ NameId backward_node_name(string_view node) {
   return intern({name, length + kSuffix.size()});
 }
 
-// These mostly wait for the executor's threads to run their ops. As ops themselves they would count
-// that time twice, so they are ranges. Returns the range's name, or an empty one.
+// Returns the name of the range for an event that runs a subgraph, or an empty name. Such events
+// mostly wait for the executor's threads to run their ops, and as ops they would count that time
+// twice.
 string_view subgraph_name(string_view event) {
   if (event == "Global_Dy2StGradNode" || event == "Global_GradNodeRunProgram") {
     return "run_program_grad";
@@ -120,8 +123,8 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
   }
 }
 
-// The weights stand for Paddle's own work on the events that opprof asks for, and for telling them
-// apart. They are fitted to scripts/bench.
+// The weights account for Paddle's own work on the events that opprof asks for, and for telling
+// them apart. They are fitted to scripts/bench.
 constexpr uint32_t kStaticWeight = 4, kDynamicWeight = 10;
 
 NameId timed_intern(ThreadState& thread, string_view name, uint32_t weight) {
@@ -188,7 +191,7 @@ void end(OpKey event) {
   call<void>(library.end, event);
 }
 
-// A dynamic graph brackets its phases only if this says yes.
+// A dynamic graph brackets its phases only if this returns true.
 bool is_enabled() { return is_recording() || call<bool>(library.is_enabled); }
 
 PyObject* py_hooks(PyObject*, PyObject* arguments) {

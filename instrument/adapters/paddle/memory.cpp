@@ -18,7 +18,7 @@ struct Place {
   uint8_t kind;
 };
 
-// The constructor of paddle::platform::RecordMemEvent.
+// The hook for the constructor of paddle::platform::RecordMemEvent.
 void on_event(uintptr_t event, uintptr_t address, const Place* place, uint64_t bytes, int type) {
   constexpr int kAllocate = 0, kFree = 1;
   constexpr uint8_t kCpu = 1, kGpu = 2, kPinned = 3;

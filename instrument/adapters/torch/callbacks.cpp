@@ -22,14 +22,14 @@ enum class Scope : uint8_t { kFunction = 0, kBackward = 1, kTorchScript = 2, kUs
 
 struct RecordFunction;
 
-// Stands for an at::ObserverContext, which torch deletes through its virtual destructor.
+// Mirrors an at::ObserverContext, which torch deletes through its virtual destructor.
 struct RangeContext {
   RangeTicket ticket;
   virtual ~RangeContext() = default;
   static void operator delete(void* memory) { free(memory); }
 };
 
-// Stands for a std::unique_ptr. The destructor makes it return through a hidden pointer, too.
+// Mirrors a std::unique_ptr. The destructor makes functions return it through a hidden pointer too.
 struct ContextPointer {
   RangeContext* context;
   ~ContextPointer() {}
@@ -53,7 +53,8 @@ struct CallbackPair {
   EndCallback end;
 };
 
-// Stands for a std::optional<at::StepCallbacks>. It points into itself, so it must not be copied.
+// Mirrors a std::optional<at::StepCallbacks>. The struct points into itself, so it must not be
+// copied.
 struct StepCallbacks {
   CallbackPair* pairs;
   uint32_t count;
@@ -119,7 +120,8 @@ struct Op {
 };
 
 Op identify(ThreadState& thread, const RecordFunction* function) {
-  // By perf, torch's own work around a callback takes about twice as long as this function.
+  // Measured with perf, torch's own work around a callback takes about twice as long as this
+  // function.
   const OverheadTimer timer(thread, 3);
   const std::string_view name = name_of(function);
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
@@ -143,7 +145,7 @@ ContextPointer start_backward_node(const RecordFunction* function) {
   return {nullptr};
 }
 
-// It runs after the callback that begins the op, so adding it changes no count.
+// This callback runs after the one that begins the op, so adding it changes no count.
 ContextPointer note_shapes(const RecordFunction* function) {
   ThreadState* thread = opprof_thread;
   if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
@@ -200,7 +202,8 @@ StepCallbacks step_callbacks(Scope scope) {
   return result;
 }
 
-// Anyone else's callback, such as torch.profiler's, must go on seeing every op.
+// Spares hidden ops the cost of a callback while ours is the only one. Any other callback, such as
+// torch.profiler's, must go on seeing every op.
 StepCallbacks filter_callbacks(Scope scope) {
   ThreadState* thread = opprof_thread;
   if (rarely(thread == nullptr || !thread->inside_operator || scope != Scope::kFunction)) {

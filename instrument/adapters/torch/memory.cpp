@@ -15,7 +15,7 @@ TensorLevels levels("torch", "torch tensors", "torch tensors made while recordin
 enum Hooked { kNew, kDelete, kReport, kHookedCount };
 uintptr_t originals[kHookedCount];
 
-// c10::ProfiledCPUMemoryReporter::New and Delete.
+// The hooks for c10::ProfiledCPUMemoryReporter::New and Delete.
 void on_new(uintptr_t reporter, uintptr_t address, uint64_t bytes) {
   call<void>(originals[kNew], reporter, address, bytes);
   tensor_allocated(levels, kNoDevice, address, bytes);
@@ -32,8 +32,8 @@ void on_delete(uintptr_t reporter, uintptr_t address) {
   call<void>(originals[kDelete], reporter, address);
 }
 
-// c10::reportMemoryUsageToProfiler, as the CUDA caching allocator calls it. That knows the sizes
-// and the level itself. A c10::Device is its type and its index, a byte each, in one register.
+// The hook for c10::reportMemoryUsageToProfiler, which the CUDA caching allocator calls with the
+// size and the level. A c10::Device is its type and its index, a byte each, in one register.
 void on_report(uintptr_t address, int64_t change, uint64_t in_use, uint64_t reserved,
                uintptr_t device) {
   constexpr uint8_t kCuda = 1;

@@ -9,13 +9,13 @@
 namespace opprof::torch {
 namespace {
 
-// Stands for a c10::IValue.
+// Mirrors a c10::IValue.
 struct Value {
   uintptr_t payload;
   uint32_t tag;
 };
 
-// In a c10::detail::ListImpl.
+// Offsets in a c10::detail::ListImpl.
 constexpr uintptr_t kListBegin = 16, kListEnd = 24;
 constexpr uint64_t kInlineDimensions = 5;
 constexpr size_t kListedTensors = 4;
@@ -129,7 +129,7 @@ PyObject* py_set_layout(PyObject*, PyObject* arguments) {
                         &to.custom_sizes_bit, &to.undefined, &PyTuple_Type, &names)) {
     return nullptr;
   }
-  Py_INCREF(names);  // for good
+  Py_INCREF(names);  // never released
   for (Py_ssize_t index = 0; index < std::min<Py_ssize_t>(PyTuple_Size(names), kDtypes); ++index) {
     const char* name = PyBytes_AsString(PyTuple_GetItem(names, index));
     if (name == nullptr) return nullptr;
@@ -159,7 +159,7 @@ const NativePart part("torch_shapes", functions);
 BreakdownId shape_of_inputs(uintptr_t function, NameId op) {
   const auto* inputs = read_at<const Value*>(function + input_layout.inputs);
   const auto count = read_at<size_t>(function + input_layout.inputs + sizeof inputs);
-  if (count == 0) return kNoBreakdown;  // not every kind of op tells them
+  if (count == 0) return kNoBreakdown;  // some kinds of op report no inputs
   TextBuffer text;
   for (const Value* each = inputs; each != inputs + count; ++each) {
     if (is_tensor(*each)) {

@@ -1,5 +1,6 @@
-// The shapes and dtypes of a torch op's inputs. They are read from the tensors' own fields, because
-// torch's accessors can throw or call into Python. adapters/torch/shapes.py finds the offsets.
+// Describes the shapes and dtypes of a torch op's inputs. They are read from the tensors' own
+// fields, because torch's accessors can throw or call into Python. adapters/torch/shapes.py finds
+// the offsets.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace opprof::torch {
 
-// Both take the address of a RecordFunction during its start callbacks.
+// `function` is the address of a RecordFunction during its start callbacks.
 BreakdownId shape_of_inputs(uintptr_t function, NameId op);
 void probe_inputs(uintptr_t function);
 

@@ -21,10 +21,10 @@ bool replace(T& field, T expected, T value) {
                                      __ATOMIC_ACQUIRE);
 }
 
-// Keeps the common path free of taken branches, which cost more than the work itself.
+// Marks a condition as unlikely. In a hook, a taken branch costs more than the work itself.
 inline bool rarely(bool condition) { return __builtin_expect(condition, false); }
 
-// One lock for all that is rare: a new name, row, thread or note. Recording a call never takes it.
+// Guards the rare changes: adding a name, row, thread or note. Recording a call does not take it.
 class TableLock {
  public:
   TableLock() { acquire(); }

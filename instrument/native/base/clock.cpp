@@ -20,7 +20,8 @@ struct Reading {
   uint64_t ns;
 };
 
-// The tightest of three, because an interrupt between the two clocks would skew a reading.
+// Reads both clocks three times and keeps the closest pair, because an interrupt between them would
+// skew a reading.
 Reading read_both_clocks() {
   Reading best{};
   uint64_t tightest = UINT64_MAX;
@@ -81,7 +82,7 @@ void ThreadClock::correct(bool may_step_back) {
   anchor_ns_ = may_step_back || scale_ == 0 ? reading.ns : std::max(reading.ns, at(reading.ticks));
   anchor_ticks_ = reading.ticks;
   kernel_time_ns_ = reading.ns;
-  // A rate that is far off means a suspend or a migration, not a better measurement.
+  // A rate that is far off comes from a suspend or a migration, and is ignored.
   if (std::llabs(measured - scale_) < scale_ / 100) scale_ = measured;
 }
 

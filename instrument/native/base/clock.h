@@ -1,4 +1,4 @@
-// CLOCK_MONOTONIC at the price of a cycle counter read.
+// A clock that follows CLOCK_MONOTONIC but only reads the CPU's cycle counter.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace opprof {
 // Measures the counter's rate, which takes 0.1 ms. Without a usable counter, clocks ask the kernel.
 void calibrate_clock();
 
-// Each thread has its own, so that it can be corrected without synchronisation.
+// Each thread has its own clock, so that it can be corrected without synchronisation.
 class ThreadClock {
  public:
   void start();
@@ -29,7 +29,7 @@ class ThreadClock {
 
   bool is_stale(uint64_t now_ns) const { return now_ns - anchor_ns_ > kCorrectionPeriodNs; }
 
-  // Sets the clock by the kernel's and refines its rate. Open ops forbid a step back.
+  // Sets the clock by the kernel's and refines its rate. While ops are open, it must not step back.
   [[gnu::cold, gnu::noinline]] void correct(bool may_step_back);
 
  private:

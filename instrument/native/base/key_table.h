@@ -30,7 +30,7 @@ class KeyTable {
     ++count_;
   }
 
-  // The newest with this key, or null.
+  // Returns the newest item with this key, or null.
   Item* find(TableKey key) {
     Item* item = is_empty() ? nullptr : bucket(key);
     while (item != nullptr && !(item->key == key)) item = item->next_in_bucket;

@@ -1,5 +1,5 @@
-// Two ways to read memory by a layout that is private to someone else: with checks while a
-// self-test tries the layout, and without once it has passed.
+// Two ways to read another library's private structs: with checks during a self-test, and without
+// checks once that has passed.
 #pragma once
 
 #include <sys/syscall.h>
@@ -26,11 +26,11 @@ struct CheckedMemory {
     return true;
   }
 
-  // A sandbox's kernel might reject the request first.
+  // Tests the check itself, because a sandbox's kernel might reject the request before it copies.
   static bool works() { return !is_readable(uintptr_t{1} << 63, 1); }
 };
 
-// Gives 0 for what cannot be read.
+// Returns 0 if the address cannot be read.
 template <typename Value, typename Memory = TrustedMemory>
 Value read_at(uintptr_t address) {
   Value value{};

@@ -1,4 +1,4 @@
-// Builds a breakdown's text on the stack. What does not fit is left off.
+// Builds a short text on the stack, and drops what does not fit.
 #pragma once
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// The pointer through which CPython calls an object. The stable ABI has no way to it, but the
-// object's type says where it is.
+// Finds the function pointer through which CPython calls an object. The stable ABI has no accessor,
+// but the object's type holds the pointer's offset.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -13,7 +13,7 @@ using Vectorcall = PyObject* (*)(PyObject*, PyObject* const*, size_t, PyObject*)
 
 constexpr size_t kVectorcallOffsetWord = 7;
 
-// For objects that always have one, such as functions and types.
+// The object must be of a type that always has the pointer, such as a function or a type.
 inline Vectorcall& vectorcall_of(PyObject* object) {
   const uintptr_t offset = reinterpret_cast<uintptr_t*>(Py_TYPE(object))[kVectorcallOffsetWord];
   return *reinterpret_cast<Vectorcall*>(reinterpret_cast<uintptr_t>(object) + offset);

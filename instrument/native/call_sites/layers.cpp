@@ -1,8 +1,9 @@
-// The path of the layer that is running, and each call of the outermost model as a step.
+// Tracks the path of the layer that is running, and makes a step of each call of the outermost
+// model.
 //
-// A Python function is called through a pointer in its object. Ours, in the function behind
-// Module.__call__, adds no frame and runs no Python, so tracers and compilers see nothing of it.
-// Paths are looked up afresh on each call: no layer is kept alive, and no address is remembered.
+// CPython calls a function through a pointer in its object. The hook replaces that pointer in the
+// function behind Module.__call__. It adds no frame and runs no Python, so tracers and compilers do
+// not see it. Paths are looked up on each call, so no layer is kept alive and no address is cached.
 
 #include "base/text_buffer.h"
 #include "base/vectorcall.h"
@@ -16,7 +17,7 @@
 namespace opprof {
 namespace {
 
-// One for each framework. It keeps its references for good.
+// Describes one framework's base class of layers. Its references are never released.
 struct LayerClass {
   PyObject* function;
   PyObject* code;
@@ -28,14 +29,15 @@ struct LayerClass {
 LayerClass classes[kFrameworkCount];
 size_t class_count = 0;
 
-// In a type object. layers.py tests it, and the place of the call pointer.
+// The offset of tp_name in a type object. layers.py tests it, and that of the call pointer.
 constexpr uintptr_t kTypeName = 24;
 
 std::string_view class_name(PyObject* object) {
   return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
 }
 
-// A new reference, or null if it is no dict or is empty. It bypasses the class's __getattr__.
+// Returns a new reference to the attribute, or null unless that is a dict with items. The class's
+// __getattr__ is bypassed.
 PyObject* filled_dict(PyObject* layer, PyObject* attribute) {
   PyObject* dict = PyObject_GenericGetAttr(layer, attribute);
   if (dict == nullptr) PyErr_Clear();
@@ -114,7 +116,8 @@ class Search {
   int visits_left_ = 1 << 15;
 };
 
-// Two models may both have a layer "0". The class that comes second puts its name in front.
+// Interns a path directly below a model. Two models may both have a layer "0", so the model that
+// comes second gets its class name as a prefix.
 BreakdownId claim(std::string_view path, PyObject* model) {
   static struct {
     uint32_t epoch, model;
@@ -136,7 +139,7 @@ void add_class_name(TextBuffer& path, PyObject* layer) {
   path.add(')');
 }
 
-// Without a search that has found it, the layer goes by its class.
+// Builds a layer's path. If `search` is null, the layer is named after its class.
 BreakdownId path_below(const OpenLayer& outer, bool outer_is_model, PyObject* layer,
                        const Search* search) {
   if (outer.path == overflow_breakdown(Breakdown::kModule)) return outer.path;
@@ -172,7 +175,7 @@ BreakdownId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t 
   return path_below(parent, count == 1, layer, nullptr);
 }
 
-// The outermost layer whose call began before the hook was in, if any.
+// Returns the outermost layer whose call began before the hook was installed, or null.
 PyObject* running_model(const LayerClass& kind) {
   uintptr_t model = 0;
   auto frame = PythonFrame<TrustedMemory>::innermost();
@@ -248,7 +251,7 @@ PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t coun
   const uint32_t depth = thread->open_layers;
   Step* step = enter_layer(*thread, *kind, arguments[0]);
   PyObject* result = kind->original(function, arguments, count_and_flag, keywords);
-  // A new recording may have emptied the stack. Never going up keeps ended calls off it.
+  // A new recording may have emptied the stack, and raising the depth would bring ended calls back.
   if (thread == opprof_thread) thread->open_layers = std::min(thread->open_layers, depth);
   end_step(step);
   return result;
@@ -268,7 +271,7 @@ PyObject* py_hook(PyObject*, PyObject* arguments) {
     kind.original = pointer;
     classes[class_count++] = kind;
   }
-  // Another tool's pointer may lead on to ours, so taking its place could make a loop.
+  // Another tool's hook may call ours, so replacing it could make an endless loop.
   if (known != classes + class_count && pointer == known->original) pointer = call_layer;
   return PyBool_FromLong(pointer == call_layer);
 }

@@ -3,7 +3,7 @@
 namespace opprof {
 namespace {
 
-// Pairs of a length in bytes and a change of line.
+// Reads the line table of Python 3.10: pairs of a length in bytes and a change of line.
 int line_in_pairs(std::string_view table, int line, int64_t position) {
   constexpr int8_t kNoLine = -128;
   int64_t end = 0;
@@ -16,7 +16,7 @@ int line_in_pairs(std::string_view table, int line, int64_t position) {
   return 0;
 }
 
-// Six bits to a byte, lowest first, with the sign in the lowest bit of all.
+// Reads a varint: six bits to a byte, lowest first, with the sign in the lowest bit.
 int signed_number_at(std::string_view table, size_t at) {
   uint32_t number = 0;
   for (int shift = 0; at < table.size() && shift < 32; ++at, shift += 6) {
@@ -27,7 +27,8 @@ int signed_number_at(std::string_view table, size_t at) {
   return (number & 1) != 0 ? -size : size;
 }
 
-// Only the first byte of an entry has the top bit set. It holds the entry's form and length.
+// Reads the line table of Python 3.11 and later. Only the first byte of an entry has the top bit
+// set, and that byte holds the entry's form and length.
 int line_in_locations(std::string_view table, int line, int64_t position) {
   constexpr int kSameLine = 10, kTwoLinesOn = 12, kNoLine = 15;
   int64_t end = 0;

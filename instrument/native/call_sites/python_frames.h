@@ -1,6 +1,6 @@
-// The calling thread's own Python frames. They cannot change while it is in native code, so no GIL
-// is needed. The layouts are private to CPython: instrument/features/call_sites.py has them, and
-// tests them.
+// Reads the calling thread's own Python frames. They cannot change while the thread is in native
+// code, so no GIL is needed. The layouts are private to CPython: instrument/features/call_sites.py
+// lists and tests them.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -34,7 +34,7 @@ inline FrameLayout frame_layout{};
 // The contents of a str.
 struct StringData {
   std::string_view bytes;
-  size_t width;  // of each letter
+  size_t width;  // of each character, in bytes
 };
 
 // Positions count code units. Returns 0 for an instruction that belongs to no line.
@@ -116,7 +116,7 @@ class PythonFrame {
   uintptr_t address_;
 };
 
-// A bound on every walk.
+// No walk of the stack goes further than this.
 constexpr int kMaxPythonFrames = 4096;
 
 }  // namespace opprof

@@ -22,8 +22,8 @@ constexpr uint32_t kMaxRules = 128;
 Rule rules[kMaxRules];
 uint32_t rule_count = 0;
 
-// Answers are remembered by the contents that they follow from, because the addresses of code
-// objects and strings are reused. A word holds the top of a fingerprint and, below it, the answer.
+// A lock-free cache keyed by a hash of contents, because the addresses of code objects and strings
+// are reused. Each word holds the top 48 bits of a fingerprint and a 16-bit value.
 template <size_t kSize>
 class FingerprintCache {
  public:
@@ -66,7 +66,7 @@ uint64_t fingerprint_of(std::string_view bytes, uint64_t seed) {
   return mix(read_at<uint64_t>(last), read_at<uint64_t>(last + 8) ^ seed);
 }
 
-// In UTF-8, but a byte that Python could not decode becomes that byte again.
+// Appends a character as UTF-8. A surrogate escape becomes the original byte again.
 void add_utf8(TextBuffer& text, uint32_t character) {
   if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
     return text.add(static_cast<char>(character));
@@ -76,7 +76,7 @@ void add_utf8(TextBuffer& text, uint32_t character) {
   while (following-- > 0) text.add(static_cast<char>(0x80 | (character >> 6 * following & 63)));
 }
 
-// A path that is too long loses its beginning, and leaves room for a line number.
+// Appends a path. A long one loses its beginning, to leave room for a line number.
 void add_path(TextBuffer& text, StringData path) {
   if (path.width != 1 && path.width != 2 && path.width != 4) return;
   auto character_at = [&](size_t at) {
@@ -94,7 +94,7 @@ void add_path(TextBuffer& text, StringData path) {
     add_utf8(text, character_at(at));
 }
 
-// The rule that reaches furthest into the path decides, and of two such the later.
+// The rule that matches furthest into the path decides. Of two that tie, the later one wins.
 [[gnu::cold, gnu::noinline]] Rank rank_by_rules(StringData filename, uint32_t count) {
   TextBuffer path;
   path.add('\0');
@@ -187,7 +187,7 @@ PyObject* py_add_rule(PyObject*, PyObject* arguments) {
   const Rule rule{{PyBytes_AsString(part), static_cast<size_t>(PyBytes_Size(part))}, Rank{rank}};
   auto is_same = [&](const Rule& other) { return other.part == rule.part; };
   if (rule_count < kMaxRules && std::none_of(rules, rules + rule_count, is_same)) {
-    Py_INCREF(part);  // for good
+    Py_INCREF(part);  // never released
     rules[rule_count] = rule;
     publish(rule_count, rule_count + 1);
   }

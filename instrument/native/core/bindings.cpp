@@ -30,7 +30,7 @@ PyObject* py_set_held(PyObject*, PyObject* held) {
 PyObject* py_is_watched(PyObject*, PyObject*) { return PyBool_FromLong(is_watched()); }
 
 PyObject* py_is_recording(PyObject*, PyObject*) {
-  TableLock lock;  // waits for a check of the viewers that is under way
+  TableLock lock;  // waits for a check_viewers() that is under way
   return PyBool_FromLong(is_recording());
 }
 

@@ -11,7 +11,7 @@ static_assert(kBreakdownCount == 3);
 constexpr uint64_t kRowLimits[kBreakdownCount] = {kSiteRows, kModuleRows, kShapeRows};
 constexpr BreakdownId kFirstOwnId = kOtherBreakdowns + kBreakdownCount;
 
-// The writer's own counts: the segment's could have been changed from outside.
+// The writer keeps its own counts, because another process could change those in the segment.
 struct Tables {
   uint32_t values;
   uint32_t pool_bytes;
@@ -134,7 +134,7 @@ bool has_room_for_shape(NameId op) {
 }
 
 void forget_breakdowns() {
-  // Untouched pages stay out of memory.
+  // Clearing unused tables would make their pages resident.
   if (used.values == 0 && used.rows == 0) return;
   memset(&used, 0, sizeof used);
   Breakdowns& breakdowns = segment->breakdowns;

@@ -1,9 +1,9 @@
-// An op's totals split by site, module or shape. Each kind has room of its own, and an overflow
-// value for when that is used up.
+// Breakdowns split an op's totals by call site, module or shape. Each kind has its own quota, and
+// an overflow value that is used once the quota is exhausted.
 //
-// An id holds for one epoch. Whoever keeps ids also keeps the breakdown_epoch() read before
-// interning them, and interns again when that has changed. A recorded forked child has a new epoch
-// too.
+// An id is valid for one epoch. Code that caches ids must also store the breakdown_epoch() that it
+// read before interning them, and intern them again when that changes. A fork starts a new epoch in
+// the child.
 #pragma once
 
 #include <string_view>
@@ -15,7 +15,8 @@ namespace opprof {
 
 inline uint32_t breakdown_epoch() { return load(recording.epoch); }
 
-// Only while recording. Takes no lock for a known text, and cuts one over kMaxNameBytes.
+// Returns the id of a text, cut to kMaxNameBytes. Call it only while recording. A known text takes
+// no lock.
 BreakdownId intern_breakdown(Breakdown kind, std::string_view text);
 
 std::string_view text_of_breakdown(BreakdownId id);
@@ -24,7 +25,7 @@ constexpr BreakdownId overflow_breakdown(Breakdown kind) {
   return static_cast<BreakdownId>(kOtherBreakdowns + static_cast<uint8_t>(kind));
 }
 
-// For the op that begin_op() has just given a row. It needs no option to be on.
+// Sets a value on the op that begin_op() has just begun, whichever options are on.
 inline void set_breakdown(ThreadState& thread, Breakdown kind, BreakdownId id) {
   thread.top().breakdowns[static_cast<uint8_t>(kind)] = id;
 }
@@ -38,10 +39,10 @@ inline bool has_breakdowns(const OpFrame& frame) {
 // Whether a shape that this op has not had yet would get a row.
 bool has_room_for_shape(NameId op);
 
-// The id of a text that is known already, or kNoBreakdown.
+// Returns the id of a text that is known already, or kNoBreakdown.
 BreakdownId find_breakdown(Breakdown kind, std::string_view text);
 
-// For a new epoch, under the TableLock.
+// Empties the tables. The caller holds the TableLock.
 void forget_breakdowns();
 
 }  // namespace opprof

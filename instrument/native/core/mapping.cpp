@@ -24,7 +24,7 @@ Gap gaps[5];
 size_t gap_count = 0;
 bool is_read_in_process = false;
 
-// Only whole pages can go.
+// Unmaps the whole pages within a table.
 template <typename Table>
 void unmap(Table& table) {
   const auto page = static_cast<uintptr_t>(getpagesize());
@@ -34,7 +34,7 @@ void unmap(Table& table) {
   if (munmap(gap.start, gap.size) == 0) gaps[gap_count++] = gap;
 }
 
-// Fails if the program has mapped something of its own there.
+// Takes the unmapped ranges again. Fails if the program has mapped something of its own there.
 bool reserve_gaps() {
   for (; gap_count > 0; --gap_count) {
     const Gap gap = gaps[gap_count - 1];
@@ -48,8 +48,8 @@ bool reserve_gaps() {
   return true;
 }
 
-// A writer has no fence between setting its flag and reading ours, so that it stays cheap. The
-// sleep takes the fence's place: no store is held back for as long as that.
+// Waits until no thread uses the tables. For speed, a writer has no fence between setting its flag
+// and reading ours. The sleep replaces the fence: no store is delayed for a millisecond.
 bool wait_for_writers() {
   const auto is_writing = [](const ThreadState& thread) { return load(thread.is_using_tables); };
   for (int waited_ms = 0; waited_ms < kWriterTimeoutMs; ++waited_ms) {
@@ -69,7 +69,8 @@ bool has_cuda() {
 }  // namespace
 
 Segment* map_file(int fd) {
-  // The kernel places mappings downwards from the libraries. Half way down, gaps stay free.
+  // The kernel places mappings downwards from the libraries. At half that address, nothing else is
+  // likely to take the ranges that unmap_tables() frees.
   void* far_away = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&segment) / 2);
   void* memory = mmap(segment == nullptr ? far_away : nullptr, sizeof(Segment),
                       PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -1,5 +1,5 @@
-// Where the segment lies in the address space. Its large tables can be unmapped while nobody
-// watches. The rest stays for good, because hooks can fire after switching off.
+// Maps the segment into the address space. Its large tables can be unmapped while no viewer is
+// connected. The rest stays mapped, because hooks can still fire after recording stops.
 #pragma once
 
 #include "base/atomics.h"
@@ -31,14 +31,14 @@ class TableUse {
 // Returns null, with errno set, if the file cannot be mapped.
 Segment* map_file(int fd);
 
-// Makes this mapping the process's segment, at the address of the one before it, if there was one.
-// If that fails it is unmapped, and errno is set.
+// Makes this mapping the process's segment, at the address of the previous one if there was one. On
+// failure it unmaps the new one and sets errno.
 bool replace_mapping(Segment* mapping);
 
-// For a reader inside the process, whose views of the segment may live on.
+// Disables unmap_tables(), because a reader inside the process may keep views of the segment.
 void keep_tables_mapped();
 
-// Recording must be off.
+// Gives the address space of the large tables back. Recording must be off.
 void unmap_tables();
 
 }  // namespace opprof

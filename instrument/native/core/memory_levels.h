@@ -1,4 +1,4 @@
-// Memory in use, as a series of events on the threads that change it.
+// Records the memory in use, as a series of events on the threads that change it.
 #pragma once
 
 #include <string_view>

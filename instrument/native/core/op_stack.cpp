@@ -23,7 +23,8 @@ uint8_t current_phase(const OpFrame& frame) {
                                                               : frame.hooked_phases & kPhaseMask);
 }
 
-// Gives the time since the last change to the innermost op, and returns where that time ends.
+// Charges the time since the last change to the op's current phase, and returns where that time
+// ends.
 uint64_t charge(ThreadState& thread, OpFrame& frame, uint64_t now_ns) {
   const uint64_t from_ns = thread.charged_until_ns;
   now_ns = std::max(now_ns, from_ns);
@@ -62,13 +63,13 @@ void apply_phase_log(ThreadState& thread) {
   log.changes = 0;
 }
 
-// The clock is read last, so that working through the log is no part of what begins.
+// The clock is read last, so that applying the log is not charged to the op or phase that begins.
 void charge_before_beginning(ThreadState& thread) {
   catch_up_on_phases(thread);
   charge(thread, thread.top(), thread.clock.now());
 }
 
-// A hook for the phase that is running already would only cost two clock reads.
+// Arms every phase but the running one, whose hook would only cost two clock reads.
 void arm_phases(ThreadState& thread, const OpFrame& frame) {
   const bool is_marked = rarely(frame.marked_phase != 0);
   const unsigned others = OPPROF_ALL_PHASE_BITS ^ 1u << (frame.hooked_phases & kPhaseMask);
@@ -204,9 +205,10 @@ void restart_op(ThreadState& thread) {
 }
 
 void end_op(ThreadState& thread, OpKey key) {
-  // Trampolines do not time their own logging. Its weight is fitted to scripts/bench.
+  // Trampolines do not time their own logging, so a weight covers it. The weight is fitted to
+  // scripts/bench.
   const OverheadTimer timer(thread, thread.hooks.changes != 0 ? 3 : 1);
-  // Generators can end their ops out of order, so this need not be the top frame.
+  // A program can end its marks out of order, so this need not be the top frame.
   OpFrame* const stack_end = thread.frames + thread.depth;
   for (OpFrame* frame = stack_end; frame-- != thread.frames;) {
     if (rarely(frame->hidden_operator == key)) {

@@ -1,15 +1,16 @@
-// The hooks time a sample of their own calls, which gives the estimate of the overhead. What a hook
-// costs depends on what the program has left in the caches, so no calibration would do.
+// Estimates the overhead by timing a sample of the hooks' own calls. A hook's cost depends on what
+// the program has left in the caches, so a calibration beforehand would be wrong.
 #pragma once
 
 #include "core/threads.h"
 
 namespace opprof {
 
-// Timers must not nest. A sample includes one clock read, which stands for the way into the hook.
+// Timers must not nest. A sample includes one clock read, which approximates the cost of entering
+// the hook.
 class OverheadTimer {
  public:
-  // A weight above 1 stands for work nearby that no hook can time.
+  // A weight above 1 accounts for related work that no hook can time.
   explicit OverheadTimer(ThreadState& thread, uint32_t weight = 1)
       : thread_(thread),
         weight_(weight),
@@ -22,12 +23,14 @@ class OverheadTimer {
   }
 
  private:
-  // In bursts, since a lone sample would mostly time its own mispredicted branches.
+  // Calls are sampled in bursts, since a single sample would mostly time its own mispredicted
+  // branches.
   static constexpr uint32_t kPeriod = 1 << 12, kBurst = 1 << 6;
   // A longer call was interrupted, or did something that is done only once.
   static constexpr uint64_t kMaxSampleNs = 5'000;
 
-  // A burst is in the middle of the calls that it stands for, and so the first is not a cold one.
+  // A burst is in the middle of its period, so that the first calls, with cold caches, are not
+  // sampled.
   static bool is_due(uint32_t calls) { return (calls + kPeriod / 2) % kPeriod < kBurst; }
 
   [[gnu::noinline]] static uint64_t read_clock(ThreadState& thread) { return thread.clock.now(); }

@@ -45,7 +45,7 @@ RangeLabel add_label(ThreadState& thread, NameId name, uint32_t epoch, uint64_t 
 void remove_label(ThreadState* thread, RangeLabel label, uint64_t now_ns) {
   if (label.entry == nullptr || load(label.entry->serial) != label.serial) return;
   if (thread != nullptr) write_event(*thread, *label.entry, now_ns);
-  // Last, so that open_spans.cpp finds it either open or in the ring.
+  // The entry is freed last, so that open_spans.cpp finds the range either open or in the ring.
   replace(label.entry->serial, label.serial, uint64_t{0});
 }
 

@@ -7,7 +7,7 @@
 
 namespace opprof {
 
-// A range's entry among those that label a thread's ops. It is void once the serials differ.
+// Refers to an entry in a thread's open ranges. The reference is stale once the serials differ.
 struct RangeLabel {
   OpenRange* entry;  // null if the range labels nothing
   uint64_t serial;
@@ -18,7 +18,7 @@ struct TaskRange;
 struct RangeTicket {
   union {
     RangeLabel label;
-    TaskRange* of_task;  // which gets a new label each time that its task resumes
+    TaskRange* of_task;  // gets a new label each time that its task resumes
   };
   uint64_t start_ns;
   uint32_t epoch;
@@ -30,7 +30,7 @@ enum class RangeUse { kLabelsOps, kRunsInBackground };
 
 RangeTicket begin_range(ThreadState& thread, std::string_view name, RangeUse use);
 
-// Returns when it ended, or 0 if it does not count.
+// Returns the end time, or 0 if the range is not counted.
 uint64_t end_range(const RangeTicket& ticket);
 
 // Takes a range's label off while its generator is suspended. The range can still end.
@@ -41,10 +41,10 @@ void resume_range(ThreadState& thread, RangeTicket& ticket, uint64_t now_ns);
 
 RangeLabel add_label(ThreadState& thread, NameId name, uint32_t epoch, uint64_t now_ns);
 
-// Writes an event for the time that the label was on. `thread` is null if there is to be none.
+// Removes a label, and writes an event for the time that it was on unless `thread` is null.
 void remove_label(ThreadState* thread, RangeLabel label, uint64_t now_ns);
 
-// For the ranges that belong to no task, while another greenlet has the thread.
+// Switch the ranges that belong to no task off, and on again, while another greenlet runs.
 void suspend_labels(ThreadState& thread, uint64_t now_ns);
 void resume_labels(ThreadState& thread, uint64_t now_ns);
 

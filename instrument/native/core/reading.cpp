@@ -1,5 +1,5 @@
-// The part of the sampler that Python cannot do: reading a running writer's memory in order.
-// It runs in the viewer, and uses nothing of the agent's state.
+// Copies rows out of a running writer's memory, with the memory ordering that Python cannot
+// provide. This code runs in the viewer, and uses none of the agent's state.
 
 #include <cstring>
 
@@ -26,8 +26,9 @@ constexpr int kWholeAttempts = 8;
   __atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
-// Returns false if the row was in mid-update at every attempt. The histogram of a row that never
-// rests for long enough is ahead by the calls that ended during the copy, under a microsecond.
+// Returns false if the row was in mid-update at every attempt. If a row is never idle for long
+// enough, its histogram is ahead by the calls that ended during the copy, which takes under a
+// microsecond.
 bool copy_row(const Row& row, bool writer_is_dead, Row& copy) {
   uint64_t summary[kSummaryWords];
   int copies = 0;
@@ -43,7 +44,7 @@ bool copy_row(const Row& row, bool writer_is_dead, Row& copy) {
   return copies > 0;
 }
 
-// The number of the first bucket that is in use, and the counts from there to the last.
+// Returns the number of the first bucket in use, and the counts from there to the last one in use.
 PyObject* used_buckets(const Row& row) {
   const uint64_t* first = row.histogram;
   const uint64_t* end = first + kHistogramBuckets;

@@ -1,4 +1,4 @@
-// The process-wide switch: off, waiting out the warm-up, or counting.
+// The process-wide state of the recording: off, warming up, or counting.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ struct Recording {
   bool on;
   bool nested;
   uint32_t epoch;
-  uint32_t counting_epoch;  // the same, but 0 while off or warming up
+  uint32_t counting_epoch;  // equal to `epoch`, but 0 while off or warming up
 };
 
 inline Recording recording{};
@@ -32,7 +32,7 @@ bool owns_segment();
 // Starts a new epoch, with no notes. Nothing counts until count_after() is called.
 void start_recording(bool nested, uint64_t warmup_ns);
 
-// The epoch's clock, or its warm-up, runs from the first op after this delay.
+// Starts the epoch's clock, or its warm-up, at the first op after this delay.
 void count_after(uint64_t delay_ns);
 
 void stop_recording();
@@ -40,13 +40,14 @@ void stop_recording();
 // Returns whether it stopped. A viewer whose lease is open by then is never cut off.
 bool stop_recording_if_unwatched();
 
-// The epoch for an op that begins while none is counting: 0 until the warm-up is over.
+// Returns the epoch for an op that begins while none is counting, or 0 during the warm-up.
 [[gnu::cold, gnu::noinline]] uint32_t epoch_after_warmup(uint64_t now_ns);
 
-// The epoch for a range that begins while none is counting. Only ops start a warm-up.
+// Does the same for a range. Unlike an op, a range does not start the warm-up.
 uint32_t epoch_for_early_range(uint64_t now_ns);
 
-// For GPU records, which come late. Work, like an op, starts the epoch's clock or its warm-up.
+// Whether GPU work counts, judged when its record arrives. Like an op, GPU work starts the epoch's
+// clock or its warm-up.
 bool counts_gpu_work_from(uint64_t start_ns);
 bool is_past_warmup(uint64_t time_ns);
 

@@ -9,8 +9,8 @@
 namespace opprof {
 namespace {
 
-// A block can be taken from its ring once this many others have been filled. Each thread is writing
-// to one more, so a search always has some to find.
+// A block can be taken from its ring once this many others have been filled after it. The number
+// leaves out one block for each thread to write to, so a search always finds a block.
 constexpr uint64_t kProtectedBlocks = kPoolBlocks - kMaxThreads - kRingBlocks;
 
 // An owner packs the block's number in its thread's events, the thread's entry, and this bit.
@@ -35,7 +35,7 @@ size_t block_of(const Thread& thread, uint64_t number) {
   return load(thread.blocks[number % kRingBlocks]) % kPoolBlocks;
 }
 
-// Tells readers that this block and all before it are gone. It must precede any write to the block.
+// Tells readers that this block and all before it are gone. Call it before writing to the block.
 void give_up_block(Thread& thread, uint64_t number) {
   const uint64_t first_kept = (number + 1) * kBlockEvents;
   uint64_t before = load(thread.first_kept);

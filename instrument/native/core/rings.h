@@ -14,7 +14,7 @@ namespace opprof {
 // still holds, and returns their count. The thread may be running.
 uint64_t copy_events(const Thread& thread, uint64_t first, uint64_t end, Event* copy);
 
-// For a forked child, whose new segment has no events.
+// Marks all blocks as free.
 void forget_blocks();
 
 }  // namespace opprof

@@ -13,8 +13,8 @@
 namespace opprof {
 namespace {
 
-// As the pool fills, new range labels are given up first, then threads, and only then op names.
-// The last few rows are for the names that exist from the start, so every call is counted
+// As the table fills, new rows lose their range label first, then their thread, and only then their
+// op name. The last few rows are reserved for the overflow names, so every call is counted
 // somewhere.
 constexpr uint64_t kLabelledRowLimit = kMaxRows / 2;
 constexpr uint64_t kOwnRowLimit = kMaxRows / 3 * 2;
@@ -97,7 +97,7 @@ void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& ph
   add(row.whole, duration_ns);
 }
 
-// The sequence doubles as a lock. Returns its next value.
+// Locks a shared row by making its sequence odd. Returns the value that unlocks it.
 uint64_t lock(Row& row) {
   uint64_t sequence;
   while (sequence = load(row.sequence) & ~uint64_t{1},

@@ -1,4 +1,5 @@
-// Exact totals. A row has one writer, its own thread, until rows run short.
+// Rows hold the exact totals. Each row is written by one thread, until rows run short and are
+// shared.
 #pragma once
 
 #include "core/names.h"
@@ -40,12 +41,12 @@ class RowIndex {
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
-// All threads share such a row.
+// Adds a call to a breakdown's row, which all threads share.
 void add_to_breakdown_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
 bool rows_are_filling_up();
 
-// For a forked child, whose new segment has no rows, and between epochs.
+// Empties the index, so that rows are given out from the start again.
 void forget_rows();
 
 }  // namespace opprof

@@ -1,5 +1,5 @@
-// For frameworks that bracket ops and phases with objects, whose ends cannot be trusted: one may
-// come twice, and an exception may keep another from coming at all.
+// Scopes are for frameworks that bracket ops and phases with objects whose ends are unreliable: an
+// end may come twice, or be skipped by an exception.
 #pragma once
 
 #include <cstdlib>
@@ -12,7 +12,7 @@ namespace opprof {
 
 inline uint64_t filter_bit(OpKey key) { return uint64_t{1} << (hash_word(key) >> 58); }
 
-// Turns away nearly all keys that have no open scope, without a search.
+// A Bloom filter, which rejects nearly all keys that have no open scope without a search.
 inline bool may_be_open(const ThreadState& thread, OpKey key) {
   return (thread.scope_filter & filter_bit(key)) != 0;
 }
@@ -47,7 +47,7 @@ inline void open_range_scope(ThreadState& thread, OpKey key, std::string_view na
   free(ticket);
 }
 
-// Also closes what was left open within. Ignores a key that has no open scope.
+// Closes a scope and those left open within it. A key that has no open scope is ignored.
 inline void close_scope(ThreadState& thread, OpKey key) {
   uint32_t position = thread.open_scopes;
   while (rarely(position > 0 && thread.scopes[position - 1].key != key)) --position;

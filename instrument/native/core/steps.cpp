@@ -20,7 +20,8 @@ struct Step {
 
 namespace {
 
-// It goes on through epochs and forks, so that no step or row of an earlier one passes for new.
+// The index keeps growing across epochs and forks, so that an old step or row is never taken for a
+// new one.
 uint64_t last_step_index = 0;
 uint64_t median_ns = 0;
 
@@ -56,7 +57,7 @@ void restart_steps(StepSource source) {
   publish(open_steps, 0);
 }
 
-// Nudged up or down by each step, it settles where half of them are slower.
+// Estimates the median: each step moves it a little towards that step's duration.
 void update_median(uint64_t duration_ns, uint64_t count) {
   const uint64_t nudge_ns = median_ns / std::min(count, uint64_t{256}) + 1;
   const uint64_t lowest_ns = median_ns - std::min(median_ns, nudge_ns);
@@ -125,7 +126,7 @@ Step* begin_step(ThreadState& thread, StepSource source, std::string_view name) 
   auto* step = static_cast<Step*>(malloc(sizeof(Step)));
   if (step == nullptr) return nullptr;
   if (source == StepSource::kModel) thread.is_in_model = true;
-  // A step that the program has not asked for leaves the ops to the program's own range.
+  // An automatic step must not replace the label of the program's own range.
   const bool is_a_range = source == StepSource::kMark || current_range(thread) == kNoRange;
   *step = {
       begin_range(thread, name, is_a_range ? RangeUse::kLabelsOps : RangeUse::kRunsInBackground),
@@ -157,7 +158,8 @@ void cancel_step(Step* step) {
   end_range(step->range);
   if (was_counting) {
     TableLock lock;
-    // A mark that is made ahead of its loop must not put the ops before that into the first step.
+    // A step mark that is created before its loop must not count the ops before the loop as part of
+    // the first step.
     const bool none_has_ended = segment->steps.step_index == step->first_step_index;
     if (close(*step) && none_has_ended && open_steps == 0) restart_steps(step->source);
   }

@@ -10,16 +10,16 @@ namespace opprof {
 
 struct Step;
 
-// Returns null if it is no step: a model within another's call, or after steps have been marked.
-// The name is that of its range, which a model has only outside any other. Steps may overlap, and
-// may end on another thread.
+// Begins a step. Returns null for a model that is called within another, or once steps have been
+// marked. `name` names the step's range; a model's step has a range only outside all others. Steps
+// may overlap, and may end on another thread.
 Step* begin_step(ThreadState& thread, StepSource source, std::string_view name);
 
-// These two take null as well.
+// The step may be null.
 void end_step(Step* step);
 void cancel_step(Step* step);
 
-// For a new epoch.
+// Forgets the steps and their source.
 void forget_steps();
 
 inline uint32_t open_steps = 0;

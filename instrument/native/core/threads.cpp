@@ -13,8 +13,8 @@ namespace opprof {
 
 namespace {
 
-// Past this many, threads take over the slots of ended ones. A server with a thread per request
-// would otherwise fill the row pool with copies of the same ops.
+// Beyond this many slots, new threads reuse those of ended ones. A server with a thread per request
+// would otherwise fill the row table with copies of the same ops.
 constexpr uint16_t kSlotsBeforeReuse = 64;
 
 ThreadState states[kMaxThreads];
@@ -22,7 +22,7 @@ uint16_t slots_used = 0;
 uint16_t slots_taken = 0;
 pthread_key_t exit_key;
 
-// CUPTI's records name a thread when it may be long gone. Each word is a thread id and its entry.
+// CUPTI's records can name a thread that ended long ago. Each word packs a thread id and its slot.
 constexpr size_t kRememberedThreads = 1 << 14;
 uint64_t entries_by_tid[kRememberedThreads];
 
@@ -95,7 +95,7 @@ ThreadState* adopt_thread() {
   state->scope_filter = 0;
   state->open_layers = 0;
   state->clock.start();
-  check_viewers(state->clock.now());  // a server's threads may all end before their first upkeep
+  check_viewers(state->clock.now());  // a server's threads may all end before a periodic check
   pthread_setspecific(exit_key, state);
   return opprof_thread = state;
 }

@@ -1,4 +1,4 @@
-// What the writer keeps for each thread, in private memory that is never freed.
+// The agent's state for each thread, in private memory that is never freed.
 #pragma once
 
 #include "base/atomics.h"
@@ -32,10 +32,10 @@ struct OpFrame {
   OpKey key;
   OpKey hidden_operator;  // the operator that is running within this mark, if any
   uint64_t start_ns;
-  uint64_t resumed_ns;     // the same, unless its task has been suspended since
+  uint64_t resumed_ns;     // equal to start_ns, unless the op has been suspended since
   uint64_t hooked_phases;  // a stack of Phase, 3 bits each, innermost lowest
   PhaseTimes phases;
-  uint32_t phases_too_deep;  // those entered while the stack was full
+  uint32_t phases_too_deep;  // the number of phases entered while the stack was full
   uint32_t epoch;
   NameId name;
   NameId range;
@@ -78,9 +78,8 @@ constexpr size_t kMaxOpenScopes = 64;
 
 struct alignas(64) ThreadState {
   PhaseLog hooks;
-  bool inside_operator;  // whether calls by a framework are hidden now
-  bool
-      has_only_our_callbacks;  // an adapter's finding, which holds until the next op begins or ends
+  bool inside_operator;         // whether calls by a framework are hidden now
+  bool has_only_our_callbacks;  // cached by an adapter until the next op begins or ends
   bool in_use;
   bool is_using_tables;  // see mapping.h
   bool is_in_model;      // whether a call that counts as a step is running
@@ -95,7 +94,7 @@ struct alignas(64) ThreadState {
   uint64_t scope_filter;
   OpenRange* newest_range;
   const void* waiting_call;  // the call into CUDA that is being timed as a wait
-  Step* step_until_next;     // the one that a bare opprof.step() has begun
+  Step* step_until_next;     // the step that a bare opprof.step() has begun
   uint32_t range_slots_used;
   uint32_t open_scopes;
   OpenRange ranges[kMaxOpenRanges];
@@ -128,19 +127,20 @@ extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_threa
 
 inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
 
-// The segment's entry that a thread has or last had, or 0. Others may have had it before and since.
+// Returns the index in the segment that a thread has or last had, or 0. Other threads may have used
+// the same index before or since.
 uint16_t entry_of_thread(uint32_t tid);
 
-// All states that have ever been in use.
+// The bounds of all states that have ever been in use.
 const ThreadState* first_thread();
 const ThreadState* end_of_threads();
 
 void watch_thread_exits();
 
-// For when names are forgotten: ranges that are still open then label nothing.
+// Stops open ranges from labelling ops, because their names are about to be forgotten.
 void forget_range_labels();
 
-// For a forked child, whose new segment has no threads.
+// Frees all slots. A forked child's new segment has no threads.
 void forget_threads();
 
 }  // namespace opprof

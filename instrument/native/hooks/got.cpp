@@ -28,7 +28,7 @@ int protects_slot(dl_phdr_info* library, size_t, void* slot) {
   return 0;
 }
 
-// A page that cannot be locked again stays writable, which harms nothing.
+// A page that cannot be made read-only again stays writable, which is harmless.
 PyObject* py_set_writable(PyObject*, PyObject* arguments) {
   uintptr_t page;
   int writable;

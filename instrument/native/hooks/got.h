@@ -1,11 +1,12 @@
-// The slots through which a loaded library calls functions (its GOT), and calling those ourselves.
+// Helpers for the slots through which a loaded library calls functions (its GOT).
 #pragma once
 
 #include <cstdint>
 
 namespace opprof {
 
-// Takes a lock of the loader, which may be stuck in a forked child.
+// Whether the slot is in a RELRO area. This takes a lock of the loader, which may be stuck in a
+// forked child.
 bool is_read_only(const void** slot);
 
 template <typename Result, typename... Arguments>

@@ -74,7 +74,7 @@ bool is_linked_to(const dl_phdr_info& library, const char* prefix) {
   return is_linked;
 }
 
-// A library that was built without a table of jumps has the slot among its other relocations.
+// A library that was built without a PLT has the slot among its other relocations.
 void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t replacement) {
   const char* names = table_of<char>(library, DT_STRTAB);
   const auto* symbols = table_of<ElfW(Sym)>(library, DT_SYMTAB);

@@ -1,4 +1,4 @@
-// Changes the addresses that libraries have of other libraries' functions.
+// Redirects the calls that one loaded library makes to another.
 #pragma once
 
 #include <link.h>
@@ -17,19 +17,20 @@ void for_each_library(Visit visit) {
   dl_iterate_phdr(each, &visit);
 }
 
-// Does nothing if the word holds something else by now, or its page cannot be unlocked.
+// Replaces a word in a library. Does nothing if it is no longer `expected`, or if its page cannot
+// be made writable.
 void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value);
 
-// Whether it is linked to a library whose name begins so.
+// Whether the library depends on one whose name begins with `prefix`.
 bool is_linked_to(const dl_phdr_info& library, const char* prefix);
 
 // Makes the library's calls of a function go to another. The library must be loaded in full.
 void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t replacement);
 
-// Only the calls that the loader has bound to `original` already.
+// Redirects only the calls that the loader has already bound to `original`.
 void redirect_bound_calls(const dl_phdr_info& library, uintptr_t original, uintptr_t replacement);
 
-// The entry of a symbol that the library defines, or null. dladdr may give that of an alias.
+// Returns the entry of a symbol that the library defines, or null. dladdr might return an alias.
 ElfW(Sym) * find_symbol(const dl_phdr_info& library, const char* name);
 
 }  // namespace opprof

@@ -9,14 +9,14 @@
 namespace opprof {
 
 // Between two calls of a hook, the framework's code evicts it from the branch predictor. So a
-// trampoline only logs a change of phase, and op_stack.cpp works through the log in one loop.
+// trampoline only logs a change of phase, and op_stack.cpp applies the whole log in one loop.
 struct PhaseLog {
   static constexpr uint8_t kCapacity = 28;
 
   uint8_t armed_phases;  // a bit per Phase: trampolines of the others pass through
   bool are_ops_armed;
   uint8_t changes;
-  uint8_t max_changes;         // past these, trampolines call into C++
+  uint8_t max_changes;         // beyond this many, trampolines call into C++
   uint8_t entered[kCapacity];  // the Phase's bit, or 0 for leaving the innermost
   uint64_t ticks[kCapacity];
 };

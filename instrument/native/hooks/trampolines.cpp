@@ -109,8 +109,8 @@ extern "C" {
   end_op(*opprof_thread, kHookedOp);
 }
 
-// These two run when an exception passes through a trampoline. As personality routines they need
-// no landing pad, and so no C++ runtime.
+// The next two functions run when an exception passes through a trampoline. As personality routines
+// they need no landing pad, and so no C++ runtime.
 [[gnu::used]] _Unwind_Reason_Code opprof_unwind_phase(int, _Unwind_Action actions) {
   if ((actions & _UA_CLEANUP_PHASE) != 0) opprof_leave_phase();
   return _URC_CONTINUE_UNWIND;

@@ -1,5 +1,5 @@
-// Trampolines: stand-ins for a function of any type, which time it as an operator or as a phase.
-// The assembler includes this file too, for the numbers that both sides must agree on.
+// A trampoline wraps a function of any type, and times it as an operator or as a phase. The
+// assembler includes this file too, for the numbers that both sides must agree on.
 #pragma once
 
 #define OPPROF_MAX_PHASE_HOOKS 4096  // these come first; the rest are for operators
@@ -24,7 +24,7 @@
 
 namespace opprof {
 
-// For when names are forgotten: each trampoline looks its name up again.
+// Makes each trampoline look its name up again, after the table of names has been emptied.
 void forget_op_names();
 
 }  // namespace opprof

@@ -16,7 +16,7 @@ PyObject* gc_pause = nullptr;
 PyInterpreterState* interpreter = nullptr;
 int threads_starting = 0;
 
-// With a state made in time, Python treats this as a daemon thread should it finalise meanwhile.
+// A thread whose state exists before Python begins to exit is treated as a daemon thread.
 PyThreadState* new_state_unless_exiting() {
   {
     TableLock lock;
@@ -29,7 +29,7 @@ PyThreadState* new_state_unless_exiting() {
   return state;
 }
 
-// No collection may start while the pause is being begun.
+// No collection may start during the call that begins the pause.
 void begin_gc_pause(PyObject* pause) {
   const bool was_collecting = PyGC_Disable() != 0;
   Py_XDECREF(PyObject_CallMethod(pause, "begin", nullptr));
@@ -54,7 +54,7 @@ void* run(void*) {
   return nullptr;
 }
 
-// Bounded, because a forked child inherits the count but not the thread.
+// The wait is bounded, because a forked child inherits the count but not the thread.
 void wait_for_starting_threads() {
   for (int waited_ms = 0; waited_ms < 200 && load(threads_starting) != 0; ++waited_ms) usleep(1000);
 }
@@ -62,7 +62,7 @@ void wait_for_starting_threads() {
 }  // namespace
 
 void set_agent_callback(PyObject* function, PyObject* pause) {
-  // The references are kept for good, as a thread may be using them.
+  // The references are never released, as a thread may be using them.
   Py_XINCREF(function);
   Py_XINCREF(pause);
   gc_pause = pause;

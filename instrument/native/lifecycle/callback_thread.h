@@ -1,18 +1,18 @@
-// Runs one Python function on a short-lived thread, for hooks, which may not touch Python.
+// Runs the agent's Python callback on a short-lived thread, because hooks may not call Python.
 #pragma once
 
 struct _object;
 
 namespace opprof {
 
-// Needs the GIL. Null takes the function away, and must come before the interpreter is finalised.
-// `pause` is that of instrument/lifecycle/gc_pause.py.
+// Sets the callback, with the GIL held. It must be set to null before the interpreter is finalised.
+// `pause` is the object from instrument/lifecycle/gc_pause.py.
 void set_agent_callback(_object* function, _object* pause);
 
-// From any thread. Does not wait.
+// Starts the callback without waiting for it. Any thread may call this.
 void run_agent_callback();
 
-// A detached thread that takes none of the program's signals.
+// Starts a detached thread that receives none of the program's signals.
 void start_quiet_thread(void* (*function)(void*), void* argument);
 
 }  // namespace opprof

@@ -3,7 +3,8 @@
 
 namespace opprof {
 
-// For the child's pthread_atfork handler, after the parent's state has been forgotten.
+// Arranges for the agent to start after Python's other fork hooks. The child's pthread_atfork
+// handler calls this once the parent's state has been forgotten.
 void queue_child_function();
 
 }  // namespace opprof

@@ -26,7 +26,8 @@ bool is_held = false;
 bool assumes_viewer = false;
 uint64_t next_check_ns = 0;
 
-// A high number leaves the program the low ones that it would have had.
+// Moves the descriptor to a high number, so that the program gets the low ones that it would have
+// had.
 int move_to_high_number(int fd) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -50,9 +51,10 @@ struct flock whole_file(short type) {
   return lock;
 }
 
-// Each wish is passed on once, whatever comes of it.
+// Returns true once for each new set of options that a viewer requests, even if enabling them
+// fails.
 bool has_new_requested_options() {
-  static uint64_t last_reported = 0;  // with its epoch above
+  static uint64_t last_reported = 0;  // the epoch, and the options in the lowest byte
   const uint64_t requested = static_cast<uint8_t>(load(segment->control.wanted_options));
   const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | requested;
   return is_recording() && (requested & ~load(segment->header.options)) != 0 &&
@@ -86,7 +88,7 @@ int open_lease() {
     errno = EBADF;
     return -1;
   }
-  // Locks belong to an opening of the file, which a duplicate would share with our own.
+  // Locks belong to an open file description, which dup() would share with our own descriptor.
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", kept_fd);
   const int lease = open(path, O_RDWR | O_CLOEXEC);

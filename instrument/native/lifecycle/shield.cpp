@@ -48,14 +48,15 @@ unsigned long* hold_signals() {
 
 int check_signals(void*) { return PyErr_CheckSignals(); }
 
-// The interpreter has stopped looking for the signals that it could not handle, and is reminded.
+// The interpreter has stopped checking for the signals that it could not handle, so a pending call
+// makes it check again.
 void release_signals(unsigned long* field) {
   if (field == nullptr) return;
   *field = pthread_self();
   Py_AddPendingCall(check_signals, nullptr);
 }
 
-// A thread that is inside a trace function is not traced, so the agent poses as one.
+// Python does not trace a thread that is inside a trace function, so the agent raises that count.
 int& tracing_depth_in_python_310(PyThreadState* state) {
   return *reinterpret_cast<int*>(reinterpret_cast<uintptr_t>(state) + kTracingOffsetInPython310);
 }

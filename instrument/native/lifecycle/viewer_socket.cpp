@@ -1,5 +1,6 @@
-// Talks to a viewer. It is native because importing _socket would change sys.modules. It keeps the
-// GIL throughout, so Python code that closes all descriptors never finds one of these open.
+// Sends messages to a viewer. This is native because importing _socket would change sys.modules.
+// The GIL is held throughout, so Python code that closes all descriptors never finds one of these
+// open.
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -17,7 +18,7 @@
 namespace opprof {
 namespace {
 
-// Each of these returns false with errno set.
+// These functions return false with errno set.
 
 // Never blocks: a stalled viewer finds the connection in its backlog later.
 bool connect_to(int connection, std::string_view name, uid_t uid, pid_t& pid) {

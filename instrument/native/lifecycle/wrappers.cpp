@@ -9,8 +9,8 @@
 namespace opprof {
 namespace {
 
-// It is kept as the state of a module, because only a function that is bound to a module can be
-// pickled by its name.
+// A Wrapper is stored as the state of a module, because only a function that is bound to a module
+// can be pickled by its name.
 struct Wrapper {
   PyMethodDef definition;
   PyObject* original;
@@ -51,7 +51,7 @@ PyObject* call_both(PyObject* holder, PyObject* arguments, PyObject* keywords) {
   return result;
 }
 
-// The references are never given back: the program may keep the wrapper for as long as it likes.
+// The references are never released, because the program may keep the wrapper indefinitely.
 PyObject* py_followed_by(PyObject*, PyObject* arguments) {
   PyObject *original, *callback, *names, *module_name;
   const char* name;

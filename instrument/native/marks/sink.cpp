@@ -34,7 +34,7 @@ bool begin_op_mark(const char* name, size_t length, MarkTicket* ticket) {
               ticket);
 }
 
-// The call and its Total count. Its Self has been charged to an op that is on the stack.
+// Counts the call and its Total. Its Self has been charged to an op that is on the stack.
 [[gnu::cold, gnu::noinline]] void end_op_without_frame(const OpTicket& ticket) {
   ThreadState* thread = is_counting(ticket.epoch) ? this_thread() : nullptr;
   if (thread == nullptr) return;

@@ -8,7 +8,7 @@
 
 namespace opprof {
 
-// What a sink needs to end a mark. Only the sink that filled it in knows what it holds.
+// Holds what a sink needs to end a mark. Only the sink that filled it in knows the contents.
 struct MarkTicket {
   uint64_t words[4];
 };
@@ -54,7 +54,7 @@ const Sink* active_sink() {
 // Sends all marks to this agent, or to none if they were going to this one.
 void connect_marks(bool connected);
 
-// The Phase with this name, or -1.
+// Returns the Phase with this name, or -1.
 int phase_by_name(const char* name, size_t length);
 
 }  // namespace opprof

@@ -12,7 +12,7 @@ namespace {
 
 // One `with` block that is still open.
 struct Entry {
-  void (*end)(const MarkTicket*);  // null if the mark was inert when the block began
+  void (*end)(const MarkTicket*);  // null if nothing was recording when the block began
   MarkTicket ticket;
   TableKey key;  // the mark, and the task or thread that entered it
   Entry* next_in_bucket;
@@ -20,10 +20,11 @@ struct Entry {
   Entry* newer;
 };
 
-// The blocks that began while their mark had another open. A server may have thousands of one mark.
+// The blocks that began while their mark had another open. A server may have thousands for one
+// mark.
 KeyTable<Entry> nested_entries;
 
-// Gives null while nobody records.
+// Returns null while nothing is recording.
 using FindCalls = const MarkCalls* (*)();
 
 template <MarkCalls MarkSink::* kCalls>
@@ -101,8 +102,8 @@ PyObject* new_mark(PyTypeObject* type, PyObject* arguments, PyObject* keywords) 
   return named_mark(type, name_argument(arguments, keywords), find_calls<kCalls>);
 }
 
-// The same without a tuple of arguments and a call of __init__, which take a third of a mark's
-// time.
+// Does what new_mark does, without the tuple of arguments and the call of __init__, which take a
+// third of a mark's time.
 template <MarkCalls MarkSink::* kCalls>
 PyObject* call_mark_type(PyObject* type, PyObject* const* arguments, size_t count_and_flag,
                          PyObject* keywords) {
@@ -116,7 +117,8 @@ PyObject* call_mark_type(PyObject* type, PyObject* const* arguments, size_t coun
                     checked_name(has_name ? arguments[0] : nullptr), find_calls<kCalls>);
 }
 
-// Nothing tells a bare call from one that `with` or @ will use, so those two take this step back.
+// A bare call cannot be told from one that `with` or @ will use. So every call begins a step, and
+// those two cancel it.
 PyObject* new_step(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
   const bool is_named = PyTuple_Size(arguments) != 0 || (keywords && PyDict_Size(keywords) != 0);
   PyObject* name =
@@ -189,9 +191,9 @@ PyObject* enter_mark(PyObject* self, PyObject*) {
   return Py_NewRef(self);
 }
 
-// The newest block of this task or thread. It has none if the block began before the recording, or
-// in a generator elsewhere. Then the oldest is taken: were it another task's, that task would take
-// the next oldest in turn, until the stray block is reached.
+// Returns the newest block of this generator, task or thread. If there is none, as for a block that
+// began before the recording, it returns the oldest. Should that be another task's, that task takes
+// the next oldest in turn, until the block without an owner is reached.
 [[gnu::noinline]] Entry* entry_to_close(Mark& mark) {
   Entry* own = nested_entries.find(key_of(mark));
   return own != nullptr ? own : mark.oldest;  // which is `first_entry`, if that is open
@@ -221,7 +223,7 @@ PyObject* decorate(PyObject* self, PyObject* arguments, PyObject*) {
   return marked;
 }
 
-// A model that keeps a mark as an attribute must stay fit to be copied and saved.
+// A model that keeps a mark as an attribute must still be possible to copy and pickle.
 PyObject* reduce_mark(PyObject* self, PyObject*) {
   return Py_BuildValue("O(O)", Py_TYPE(self), as_mark(self).name);
 }

@@ -8,7 +8,8 @@
 namespace opprof {
 namespace {
 
-// Threads that allocate at the same moment seldom meet in one shard.
+// The table is sharded, so that threads that allocate at the same moment seldom wait for each
+// other.
 constexpr size_t kShardBits = 5;
 constexpr int kSlotBits = 13;
 constexpr size_t kBlocksPerShard = kMaxTensorBlocks >> kShardBits;

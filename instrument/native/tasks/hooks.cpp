@@ -103,8 +103,8 @@ void hook_task_type(PyObject* module) {
   }
 }
 
-// Only a running task has ranges to pass on, so these hooks can wait for one, and opprof imports
-// neither module.
+// Only a running task has ranges to pass on, so these hooks are installed once a task runs. That
+// way opprof imports neither module.
 void hook_task_creation() {
   if (PyObject* module = has_seen_contextvars ? nullptr : imported("_contextvars")) {
     has_seen_contextvars = true;
@@ -173,7 +173,7 @@ PyObject* call_coroutine(PyObject* coroutine, Word a, Word b, Word c) {
 bool shares_running_context(PyObject* greenlet) {
   PyObject* running = innermost_context();
   if (running == nullptr || !PyObject_TypeCheck(greenlet, greenlet_type)) return false;
-  // Through the getter, since an attribute of a subclass could run the program's code.
+  // The getter is called directly, since an attribute of a subclass could run the program's code.
   auto* field = static_cast<PyGetSetDef*>(PyType_GetSlot(greenlet_type, Py_tp_getset));
   while (field->name != nullptr && strcmp(field->name, "gr_context") != 0) ++field;
   PyObject* context = field->name != nullptr ? field->get(greenlet, field->closure) : nullptr;

@@ -8,7 +8,7 @@
 
 namespace opprof {
 
-// Shared by its ticket, its task, and the tasks that were made within it.
+// A range that is reference-counted by its ticket, its task, and the tasks created within it.
 struct TaskRange {
   RangeLabel label;  // in its own task
   uint32_t references;
@@ -24,7 +24,7 @@ struct HeldRange {
   bool is_inherited;
 };
 
-// Freed when it is neither in its task's list nor in `suspended_marks`.
+// An op is freed when it is neither in its task's list nor in `suspended_marks`.
 struct SuspendedOp {
   TableKey key;  // the op's key and its thread
   SuspendedOp* next_in_bucket;
@@ -37,7 +37,7 @@ struct SuspendedOp {
 
 namespace {
 
-// Only the innermost labels an op. The others matter only if it ends before the child does.
+// Only the innermost range labels an op. The others matter only if that ends before the child does.
 constexpr uint32_t kMaxInheritedRanges = 8;
 
 KeyTable<SuspendedOp> suspended_marks;

@@ -1,7 +1,7 @@
-// What a task or a greenlet has open. While it runs, its ops are on the thread's stack and its
-// ranges among the thread's labels, like any others, so that an op never has to ask who is running.
-// They are taken off when it is suspended, and put back when it resumes.
-// All of this needs the GIL, except for beginning and ending a range.
+// The marks that a task or a greenlet has open. While it runs, its ops are on the thread's stack
+// and its ranges among the thread's labels, so that an op never has to ask which task is running.
+// They are taken off when the task is suspended, and put back when it resumes. All of this needs
+// the GIL, except for beginning and ending a range.
 #pragma once
 
 #include "base/key_table.h"
@@ -16,7 +16,7 @@ struct Task {
   TableKey key;
   Task* next_in_bucket;
   SuspendedOp* ops;   // the outermost first
-  HeldRange* ranges;  // likewise; those that it has inherited come before its own
+  HeldRange* ranges;  // the outermost first, so inherited ones come before its own
   uint32_t range_count;
   uint32_t range_capacity;
   uint8_t outer_phase;  // its phase mark on an op that is open around the whole event loop
@@ -24,18 +24,18 @@ struct Task {
   bool is_empty() const { return ops == nullptr && range_count == 0 && outer_phase == 0; }
 };
 
-// Both return null without memory. The second also does if no range of the parent is open.
+// Return null if memory runs out. A child is also null if the parent has no open range.
 Task* new_task();
 Task* new_child_task(const Task& parent);
 
-// Takes null as well. The marks that the task has left open can still end.
+// Frees a task, which may be null. The marks that the task has left open can still end.
 void delete_task(Task* task);
 
 // Moves the thread's ops from number `first_frame` on into the task, and removes its labels.
 void suspend_task(ThreadState& thread, Task& task, uint32_t first_frame, uint64_t now_ns);
 void resume_task(ThreadState& thread, Task& task, uint64_t now_ns);
 
-// For the running task. Returns null without memory.
+// Begins a range in the running task. Returns null if memory runs out.
 TaskRange* begin_task_range(ThreadState& thread, Task& task, const RangeTicket& ticket,
                             uint64_t now_ns);
 

@@ -1,5 +1,5 @@
-// The contextvars.Context that a thread is running in. An event loop enters a task's context for
-// each of its steps, so that is what tells tasks apart. All of this needs the GIL.
+// Finds the contextvars.Context that a thread is running in. An event loop enters a task's context
+// for each of its steps, so the context identifies the task. All of this needs the GIL.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -24,7 +24,7 @@ inline uintptr_t context_offset = 0;
 // Finds that offset, and checks those below. Returns false, with no exception set, if it cannot.
 bool find_context_layout();
 
-// Null for the context that a thread or a greenlet has of its own, which is never entered.
+// Returns null for the default context of a thread or a greenlet, which is never entered.
 inline PyObject* if_entered(PyObject* context) {
   constexpr uintptr_t kEnteredOffset = 40;
   const auto address = reinterpret_cast<uintptr_t>(context);
@@ -36,7 +36,7 @@ inline PyObject* innermost_context() {
   return if_entered(read_at<PyObject*>(state + context_offset));
 }
 
-// The one from which this one was entered.
+// Returns the context from which this one was entered.
 inline PyObject* outer_context(PyObject* context) {
   constexpr uintptr_t kPreviousOffset = 16;
   return if_entered(read_at<PyObject*>(reinterpret_cast<uintptr_t>(context) + kPreviousOffset));

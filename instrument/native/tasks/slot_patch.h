@@ -17,7 +17,7 @@ class Patch {
  public:
   template <typename Function>
   void apply(Word* slot, Function* hook) {
-    // While another tool's hook leads on to this one, taking its place would make a loop.
+    // Another tool's hook may call ours, so replacing it could make an endless loop.
     if (slot == nullptr || (slot_ != nullptr && *slot_ != original_)) return;
     slot_ = slot;
     hook_ = reinterpret_cast<Word>(hook);

@@ -12,7 +12,8 @@ namespace opprof {
 
 [[gnu::tls_model("initial-exec")]] __thread TaskStack* task_stack = nullptr;
 
-// Only a greenlet can be suspended in the middle of these.
+// The framework calls that are in progress. Only a greenlet can be suspended in the middle of
+// these.
 struct FrameworkCalls {
   ThreadState* thread;
   uint32_t epoch;

@@ -1,4 +1,4 @@
-// Which task or greenlet each thread is running. tasks/hooks.cpp reports the switches, and
+// Tracks which task or greenlet each thread is running. tasks/hooks.cpp reports the switches, and
 // tasks/marks.h moves the marks. Everything here needs the GIL, unless it says otherwise.
 #pragma once
 
@@ -22,7 +22,7 @@ constexpr uint32_t kMaxTaskLevels = 16;
 struct TaskStack {
   uint32_t count;
   uintptr_t greenlet;  // a serial number; 0 for the first that ran on the thread
-  _object* floor;      // it and the contexts around it are suspended for an eager task
+  _object* floor;      // this context and those around it are suspended for an eager task
   Task* new_child;     // for the context that an eager task is about to enter
   TaskLevel levels[kMaxTaskLevels];  // the first is the greenlet's, and has no context
 
@@ -32,7 +32,8 @@ struct TaskStack {
 // Null on a thread that has never run a task or switched greenlets.
 [[gnu::tls_model("initial-exec")]] extern __thread TaskStack* task_stack;
 
-// These two need no GIL. The second is for when the first is true, and gives null without memory.
+// Neither function needs the GIL. Call running_task() only if is_in_task(); it returns null if
+// memory runs out.
 inline bool is_in_task() {
   return task_stack != nullptr && (task_stack->count > 1 || task_stack->greenlet != 0);
 }
@@ -42,27 +43,28 @@ Task* running_task();
 bool start_following_tasks();
 void stop_following_tasks();
 
-// False in a subinterpreter, too, which may have a GIL of its own.
+// Whether tasks are followed. That is false in a subinterpreter, which may have a GIL of its own.
 bool follows_tasks();
 
 // Suspends the tasks whose contexts the thread has left, and resumes those that it has entered.
 void follow_contexts();
 
-// The same before a mark begins, as no hook reports the step that was running when they went in.
+// Does the same before a mark begins, because no hook reports the task step that was running when
+// the hooks were installed.
 void follow_contexts_for_mark();
 
 // Identifies the running generator or task, and differs from every thread id. Outside any it is 0.
 uintptr_t running_task_id();
 
-// For hooks that know of a switch before the thread state does.
+// Report a switch that a hook knows of before the thread state shows it.
 void enter_context(_object* context);
 void leave_context(_object* context);
 
-// For a context that is being freed.
+// Drops the task of a context that is being freed.
 void forget_context(_object* context);
 
-// A task for a new context, with the ranges that are open in `parent`, or in the running task if
-// that is null. Returns null if there are none.
+// Returns a task for a new context, with the ranges that are open in `parent`, or in the running
+// task if `parent` is null. Returns null if there are no such ranges.
 Task* inherit_ranges(_object* parent);
 void give_to_context(Task* child, _object* context);
 
@@ -76,7 +78,7 @@ struct BeforeEagerTask {
 BeforeEagerTask begin_eager_task(Task* child);
 Task* end_eager_task(BeforeEagerTask before);
 
-// What a greenlet had open. It stays on that greenlet's C stack while others run.
+// Holds what a greenlet had open, on that greenlet's C stack, while others run.
 struct FrameworkCalls;
 struct SuspendedGreenlet {
   uintptr_t greenlet;

@@ -131,7 +131,7 @@ run:    endbr64
         mov     %rbx, %rdi
         call    *PyEval_RestoreThread(%rip)
 
-        call    *PyGC_Disable(%rip)             // until the prelude has held it off in its own way
+        call    *PyGC_Disable(%rip)             // until the prelude has paused the collector itself
         mov     %eax, %r12d
         call    *PyDict_New(%rip)
         mov     %rax, %rbp
@@ -160,7 +160,7 @@ run:    endbr64
         call    run_text
 1:      call    *PyErr_Clear(%rip)
         mov     %r12, %rdi
-        call    *Py_DecRef(%rip)                // which takes null
+        call    *Py_DecRef(%rip)                // accepts null
         mov     %rbp, %rdi
         call    *Py_DecRef(%rip)
         mov     %rbx, %rdi

@@ -2,8 +2,9 @@
 // returns its result. It keeps every argument and return register of the System V ABI. On the way
 // in it changes only r10 and r11, which the dynamic linker's own stubs may clobber as well.
 //
-// Each trampoline has indirect branches of its own: a shared one would be mispredicted. A phase's
-// has its usual way as straight code, because each taken branch costs more than the work.
+// Each trampoline has its own indirect branches, because a shared one would be mispredicted. In a
+// phase's trampoline the common path is straight code, because a taken branch costs more than the
+// work.
 
 #include "hooks/trampolines.h"
 
@@ -15,7 +16,7 @@
 #define ARMED_OUTSIDE -24(%rbp)
 #define ARMED_INSIDE -32(%rbp)
 
-// The frame of one that calls into C++.
+// The frame of a trampoline that calls into C++.
 #define HOOK -8(%rbp)
 #define INTEGER(n) (-16 - 8 * n)(%rbp)
 #define VECTOR(n) (-80 - 16 * n)(%rbp)
@@ -178,7 +179,7 @@ before_\kind:
         jz      2f
         push_stack_arguments
 
-2:      push    %r10  // the way back, and a word for alignment
+2:      push    %r10  // the return address, and a word for alignment
         push    %r10
         load_thread %rdi
         mov     %r11, %rsi
