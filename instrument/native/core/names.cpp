@@ -15,7 +15,9 @@ uint32_t pool_used = 0;
 auto find(std::string_view text, Framework framework, Span span) {
   return name_index.find(hash_of(text), [=](NameId id) {
     const Name& name = segment->names[id];
-    return Framework{name.framework} == framework && Span{name.span} == span && text_of(id) == text;
+    const bool differs = rarely(name.length != text.size()) || rarely(Span{name.span} != span) ||
+                         rarely(Framework{name.framework} != framework);
+    return !differs && memcmp(segment->name_pool + name.offset, text.data(), text.size()) == 0;
   });
 }
 
