@@ -7,30 +7,26 @@ from .. import _native, notes
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any
 
 _CONSEQUENCE = (
     "so a mark that is open across a `yield` hides or labels the consumer's ops. "
     "Use the mark as a decorator of the generator instead."
 )
-_TEST_RUNNERS = ("_pytest.", "pytest_", "pluggy.")  # fixtures and hook wrappers are generators
-_DECORATORS = "opprof.instrument.mark_decorators"
-_GENERATOR_FLAG = 0x20
 _FREE_TOOL_IDS = (4, 3)  # Python has assigned the others
 
 _monitoring: "Any" = getattr(sys, "monitoring", None)  # from Python 3.12
 _tool_id: "int | None" = None
 _monitored: "dict[int, CodeType]" = {}  # by id, because different code objects can be equal
 _has_warned = False
-_yield_from_opcode = 0
 
 
 def switch_on() -> None:
+    """The native part finds CPython's layouts by looking at a generator in a `yield from`."""
+
     def probe() -> "Iterator[bool]":
-        global _yield_from_opcode
-        _yield_from_opcode = _running_opcode(sys._getframe(1))
-        yield _switch_on_within(running)
+        yield _switch_on_within(running, sys._getframe(1))
 
     def delegate() -> "Iterator[bool]":
         yield from running
@@ -54,42 +50,10 @@ def switch_off() -> None:
     _has_warned = False
 
 
-def _switch_on_within(generator: object) -> bool:
+def _switch_on_within(generator: object, delegating_frame: object) -> bool:
     link_offset = 8 if sys.version_info >= (3, 11) else 24  # of _PyErr_StackItem.previous_item
     monitor = None if _monitoring is None else _monitor
-    return _native.generators.switch_on(generator, link_offset, _yields_to_with_block, monitor)
-
-
-def _yields_to_with_block() -> bool:
-    """Whether the generator that is yielding is a context manager, whose marks must stay on."""
-    frame = sys._getframe().f_back
-    if _monitoring is not None and frame is not None:
-        frame = frame.f_back  # the event comes before the generator's frame is left
-    while frame is not None and _passes_values_on(frame):
-        frame = frame.f_back
-    if frame is None:
-        return False
-    is_entering = frame.f_code.co_name in ("__enter__", "__aenter__")
-    return is_entering or _module_of(frame).startswith(_TEST_RUNNERS)
-
-
-def _passes_values_on(frame: "FrameType") -> bool:
-    if not frame.f_code.co_flags & _GENERATOR_FLAG:
-        return False
-    return _running_opcode(frame) == _yield_from_opcode or _module_of(frame) == _DECORATORS
-
-
-def _module_of(frame: "FrameType") -> str:
-    name = frame.f_globals.get("__name__")
-    return name if isinstance(name, str) else ""
-
-
-def _running_opcode(frame: "FrameType") -> int:
-    instructions = frame.f_code.co_code
-    position = frame.f_lasti
-    while instructions[position] == 0:  # an inline cache, which follows its instruction
-        position -= 2
-    return instructions[position]
+    return _native.generators.switch_on(generator, link_offset, delegating_frame, monitor)
 
 
 def _callbacks() -> "dict[int, object]":

@@ -2,7 +2,7 @@
 // runs, nor any other code of the program's.
 #pragma once
 
-#include <Python.h>
+#include "base/owned_object.h"
 
 namespace opprof {
 
@@ -25,20 +25,6 @@ class CythonAttribute {
  private:
   PyObject* descriptor_;
   descrgetfunc get_;
-};
-
-class OwnedObject {
- public:
-  explicit OwnedObject(PyObject* object) : object_(object) {}
-  ~OwnedObject() { Py_XDECREF(object_); }
-  OwnedObject(const OwnedObject&) = delete;
-  OwnedObject& operator=(const OwnedObject&) = delete;
-
-  PyObject* get() const { return object_; }
-  operator PyObject*() const { return object_; }
-
- private:
-  PyObject* object_;
 };
 
 }  // namespace opprof

@@ -34,17 +34,6 @@ PyObject* expected = nullptr;  // not owned: its release clears this
 Lane* lanes = nullptr;
 size_t lane_count = 0;
 
-class SavedException {
- public:
-  SavedException() { PyErr_Fetch(&type_, &value_, &traceback_); }
-  ~SavedException() { PyErr_Restore(type_, value_, traceback_); }
-  SavedException(const SavedException&) = delete;
-  SavedException& operator=(const SavedException&) = delete;
-
- private:
-  PyObject *type_, *value_, *traceback_;
-};
-
 // Converts a Python int, and steals the reference to it.
 std::optional<uint64_t> as_count(PyObject* number) {
   const OwnedObject owned{number};

@@ -4,8 +4,10 @@
 // those are hooked. Later versions resume generators inside the interpreter's loop, but have
 // sys.monitoring, which features/generators.py switches on for the code of those that have marks.
 
+#include "base/owned_object.h"
 #include "lifecycle/shield.h"
 #include "module_parts.h"
+#include "tasks/context_managers.h"
 #include "tasks/generators.h"
 #include "tasks/slot_patch.h"
 #include "tasks/tasks.h"
@@ -18,24 +20,17 @@ extern "C" {
 namespace opprof {
 namespace {
 
-// The functions of features/generators.py. The second is None up to 3.11.
-PyObject* yields_to_with_block;
+// The function of features/generators.py that monitors a code object, or None up to 3.11.
 PyObject* monitor_code;
 
 // A cache of the code objects that are monitored, which the Python side keeps alive.
 constexpr int kMonitoredBits = 8;
 PyObject* monitored[1 << kMonitoredBits];
 
-// Calls one of those functions, and leaves an exception that is being raised as it is.
-bool ask(PyObject* function, PyObject* argument = nullptr) {
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyObject* arguments = PyTuple_Pack(argument != nullptr ? 1 : 0, argument);
-  PyObject* answer = arguments != nullptr ? call_shielded(function, arguments) : nullptr;
-  Py_XDECREF(arguments);
-  Py_XDECREF(answer);
-  PyErr_Restore(type, value, traceback);
-  return answer == Py_True;
+bool start_monitoring(PyObject* code) {
+  const SavedException exception;
+  const OwnedObject arguments{PyTuple_Pack(1, code)};
+  return arguments != nullptr && OwnedObject{call_shielded(monitor_code, arguments)} == Py_True;
 }
 
 bool has_marks(PyObject* generator) {
@@ -49,7 +44,8 @@ bool has_marks(PyObject* generator) {
 
 [[gnu::noinline]] void on_stop(PyObject* generator, bool has_yielded) {
   if (!has_marks(generator)) return;
-  if (has_yielded && !ask(yields_to_with_block)) return suspend_generator_marks(generator);
+  if (has_yielded && !yields_to_with_block(monitor_code == Py_None))
+    return suspend_generator_marks(generator);
   pass_marks_to_caller(generator);
 }
 
@@ -180,17 +176,16 @@ PyObject* py_switch_off(PyObject*, PyObject*) {
 }
 
 PyObject* py_switch_on(PyObject*, PyObject* arguments) {
-  PyObject* generator;
+  PyObject *generator, *delegating_frame;
   uintptr_t previous_in_item;
   if (!PyArg_ParseTuple(arguments, "O!kOO", &PyGen_Type, &generator, &previous_in_item,
-                        &yields_to_with_block, &monitor_code)) {
+                        &delegating_frame, &monitor_code)) {
     return nullptr;
   }
-  Py_INCREF(yields_to_with_block);
   Py_INCREF(monitor_code);
   generator_layout = find_layout(generator, previous_in_item);
   if (follows_tasks() && running_generator() == generator &&
-      (monitor_code != Py_None || hook_types())) {
+      learn_delegation_opcode(delegating_frame) && (monitor_code != Py_None || hook_types())) {
     Py_RETURN_TRUE;
   }
   Py_DECREF(py_switch_off(nullptr, nullptr));
@@ -247,7 +242,7 @@ bool watch_generator(PyObject* generator) {
     return false;
   }
   PyObject*& cached = monitored[hash_address(code) >> (64 - kMonitoredBits)];
-  if (cached != code && ask(monitor_code, code)) cached = code;
+  if (cached != code && start_monitoring(code)) cached = code;
   Py_DECREF(code);
   return cached == code;
 }
