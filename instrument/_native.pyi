@@ -124,7 +124,7 @@ class _TensorMemory:
         """Forget all blocks, and keep track of new ones."""
     def stop_following(self) -> None: ...
     def start_counting(self) -> None:
-        """Clear the bytes per op."""
+        """Tell readers that the bytes per op are measured in this epoch."""
 
 class _Reading:
     def copy_changed_rows(

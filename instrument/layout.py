@@ -97,6 +97,15 @@ class Loss(IntEnum):
     MISSED_YIELD = 9
 
 
+class OpCounter(IntEnum):
+    """What is summed for each op, besides its calls and time. See native/core/op_counters.h."""
+
+    ALLOCATIONS = 0
+    ALLOCATED_BYTES = 1
+    FREES = 2
+    FREED_BYTES = 3
+
+
 PHASE_COUNT = len(Phase)
 FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
 BREAKDOWN_COUNT = len(Breakdown)
@@ -280,14 +289,10 @@ class Steps(Structure):
     )
 
 
-class TensorMemory(Structure):
-    """One op's allocations, indexed by its name id. Entry NO_RANGE is for those outside any op."""
-
+class CounterSums(Structure):
     _fields_ = (
-        ("allocations", c_uint64),
-        ("allocated_bytes", c_uint64),
-        ("frees", c_uint64),
-        ("freed_bytes", c_uint64),
+        ("epoch", c_uint64),  # the last one in which the counter was measured
+        ("by_op", c_uint64 * MAX_NAMES),  # by name id; NO_RANGE stands for outside any op
     )
 
 
@@ -302,7 +307,7 @@ class Segment(Structure):
         ("rows", Row * MAX_ROWS),
         ("events", Event * BLOCK_EVENTS * POOL_BLOCKS),
         ("steps", Steps),
-        ("tensor_memory", TensorMemory * MAX_NAMES),
+        ("op_counters", CounterSums * len(OpCounter)),
         ("gpu", Gpu),
         ("breakdowns", Breakdowns),
     )

@@ -8,7 +8,7 @@ from .frameworks import FRAMEWORKS
 DEFAULT_RATE_HZ, MAX_RATE_HZ = 100, 1000
 
 # The options that are on, or that a viewer requests, are these bits of a word in the segment.
-SITES, SHAPES, MEMORY, STACKS, GPU_COUNTERS = 1, 2, 4, 8, 16
+SITES, SHAPES, STACKS, GPU_COUNTERS = 1, 2, 8, 16
 
 
 class Options:

@@ -20,8 +20,8 @@ from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.details import DetailReader
 from opprof.sampler.segment.events import EventReader
 from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.op_counters import read_op_counters
 from opprof.sampler.segment.steps import StepReader
-from opprof.sampler.segment.tensor_memory import read_tensor_memory
 from opprof.sampler.segment.time_slices import Slicer
 from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.stacks import StackSampler
@@ -65,7 +65,7 @@ class ProcessSampler:
         self._stacks = StackSampler(segment, pid, self._now_ns)
         self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
         self._thread_times = ThreadTimes(segment, pid, self._now_ns)
-        self._tensor_memory = read_tensor_memory(segment)
+        self._op_counters = read_op_counters(segment)
         self._slicer = Slicer()
         self._end_ns = 0
         self._has_stopped_counting = False
@@ -120,7 +120,7 @@ class ProcessSampler:
         self._gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
         self._details.poll(writer_is_dead=not alive)
-        self._tensor_memory = read_tensor_memory(self.segment)
+        self._op_counters = read_op_counters(self.segment)
         batches, is_final = self._events.poll(), is_last or not alive
         self._gpu.digest(batches, self._events.labels, is_final=is_final)
         self._thread_times.poll(batches, alive=alive)
@@ -183,7 +183,7 @@ class ProcessSampler:
             ops=ops,
             ranges=ranges,
             details=self._details.details(),
-            tensor_memory=self._tensor_memory,
+            op_counters=self._op_counters,
             lost_events=self._events.lost,
             warnings=(
                 *noted("warning"),

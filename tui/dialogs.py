@@ -15,6 +15,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from opprof.analysis.metrics import COLUMNS
 from opprof.formats import text
 from opprof.tui import palette
 from opprof.tui.widgets.hints import Hint, HintBar
@@ -33,11 +34,7 @@ _KEYS = (
     ("q", "Quit. Asks first if the program is still running"),
 )
 _TERMS = (
-    ("Total", "Time in finished calls"),
-    ("Self", "Total, less the ops within that have rows of their own"),
-    ("Ratio", "The op's Self over all ops' Self"),
-    ("Infer", "The share of Self that is shape inference; a lower bound"),
-    ("GPU", "Time in the kernels, copies and memsets that the op launched"),
+    *((metric.title, metric.help) for metric in COLUMNS.values() if metric.help),
     ("Change", "Ave against the baseline; bold if it is not mere drift"),
     ("overhead ≈", "An estimate of how much longer opprof makes the program take"),
     ("p50  p99  ≈", "From a histogram, within 5%"),

@@ -1,7 +1,6 @@
 """--memory: follows the allocations and frees of the frameworks' tensors."""
 
 from .. import _native, notes
-from ..options import MEMORY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ def start() -> None:
     if not _is_following:
         _is_following = True
         _native.tensor_memory.follow()
-    _native.tensor_memory.start_counting()
-    _native.announce_options(MEMORY)
+    if _hooks:
+        _native.tensor_memory.start_counting()
     for key, value in _notes:
         notes.add(key, value)
 
@@ -42,7 +41,7 @@ def switch_on(framework: str) -> None:
     except Exception as error:
         return _note("warning", f"{framework}'s tensor memory is not followed: {error}.")
     _hooks[framework] = patches
-    _note("memory", framework)
+    _native.tensor_memory.start_counting()
     for warning in warnings:
         _note("warning", warning)
 

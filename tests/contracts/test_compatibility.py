@@ -21,7 +21,7 @@ WORDS_IN_HELP = {
     "report": "--nested --format table classic json csv --profile_infershape --profile-infershape "
     "--profile_compute --profile-compute --limit --by op thread process range site module shape "
     "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "
-    "gpu gpu_ratio",
+    "gpu gpu_ratio allocated",
     "diff": "--nested --format table json --fail-above --ignore-drift",
     "export": "--nested --format snapshot perfetto chrome pprof -o --output",
     "demo": "--cache-shapes --repeat -o --output",
@@ -91,6 +91,12 @@ def test_the_keys_of_a_report(printed):
         assert_has(row, f"{OP_KEYS} {by} {more}")
 
 
+def test_the_order_of_csv_columns(capfd):
+    assert main(["report", str(WITH_GPU), "--format", "csv", "--by", "thread"]) == 0
+    columns = f"{OP_KEYS} thread allocations allocated_bytes frees freed_bytes"
+    assert capfd.readouterr().out.startswith(columns.replace(" ", ","))
+
+
 def test_the_keys_of_sites_and_steps(printed, snapshot):
     with opprof.profile(sites=True) as run, opprof.step(), opprof.op("op"):
         pass
@@ -128,6 +134,7 @@ def test_a_stored_snapshot_has_its_totals_sites_layers_shapes_and_memory():
     assert linear_by("module") == {"0": 12, "2": 12}
     assert linear_by("shape")["float32[2,8], float32[16,8], float32[16]"] == 3
     assert profile.tensor_memory["aten::mm", "torch"] == (60, 10_944, 24, 576)
+    assert profile.ops["aten::mm"].allocated_bytes == 10_944
 
 
 def test_a_stored_snapshot_has_its_steps_stacks_and_timeline():
@@ -147,4 +154,8 @@ def test_a_stored_snapshot_has_its_steps_stacks_and_timeline():
 def test_saving_a_stored_snapshot_again_loses_nothing(snapshot):
     opprof.load(WITH_DETAILS).save(snapshot)
     stored, again = (Snapshot.FromString(path.read_bytes()) for path in (WITH_DETAILS, snapshot))
+    # Tensor memory is now stored as counters.
+    assert opprof.load(snapshot).tensor_memory == opprof.load(WITH_DETAILS).tensor_memory
+    stored.processes[0].ClearField("tensor_memory")
+    again.processes[0].ClearField("op_counters")
     assert again.processes == stored.processes

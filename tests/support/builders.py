@@ -1,6 +1,5 @@
 """Profiles with chosen figures, for testing what is derived from them."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from opprof.analysis.gpu.attribution import LAUNCH, attribute
 from opprof.analysis.profile import Profile
 from opprof.model.counters import Counter as Samples
 from opprof.model.gpu import HOST, UNKNOWN, Work, blank_gpu_events
-from opprof.model.histogram import BUCKET_COUNT, Histogram, bucket_of
+from opprof.model.histogram import Histogram
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.process import Process
 from opprof.model.timeline import EVENT, Label, Timeline
@@ -32,9 +31,6 @@ def timing(durations):
 
 def totals(durations, **shares):
     """Each named phase takes its share of every call; the rest is `other`."""
-    counts = np.zeros(BUCKET_COUNT, np.int64)
-    for bucket, count in Counter(map(bucket_of, durations)).items():
-        counts[bucket] = count
     phases = {name: [int(ns * share) for ns in durations] for name, share in shares.items()}
     phases["other"] = [
         whole - sum(parts) for whole, *parts in zip(durations, *phases.values(), strict=True)
@@ -42,7 +38,7 @@ def totals(durations, **shares):
     return Totals(
         timing(durations),
         {name: timing(parts) for name, parts in phases.items()},
-        Histogram.of(counts),
+        Histogram.of_latencies(np.array(durations)),
     )
 
 

@@ -12,6 +12,7 @@ from opprof.analysis.diff.compare import (
     drift_of,
     steady_shifts,
 )
+from opprof.analysis.metrics import Metric
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
@@ -23,6 +24,7 @@ class Baseline:
         self._profile = profile
         self._rows = by_op(profile)
         self._drift: float | None = None
+        self.metric = Metric("", "change", "Change", "change", priority=40, derive=self.change)
 
     def follow(self, shown: Profile) -> None:
         self._drift = drift_of(steady_shifts(self._profile, shown))

@@ -9,10 +9,11 @@ from itertools import zip_longest
 from rich.text import Text
 
 from opprof.analysis.gpu.summary import KernelStats, allocation_stats
+from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
-from opprof.formats.report.columns import COLUMNS
+from opprof.formats.report.columns import format_cell
 from opprof.formats.text.kernel_names import short_name
 from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, Allocations
 from opprof.model.totals import PHASES, Phase
@@ -160,8 +161,8 @@ def _title(line: OpLine, width: int, remark: str = "") -> Text:
 
 def _figures(row: OpStats, width: int, keys: tuple[str, ...] = _FIGURES) -> Text:
     result = Text()
-    for column in (COLUMNS[key] for key in keys):
-        figure = Text.assemble((f" {column.title} ", palette.FAINT), column.show(row), " ")
+    for metric in (COLUMNS[key] for key in keys):
+        figure = Text.assemble((f" {metric.title} ", palette.FAINT), format_cell(metric, row), " ")
         if result.cell_len + figure.cell_len <= width:
             result.append(figure)
     return result

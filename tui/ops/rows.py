@@ -7,21 +7,19 @@ from typing import Literal, NamedTuple
 
 from opprof.analysis.epochs import process_count
 from opprof.analysis.gpu.summary import KernelStats
+from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import Grouping, GroupValue, OpStats, display_names
 from opprof.analysis.profile import Profile
 from opprof.formats import text
-from opprof.formats.report.columns import COLUMNS, Column, group_label, sort_rows
+from opprof.formats.report.columns import group_label, sort_rows
 from opprof.formats.report.kernels import NO_OP, as_op_row, sort_kernels
 from opprof.formats.text.kernel_names import short_name
 from opprof.model.details import DETAIL_KINDS
-from opprof.model.gpu import Allocations
-from opprof.model.tensor_memory import TensorMemory
 from opprof.model.totals import RangeStats
 from opprof.tui.ops.baseline import Baseline
 
-OF_GPU = ("gpu", "gpu_ratio")
-_OF_KERNELS = ("name", "calls", "total", "min", "max", "ave", "p50", "p99", "ratio")
-_OF_PHASES = ("infershape", "compute")
+_KERNEL_COLUMNS = ("name", "calls", "total", "min", "max", "ave", "p50", "p99", "ratio")
+_PHASE_COLUMNS = ("infershape", "compute")
 
 
 class OpLine(NamedTuple):
@@ -47,24 +45,20 @@ class Listing:
     grouping: Grouping | Literal["kernel"] = "op"
     baseline: Baseline | None = None
     has_gpu: bool = False
-    has_phases: bool = True
     lists_kernels: bool = False
-    tensor_memory: TensorMemory | None = None  # it is kept by op alone, and so not for groups
+    hidden: frozenset[str] = frozenset()  # the keys of the columns that say nothing about the rows
 
     @property
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, Metric]:
+        """The columns from left to right. The phases come last, beside their bar."""
         if self.lists_kernels:
-            return {key: COLUMNS[key] for key in _OF_KERNELS}
-        hidden = OF_GPU * (not self.has_gpu) + _OF_PHASES * (not self.has_phases)
-        columns = {
-            key: column for key, column in COLUMNS.items() if key not in hidden or key == self.sort
-        }
-        if self.tensor_memory is not None or self.sort == "allocated":
-            columns["allocated"] = Column("allocated", "Allocated", self._allocated, _size)
-        if self.baseline is not None:
-            columns["change"] = Column(
-                "change", "Change", self.baseline.change, text.signed_percent
-            )
+            return {key: COLUMNS[key] for key in _KERNEL_COLUMNS}
+        columns = {}
+        for key in sorted(COLUMNS, key=lambda key: key in _PHASE_COLUMNS):
+            if key not in self.hidden or key == self.sort:
+                columns[key] = COLUMNS[key]
+            if key == "ave" and self.baseline is not None:
+                columns["change"] = self.baseline.metric
         return columns
 
     def set_baseline(self, profile: Profile | None) -> None:
@@ -98,11 +92,12 @@ class Listing:
         if self.grouping == "kernel" or (profile.gpu and not profile.ops):
             return self._kernel_lines(profile)
         self.lists_kernels = False
-        self.tensor_memory = profile.tensor_memory if self.grouping == "op" else None
         rows = list(profile.ops.values()) if self.grouping == "op" else profile.rows(self.grouping)
+        hidden = {key for key, metric in COLUMNS.items() if not metric.is_shown(profile, rows)}
         # A trace has neither Infer nor Compute, and its GPU columns make better use of their room.
-        seen = {phase for row in rows for phase in row.phases}
-        self.has_phases = not self.has_gpu or bool(seen - {"wait", "other"})
+        if self.has_gpu and {phase for row in rows for phase in row.phases} <= {"wait", "other"}:
+            hidden.update(_PHASE_COLUMNS)
+        self.hidden = frozenset(hidden)
         if self.baseline is not None:
             self.baseline.follow(profile)
         names = display_names(row.op for row in rows)
@@ -148,11 +143,6 @@ class Listing:
             lines += members
         return lines
 
-    def _allocated(self, row: OpStats) -> int | None:
-        if self.tensor_memory is None:
-            return None
-        return self.tensor_memory.get(row.op, Allocations()).allocated_bytes
-
     def _heading(self, profile: Profile, members: list[OpLine]) -> GroupLine:
         value = members[0].row.group
         in_ops = text.duration(sum(line.row.self_ns for line in members))
@@ -179,10 +169,6 @@ class Listing:
 def _describe_range(stats: RangeStats) -> str:
     total, p50, p99 = map(text.duration, (stats.total_ns, stats.p50_ns, stats.p99_ns))
     return f"{total} in {text.plural(stats.calls, 'call')}, p50 {p50}, p99 {p99}"
-
-
-def _size(byte_count: int | None) -> str:
-    return text.MISSING if byte_count is None else text.size(byte_count)
 
 
 def _ratio(members: list[OpLine]) -> float:

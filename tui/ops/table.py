@@ -64,7 +64,5 @@ class OpTable(RowList):
         if self._cached_layout is None or self._cached_layout[0] != width:
             ops = self._op_lines().values()
             longest_name = max((cell_len(line.label) for line in ops), default=0)
-            with_self = any(line.row.self_ns != line.row.total_ns for line in ops)
-            layout = TableLayout(width, longest_name, self._listing, with_self=with_self)
-            self._cached_layout = width, layout
+            self._cached_layout = width, TableLayout(width, longest_name, self._listing)
         return self._cached_layout[1]

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/memory_levels.h"
+#include "core/op_counters.h"
 #include "core/overhead_timer.h"
 #include "core/segment.h"
 #include "memory/live_blocks.h"
@@ -13,10 +14,6 @@ namespace opprof {
 namespace {
 
 TensorLevels* all_levels = nullptr;
-
-void add(uint64_t& counter, uint64_t amount) {
-  __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
-}
 
 void move_level(TensorLevels& levels, uint16_t device, uint64_t change) {
   uint64_t& level = levels.bytes[device == kNoDevice ? kMaxDevices : device];
@@ -48,7 +45,10 @@ PyObject* py_stop_following(PyObject*, PyObject*) {
 
 PyObject* py_start_counting(PyObject*, PyObject*) {
   if (!owns_segment()) Py_RETURN_NONE;
-  memset(segment->tensor_memory, 0, sizeof segment->tensor_memory);
+  start_op_counter(OpCounter::kAllocations);
+  start_op_counter(OpCounter::kAllocatedBytes);
+  start_op_counter(OpCounter::kFrees);
+  start_op_counter(OpCounter::kFreedBytes);
   Py_RETURN_NONE;
 }
 
@@ -70,16 +70,9 @@ TensorLevels::TensorLevels(const char* module_name, std::string_view whole,
 }
 
 void count_tensor_bytes(int64_t change) {
-  if (!is_counting_now()) return;
-  NameId op = kNoRange;
-  if (ThreadState* thread = opprof_thread; thread != nullptr && thread->depth > 0) {
-    if (!is_counting(thread->top().epoch)) return;
-    op = thread->top().name;
-  }
-  TensorMemory& sums = segment->tensor_memory[op];
-  add(change > 0 ? sums.allocations : sums.frees, 1);
-  add(change > 0 ? sums.allocated_bytes : sums.freed_bytes,
-      static_cast<uint64_t>(change > 0 ? change : -change));
+  add_to_op_counter(change > 0 ? OpCounter::kAllocations : OpCounter::kFrees, 1);
+  add_to_op_counter(change > 0 ? OpCounter::kAllocatedBytes : OpCounter::kFreedBytes,
+                    static_cast<uint64_t>(change > 0 ? change : -change));
 }
 
 // A native worker that runs no ops must not become a thread of the profile. Its changes show with

@@ -1,4 +1,4 @@
-"""A process that was recorded in several stretches, as torch.profiler's schedule does."""
+"""Sums the epochs of a process, such as the cycles of torch.profiler's schedule."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opprof.model.gpu import Collective, Gpu
-from opprof.model.process import Process, Slices
-from opprof.model.timeline import Timeline
+from opprof.model.op_counters import summed_counters
+from opprof.model.process import Process
 from opprof.model.totals import combined_by_key
 
 
@@ -17,28 +17,28 @@ def process_count(processes: Iterable[Process]) -> int:
 
 
 def summed(processes: Iterable[Process]) -> list[Process]:
-    """One for each process, for tables that look neither at threads nor at single events.
+    """Returns one Process for each process, with the totals of all its epochs and no events.
 
-    It goes by the epoch of its newest stretch, and lasts as long as all of them together.
+    The result has the description of the newest epoch, and lasts as long as all epochs together.
     """
-    stretches: dict[str, list[Process]] = {}
+    epochs: dict[str, list[Process]] = {}
     for process in processes:
-        stretches.setdefault(process.id, []).append(process)
-    return [each[0] if len(each) == 1 else _sum(each) for each in stretches.values()]
+        epochs.setdefault(process.id, []).append(process)
+    return [each[0] if len(each) == 1 else _sum(each) for each in epochs.values()]
 
 
-def _sum(stretches: Sequence[Process]) -> Process:
-    newest = max(stretches, key=lambda each: each.end_ns + each.wall_offset_ns)
-    gpus = [each.gpu for each in stretches if each.gpu]
+def _sum(epochs: Sequence[Process]) -> Process:
+    newest = max(epochs, key=lambda each: each.end_ns + each.wall_offset_ns)
+    gpus = [each.gpu for each in epochs if each.gpu]
     return replace(
-        newest,
-        start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in stretches),
-        ops=combined_by_key(row for each in stretches for row in each.ops.items()),
-        ranges=combined_by_key(row for each in stretches for row in each.ranges.items()),
+        newest.without_measurements(),
+        start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in epochs),
+        ops=combined_by_key(row for each in epochs for row in each.ops.items()),
+        ranges=combined_by_key(row for each in epochs for row in each.ranges.items()),
         gpu=_sum_of_gpus(gpus) if gpus else None,
-        slices=Slices(),
-        timeline=Timeline(),
-        counters=(),
+        gpu_is_partial=any(each.gpu_is_partial for each in epochs),
+        gpu_was_interrupted=any(each.gpu_was_interrupted for each in epochs),
+        op_counters=summed_counters(each.op_counters for each in epochs),
     )
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
+from opprof.analysis.metrics import FIELDS
 from opprof.model.details import DETAIL_KINDS, DetailKind
 from opprof.model.gpu import OTHER_RANGES, Gpu
 from opprof.model.keys import OpKey, OpName
@@ -44,6 +45,7 @@ class OpStats:
     process_id: str = ""  # set when grouped by thread or process
     gpu_ns: int | None = None  # None unless a GPU was observed in a process that ran the op
     gpu_ratio: float | None = None  # of all GPU time, including what no op launched
+    counters: Mapping[str, int] = field(default_factory=dict)  # only those that were measured
 
     @property
     def op(self) -> OpName:
@@ -74,10 +76,6 @@ class OpStats:
         return self.totals.whole.ave_ns if self.calls else None
 
     @property
-    def gpu_ave_ns(self) -> float | None:
-        return None if self.gpu_ns is None or not self.calls else self.gpu_ns / self.calls
-
-    @property
     def p50_ns(self) -> int | None:
         return self.totals.percentile(50)
 
@@ -88,26 +86,6 @@ class OpStats:
     @property
     def phases(self) -> Mapping[Phase, Timing]:
         return self.totals.phases
-
-    @property
-    def infershape_ns(self) -> int | None:
-        return self.phase_ns("infershape")
-
-    @property
-    def compute_ns(self) -> int | None:
-        return self.phase_ns("compute")
-
-    @property
-    def alloc_ns(self) -> int | None:
-        return self.phase_ns("alloc")
-
-    @property
-    def wait_ns(self) -> int | None:
-        return self.phase_ns("wait")
-
-    @property
-    def other_ns(self) -> int:
-        return self.phase_ns("other") or 0
 
     @property
     def infershape_share(self) -> float | None:
@@ -124,16 +102,32 @@ class OpStats:
     def __repr__(self) -> str:
         return f"<OpStats {self.name!r}: {self.calls} calls, {self.total_ns} ns>"
 
+    if TYPE_CHECKING:  # for the attributes that are added below
+
+        def __getattr__(self, field: str) -> Any: ...  # noqa: ANN401
+
+
+# Every field of the JSON report is an attribute, including those that the table of metrics derives.
+for _metric in FIELDS.values():
+    if _metric.derive:
+        setattr(OpStats, _metric.field, property(_metric.derive))
+
 
 def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]:
     """One row for each op and group, the largest Ratio first."""
     parts: dict[_RowKey, list[Totals]] = {}
     gpu_ns: dict[_RowKey, int] = {}
+    counters: dict[_RowKey, Counter[str]] = {}
     all_gpu_ns = 0
     for process in processes:
         own = list(_rows(process, by))
         for row, totals in own:
             parts.setdefault(row, []).append(totals)
+        # Counters are kept for each op of a process, and cannot be split any further.
+        if process.op_counters and by in ("op", "process"):
+            for row in {row for row, _ in own}:
+                amounts = {name: each.get(row[0], 0) for name, each in process.op_counters.items()}
+                counters.setdefault(row, Counter()).update(amounts)
         if process.gpu:
             all_gpu_ns += sum(totals.whole.total_ns for totals in process.gpu.totals.values())
             for row, ns in _gpu_ns_by_row(process, process.gpu, by, [row for row, _ in own]):
@@ -145,9 +139,17 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
     def stats(row: _RowKey, totals: Totals) -> OpStats:
         op, process_id, value = row
         on_gpu = gpu_ns.get(row)
-        gpu_ratio = None if on_gpu is None else on_gpu / (all_gpu_ns or 1)
-        ratio = totals.self_ns / all_self_ns
-        return OpStats(*op, totals, ratio, value, process_id, on_gpu, gpu_ratio)
+        return OpStats(
+            name=op.name,
+            framework=op.framework,
+            totals=totals,
+            ratio=totals.self_ns / all_self_ns,
+            group=value,
+            process_id=process_id,
+            gpu_ns=on_gpu,
+            gpu_ratio=None if on_gpu is None else on_gpu / (all_gpu_ns or 1),
+            counters=dict(counters.get(row, {})),
+        )
 
     return sorted(map(stats, sums, sums.values()), key=lambda row: (-row.ratio, row.name))
 
@@ -213,7 +215,7 @@ def display_names(ops: Iterable[OpName]) -> dict[OpName, str]:
     return {op: op.name if uses[op.name] == 1 else f"{op.framework}:{op.name}" for op in distinct}
 
 
-class OpTable(Mapping[str, OpStats]):
+class OpsByName(Mapping[str, OpStats]):
     """Ops by name. "framework:name" always works, and is the key where a name is shared."""
 
     def __init__(self, rows: Sequence[OpStats]) -> None:

@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
-from opprof.analysis.op_table import Grouping, OpStats, OpTable, op_stats
+from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.steps.summary import StepSummary, step_summary
 from opprof.analysis.verdict.rules import Verdict, judge
 from opprof.errors import OpprofError
 from opprof.model.details import Site, described_sites
+from opprof.model.gpu import Allocations
+from opprof.model.keys import OpName
+from opprof.model.op_counters import summed_counters
 from opprof.model.process import Process, with_newest_events
-from opprof.model.tensor_memory import TensorMemory, summed_memory
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import RangeStats, combined_by_key
 
@@ -47,7 +49,7 @@ class Profile:
 
     @cached_property
     def ops(self) -> Mapping[str, OpStats]:
-        return OpTable(self.rows())
+        return OpsByName(self.rows())
 
     @cached_property
     def ranges(self) -> Mapping[str, RangeStats]:
@@ -95,9 +97,14 @@ class Profile:
         return described_sites([process.details for process in self.processes])
 
     @cached_property
-    def tensor_memory(self) -> TensorMemory | None:
+    def tensor_memory(self) -> Mapping[OpName | None, Allocations] | None:
         """By op, with None for outside any. None if it was recorded without --memory."""
-        return summed_memory(process.tensor_memory for process in self.processes)
+        counters = summed_counters(process.op_counters for process in self.processes)
+        if not counters.keys() >= set(Allocations._fields):
+            return None
+        columns = [counters[name] for name in Allocations._fields]
+        ops = (op for column in columns for op in column)
+        return {op: Allocations(*(column.get(op, 0) for column in columns)) for op in ops}
 
     @property
     def duration_ns(self) -> int:

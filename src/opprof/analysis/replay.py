@@ -14,10 +14,9 @@ from opprof.analysis.profile import Profile
 from opprof.analysis.spans.index import Times, Track
 from opprof.analysis.spans.nesting import NONE
 from opprof.model.arrays import groups
-from opprof.model.details import Details
 from opprof.model.gpu import Gpu, GpuKey, Stream
 from opprof.model.keys import OpKey, OpName, RangeKey
-from opprof.model.process import Process, Slices, with_newest_events
+from opprof.model.process import Process, with_newest_events
 from opprof.model.timeline import Timeline
 from opprof.model.totals import PHASES, Timing, Totals
 
@@ -117,18 +116,14 @@ class _Player:
         self._gpu = None if gpu is None else _gpu_sums(gpu)
         expired_ns = (each.end_ns for each in timeline.missing if each.reason == "expired")
         lost = tuple(each for each in timeline.missing if each.reason != "expired")
+        # The other measurements cover the whole run, and cannot be told apart by time.
         self.process = replace(
-            process,
+            process.without_measurements(),
             start_ns=max([process.start_ns, *expired_ns]),
-            slices=Slices(),
-            # These cover the whole run, and cannot be told apart by time.
-            details=Details(),
-            tensor_memory=None,
-            stacks=None,
-            steps=None,
-            thread_times={},
+            lost_events=process.lost_events,
+            counters=process.counters,
             timeline=Timeline(timeline.labels, _by_start(timeline.events), lost),
-            gpu=gpu and replace(gpu, events=_by_start(gpu.events)),
+            gpu=replace(gpu, events=_by_start(gpu.events)) if gpu else None,
         )
 
     def totals_at(self, time_ns: int) -> Process:

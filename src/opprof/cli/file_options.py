@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import argparse
 
+from opprof.analysis.metrics import COLUMNS
 from opprof.cli import values
 
 # Spelled out, so that `--help` need not import the model. A test keeps them in step.
 GROUPINGS = ("op", "thread", "process", "range", "site", "module", "shape")
-SORT_COLUMNS = (
-    *("name", "calls", "total", "self", "min", "max", "ave", "p50", "p99"),
-    *("ratio", "infershape", "compute", "gpu", "gpu_ratio"),
-)
+REPORT_FORMATS = ("table", "classic", "json", "csv")
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     _add_files(parser)
-    parser.add_argument("--format", choices=("table", "classic", "json", "csv"))
+    parser.add_argument("--format", choices=REPORT_FORMATS)
     for phase in ("infershape", "compute"):
         parser.add_argument(
             *(f"--profile_{phase}", f"--profile-{phase}"),
@@ -34,11 +32,11 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--sort",
-        choices=SORT_COLUMNS,
+        choices=COLUMNS,
         type=_column,
         default="ratio",
         metavar="COLUMN",
-        help=f"{', '.join(SORT_COLUMNS)} (default: ratio)",
+        help=f"{', '.join(COLUMNS)} (default: ratio)",
     )
     parser.add_argument(
         "--limit", type=values.count, metavar="N", help="print the first N rows only"
@@ -89,5 +87,8 @@ def _add_nested(parser: argparse.ArgumentParser) -> None:
 
 def _column(text: str) -> str:
     """Also takes a column's title, or its key in the JSON."""
-    key = text.lower().removesuffix("_ns")
-    return {"op": "name", "infer": "infershape"}.get(key, key)
+    name = text.lower()
+    for key, metric in COLUMNS.items():
+        if name in (metric.title.lower(), metric.field):
+            return key
+    return name.removesuffix("_ns")

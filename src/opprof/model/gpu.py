@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from opprof.model.arrays import groups
 from opprof.model.keys import OpKey, OpName
-from opprof.model.totals import Totals
+from opprof.model.totals import Totals, totals_since
 
 _Key = TypeVar("_Key")
 
@@ -117,16 +117,6 @@ def summed_allocations(rows: Iterable[tuple[_Key, Allocations]]) -> dict[_Key, A
     return sums
 
 
-def allocations_since(
-    now: Mapping[_Key, Allocations], earlier: Mapping[_Key, Allocations]
-) -> dict[_Key, Allocations]:
-    return {
-        key: sums.plus(before, -1)
-        for key, sums in now.items()
-        if sums != (before := earlier.get(key, Allocations()))
-    }
-
-
 class GpuKey(NamedTuple):
     work: Work
     origin: Origin
@@ -154,6 +144,22 @@ class Gpu:
     def ending_after(self, time_ns: int) -> Gpu:
         """With the same totals."""
         return replace(self, events=self.events.compress(self.ends_ns > time_ns))
+
+    def since(self, earlier: Gpu | None) -> Gpu:
+        """Subtracts the sums of an earlier reading, and keeps the events."""
+        if earlier is None:
+            return self
+        allocations = {
+            origin: sums.plus(before, -1)
+            for origin, sums in self.allocations.items()
+            if sums != (before := earlier.allocations.get(origin, Allocations()))
+        }
+        sizes = {
+            collective: size - earlier.collective_bytes.get(collective, 0)
+            for collective, size in self.collective_bytes.items()
+        }
+        totals = totals_since(self.totals, earlier.totals)
+        return replace(self, totals=totals, allocations=allocations, collective_bytes=sizes)
 
     def __eq__(self, other: object) -> bool:
         return (

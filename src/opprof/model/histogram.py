@@ -15,11 +15,6 @@ SUB_BUCKET_BITS = 4
 BUCKET_COUNT = 624
 
 
-def bucket_of(ns: int) -> int:
-    shift = max(ns.bit_length() - 1 - SUB_BUCKET_BITS, 0)
-    return min((shift << SUB_BUCKET_BITS) + (ns >> shift), BUCKET_COUNT - 1)
-
-
 def bucket_start(bucket: int) -> int:
     shift = max((bucket >> SUB_BUCKET_BITS) - 1, 0)
     return (bucket - (shift << SUB_BUCKET_BITS)) << shift

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from opprof.model.counters import Counter
 from opprof.model.details import Details
-from opprof.model.gpu import Gpu, allocations_since
+from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.masking import masked
+from opprof.model.op_counters import OpCounters, counters_since
 from opprof.model.stacks import Stacks
 from opprof.model.steps import Steps
-from opprof.model.tensor_memory import TensorMemory
 from opprof.model.thread_time import ThreadTime
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals, totals_since
@@ -36,6 +36,14 @@ class Slices:
 
     ends_ns: tuple[int, ...] = ()
     ops: Mapping[OpName, OpSlices] = field(default_factory=dict)
+
+
+# The fields that hold for any part of a recording. All others are measurements.
+_DESCRIPTION = (
+    *("id", "pid", "host", "command", "epoch", "rank", "exit_code", "frameworks", "complete"),
+    *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
+    *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +80,7 @@ class Process:
     device_names: Mapping[int, str] = field(default_factory=dict)
     thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
     details: Details = field(default_factory=Details)
-    tensor_memory: TensorMemory | None = None  # None without --memory
+    op_counters: OpCounters = field(default_factory=dict)
     stacks: Stacks | None = None
     steps: Steps | None = None
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
@@ -90,29 +98,29 @@ class Process:
         samples = sum(len(counter.times_ns) for counter in self.counters)
         return len(self.timeline.events) + on_gpu + samples
 
+    def without_measurements(self) -> Process:
+        """Returns the process's description alone.
+
+        Code that derives a process from others starts from this. A measurement that such code
+        does not handle is then absent, rather than copied from the wrong period.
+        """
+        return Process(**{name: getattr(self, name) for name in _DESCRIPTION})
+
     def since(self, earlier: Process) -> Process:
+        """Returns what was measured after an earlier reading of this process."""
         later = self._with_events_after(earlier.end_ns)
-        gpu = later.gpu
-        if gpu and earlier.gpu:
-            totals = totals_since(gpu.totals, earlier.gpu.totals)
-            allocations = allocations_since(gpu.allocations, earlier.gpu.allocations)
-            sizes = {
-                collective: size - earlier.gpu.collective_bytes.get(collective, 0)
-                for collective, size in gpu.collective_bytes.items()
-            }
-            gpu = replace(gpu, totals=totals, allocations=allocations, collective_bytes=sizes)
         return replace(
-            later,
+            self.without_measurements(),
             start_ns=max(self.start_ns, earlier.end_ns),
             ops=totals_since(self.ops, earlier.ops),
             ranges=totals_since(self.ranges, earlier.ranges),
-            slices=Slices(),
-            gpu=gpu,
+            timeline=later.timeline,
+            gpu=later.gpu.since(earlier.gpu) if later.gpu else None,
+            counters=later.counters,
             details=self.details.since(earlier.details),
-            tensor_memory=self.tensor_memory
-            and allocations_since(self.tensor_memory, earlier.tensor_memory or {}),
-            stacks=later.stacks and later.stacks.since(earlier.stacks),
-            steps=self.steps and self.steps.since(earlier.steps),
+            op_counters=counters_since(self.op_counters, earlier.op_counters),
+            stacks=later.stacks.since(earlier.stacks) if later.stacks else None,
+            steps=self.steps.since(earlier.steps) if self.steps else None,
             thread_times={
                 thread: time.since(earlier.thread_times.get(thread))
                 for thread, time in self.thread_times.items()

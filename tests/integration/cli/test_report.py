@@ -7,7 +7,7 @@ import pytest
 
 from opprof.analysis.op_table import GROUPINGS
 from opprof.cli import file_options
-from opprof.formats.report.columns import COLUMNS
+from opprof.formats.report.render import FORMATS
 from opprof.model.keys import OpKey, OpName, RangeKey
 from tests.support import builders
 from tests.support.builders import AWKWARD_NAMES, totals
@@ -66,6 +66,10 @@ def test_json_follows_the_contract(saved):
                 "other_ns": 750,
                 "gpu_ns": None,
                 "gpu_ratio": None,
+                "allocations": None,
+                "allocated_bytes": None,
+                "frees": None,
+                "freed_bytes": None,
             }
         ],
         "ranges": [
@@ -143,4 +147,4 @@ def test_a_closed_pipe_or_a_full_disk_is_no_traceback(snapshot):
 
 
 def test_the_choices_are_the_models():
-    assert (GROUPINGS, tuple(COLUMNS)) == (file_options.GROUPINGS, file_options.SORT_COLUMNS)
+    assert (GROUPINGS, tuple(FORMATS)) == (file_options.GROUPINGS, file_options.REPORT_FORMATS)

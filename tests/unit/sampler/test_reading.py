@@ -122,9 +122,8 @@ def test_writer_and_model_agree_on_buckets():
             with opprof.op("varied"):
                 sum(range(length * length))
     durations = run.result().processes[0].timeline.events["duration_ns"].tolist()
-    counts = np.bincount([histogram.bucket_of(ns) for ns in durations])
     varied = run.result().ops["varied"]
-    assert varied.totals.histogram == histogram.Histogram.of(counts)
+    assert varied.totals.histogram == histogram.Histogram.of_latencies(np.array(durations))
     assert (varied.min_ns, varied.max_ns, varied.total_ns) == (
         min(durations),
         max(durations),

@@ -121,7 +121,7 @@ async def test_a_baseline_adds_a_change_column_over_the_calls_since(viewer):
     viewer.advance(2)
     header, row = (await viewer.table())[:2]
     assert "Change" in header and row.split()[:2] == ["hash", "200"] and "+50.0%" in row
-    await viewer.press("s", "s", "s")
+    await viewer.press("S", "S", "S")
     assert "▼Change" in (await viewer.table())[0]
     await viewer.press("B")
     assert "Change" not in await viewer.text() and "▼Ratio" in await viewer.text()

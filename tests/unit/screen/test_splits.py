@@ -2,7 +2,6 @@
 
 from opprof.instrument.options import SHAPES, SITES
 from opprof.model.details import DETAIL_KINDS, DetailKey, Details
-from opprof.model.gpu import Allocations
 from opprof.model.keys import OpKey, OpName
 from opprof.session.feed import SavedFeed
 from tests.support import builders
@@ -52,8 +51,11 @@ async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     assert "torch.sort(x[/b])" in await viewer.line_with(".py:14")
 
 
+MEMORY = {"allocations": {SORT: 4}, "allocated_bytes": {SORT: 8000}, "frees": {}, "freed_bytes": {}}
+
+
 @on_screen(
-    lambda: SavedFeed(builders.profile(OPS, tensor_memory={SORT: Allocations(4, 8000, 1, 2000)})),
+    lambda: SavedFeed(builders.profile(OPS, op_counters=MEMORY)),
     size=(100, 24),
 )
 async def test_a_file_shows_its_memory_and_names_the_options_it_lacks(viewer):

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opprof.analysis.diff.noise import FEWEST_OPS_FOR_DRIFT, Noise, RunNoise
+from opprof.analysis.metrics import Metric
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.model.keys import OpName
 from opprof.model.totals import PHASES
 
-Verdict = Literal["faster", "slower", "same", "inconclusive", "added", "removed"]
+ChangeVerdict = Literal["faster", "slower", "same", "inconclusive", "added", "removed"]
 
 SMALLEST_CHANGE = 0.05
 FEWEST_CALLS = 10
@@ -34,7 +35,7 @@ class OpChange:
     op: OpName
     before: OpStats | None
     after: OpStats | None
-    verdict: Verdict
+    verdict: ChangeVerdict
     effect: float
     change: float | None = None
     net_change: float | None = None  # with the drift taken out
@@ -43,10 +44,17 @@ class OpChange:
     calls_change: float | None = None  # for equal work; None unless the count really changed
     calls_effect: float | None = None
 
-    @property
-    def gpu_change(self) -> float | None:
-        """Of the GPU time per call, with no allowance for drift or noise."""
-        before, after = (row.gpu_ave_ns if row else None for row in (self.before, self.after))
+    def values_of(self, metric: Metric) -> list[float | None]:
+        """Returns the metric before and after. A sum is given per call."""
+        values = []
+        for row in (self.before, self.after):
+            value = metric.value(row) if row else None
+            values.append(value / row.calls if row and value and metric.is_sum else value)
+        return values
+
+    def change_of(self, metric: Metric) -> float | None:
+        """Returns the metric's relative change, with no allowance for drift or noise."""
+        before, after = self.values_of(metric)
         return after / before - 1 if before and after is not None else None
 
 
@@ -185,7 +193,7 @@ def _scatter(shifts: Mapping[OpName, float]) -> float:
     return min(_MEDIAN_DEVIATION_TO_ERROR * deviation, _WIDEST_SCATTER)
 
 
-def _verdict(net_change: float | None, bound: float | None, calls: int) -> Verdict:
+def _verdict(net_change: float | None, bound: float | None, calls: int) -> ChangeVerdict:
     if net_change is None or net_change <= -1 or calls < FEWEST_CALLS:
         return "inconclusive"
     if abs(net_change) < SMALLEST_CHANGE:
@@ -203,7 +211,7 @@ def time_per_call(row: OpStats) -> dict[str, float]:
     return {part: ns / row.calls for part, ns in parts.items()}
 
 
-def _cause(old: OpStats, new: OpStats, pace: float, verdict: Verdict) -> str | None:
+def _cause(old: OpStats, new: OpStats, pace: float, verdict: ChangeVerdict) -> str | None:
     before, after = time_per_call(old), time_per_call(new)
     if verdict not in ("faster", "slower") or {*before, *after} <= {"other"}:
         return None

@@ -16,21 +16,16 @@ from opprof.model.timeline import EVENT, Timeline
 def step_profile(kept: StepStats, typical: StepStats | None, *, nested: bool) -> Profile:
     """The typical step is laid beside it as a thread without totals, so that both begin at once."""
     whole, step = kept.process, kept.step
-    alone = Process(
-        whole.id,
-        whole.pid,
-        whole.host,
-        whole.command,
-        rank=whole.rank,
-        frameworks=whole.frameworks,
-        wall_offset_ns=whole.wall_offset_ns,
+    alone = replace(
+        whole.without_measurements(),
         start_ns=step.start_ns,
         end_ns=step.end_ns,
-        threads=whole.threads,
         timeline=step.timeline,
         gpu=step.gpu,
-        why_no_gpu=whole.why_no_gpu,
-        device_names=whole.device_names,
+        # These are about the whole run.
+        warnings=(),
+        exit_code=None,
+        complete=None,
     )
     replay = Replay(Profile((alone,), nested))
     replay.advance_to(replay.end_ns)
@@ -58,7 +53,7 @@ def _with_lane_for(typical: KeptStep, process: Process) -> Process:
     return replace(
         process,
         threads=(*process.threads, None),
-        thread_names={lane: "typical"},
+        thread_names={**process.thread_names, lane: "typical"},
         timeline=Timeline(
             own.labels + typical.timeline.labels,
             joined((own.events, events), EVENT),

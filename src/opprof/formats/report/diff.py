@@ -7,25 +7,26 @@ from collections.abc import Iterator
 
 from opprof.analysis.diff.compare import FEWEST_CALLS, Diff, OpChange, time_per_call
 from opprof.analysis.diff.noise import FEWEST_OPS_FOR_DRIFT
+from opprof.analysis.metrics import COMPARED, Metric
 from opprof.analysis.op_table import display_names
 from opprof.formats import text
+from opprof.formats.report.columns import format_value
 from opprof.formats.report.records import SCHEMA, op_record
 from opprof.formats.report.table import aligned
 from opprof.model.totals import PHASES
 
-_FIGURES = ("change", "verdict", "net_change", "noise", "effect", "cause")
-_CALL_FIGURES = ("calls_change", "calls_effect")
+_CHANGE_FIELDS = ("change", "verdict", "net_change", "noise", "effect", "cause")
+_CALLS_FIELDS = ("calls_change", "calls_effect")
 
 
 def diff_as_json(diff: Diff) -> str:
     ops = [
         {
             **change.op._asdict(),
-            "before": change.before and op_record(change.before),
-            "after": change.after and op_record(change.after),
-            **{
-                field: getattr(change, field) for field in (*_FIGURES, *_CALL_FIGURES, "gpu_change")
-            },
+            "before": op_record(change.before) if change.before else None,
+            "after": op_record(change.after) if change.after else None,
+            **{field: getattr(change, field) for field in (*_CHANGE_FIELDS, *_CALLS_FIELDS)},
+            **{f"{metric.key}_change": change.change_of(metric) for metric in COMPARED},
         }
         for change in diff.ops
     ]
@@ -47,8 +48,8 @@ def diff_as_table(diff: Diff) -> str:
         if change.calls_change is not None
     ]
     notes += (f"Warning: {text.printable(warning)}" for warning in diff.warnings)
-    details = _phase_lines(labels, diff), _gpu_lines(labels, diff)
-    sections = (list(_preamble(diff)), verdicts, *details, notes)
+    metrics = (_metric_lines(metric, labels, diff) for metric in COMPARED)
+    sections = (list(_preamble(diff)), verdicts, _phase_lines(labels, diff), *metrics, notes)
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -114,24 +115,15 @@ def _phase_lines(labels: list[str], diff: Diff) -> list[str]:
     return aligned(cells)
 
 
-def _gpu_lines(labels: list[str], diff: Diff) -> list[str]:
-    """The largest GPU time first. Verdicts are about the CPU, so these have none."""
+def _metric_lines(metric: Metric, labels: list[str], diff: Diff) -> list[str]:
+    """Lists the ops that have the metric, the largest first. Verdicts are about CPU time alone."""
 
-    def largest_ns(change: OpChange) -> int:
-        return max(row.gpu_ns or 0 for row in (change.before, change.after) if row)
+    def largest(change: OpChange) -> float:
+        return max(metric.value(row) or 0 for row in (change.before, change.after) if row)
 
-    on_gpu = [each for each in zip(labels, diff.ops, strict=True) if largest_ns(each[1])]
-    cells = [
-        [
-            label,
-            _pair(
-                *(
-                    text.duration(row.gpu_ave_ns if row else None)
-                    for row in (change.before, change.after)
-                )
-            ),
-            text.signed_percent(change.gpu_change),
-        ]
-        for label, change in sorted(on_gpu, key=lambda each: -largest_ns(each[1]))
-    ]
-    return aligned([["GPU time", "Per call", "Change"], *cells]) if cells else []
+    changes = [each for each in zip(labels, diff.ops, strict=True) if largest(each[1])]
+    cells = [[metric.diff_title, "Per call" if metric.is_sum else "Value", "Change"]]
+    for label, change in sorted(changes, key=lambda each: -largest(each[1])):
+        before, after = (format_value(metric, value) for value in change.values_of(metric))
+        cells.append([label, _pair(before, after), text.signed_percent(change.change_of(metric))])
+    return aligned(cells) if changes else []

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from opprof.analysis.gpu.summary import KernelStats
+from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import OpStats, display_names
 from opprof.analysis.profile import Profile
 from opprof.formats import text
-from opprof.formats.report.columns import COLUMNS, Column
 from opprof.model.keys import OpName
 
 NO_OP = "(no op)"
@@ -24,18 +24,26 @@ def short_name(kernel: str, width: int) -> str:
     return name if len(name) <= width else name[: width - 1] + "…"
 
 
-def sort_kernels(kernels: Sequence[KernelStats], column: Column) -> list[KernelStats]:
-    if column.key == "name":
+def sort_kernels(kernels: Sequence[KernelStats], metric: Metric) -> list[KernelStats]:
+    if metric.key == "name":
         return sorted(kernels, key=lambda row: (row.op is None, row.op, row.work))
-    value = COLUMNS["total"].value if column.key == "self" else column.value  # it has no children
-    return sorted(kernels, key=lambda row: -(value(as_op_row(row)) or 0))
+    if metric.key == "self":  # a kernel has no children
+        metric = COLUMNS["total"]
+    return sorted(kernels, key=lambda row: -(metric.value(as_op_row(row)) or 0))
 
 
 def as_op_row(row: KernelStats) -> OpStats:
-    """Its calls, times and Ratio are the kernel's, on the GPU."""
+    """Makes a row whose calls, times and Ratio are those of the kernel, on the GPU."""
     name, framework = row.op or (NO_OP, "")
-    share = row.gpu_ratio
-    return OpStats(name, framework, row.totals, share, row.work.name, "", row.gpu_ns, share)
+    return OpStats(
+        name=name,
+        framework=framework,
+        totals=row.totals,
+        ratio=row.gpu_ratio,
+        group=row.work.name,
+        gpu_ns=row.gpu_ns,
+        gpu_ratio=row.gpu_ratio,
+    )
 
 
 def kernel_cells(profile: Profile, kernels: Sequence[KernelStats]) -> Iterator[list[str]]:

@@ -6,11 +6,12 @@ import csv
 import dataclasses
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opprof.analysis.epochs import summed
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, allocation_stats
+from opprof.analysis.metrics import FIELDS
 from opprof.analysis.op_table import Grouping, OpStats
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
@@ -18,16 +19,13 @@ from opprof.analysis.verdict.rules import Verdict
 from opprof.analysis.verdict.wall_time import PARTS
 from opprof.formats import text
 from opprof.formats.report.kernels import as_op_row
+from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
-from opprof.model.tensor_memory import TensorMemory
 
 SCHEMA = 1
 
-_FIELDS = (
-    *("name", "framework", "calls", "total_ns", "self_ns", "min_ns", "max_ns", "ave_ns"),
-    *("p50_ns", "p99_ns", "ratio"),
-    *("infershape_ns", "compute_ns", "alloc_ns", "wait_ns", "other_ns", "gpu_ns", "gpu_ratio"),
-)
+# A CSV column keeps its position, so the metrics from here on follow the columns of `--by`.
+_GROUP_POSITION = list(FIELDS).index("allocations")
 _KERNEL_FIELDS = ("kernel", "kind", "ranges")
 _SITE_FIELDS = ("site", "path", "source")
 _RANGE_FIELDS = ("calls", "total_ns", "p50_ns", "p99_ns")
@@ -38,22 +36,22 @@ Record = dict[str, object]
 
 
 class Records(NamedTuple):
-    fields: tuple[str, ...]
+    group_fields: tuple[str, ...]  # those that a row has besides the metrics
     rows: list[Record]
 
 
 def op_record(row: OpStats) -> Record:
-    return {field: getattr(row, field) for field in _FIELDS}
+    return {field: metric.value(row) for field, metric in FIELDS.items()}
 
 
 def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
     """Where there are several processes, a thread or process is given with its host and rank."""
     if by == "op":
-        return Records(_FIELDS, list(map(op_record, rows)))
+        return Records((), list(map(op_record, rows)))
     if by == "site":
-        return Records((*_FIELDS, *_SITE_FIELDS), [_site_record(profile, row) for row in rows])
+        return Records(_SITE_FIELDS, [_site_record(profile, row) for row in rows])
     if by == "range":
-        fields = (*_FIELDS, by, *(f"range_{field}" for field in _RANGE_FIELDS))
+        fields = (by, *(f"range_{field}" for field in _RANGE_FIELDS))
         return Records(fields, [_range_record(profile, row) for row in rows])
     processes = {process.id: process for process in profile.processes}
     place = _PLACE_FIELDS.get(by, ()) if len(processes) > 1 else ()
@@ -63,7 +61,7 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
         | {field: getattr(processes[row.process_id], field) for field in place}
         for row in rows
     ]
-    return Records((*_FIELDS, by, *place), records)
+    return Records((by, *place), records)
 
 
 def _site_record(profile: Profile, row: OpStats) -> Record:
@@ -86,7 +84,7 @@ def kernel_records(kernels: Sequence[KernelStats]) -> Records:
         | {"kernel": row.work.name, "kind": row.work.kind, "ranges": row.ranges}
         for row in kernels
     ]
-    return Records((*_FIELDS, *_KERNEL_FIELDS), records)
+    return Records(_KERNEL_FIELDS, records)
 
 
 def as_json(profile: Profile, records: Records) -> str:
@@ -164,7 +162,7 @@ def _step_record(kept: StepStats, excess: Excess | None) -> Record:
     }
 
 
-def _memory_records(memory: TensorMemory) -> list[Record]:
+def _memory_records(memory: Mapping[OpName | None, Allocations]) -> list[Record]:
     return [
         (op._asdict() if op else dict.fromkeys(OpName._fields)) | sums._asdict()
         for op, sums in sorted(memory.items(), key=lambda item: -item[1].allocated_bytes)
@@ -193,10 +191,12 @@ def _allocations(profile: Profile) -> Record:
 
 def as_csv(records: Records) -> str:
     """A figure that was not measured is an empty cell."""
+    fields = list(FIELDS)
+    fields[_GROUP_POSITION:_GROUP_POSITION] = records.group_fields
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(records.fields)
-    writer.writerows([_csv_cell(row[field]) for field in records.fields] for row in records.rows)
+    writer.writerow(fields)
+    writer.writerows([_csv_cell(row[field]) for field in fields] for row in records.rows)
     return output.getvalue()
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 
 from rich.cells import cell_len
 
 from opprof.analysis.epochs import process_count
 from opprof.analysis.gpu.summary import KernelStats
+from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.op_table import Grouping, OpStats, display_names
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
-from opprof.formats.report.columns import COLUMNS, group_label
+from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.kernels import kernel_cells
 from opprof.formats.text.findings import (
     describe_excess,
@@ -29,6 +31,9 @@ from opprof.model.totals import PHASES, Phase
 # Longer names push their own row out of line, rather than every row off the screen.
 _WIDEST_ALIGNED_CELL = 64
 _SLOWEST_STEPS_LISTED = 3
+_PROCESS_FIELDS = {"thread": ("host", "rank", "pid"), "process": ("host", "rank")}
+
+_Columns = dict[str, Callable[[OpStats], str]]  # for each title, what makes a row's cell
 
 
 def as_table(
@@ -178,48 +183,46 @@ def _gpu_lines(profile: Profile) -> list[str]:
     return [line]
 
 
-def _place_columns(profile: Profile, by: Grouping) -> dict[str, dict[str, str]]:
-    """What tells several processes apart: for each title, the cell of each process id."""
+def _group_columns(profile: Profile, by: Grouping) -> _Columns:
+    """Returns the group's column, after those that tell several processes apart."""
     processes = {process.id: process for process in profile.processes}
-    if by not in ("thread", "process") or len(processes) < 2:
-        return {}
-    columns = {}
-    for field in ("host", "rank", *(["pid"] if by == "thread" else [])):
-        values = {key: getattr(process, field) for key, process in processes.items()}
-        if any(value not in (None, "") for value in values.values()):
-            columns["Process" if field == "pid" else field.title()] = {
-                key: text.MISSING if value in (None, "") else text.printable(str(value))
-                for key, value in values.items()
-            }
+
+    def process_cell(field: str, row: OpStats) -> str:
+        value = getattr(processes[row.process_id], field)
+        return text.MISSING if value in (None, "") else text.printable(str(value))
+
+    def group_cell(row: OpStats) -> str:
+        site = profile.sites.get(str(row.group)) if by == "site" else None
+        return group_label(by, site.label if site else row.group)
+
+    columns: _Columns = {}
+    for field in _PROCESS_FIELDS.get(by, ()) if len(processes) > 1 else ():
+        if any(getattr(each, field) not in (None, "") for each in processes.values()):
+            columns["Process" if field == "pid" else field.title()] = partial(process_cell, field)
+    if by != "op":
+        columns[by.title()] = group_cell
     return columns
 
 
 def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[str]:
     # A line's or a layer's row can be read an instant before its op has one.
     names = display_names(row.op for row in (*profile.ops.values(), *rows))
-    has_children = any(row.self_ns != row.total_ns for row in rows)
-    hidden = {"name", "calls"} | (set() if has_children else {"self"})
-    if profile.gpu is None:
-        hidden |= {"gpu", "gpu_ratio"}
-    figures = [column for key, column in COLUMNS.items() if key not in hidden]
-    grouped = by != "op"
-    place = _place_columns(profile, by)
-    extras = _extra_columns(profile, by)
-    titles = [column.title for column in figures]
-    cells = [["Op", *place, *[by.title()] * grouped, "Calls", *titles, *extras]]
-    cells += (
-        [
-            text.printable(names[row.op]),
-            *(column[row.process_id] for column in place.values()),
-            *[_group_cell(profile, by, row)] * grouped,
-            f"{row.calls:,}",
-            *(column.show(row) for column in figures),
-            *(show(row) for show in extras.values()),
-        ]
-        for row in rows
-    )
-    source = [len(cells[0]) - 1] * (by == "site")
-    return aligned(cells, [*range(1 + len(place) + grouped), *source])
+    metrics = [
+        metric
+        for key, metric in COLUMNS.items()
+        if key not in ("name", "calls") and metric.is_shown(profile, rows)
+    ]
+    labels = {"Op": lambda row: text.printable(names[row.op])} | _group_columns(profile, by)
+    columns = [
+        *labels.items(),
+        ("Calls", lambda row: f"{row.calls:,}"),
+        *((metric.title, partial(format_cell, metric)) for metric in metrics),
+        *_last_columns(profile, by).items(),
+    ]
+    cells = [[title for title, _ in columns]]
+    cells += ([cell(row) for _, cell in columns] for row in rows)
+    source = [len(columns) - 1] if by == "site" else []
+    return aligned(cells, [*range(len(labels)), *source])
 
 
 def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
@@ -229,12 +232,7 @@ def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
     return [f"Further rows have {text.duration(unlisted_ns)} of GPU time."] if unlisted_ns else []
 
 
-def _group_cell(profile: Profile, by: Grouping, row: OpStats) -> str:
-    site = profile.sites.get(str(row.group)) if by == "site" else None
-    return group_label(by, site.label if site else row.group)
-
-
-def _extra_columns(profile: Profile, by: Grouping) -> dict[str, Callable[[OpStats], str]]:
+def _last_columns(profile: Profile, by: Grouping) -> _Columns:
     if by == "site":
         sources = {key: site.source or "" for key, site in profile.sites.items()}
         return {"Source": lambda row: text.printable(sources.get(str(row.group), ""))}

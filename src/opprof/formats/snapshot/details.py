@@ -1,13 +1,15 @@
-"""What --sites, --shapes and --memory record, to and from the snapshot's messages."""
+"""Converts the breakdowns and counters of ops to and from the snapshot's messages."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import read_totals, require, write_totals
 from opprof.model.details import DETAIL_KINDS, DetailKey, DetailKind, Details
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
-from opprof.model.tensor_memory import TensorMemory
+from opprof.model.op_counters import OpCounters
 
 
 def write_details(details: Details) -> pb.Details:
@@ -43,19 +45,25 @@ def _kind(number: int) -> DetailKind:
     return DETAIL_KINDS[number]
 
 
-def write_tensor_memory(memory: TensorMemory) -> pb.TensorMemory:
-    return pb.TensorMemory(
-        rows=[
-            pb.TensorMemory.Row(**(op._asdict() if op else {}), **sums._asdict())
-            for op, sums in memory.items()
-        ]
-    )
+def write_op_counters(counters: OpCounters) -> Iterator[pb.OpCounter]:
+    for name, amounts in counters.items():
+        message = pb.OpCounter(name=name)
+        for op, amount in amounts.items():
+            message.rows.add(**(op._asdict() if op else {}), amount=amount)
+        yield message
 
 
-def read_tensor_memory(memory: pb.TensorMemory) -> TensorMemory:
-    return {
-        OpName(row.name, row.framework) if row.HasField("name") else None: Allocations(
-            row.allocations, row.allocated_bytes, row.frees, row.freed_bytes
-        )
-        for row in memory.rows
+def read_op_counters(process: pb.Process) -> OpCounters:
+    counters = {
+        counter.name: {_op(row): row.amount for row in counter.rows}
+        for counter in process.op_counters
     }
+    if process.HasField("tensor_memory"):  # as opprof 0.1 wrote it
+        for name in Allocations._fields:
+            amounts = ((_op(row), getattr(row, name)) for row in process.tensor_memory.rows)
+            counters[name] = {op: amount for op, amount in amounts if amount}
+    return counters
+
+
+def _op(row: pb.OpCounter.Row | pb.TensorMemory.Row) -> OpName | None:
+    return OpName(row.name, row.framework) if row.HasField("name") else None

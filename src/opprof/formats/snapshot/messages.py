@@ -6,9 +6,9 @@ from opprof.analysis.profile import Profile
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.details import (
     read_details,
-    read_tensor_memory,
+    read_op_counters,
     write_details,
-    write_tensor_memory,
+    write_op_counters,
 )
 from opprof.formats.snapshot.events import (
     read_counter,
@@ -64,7 +64,6 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
 
 
 def _write_process(process: Process) -> pb.Process:
-    memory = process.tensor_memory
     return pb.Process(
         id=process.id,
         epoch=process.epoch,
@@ -100,13 +99,13 @@ def _write_process(process: Process) -> pb.Process:
         why_no_gpu=process.why_no_gpu,
         gpu_is_partial=process.gpu_is_partial,
         gpu_unobserved=[
-            pb.Stretch(start_ns=start, end_ns=end) for start, end in process.gpu_unobserved
+            pb.Interval(start_ns=start, end_ns=end) for start, end in process.gpu_unobserved
         ],
         gpu_was_interrupted=process.gpu_was_interrupted,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
         details=write_details(process.details) if process.details.kinds else None,
-        tensor_memory=None if memory is None else write_tensor_memory(memory),
+        op_counters=write_op_counters(process.op_counters),
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
         thread_times=write_thread_times(process.thread_times),
@@ -124,7 +123,7 @@ def _read_process(process: pb.Process) -> Process:
     require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
     unobserved = tuple((each.start_ns, each.end_ns) for each in process.gpu_unobserved)
     is_sound = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
-    require(is_sound, "a stretch without GPU records is out of range")
+    require(is_sound, "an interval without GPU records is out of range")
     return Process(
         id=process.id,
         epoch=process.epoch,
@@ -157,9 +156,7 @@ def _read_process(process: pb.Process) -> Process:
             if thread.HasField("name")
         },
         details=read_details(process.details),
-        tensor_memory=read_tensor_memory(process.tensor_memory)
-        if process.HasField("tensor_memory")
-        else None,
+        op_counters=read_op_counters(process),
         stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
         steps=read_steps(process.steps, len(process.threads))
         if process.HasField("steps")

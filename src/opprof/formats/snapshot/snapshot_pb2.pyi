@@ -27,7 +27,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "details", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "details", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "op_counters"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +59,7 @@ class Process(_message.Message):
     COMPLETE_FIELD_NUMBER: _ClassVar[int]
     GPU_UNOBSERVED_FIELD_NUMBER: _ClassVar[int]
     GPU_WAS_INTERRUPTED_FIELD_NUMBER: _ClassVar[int]
+    OP_COUNTERS_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -88,11 +89,12 @@ class Process(_message.Message):
     thread_times: _containers.RepeatedCompositeFieldContainer[ThreadTime]
     stacks: Stacks
     complete: bool
-    gpu_unobserved: _containers.RepeatedCompositeFieldContainer[Stretch]
+    gpu_unobserved: _containers.RepeatedCompositeFieldContainer[Interval]
     gpu_was_interrupted: bool
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., details: _Optional[_Union[Details, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Stretch, _Mapping]]] = ..., gpu_was_interrupted: bool = ...) -> None: ...
+    op_counters: _containers.RepeatedCompositeFieldContainer[OpCounter]
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., details: _Optional[_Union[Details, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ...) -> None: ...
 
-class Stretch(_message.Message):
+class Interval(_message.Message):
     __slots__ = ["start_ns", "end_ns"]
     START_NS_FIELD_NUMBER: _ClassVar[int]
     END_NS_FIELD_NUMBER: _ClassVar[int]
@@ -433,6 +435,23 @@ class Details(_message.Message):
     rows: _containers.RepeatedCompositeFieldContainer[Details.Row]
     source_lines: _containers.RepeatedCompositeFieldContainer[Details.SourceLine]
     def __init__(self, kinds: _Optional[_Iterable[_Union[Details.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Details.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Details.SourceLine, _Mapping]]] = ...) -> None: ...
+
+class OpCounter(_message.Message):
+    __slots__ = ["name", "rows"]
+    class Row(_message.Message):
+        __slots__ = ["name", "framework", "amount"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        AMOUNT_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        amount: int
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., amount: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rows: _containers.RepeatedCompositeFieldContainer[OpCounter.Row]
+    def __init__(self, name: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[OpCounter.Row, _Mapping]]] = ...) -> None: ...
 
 class TensorMemory(_message.Message):
     __slots__ = ["rows"]
