@@ -1,4 +1,4 @@
-"""The help, and the questions before doing something drastic."""
+"""The help, and the confirmation dialogs."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _section(title: str, rows: Sequence[tuple[str, str]]) -> Group:
 
 
 class Question(ModalScreen[bool]):
-    """Dismissed with whether to go ahead."""
+    """A yes-or-no dialog. Its result is whether to go ahead."""
 
     QUESTION: ClassVar[str]
     CONSEQUENCE: ClassVar[str]

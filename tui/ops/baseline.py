@@ -40,8 +40,9 @@ class Baseline:
         return None if before is None else ave_change(before, row)
 
     def cell(self, row: OpStats) -> Text:
-        """The plain change of Ave. It stands out if it holds with the drift taken out, too."""
-        before, change = self._rows.get(row.op), self.change(row)
+        """Formats the change of Ave, in bold if it remains once the drift is taken out."""
+        before = self._rows.get(row.op)
+        change = self.change(row)
         if before is None or change is None:
             return Text(text.MISSING if before else "new", palette.FAINT)
         net_change = (1 + change) / (1 + (self._drift or 0)) - 1

@@ -25,15 +25,16 @@ _WITH_SHAPES = [name for name, each in FRAMEWORKS.items() if each.has_shapes]
 _TITLES: dict[DetailKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
 _FIGURES = ("Share", "Total", "Calls", "Ave")
 _WIDTH_FOR_ALL_FIGURES = 110
-_FEWEST_ROWS = 2
+_MIN_ROWS = 2
 
 _Row = tuple[str, Timing]
 
 
-class Splits:
+class BreakdownTables:
     def __init__(self, profile: Profile, op: OpStats, *, is_recording: bool) -> None:
-        """The figures are those of the op in all groups."""
-        self._op, self._is_recording = op, is_recording
+        """Collects the op's rows from all groups."""
+        self._op = op
+        self._is_recording = is_recording
         self._all_calls = sum(row.calls for row in profile.ops.values() if row.op == op.op)
         self._tables = [process.details for process in profile.processes]
         parts: dict[DetailKey, list[Timing]] = {}
@@ -48,21 +49,21 @@ class Splits:
             rows.sort(key=lambda row: -row[1].total_ns)
 
     @property
-    def most_lines(self) -> int:
+    def max_lines(self) -> int:
         return sum(1 + len(rows) for rows in self._rows.values())
 
     @property
-    def fewest_lines(self) -> int:
-        return sum(1 + min(len(rows), _FEWEST_ROWS) for rows in self._rows.values())
+    def min_lines(self) -> int:
+        return sum(1 + min(len(rows), _MIN_ROWS) for rows in self._rows.values())
 
     def draw(self, width: int, height: int) -> list[Text]:
         shown = dict.fromkeys(DETAIL_KINDS, 0)
-        turns = sorted(
+        rows_by_rank = sorted(
             (place, order, kind)
             for order, kind in enumerate(DETAIL_KINDS)
             for place in range(min(len(self._rows[kind]), height))
         )
-        for _, _, kind in turns[: max(height - len(DETAIL_KINDS), 1)]:
+        for _, _, kind in rows_by_rank[: max(height - len(DETAIL_KINDS), 1)]:
             shown[kind] += 1
         columns = len(_FIGURES) if width >= _WIDTH_FOR_ALL_FIGURES else 2
         lines = [line for kind in DETAIL_KINDS for line in self._table(kind, shown[kind], columns)]
@@ -107,7 +108,7 @@ class Splits:
         remarks = []
         if self._all_calls != self._op.calls:
             remarks.append("in all groups")
-        # The others came before it was switched on, or ran outside any layer.
+        # The other calls came before recording was switched on, or ran outside any layer.
         share = sum(whole.calls for _, whole in rows) / (self._all_calls or 1)
         if share < 0.99:
             remarks.append(f"for {text.percent(share, 0)} of the calls")
@@ -121,7 +122,7 @@ class Splits:
         if kind == "module" and self._rows["site"]:
             return "none was seen around its calls."
         if kind == "shape" and self._rows["site"] and self._was_recorded(kind):
-            return "torch does not tell those of this op."
+            return "torch does not report them for this op."
         if self._is_recording:
             return "recording; waiting for the op's next call."
         if self._was_recorded(kind):
@@ -133,5 +134,5 @@ class Splits:
 
 
 def _cells(figures: tuple[str, ...], columns: int) -> str:
-    """A narrow screen leaves the room to the source text."""
+    """Formats the figures, or every other one where the source text needs the room."""
     return in_cells(figures if columns == len(figures) else figures[::2])

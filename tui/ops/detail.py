@@ -18,7 +18,7 @@ from opprof.formats.text.kernel_names import short_name
 from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, Allocations
 from opprof.model.totals import PHASES, Phase
 from opprof.tui import palette
-from opprof.tui.ops.breakdown import Splits
+from opprof.tui.ops.breakdown import BreakdownTables
 from opprof.tui.ops.rows import OpLine
 from opprof.tui.widgets import charts
 from opprof.tui.widgets.drawing import CELL_WIDTH, Lines, in_cells, spread
@@ -26,9 +26,10 @@ from opprof.tui.widgets.drawing import CELL_WIDTH, Lines, in_cells, spread
 _FIGURES = ("min", "p50", "ave", "p99", "max", "total", "self")
 _PHASE_TITLES = ("Share", "Total", "Ave", "Calls", "Min", "Max")
 _NAME_WIDTH = 13
-_NARROWEST_CHART = 36
-_NARROWEST_KERNELS = 80
-_LOWEST_SUMMARY, _TALLEST_SUMMARY = 8, 12
+_MIN_CHART_WIDTH = 36
+_MIN_KERNELS_WIDTH = 80
+_MIN_SUMMARY_HEIGHT = 8
+_MAX_SUMMARY_HEIGHT = 12
 
 
 class DetailPane(Lines):
@@ -38,7 +39,9 @@ class DetailPane(Lines):
     is_open = False  # whether it has the op's lines, layers and shapes too
 
     def show(self, line: OpLine | None, profile: Profile, *, is_recording: bool) -> None:
-        self._line, self._profile, self._is_recording = line, profile, is_recording
+        self._line = line
+        self._profile = profile
+        self._is_recording = is_recording
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -51,13 +54,13 @@ class DetailPane(Lines):
         if not (self._is_recording or any(each.details.kinds for each in self._profile.processes)):
             title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")
             return [title, *self._summary(self._line, width, height)[1:]]
-        splits = Splits(self._profile, self._line.row, is_recording=self._is_recording)
-        own_height = max(min(height - splits.most_lines, _TALLEST_SUMMARY), _LOWEST_SUMMARY)
-        if height - own_height < splits.fewest_lines:
-            summary = self._brief_summary(self._line, width, height - splits.fewest_lines)
+        tables = BreakdownTables(self._profile, self._line.row, is_recording=self._is_recording)
+        own_height = max(min(height - tables.max_lines, _MAX_SUMMARY_HEIGHT), _MIN_SUMMARY_HEIGHT)
+        if height - own_height < tables.min_lines:
+            summary = self._brief_summary(self._line, width, height - tables.min_lines)
         else:
             summary = self._summary(self._line, width, own_height)[:own_height]
-        return summary + splits.draw(width, height - len(summary))
+        return summary + tables.draw(width, height - len(summary))
 
     def _brief_summary(self, line: OpLine, width: int, height: int) -> list[Text]:
         row = line.row
@@ -73,19 +76,17 @@ class DetailPane(Lines):
 
     def _summary(self, line: OpLine, width: int, height: int) -> list[Text]:
         row = line.row
-        room = (width - _NAME_WIDTH - _NARROWEST_CHART - 3) // CELL_WIDTH
+        room = (width - _NAME_WIDTH - _MIN_CHART_WIDTH - 3) // CELL_WIDTH
         columns = min(max(room, 3), len(_PHASE_TITLES))
         left = _NAME_WIDTH + columns * CELL_WIDTH + 3
         tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
         allocations = _memory_lines(self._profile, row)
         if row.gpu_ns:
-            # On the GPU is where such an op's time goes, so the phases give way first.
-            keeps_phases = set(row.phases) != {"other"} and height - 2 >= len(tables) + 3 + len(
-                allocations
-            )
-            tables = tables if keeps_phases else []
+            # Such an op's time is mostly on the GPU, so the phases are left out first.
+            if set(row.phases) == {"other"} or height < len(tables) + len(allocations) + 5:
+                tables = []
             tables += _kernel_lines(self._profile, row, height - 2 - len(tables) - len(allocations))
-            left = width if width < _NARROWEST_KERNELS + _NARROWEST_CHART else width * 3 // 5
+            left = width if width < _MIN_KERNELS_WIDTH + _MIN_CHART_WIDTH else width * 3 // 5
         if len(tables) + len(allocations) > height - 2 and not row.gpu_ns:
             seen = (_phase_line(row, phase, columns) for phase in PHASES if phase in row.phases)
             tables = [_phase_titles(columns), *seen]
@@ -113,12 +114,13 @@ def _about_kernel(line: OpLine, kernel: KernelStats, width: int) -> list[Text]:
 
 
 def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
-    """Those of the op in all groups, as the kernels are not kept apart by group."""
+    """Lists the op's kernels from all groups, as kernels are not kept by group."""
     kernels = [each for each in profile.kernels if each.op == row.op]
     all_ns = sum(each.gpu_ns for each in kernels) or 1
     shown = kernels if len(kernels) < room else kernels[: max(room - 2, 0)]
     titles = in_cells(("GPU", "Share", "Calls", "Ave"))
-    lines = [Text(f"{titles}  Kernel or copy{', in all groups' * (all_ns != row.gpu_ns)}", "bold")]
+    scope = "" if all_ns == row.gpu_ns else ", in all groups"
+    lines = [Text(f"{titles}  Kernel or copy{scope}", "bold")]
     for each in shown:
         whole = each.totals.whole
         cells = (
@@ -135,7 +137,7 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
 
 
 def _memory_lines(profile: Profile, row: OpStats) -> list[Text]:
-    """Those of the op in all groups."""
+    """Describes the op's allocations from all groups."""
     lines = []
     if profile.tensor_memory is not None:
         lines.append(_memory_line("Tensors", profile.tensor_memory.get(row.op, Allocations())))

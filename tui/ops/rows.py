@@ -67,12 +67,12 @@ class Listing:
             self.sort_by("ratio")
 
     def sort_by(self, key: str) -> None:
-        """Choosing the present column again turns the order around."""
+        """Sorts by a column. Choosing the same column again reverses the order."""
         self.reverse = key == self.sort and not self.reverse
         self.sort = key
 
     def next_grouping(self, profile: Profile) -> None:
-        """Skips those that would put everything into one group."""
+        """Moves to the next grouping, skipping those that would make a single group."""
         useful: list[Grouping | Literal["kernel"]] = ["op", "thread"]
         keys = (key for each in profile.processes for key in each.ops)
         if profile.ranges or any(key.range is not None for key in keys):
@@ -87,7 +87,7 @@ class Listing:
         self.grouping = useful[(position + 1) % len(useful)]
 
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
-        """Ratios stay those of the whole profile, whatever is filtered out."""
+        """Builds the table's lines. Ratios are of the whole profile, whatever the filter."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
         if self.grouping == "kernel" or (profile.gpu and not profile.ops):
             return self._kernel_lines(profile)
@@ -124,7 +124,7 @@ class Listing:
         ]
 
     def _kernel_lines(self, profile: Profile) -> list[OpLine | GroupLine]:
-        """Each op's kernels under its name. The filter takes a kernel's name, or its op's."""
+        """Lists each op's kernels under its name. The filter matches either name."""
         self.lists_kernels = True
         if self.sort not in self.columns:
             self.sort_by("ratio")
@@ -159,11 +159,9 @@ class Listing:
             summary = f"{_describe_range(stats)}; {text.percent(_ratio(members))}, {in_ops} in ops"
         assert self.grouping != "kernel"
         label = group_label(self.grouping, value)
-        speaks_for_itself = self.grouping in DETAIL_KINDS or (self.grouping, value) == (
-            "range",
-            None,
-        )
-        return GroupLine(label if speaks_for_itself else f"{self.grouping} {label}", summary)
+        is_outside_ranges = self.grouping == "range" and value is None
+        is_clear_alone = self.grouping in DETAIL_KINDS or is_outside_ranges
+        return GroupLine(label if is_clear_alone else f"{self.grouping} {label}", summary)
 
 
 def _describe_range(stats: RangeStats) -> str:

@@ -27,7 +27,7 @@ from opprof.tui.widgets.tab import Tab
 
 _LINES_FOR_DETAIL = 36
 _LINES_PER_LANE = 8
-_MOST_LANES = 6
+_MAX_LANES = 6
 
 
 class OpsTab(Tab):
@@ -58,10 +58,12 @@ class OpsTab(Tab):
     def __init__(self, navigator: Navigator, baseline: Profile | None) -> None:
         self._listing = Listing()
         self._listing.set_baseline(baseline)
-        self._table, self._detail, self._notices = OpTable(self._listing), DetailPane(), Notices()
+        self._table = OpTable(self._listing)
+        self._detail = DetailPane()
+        self._notices = Notices()
         self._filter = SearchLine("Filter", self._table)
         self._strip = Strip(navigator)
-        self._has_asked = False  # for sites and shapes
+        self._requested_breakdowns = False
         panes = (self._table, self._detail, self._strip, self._notices, self._filter)
         super().__init__(navigator.view, *panes)
 
@@ -108,7 +110,8 @@ class OpsTab(Tab):
         ]
 
     def settings(self) -> list[Text]:
-        listing, parts = self._listing, self.window_setting()
+        listing = self._listing
+        parts = self.window_setting()
         if listing.baseline is not None:
             parts.append(Text(listing.baseline.describe()))
         if listing.lists_kernels:
@@ -164,7 +167,8 @@ class OpsTab(Tab):
         self.changed()
 
     def action_detail(self) -> None:
-        self._detail.display, self._detail.is_open = not self._detail.display, False
+        self._detail.display = not self._detail.display
+        self._detail.is_open = False
         self._fit_detail()
         self.changed()
 
@@ -172,7 +176,7 @@ class OpsTab(Tab):
         is_open = self._detail.is_open = not self._detail.is_open
         self._detail.display = is_open or self.app.size.height >= _LINES_FOR_DETAIL
         if is_open:
-            self._has_asked |= switch_on(self.view.feed, SITES | SHAPES)
+            self._requested_breakdowns |= switch_on(self.view.feed, SITES | SHAPES)
         self._fit_detail()
         self.changed()
 
@@ -203,7 +207,7 @@ class OpsTab(Tab):
         self.changed()
 
     def _show_detail(self) -> None:
-        is_recording = self._has_asked and is_running(self.view.feed)
+        is_recording = self._requested_breakdowns and is_running(self.view.feed)
         self._detail.show(self._table.selected, self.view.shown, is_recording=is_recording)
 
     def _fit_detail(self) -> None:
@@ -212,17 +216,17 @@ class OpsTab(Tab):
             self._table.keep_selection()
 
     def _size_detail(self) -> None:
-        has_splits = self._has_asked or any(
+        has_breakdowns = self._requested_breakdowns or any(
             each.details.kinds for each in self.view.shown.processes
         )
-        has_more = (has_splits or self._listing.has_gpu) and not self._listing.lists_kernels
+        has_more = (has_breakdowns or self._listing.has_gpu) and not self._listing.lists_kernels
         self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
 
     def _show_strip(self) -> None:
-        """On a low screen it gives way to the details."""
+        """Shows the timeline's strip, unless the detail pane needs the room."""
         height = self.app.size.height
         is_crowded = self._detail.is_open or (self._detail.display and height < _LINES_FOR_DETAIL)
-        self._strip.show(0 if is_crowded else min(height // _LINES_PER_LANE, _MOST_LANES))
+        self._strip.show(0 if is_crowded else min(height // _LINES_PER_LANE, _MAX_LANES))
 
     def _sort_by(self, key: str) -> None:
         self._listing.sort_by(key)

@@ -33,19 +33,21 @@ class OpTable(RowList):
         return line if isinstance(line, OpLine) else None
 
     def show(self, lines: Sequence[OpLine | GroupLine], why_empty: Sequence[str]) -> None:
-        self._lines, self._why_empty, self._cached_layout = lines, why_empty, None
+        self._lines = lines
+        self._why_empty = why_empty
+        self._cached_layout = None
         self.set_rows(len(lines), {at: line.identity for at, line in self._op_lines().items()})
 
     def keep_selection(self) -> None:
-        """The cursor stays with this op from now on, and in view once the table has its size."""
+        """Keeps the cursor on this op, and scrolls to it once the table has its new size."""
         self.action_move(0)
         self.call_after_refresh(self.action_move, 0)
 
     def titles(self) -> Text:
-        return self._layout_now().header()
+        return self._current_layout().header()
 
     def row(self, index: int) -> Text:
-        return self._layout_now().line(self._lines[index])
+        return self._current_layout().line(self._lines[index])
 
     def when_empty(self, y: int) -> Text:
         width = min(max(self.size.width - 6, 10), 100)
@@ -53,13 +55,13 @@ class OpTable(RowList):
         return Text("   " + lines[y - 1] if y <= len(lines) else "")
 
     def title_clicked(self, x: int) -> None:
-        if key := self._layout_now().sort_key_at(x):
+        if key := self._current_layout().sort_key_at(x):
             self.post_message(self.HeaderClicked(key))
 
     def _op_lines(self) -> dict[int, OpLine]:
         return {index: line for index, line in enumerate(self._lines) if isinstance(line, OpLine)}
 
-    def _layout_now(self) -> TableLayout:
+    def _current_layout(self) -> TableLayout:
         width = self.size.width - 1  # the last cell is the scrollbar's, or a margin
         if self._cached_layout is None or self._cached_layout[0] != width:
             ops = self._op_lines().values()

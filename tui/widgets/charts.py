@@ -24,9 +24,10 @@ def bar(share: float, width: int) -> str:
 
 
 def phase_bar(amounts: Mapping[Phase, float], width: int) -> Iterator[tuple[str, str]]:
-    """Glyphs and their colours: exactly `width` cells, shared out by rounding the running sum."""
+    """Yields glyphs and their colours, for exactly `width` cells."""
     total = sum(amounts.values())
-    running, drawn = 0.0, 0
+    running = 0.0
+    drawn = 0
     for phase in PHASES if total else ():
         running += amounts.get(phase, 0)
         if cells := round(running / total * width) - drawn:
@@ -37,7 +38,7 @@ def phase_bar(amounts: Mapping[Phase, float], width: int) -> Iterator[tuple[str,
 
 
 def rate(per_second: float) -> str:
-    """A slow one keeps its fraction, so that it does not read as none."""
+    """Formats a rate. A low one keeps its fraction, so that it does not read as zero."""
     return f"{per_second:.2g}" if per_second < 9.95 else text.count(per_second)
 
 
@@ -47,7 +48,7 @@ def sparkline(values: Sequence[float], highest: float = 0) -> str:
 
 
 def histogram_chart(histogram: Histogram, width: int, height: int) -> list[Text]:
-    """Bars over a logarithmic time axis, which is the last line. A single call still shows."""
+    """Draws bars over a logarithmic time axis. Even a single call gets a visible bar."""
     buckets = len(histogram.counts)
     if not buckets or width < _AXIS_LABEL_SPACING or height < 2:
         return []

@@ -19,18 +19,19 @@ CELL_WIDTH = 9
 
 
 class TextWidget(Widget):
-    """Turns Rich text into strips. Rich's own way took most of the screen's CPU time."""
+    """Turns Rich text into strips. Rich's own renderer would take most of the CPU time."""
 
     ALLOW_SELECT = False
     _base_style = Style()
     _width = 0
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._base_style, self._width = self.rich_style, self.size.width
+        self._base_style = self.rich_style
+        self._width = self.size.width
         return super().render_lines(crop)
 
     def to_strip(self, line: Text, style: str = "") -> Strip:
-        """The line, cut or padded to the widget's width."""
+        """Renders the line, cut or padded to the widget's width."""
         plain, spans = line.plain, line.spans
         cuts = sorted({0, len(plain), *(at for span in spans for at in span[:2])})
         places = {at: place for place, at in enumerate(cuts)}
@@ -52,7 +53,7 @@ def _layered(base: Style, layers: tuple[StyleType, ...]) -> Style:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """`right` at the far end. If there is no room for both, `left` gives way."""
+    """Puts `right` at the end of the line, and shortens `left` if both do not fit."""
     left = left.copy()
     left.truncate(max(width - right.cell_len, 0), overflow="ellipsis", pad=True)
     return Text.assemble(left, right)
@@ -63,7 +64,7 @@ def in_cells(figures: Sequence[str]) -> str:
 
 
 def ruled(title: Text, width: int) -> Text:
-    """A line across, with the title set into it."""
+    """Draws a horizontal rule that contains the title."""
     title = title.copy()
     title.truncate(max(width - 3, 1), overflow="ellipsis")
     return Text.assemble(("─ ", palette.RULE), title, (" " + "─" * width, palette.RULE))

@@ -23,11 +23,11 @@ class Hint(NamedTuple):
         if self.active:
             return Text(f" {self.key} {self.label} ", f"bold reverse {palette.ACCENT}")
         key = Text(f" {self.key} ", f"bold {palette.ACCENT}")
-        return Text.assemble(key, self.label and f"{self.label} ")
+        return Text.assemble(key, f"{self.label} " if self.label else "")
 
 
 class HintBar(Lines):
-    """Hints that do not fit are left out, from the last one back."""
+    """Shows as many of the hints as fit, from the first."""
 
     target: Widget | None = None  # whose actions the hints name; by default, the screen's
     _hints: Sequence[Hint] = ()
@@ -51,7 +51,8 @@ class HintBar(Lines):
             await (self.target or self.screen).run_action(hint.action)
 
     def _placed(self, width: int) -> list[tuple[Hint, int]]:
-        placed, end = [], 0
+        placed = []
+        end = 0
         for hint in self._hints:
             end += hint.text().cell_len
             if end - 1 <= width:

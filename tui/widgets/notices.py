@@ -30,7 +30,8 @@ class Notices(Lines):
         if program is not None and (last_line := _last_line(program)):
             lines.append((Text(f" › {last_line}", palette.FAINT), Text(" ")))
         if lines != self._lines:
-            self._lines, self.styles.height = lines, len(lines)
+            self._lines = lines
+            self.styles.height = len(lines)
             self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

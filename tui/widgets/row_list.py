@@ -16,7 +16,7 @@ from textual.strip import Strip
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import TextWidget
 
-_FAR = 1 << 30
+_ALL_ROWS = 1 << 30
 
 
 class RowList(ScrollView, TextWidget, can_focus=True):
@@ -25,8 +25,8 @@ class RowList(ScrollView, TextWidget, can_focus=True):
         Binding("down,j", "move(1)"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
-        Binding("home", f"move(-{_FAR})"),
-        Binding("end", f"move({_FAR})"),
+        Binding("home", f"move(-{_ALL_ROWS})"),
+        Binding("end", f"move({_ALL_ROWS})"),
     ]
 
     class Selected(Message):
@@ -55,8 +55,9 @@ class RowList(ScrollView, TextWidget, can_focus=True):
         pass
 
     def set_rows(self, count: int, identities: Mapping[int, object]) -> None:
-        """The cursor follows a row's identity as the order changes. Headings have none."""
-        self._count, self._identities = count, identities
+        """Replaces the rows. The cursor follows its row's identity, which headings lack."""
+        self._count = count
+        self._identities = identities
         chosen = (index for index, identity in identities.items() if identity == self._chosen)
         self.cursor = next(chosen, next(iter(identities), None))
         self.virtual_size = Size(0, count + 1)
@@ -90,10 +91,11 @@ class RowList(ScrollView, TextWidget, can_focus=True):
         if index >= self._count:
             return self.to_strip(Text())
         selected = palette.SELECTED_WITHOUT_COLOUR if self.app.no_color else palette.SELECTED
-        return self.to_strip(self.row(index), selected * (index == self.cursor))
+        return self.to_strip(self.row(index), selected if index == self.cursor else "")
 
     def _select(self, index: int) -> None:
-        self.cursor, self._chosen = index, self._identities[index]
+        self.cursor = index
+        self._chosen = self._identities[index]
         # A heading comes into view with its first row.
         first = index - 1 if index and index - 1 not in self._identities else index
         top = max(min(self.scroll_offset.y, first), index - (self.size.height - 2))

@@ -8,7 +8,7 @@ from textual.widgets import Input
 
 from opprof.tui.widgets.hints import Hint
 
-# With priority, the focus moves before the next key is dealt out, however soon that comes.
+# With priority, the focus moves before the next key is dispatched, however soon it comes.
 SEARCH_BINDING = Binding("slash", "search", priority=True)
 SEARCH_HINTS = [Hint("⏎", "keep"), Hint("Esc", "clear", "screen.back")]
 

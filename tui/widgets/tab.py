@@ -20,12 +20,13 @@ class Tab(Vertical):
     KEY_HELP: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     class Changed(Message):
-        """The view, or something in the lines around the tab, is no longer as drawn."""
+        """Asks the main screen to redraw the tab and the lines around it."""
 
     def __init__(self, view: View, main_widget: Widget, *others: Widget) -> None:
-        """The main widget has the focus, and keys bubble up from it to the tab."""
+        """Makes a hidden tab. Its main widget gets the focus, and keys bubble up from there."""
         super().__init__(main_widget, *others)
-        self.view, self.main_widget = view, main_widget
+        self.view = view
+        self.main_widget = main_widget
         self.display = False
 
     @property
@@ -40,7 +41,7 @@ class Tab(Vertical):
         return []
 
     def settings(self) -> list[Text]:
-        """Whatever the user has changed about this tab, for the line above it."""
+        """Describes what the user has changed about this tab, for the line above it."""
         return []
 
     def go_back(self) -> bool:

@@ -18,7 +18,7 @@ Grouping = Literal["op", "thread", "process", "range"] | DetailKind
 GroupValue = int | str | None
 _RowKey = tuple[OpName, str, GroupValue]
 
-# Each gives a row's group: what keeps equal ids on different hosts apart, and the value to show.
+# A group is a process id, which keeps equal ids on different hosts apart, and the value to show.
 _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = {
     "op": lambda process, key: ("", None),
     "thread": lambda process, key: (process.id, process.threads[key.thread]),
@@ -114,7 +114,7 @@ for _metric in FIELDS.values():
 
 
 def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]:
-    """One row for each op and group, the largest Ratio first."""
+    """Returns one row for each op and group, the largest Ratio first."""
     parts: dict[_RowKey, list[Totals]] = {}
     gpu_ns: dict[_RowKey, int] = {}
     counters: dict[_RowKey, Counter[str]] = {}
@@ -164,7 +164,7 @@ def _rows(process: Process, by: Grouping) -> Iterator[tuple[_RowKey, Totals]]:
 
 
 def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
-    """The calls that have no value come under None, so that an op's rows add up to it."""
+    """Yields each op's totals by value. The rest comes under None, so that the rows add up."""
     split = [(key, totals) for key, totals in process.details.totals.items() if key.kind == kind]
     yield from ((key.op, key.value, totals) for key, totals in split)
     with_value = combined_by_key((key.op, totals) for key, totals in split)
@@ -175,7 +175,7 @@ def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str 
 def _gpu_ns_by_row(
     process: Process, gpu: Gpu, by: Grouping, rows: Sequence[_RowKey]
 ) -> Iterator[tuple[_RowKey, int]]:
-    """All GPU time that has an op, and 0 for each of `rows` that is known to have none."""
+    """Yields all GPU time that has an op, and 0 for each of `rows` that is known to have none."""
     launched = [
         (key.origin.op, key.origin.is_captured, totals.whole.total_ns)
         for key, totals in gpu.totals.items()
@@ -184,8 +184,8 @@ def _gpu_ns_by_row(
     if by in _GROUP_OF:
         shared = [thread for thread, tid in enumerate(process.threads[:1]) if tid is None]
         for key, _, ns in launched:
-            yield (key.op, *_GROUP_OF[by](process, _as_counted(process, key, shared))), ns
-        idle = rows
+            yield (key.op, *_GROUP_OF[by](process, _key_of_row(process, key, shared))), ns
+        without_gpu_time = rows
     else:
         # A launch has no line, layer or shape of its own, but it has the one that all calls share.
         row_counts = Counter(op for op, _, _ in rows)
@@ -193,13 +193,13 @@ def _gpu_ns_by_row(
         for key, is_captured, ns in launched:
             yield (key.op, "", None if is_captured else only_values.get(key.op)), ns
         on_gpu = {key.op for key, _, _ in launched}
-        idle = [row for row in rows if row[0] not in on_gpu]
+        without_gpu_time = [row for row in rows if row[0] not in on_gpu]
     if not (process.gpu_is_partial or process.gpu_was_interrupted):
-        yield from ((row, 0) for row in idle)
+        yield from ((row, 0) for row in without_gpu_time)
 
 
-def _as_counted(process: Process, key: OpKey, shared_threads: Sequence[int]) -> OpKey:
-    """With its table full, a process counts a call under other ranges, then on a shared thread."""
+def _key_of_row(process: Process, key: OpKey, shared_threads: Sequence[int]) -> OpKey:
+    """Finds a call's row. A full table puts it under other ranges, then on a shared thread."""
     if key in process.ops:
         return key
     ranges = (None,) if key.range is None else (key.range, OTHER_RANGES)
@@ -209,7 +209,7 @@ def _as_counted(process: Process, key: OpKey, shared_threads: Sequence[int]) -> 
 
 
 def display_names(ops: Iterable[OpName]) -> dict[OpName, str]:
-    """Plain names, or "framework:name" where two frameworks share one."""
+    """Returns each op's plain name, or "framework:name" where two frameworks share one."""
     distinct = set(ops)
     uses = Counter(op.name for op in distinct)
     return {op: op.name if uses[op.name] == 1 else f"{op.framework}:{op.name}" for op in distinct}

@@ -1,4 +1,4 @@
-"""A saved run as it stood at earlier moments. Every figure is summed from single events."""
+"""Rebuilds a saved run as it stood at earlier moments, by summing its single events."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NOT_SEEN = -1
 
 
 class Replay:
-    """Times are Unix nanoseconds, and only move forward."""
+    """A position in a saved run. Times are Unix nanoseconds, and only move forward."""
 
     def __init__(self, profile: Profile) -> None:
         self._players = [_Player(each) for each in profile.processes if each.event_count]
@@ -47,11 +47,11 @@ class Replay:
         self.now_ns = min(max(time_ns, self.now_ns), self.end_ns)
 
     def totals(self) -> Profile:
-        """Of the calls that have finished, without the timeline."""
+        """Returns the totals of the calls that have finished, without the timeline."""
         return replace(self._empty, processes=tuple(map(self._totals, self._begun())))
 
     def profile(self) -> Profile:
-        """With the events that have begun: a GPU must not look idle during a long kernel."""
+        """Adds the events that have begun, so that a GPU does not look idle in a long kernel."""
         processes = [each.with_events(self._totals(each)) for each in self._begun()]
         if self.now_ns < self.end_ns:
             processes = with_newest_events(processes)
@@ -78,8 +78,10 @@ class _RunningSums(Generic[_Key]):
         phases_ns: Times | None = None,
     ) -> None:
         order = ends_ns.argsort(kind="stable")
-        self._ends_ns, self._durations_ns = ends_ns[order], (ends_ns - starts_ns)[order]
-        self._columns, self._key_of = [column[order] for column in columns], key_of
+        self._ends_ns = ends_ns[order]
+        self._durations_ns = (ends_ns - starts_ns)[order]
+        self._columns = [column[order] for column in columns]
+        self._key_of = key_of
         self._phases_ns = None if phases_ns is None else phases_ns[order]
         self._added = 0
         self._rows: dict[_Key, Totals] = {}
@@ -88,9 +90,11 @@ class _RunningSums(Generic[_Key]):
         return len(self._ends_ns)
 
     def until(self, time_ns: int) -> dict[_Key, Totals]:
-        first, self._added = self._added, int(self._ends_ns.searchsorted(time_ns, "right"))
+        first = self._added
+        self._added = int(self._ends_ns.searchsorted(time_ns, "right"))
         for values, members in groups([column[first : self._added] for column in self._columns]):
-            key, new = self._key_of(*values), self._totals(members + first)
+            key = self._key_of(*values)
+            new = self._totals(members + first)
             self._rows[key] = Totals.combined([self._rows[key], new]) if key in self._rows else new
         return dict(self._rows)
 
@@ -105,7 +109,7 @@ class _RunningSums(Generic[_Key]):
 
 
 class _Player:
-    """One process, from where its timeline begins."""
+    """Replays one process, from where its timeline begins."""
 
     def __init__(self, process: Process) -> None:
         timeline, gpu = process.timeline, process.gpu
@@ -160,24 +164,28 @@ class _Player:
 
 
 def _op_sums(timeline: Timeline, thread: int, ranges: Spans) -> _RunningSums[OpKey]:
-    labels, ops = timeline.labels, Spans(timeline, thread, "op")
+    labels = timeline.labels
+    ops = Spans(timeline, thread, "op")
 
     def key_of(label: int, within: int) -> OpKey:
         op = OpName(labels[label].name, labels[label].framework)
         return OpKey(op, thread, None if within == NONE else labels[within].name)
 
-    # An op that reaches into a missing stretch may lack children or phases, so it is left out.
+    # An op that overlaps a gap in the timeline may lack children or phases, so it is left out.
     missing = Track.of(each[:2] for each in timeline.missing if each.thread in (None, thread))
     whole = missing.covered(np.stack([ops.starts_ns, ops.ends_ns], axis=1).ravel())[::2] == 0
     within = ranges_of_ops(ranges, ops.starts_ns, ops.ends_ns)
     return _RunningSums(
-        *(ops.starts_ns[whole], ops.ends_ns[whole], [ops.labels[whole], within[whole]]),
-        *(key_of, _phases_ns(timeline, thread, ops)[whole]),
+        starts_ns=ops.starts_ns[whole],
+        ends_ns=ops.ends_ns[whole],
+        columns=[ops.labels[whole], within[whole]],
+        key_of=key_of,
+        phases_ns=_phases_ns(timeline, thread, ops)[whole],
     )
 
 
 def _phases_ns(timeline: Timeline, thread: int, ops: Spans) -> Times:
-    """For each op, its time in each of PHASES."""
+    """Returns each op's time in each of PHASES."""
     durations_ns = ops.ends_ns - ops.starts_ns
     # The extra row takes whatever belongs to the op NONE.
     result = np.full((len(durations_ns) + 1, len(PHASES)), _NOT_SEEN)
@@ -187,7 +195,8 @@ def _phases_ns(timeline: Timeline, thread: int, ops: Spans) -> Times:
     owners = ops.nesting.innermost(spans.starts_ns, spans.ends_ns)
     for (label,), members in groups([spans.labels]):
         if (name := timeline.labels[label].name) in PHASES:
-            column, lengths_ns = result[:, PHASES.index(name)], spans.ends_ns - spans.starts_ns
+            column = result[:, PHASES.index(name)]
+            lengths_ns = spans.ends_ns - spans.starts_ns
             column[owners[members]] = 0
             np.add.at(column, owners[members], lengths_ns[members])
             np.subtract.at(other_ns, owners[members], lengths_ns[members])

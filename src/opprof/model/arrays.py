@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 
 def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray[np.intp]]]:
-    """Each distinct row of the integer columns, in ascending order, and where it occurs."""
+    """Yields each distinct row of the integer columns, in ascending order, with its indexes."""
     if not len(columns[0]):
         return
     order = np.lexsort(columns[::-1])
@@ -26,7 +26,7 @@ def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray
 
 
 def places_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Where each wanted value first occurs in `known`, or -1."""
+    """Returns the first index of each wanted value in `known`, or -1."""
     if not len(known):
         return np.full(len(wanted), -1)
     order = known.argsort(kind="stable")
@@ -36,12 +36,12 @@ def places_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np
 
 
 def joined(parts: Iterable[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
-    """As bytes, because NumPy copies records field by field."""
+    """Concatenates records as bytes, because NumPy copies records field by field."""
     pieces = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
     return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(dtype)
 
 
 def only_used(table: Sequence[_Item], events: NDArray[np.void], column: str) -> tuple[_Item, ...]:
-    """The items that the column points to. It is changed to point into the result."""
+    """Returns the items that the column refers to, and renumbers the column to match."""
     used, events[column] = np.unique(events[column], return_inverse=True)
     return tuple(table[index] for index in used.tolist())

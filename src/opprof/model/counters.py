@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-# The names of a GPU's live counters, the most telling first.
+# The names of a GPU's live counters, the most useful first.
 SM, TENSOR, DRAM = "SM active", "Tensor pipe", "DRAM throughput"
 GPU_BUSY, MEMORY_BUSY, MEMORY_USED = "GPU busy", "Memory busy", "Memory used"
 OF_A_DEVICE = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
@@ -15,7 +15,7 @@ OF_A_DEVICE = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Counter:
-    """The times ascend, on the process's clock. A value holds until the next sample."""
+    """Samples in ascending time, on the process's clock. A value holds until the next one."""
 
     name: str
     times_ns: NDArray[np.int64]

@@ -33,7 +33,7 @@ Builder = Callable[[OpName | None], Mapping[DetailKey, Totals]]  # for one op, o
 
 
 class LazyTotals(Mapping[DetailKey, Totals]):
-    """A screen keeps a minute of readings with thousands of rows each, and looks at one op's."""
+    """Builds rows on demand: the screen keeps many readings, but looks at only one op's rows."""
 
     def __init__(self, build: Builder) -> None:
         self._build = build
@@ -64,7 +64,7 @@ def _built(build: Builder, op: OpName | None) -> Mapping[DetailKey, Totals]:
 
 @dataclass(frozen=True, slots=True)
 class Details:
-    """A call has at most one value of each kind. It has none if it came before that was on."""
+    """Totals by site, layer and shape. A call has at most one value of each kind."""
 
     kinds: frozenset[DetailKind] = frozenset()  # those that were recorded
     totals: Mapping[DetailKey, Totals] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class Details:
         return replace(self, totals=later)
 
     def of_op(self, op: OpName | None) -> Mapping[DetailKey, Totals]:
-        """None stands for all ops."""
+        """Returns the rows of one op, or of all ops for None."""
         if isinstance(self.totals, LazyTotals):
             return self.totals.of_op(op)
         return {key: totals for key, totals in self.totals.items() if op in (None, key.op)}
@@ -99,7 +99,7 @@ def described_sites(tables: Sequence[Details]) -> dict[str, Site]:
 
 
 def _short_labels(sites: Iterable[str]) -> dict[str, str]:
-    """Each site with only as many of its folders as it takes to tell the files apart."""
+    """Shortens each site to as few folders as it takes to tell the files apart."""
     parts = {site: site.rpartition(":") for site in sites}
     folders = {path: path.split("/") for path, _, _ in parts.values()}
     short: dict[str, str] = {}

@@ -6,7 +6,7 @@
     gpu.origins[event["origin"]].op_name   # OpName("aten::to", "torch"), or None
 
 `events` is in no particular order. It is capped together with `Process.timeline`, whose `missing`
-stretches apply to it too. `totals` covers all the work, whatever has expired.
+intervals apply to it too. `totals` covers all the work, whatever has expired.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def is_graph_launch(call: str) -> bool:
 
 
 def blank_gpu_events(count: int = 0) -> NDArray[np.void]:
-    """Events in which everything is UNKNOWN, to be filled in."""
+    """Makes events in which every field is UNKNOWN."""
     return np.full(count * GPU_EVENT.itemsize, UNKNOWN, np.int8).view(GPU_EVENT)
 
 
@@ -76,7 +76,7 @@ class Collective(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where work was launched. All is None if its launch was not seen."""
+    """Where work was launched. Every field is None if its launch was not seen."""
 
     thread: int | None = None  # an index into Process.threads
     op: OpKey | None = None  # the innermost op with a row around the launch
@@ -125,7 +125,7 @@ class GpuKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Gpu:
-    totals: Mapping[GpuKey, Totals] = field(default_factory=dict)  # these have no phases
+    totals: Mapping[GpuKey, Totals] = field(default_factory=dict)  # without phases
     works: tuple[Work, ...] = ()
     origins: tuple[Origin, ...] = ()
     events: NDArray[np.void] = field(default_factory=blank_gpu_events)
@@ -142,7 +142,7 @@ class Gpu:
         return ends
 
     def ending_after(self, time_ns: int) -> Gpu:
-        """With the same totals."""
+        """Drops the events that had ended by then, and keeps the totals."""
         return replace(self, events=self.events.compress(self.ends_ns > time_ns))
 
     def since(self, earlier: Gpu | None) -> Gpu:

@@ -60,7 +60,7 @@ class Histogram:
         return Histogram.of(np.maximum(counts, 0))
 
     def percentile(self, percent: float) -> int | None:
-        """The latency that this share of the calls did not exceed; None without calls."""
+        """Returns the latency that this share of the calls did not exceed, or None if empty."""
         if not len(self.counts):
             return None
         running = self.counts.cumsum()

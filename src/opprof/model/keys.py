@@ -1,4 +1,4 @@
-"""What totals are kept under."""
+"""The keys of totals."""
 
 from __future__ import annotations
 

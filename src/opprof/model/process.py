@@ -32,7 +32,7 @@ class OpSlices(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Slices:
-    """The run cut into stretches, whose spread tells noise from change."""
+    """The run cut into intervals, whose variance tells noise from change."""
 
     ends_ns: tuple[int, ...] = ()
     ops: Mapping[OpName, OpSlices] = field(default_factory=dict)
@@ -48,7 +48,7 @@ _DESCRIPTION = (
 
 @dataclass(frozen=True, slots=True)
 class Process:
-    """Times are on the host's CLOCK_MONOTONIC, or a trace's own clock.
+    """One process in one epoch. Times are on the host's CLOCK_MONOTONIC, or a trace's own clock.
 
     Adding `wall_offset_ns` gives Unix time. A trace may not name its host, which is then "".
     """
@@ -73,7 +73,7 @@ class Process:
     warnings: tuple[str, ...] = ()
     gpu: Gpu | None = None  # None where no GPU was observed
     gpu_is_partial: bool = False  # work may be absent anywhere, so idle time is not known
-    gpu_unobserved: tuple[tuple[int, int], ...] = ()  # stretches in which work may be absent
+    gpu_unobserved: tuple[tuple[int, int], ...] = ()  # intervals in which work may be absent
     gpu_was_interrupted: bool = False  # an op's work may all lie in those, so none is not 0
     why_no_gpu: str = ""  # a sentence, in a live recording that has none
     counters: tuple[Counter, ...] = ()
@@ -93,7 +93,7 @@ class Process:
 
     @property
     def event_count(self) -> int:
-        """All that counts toward the timeline's cap."""
+        """The number of events and samples that count toward the timeline's cap."""
         on_gpu = len(self.gpu.events) if self.gpu else 0
         samples = sum(len(counter.times_ns) for counter in self.counters)
         return len(self.timeline.events) + on_gpu + samples
@@ -129,7 +129,7 @@ class Process:
         )
 
     def expired_until(self, time_ns: int) -> Process:
-        """Without the events that had ended by then, and with that stretch marked."""
+        """Drops the events that had ended by then, and marks that interval as expired."""
         kept = self._with_events_after(time_ns)
         if kept.event_count == self.event_count:
             return self
@@ -143,14 +143,14 @@ class Process:
         return replace(
             self,
             timeline=self.timeline.ending_after(time_ns),
-            gpu=self.gpu and self.gpu.ending_after(time_ns),
-            stacks=self.stacks and self.stacks.ending_after(time_ns),
+            gpu=self.gpu.ending_after(time_ns) if self.gpu else None,
+            stacks=self.stacks.ending_after(time_ns) if self.stacks else None,
             counters=tuple(counter.after(time_ns) for counter in self.counters),
         )
 
 
 def with_newest_events(processes: Sequence[Process], limit: int = MAX_EVENTS) -> list[Process]:
-    """The processes, with at most `limit` events among them."""
+    """Drops the oldest events, until the processes have at most `limit` among them."""
     if sum(process.event_count for process in processes) <= limit:
         return list(processes)
     ends = np.concatenate([ns + each.wall_offset_ns for each in processes for ns in _ends_ns(each)])

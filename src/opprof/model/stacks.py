@@ -1,4 +1,4 @@
-"""Samples of Python stacks. Every time here is an estimate, but for the sites' own."""
+"""Samples of Python stacks. Every time here is an estimate, except the times of sites."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Frame(NamedTuple):
         return f"{self.path}:{self.line}"
 
     def label(self, *, with_line: bool = True) -> str:
-        place = self.path.rpartition("/")[2] + f":{self.line}" * with_line
+        place = (self.site if with_line else self.path).rpartition("/")[2]
         return f"{self.function} ({place})" if self.path else self.function
 
 
@@ -90,7 +90,7 @@ class SiteKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Stacks:
-    """The frames, nodes and threads of a process only grow, so their indexes last."""
+    """A process's samples. Its frames, nodes and threads only grow, so indexes stay valid."""
 
     rate_hz: int
     sampled_ns: int = 0  # the wall time that the samples cover
@@ -106,7 +106,7 @@ class Stacks:
     problem: str = ""  # why no samples are taken
 
     def frames_of(self, stack: int) -> list[Frame]:
-        """The outermost first."""
+        """Returns the stack's frames, the outermost first."""
         found = []
         while stack != ROOT:
             stack, frame = self.nodes[stack]
@@ -125,7 +125,7 @@ class Stacks:
         )
 
     def ending_after(self, time_ns: int) -> Stacks:
-        """With all its sums, but without the single samples up to then."""
+        """Drops the single samples up to then, and keeps the sums."""
         ends_ns = self.stretches["start_ns"] + self.stretches["duration_ns"]
         return replace(self, stretches=self.stretches.compress(ends_ns > time_ns))
 
@@ -141,7 +141,7 @@ class Stacks:
 def _times_since(
     now: Mapping[SampleKey, int], earlier: Mapping[SampleKey, int]
 ) -> dict[SampleKey, int]:
-    """Time that was unknown then and has been explained since is not new."""
+    """Subtracts the earlier times. Time that has only moved from unknown to an op is not new."""
     grown = {key: more for key, ns in now.items() if (more := ns - earlier.get(key, 0)) > 0}
     explained: Counter[tuple[int, int]] = Counter()
     for key, ns in earlier.items():

@@ -31,7 +31,7 @@ def summed_by_op(parts: Iterable[tuple[OpName, OpSum]]) -> dict[OpName, OpSum]:
 
 @dataclass(frozen=True, slots=True)
 class KeptStep:
-    """With the events of its own thread, and the GPU work that went on meanwhile."""
+    """One step, with the events of its own thread and the GPU work that went on meanwhile."""
 
     number: int  # from 1, in the order in which steps ended
     thread: int  # an index into Process.threads

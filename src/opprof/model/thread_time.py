@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class ThreadTime(NamedTuple):
-    """The scheduler's figures are about `watched_ns`, which may cover only a part of the time."""
+    """A thread's time. The scheduler's figures cover `watched_ns`, which may be only a part."""
 
     start_ns: int
     end_ns: int
@@ -18,11 +18,12 @@ class ThreadTime(NamedTuple):
     def since(self, earlier: ThreadTime | None) -> ThreadTime:
         if earlier is None:
             return self
+        runnable_ns = self.runnable_ns
         return ThreadTime(
-            earlier.end_ns,
-            self.end_ns,
-            self.watched_ns - earlier.watched_ns,
-            self.on_cpu_ns - earlier.on_cpu_ns,
-            self.runnable_ns and self.runnable_ns - (earlier.runnable_ns or 0),
-            max((self.hook_ns or 0) - (earlier.hook_ns or 0), 0) or None,
+            start_ns=earlier.end_ns,
+            end_ns=self.end_ns,
+            watched_ns=self.watched_ns - earlier.watched_ns,
+            on_cpu_ns=self.on_cpu_ns - earlier.on_cpu_ns,
+            runnable_ns=runnable_ns - (earlier.runnable_ns or 0) if runnable_ns else runnable_ns,
+            hook_ns=max((self.hook_ns or 0) - (earlier.hook_ns or 0), 0) or None,
         )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 # The most events that a recording keeps, over all its processes. The newest stay. GPU work and
 # counter samples count as events.
 MAX_EVENTS = 200_000
-# The same for opened files. A recording is rewritten every few seconds, but these are read once.
+# The same for opened files. A recording is rewritten every few seconds, but a file is read once.
 MAX_OPENED_EVENTS = 2_000_000
 
 EVENT = np.dtype(
@@ -36,7 +36,7 @@ class Label(NamedTuple):
 
 
 class Missing(NamedTuple):
-    """A stretch in which events are absent, so that an empty lane does not mean an idle one."""
+    """An interval in which events are absent, so that an empty lane does not mean an idle one."""
 
     start_ns: int
     end_ns: int
@@ -46,7 +46,7 @@ class Missing(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Timeline:
-    """The events are in no particular order."""
+    """A process's single calls, in no particular order."""
 
     labels: tuple[Label, ...] = ()
     events: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, EVENT))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from opprof.model.histogram import Histogram
 Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
 PHASES: tuple[Phase, ...] = ("infershape", "compute", "alloc", "wait", "other")
 
-# No real count or time comes near it: it is 36 years. Sums of a few stay within 64 bits.
+# No real count or time comes near this: it is 36 years. Sums of a few stay within 64 bits.
 LARGEST_FIGURE = 2**60
 LARGEST_TIME = 2**62  # on any clock, so that the sum or difference of two fits in 64 bits
 
@@ -23,7 +23,7 @@ _Key = TypeVar("_Key")
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """For a phase, one call is all of its time within one call of the op."""
+    """Calls and their time. For a phase, one call is all its time within one call of the op."""
 
     calls: int
     total_ns: int
@@ -50,7 +50,7 @@ class Timing:
         )
 
     def since(self, earlier: Timing | None) -> Timing:
-        """Extremes cannot be subtracted, so they become unknown."""
+        """Subtracts an earlier reading. Min and max cannot be subtracted, and become unknown."""
         if earlier is None:
             return self
         return Timing(self.calls - earlier.calls, self.total_ns - earlier.total_ns)
@@ -93,7 +93,7 @@ class Totals:
         )
 
     def since(self, earlier: Totals | None) -> Totals | None:
-        """The calls that came after `earlier`; None if there were none."""
+        """Returns the calls that came after `earlier`, or None if there were none."""
         if earlier is None:
             return self
         whole = self.whole.since(earlier.whole)
@@ -121,8 +121,9 @@ class RangeStats(Timing):
 
     @classmethod
     def of_totals(cls, totals: Totals) -> RangeStats:
-        whole, p50_ns, p99_ns = totals.whole, totals.percentile(50), totals.percentile(99)
-        return cls(whole.calls, whole.total_ns, whole.min_ns, whole.max_ns, p50_ns, p99_ns)
+        return cls(
+            **asdict(totals.whole), p50_ns=totals.percentile(50), p99_ns=totals.percentile(99)
+        )
 
 
 def combined_by_key(rows: Iterable[tuple[_Key, Totals]]) -> dict[_Key, Totals]:

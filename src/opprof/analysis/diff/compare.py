@@ -1,4 +1,4 @@
-"""What changed between two profiles, and whether it is more than noise. See docs/diff.md."""
+"""Finds what changed between two profiles by more than noise. See docs/diff.md."""
 
 from __future__ import annotations
 
@@ -24,13 +24,16 @@ FEWEST_CALLS = 10
 _DEVIATIONS = 3.0
 _MEDIAN_DEVIATION_TO_ERROR = 1.4826
 # A wider scatter among the ops more likely means that many of them really changed.
-_WIDEST_SCATTER = 0.05
-_SAME_CALL_RATIO = 0.02
+_MAX_SCATTER = 0.05
+_CALL_RATIO_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, slots=True)
 class OpChange:
-    """Changes are fractions. Effects are shares of the first run's time in ops, for equal work."""
+    """One op in both runs.
+
+    Changes are fractions. Effects are shares of the first run's time in ops, for equal work.
+    """
 
     op: OpName
     before: OpStats | None
@@ -67,7 +70,7 @@ class Diff:
     complete: tuple[bool | None, bool | None]  # before and after
 
     def regressions(self, above: float, *, ignore_drift: bool) -> list[OpChange]:
-        """Unless it is ignored, a drift toward slower adds to an op's own slowdown."""
+        """Returns the ops that slowed by over `above`, counting a slower drift unless ignored."""
 
         def slowdown(op: OpChange) -> float:
             return max(op.net_change or 0, 0 if ignore_drift else op.change or 0)
@@ -96,7 +99,7 @@ def by_op(profile: Profile) -> dict[OpName, OpStats]:
 
 
 def steady_shifts(before: Profile, after: Profile) -> dict[OpName, float]:
-    """The log of the Ave ratio for the ops that drift is estimated from; empty if too few."""
+    """Returns the log of the Ave ratio of each op that drift is estimated from, if enough are."""
     earlier = by_op(before)
     shifts = {
         op: math.log(new.totals.whole.ave_ns / old.totals.whole.ave_ns)
@@ -129,25 +132,27 @@ def compare(before: Profile, after: Profile) -> Diff:
 
 class _Comparison:
     def __init__(self, before: Profile, after: Profile) -> None:
-        self.before, self.after = by_op(before), by_op(after)
+        self.before = by_op(before)
+        self.after = by_op(after)
         shifts = steady_shifts(before, after)
         self.drift = drift_of(shifts)
         self.work_ratio = _work_ratio(self.before, self.after)
-        self._pace = 1 + (self.drift or 0)
+        self._drift_factor = 1 + (self.drift or 0)
         self._scatter = _scatter(shifts)
-        self._noise_before, self._noise_after = RunNoise(before, shifts), RunNoise(after, shifts)
+        self._noise_before = RunNoise(before, shifts)
+        self._noise_after = RunNoise(after, shifts)
         self._all_self_ns = sum(row.self_ns for row in self.before.values()) or 1
 
     def judge(self, op: OpName) -> OpChange:
         old, new = self.before.get(op), self.after.get(op)
         work = self._work_ratio_for(op, old, new)
         old_ns, new_ns = (row.self_ns if row else 0 for row in (old, new))
-        effect = (new_ns / work / self._pace - old_ns) / self._all_self_ns
+        effect = (new_ns / work / self._drift_factor - old_ns) / self._all_self_ns
         if old is None or new is None:
             return OpChange(op, old, new, "added" if old is None else "removed", effect)
 
         change = ave_change(old, new)
-        net_change = None if change is None else (1 + change) / self._pace - 1
+        net_change = None if change is None else (1 + change) / self._drift_factor - 1
         bound = self._noise_bound(op, old, new)
         verdict = _verdict(net_change, bound, min(old.calls, new.calls))
         calls_change = new.calls / work / old.calls - 1
@@ -156,15 +161,21 @@ class _Comparison:
             work == 1 or abs(new.calls - old.calls * work) > max(work, 1)
         )
         return OpChange(
-            *(op, old, new, verdict, effect, change, net_change),
+            op=op,
+            before=old,
+            after=new,
+            verdict=verdict,
+            effect=effect,
+            change=change,
+            net_change=net_change,
             noise=None if bound is None or bound > 100 else math.expm1(bound),
-            cause=_cause(old, new, self._pace, verdict),
+            cause=_cause(old, new, self._drift_factor, verdict),
             calls_change=calls_change if calls_changed else None,
             calls_effect=calls_change * old_ns / self._all_self_ns if calls_changed else None,
         )
 
     def _work_ratio_for(self, op: OpName, old: OpStats | None, new: OpStats | None) -> float:
-        """Set-up ops run as often in a long run as in a short one."""
+        """Returns 1 for a set-up op, which runs as often in a long run as in a short one."""
         if old is None or new is None or old.calls != new.calls:
             return self.work_ratio
         return (
@@ -172,7 +183,7 @@ class _Comparison:
         )
 
     def _noise_bound(self, op: OpName, old: OpStats, new: OpStats) -> float | None:
-        """The largest log of an Ave ratio that chance could explain."""
+        """Returns the largest log of an Ave ratio that chance could explain."""
         noises = (self._noise_before.of(op, old.totals), self._noise_after.of(op, new.totals))
         if not any(noises):
             return None
@@ -180,17 +191,17 @@ class _Comparison:
 
 
 def _bound(noise: Noise) -> float:
-    """An error that is itself estimated from few samples gets a margin, as in Student's t."""
+    """Returns the error's confidence bound, which is wider for few samples (Student's t)."""
     return noise.error * _DEVIATIONS * (1 + (_DEVIATIONS**2 + 1) / (4 * (noise.samples - 1)))
 
 
 def _scatter(shifts: Mapping[OpName, float]) -> float:
-    """Two processes differ a little op by op, which no slice of either one can show."""
+    """Estimates how much ops vary from process to process, which one run cannot show."""
     if not shifts:
         return 0
     middle = statistics.median(shifts.values())
     deviation = statistics.median(abs(shift - middle) for shift in shifts.values())
-    return min(_MEDIAN_DEVIATION_TO_ERROR * deviation, _WIDEST_SCATTER)
+    return min(_MEDIAN_DEVIATION_TO_ERROR * deviation, _MAX_SCATTER)
 
 
 def _verdict(net_change: float | None, bound: float | None, calls: int) -> ChangeVerdict:
@@ -204,33 +215,37 @@ def _verdict(net_change: float | None, bound: float | None, calls: int) -> Chang
 
 
 def time_per_call(row: OpStats) -> dict[str, float]:
-    """Ave in parts: the observed phases, and "children" if there are any."""
+    """Splits Ave into the observed phases, and "children" if there are any."""
     parts = {str(phase): ns for phase in PHASES if (ns := row.phase_ns(phase)) is not None}
     if parts and row.total_ns > row.self_ns:
         parts["children"] = row.total_ns - row.self_ns
     return {part: ns / row.calls for part, ns in parts.items()}
 
 
-def _cause(old: OpStats, new: OpStats, pace: float, verdict: ChangeVerdict) -> str | None:
+def _cause(old: OpStats, new: OpStats, drift_factor: float, verdict: ChangeVerdict) -> str | None:
     before, after = time_per_call(old), time_per_call(new)
     if verdict not in ("faster", "slower") or {*before, *after} <= {"other"}:
         return None
     direction = 1 if verdict == "slower" else -1
     return max(
         before | after,
-        key=lambda part: direction * (after.get(part, 0) / pace - before.get(part, 0)),
+        key=lambda part: direction * (after.get(part, 0) / drift_factor - before.get(part, 0)),
     )
 
 
 def _work_ratio(before: Mapping[OpName, OpStats], after: Mapping[OpName, OpStats]) -> float:
-    """The ratio of calls that most ops share. Ops with many calls, the main loop's, count more."""
+    """Returns the ratio of calls that most ops share. Ops with many calls weigh more."""
     pairs = [(before[op].calls, after[op].calls) for op in before if op in after]
     votes = [(new / old, math.log1p(min(old, new))) for old, new in pairs]
 
     def support(ratio: float) -> tuple[float, float]:
-        near = sum(weight for other, weight in votes if abs(other / ratio - 1) <= _SAME_CALL_RATIO)
+        near = sum(
+            weight for other, weight in votes if abs(other / ratio - 1) <= _CALL_RATIO_TOLERANCE
+        )
         return near, -abs(math.log(ratio))
 
     best = max({ratio for ratio, _ in votes}, key=support, default=1.0)
-    agreeing = [(old, new) for old, new in pairs if abs(new / old / best - 1) <= _SAME_CALL_RATIO]
+    agreeing = [
+        (old, new) for old, new in pairs if abs(new / old / best - 1) <= _CALL_RATIO_TOLERANCE
+    ]
     return sum(new for _, new in agreeing) / sum(old for old, _ in agreeing) if agreeing else 1.0

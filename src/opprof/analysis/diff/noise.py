@@ -1,4 +1,4 @@
-"""How far an op's Ave could be off by chance, judged from one run. docs/diff.md has the method."""
+"""Estimates from one run how far an op's Ave could be off by chance. See docs/diff.md."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from opprof.model.totals import Totals
 
 FEWEST_OPS_FOR_DRIFT = 5
 
-# Neighbouring slices are alike, so they are joined into a few blocks, which are less so.
+# Neighbouring slices are correlated, so they are joined into a few blocks (batch means).
 _BLOCKS = 16
-_FEWEST_BLOCKS = 4
+_MIN_BLOCKS = 4
 
 
 class Noise(NamedTuple):
@@ -27,37 +27,39 @@ class Noise(NamedTuple):
 
 class RunNoise:
     def __init__(self, profile: Profile, drifting: Collection[OpName]) -> None:
-        """A block's shift that the `drifting` ops share is taken out, as a diff takes out drift."""
+        """Removes from each block the shift that the `drifting` ops share, as a diff does."""
         self._blocks = _blocks(profile)
         self._has_slices = any(process.slices.ends_ns for process in profile.processes)
-        self._pace = np.ones(_BLOCKS)
-        paces = np.array([_pace(self._blocks[op]) for op in drifting if op in self._blocks])
-        for block, column in enumerate(paces.T):
+        self._relative_ave = np.ones(_BLOCKS)
+        relative_aves = np.array(
+            [_relative_ave(self._blocks[op]) for op in drifting if op in self._blocks]
+        )
+        for block, column in enumerate(relative_aves.T):
             if len(known := column[column > 0]) >= FEWEST_OPS_FOR_DRIFT:
-                self._pace[block] = np.median(known)
+                self._relative_ave[block] = np.median(known)
 
     def of(self, op: OpName, totals: Totals) -> Noise | None:
-        """None for a profile without slices."""
+        """Returns the noise of the op's Ave, or None for a profile without slices."""
         if not self._has_slices:
             return None
         calls, total_ns = self._blocks.get(op, np.zeros((2, _BLOCKS)))
         blocks = int(np.count_nonzero(calls))
-        if blocks < _FEWEST_BLOCKS or not total_ns.any():
+        if blocks < _MIN_BLOCKS or not total_ns.any():
             return _from_histogram(totals)
-        expected = calls * self._pace
+        expected = calls * self._relative_ave
         residuals = total_ns / total_ns.sum() - expected / expected.sum()
         return Noise(math.sqrt(blocks / (blocks - 1) * (residuals**2).sum()), blocks)
 
     def runs_briefly(self, op: OpName) -> bool:
-        """Whether the slices show it in under half the run, as an op that sets up the model is."""
+        """Returns whether the op ran in at most half of the blocks, as a set-up op does."""
         if op not in self._blocks:
             return False
         busy = np.count_nonzero(sum(sums[0] for sums in self._blocks.values()))
-        return bool(busy >= _FEWEST_BLOCKS and np.count_nonzero(self._blocks[op][0]) <= busy / 2)
+        return bool(busy >= _MIN_BLOCKS and np.count_nonzero(self._blocks[op][0]) <= busy / 2)
 
 
 def _blocks(profile: Profile) -> dict[OpName, NDArray[np.float64]]:
-    """Each op's calls and total time in each block, over all processes."""
+    """Returns each op's calls and total time in each block, over all processes."""
     blocks: dict[OpName, NDArray[np.float64]] = {}
     for process in profile.processes:
         count = len(process.slices.ends_ns)
@@ -68,17 +70,17 @@ def _blocks(profile: Profile) -> dict[OpName, NDArray[np.float64]]:
     return blocks
 
 
-def _pace(sums: NDArray[np.float64]) -> NDArray[np.float64]:
-    """An op's Ave in each block over its Ave in the whole run; 0 where it did not run."""
+def _relative_ave(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Returns an op's Ave in each block over its overall Ave, or 0 where it did not run."""
     calls, total_ns = sums
-    pace: NDArray[np.float64] = (
+    relative_ave: NDArray[np.float64] = (
         total_ns / np.maximum(calls, 1) * calls.sum() / (total_ns.sum() or 1)
     )
-    return pace
+    return relative_ave
 
 
 def _from_histogram(totals: Totals) -> Noise:
-    """For a run too short for slices. It takes the calls to be independent."""
+    """Estimates the noise of a run with too few slices, assuming that calls are independent."""
     counts, latencies = totals.histogram.counts, totals.histogram.middles_ns
     calls = int(counts.sum())
     if calls < 2 or not totals.whole.total_ns:

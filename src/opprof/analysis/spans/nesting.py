@@ -1,4 +1,4 @@
-"""Which span of one thread lies within which, from their times alone."""
+"""Finds which spans of one thread contain which, from their times alone."""
 
 from __future__ import annotations
 
@@ -9,23 +9,24 @@ NONE = -1
 
 
 def nesting_order(starts_ns: NDArray[np.int64], ends_ns: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Puts each span after all that contain it. Equal spans keep their order."""
+    """Returns a stable order that puts each span after all that contain it."""
     return np.lexsort((-ends_ns, starts_ns))
 
 
 class Nesting:
-    """Spans that are in `nesting_order`. They may overlap without one containing the other."""
+    """The parents of spans that are in `nesting_order`. Spans may also overlap only in part."""
 
     def __init__(self, starts_ns: NDArray[np.int64], ends_ns: NDArray[np.int64]) -> None:
-        self._starts_ns, self._ends_ns = starts_ns, ends_ns
-        # Each starts as the span before, and jumps along the guesses of others as they improve.
+        self._starts_ns = starts_ns
+        self._ends_ns = ends_ns
+        # Pointer jumping: guess the preceding span, and follow its guess until one contains this.
         self.parents = np.arange(-1, len(starts_ns) - 1, dtype=np.int32)
         self._climb(self.parents, ends_ns)
 
     def innermost(
         self, starts_ns: NDArray[np.int64], ends_ns: NDArray[np.int64]
     ) -> NDArray[np.int32]:
-        """For each stretch, the last span that wholly contains it, or NONE."""
+        """Returns for each interval the last span that wholly contains it, or NONE."""
         found = self._starts_ns.searchsorted(starts_ns, "right").astype(np.int32) - 1
         self._climb(found, ends_ns)
         return found
@@ -39,7 +40,7 @@ class Nesting:
 
 
 def depths(parents: NDArray[np.int32]) -> NDArray[np.int32]:
-    """How many spans lie around each."""
+    """Returns each span's number of ancestors."""
     depth: NDArray[np.int32] = (parents != NONE).astype(np.int32)
     above = parents.copy()
     while (inner := above != NONE).any():

@@ -1,4 +1,4 @@
-"""A kept step as a profile of its own, so that every view can show it."""
+"""Turns a kept step into a profile of its own, so that every view can show it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from opprof.model.timeline import EVENT, Timeline
 
 
 def step_profile(kept: StepStats, typical: StepStats | None, *, nested: bool) -> Profile:
-    """The typical step is laid beside it as a thread without totals, so that both begin at once."""
+    """Makes the step's profile. The typical step is an extra thread that starts with it."""
     whole, step = kept.process, kept.step
     alone = replace(
         whole.without_measurements(),
@@ -37,11 +37,9 @@ def step_profile(kept: StepStats, typical: StepStats | None, *, nested: bool) ->
 
 
 def _with_lane_for(typical: KeptStep, process: Process) -> Process:
-    own, lane, shift_ns = (
-        process.timeline,
-        len(process.threads),
-        process.start_ns - typical.start_ns,
-    )
+    own = process.timeline
+    lane = len(process.threads)
+    shift_ns = process.start_ns - typical.start_ns
     events = typical.timeline.events.copy()
     events["start_ns"] += shift_ns
     events["label"] += len(own.labels)

@@ -54,14 +54,16 @@ class StepStats:
         return max(self.step.duration_ns - in_ops_ns, 0)
 
     def excess_over(self, typical: StepStats | None) -> Excess | None:
-        """The largest one. None if either step's time cannot be split, or this has no excess."""
+        """Returns the largest excess, or None if there is none or a step cannot be split by op."""
         if typical is None or self.between_ops_ns is None or typical.between_ops_ns is None:
             return None
         in_ops = (
             Excess(op, round(sums.self_ns - typical.ops.get(op, OpSum()).self_ns))
             for op, sums in self.ops.items()
         )
-        between = Excess(None, self.between_ops_ns - typical.between_ops_ns, self._before_gap())
+        between = Excess(
+            None, self.between_ops_ns - typical.between_ops_ns, self._op_before_longest_gap()
+        )
         largest = max([between, *in_ops], key=lambda each: each.ns)
         return largest if largest.ns > 0 and self.step.number != typical.step.number else None
 
@@ -79,12 +81,12 @@ class StepStats:
 
     @cached_property
     def _has_overlapping_ops(self) -> bool:
-        """As those of generators can, which would count the same time more than once."""
+        """Whether outermost ops overlap, as in generators. Their sum then counts time twice."""
         _, starts_ns, ends_ns, parents = self._calls
         outermost = parents == NONE
         return bool((starts_ns[outermost][1:] < ends_ns[outermost][:-1]).any())
 
-    def _before_gap(self) -> OpName | None:
+    def _op_before_longest_gap(self) -> OpName | None:
         labels, starts_ns, ends_ns, parents = self._calls
         outermost = parents == NONE
         gaps_ns = np.append(starts_ns[outermost], self.step.end_ns)
@@ -126,7 +128,7 @@ class StepSummary:
 
 
 def step_summary(processes: Iterable[Process]) -> StepSummary | None:
-    """Where any process has marked its steps, the calls of models elsewhere are left out."""
+    """Sums the steps of all processes. If any are marked, calls of models are left out."""
     found = [(process, process.steps) for process in processes if process.steps]
     if not found:
         return None
@@ -139,12 +141,12 @@ def step_summary(processes: Iterable[Process]) -> StepSummary | None:
     sums = summed_by_op(item for _, steps in found for item in steps.ops.items())
     kept = (StepStats(process, step) for process, steps in found for step in steps.slowest)
     return StepSummary(
-        are_marked,
-        totals,
-        count * 1e9 / max(last_ns - first_ns, 1),
-        {op: OpSum(each.calls / count, each.self_ns / count) for op, each in sums.items()},
-        tuple(sorted(kept, key=lambda each: -each.step.duration_ns)[:SLOWEST_KEPT]),
-        {
+        are_marked=are_marked,
+        totals=totals,
+        per_second=count * 1e9 / max(last_ns - first_ns, 1),
+        per_step={op: OpSum(each.calls / count, each.self_ns / count) for op, each in sums.items()},
+        slowest=tuple(sorted(kept, key=lambda each: -each.step.duration_ns)[:SLOWEST_KEPT]),
+        typicals={
             (process.id, process.epoch): StepStats(process, steps.typical)
             for process, steps in found
             if steps.typical

@@ -37,10 +37,10 @@ def _events(entry: tracks.Entry) -> Iterator[str]:
     match entry:
         case tracks.Begin(track, time_ns, each):
             place = f'"pid": {track.pid}, "tid": {track.tid}, "ts": {_microseconds(time_ns)}'
-            details = f', "args": {_json(each.details)}' if each.details else ""
+            arguments = f', "args": {_json(each.arguments)}' if each.arguments else ""
             yield (
                 f'{{"ph": "X", "cat": "{each.category}", "name": {_json(each.name)}, {place}, '
-                f'"dur": {_microseconds(each.duration_ns)}{details}}}'
+                f'"dur": {_microseconds(each.duration_ns)}{arguments}}}'
             )
             for end, arrows in (('"f", "bp": "e"', each.arrows_in), ('"s"', each.arrows_out)):
                 for arrow in arrows:
@@ -60,5 +60,5 @@ def _events(entry: tracks.Entry) -> Iterator[str]:
 
 
 def _microseconds(ns: int) -> str:
-    """Written out, because a float would lose nanoseconds in a long run."""
+    """Formats the digits directly, because a float would lose nanoseconds in a long run."""
     return f"{ns // 1000}.{ns % 1000:03}"

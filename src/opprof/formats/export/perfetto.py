@@ -17,17 +17,18 @@ KIND = Kind(
     "a Perfetto trace that opprof exported", pb.Trace(packet=[_FIRST_PACKET]).SerializeToString()
 )
 
-_PACKETS_AT_ONCE = 10_000
+_PACKETS_PER_CHUNK = 10_000
 
 _Track = tracks.SliceTrack | tracks.CounterTrack
 
 
 def as_perfetto(profile: Profile) -> Iterator[bytes]:
-    """In pieces: Trace messages that follow each other read as one."""
-    writer, trace = _Writer(), pb.Trace(packet=[_FIRST_PACKET])
+    """Yields the trace in chunks. Trace messages that follow each other are read as one."""
+    writer = _Writer()
+    trace = pb.Trace(packet=[_FIRST_PACKET])
     for entry in tracks.entries(profile):
         writer.fill(trace.packet.add(trusted_packet_sequence_id=1), entry)
-        if len(trace.packet) == _PACKETS_AT_ONCE:
+        if len(trace.packet) == _PACKETS_PER_CHUNK:
             yield trace.SerializeToString()
             trace = pb.Trace()
     yield trace.SerializeToString()
@@ -50,7 +51,8 @@ class _Writer:
         elif isinstance(entry, tracks.End):
             event.type = pb.TrackEvent.TYPE_SLICE_END
         else:
-            event.type, event.double_counter_value = pb.TrackEvent.TYPE_COUNTER, entry.value
+            event.type = pb.TrackEvent.TYPE_COUNTER
+            event.double_counter_value = entry.value
 
     def _describe(
         self, descriptor: pb.TrackDescriptor, track: tracks.ProcessTrack | _Track
@@ -65,7 +67,8 @@ class _Writer:
             thread = descriptor.thread
             thread.pid, thread.tid, thread.thread_name = track.pid, track.tid, track.name
             return
-        descriptor.name, descriptor.parent_uuid = track.name, self._uuids[track.pid]
+        descriptor.name = track.name
+        descriptor.parent_uuid = self._uuids[track.pid]
         if isinstance(track, tracks.CounterTrack):
             descriptor.counter.unit_name = track.unit
 
@@ -76,11 +79,12 @@ class _Writer:
             packet.interned_data.event_names.add(iid=len(self._name_ids), name=each.name)
         packet.sequence_flags = pb.TracePacket.SEQ_NEEDS_INCREMENTAL_STATE
         event = packet.track_event
-        event.type, event.name_iid = pb.TrackEvent.TYPE_SLICE_BEGIN, self._name_ids[each.name]
+        event.type = pb.TrackEvent.TYPE_SLICE_BEGIN
+        event.name_iid = self._name_ids[each.name]
         event.categories.append(each.category)
         event.flow_ids.extend(each.arrows_out)
         event.terminating_flow_ids.extend(each.arrows_in)
-        for name, value in each.details.items():
+        for name, value in each.arguments.items():
             if isinstance(value, str):
                 event.debug_annotations.add(name=name, string_value=value)
             else:

@@ -1,4 +1,4 @@
-"""pprof's profile, made of the totals, so that it is whole however much of the timeline is gone."""
+"""Exports the totals as a pprof profile, which is complete even where the timeline is not."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ def as_pprof(profile: Profile) -> Iterator[bytes]:
         _add_stacks(builder, process, names)
     starts_ns = (each.start_ns + each.wall_offset_ns for each in profile.processes)
     message = builder.message
-    message.time_nanos, message.duration_nanos = min(starts_ns, default=0), profile.duration_ns
+    message.time_nanos = min(starts_ns, default=0)
+    message.duration_nanos = profile.duration_ns
     message.default_sample_type = builder.string("time")
     message.comment.extend([builder.string(text.printable(each)) for each in profile.warnings])
     yield gzip.compress(message.SerializeToString(), mtime=0)
@@ -102,7 +103,7 @@ class _Builder:
     def add(
         self, stack: Sequence[str | Frame | None], labels: Mapping[str, str], **values: int
     ) -> None:
-        """The outermost frame comes first."""
+        """Adds a sample. The outermost frame comes first in `stack`."""
         self.message.sample.add(
             location_id=[self._frame(name) for name in reversed(stack) if name is not None],
             value=[values.get(name, 0) for name in self._types],

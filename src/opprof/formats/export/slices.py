@@ -16,7 +16,7 @@ from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 
 _OUTERMOST_FIRST = ("range", "op", "phase", "call")
-_ROWS_AT_ONCE = 10_000
+_ROWS_PER_CHUNK = 10_000
 
 
 class Slice(NamedTuple):
@@ -24,7 +24,7 @@ class Slice(NamedTuple):
     duration_ns: int
     name: str
     category: str
-    details: Mapping[str, int | str] = {}
+    arguments: Mapping[str, int | str] = {}
     arrows_out: Sequence[int] = ()
     arrows_in: Sequence[int] = ()
 
@@ -38,7 +38,7 @@ class Lane(NamedTuple):
 
 class ProcessSlices:
     def __init__(self, process: Process, first_arrow: int) -> None:
-        """Each GPU event has two arrow ids: one from its launch, and one to another device."""
+        """Reserves two arrow ids for each GPU event: from its launch, and to another device."""
         self._process = process
         self._gpu = process.gpu or Gpu()
         self._first_arrow = first_arrow
@@ -50,7 +50,7 @@ class ProcessSlices:
         )
 
     def lanes(self) -> Iterator[Lane]:
-        """The threads come first, as their slices decide which launches have arrows."""
+        """Yields the lanes, with the threads first, as they decide which launches have arrows."""
         process, events = self._process, self._gpu.events
         threads = [NONE if each.thread is None else each.thread for each in self._gpu.origins]
         launching = np.array(threads, np.int64)[events["origin"]]
@@ -81,7 +81,7 @@ class ProcessSlices:
     def _launch_arrows(
         self, spans: NDArray[np.void], launched: NDArray[np.intp]
     ) -> dict[int, list[int]]:
-        """They start at the launching call, or where that is not kept, at the span around it."""
+        """Returns each span's arrows. They start at the launching call, or the span around it."""
         launches_ns = self._gpu.events["launch_ns"][launched]
         sources = Nesting(spans["start_ns"], spans["start_ns"] + spans["duration_ns"]).innermost(
             launches_ns, launches_ns
@@ -105,7 +105,7 @@ class ProcessSlices:
             rows(spans["start_ns"], spans["duration_ns"], spans["label"])
         ):
             name, kind, _ = labels[label]
-            yield Slice(start_ns, duration_ns, name, kind, {}, arrows.get(index, ()))
+            yield Slice(start_ns, duration_ns, name, kind, arrows_out=arrows.get(index, ()))
 
     def _stream(self, members: NDArray[np.intp]) -> Iterator[Slice]:
         events = self._gpu.events
@@ -113,15 +113,19 @@ class ProcessSlices:
         names = events.dtype.names or ()
         for index, *values in rows(members, *(events[name][members] for name in names)):
             event = dict(zip(names, values, strict=True))
-            work, arrow = self._gpu.works[event["work"]], self._first_arrow + 2 * index
+            work = self._gpu.works[event["work"]]
+            arrow = self._first_arrow + 2 * index
             yield Slice(
-                *(event["start_ns"], event["duration_ns"], work.name, work.kind),
-                details=dict(self._details(event)),
+                start_ns=event["start_ns"],
+                duration_ns=event["duration_ns"],
+                name=work.name,
+                category=work.kind,
+                arguments=dict(self._arguments(event)),
                 arrows_out=(arrow + 1,) if self._crosses_devices[index] else (),
                 arrows_in=(arrow,) if self._has_launch_arrow[index] else (),
             )
 
-    def _details(self, event: Mapping[str, Any]) -> Iterator[tuple[str, int | str]]:
+    def _arguments(self, event: Mapping[str, Any]) -> Iterator[tuple[str, int | str]]:
         origin = self._gpu.origins[event["origin"]]
         if origin.op_name:
             yield "op", origin.op_name.name
@@ -139,7 +143,7 @@ class ProcessSlices:
                 yield shape, " x ".join(map(str, event[shape]))
 
     def _arrivals(self, copies: NDArray[np.intp]) -> Iterator[Slice]:
-        """A copy is one slice, on the device that ran it. These mark its end on the other."""
+        """Marks each copy's end on the receiving device. The copy's own slice is on the sender."""
         ends_ns = self._gpu.ends_ns[copies]
         for end_ns, index in sorted(rows(ends_ns, copies)):
             name = f"from {device_name(int(self._gpu.events['device'][index]))}"
@@ -159,7 +163,7 @@ class ProcessSlices:
 
 
 def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:
-    """A slice for each run of samples that found a function at one place in the stack."""
+    """Yields a slice for each run of samples that found a function at one place in the stack."""
     spans: list[tuple[int, str]] = []
     ends_ns: dict[int, int] = {}
     open_spans: list[int] = []
@@ -167,7 +171,9 @@ def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:
     for start_ns, duration_ns, stack, _ in sorted(stretches.tolist()):
         names = [frame.label(with_line=False) for frame in stacks.frames_of(stack)]
         shared = 0
-        for span, name in zip(open_spans * (start_ns == until_ns), names, strict=False):
+        if start_ns != until_ns:
+            open_spans.clear()
+        for span, name in zip(open_spans, names, strict=False):
             if spans[span][1] != name:
                 break
             shared += 1
@@ -180,8 +186,8 @@ def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:
 
 
 def rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
-    """As Python values, of which only a few are in memory at a time."""
-    for first in range(0, len(columns[0]), _ROWS_AT_ONCE):
+    """Yields rows as Python values, of which only a few are in memory at a time."""
+    for first in range(0, len(columns[0]), _ROWS_PER_CHUNK):
         yield from zip(
-            *(each[first : first + _ROWS_AT_ONCE].tolist() for each in columns), strict=True
+            *(each[first : first + _ROWS_PER_CHUNK].tolist() for each in columns), strict=True
         )

@@ -17,7 +17,7 @@ from opprof.formats.export.names import device_name, process_name
 from opprof.formats.export.slices import Lane, ProcessSlices, Slice, rows
 from opprof.model.process import Process
 
-_FIRST_MADE_UP_ID = 10_000_000  # above every id that Linux gives out
+_FIRST_SYNTHETIC_ID = 10_000_000  # above every id that Linux gives out
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,12 @@ def origin_ns(profile: Profile) -> int:
 
 
 def entries(profile: Profile) -> Iterator[Entry]:
-    origin, next_arrow = origin_ns(profile), 1
+    origin = origin_ns(profile)
+    next_arrow = 1
     ids = _Ids()
     for process in profile.processes:
-        pid, shift_ns = ids.unique(process.pid), process.wall_offset_ns - origin
+        pid = ids.unique(process.pid)
+        shift_ns = process.wall_offset_ns - origin
         yield ProcessTrack(pid, process_name(process))
         slices = ProcessSlices(process, next_arrow)
         next_arrow = slices.next_arrow
@@ -94,7 +96,7 @@ def entries(profile: Profile) -> Iterator[Entry]:
             # The main thread has the id of its process.
             is_main = tid == process.pid and not has_main_thread
             has_main_thread |= is_main
-            yield from _laid_out(lane, pid, pid if is_main else ids.unique(tid), ids, shift_ns)
+            yield from _lane_entries(lane, pid, pid if is_main else ids.unique(tid), ids, shift_ns)
         for counter in process.counters:
             device = "" if counter.device is None else f"{device_name(counter.device)} "
             yield (track := CounterTrack(pid, device + counter.name, counter.unit))
@@ -103,21 +105,21 @@ def entries(profile: Profile) -> Iterator[Entry]:
 
 
 class _Ids:
-    """Viewers know one host only, and would merge the processes and threads that share an id."""
+    """Gives out unique ids, as trace viewers merge equal ids even from different hosts."""
 
     def __init__(self) -> None:
-        self._made_up = itertools.count(_FIRST_MADE_UP_ID)
+        self._synthetic = itertools.count(_FIRST_SYNTHETIC_ID)
         self._taken: set[int] = set()
 
     def unique(self, real: int | None) -> int:
-        if real is None or not 0 < real < _FIRST_MADE_UP_ID or real in self._taken:
-            return next(self._made_up)
+        if real is None or not 0 < real < _FIRST_SYNTHETIC_ID or real in self._taken:
+            return next(self._synthetic)
         self._taken.add(real)
         return real
 
 
-def _laid_out(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Iterator[Entry]:
-    """A slice that overlaps another without lying within it goes to a further track."""
+def _lane_entries(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Iterator[Entry]:
+    """Lays out a lane. A slice that overlaps another only in part goes to a further track."""
     is_thread = lane.thread is not None
     can_nest = is_thread or lane.is_stack
     tracks: list[SliceTrack] = []

@@ -27,7 +27,7 @@ class _Event(NamedTuple):
 def as_classic(
     profile: Profile, rows: Sequence[OpStats], phases: Sequence[Phase], *, by_ratio: bool
 ) -> str:
-    """`rows` are by thread. A phase's row follows its op's, unless all are sorted `by_ratio`."""
+    """Formats rows that are by thread. A phase follows its op, unless sorted `by_ratio`."""
     events = sorted(
         _events(profile, rows, phases),
         key=lambda event: (event.thread, -event.ratio if by_ratio else 0),
@@ -53,7 +53,8 @@ def _events(profile: Profile, rows: Sequence[OpStats], phases: Sequence[Phase]) 
     )
     numbers: dict[object, int] = {thread: number for number, thread in enumerate(threads)}
     for row in (row for row in rows if row.calls):  # the others have GPU time alone
-        thread, name = numbers[row.process_id, row.group], text.printable(names[row.op])
+        thread = numbers[row.process_id, row.group]
+        name = text.printable(names[row.op])
         yield _Event(thread, name, row.totals.whole, row.ratio)
         for phase in phases:
             if timing := row.phases.get(phase):

@@ -69,7 +69,7 @@ def _preamble(diff: Diff) -> Iterator[str]:
 
 
 def _pair(before: str, after: str) -> str:
-    """A unit that both share is written once."""
+    """Joins two figures with an arrow. A unit that both share is written once."""
     figure, _, unit = before.partition(" ")
     return f"{figure if unit and after.endswith(f' {unit}') else before} → {after}"
 

@@ -14,12 +14,12 @@ from opprof.model.keys import OpName
 
 NO_OP = "(no op)"
 
-_WIDEST_NAME = 62
+_MAX_NAME_WIDTH = 62
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::(?:native|cuda|detail)::")
 
 
 def short_name(kernel: str, width: int) -> str:
-    """Template arguments tell kernels apart, so they stay as far as there is room."""
+    """Shortens a name, keeping what fits of the template arguments that tell kernels apart."""
     name = text.printable(_NOISE.sub("", kernel))
     return name if len(name) <= width else name[: width - 1] + "…"
 
@@ -47,7 +47,7 @@ def as_op_row(row: KernelStats) -> OpStats:
 
 
 def kernel_cells(profile: Profile, kernels: Sequence[KernelStats]) -> Iterator[list[str]]:
-    """An op's own line covers all that it launched, and the op with the most comes first."""
+    """Yields each op's line, which covers all it launched, and then its listed kernels."""
     names = display_names(row.op for row in profile.kernels if row.op)
     listed, launched = _by_op(kernels), _by_op(profile.kernels)
     yield ["Op and kernel", "Calls", "GPU", "GPU Ratio", "Min", "Max", "Ave", "Range"]
@@ -59,7 +59,7 @@ def kernel_cells(profile: Profile, kernels: Sequence[KernelStats]) -> Iterator[l
         for row in rows:
             timing = row.totals.whole
             yield [
-                "  " + short_name(row.work.name, _WIDEST_NAME),
+                "  " + short_name(row.work.name, _MAX_NAME_WIDTH),
                 f"{timing.calls:,}",
                 text.duration(timing.total_ns),
                 text.percent(row.gpu_ratio),

@@ -45,7 +45,7 @@ def op_record(row: OpStats) -> Record:
 
 
 def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
-    """Where there are several processes, a thread or process is given with its host and rank."""
+    """Makes the records. With several processes, a thread or process has its host and rank."""
     if by == "op":
         return Records((), list(map(op_record, rows)))
     if by == "site":
@@ -70,9 +70,9 @@ def _site_record(profile: Profile, row: OpStats) -> Record:
 
 
 def _range_record(profile: Profile, row: OpStats) -> Record:
-    """With the range's own figures, as CSV has no other place for them."""
+    """Adds the range's own figures to the row, as CSV has no other place for them."""
     stats = None if row.group is None else profile.ranges.get(str(row.group))
-    figures = {f"range_{field}": stats and getattr(stats, field) for field in _RANGE_FIELDS}
+    figures = {f"range_{field}": getattr(stats, field, None) for field in _RANGE_FIELDS}
     return op_record(row) | {"range": row.group} | figures
 
 
@@ -108,14 +108,14 @@ def as_json(profile: Profile, records: Records) -> str:
             {"name": name} | {field: getattr(stats, field) for field in _RANGE_FIELDS}
             for name, stats in profile.ranges.items()
         ],
-        "gpu": profile.gpu and _gpu_record(profile.gpu) | _allocations(profile),
+        "gpu": _gpu_record(profile.gpu) | _allocations(profile) if profile.gpu else None,
         "collectives": list(map(dataclasses.asdict, profile.collectives)),
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "exit_code": profile.exit_code,
         "verdict": _verdict_record(profile.verdict),
         "overhead": profile.overhead,
-        "steps": profile.steps and _steps_record(profile.steps),
+        "steps": _steps_record(profile.steps) if profile.steps else None,
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }
     return json.dumps(document, indent=2) + "\n"
@@ -127,11 +127,11 @@ def _verdict_record(verdict: Verdict) -> Record:
         "kind": verdict.kind,
         "text": verdict.text,
         "most_gain": verdict.most_gain,
-        "pid": wall and wall.process.pid,
-        "thread": wall and wall.process.threads[wall.thread],
-        "wall_ns": wall and wall.wall_ns,
-        "shares": wall and {part: wall.shares.get(part) for part in PARTS},
-        "scheduling": wall and wall.scheduling and wall.scheduling._asdict(),
+        "pid": wall.process.pid if wall else None,
+        "thread": wall.process.threads[wall.thread] if wall else None,
+        "wall_ns": wall.wall_ns if wall else None,
+        "shares": {part: wall.shares.get(part) for part in PARTS} if wall else None,
+        "scheduling": wall.scheduling._asdict() if wall and wall.scheduling else None,
     }
 
 
@@ -158,8 +158,12 @@ def _step_record(kept: StepStats, excess: Excess | None) -> Record:
         "duration_ns": kept.step.duration_ns,
         "between_ops_ns": kept.between_ops_ns,
         "ops": [op._asdict() | sums._asdict() for op, sums in ops] if kept.is_whole else None,
-        "excess": excess and {"op": excess.op and excess.op.name, "ns": excess.ns},
+        "excess": {"op": _name(excess.op), "ns": excess.ns} if excess else None,
     }
+
+
+def _name(op: OpName | None) -> str | None:
+    return op.name if op else None
 
 
 def _memory_records(memory: Mapping[OpName | None, Allocations]) -> list[Record]:
@@ -181,16 +185,16 @@ def _gpu_record(gpu: GpuSummary) -> Record:
 
 
 def _allocations(profile: Profile) -> Record:
-    """Only a live recording has these."""
+    """Lists the allocations from the driver, which only a live recording has."""
     rows = [
-        {"op": op and op.name, "range": within, **sums._asdict()}
+        {"op": _name(op), "range": within, **sums._asdict()}
         for (op, within), sums in allocation_stats(profile.processes).items()
     ]
     return {"allocations": rows} if rows else {}
 
 
 def as_csv(records: Records) -> str:
-    """A figure that was not measured is an empty cell."""
+    """Formats the records. A figure that was not measured is an empty cell."""
     fields = list(FIELDS)
     fields[_GROUP_POSITION:_GROUP_POSITION] = records.group_fields
     output = io.StringIO()

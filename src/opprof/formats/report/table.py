@@ -29,7 +29,7 @@ from opprof.model.steps import OpSum
 from opprof.model.totals import PHASES, Phase
 
 # Longer names push their own row out of line, rather than every row off the screen.
-_WIDEST_ALIGNED_CELL = 64
+_MAX_ALIGNED_WIDTH = 64
 _SLOWEST_STEPS_LISTED = 3
 _PROCESS_FIELDS = {"thread": ("host", "rank", "pid"), "process": ("host", "rank")}
 
@@ -39,7 +39,7 @@ _Columns = dict[str, Callable[[OpStats], str]]  # for each title, what makes a r
 def as_table(
     profile: Profile, rows: Sequence[OpStats], by: Grouping, limit: int | None = None
 ) -> str:
-    """The limit is for the tables under that of the rows."""
+    """Formats the report. `limit` applies to the other tables, as `rows` is cut already."""
     if profile.gpu and not profile.ops:
         return as_kernel_table(profile, profile.kernels[:limit], limit)
     table = [*_op_lines(profile, rows, by), *_unlisted_gpu_time(profile, rows)] if rows else []
@@ -68,9 +68,9 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
 
 
 def aligned(cells: Sequence[Sequence[str]], text_columns: Collection[int] = (0,)) -> list[str]:
-    """Text to the left and figures to the right."""
+    """Pads the cells into lines, with text aligned to the left and figures to the right."""
     widths = [
-        max((width for width in map(cell_len, column) if width <= _WIDEST_ALIGNED_CELL), default=0)
+        max((width for width in map(cell_len, column) if width <= _MAX_ALIGNED_WIDTH), default=0)
         for column in zip(*cells, strict=True)
     ]
 
@@ -82,7 +82,7 @@ def aligned(cells: Sequence[Sequence[str]], text_columns: Collection[int] = (0,)
 
 
 def phase_shares(rows: Collection[OpStats]) -> dict[Phase, float]:
-    """Each observed phase's share of the rows' time."""
+    """Returns each observed phase's share of the rows' time."""
     all_self_ns = sum(row.self_ns for row in rows) or 1
     return {
         phase: sum(times) / all_self_ns
@@ -92,10 +92,11 @@ def phase_shares(rows: Collection[OpStats]) -> dict[Phase, float]:
 
 
 def describe_processes(profile: Profile) -> list[str]:
-    """What ran: its command, its pid or number of processes, and its frameworks."""
+    """Returns the command, the pid or number of processes, and the frameworks."""
     if not profile.processes:
         return []
-    first, count = profile.processes[0], process_count(profile.processes)
+    first = profile.processes[0]
+    count = process_count(profile.processes)
     versions = {
         f"{name} {version}".strip(): None
         for process in profile.processes
@@ -134,7 +135,9 @@ def _verdict_lines(profile: Profile) -> list[str]:
     who = f"{describe_thread(wall)} of pid {wall.process.pid}".capitalize()
     lines = [text.printable(profile.verdict.text)]
     lines.append(f"{who}, over {text.duration(wall.wall_ns)}: {', '.join(shares)}")
-    return lines + [f"It was {describe_scheduling(wall)}"] * (wall.scheduling is not None)
+    if wall.scheduling is not None:
+        lines.append(f"It was {describe_scheduling(wall)}")
+    return lines
 
 
 def _step_lines(profile: Profile) -> list[str]:
@@ -241,7 +244,7 @@ def _last_columns(profile: Profile, by: Grouping) -> _Columns:
     per_step = profile.steps.per_step
 
     def column(show: Callable[[OpSum], str]) -> Callable[[OpStats], str]:
-        """The program counts its steps' ops itself, and does not know of a graph's replay."""
+        # The agent counts the ops of steps, and does not see a graph's replay.
         return lambda row: (
             text.MISSING if row.op == GRAPH_REPLAY else show(per_step.get(row.op, OpSum()))
         )

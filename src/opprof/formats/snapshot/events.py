@@ -1,4 +1,4 @@
-"""The timeline, GPU work and counters, to and from the snapshot's packed columns."""
+"""Converts the timeline, GPU work and counters to and from the snapshot's packed columns."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _Item = TypeVar("_Item")
 _SPAN_KINDS: tuple[SpanKind, ...] = get_args(SpanKind)
 _REASONS: tuple[Literal["lost", "expired"], ...] = ("lost", "expired")
 
-# The message's field for each column. One with "deltas" in its name holds differences.
+# The message's field for each column. A field with "deltas" in its name holds differences.
 _TIMES = {"start_ns": "start_deltas_ns", "duration_ns": "durations_ns"}
 _TIMELINE_FIELDS = _TIMES | {"label": "label_indexes", "thread": "threads", "depth": "depths"}
 _GPU_FIELDS = _TIMES | {
@@ -71,12 +71,12 @@ def read_timeline(timeline: pb.Timeline, thread_count: int) -> Timeline:
     require((events["label"] < len(timeline.labels)).all(), "an event has no name")
     require((events["thread"] < thread_count).all(), "an event's thread is not listed")
     labels = tuple(
-        Label(label.name, listed(_SPAN_KINDS, label.kind), label.framework)
+        Label(label.name, item_at(_SPAN_KINDS, label.kind), label.framework)
         for label in timeline.labels
     )
     missing = tuple(
         Missing(
-            each.start_ns, each.end_ns, listed(_REASONS, each.reason), _thread(each, thread_count)
+            each.start_ns, each.end_ns, item_at(_REASONS, each.reason), _thread(each, thread_count)
         )
         for each in timeline.missing
     )
@@ -97,9 +97,9 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
         origins=[
             pb.Origin(
                 thread=thread,
-                op=op and write_op_row(op),
+                op=write_op_row(op) if op else None,
                 range=within,
-                collective=collective and pb.Collective(**collective._asdict()),
+                collective=pb.Collective(**collective._asdict()) if collective else None,
                 is_captured=is_captured,
             )
             for thread, op, within, collective, is_captured in origins
@@ -129,15 +129,15 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
 
 def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     works = tuple(
-        Work(each.name, listed(GPU_KINDS, each.kind), each.direction) for each in gpu.works
+        Work(each.name, item_at(GPU_KINDS, each.kind), each.direction) for each in gpu.works
     )
     origins = tuple(
         Origin(
-            _thread(each, thread_count),
-            read_op_key(each.op) if each.HasField("op") else None,
-            optional(each, "range"),
-            _collective(each.collective) if each.HasField("collective") else None,
-            each.is_captured,
+            thread=_thread(each, thread_count),
+            op=read_op_key(each.op) if each.HasField("op") else None,
+            range=optional(each, "range"),
+            collective=_collective(each.collective) if each.HasField("collective") else None,
+            is_captured=each.is_captured,
         )
         for each in gpu.origins
     )
@@ -145,7 +145,7 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     require(max(op_threads, default=-1) < thread_count, "a row's thread is not listed")
     totals = {
         GpuKey(
-            listed(works, row.work), listed(origins, row.origin), Stream(row.device, row.stream)
+            item_at(works, row.work), item_at(origins, row.origin), Stream(row.device, row.stream)
         ): read_totals(row.totals)
         for row in gpu.rows
     }
@@ -154,13 +154,13 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     require((events["work"] < len(works)).all(), "a GPU event has no name")
     require((events["origin"] < len(origins)).all(), "a GPU event has no origin")
     allocations = {
-        listed(origins, row.origin): Allocations(
+        item_at(origins, row.origin): Allocations(
             *(getattr(row, name) for name in Allocations._fields)
         )
         for row in gpu.allocations
     }
     sizes = {_collective(row.collective): row.bytes for row in gpu.collective_bytes}
-    return Gpu(totals, works, origins, events, allocations, sizes)
+    return Gpu(totals, works, origins, events, allocations=allocations, collective_bytes=sizes)
 
 
 def _collective(message: pb.Collective) -> Collective:
@@ -179,30 +179,28 @@ def write_counter(counter: Counter) -> pb.Counter:
 
 
 def read_counter(counter: pb.Counter) -> Counter:
-    deltas_ns, values = (
-        np.array(counter.time_deltas_ns, np.int64),
-        np.array(counter.values, np.float64),
-    )
+    deltas_ns = np.array(counter.time_deltas_ns, np.int64)
+    values = np.array(counter.values, np.float64)
     require(len(deltas_ns) == len(values), "a counter's columns differ")
     require((deltas_ns[1:] >= 0).all() and np.isfinite(values).all(), "a counter is out of range")
     return Counter(
-        counter.name,
-        deltas_ns.cumsum(),
-        values,
-        counter.unit,
-        optional(counter, "device"),
-        counter.source,
+        name=counter.name,
+        times_ns=deltas_ns.cumsum(),
+        values=values,
+        unit=counter.unit,
+        device=optional(counter, "device"),
+        source=counter.source,
     )
 
 
-def listed(items: Sequence[_Item], index: int) -> _Item:
+def item_at(items: Sequence[_Item], index: int) -> _Item:
     require(0 <= index < len(items), "it refers to something that it does not list")
     return items[index]
 
 
 def _thread(message: Message, thread_count: int) -> int | None:
     thread = optional(message, "thread")
-    return None if thread is None else listed(range(thread_count), thread)
+    return None if thread is None else item_at(range(thread_count), thread)
 
 
 def write_columns(message: Message, events: NDArray[np.void], fields: Mapping[str, str]) -> None:

@@ -24,7 +24,7 @@ class NothingRecorded(OpprofError):
 
 
 def read(pieces: Iterable[bytes], path: PathLike, stored_bytes: int) -> Profile:
-    """`stored_bytes` is the file's size, which says too little of a pipe or a gzip file."""
+    """Reads a snapshot. `stored_bytes` is the file's size, which a pipe or gzip understates."""
     content = io.BytesIO()
     for piece in pieces:
         if max(stored_bytes, content.tell() + len(piece)) > LARGEST_BYTES:
@@ -81,4 +81,4 @@ def _has_data(path: PathLike) -> bool:
     except FileNotFoundError:
         return False
     except (OSError, OpprofError):
-        return True  # for all we know, as when a later opprof wrote it
+        return True  # to be safe, as a later opprof may have written it

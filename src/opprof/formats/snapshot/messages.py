@@ -1,4 +1,4 @@
-"""A Profile to and from the Snapshot message."""
+"""Converts a Profile to and from the Snapshot message."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
 
 
 def from_message(snapshot: pb.Snapshot) -> Profile:
-    """Raises ValueError if the message contradicts itself."""
+    """Builds the profile. Raises ValueError if the message contradicts itself."""
     processes = tuple(map(_read_process, snapshot.processes))
     exit_code = optional(snapshot, "exit_code")
     return Profile(processes, snapshot.nested, tuple(snapshot.warnings), exit_code)
@@ -122,8 +122,8 @@ def _read_process(process: pb.Process) -> Process:
     times_ns = process.start_ns, process.end_ns, process.wall_offset_ns
     require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
     unobserved = tuple((each.start_ns, each.end_ns) for each in process.gpu_unobserved)
-    is_sound = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
-    require(is_sound, "an interval without GPU records is out of range")
+    are_in_range = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
+    require(are_in_range, "an interval without GPU records is out of range")
     return Process(
         id=process.id,
         epoch=process.epoch,

@@ -1,11 +1,11 @@
-"""Stack samples to and from the snapshot's messages."""
+"""Converts stack samples to and from the snapshot's messages."""
 
 from __future__ import annotations
 
 from typing import get_args
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
-from opprof.formats.snapshot.events import listed, read_columns, write_columns
+from opprof.formats.snapshot.events import item_at, read_columns, write_columns
 from opprof.formats.snapshot.totals import optional, require
 from opprof.model.keys import OpName
 from opprof.model.stacks import (
@@ -29,7 +29,7 @@ _FIELDS = {
     "stack": "stretch_stacks",
     "thread": "stretch_threads",
 }
-_DEEPEST = 1000
+_MAX_DEPTH = 1000
 
 
 def write_stacks(stacks: Stacks) -> pb.Stacks:
@@ -64,17 +64,18 @@ def write_stacks(stacks: Stacks) -> pb.Stacks:
 
 def read_stacks(stacks: pb.Stacks) -> Stacks:
     require(stacks.rate_hz > 0, "its stacks have no rate")
-    nodes, activities = _read_nodes(stacks), list(map(_read_activity, stacks.activities))
+    nodes = _read_nodes(stacks)
+    activities = list(map(_read_activity, stacks.activities))
     times_ns = {}
     for row in stacks.sums:
         require(ROOT <= row.stack < len(nodes), "a sample's stack is not listed")
         require(row.thread < len(stacks.threads), "a sample's thread is not listed")
         require(0 < row.time_ns < LARGEST_TIME, "a sample's time is out of range")
-        key = SampleKey(row.thread, row.stack, listed(activities, row.activity), row.is_idle)
+        key = SampleKey(row.thread, row.stack, item_at(activities, row.activity), row.is_idle)
         times_ns[key] = row.time_ns
     site_times_ns = {}
     for at in stacks.site_times:
-        _, op, phase = listed(activities, at.activity)
+        _, op, phase = item_at(activities, at.activity)
         require(op is not None, "a line's op has no name")
         assert op is not None
         site_times_ns[SiteKey(at.site, op, phase)] = at.time_ns
@@ -84,20 +85,20 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
     require((stretches["stack"] < len(nodes)).all(), "a sample's stack is not listed")
     require((stretches["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
     return Stacks(
-        stacks.rate_hz,
-        stacks.sampled_ns,
-        tuple(Frame(frame.function, frame.path, frame.line) for frame in stacks.frames),
-        nodes,
-        tuple(
+        rate_hz=stacks.rate_hz,
+        sampled_ns=stacks.sampled_ns,
+        frames=tuple(Frame(frame.function, frame.path, frame.line) for frame in stacks.frames),
+        nodes=nodes,
+        threads=tuple(
             SampledThread(each.name, optional(each, "tid"), optional(each, "entry"))
             for each in stacks.threads
         ),
-        times_ns,
-        site_times_ns,
-        stacks.unsited_ns,
-        {block.site: block.last_line for block in stacks.blocks},
-        stretches,
-        stacks.problem,
+        times_ns=times_ns,
+        site_times_ns=site_times_ns,
+        unsited_ns=stacks.unsited_ns,
+        block_ends={block.site: block.last_line for block in stacks.blocks},
+        stretches=stretches,
+        problem=stacks.problem,
     )
 
 
@@ -108,7 +109,7 @@ def _read_nodes(stacks: pb.Stacks) -> tuple[Node, ...]:
     for number, (parent, frame) in enumerate(nodes):
         require(parent in depths and frame < len(stacks.frames), "a stack's frame is not listed")
         depths[number] = depths[parent] + 1
-    require(max(depths.values()) <= _DEEPEST, "a stack is too deep")
+    require(max(depths.values()) <= _MAX_DEPTH, "a stack is too deep")
     return nodes
 
 
@@ -116,4 +117,4 @@ def _read_activity(activity: pb.Stacks.Activity) -> Activity:
     phase = next((each for each in PHASES if each == activity.phase), None)
     require(phase is not None or not activity.HasField("phase"), "a phase is of an unknown kind")
     op = OpName(activity.op, activity.framework) if activity.HasField("op") else None
-    return Activity(listed(_KINDS, activity.kind), op, phase)
+    return Activity(item_at(_KINDS, activity.kind), op, phase)

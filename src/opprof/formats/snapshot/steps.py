@@ -1,4 +1,4 @@
-"""Steps and the threads' times, to and from the snapshot's messages."""
+"""Converts steps and the threads' times to and from the snapshot's messages."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def write_steps(steps: Steps) -> pb.Steps:
 
 def read_steps(steps: pb.Steps, thread_count: int) -> Steps:
     return Steps(
-        steps.are_marked,
-        read_totals(steps.totals),
-        steps.start_ns,
-        steps.end_ns,
-        {OpName(op.name, op.framework): OpSum(op.calls, op.self_ns) for op in steps.ops},
-        tuple(_read_kept(step, thread_count) for step in steps.slowest),
-        _read_kept(steps.typical, thread_count) if steps.HasField("typical") else None,
+        are_marked=steps.are_marked,
+        totals=read_totals(steps.totals),
+        start_ns=steps.start_ns,
+        end_ns=steps.end_ns,
+        ops={OpName(op.name, op.framework): OpSum(op.calls, op.self_ns) for op in steps.ops},
+        slowest=tuple(_read_kept(step, thread_count) for step in steps.slowest),
+        typical=_read_kept(steps.typical, thread_count) if steps.HasField("typical") else None,
     )
 
 
@@ -56,12 +56,12 @@ def _read_kept(step: pb.Steps.Kept, thread_count: int) -> KeptStep:
     end_ns = step.start_ns + step.duration_ns
     require(0 <= step.start_ns <= end_ns < LARGEST_TIME, "a step's time is impossible")
     return KeptStep(
-        step.number,
-        step.thread,
-        step.start_ns,
-        step.duration_ns,
-        read_timeline(step.timeline, thread_count),
-        read_gpu(step.gpu, thread_count) if step.HasField("gpu") else None,
+        number=step.number,
+        thread=step.thread,
+        start_ns=step.start_ns,
+        duration_ns=step.duration_ns,
+        timeline=read_timeline(step.timeline, thread_count),
+        gpu=read_gpu(step.gpu, thread_count) if step.HasField("gpu") else None,
     )
 
 
@@ -72,12 +72,12 @@ def write_thread_times(times: Mapping[int, ThreadTime]) -> list[pb.ThreadTime]:
 def read_thread_times(times: Iterable[pb.ThreadTime]) -> dict[int, ThreadTime]:
     found = {
         each.thread: ThreadTime(
-            each.start_ns,
-            each.end_ns,
-            each.watched_ns,
-            each.on_cpu_ns,
-            optional(each, "runnable_ns"),
-            optional(each, "hook_ns"),
+            start_ns=each.start_ns,
+            end_ns=each.end_ns,
+            watched_ns=each.watched_ns,
+            on_cpu_ns=each.on_cpu_ns,
+            runnable_ns=optional(each, "runnable_ns"),
+            hook_ns=optional(each, "hook_ns"),
         )
         for each in times
     }

@@ -1,4 +1,4 @@
-"""Totals, and the rows that they belong to, to and from the snapshot's messages."""
+"""Converts totals and their keys to and from the snapshot's messages."""
 
 from __future__ import annotations
 
