@@ -29,23 +29,23 @@ def unmap_tables() -> None:
     """Give most of the segment's address space back, until the next open_segment."""
 
 def set_held(held: bool, /) -> None:
-    """Whether the process counts as watched without a lease."""
+    """Set whether the process counts as watched without a lease."""
 
 def is_watched() -> bool: ...
 def is_recording() -> bool: ...
-def set_side_function(function: Callable[[], object] | None, gc_pause: object, /) -> None:
-    """It runs on a thread of its own, once an op has found no viewer, or one with a new wish."""
+def set_agent_callback(function: Callable[[], object] | None, gc_pause: object, /) -> None:
+    """Set what runs, on its own thread, when the last viewer leaves or one requests options."""
 
 def active_segment() -> memoryview | None:
-    """The segment of the agent that is switched on, whichever installation it came from."""
+    """Return the segment of the agent that is recording, whichever installation it came from."""
 
-def start(nested: bool, warmup_ns: int, trusting: bool, /) -> None:
+def start(nested: bool, warmup_ns: int, assumes_viewer: bool, /) -> None:
     """Begin a new epoch, and make this agent the one that marks go to. See lifecycle/leases.h."""
 
 def count_after(delay_ns: int, /) -> None: ...
 def stop() -> None: ...
 def wanted_options() -> int:
-    """The bits of options.py that viewers have asked for."""
+    """Return the bits of options.py that viewers have asked for."""
 
 def announce_options(options: int, /) -> None: ...
 def add_note(note: bytes, /) -> None: ...
@@ -98,7 +98,7 @@ class _Tasks:
 
 class _Generators:
     def switch_on(
-        self, running: object, link_offset: int, yields_to_with_block: object, monitor: object, /
+        self, running: object, link_offset: int, delegating_frame: object, monitor: object, /
     ) -> bool:
         """Find the layout of generators from one that is running. Returns whether that worked."""
 
@@ -191,12 +191,12 @@ class _OnnxruntimeRuns:
 class _Numpy:
     """Each `add_` returns whether it added something, and raises RuntimeError if it cannot."""
 
-    def know_surroundings(self, *surroundings: object) -> None:
-        """The arguments are the fields of adapters/numpy/callers.h's Surroundings."""
+    def set_environment(self, *fields: object) -> None:
+        """The arguments are the fields of adapters/numpy/callers.h's Environment."""
 
     def add_callable(self, callable: object, op: str, is_ufunc: bool, /) -> bool: ...
     def add_routine(self, owner: object, name: str, op: str | None, computes: bool, /) -> bool:
-        """Passes over a name that the type or module has no C function for."""
+        """Hook a C function of a type or module. A name that has none is skipped."""
 
     def add_ufunc_method(self, ufunc_type: type, name: str, /) -> bool: ...
     def loops_of(self, ufunc: object, /) -> list[Any] | dict[Any, Any] | None:
@@ -206,7 +206,7 @@ class _Numpy:
     def add_method(self, method: object, word: int, /) -> bool: ...
     def switch(self, on: bool, /) -> None: ...
     def call_unrecorded(self, function: Callable[[], object], /) -> tuple[Any, int]:
-        """The result, and how many hooks the call has passed."""
+        """Return the result, and how many hooks the call has passed through."""
 
 slots: _Slots
 trampolines: _Trampolines
