@@ -22,7 +22,6 @@ from opprof.tui.widgets.hints import Hint, HintBar
 from opprof.tui.widgets.tab import Tab
 
 _KEYS = (
-    ("1 to 6", "The tabs. In Output, keys go to the program"),
     ("Space", "Pause the screen. The program and the counting go on"),
     ("w", "Window: since the start, the last 10 s, the last 60 s"),
     ("r  R", "Reset the figures on screen; undo that"),
@@ -52,9 +51,12 @@ _PHASES = {
 class HelpDialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
-    def __init__(self, tab: Tab, warnings: Sequence[str], lost_events: int) -> None:
+    def __init__(
+        self, tab: Tab, tab_keys: Sequence[str], warnings: Sequence[str], lost_events: int
+    ) -> None:
         super().__init__()
         self._tab = tab
+        self._tab_keys = (" ".join(tab_keys), "The tabs. In Output, keys go to the program")
         self._warnings = [("!", text.printable(warning)) for warning in warnings]
         self._terms = list(_TERMS)
         if lost_events:
@@ -68,7 +70,7 @@ class HelpDialog(ModalScreen[None]):
         sections = {
             "Warnings": self._warnings,
             f"Keys in {self._tab.LABEL}": self._tab.KEY_HELP,
-            "Keys everywhere": _KEYS,
+            "Keys everywhere": (self._tab_keys, *_KEYS),
             "Terms": self._terms,
             "Phases": phases,
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 import threading
 from collections.abc import Callable
 from typing import ClassVar
@@ -42,7 +43,7 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark,h,f1", "help"),
-        *(Binding(key, f"open_tab('{key}')") for key in "123456"),
+        *(Binding(key, f"open_tab('{key}')") for key in string.digits),
         Binding("o", f"open_tab('{OutputTab.KEY}')"),
         Binding("tab", "next_tab(1)"),
         Binding("shift+tab", "next_tab(-1)"),
@@ -125,7 +126,9 @@ class MainScreen(Screen[None]):
 
     def action_help(self) -> None:
         profile = self._view.history.latest
-        self.app.push_screen(HelpDialog(self._tab, profile.warnings, profile.lost_events))
+        self.app.push_screen(
+            HelpDialog(self._tab, list(self._tabs), profile.warnings, profile.lost_events)
+        )
 
     def action_gpu_counters(self) -> None:
         def answer(is_wanted: bool | None) -> None:
