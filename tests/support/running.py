@@ -86,7 +86,7 @@ class Viewer(Program):
         self.greeting = line
         return self
 
-    def leave(self):
+    def detach(self):
         self.send_signal(signal.SIGINT)
         return self.result()
 

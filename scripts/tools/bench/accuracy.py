@@ -113,7 +113,8 @@ def _stack_shares(name: str, program: list[str]) -> Iterator[Figure]:
 
     intervals = process.stacks.stretches
     span_ns = intervals["start_ns"][-1] + intervals["duration_ns"][-1] - intervals["start_ns"][0]
-    yield Figure(f"{name}: time covered by samples", 100 * root.time_ns / span_ns, "%", at_least=97)
+    covered = intervals["duration_ns"].sum() / span_ns
+    yield Figure(f"{name}: time covered by samples", 100 * covered, "%", at_least=97)
 
 
 def _find_box(root: Box, function: str) -> Box:

@@ -144,7 +144,7 @@ def test_switching_on_and_off_leaves_nothing_behind(cupy):
     cupy.run("block.__exit__()")
     references = "[sys.getrefcount(each) for each in (a, twice, twice.name, cupy.add.name)]"
     before = cupy.value(references)
-    for _ in range(70):  # more often than there are stand-ins
+    for _ in range(70):  # more often than there are hooks
         assert cupy.observe("twice(a + a)")["calls"] == {"add": 1, "twice": 1}
     assert cupy.value("hooked_words()") == 0
     assert cupy.value(references) == before and cupy.value("sys.meta_path == finders")

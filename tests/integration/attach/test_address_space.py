@@ -27,7 +27,7 @@ def test_the_limit_may_be_ignored(start, attach):
     program = start(prefix=LIMITED)
     viewer = attach(program.pid, env=os.environ | {"OPPROF_IGNORE_ULIMIT": "1"})
     program.mark(3)
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
 
 
 def test_a_limit_that_came_later_does_not_keep_the_hooks_in(start, attach):
@@ -35,7 +35,7 @@ def test_a_limit_that_came_later_does_not_keep_the_hooks_in(start, attach):
     viewer = attach(program.pid)
     assert program.do(IS_ON)
     psutil.Process(program.pid).rlimit(psutil.RLIMIT_AS, (LIMIT, LIMIT))
-    viewer.leave()
+    viewer.detach()
     assert not program.do(IS_ON)
 
 
@@ -45,5 +45,5 @@ def test_a_process_that_closes_the_descriptor_leaves_a_partial_recording(start, 
     program.mark(3)
     program.do("import os, time", "os.closerange(3, 1024)", "time.sleep(0.15)", "0")
     program.mark(3)  # the agent checks its viewers with an op, at most every 0.1 s
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert profile.complete is False and "closed opprof's descriptor" in profile.warnings[0]

@@ -34,7 +34,7 @@ def test_counts_are_exact_whatever_the_main_thread_does(
     program.mark(7)
     viewer = attach(program.pid)
     program.mark(100)
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls(profile) == {"work": 100} and not profile.warnings
     [process] = profile.processes
     assert process.pid == program.pid and process.command[-1] == state
@@ -51,7 +51,7 @@ def test_a_process_in_another_namespace(start, attach, namespaces):
     [pid] = [each.pid for each in psutil.Process(program.pid).children()] or [program.pid]
     viewer = attach(pid)
     program.mark(5)
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls(profile) == {"work": 5} and profile.processes[0].pid == pid
     program.assert_ends_well()
 
@@ -60,7 +60,7 @@ def test_a_process_whose_clock_is_offset_is_put_on_ours(start, attach):
     program = start(prefix=require(["unshare", "--time", "--fork", "--monotonic", "900000"]))
     viewer = attach(program.pid)
     program.mark(5)
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls(profile) == {"work": 5} and 0 < profile.duration_ns < 100e9
 
 
@@ -72,7 +72,7 @@ def test_a_process_that_cannot_see_opprofs_files_or_write_anywhere(start, attach
         assert program.do(f"os.system('mount -t tmpfs -o ro none {folder}')") == 0
     viewer = attach(program.pid)
     program.mark(5)
-    assert calls(viewer.leave()) == {"work": 5}
+    assert calls(viewer.detach()) == {"work": 5}
 
 
 def test_a_python_that_ignores_the_environment_is_attached_to_all_the_same(keep, attach):
@@ -82,7 +82,7 @@ def test_a_python_that_ignores_the_environment_is_attached_to_all_the_same(keep,
     program.mark(1)
     viewer = attach(program.pid)
     program.mark(5)
-    assert calls(viewer.leave()) == {"work": 5}
+    assert calls(viewer.detach()) == {"work": 5}
 
 
 def test_twenty_attaches_each_start_from_zero_and_pile_nothing_up(start, attach):
@@ -93,7 +93,7 @@ def test_twenty_attaches_each_start_from_zero_and_pile_nothing_up(start, attach)
     for count in range(1, 21):
         viewer = attach(program.pid)
         program.mark(count)
-        profile = viewer.leave()
+        profile = viewer.detach()
         assert calls(profile) == {"work": count}
         epochs.add((profile.processes[0].id, profile.processes[0].epoch))
         program.mark(1000)
@@ -112,9 +112,9 @@ def test_a_second_viewer_joins_the_first_and_outlasts_it(start, attach):
     program.mark(10)
     second = attach(program.pid)
     program.mark(5)
-    assert calls(first.leave()) == {"work": 15}
+    assert calls(first.detach()) == {"work": 15}
     program.mark(1)
-    profile = second.leave()
+    profile = second.detach()
     assert calls(profile) == {"work": 16} and profile.nested
     assert "as it was found" in profile.warnings[0]
 
@@ -126,7 +126,7 @@ def test_a_viewer_joins_a_launched_program_and_leaves_its_recording_whole(keep, 
     launcher.mark(10)
     viewer = attach(launcher.do("os.getpid()"))
     launcher.mark(5)
-    assert calls(viewer.leave()) == {"work": 15}
+    assert calls(viewer.detach()) == {"work": 15}
     launcher.mark(1)
     launcher.assert_ends_well()
     assert calls(opprof.load(snapshot)) == {"work": 16}
@@ -142,12 +142,12 @@ def test_a_viewer_and_a_profile_block_leave_each_other_alone(start, attach, firs
     if first == "viewer":
         program.do(*begin)
     program.mark(5)
-    assert calls(viewer.leave()) == {"work": 5}
+    assert calls(viewer.detach()) == {"work": 5}
     program.mark(2)
     assert program.do("run.__exit__(None, None, None)", "run.result().ops['work'].calls") == 7
     viewer = attach(program.pid)
     program.mark(3)
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
 
 
 def test_a_duration_ends_the_recording_and_not_the_process(start, attach):
@@ -183,7 +183,7 @@ def test_a_stopped_viewer_holds_nothing_up(start, attach):
     viewer.send_signal(signal.SIGSTOP)
     program.mark(300_000)
     viewer.send_signal(signal.SIGCONT)
-    assert calls(viewer.leave()) == {"work": 300_000}
+    assert calls(viewer.detach()) == {"work": 300_000}
 
 
 def test_the_program_sees_next_to_nothing_of_it(start, attach):
@@ -195,7 +195,7 @@ def test_the_program_sees_next_to_nothing_of_it(start, attach):
     )
     before, modules = program.do(*look), set(program.do("list(sys.modules)"))
     signals = [status(program.pid, each) for each in ("SigBlk", "SigIgn")]
-    profile = attach(program.pid).leave()
+    profile = attach(program.pid).detach()
     assert "imported no framework" in profile.warnings[0]
     assert program.do(*look) == before
     assert [status(program.pid, each) for each in ("SigBlk", "SigIgn")] == signals
@@ -238,7 +238,7 @@ def test_detaching_gives_the_address_space_back_under_busy_threads(start, attach
         viewer = attach(program.pid, "--sites")
         assert shared_mb() > 150
         wait_for(viewer.snapshot.exists)
-        assert calls(viewer.leave())["numpy.exp"] > 0
+        assert calls(viewer.detach())["numpy.exp"] > 0
         wait_for(lambda: shared_mb() < 12)
     program.do("running = False", "0")
     program.assert_ends_well()
@@ -247,5 +247,5 @@ def test_detaching_gives_the_address_space_back_under_busy_threads(start, attach
 def test_a_loop_over_the_modules_is_not_disturbed(start, attach):
     program = start()
     program.do("import numpy; loop = iter(sys.modules); before = list(sys.modules)", "0")
-    attach(program.pid, "--sites", "--shapes", "--memory").leave()
+    attach(program.pid, "--sites", "--shapes", "--memory").detach()
     assert program.do("list(loop) == before")

@@ -12,7 +12,7 @@ def test_after_the_import_every_phase_is_seen(keep, attach):
         viewer = attach(program.pid, *flags)
         assert program.value("hooked_words()") > 30
         program.run("in_threads(lambda: [twice(a) @ a for _ in range(100)], 2); a.ptp(axis=0)")
-        profile = viewer.leave()
+        profile = viewer.detach()
         launches = program.value("simulated_cupy.take_launches()")
         assert launches["twice"] == launches["cublasGemmEx:99"] == 200
         assert calls(profile).items() >= ({"twice": 200, "matmul": 200} | expected).items()

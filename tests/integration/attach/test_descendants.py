@@ -30,7 +30,7 @@ def test_children_forked_after_attaching_are_counted_however_brief(start, attach
     viewer = attach(program.pid)
     program.mark(100)
     expected = program.do("{fork(count): count for count in range(1, 21)}")
-    assert calls_by_pid(viewer.leave()) == {program.pid: 100} | expected
+    assert calls_by_pid(viewer.detach()) == {program.pid: 100} | expected
     program.do("fork(1)")
     program.assert_ends_well()
 
@@ -40,7 +40,7 @@ def test_a_shell_stands_for_the_pythons_under_it(keep, attach):
     pid = shell.do("os.getpid()")
     viewer = attach(shell.pid)
     shell.mark(5)
-    assert calls_by_pid(viewer.leave()) == {pid: 5}
+    assert calls_by_pid(viewer.detach()) == {pid: 5}
     shell.assert_ends_well()
 
 
@@ -60,7 +60,7 @@ def test_workers_from_before_and_after_attaching(start, attach, method):
     expected = program.do(
         "{before.apply(on_request.mark, [3]): 3, after.apply(on_request.mark, [4]): 4}"
     )
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls_by_pid(profile) == expected and not profile.warnings
 
 

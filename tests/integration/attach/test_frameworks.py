@@ -25,7 +25,7 @@ def test_torch_without_opprof_installed_and_a_thread_from_before(start, attach, 
     viewer = attach(program.pid)
     assert hooked_slots(program.pid) > 100
     program.do("go.set(); worker.join(); y = x + x", "0")
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls(profile) == {"aten::linear": 1000, "aten::add": 1}
     assert profile.ops["aten::add"].infershape_ns and profile.ops["aten::linear"].compute_ns
     assert_adds_up(profile)
@@ -33,7 +33,7 @@ def test_torch_without_opprof_installed_and_a_thread_from_before(start, attach, 
 
     viewer = attach(program.pid, "--nested")
     program.do(f"y = {LINEAR}", "0")
-    assert {"aten::linear": 1, "aten::mm": 1}.items() <= calls(viewer.leave()).items()
+    assert {"aten::linear": 1, "aten::mm": 1}.items() <= calls(viewer.detach()).items()
 
     viewer = attach(program.pid)
     viewer.kill()
@@ -56,7 +56,7 @@ def test_a_program_that_imports_torch_later_or_is_importing_it(start, attach):
     early.answer()
     for program, viewer in ((early, first), (midway, second)):
         program.do(f"for _ in range(10): {LINEAR}", "0")
-        profile = viewer.leave()
+        profile = viewer.detach()
         assert profile.ops["aten::linear"].calls == 10 and not profile.warnings
         program.assert_ends_well()
 
@@ -68,7 +68,7 @@ def test_paddle_and_what_doctor_says_of_it(start, attach):
     for _ in range(2):
         viewer = attach(program.pid)
         assert program.do(f"[{step} for _ in range(10)]") == [512] * 10
-        matmul = viewer.leave().ops["matmul"]
+        matmul = viewer.detach().ops["matmul"]
         assert matmul.calls == 10 and matmul.infershape_ns and matmul.compute_ns
     program.tell(f"while True: {step}", "0")
     result = cli("doctor", "--pid", program.pid)

@@ -25,7 +25,7 @@ def test_late_attach_and_detach_again_and_again(start, attach):
         viewer = attach(program.pid, "--gpu-counters")
         program.do("cuda.work(999_999, name=b'queued before')", WORK.format(count), "time.sleep(1)")
         wait_for(lambda: program.do("cuda.cupti().fake_holds_counters()"))
-        profile = viewer.leave()
+        profile = viewer.detach()
         assert profile.ops["work"].gpu_ns == count * 1000 and profile.gpu.unattributed_ns == 1000
         wait_for(lambda: not program.do("cuda.cupti().fake_is_tracing()"))
         assert not program.do("cuda.cupti().fake_holds_counters()")
@@ -34,7 +34,7 @@ def test_late_attach_and_detach_again_and_again(start, attach):
 
     viewer = attach(program.pid, "--no-gpu")
     program.do(WORK.format(1), "0")
-    assert viewer.leave().gpu is None
+    assert viewer.detach().gpu is None
 
     # With no op to notice it, the collector's own thread finds that the viewer is gone.
     viewer = attach(program.pid)
@@ -55,4 +55,4 @@ def test_cuda_that_starts_after_the_attach(start, attach):
     program.do(
         "sys.__spec__._opprof_agent.module('agent').flush()", WORK.format(4), "time.sleep(1)"
     )
-    assert viewer.leave().ops["work"].gpu_ns == 4000
+    assert viewer.detach().ops["work"].gpu_ns == 4000

@@ -68,7 +68,7 @@ def test_native_code_sees_no_eintr(start, attach, probe, call):
     program.tell(probe, "print(0, flush=True)", f"probe.{call}()")
     program.answer()
     wait_until_asleep(program.pid)
-    attach(program.pid).leave()
+    attach(program.pid).detach()
     print(flush=True, file=program.stdin)
     assert program.answer() == 1
 
@@ -81,7 +81,7 @@ def test_a_blocked_write_is_not_cut_short(start, keep, snapshot):
     assert "waiting for process" in viewer.stderr.readline()
     program.stderr.read(999_999)
     assert program.answer() == 1_000_000
-    viewer.wait_until_attached().leave()
+    viewer.wait_until_attached().detach()
 
 
 def test_writes_that_flow_are_not_cut_short_either(start, attach):
@@ -96,7 +96,7 @@ def test_writes_that_flow_are_not_cut_short_either(start, attach):
     )
     program.answer()
     for _ in range(2):
-        attach(program.pid).leave()
+        attach(program.pid).detach()
     assert program.do("")
 
 
@@ -114,7 +114,7 @@ def test_a_read_that_waits_for_all_is_not_cut_short(start, attach, rest, whole):
         "near.recv(6, socket.MSG_WAITALL)",
     )
     wait_until_asleep(program.pid)
-    attach(program.pid).leave()
+    attach(program.pid).detach()
     assert program.do("") == whole
 
 
@@ -152,7 +152,7 @@ def test_only_the_programs_user_reaches_the_segment_and_nothing_is_left(start, a
         links = Path(f"/proc/{pid}/fd").iterdir()
         segment = next(each for each in links if "memfd:opprof" in os.readlink(each))
         assert "Permission denied" in run([*as_user(NOBODY - 1), "head", "-c1", segment]).stderr
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
     program.assert_ends_well()
     assert not [
         each for each in on_disk() - before if "opprof" in each.name or home in each.parents
@@ -168,7 +168,7 @@ def test_root_runs_nothing_that_the_programs_user_has_planted(start, attach, tmp
     program = start(prefix=as_user(NOBODY), cwd=planted, env=environment)
     viewer = attach(program.pid)
     program.mark(3)
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
     assert not (tmp_path / "sprung").exists()
     wait_for(lambda: psutil.Process(program.pid).num_threads() == 1)
     assert program.do("os.geteuid()") == NOBODY

@@ -28,7 +28,7 @@ def test_code_that_is_warm_already_is_seen_and_detaching_puts_all_back(start, at
         assert hooked_slots(program.pid, "_multiarray_umath") > 40
         assert not set(program.do("words()")) & set(before[0])
         assert program.do("work(); np.fft.fft(a); later = {np.array, a.sum}", has_keys)
-        profile = viewer.leave()
+        profile = viewer.detach()
         assert calls(profile) == {f"numpy.{name}": 500 for name in names} | {"numpy.fft.fft": 1}
         assert profile.ops["numpy.add"].compute_ns and not profile.warnings
         wait_for(lambda: program.do("words(), len(sys.meta_path)") == before)

@@ -29,7 +29,7 @@ def test_no_finaliser_runs_on_the_agents_thread(start, attach, version):
         "gc.callbacks.append(lambda *_: threads.add(threading.get_native_id()))",
         "gc.collect()",
     )
-    attach(program.pid).leave()
+    attach(program.pid).detach()
     wait_for(lambda: program.do("gc.get_threshold()[:2]") == (100, 5))
     assert program.do("threads, gc.isenabled()") == ({program.pid}, True)
     program.assert_ends_well()
@@ -58,7 +58,7 @@ def test_what_the_program_does_to_the_collector_meanwhile_stands(start, keep, sn
     hold_the_agent(program, "exec", "switching.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do("import gc; held.wait(); gc.disable(); gc.set_threshold(5000)", "released.set()")
-    viewer.wait_until_attached().leave()
+    viewer.wait_until_attached().detach()
     assert program.do("gc.isenabled(), gc.get_threshold()[0]") == (False, 5000)
 
 
@@ -74,9 +74,9 @@ def test_a_child_forked_while_the_agent_loads_is_whole(start, attach, keep, snap
     assert program.do("gc.get_threshold()") == threshold
     second = attach(child)
     program.mark(3)
-    assert calls(second.leave()) == {"work": 3}
+    assert calls(second.detach()) == {"work": 3}
     assert not any(
-        "could not load" in each for each in viewer.wait_until_attached().leave().warnings
+        "could not load" in each for each in viewer.wait_until_attached().detach().warnings
     )
 
 
@@ -89,7 +89,7 @@ def test_an_exec_while_the_agent_loads_is_followed(start, keep, snapshot):
     )
     viewer.wait_until_attached()
     program.mark(3)
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
 
 
 REOPEN = (
@@ -103,7 +103,7 @@ def test_a_descriptor_reopened_while_the_agent_loads_is_left_alone(start, keep, 
     hold_the_agent(program, "exec", "switching.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
-    viewer.wait_until_attached().leave()
+    viewer.wait_until_attached().detach()
     assert program.do("{os.read(each, 1) for each in mine}") == {b""}
 
 
@@ -113,7 +113,7 @@ def test_a_descriptor_reopened_while_the_hooks_go_in_is_left_alone(start, keep, 
     hold_the_agent(program, "exec", "adapters/torch/__init__.py")
     viewer = keep(Viewer(program.pid, snapshot))
     program.do(REOPEN, "0")
-    viewer.wait_until_attached().leave()
+    viewer.wait_until_attached().detach()
     assert program.do("{os.read(each, 1) for each in mine}") == {b""}
 
 
@@ -125,7 +125,7 @@ def test_detaching_leaves_the_import_system_as_it_was(start, attach):
         " _bootstrap._ModuleLock.release, resource.setrlimit))",
     )
     before = program.do(*look)
-    attach(program.pid).leave()
+    attach(program.pid).detach()
     assert program.do(*look) == before
 
 

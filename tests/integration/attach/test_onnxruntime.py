@@ -16,7 +16,7 @@ def test_nodes_and_runs_are_seen_until_the_viewer_leaves(start, attach):
     viewer = attach(program.pid, "--frameworks", "onnxruntime")
     assert hooked_slots(program.pid, "onnxruntime_pybind") > 300
     assert program.do("[run() for _ in range(10)]") == [[-1.0] * 4] * 10
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert calls(profile) == {"Neg": 30} and not profile.warnings
     assert profile.ranges["InferenceSession.run"].calls == 10
     assert hooked_slots(program.pid, "onnxruntime_pybind") == 0

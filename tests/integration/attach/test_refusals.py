@@ -145,7 +145,7 @@ def test_a_stopped_process_stays_stopped(start, refuse):
 
 def test_an_agent_of_another_version_simulated(start, attach, refuse):
     program = start()
-    attach(program.pid).leave()
+    attach(program.pid).detach()
     program.do("package = sys.__spec__._opprof_agent", "package.version += 1", "0")
     refuse(program.pid, "another version", "restart the process")
     assert program.do("package.module('agent').is_on()") is False

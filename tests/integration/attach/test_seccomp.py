@@ -41,7 +41,7 @@ def test_the_agent_makes_no_call_but_those_that_are_checked(start, attach):
     program.do("import seccomp_filter", f"seccomp_filter.install({allowed}, 'allow', 'kill')")
     viewer = attach(program.pid)
     program.do("y = x + x", "0")
-    assert calls(viewer.leave()) == {"aten::add": 1}
+    assert calls(viewer.detach()) == {"aten::add": 1}
     program.assert_ends_well()
 
 
@@ -59,7 +59,7 @@ def test_a_filter_that_opprof_shares_is_a_containers(start, attach):
     program = start(prefix=container)
     viewer = attach(program.pid, prefix=container)
     program.mark(3)
-    assert calls(viewer.leave()) == {"work": 3}
+    assert calls(viewer.detach()) == {"work": 3}
 
 
 def test_a_rule_on_arguments_counts_either_way():

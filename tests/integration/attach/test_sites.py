@@ -41,7 +41,7 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
         negations += 1
         assert negations < 3000
     program.do("go.set(); worker.join(); model(x)", "0")
-    profile = first.leave()
+    profile = first.detach()
     assert profile.ops["aten::neg"].calls == negations + 1 and len(profile.ops) == 3
     assert split(profile, "module", "aten::linear") == {"0.1": 2}
     assert split(profile, "module", "aten::tanh") == {"1": 2}
@@ -53,10 +53,10 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
     program.do("model(x)", "0")
     second = attach(program.pid, "--sites")
     program.do("model(x)", "if not (child := os.fork()): model(x); os._exit(0)", "os.wait()[1]")
-    profile = second.leave()
+    profile = second.detach()
     assert split(profile, "module", "aten::tanh") == {None: 1, "1": 2}
     assert split(profile, "shape", "aten::tanh") == {None: 3}
-    plain.leave()
+    plain.detach()
     program.assert_ends_well()
 
 
@@ -69,7 +69,7 @@ def test_paddles_layers_of_a_model_from_before(start, attach):
     )
     viewer = attach(program.pid, "--sites", "--shapes")
     program.do("for _ in range(5):\n y = model(x)\n nn.MSELoss()(y, x)", "0")
-    profile = viewer.leave()
+    profile = viewer.detach()
     assert split(profile, "module", "tanh") == {"body.0": 5}
     assert split(profile, "module", "sigmoid") == {"head": 5}
     assert split(profile, "site", "sigmoid") == {"<string>:2": 5}

@@ -36,7 +36,7 @@ def test_three_kinds_of_loop_are_attached_to_twice(start, attach):
         viewer = attach(program.pid)
         enough = program.do("len(served)") + 1000
         wait_for(lambda enough=enough: program.do("len(served)") > enough)
-        profile = viewer.leave()
+        profile = viewer.detach()
         rows = {(row.name, row.group): row.calls for row in profile.rows("range")}
         # A task that was within its range at the attach has no label until its next one.
         assert rows.pop(("numpy.sin", None), 0) <= 8 * len(RUNNERS)

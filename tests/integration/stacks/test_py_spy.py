@@ -65,7 +65,8 @@ def spies(pid):
     found = []
     for child in psutil.Process(pid).children():
         with contextlib.suppress(psutil.NoSuchProcess):
-            found += [child] * (child.name() == "py-spy")
+            if child.name() == "py-spy":
+                found.append(child)
     return found
 
 
@@ -206,10 +207,10 @@ for each in [subprocess.Popen([sys.executable, "-c", code]) for code in codes]:
 def test_without_a_py_spy_that_works_the_ops_are_still_counted(
     monkeypatch, tmp_path, script, words
 ):
-    stand_in = tmp_path / "py-spy"
-    stand_in.write_text(f"#!/bin/sh\n{script}")
-    stand_in.chmod(0o755)
-    found = script and str(stand_in)
+    fake = tmp_path / "py-spy"
+    fake.write_text(f"#!/bin/sh\n{script}")
+    fake.chmod(0o755)
+    found = str(fake) if script else None
     monkeypatch.setattr(py_spy, "shutil", SimpleNamespace(which=lambda name, **_: found))
     profile, _ = in_this_process(python(BUSY), lambda now: now.ops and now.warnings, 0.05)
     [warning] = profile.warnings
