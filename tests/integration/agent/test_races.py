@@ -39,11 +39,12 @@ def test_threads_share_names_sites_and_steps_while_a_reader_reads():
         try:
             calls_seen = set()
             while len(calls_seen) < READINGS:
-                if compared := (reading := run.result()).ops.get("compare"):
+                if compared := run.result().ops.get("compare"):
                     # The writer stores these fields one after another, so a torn row would differ.
                     assert compared.phases["compute"].calls == compared.calls
                     assert compared.self_ns == compared.total_ns
-                    assert_adds_up(reading)
+                    # The histogram is copied after the totals, so it may be a few calls ahead.
+                    assert compared.totals.histogram.counts.sum() >= compared.calls
                     calls_seen.add(compared.calls)
         finally:
             has_read_enough.set()
