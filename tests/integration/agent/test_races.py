@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="no hooks
 
 THREADS = 6
 ITEMS = 200
-READINGS = 20
+READINGS = 200  # fewer would often miss a reader that ignores the sequence number
 
 
 def test_threads_share_names_sites_and_steps_while_a_reader_reads():
