@@ -1,14 +1,24 @@
-"""Grouping and look-up for columns of events."""
+"""Comparison, grouping and look-up for columns of events."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Item = TypeVar("_Item")
+
+
+def have_equal_fields(record: Any, other: object) -> bool:  # noqa: ANN401
+    """Serves as `__eq__` for a dataclass with arrays, whose own `==` gives no single answer."""
+    pairs = ((getattr(record, each.name), getattr(other, each.name)) for each in fields(record))
+    return type(other) is type(record) and all(
+        np.array_equal(ours, theirs) if isinstance(ours, np.ndarray) else ours == theirs
+        for ours, theirs in pairs
+    )
 
 
 def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray[np.intp]]]:

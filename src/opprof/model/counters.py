@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.model.arrays import have_equal_fields
+
 # The names of a GPU's live counters, the most useful first.
 SM, TENSOR, DRAM = "SM active", "Tensor pipe", "DRAM throughput"
 GPU_BUSY, MEMORY_BUSY, MEMORY_USED = "GPU busy", "Memory busy", "Memory used"
@@ -28,11 +30,4 @@ class Counter:
         first = self.times_ns.searchsorted(time_ns, "right")
         return replace(self, times_ns=self.times_ns[first:], values=self.values[first:])
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Counter)
-            and (self.name, self.unit, self.device, self.source)
-            == (other.name, other.unit, other.device, other.source)
-            and np.array_equal(self.times_ns, other.times_ns)
-            and np.array_equal(self.values, other.values)
-        )
+    __eq__ = have_equal_fields

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.model.arrays import have_equal_fields
+
 # Part of the snapshot format. 16 buckets to each doubling put a bucket's middle within 3.2% of
 # any value in it.
 SUB_BUCKET_BITS = 4
@@ -76,9 +78,4 @@ class Histogram:
     def _buckets(self) -> slice:
         return slice(self.first_bucket, self.first_bucket + len(self.counts))
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Histogram)
-            and self.first_bucket == other.first_bucket
-            and np.array_equal(self.counts, other.counts)
-        )
+    __eq__ = have_equal_fields

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.model.arrays import have_equal_fields
 from opprof.model.keys import OpName
 from opprof.model.totals import Phase
 
@@ -129,13 +130,7 @@ class Stacks:
         ends_ns = self.stretches["start_ns"] + self.stretches["duration_ns"]
         return replace(self, stretches=self.stretches.compress(ends_ns > time_ns))
 
-    def __eq__(self, other: object) -> bool:
-        names = (each.name for each in fields(self) if each.name != "stretches")
-        return (
-            isinstance(other, Stacks)
-            and all(getattr(self, name) == getattr(other, name) for name in names)
-            and np.array_equal(self.stretches, other.stretches)
-        )
+    __eq__ = have_equal_fields
 
 
 def _times_since(

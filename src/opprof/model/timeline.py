@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.model.arrays import have_equal_fields
+
 # The most events that a recording keeps, over all its processes. The newest stay. GPU work and
 # counter samples count as events.
 MAX_EVENTS = 200_000
@@ -65,9 +67,4 @@ class Timeline:
         )
         return Timeline(self.labels, self.events.compress(self.ends_ns > time_ns), tuple(missing))
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Timeline)
-            and (self.labels, self.missing) == (other.labels, other.missing)
-            and np.array_equal(self.events, other.events)
-        )
+    __eq__ = have_equal_fields

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import (
     optional,
+    read_fields,
     read_op_key,
     read_totals,
     require,
@@ -154,9 +155,7 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     require((events["work"] < len(works)).all(), "a GPU event has no name")
     require((events["origin"] < len(origins)).all(), "a GPU event has no origin")
     allocations = {
-        item_at(origins, row.origin): Allocations(
-            *(getattr(row, name) for name in Allocations._fields)
-        )
+        item_at(origins, row.origin): Allocations(**read_fields(row, Allocations._fields))
         for row in gpu.allocations
     }
     sizes = {_collective(row.collective): row.bytes for row in gpu.collective_bytes}
@@ -183,14 +182,8 @@ def read_counter(counter: pb.Counter) -> Counter:
     values = np.array(counter.values, np.float64)
     require(len(deltas_ns) == len(values), "a counter's columns differ")
     require((deltas_ns[1:] >= 0).all() and np.isfinite(values).all(), "a counter is out of range")
-    return Counter(
-        name=counter.name,
-        times_ns=deltas_ns.cumsum(),
-        values=values,
-        unit=counter.unit,
-        device=optional(counter, "device"),
-        source=counter.source,
-    )
+    labels = read_fields(counter, ("name", "unit", "device", "source"))
+    return Counter(times_ns=deltas_ns.cumsum(), values=values, **labels)
 
 
 def item_at(items: Sequence[_Item], index: int) -> _Item:

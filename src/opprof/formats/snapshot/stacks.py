@@ -6,7 +6,7 @@ from typing import get_args
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.events import item_at, read_columns, write_columns
-from opprof.formats.snapshot.totals import optional, require
+from opprof.formats.snapshot.totals import read_fields, require
 from opprof.model.keys import OpName
 from opprof.model.stacks import (
     ROOT,
@@ -29,6 +29,7 @@ _FIELDS = {
     "stack": "stretch_stacks",
     "thread": "stretch_threads",
 }
+_PLAIN_FIELDS = ("rate_hz", "sampled_ns", "unsited_ns", "problem")
 _MAX_DEPTH = 1000
 
 
@@ -39,15 +40,12 @@ def write_stacks(stacks: Stacks) -> pb.Stacks:
         return activities.setdefault(activity, len(activities))
 
     message = pb.Stacks(
-        rate_hz=stacks.rate_hz,
-        sampled_ns=stacks.sampled_ns,
+        **{name: getattr(stacks, name) for name in _PLAIN_FIELDS},
         frames=[pb.Stacks.Frame(**frame._asdict()) for frame in stacks.frames],
         stack_parents=[node.parent for node in stacks.nodes],
         stack_frames=[node.frame for node in stacks.nodes],
         threads=[pb.Stacks.Thread(**thread._asdict()) for thread in stacks.threads],
-        unsited_ns=stacks.unsited_ns,
         blocks=[pb.Stacks.Block(site=at, last_line=line) for at, line in stacks.block_ends.items()],
-        problem=stacks.problem,
     )
     for (thread, stack, activity, is_idle), ns in stacks.times_ns.items():
         message.sums.add(
@@ -85,20 +83,16 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
     require((stretches["stack"] < len(nodes)).all(), "a sample's stack is not listed")
     require((stretches["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
     return Stacks(
-        rate_hz=stacks.rate_hz,
-        sampled_ns=stacks.sampled_ns,
+        **read_fields(stacks, _PLAIN_FIELDS),
         frames=tuple(Frame(frame.function, frame.path, frame.line) for frame in stacks.frames),
         nodes=nodes,
         threads=tuple(
-            SampledThread(each.name, optional(each, "tid"), optional(each, "entry"))
-            for each in stacks.threads
+            SampledThread(**read_fields(each, SampledThread._fields)) for each in stacks.threads
         ),
         times_ns=times_ns,
         site_times_ns=site_times_ns,
-        unsited_ns=stacks.unsited_ns,
         block_ends={block.site: block.last_line for block in stacks.blocks},
         stretches=stretches,
-        problem=stacks.problem,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.events import read_gpu, read_timeline, write_gpu, write_timeline
-from opprof.formats.snapshot.totals import optional, read_totals, require, write_totals
+from opprof.formats.snapshot.totals import read_fields, read_totals, require, write_totals
 from opprof.model.keys import OpName
 from opprof.model.steps import KeptStep, OpSum, Steps
 from opprof.model.thread_time import ThreadTime
@@ -30,10 +30,8 @@ def write_steps(steps: Steps) -> pb.Steps:
 
 def read_steps(steps: pb.Steps, thread_count: int) -> Steps:
     return Steps(
-        are_marked=steps.are_marked,
+        **read_fields(steps, ("are_marked", "start_ns", "end_ns")),
         totals=read_totals(steps.totals),
-        start_ns=steps.start_ns,
-        end_ns=steps.end_ns,
         ops={OpName(op.name, op.framework): OpSum(op.calls, op.self_ns) for op in steps.ops},
         slowest=tuple(_read_kept(step, thread_count) for step in steps.slowest),
         typical=_read_kept(steps.typical, thread_count) if steps.HasField("typical") else None,
@@ -56,10 +54,7 @@ def _read_kept(step: pb.Steps.Kept, thread_count: int) -> KeptStep:
     end_ns = step.start_ns + step.duration_ns
     require(0 <= step.start_ns <= end_ns < LARGEST_TIME, "a step's time is impossible")
     return KeptStep(
-        number=step.number,
-        thread=step.thread,
-        start_ns=step.start_ns,
-        duration_ns=step.duration_ns,
+        **read_fields(step, ("number", "thread", "start_ns", "duration_ns")),
         timeline=read_timeline(step.timeline, thread_count),
         gpu=read_gpu(step.gpu, thread_count) if step.HasField("gpu") else None,
     )
@@ -70,17 +65,7 @@ def write_thread_times(times: Mapping[int, ThreadTime]) -> list[pb.ThreadTime]:
 
 
 def read_thread_times(times: Iterable[pb.ThreadTime]) -> dict[int, ThreadTime]:
-    found = {
-        each.thread: ThreadTime(
-            start_ns=each.start_ns,
-            end_ns=each.end_ns,
-            watched_ns=each.watched_ns,
-            on_cpu_ns=each.on_cpu_ns,
-            runnable_ns=optional(each, "runnable_ns"),
-            hook_ns=optional(each, "hook_ns"),
-        )
-        for each in times
-    }
+    found = {each.thread: ThreadTime(**read_fields(each, ThreadTime._fields)) for each in times}
     durations = (ns or 0 for time in found.values() for ns in time[2:])
     require(min(durations, default=0) >= 0, "a thread's time is negative")
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,15 @@ def require(condition: object, otherwise: str) -> None:
 
 def optional(message: Message, field: str) -> Any:  # noqa: ANN401
     return getattr(message, field) if message.HasField(field) else None
+
+
+def read_fields(message: Message, names: Iterable[str]) -> dict[str, Any]:
+    """Returns the fields by name, with None for an optional field that is absent."""
+    known = message.DESCRIPTOR.fields_by_name  # each optional one is in a oneof of its own
+    return {
+        name: optional(message, name) if known[name].containing_oneof else getattr(message, name)
+        for name in names
+    }
 
 
 def write_op_row(key: OpKey, totals: Totals | None = None) -> pb.OpRow:
