@@ -33,9 +33,12 @@ def test_the_readmes_commands_run(tmp_path):
 
 
 def test_the_api_pages_examples_run(tmp_path):
-    marks, profiling = blocks(API, "python")
+    marks, generator, profiling = blocks(API, "python")
     with opprof.profile(frameworks="none") as marked:
         exec(marks, {})
+        exec(generator, names := {"opprof": opprof, "generate": str.split})
+        assert list(names["stream"]("two tokens")) == ["two", "tokens"]
+    assert marked.result().ranges["decode"].calls == 2
     assert calls(marked.result()) == {"cos_sim": 1}
     result = run(python(profiling), cwd=tmp_path)
     assert result.returncode == 0 and result.stdout.startswith("1 "), result.stderr
