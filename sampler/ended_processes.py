@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from opprof.model.process import Process, with_newest_events
 from opprof.model.timeline import MAX_EVENTS
+from opprof.model.warnings import CodedWarning, Warn
 
 MOST_PROCESSES = 10_000
 _MOST_IDLE = 8
@@ -48,12 +49,10 @@ class EndedProcesses:
             self._kept = dict(zip(self._kept, newest, strict=True))
             self._event_count = sum(each.event_count for each in newest)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[CodedWarning]:
         if self._left_out:
-            yield (
-                f"Of the processes that have ended, only the {MOST_PROCESSES:,} with the most time "
-                f"in ops are kept. Left out: {self._left_out:,}, with {self._calls_left_out:,} "
-                "calls. Record a shorter stretch, with --duration."
+            yield Warn.TOO_MANY_PROCESSES.of(
+                limit=MOST_PROCESSES, count=self._left_out, calls=self._calls_left_out
             )
 
     def _busy_ns(self, process: Process) -> float:

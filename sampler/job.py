@@ -14,8 +14,10 @@ from dataclasses import replace
 import psutil
 
 from opprof.analysis.profile import Profile
+from opprof.errors import OpprofError
 from opprof.instrument.options import DEFAULT_RATE_HZ
 from opprof.model.process import Process, with_newest_events
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler import fd_limit
 from opprof.sampler.ended_processes import EndedProcesses, has_figures
 from opprof.sampler.listener import Arrival, Inbox
@@ -25,9 +27,7 @@ from opprof.sampler.why_no_ops import explain_silence
 _MOST_FAILURES = 1000
 # A fork server begins to shut down only once its parent has gone.
 _GRACE_S, _GRACE_POLL_S = 2.0, 0.05
-_INBOX_WAS_FULL = (
-    "More processes started than can wait while opprof is stopped or busy, so some may be missing."
-)
+_MAX_LISTED_CAUSES = 3
 
 
 class JobSampler:
@@ -54,9 +54,9 @@ class JobSampler:
         self._last_read: dict[ProcessSampler, Process] = {}
         self._ended = EndedProcesses(pid)
         self._session = _session_of(pid)
-        self._failures: dict[int, str] = {}
-        self._remarks: list[str] = []
-        self._fault: str | None = None
+        self._failures: dict[int, str | OpprofError] = {}
+        self._remarks: list[CodedWarning] = []
+        self._fault: CodedWarning | None = None
         self._ended_in_warmup = False
         self._has_missed_calls = False
         self._finished = self._is_complete = self._was_outlived = False
@@ -77,12 +77,12 @@ class JobSampler:
             return all(sampler.is_ready for sampler in self._live)
 
     @property
-    def failures(self) -> dict[int, str]:
+    def failures(self) -> dict[int, str | OpprofError]:
         """The processes in which the agent did not load, and why."""
         with self._lock:
             return dict(self._failures)
 
-    def add_failure(self, pid: int, cause: str) -> None:
+    def add_failure(self, pid: int, cause: str | OpprofError) -> None:
         with self._lock:
             if len(self._failures) < _MOST_FAILURES:
                 self._failures.setdefault(pid, cause)
@@ -93,10 +93,7 @@ class JobSampler:
         try:
             yield
         except Exception as error:
-            self._fault = self._fault or (
-                f"opprof failed while recording ({_describe(error)}), so processes or calls may "
-                "be missing. Please report this."
-            )
+            self._fault = self._fault or Warn.INTERNAL_ERROR.of(error=_describe(error))
 
     def switch_on(self, requested: int, rate_hz: int | None = None) -> None:
         """Has "sites", "shapes" or "stacks" recorded from now on, in later processes too."""
@@ -193,10 +190,7 @@ class JobSampler:
             yield
         except Exception as error:
             process = self._salvage(sampler)
-            warning = (
-                f"opprof failed to read process {sampler.pid} ({_describe(error)}), so its later "
-                "calls are not counted. Please report this."
-            )
+            warning = Warn.UNREADABLE_PROCESS.of(pid=sampler.pid, error=_describe(error))
             self._ended.add(replace(process, complete=False, warnings=(warning, *process.warnings)))
             self._last_read.pop(sampler, None)
             self._let_go(sampler, self._live.pop(sampler, None))
@@ -228,10 +222,7 @@ class JobSampler:
     def _remark_on_survivors(self) -> None:
         if pids := self._survivors():
             self._was_outlived = True
-            self._remarks.append(
-                f"Process {_listed(pids)} outlived the command, and later ops are not counted. "
-                f"Keep the program in the foreground, or attach with `opprof top --pid {pids[0]}`."
-            )
+            self._remarks.append(Warn.OUTLIVED.of(pids=_listed(pids), pid=pids[0]))
 
     def _profile(self, read: Callable[[ProcessSampler], Process]) -> Profile:
         with self._lock:
@@ -250,19 +241,25 @@ class JobSampler:
             return process
         return replace(process, exit_code=self._root.exit_code)
 
-    def _warnings(self, seen: list[Process]) -> tuple[str, ...]:
-        pids_by_cause: dict[str, list[int]] = {}
-        for pid, cause in self._failures.items():
-            pids_by_cause.setdefault(cause.replace(f"process {pid}", "the process"), []).append(pid)
-        are_all = len(self._failures) < _MOST_FAILURES
-        failures = [*filter(None, [self._fault]), *self._remarks, *self._ended.warnings()] + [
-            f"The agent could not load in process {_listed(pids, are_all)}: {cause.rstrip('.')}."
-            for cause, pids in pids_by_cause.items()
-        ]
+    def _warnings(self, seen: list[Process]) -> tuple[CodedWarning, ...]:
+        failures = [self._fault] if self._fault else []
+        failures += [*self._remarks, *self._ended.warnings(), *self._agent_failures()]
         if (failures and not seen) or any(each.ops or each.gpu or each.warnings for each in seen):
             return tuple(failures)
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
         return *failures, explain_silence(seen, warming_up=warming_up, running=not self._finished)
+
+    def _agent_failures(self) -> Iterator[CodedWarning]:
+        pids_by_cause: dict[str, list[int]] = {}
+        for pid, cause in self._failures.items():
+            pids_by_cause.setdefault(str(cause).rstrip("."), []).append(pid)
+        are_all = len(self._failures) < _MOST_FAILURES
+        groups = list(pids_by_cause.items())
+        for cause, pids in groups[:_MAX_LISTED_CAUSES]:
+            yield Warn.AGENT_NOT_LOADED.of(pids=_listed(pids, are_all), cause=cause)
+        # An error in attaching names its process, so each worker of a pool has a cause of its own.
+        if others := [pid for _, pids in groups[_MAX_LISTED_CAUSES:] for pid in pids]:
+            yield Warn.MORE_AGENTS_NOT_LOADED.of(pids=_listed(others, are_all))
 
     def _receive(self) -> None:
         for received in self._inbox.receive():
@@ -271,8 +268,8 @@ class JobSampler:
                     self._admit(ProcessSampler(received.segment, received.pid))
             else:
                 self.add_failure(received.pid, received.cause)
-        if self._inbox.was_full and _INBOX_WAS_FULL not in self._remarks:
-            self._remarks.append(_INBOX_WAS_FULL)
+        if self._inbox.was_full and Warn.BACKLOG_FULL.of() not in self._remarks:
+            self._remarks.append(Warn.BACKLOG_FULL.of())
 
     def _admit(self, sampler: ProcessSampler) -> None:
         # A forked child can both come by itself and be attached to.
@@ -299,7 +296,7 @@ class JobSampler:
             self.add_failure(sampler.pid, f"{already}, and the two do not mix. Attach in that way")
             return False
         self.nested = nested
-        self._remarks.append(f"Process {sampler.pid} is shown as it was found: {already}.")
+        self._remarks.append(Warn.OTHER_OPTIONS.of(pid=sampler.pid, cause=already))
         return True
 
     def _retire(self, sampler: ProcessSampler) -> None:

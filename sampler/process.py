@@ -16,6 +16,7 @@ from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.process import Process
 from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.details import DetailReader
 from opprof.sampler.segment.events import EventReader
@@ -27,26 +28,12 @@ from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.stacks import StackSampler
 from opprof.sampler.system.scheduler import ThreadTimes
 
-_LOSS_WARNINGS = {
-    layout.Loss.TOO_DEEP: f"calls began with {layout.MAX_DEPTH} ops open on their thread. Their "
-    "Self and phases are in another op's row, and only the marks among them are counted.",
-    layout.Loss.TOO_MANY_THREADS: f"calls are not counted, because over {layout.MAX_THREADS} "
-    "threads were running ops at once.",
-    layout.Loss.INTERLEAVED: "ops overlapped others in one thread or task, so Self and phases may "
-    "be in the wrong op's row. End op marks in the reverse of the order in which they began.",
-    layout.Loss.CHANGED_THREAD: "op marks ended on another thread than they began on, and are not "
-    "counted. Use opprof.range for such work.",
-    layout.Loss.NAME_CUT: f"calls had names over {layout.MAX_NAME_BYTES} bytes, which are cut.",
-    layout.Loss.TOO_MANY_BLOCKS: "tensors are missing from the lane of live bytes, and torch's "
-    f"also from the bytes freed, because about {layout.MAX_TENSOR_BLOCKS} others were alive.",
-    layout.Loss.UNSIZED_FREE: "frees of torch tensors are not counted: their sizes are unknown, "
-    "as for all that were made before the recording began.",
-    layout.Loss.NOTES_FULL: "warnings or other notes about this process are left out, because "
-    f"those before them took {layout.NOTE_BYTES >> 10} KiB.",
-    layout.Loss.UNSEEN_CHILD: "forked children could not reach opprof, and their calls are not "
-    "counted. They had no descriptor to spare (raise `ulimit -n`), or too many started at once.",
-    layout.Loss.MISSED_YIELD: "marks stayed on across a `yield`, and may have hidden or labelled "
-    "the consumer's ops. Start recording before the generator runs, or decorate it with the mark.",
+_LIMITS = {
+    layout.Loss.TOO_DEEP: layout.MAX_DEPTH,
+    layout.Loss.TOO_MANY_THREADS: layout.MAX_THREADS,
+    layout.Loss.NAME_CUT: layout.MAX_NAME_BYTES,
+    layout.Loss.TOO_MANY_BLOCKS: layout.MAX_TENSOR_BLOCKS,
+    layout.Loss.NOTES_FULL: layout.NOTE_BYTES >> 10,
 }
 
 
@@ -186,7 +173,7 @@ class ProcessSampler:
             op_counters=self._op_counters,
             lost_events=self._events.lost,
             warnings=(
-                *noted("warning"),
+                *_agent_warnings(notes),
                 *self._limit_warnings({*ops, *ranges}),
                 *self._details.warnings(),
             ),
@@ -195,19 +182,26 @@ class ProcessSampler:
     def _now_ns(self) -> int:
         return time.monotonic_ns() + self._clock_lead_ns
 
-    def _limit_warnings(self, keys: set[OpKey | RangeKey]) -> Iterator[str]:
+    def _limit_warnings(self, keys: set[OpKey | RangeKey]) -> Iterator[CodedWarning]:
         for loss, count in self.segment.losses().items():
-            yield f"{count:,} {_LOSS_WARNINGS[loss]}"
+            yield Warn[loss.name].of(count=count, limit=_LIMITS.get(loss))
         names = [name.text for name in self.segment.names()[: layout.OTHER_OPS + 1]]
         used = {key.op.name if isinstance(key, OpKey) else key.name for key in keys}
         used.update(key.range for key in keys if isinstance(key, OpKey) and key.range)
         for overflow in (*names[layout.OTHER_RANGES :][:1], *names[layout.OTHER_OPS :]):
             if overflow in used:
-                yield (
-                    f'The table of totals is full, so some calls are counted under "{overflow}". '
-                    "Each name takes a row on each thread: keep values such as step numbers out "
-                    "of names."
-                )
+                yield Warn.TOTALS_FULL.of(row=overflow)
+
+
+def _agent_warnings(notes: list[tuple[str, str]]) -> Iterator[CodedWarning]:
+    for key, text in notes:
+        kind, _, framework = key.partition(":")
+        if kind == "not_hooked":
+            yield Warn.NOT_HOOKED.of(failure=text, framework=framework)
+        elif kind == "partly_hooked":
+            yield Warn.PARTLY_HOOKED.of(limitation=text, framework=framework)
+        elif kind == "warning":
+            yield Warn.AGENT.of(note=text)
 
 
 def _clock_offset_ns(pid: int) -> int:

@@ -10,6 +10,7 @@ import psutil
 
 from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.model.process import Process
+from opprof.model.warnings import CodedWarning, Warn
 
 _PYTHON = re.compile(r"python[\d.]*")
 _FLAGS_THAT_SKIP_THE_AGENT = "IES"
@@ -18,35 +19,25 @@ _FLAGS_THAT_NAME_THE_PROGRAM = "cm"
 _BOOT_FOLDER = os.path.join("instrument", "boot")
 # torch starts these with a PYTHONPATH of its own. They run none of the program's ops.
 _COMPILE_WORKER = os.path.join("torch", "_inductor", "compile_worker", "__main__.py")
-_NUMPY_IN_IMPORTS = " What it calls in NumPy while importing a module is not counted."
 
 
-def explain_silence(processes: Sequence[Process], *, warming_up: bool, running: bool) -> str:
+def explain_silence(
+    processes: Sequence[Process], *, warming_up: bool, running: bool
+) -> CodedWarning:
     frameworks = sorted({name for process in processes for name in process.frameworks})
     # Every other framework imports NumPy.
     frameworks = [name for name in frameworks if name != "numpy"] or frameworks
     if warming_up:
-        if running:
-            return "Warming up: ops are running, and will be counted once --warmup is over."
-        return "No op was counted: the program ended during the warm-up. Use a shorter --warmup."
+        return Warn.WARMING_UP.of() if running else Warn.ENDED_IN_WARMUP.of()
     opening = "No op yet" if running else "No op was seen"
     if frameworks:
+        kind = Warn.NO_NUMPY_OPS if frameworks == ["numpy"] else Warn.NO_OPS
         ran = "has run" if running else "ran"
-        imported = " and ".join(frameworks)
-        silence = f"{opening}: the program imported {imported}, but {ran} no op from start to end."
-        return silence + (_NUMPY_IN_IMPORTS if frameworks == ["numpy"] else "")
+        return kind.of(opening=opening, imported=" and ".join(frameworks), ran=ran)
     if processes:
-        imported = "has imported" if running else "imported"
-        return (
-            f"{opening}: the program {imported} no framework that opprof knows "
-            f"({', '.join(FRAMEWORKS)}), or none that --frameworks names. "
-            'Other code can be marked with `with opprof.op("name"):`.'
-        )
-    return (
-        f"{opening}: no Python process under this command has loaded the agent. The command must "
-        "start CPython 3.10 or newer on this machine, without -I, -E or -S, and keep PYTHONPATH "
-        "and the OPPROF_ variables in its environment."
-    )
+        has = "has " if running else ""
+        return Warn.NO_FRAMEWORK.of(opening=opening, has=has, known=", ".join(FRAMEWORKS))
+    return Warn.NO_AGENT.of(opening=opening)
 
 
 def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, str]:

@@ -23,11 +23,11 @@ def switch_on(framework: str, *, nested: bool) -> None:
     try:
         _note("framework", f"{framework} {getattr(sys.modules[framework], '__version__', '')}")
         for limitation in _adapter(framework).switch_on(nested=nested):
-            _note("warning", limitation)
+            _note(f"partly_hooked:{framework}", limitation)
         _switched_on.add(framework)
     except Exception as error:
         _note(
-            "warning",
+            f"not_hooked:{framework}",
             f"{framework}'s ops are not recorded: {error}. Marks still work; "
             "docs/frameworks.md lists the versions that are supported.",
         )

@@ -10,26 +10,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opprof.instrument import gpu_layout
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.gpu.ring import GpuRing
 
 Notes = Sequence[tuple[str, str]]
-
-CUT_OFF = "The process ended abruptly, so its last 0.1 s or so of GPU work is in no figure."
 
 _NOT_RECORDED = "GPU work is not recorded"
 _COMES_BACK = "Recording goes on whenever that tool is done."
 _DRIVERS_FILES = ("/dev/nvidiactl", "/dev/dxg")
 _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
-    "dropped": "GPU records were dropped by CUPTI, whose buffers were full, so GPU figures are too "
-    "low. Fewer launches a second, as with CUDA graphs, avoid that.",
-    "untimed": "kernels, copies or memsets came without a valid time, as do those still running "
-    "when recording ends. They are in no GPU figure.",
-    "without_graph_launch": "kernels, copies or memsets of CUDA graphs are in no op's figures: "
-    "once it has been used before in a process, this CUPTI mixes up the launches of graphs. That "
-    "of CUDA 13.1 Update 1 does not.",
-    "broken_buffers": "of CUPTI's buffers had a record that it could not read. The rest of each is "
-    "in no GPU figure.",
+    "dropped": Warn.GPU_DROPPED,
+    "untimed": Warn.GPU_UNTIMED,
+    "without_graph_launch": Warn.GPU_WITHOUT_GRAPH_LAUNCH,
+    "broken_buffers": Warn.GPU_BROKEN_BUFFERS,
 }
 
 
@@ -95,27 +89,18 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     return "No GPU work: the program has not used CUDA.", False
 
 
-def losses(ring: GpuRing, launches_without_spans: int) -> Iterator[str]:
-    for field, what in _LOSSES.items():
+def losses(ring: GpuRing, launches_without_spans: int) -> Iterator[CodedWarning]:
+    for field, kind in _LOSSES.items():
         if count := ring.field(field):
-            yield f"{count:,} {what}"
+            yield kind.of(count=count)
     if unread := int(ring.overwritten[:, 0].sum()):
-        yield (
-            f"{unread:,} kernels, copies or memsets were overwritten before opprof read them. They "
-            "are in the GPU's totals, but in no op's."
-        )
+        yield Warn.GPU_WORK_OVERWRITTEN.of(count=unread)
     if launches_without_spans:
-        yield (
-            f"The ops around {launches_without_spans:,} calls into CUDA were overwritten before "
-            "opprof read them. That work is in the GPU's totals, but in no op's."
-        )
+        yield Warn.GPU_OPS_OVERWRITTEN.of(count=launches_without_spans)
     if ring.field("started_late"):
-        yield "CUDA started before CUPTI was ready, so its first work may be in no GPU figure."
+        yield Warn.GPU_STARTED_LATE.of()
     if ring.field("silences"):
-        yield (
-            "CUPTI delivered nothing for a while though the program waited for the GPU, so GPU "
-            "figures are too low. Another profiler has probably taken its records; run without it."
-        )
+        yield Warn.GPU_SILENT.of()
 
 
 def was_interrupted(ring: GpuRing) -> bool:
@@ -124,29 +109,20 @@ def was_interrupted(ring: GpuRing) -> bool:
 
 def interruptions(
     ring: GpuRing, notes: Notes, unobserved: Sequence[tuple[int, int]]
-) -> Iterator[str]:
+) -> Iterator[CodedWarning]:
     if ring.field("state") == gpu_layout.GpuState.FAILED:
-        yield (
-            f"GPU figures lack the end of the run: {_failure(notes)}. Attach again to start it "
-            "afresh."
-        )
+        yield Warn.GPU_FAILED.of(cause=_failure(notes))
     if ring.field("pauses"):
         seconds = sum(end_ns - start_ns for start_ns, end_ns in unobserved) / 1e9
-        yield (
-            f"GPU figures lack {seconds:.1f} s of the run: another profiler in the program used "
-            f"CUPTI, which serves one tool at a time. {_COMES_BACK}"
-        )
+        yield Warn.GPU_PAUSED.of(seconds=seconds)
     if ring.field("lacks_waits"):
-        yield (
-            "Time blocked on the GPU is not told apart as `wait` since another profiler has run "
-            "and kept CUPTI's callbacks. For torch.profiler, TEARDOWN_CUPTI=1 releases them."
-        )
+        yield Warn.GPU_NO_WAITS.of()
 
 
-def counter_warnings(notes: Notes, sources: Mapping[int, str]) -> Iterator[str]:
+def counter_warnings(notes: Notes, sources: Mapping[int, str]) -> Iterator[CodedWarning]:
     for ordinal, cause in counter_refusals(notes).items():
-        instead = f"{sources[ordinal]} is shown instead." if sources.get(ordinal) else ""
-        yield f"CUPTI's counters are off for GPU {ordinal}: {cause}. {instead}".strip()
+        kind = Warn.GPU_OTHER_COUNTERS if sources.get(ordinal) else Warn.GPU_NO_COUNTERS
+        yield kind.of(device=ordinal, cause=cause, source=sources.get(ordinal))
 
 
 def _failure(notes: Notes) -> str:

@@ -15,6 +15,7 @@ from opprof.model.counters import DRAM, SM, TENSOR
 from opprof.model.gpu import UNKNOWN, Gpu, is_graph_launch
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
+from opprof.model.warnings import Warn
 from opprof.sampler.gpu import notes as gpu_notes
 from opprof.sampler.gpu.calls import GpuCalls
 from opprof.sampler.gpu.counters import Series, SeriesKey
@@ -133,11 +134,12 @@ class GpuSampler:
         devices = gpu_notes.devices(notes)
         is_in_use = gpu is not None or (is_refused and bool(devices))
         unobserved = self._coverage.unobserved(start_ns, process.end_ns) if is_in_use else ()
+        is_missed = gpu is None and is_a_fault and not is_idle_helper
         warnings = (
-            *([absence] if gpu is None and is_a_fault and not is_idle_helper else []),
+            *([Warn.GPU_NOT_RECORDED.of(reason=absence)] if is_missed else []),
             *gpu_notes.losses(self._ring, self._launches.without_spans),
             *(gpu_notes.interruptions(self._ring, notes, unobserved) if gpu else ()),
-            *([gpu_notes.CUT_OFF] if gpu and self._was_cut_off else []),
+            *([Warn.GPU_CUT_OFF.of()] if gpu and self._was_cut_off else []),
             *gpu_notes.counter_warnings(notes, self._nvml.sources),
         )
         return replace(

@@ -21,6 +21,7 @@ from opprof.model.details import (
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
 from opprof.model.totals import LARGEST_FIGURE, Totals, combined_by_key
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.mapping import Segment, decode
 from opprof.sampler.segment.row_copies import RowCopies
 from opprof.sampler.segment.totals import totals_of_row
@@ -65,14 +66,11 @@ class DetailReader:
         asked_for = {kind for kind in DETAIL_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit}
         return Details(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[CodedWarning]:
         for kind in sorted(self._overflowed):
-            yield (
-                f'Some calls are counted under "{OVERFLOW[kind]}": there is room for '
-                f"{_LIMITS[kind]}. The ops' own totals are exact."
-            )
+            yield Warn.BREAKDOWN_FULL.of(row=OVERFLOW[kind], limit=_LIMITS[kind])
         if self._left_out:
-            yield f"{self._left_out:,} lines, layers or shapes of calls found no room at all."
+            yield Warn.BREAKDOWN_LOST.of(count=self._left_out)
 
     def _add_keys(self) -> None:
         names = self._segment.names()

@@ -10,6 +10,7 @@ from dataclasses import replace
 from opprof.instrument.options import STACKS
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.stacks.py_spy import needs_leave
@@ -24,12 +25,6 @@ _LONGEST_HEAD_START_NS = 15 * 10**9
 # py-spy fails on a process whose interpreter is gone, which is no news if that then ends.
 _LONGEST_EXIT_NS = 10 * 10**9
 _MOST_MISSED = 0.05
-_NO_ROOM = (
-    f"Stacks are sampled in {MOST_SAMPLED_PROCESSES} processes at a time, so some have none. "
-    "Attach to one of those with --pid."
-)
-_NO_LEAVE = "Stacks are sampled from the next op on, when the program can let py-spy in."
-_TOO_MANY = "There are too many different stacks, so the inner frames of rare ones are left out."
 
 _switched_on: weakref.WeakSet[_Sampling] = weakref.WeakSet()
 _lock = threading.Lock()
@@ -53,7 +48,7 @@ class StackSampler:
     def added_to(self, process: Process, *, with_events: bool) -> Process:
         if (sampling := self._sampling) is None:
             return process
-        stacks = sampling.stacks
+        stacks = replace(sampling.stacks, problem=sampling.problem.text if sampling.problem else "")
         if with_events:
             stacks = replace(stacks, stretches=sampling.ledger.stretches)
         warnings = sampling.warnings() if process.ops else ()
@@ -70,6 +65,7 @@ class _Sampling:
         self._asked_rate_hz = rate_hz
         self.ledger, self.tree, self.stacks = Ledger(segment, rate_hz), StackTree(), Stacks(rate_hz)
         self.windows: Windows | None = None
+        self.problem: CodedWarning | None = None  # why no samples are taken
         with _lock:
             self._head_start_until_ns = 0 if _switched_on else now_ns() + _LONGEST_HEAD_START_NS
             _switched_on.add(self)
@@ -77,7 +73,7 @@ class _Sampling:
     def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
         if self._is_over:
             if is_final and self.stacks.sampled_ns and self._now_ns() < self._may_exit_until_ns:
-                self.stacks = replace(self.stacks, problem="")
+                self.problem = None
             return
         started_ns = self._segment.header("started_ns")
         if not is_final:
@@ -100,16 +96,15 @@ class _Sampling:
             with _lock:
                 _switched_on.discard(self)
 
-    def warnings(self) -> Iterator[str]:
-        stacks = self.stacks
-        if stacks.problem:
-            yield stacks.problem
+    def warnings(self) -> Iterator[CodedWarning]:
+        if self.problem:
+            yield self.problem
         if self.ledger.is_full or self.tree.is_full:
-            yield _TOO_MANY
-        if stacks.rate_hz < self._asked_rate_hz:
-            yield f"The stacks are deep and change fast, so --rate is down to {stacks.rate_hz}."
-        if self._missed_ns > max(_MOST_MISSED * stacks.sampled_ns, 10**9):
-            yield f"{self._missed_ns / 1e9:.0f} s have no stacks, as py-spy failed or lagged."
+            yield Warn.STACKS_FULL.of()
+        if self.stacks.rate_hz < self._asked_rate_hz:
+            yield Warn.STACKS_RATE_LOWERED.of(rate_hz=self.stacks.rate_hz)
+        if self._missed_ns > max(_MOST_MISSED * self.stacks.sampled_ns, 10**9):
+            yield Warn.STACKS_MISSED.of(seconds=self._missed_ns / 1e9)
 
     def _keep_running(self, is_wanted: bool) -> None:
         if self.windows is not None and not is_wanted:
@@ -117,12 +112,13 @@ class _Sampling:
             self.windows, self.tree = None, StackTree()
         elif self.windows is None and is_wanted:
             if self._needs_leave and not self._segment.header("options") & STACKS:
-                self.stacks = replace(self.stacks, problem=_NO_LEAVE)
+                self.problem = Warn.STACKS_AWAIT_PERMISSION.of()
                 return
             with _lock:
                 if sum(each.windows is not None for each in _switched_on) < MOST_SAMPLED_PROCESSES:
                     self.windows = Windows(self._pid, self.stacks.rate_hz, self._now_ns, self.tree)
-            self.stacks = replace(self.stacks, problem="" if self.windows else _NO_ROOM)
+            no_room = Warn.STACKS_TOO_MANY_PROCESSES.of(limit=MOST_SAMPLED_PROCESSES)
+            self.problem = None if self.windows else no_room
 
     def _take(self, windows: Windows, now_ns: int, *, is_final: bool) -> None:
         ledger, sites = self.ledger, self._sites
@@ -143,5 +139,6 @@ class _Sampling:
             dict(+sites.times_ns),
             sites.unsited_ns,
             dict(sites.block_ends),
-            problem=windows.problem and f"Stacks are not sampled: {windows.problem}",
         )
+        cause = windows.problem
+        self.problem = Warn.STACKS_NOT_SAMPLED.of(cause=cause) if cause else None

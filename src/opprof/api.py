@@ -17,6 +17,7 @@ from opprof.instrument.frameworks import chosen_frameworks
 from opprof.instrument.lifecycle.shield import shielded_method
 from opprof.instrument.options import Options
 from opprof.model.process import Process, with_newest_events
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 
@@ -149,14 +150,11 @@ class Run:
         nested = bool(self._sampler.segment.header("nested"))
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 
-    def _warnings(self, nested: bool) -> tuple[str, ...]:
+    def _warnings(self, nested: bool) -> tuple[CodedWarning, ...]:
         assert self._sampler is not None and self._at_entry is not None
         warnings = []
         if nested != self._options.nested:
-            warnings.append(f"This block joined a running profile, which has nested={nested}.")
+            warnings.append(Warn.JOINED_NESTING.of(nested=nested))
         if self._sampler.was_warming_up(self._at_entry.end_ns):
-            warnings.append(
-                "This block joined a running profile that was not counting yet, because of its "
-                "--warmup. Calls are missing."
-            )
+            warnings.append(Warn.JOINED_WARMUP.of())
         return tuple(warnings)

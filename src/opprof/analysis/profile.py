@@ -22,6 +22,7 @@ from opprof.model.op_counters import summed_counters
 from opprof.model.process import Process, with_newest_events
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import RangeStats, combined_by_key
+from opprof.model.warnings import CodedWarning, Warn
 
 
 class Readers(NamedTuple):
@@ -35,7 +36,7 @@ class Readers(NamedTuple):
 class Profile:
     processes: tuple[Process, ...] = ()
     nested: bool = False
-    run_warnings: tuple[str, ...] = ()  # those that are about no one process
+    run_warnings: tuple[CodedWarning, ...] = ()  # those that are about no one process
     exit_code: int | None = None  # of the launched command, which may be a mere wrapper
     # Of the files that it was read from. What is written from it must be no more readable.
     sources: frozenset[Readers] = field(default=frozenset(), compare=False)
@@ -136,9 +137,14 @@ class Profile:
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        return tuple(warning.text for warning in self.coded_warnings)
+
+    @property
+    def coded_warnings(self) -> tuple[CodedWarning, ...]:
         of_processes = (warning for process in self.processes for warning in process.warnings)
         warnings = (*self.run_warnings, *of_processes, *self._cut_short_warning())
-        return tuple(dict.fromkeys(warnings))
+        # By text, as the same warning has no code in an older snapshot.
+        return tuple({warning.text: warning for warning in warnings}.values())
 
     def rows(self, by: Grouping = "op") -> list[OpStats]:
         """One row for each op, or each op and value of `by`; the largest Ratio first."""
@@ -158,16 +164,13 @@ class Profile:
         # The formats depend on the model, so this one convenience looks them up only when called.
         importlib.import_module("opprof.formats.snapshot.file").save(self, path)
 
-    def _cut_short_warning(self) -> Iterator[str]:
+    def _cut_short_warning(self) -> Iterator[CodedWarning]:
         hosts = {each.host for each in self.processes if each.complete is False}
         if not hosts:
             return
         is_everywhere = hosts == {each.host for each in self.processes}
         where = "" if is_everywhere or "" in hosts else f" on {', '.join(sorted(hosts))}"
-        yield (
-            f"The recording{where} is partial: it ends before the program did or lacks a process, "
-            "so calls are missing."
-        )
+        yield Warn.PARTIAL.of(where=where)
 
     def __repr__(self) -> str:
         return f"<Profile: {len(self.ops)} ops in {self.duration_ns / 1e9:.3g} s>"

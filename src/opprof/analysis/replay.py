@@ -19,6 +19,7 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.process import Process, with_newest_events
 from opprof.model.timeline import Timeline
 from opprof.model.totals import PHASES, Timing, Totals
+from opprof.model.warnings import Warn
 
 _Key = TypeVar("_Key", bound=Hashable)
 _NOT_SEEN = -1
@@ -36,11 +37,7 @@ class Replay:
         held = sum(len(sums) for player in self._players for sums in player.ops)
         warnings = profile.run_warnings
         if held < (made := sum(op.calls for op in profile.ops.values())):
-            partial = (
-                f"The replay counts only the {held:,} of {made:,} calls that the timeline holds "
-                "in full. Open the file without --replay for the exact totals."
-            )
-            warnings = (partial, *warnings)
+            warnings = (Warn.PARTIAL_REPLAY.of(held=held, made=made), *warnings)
         self._empty = replace(profile, processes=(), run_warnings=warnings)
 
     def advance_to(self, time_ns: int) -> None:

@@ -20,6 +20,7 @@ from opprof.formats.kineto.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
 from opprof.formats.snapshot import file as snapshot_file
 from opprof.model.timeline import MAX_OPENED_EVENTS
+from opprof.model.warnings import Warn
 
 # Called with a file's name, the bytes read so far, and its size, which is 0 for a pipe.
 Progress = Callable[[str, int, int], None]
@@ -87,7 +88,7 @@ def _profiles(path: PathLike, *, nested: bool, progress: Progress | None) -> Ite
         raise OpprofError(f"the directory {path} has no snapshot or trace in it. {_MAKE_ONE}")
     if others:
         names = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if others[5:] else "")
-        warning = f"Passed over what is neither a snapshot nor a trace: {_encodable(names)}."
+        warning = Warn.FILES_SKIPPED.of(names=_encodable(names))
         yield Profile(nested=last_nested, run_warnings=(warning,))
 
 

@@ -20,6 +20,7 @@ from opprof.model.steps import Steps
 from opprof.model.thread_time import ThreadTime
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
 from opprof.model.totals import Totals, totals_since
+from opprof.model.warnings import CodedWarning
 
 
 class OpSlices(NamedTuple):
@@ -70,7 +71,7 @@ class Process:
     slices: Slices = field(default_factory=Slices)
     timeline: Timeline = field(default_factory=Timeline)
     lost_events: int = 0
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[CodedWarning, ...] = ()
     gpu: Gpu | None = None  # None where no GPU was observed
     gpu_is_partial: bool = False  # work may be absent anywhere, so idle time is not known
     gpu_unobserved: tuple[tuple[int, int], ...] = ()  # intervals in which work may be absent

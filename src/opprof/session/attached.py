@@ -148,10 +148,9 @@ class Attachment(Recording):
                 return
             if hopeless:
                 for pid, cause in self._sampler.failures.items():
-                    named = f"process {pid}" in cause
-                    raise OpprofError(
-                        cause if named else f"cannot attach to process {pid}: {cause}."
-                    )
+                    if isinstance(cause, OpprofError):
+                        raise cause
+                    raise OpprofError(f"cannot attach to process {pid}: {cause}.")
                 return
             waited_s = time.monotonic() - began
             if waited_s > _LONGEST_WAIT_S:

@@ -117,7 +117,7 @@ class Recruiter:
 
     def _give_up(self, pid: int, error: Exception) -> None:
         if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):
-            self._sampler.add_failure(pid, str(error))
+            self._sampler.add_failure(pid, error if isinstance(error, OpprofError) else str(error))
 
 
 def wake_to_detach(pids: Collection[int]) -> None:

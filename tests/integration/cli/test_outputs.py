@@ -148,7 +148,7 @@ def test_where_locks_do_not_reach_both_recordings_are_kept(snapshot, tmp_path, m
         "a",
         "b",
     ]
-    assert "Something else has written" in savers["b"].warnings[0]
+    assert "Something else has written" in savers["b"].warnings[0].text
 
 
 def test_a_pipe_gets_one_whole_snapshot(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from opprof.analysis.op_table import GROUPINGS
 from opprof.cli import file_options
 from opprof.formats.report.render import FORMATS
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.warnings import Warn
 from tests.support import builders
 from tests.support.builders import AWKWARD_NAMES, totals
 from tests.support.helpers import OPPROF, cli, report_json
@@ -80,6 +81,7 @@ def test_json_follows_the_contract(saved):
         "collectives": [],
         "lost_events": 0,
         "warnings": [],
+        "warning_codes": [],
         "exit_code": None,
     }
 
@@ -122,7 +124,9 @@ def test_top_without_a_terminal_prints_the_report(saved):
 
 def test_awkward_names_stay_text_in_every_format(snapshot):
     ops = {name: totals([10]) for name in AWKWARD_NAMES}
-    builders.profile(ops, command=("py\x1b[2J",), warnings=("\x1b[2J",)).save(snapshot)
+    builders.profile(ops, command=("py\x1b[2J",), warnings=(Warn.AGENT.of(note="\x1b[2J"),)).save(
+        snapshot
+    )
     assert {op["name"] for op in report_json(snapshot)["ops"]} == set(AWKWARD_NAMES)
 
     table = cli("report", snapshot).stdout

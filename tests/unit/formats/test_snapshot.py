@@ -10,7 +10,9 @@ from opprof.formats.export.chrome import as_chrome
 from opprof.formats.export.perfetto import as_perfetto
 from opprof.formats.export.pprof import as_pprof
 from opprof.formats.snapshot import file, snapshot_pb2
+from opprof.formats.snapshot.messages import from_message, to_message
 from opprof.model.timeline import Missing
+from opprof.model.warnings import Warn
 from tests.support import builders
 from tests.support.helpers import ROOT, calls
 
@@ -154,3 +156,15 @@ def test_the_size_limit_holds_for_unpacking_and_for_saving(snapshot, monkeypatch
     snapshot.unlink()
     with pytest.raises(opprof.OpprofError, match="2 GiB at most"):
         profile.save(snapshot)
+
+
+def test_warnings_keep_their_codes_and_older_ones_get_a_generic_code():
+    unhooked = Warn.NOT_HOOKED.of(failure="torch is too old.", framework="torch")
+    process = builders.process({}, warnings=(unhooked,))
+    message = to_message(opprof.Profile((process,), run_warnings=(Warn.BACKLOG_FULL.of(),)))
+    profile = from_message(message)
+    assert [each.code for each in profile.coded_warnings] == ["backlog-full", "not-hooked"]
+    assert profile.coded_warnings[1] == ("not-hooked", "torch is too old.", "torch")
+    message.processes[0].ClearField("warning_codes")
+    older = from_message(message)
+    assert older.warnings == profile.warnings and older.coded_warnings[1].code == "unspecified"

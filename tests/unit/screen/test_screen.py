@@ -2,6 +2,7 @@
 
 import pytest
 
+from opprof.model.warnings import Warn
 from opprof.session.feed import SavedFeed
 from opprof.tui.app import Outcome
 from opprof.tui.ops.table import OpTable
@@ -160,7 +161,7 @@ async def test_a_long_table_scrolls_under_its_header(viewer):
         builders.profile(
             {name: totals([9]) for name in AWKWARD_NAMES},
             command=("python", "[/a]"),
-            warnings=("[/b] \x1b",),
+            warnings=(Warn.AGENT.of(note="[/b] \x1b"),),
         )
     )
 )

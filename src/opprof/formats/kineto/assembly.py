@@ -21,6 +21,7 @@ from opprof.model.gpu import UNKNOWN
 from opprof.model.keys import OpName
 from opprof.model.process import OpSlices, Process, Slices
 from opprof.model.timeline import EVENT, Timeline
+from opprof.model.warnings import Warn
 
 _SLICES = 64
 _SECOND_NS = 10**9
@@ -150,13 +151,10 @@ def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
     untimed = work["start_ns"] == 0
     if untimed.any() and len(cpu_starts_ns) and cpu_starts_ns.min() > _SECOND_NS:
         count = plural(int(untimed.sum()), "GPU event")
-        events.notes.append(f"Left out {count} that the profiler could not time.")
+        events.notes.append(Warn.TRACE_UNTIMED_WORK.of(events=count))
         work, correlations = work[~untimed], correlations[~untimed]
     if not len(work) and any(len(part.launches) for part in parts):
-        events.notes.append(
-            "The program called the GPU, but the trace has no kernels, copies or memsets, so GPU "
-            "time is unknown. Profile with ProfilerActivity.CUDA, and without kernel metrics."
-        )
+        events.notes.append(Warn.TRACE_NO_GPU_WORK.of())
     for part, chosen in _owners(events, parts, correlations):
         own, described = work[chosen], list(events.gpu.collectives)
         kernels = np.flatnonzero(own["origin"])
@@ -188,10 +186,8 @@ def _owners(
         claims += launched
     if (disputed := claims > 1).any():
         owners[disputed], correlations[disputed] = 0, UNKNOWN
-        events.notes.append(
-            f"No op is known for {plural(int(disputed.sum()), 'GPU event')}, as several processes "
-            "use the same ids. Open each rank's own trace instead of a merged one."
-        )
+        count = plural(int(disputed.sum()), "GPU event")
+        events.notes.append(Warn.TRACE_SHARED_IDS.of(events=count))
     for (index,), members in groups([owners]):
         yield parts[index], members
 

@@ -15,6 +15,7 @@ import numpy as np
 from opprof.formats.kineto import fields
 from opprof.formats.text import plural
 from opprof.model.counters import Counter
+from opprof.model.warnings import CodedWarning, Warn
 
 _SAMPLE = np.dtype([("time_ns", np.int64), ("value", np.float64)])
 _pack = struct.Struct("=qd").pack
@@ -78,17 +79,12 @@ class CounterEvents:
                 values = values.cumsum()
             yield series.pid, Counter(series.name, times_ns, values, series.unit, series.device)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[CodedWarning]:
         if self._left_out:
-            yield (
-                f"There is room for {MOST_SERIES:,} counters, so "
-                f"{plural(self._left_out, 'sample')} of further ones are left out."
-            )
+            samples = plural(self._left_out, "sample")
+            yield Warn.TRACE_TOO_MANY_COUNTERS.of(limit=MOST_SERIES, samples=samples)
         if self._has_kernel_metrics:
-            yield (
-                "The kernel metrics are in the kernels' order, but their times were not measured: "
-                "the profiler spreads them evenly over the run."
-            )
+            yield Warn.TRACE_UNTIMED_METRICS.of()
 
     def _add(self, series: _Series, event: dict[str, Any], value: object) -> None:
         if isinstance(value, str):

@@ -13,6 +13,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats.kineto.assembly import assemble
 from opprof.formats.kineto.events import Events
 from opprof.formats.kineto.json_stream import CutOff, JsonStream, Malformed
+from opprof.model.warnings import CodedWarning, Warn
 
 # The key by which `opprof export` signs its Chrome JSON.
 EXPORT_KEY = "opprofVersion"
@@ -45,10 +46,7 @@ def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
     except CutOff:
         if not document.events.found_any:
             raise
-        warnings.append(
-            "The trace is cut off, and was read as far as it goes. The profiler writes GPU work "
-            "last, so that may be missing for any part of the run."
-        )
+        warnings.append(Warn.TRACE_CUT_OFF.of())
     except Malformed as error:
         if document.has_events_key or document.events.found_any or document.facts:
             raise
@@ -58,13 +56,14 @@ def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
             raise NotATrace(
                 "none of its events is an op or GPU work" if document.has_events_key else _NO_EVENTS
             )
-        warnings.append("The trace has no ops and no GPU work. Check the profiler's schedule.")
+        warnings.append(Warn.TRACE_EMPTY.of())
     processes = assemble(document.events, document.facts, nested=nested)
     if document.is_within_events:
         processes = tuple(replace(each, gpu_is_partial=True) for each in processes)
     processes = tuple(replace(each, complete=not document.is_within_events) for each in processes)
     warnings += document.events.warnings()
-    return Profile(processes, nested, tuple(f"{name}: {warning}" for warning in warnings))
+    named = (CodedWarning(each.code, f"{name}: {each.text}") for each in warnings)
+    return Profile(processes, nested, tuple(named))
 
 
 def _as_text(pieces: Iterator[bytes]) -> Iterator[str]:

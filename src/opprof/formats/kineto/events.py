@@ -17,6 +17,7 @@ from opprof.formats.kineto.gpu_events import GpuEvents
 from opprof.formats.text import plural
 from opprof.model.gpu import UNKNOWN
 from opprof.model.timeline import Label, SpanKind
+from opprof.model.warnings import CodedWarning, Warn
 
 SPAN = np.dtype(
     [
@@ -63,7 +64,7 @@ class Events:
         self.counters = CounterEvents()
         self.process_names: dict[Identifier, str] = {}
         self.thread_names: dict[tuple[Identifier, Identifier], str] = {}
-        self.notes: list[str] = []
+        self.notes: list[CodedWarning] = []
         self._unreadable = 0
         self._unfinished = 0
         self._cut_names = 0
@@ -109,33 +110,20 @@ class Events:
             except fields.BAD_VALUE:
                 self._unreadable += 1
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[CodedWarning]:
         if self._unreadable:
-            yield (
-                f"Left out {plural(self._unreadable, 'event')} with a missing or impossible name, "
-                "time or duration."
-            )
+            yield Warn.TRACE_BAD_EVENTS.of(events=plural(self._unreadable, "event"))
         if self._unfinished:
-            yield (
-                f"{plural(self._unfinished, 'call')} had not ended when the profiler stopped, "
-                "and counted until then."
-            )
-        for shared_name, count in self._unnamed.items():
-            yield (
-                f'There is room for {MOST_NAMES:,} names, so "{shared_name}" has the other '
-                f"{plural(count, 'call')}. Keep values such as step numbers out of names."
-            )
+            yield Warn.TRACE_OPEN_CALLS.of(calls=plural(self._unfinished, "call"))
+        for row, count in self._unnamed.items():
+            calls = plural(count, "call")
+            yield Warn.TRACE_TOO_MANY_NAMES.of(limit=MOST_NAMES, row=row, calls=calls)
         if self._cut_names:
-            yield (
-                f"{plural(self._cut_names, 'call')} had names over {fields.LONGEST_NAME_BYTES} "
-                "bytes, which are cut."
-            )
+            calls = plural(self._cut_names, "call")
+            yield Warn.TRACE_NAME_CUT.of(calls=calls, limit=fields.LONGEST_NAME_BYTES)
         if self._passed_over:
             counts = (f"{count:,} of {name}" for name, count in self._passed_over.most_common())
-            yield (
-                f"Passed over timed events of categories that opprof does not read: "
-                f"{', '.join(counts)}. No figure includes their time."
-            )
+            yield Warn.TRACE_UNKNOWN_CATEGORIES.of(counts=", ".join(counts))
         yield from self.gpu.warnings()
         yield from self.notes
         yield from self.counters.warnings()

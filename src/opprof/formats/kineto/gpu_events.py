@@ -17,6 +17,7 @@ from opprof.formats.kineto.collectives import described_collective
 from opprof.formats.text import plural
 from opprof.model.arrays import places_in
 from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, Collective, GpuKind, Work
+from opprof.model.warnings import CodedWarning, Warn
 
 _pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
@@ -92,12 +93,10 @@ class GpuEvents:
         correlations = np.frombuffer(self._correlations, np.int64)
         return np.unique(correlations[wanted[works] & (correlations != UNKNOWN)])
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[CodedWarning]:
         if self._unnamed:
-            yield (
-                f"There is no room for the names of {plural(self._unnamed, 'GPU event')}, which "
-                f'are listed as "{_OTHERS["kernel"]}" and the like.'
-            )
+            events = plural(self._unnamed, "GPU event")
+            yield Warn.TRACE_TOO_MANY_KERNELS.of(events=events, row=_OTHERS["kernel"])
 
     def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
         """The GPU_EVENTs, and the correlation id of each."""

@@ -112,6 +112,7 @@ def as_json(profile: Profile, records: Records) -> str:
         "collectives": list(map(dataclasses.asdict, profile.collectives)),
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
+        "warning_codes": [warning.code for warning in profile.coded_warnings],
         "exit_code": profile.exit_code,
         "verdict": _verdict_record(profile.verdict),
         "overhead": profile.overhead,

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from opprof.analysis.profile import Profile
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.details import (
@@ -36,6 +39,7 @@ from opprof.formats.snapshot.totals import (
 from opprof.model.keys import OpName, RangeKey
 from opprof.model.process import OpSlices, Process, Slices
 from opprof.model.totals import LARGEST_TIME
+from opprof.model.warnings import CodedWarning, Warn
 from opprof.version import VERSION
 
 MAGIC = "opprof"
@@ -50,7 +54,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
         opprof_version=VERSION,
         nested=profile.nested,
         processes=map(_write_process, profile.processes),
-        warnings=profile.run_warnings,
+        **_write_warnings(profile.run_warnings),
         exit_code=profile.exit_code,
         end_marker=END_MARKER,
     )
@@ -60,7 +64,7 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
     """Builds the profile. Raises ValueError if the message contradicts itself."""
     processes = tuple(map(_read_process, snapshot.processes))
     exit_code = optional(snapshot, "exit_code")
-    return Profile(processes, snapshot.nested, tuple(snapshot.warnings), exit_code)
+    return Profile(processes, snapshot.nested, _read_warnings(snapshot), exit_code)
 
 
 def _write_process(process: Process) -> pb.Process:
@@ -94,7 +98,7 @@ def _write_process(process: Process) -> pb.Process:
         ),
         timeline=write_timeline(process.timeline),
         lost_events=process.lost_events,
-        warnings=process.warnings,
+        **_write_warnings(process.warnings),
         gpu=write_gpu(process.gpu) if process.gpu else None,
         why_no_gpu=process.why_no_gpu,
         gpu_is_partial=process.gpu_is_partial,
@@ -142,7 +146,7 @@ def _read_process(process: pb.Process) -> Process:
         slices=_read_slices(process.slices),
         timeline=read_timeline(process.timeline, len(process.threads)),
         lost_events=process.lost_events,
-        warnings=tuple(process.warnings),
+        warnings=_read_warnings(process),
         gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
         why_no_gpu=process.why_no_gpu,
         gpu_is_partial=process.gpu_is_partial,
@@ -176,3 +180,15 @@ def _read_slices(slices: pb.Slices) -> Slices:
     lengths = {len(column) for columns in ops.values() for column in columns}
     require(lengths <= {len(slices.ends_ns)}, "its slices differ in length")
     return Slices(tuple(slices.ends_ns), ops)
+
+
+def _write_warnings(warnings: Sequence[CodedWarning]) -> dict[str, Any]:
+    codes = [pb.WarningCode(code=each.code, framework=each.framework) for each in warnings]
+    return {"warnings": [each.text for each in warnings], "warning_codes": codes}
+
+
+def _read_warnings(message: pb.Snapshot | pb.Process) -> tuple[CodedWarning, ...]:
+    if len(message.warning_codes) != len(message.warnings):
+        return tuple(Warn.UNSPECIFIED.of(text=text) for text in message.warnings)
+    pairs = zip(message.warning_codes, message.warnings, strict=True)
+    return tuple(CodedWarning(each.code, text, each.framework) for each, text in pairs)

@@ -14,6 +14,7 @@ from opprof.console import FAILURE, say
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile, Overwritten
 from opprof.formats.snapshot import file as snapshot_file
+from opprof.model.warnings import CodedWarning, Warn
 
 
 class Saver:
@@ -25,12 +26,13 @@ class Saver:
         self.saved_path: str | None = None
         self._saving = threading.Lock()
         self._error: str | None = None
-        self._moved: str | None = None
+        self._moved: CodedWarning | None = None
         self._kept_earlier: str | None = None
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self._error, self._moved)))
+    def warnings(self) -> tuple[CodedWarning, ...]:
+        failure = Warn.NOT_SAVED.of(error=self._error) if self._error else None
+        return tuple(filter(None, (failure, self._moved)))
 
     def save(self, read: Callable[[], Profile], *, is_last: bool = False) -> None:
         with self._saving:
@@ -49,8 +51,10 @@ class Saver:
 
     def conclude(self, read: Callable[[], Profile], status: int) -> int:
         """opprof's exit status, after the last save. An unwritten snapshot goes somewhere else."""
-        for remark in filter(None, (self._moved, self._kept_earlier)):
-            say(remark)
+        if self._moved:
+            say(self._moved.text)
+        if self._kept_earlier:
+            say(self._kept_earlier)
         if self._error is None:
             return status
         try:
@@ -73,7 +77,7 @@ class Saver:
             taken = Path(file.path)
             free = taken.with_stem(f"{taken.stem}-{secrets.token_hex(4)}")
             self._file = _reserved(str(free), self._job_pid)
-            self._moved = f"{error} This recording is in {self._file.path} instead."
+            self._moved = Warn.SAVED_ELSEWHERE.of(error=error, path=self._file.path)
             self._kept_earlier = None
             file.close()
             snapshot_file.write(profile, self._file)

@@ -21,6 +21,7 @@ from opprof.formats import text
 from opprof.formats.report.table import describe_processes, phase_shares
 from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.instrument.options import Options
+from opprof.model.warnings import Warn
 from opprof.sampler.stacks.py_spy import try_on
 from opprof.session.attached import Attachment, AttachPlan
 from opprof.version import VERSION
@@ -135,11 +136,12 @@ def _stacks_of(pid: int) -> Finding:
 def _framework(profile: Profile, framework: str) -> Iterator[Finding]:
     versions = {each.frameworks.get(framework) for each in profile.processes} - {None}
     subject = " ".join([framework, *sorted(filter(None, versions))])
+    problems = {(each.code, each.framework) for each in profile.coded_warnings}
     if not versions:
         yield Finding("-", framework, "Not imported.")
     elif seen := _seen(profile, framework):
         yield Finding("ok", subject, seen)
-    elif any(warning.startswith(f"{framework}'s ops are not") for warning in profile.warnings):
+    elif (Warn.NOT_HOOKED.code, framework) in problems:
         yield Finding("FAIL", subject, "Not hooked; see below.")
     else:
         yield Finding("ok", subject, "Hooked, but no op ran, so no phase could be checked.")
@@ -148,7 +150,7 @@ def _framework(profile: Profile, framework: str) -> Iterator[Finding]:
 def _without_a_device(profile: Profile, framework: str, failure: str) -> Iterator[Finding]:
     """The self-tests need none, and so have run."""
     versions = [each.frameworks.get(framework, "") for each in profile.processes]
-    problems = [each for each in profile.warnings if "docs/frameworks.md" in each]
+    problems = [each.text for each in profile.coded_warnings if each.framework == framework]
     opening = "No" if problems else "Its hooks pass their self-tests, but no"
     yield Finding(
         "warn",

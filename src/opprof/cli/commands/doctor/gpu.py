@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from opprof.analysis.profile import Profile
 from opprof.cli.commands.doctor.probes import Finding, State, launch
 from opprof.model.counters import MEMORY_USED
+from opprof.model.warnings import Warn
 
 _NO_DRIVER = "no driver"
 # It needs no framework. The pause gives the counters time to start.
@@ -41,13 +42,13 @@ def gpu_of_this_machine() -> Iterator[Finding]:
         yield Finding("FAIL", "GPU", f"CUDA fails under CUPTI ({failure}). Use --no-gpu.")
     else:
         yield from gpu_of(profile, absence="FAIL")
-        yield from (Finding("warn", "", each) for each in other_warnings(profile) if "GPU" in each)
+        yield from (Finding("warn", "", each) for each in other_warnings(profile, "gpu-"))
 
 
-def other_warnings(profile: Profile) -> list[str]:
-    """Those that `gpu_of` does not give."""
-    said = {process.why_no_gpu for process in profile.processes}
-    return [warning for warning in profile.warnings if warning not in said]
+def other_warnings(profile: Profile, code_prefix: str = "") -> list[str]:
+    """Returns the warnings that `gpu_of` does not give."""
+    warnings = (each for each in profile.coded_warnings if each.code.startswith(code_prefix))
+    return [each.text for each in warnings if each.code != Warn.GPU_NOT_RECORDED.code]
 
 
 def gpu_of(profile: Profile, absence: State = "-") -> Iterator[Finding]:
