@@ -1,11 +1,11 @@
-"""Colours and glyphs. Nothing is told by colour alone, so that NO_COLOR loses nothing."""
+"""Colours and glyphs. Colour is never the only cue, so that NO_COLOR loses nothing."""
 
 from __future__ import annotations
 
 from opprof.model.timeline import SpanKind
 from opprof.model.totals import Phase
 
-# All are among the 256 standard colours, so that a terminal without true colour shows the same.
+# The colours are among the 256 standard colours, so true colour is not needed.
 ACCENT = "#5fafff"
 FAINT = "#8a8a8a"
 GOOD = "#87d75f"
@@ -45,7 +45,7 @@ WORK_COLOURS: dict[str, tuple[str, ...]] = {
 }
 COUNTER = "#d787af"
 MARKED = "bold #ffffff"
-MISSING_STRETCH = {"lost": BAD, "expired": "#6c6c6c", "unobserved": "#6c6c6c"}
+MISSING_COLOURS = {"lost": BAD, "expired": "#6c6c6c", "unobserved": "#6c6c6c"}
 RULE = "#585858"
 
 # Python's frames are grey, so that ops and the time between them stand out.

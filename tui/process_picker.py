@@ -20,7 +20,7 @@ Rows = Mapping[int, Sequence[str]]
 
 
 class Picker(App[int]):
-    """Returns the pid, or None."""
+    """An app that exits with the chosen pid, or with None if the user quits."""
 
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,escape,ctrl+c,ctrl+q", "quit")]
@@ -62,7 +62,7 @@ class Picker(App[int]):
         self.run_worker(lambda: self.call_from_thread(self._show, self._list_rows()), thread=True)
 
     def _show(self, rows: Rows) -> None:
-        """The cursor stays with its process, so that Enter never attaches to a surprise."""
+        """Replaces the rows. The cursor stays on its process, so Enter picks the right one."""
         selected = self._pids[self._table.cursor_row] if self._pids else None
         self._pids = list(rows)
         self._table.clear()

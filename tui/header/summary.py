@@ -17,7 +17,7 @@ from opprof.tui.widgets import charts
 from opprof.tui.widgets.drawing import Lines, spread
 
 _GAP = "   "
-_SHORTEST_COMMAND = 16
+_MIN_COMMAND_WIDTH = 16
 _WIDTH_FOR_OVERHEAD = 80
 _WIDTH_FOR_STEPS = 120
 _BRIEF_NS = 60 * 10**9
@@ -55,10 +55,11 @@ class Header(Lines):
         right.append(self._state()).append(" ")
 
         command, *facts = describe_processes(self._whole) or [""]
-        facts += ["nested"] * self._whole.nested
+        if self._whole.nested:
+            facts.append("nested")
         name = Text.assemble((" opprof ", f"bold reverse {palette.ACCENT}"), " ")
         room = width - name.cell_len - right.cell_len
-        shortest = min(Text(command).cell_len, max(_SHORTEST_COMMAND, room * 2 // 3))
+        shortest = min(Text(command).cell_len, max(_MIN_COMMAND_WIDTH, room * 2 // 3))
         while facts and Text(_GAP.join(["", *facts])).cell_len + shortest > room:
             facts.pop()
         rest = Text(_GAP.join(["", *facts]), palette.FAINT)

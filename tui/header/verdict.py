@@ -13,12 +13,12 @@ from opprof.formats.text.findings import describe_scheduling, part_name
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import Lines, spread
 
-# The height goes by the width alone, so that the table under it does not jump as figures change.
+# The height depends on the width alone, so that the table under it does not jump as figures change.
 _WIDTH_FOR_ONE_LINE = 170
 _WIDTH_FOR_FULL_WORDS = 140
-_LEAST_SCREEN_HEIGHT = 20
-_SMALLEST_NAMED_SHARE = 0.005
-_LOOKS: dict[Part, tuple[str, str]] = {
+_MIN_SCREEN_HEIGHT = 20
+_MIN_NAMED_SHARE = 0.005
+_GLYPHS_AND_COLOURS: dict[Part, tuple[str, str]] = {
     "compute": (palette.PHASE_GLYPHS["compute"], palette.PHASE_COLOURS["compute"]),
     "infershape": (palette.PHASE_GLYPHS["infershape"], palette.PHASE_COLOURS["infershape"]),
     "alloc": (palette.PHASE_GLYPHS["alloc"], palette.PHASE_COLOURS["alloc"]),
@@ -36,14 +36,15 @@ class VerdictLines(Lines):
     def show(self, verdict: Verdict) -> None:
         self._verdict = verdict
         width, height = self.app.size
-        lines = 1 if height < _LEAST_SCREEN_HEIGHT else 2 if width >= _WIDTH_FOR_ONE_LINE else 3
+        lines = 1 if height < _MIN_SCREEN_HEIGHT else 2 if width >= _WIDTH_FOR_ONE_LINE else 3
         self.styles.height = lines if verdict.wall_time else 0
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
         if (wall := self._verdict.wall_time) is None or width < 10:
             return []
-        room, sentence = max(height - 1, 1), text.printable(self._verdict.text)
+        room = max(height - 1, 1)
+        sentence = text.printable(self._verdict.text)
         wrapped = textwrap.wrap(sentence, width - 2, max_lines=room, placeholder=" …")
         lines = [Text(f" {line}") for line in [*wrapped, ""][:room]]
         colour = palette.FAINT if self._verdict.kind == "unknown" else palette.WARNING
@@ -59,8 +60,8 @@ class VerdictLines(Lines):
 
 
 def _split(wall: WallTime, scheduling: Text, width: int) -> Text:
-    """The smallest shares give way where there is no room for all."""
-    named = [part for part, share in wall.shares.items() if share >= _SMALLEST_NAMED_SHARE]
+    """Lists the shares of the wall time, without the smallest if there is no room for all."""
+    named = [part for part, share in wall.shares.items() if share >= _MIN_NAMED_SHARE]
     while (legend := _legend(wall, named)).cell_len + scheduling.cell_len > width and named:
         named.remove(min(named, key=wall.shares.__getitem__))
     return spread(legend, scheduling, width)
@@ -69,9 +70,9 @@ def _split(wall: WallTime, scheduling: Text, width: int) -> Text:
 def _legend(wall: WallTime, named: list[Part]) -> Text:
     line = Text(" wall")
     for part in named:
-        glyph, colour = _LOOKS[part]
+        glyph, colour = _GLYPHS_AND_COLOURS[part]
         line.append(f" {glyph} ", colour)
         line.append(f"{part_name(part)} {text.percent(wall.shares[part], 0)}")
-    if (rest := 1 - wall.share(*named)) >= _SMALLEST_NAMED_SHARE:
+    if (rest := 1 - wall.share(*named)) >= _MIN_NAMED_SHARE:
         line.append(f"  rest {text.percent(rest, 0)}", palette.FAINT)
     return line

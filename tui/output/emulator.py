@@ -44,32 +44,34 @@ class Emulator(pyte.Screen):
         super().index()
 
     def line(self, y: int, *, with_cursor: bool) -> Text:
-        """Negative `y` reaches into the scrollback."""
+        """Returns a line of the screen, or of the scrollback if `y` is negative."""
         cells = self._scrolled_off[y] if y < 0 else self.buffer[y]
         characters = [cells[x] for x in range(self.columns)]
         if with_cursor and y == self.cursor.y and not self.cursor.hidden:
             x = min(self.cursor.x, self.columns - 1)
             characters[x] = characters[x]._replace(reverse=True)
         result = Text()
-        for look, run in groupby(characters, lambda character: character._replace(data="")):
-            result.append(printable("".join(character.data for character in run)), _style(look))
+        for attributes, run in groupby(characters, lambda character: character._replace(data="")):
+            result.append(
+                printable("".join(character.data for character in run)), _style(attributes)
+            )
         return result
 
 
 @lru_cache(maxsize=256)
-def _style(look: Char) -> Style:
+def _style(attributes: Char) -> Style:
     return Style(
-        color=_colour(look.fg),
-        bgcolor=_colour(look.bg),
-        bold=look.bold,
-        italic=look.italics,
-        underline=look.underscore,
-        reverse=look.reverse,
+        color=_colour(attributes.fg),
+        bgcolor=_colour(attributes.bg),
+        bold=attributes.bold,
+        italic=attributes.italics,
+        underline=attributes.underscore,
+        reverse=attributes.reverse,
     )
 
 
 def _colour(name: str) -> Color | None:
-    """pyte gives "default", six hex digits, or a name such as "brightbrown"."""
+    """Parses pyte's "default", six hex digits, or a name such as "brightbrown"."""
     for spelling in (f"#{name}", name.replace("brown", "yellow").replace("bright", "bright_")):
         with contextlib.suppress(ColorParseError):
             return None if name == "default" else Color.parse(spelling)

@@ -16,9 +16,9 @@ from opprof.tui.widgets.drawing import Lines
 from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.tab import Tab
 
-# Emulation is slow, so a flood is followed by its tail. Leaving opprof still prints all of it.
+# Emulation is slow, so only the end of a flood is shown. All of it is printed when opprof exits.
 _REPLAYED_BYTES = 96 << 10
-_MOST_BYTES_PER_UPDATE = 16 << 10
+_MAX_BYTES_PER_UPDATE = 16 << 10
 _UPDATE_PERIOD_S = 0.05
 _WHEEL_LINES = 3
 
@@ -50,7 +50,7 @@ class OutputTab(Tab):
 
     def hints(self) -> list[Hint]:
         hints = [Hint("Esc", "back to ops", "screen.open_tab('1')"), Hint("PgUp PgDn", "scroll")]
-        return hints + [Hint("Typing", "goes to the program")] * self.takes_typing
+        return [*hints, Hint("Typing", "goes to the program")] if self.takes_typing else hints
 
 
 class OutputPane(Lines, can_focus=True):
@@ -119,7 +119,7 @@ class OutputPane(Lines, can_focus=True):
         if self._emulator is None:
             return
         position, scrolled = self._position, self._emulator.lines_scrolled
-        self._feed(self._emulator, _MOST_BYTES_PER_UPDATE)
+        self._feed(self._emulator, _MAX_BYTES_PER_UPDATE)
         if self._position != position:
             # Someone who has scrolled back keeps looking at the same lines.
             moved = self._emulator.lines_scrolled - scrolled

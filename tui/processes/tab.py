@@ -19,7 +19,7 @@ from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.tab import Tab
 
-_LONGEST_COMMAND = 400
+_MAX_COMMAND_LENGTH = 400
 
 
 class ProcessesTab(Tab):
@@ -28,7 +28,9 @@ class ProcessesTab(Tab):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
     def __init__(self, view: View) -> None:
-        self._table, self._about, self._lag = ProcessTable(), Static(), Static()
+        self._table = ProcessTable()
+        self._about = Static()
+        self._lag = Static()
         self._collectives = Static(id="collectives")
         super().__init__(view, self._table, self._collectives, self._about, self._lag)
 
@@ -36,8 +38,8 @@ class ProcessesTab(Tab):
         self._table.show(self.view)
         for line, content in (
             (self._collectives, self._collective_table()),
-            (self._about, self._selected()),
-            (self._lag, self._on_ranks()),
+            (self._about, self._about_selected()),
+            (self._lag, self._lag_line()),
         ):
             line.display = bool(content)
             line.update(content)
@@ -71,18 +73,18 @@ class ProcessesTab(Tab):
         titles, *lines = aligned(collective_cells(rows))
         return Text.assemble((titles, "bold"), *(f"\n{line}" for line in lines), no_wrap=True)
 
-    def _selected(self) -> Text:
-        """What the table has no room for."""
+    def _about_selected(self) -> Text:
+        """Describes the selected process, with what the table has no room for."""
         for process in self.view.listed:
             if process.id == self._table.selected:
                 versions = (f"{name} {version}" for name, version in process.frameworks.items())
                 seen = f"seen for {text.duration(process.end_ns - process.start_ns)}"
                 facts = ", ".join(filter(None, (process.host, *versions, seen)))
-                command = text.command_line(process.command)[:_LONGEST_COMMAND]
+                command = text.command_line(process.command)[:_MAX_COMMAND_LENGTH]
                 return Text.assemble(command, (f"   {text.printable(facts)}", palette.FAINT))
         return Text()
 
-    def _on_ranks(self) -> Text:
+    def _lag_line(self) -> Text:
         count = len(self.view.ranks)
         if self.view.lag is not None:
             return Text(f"! {describe_lag(self.view.lag, count)}", palette.WARNING)

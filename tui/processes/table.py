@@ -34,14 +34,14 @@ _TITLES = {
     "gpu": "GPU",
     "command": "Command",
 }
-_FIGURES = ("pid", "rate", "calls", "in_ops", "share", "collectives", "gpu")
+_NUMERIC_COLUMNS = ("pid", "rate", "calls", "in_ops", "share", "collectives", "gpu")
 _LEFT_OUT_FIRST = ("bar", "trend", "calls", "share", "gpu", "collectives")
-_WIDEST_HOST = 24
-_NARROWEST_HOST = 8
-_NARROWEST_COMMAND = 12
+_MAX_HOST_WIDTH = 24
+_NARROW_HOST_WIDTH = 8
+_MIN_COMMAND_WIDTH = 12
 _CHART_WIDTH = 12
 _GAP = 2
-_SHORTEST_FOR_A_RATE_NS = 10**7  # of a briefer process, little more than its ops was seen
+_MIN_NS_FOR_RATE = 10**7  # a briefer process was seen for little more than its ops
 
 
 class _Row(NamedTuple):
@@ -62,7 +62,7 @@ class ProcessTable(RowList):
             view.listed,
             key=lambda each: (each.rank is not None, each.rank, view.is_worker(each), each.host),
         )
-        self._rows = [_all(view), *(_one(view, process) for process in processes)]
+        self._rows = [_total_row(view), *(_process_row(view, process) for process in processes)]
         self._cached_widths = None
         self.set_rows(len(self._rows), {index: row.key for index, row in enumerate(self._rows)})
 
@@ -76,7 +76,9 @@ class ProcessTable(RowList):
         line = Text()
         for key, width in self._widths().items():
             cell = cells.get(key, Text())
-            plain = cell.plain.rjust(width) if key in _FIGURES else text.fit(cell.plain, width)
+            plain = (
+                cell.plain.rjust(width) if key in _NUMERIC_COLUMNS else text.fit(cell.plain, width)
+            )
             line.append(" " * (1 if key in ("mark", "pid") else _GAP)).append(plain, cell.style)
         return line
 
@@ -98,14 +100,16 @@ def _widths(rows: Sequence[_Row], width: int) -> dict[str, int]:
         return width - sum(widths.values()) - _GAP * len(widths)
 
     if "host" in widths:
-        widths["host"] = min(widths["host"], _WIDEST_HOST if width >= 120 else _NARROWEST_HOST)
+        widths["host"] = min(
+            widths["host"], _MAX_HOST_WIDTH if width >= 120 else _NARROW_HOST_WIDTH
+        )
     for key in _LEFT_OUT_FIRST:
-        if room() < _NARROWEST_COMMAND * (1 if key in ("gpu", "collectives") else 2):
+        if room() < _MIN_COMMAND_WIDTH * (1 if key in ("gpu", "collectives") else 2):
             widths.pop(key, None)
     return widths | {"command": max(room(), 1)}
 
 
-def _all(view: View) -> _Row:
+def _total_row(view: View) -> _Row:
     profile = view.every_process
     cells = _sums(profile.processes, profile.duration_ns)
     cells["mark"] = Text("●" if view.only is None else " ", palette.ACCENT)
@@ -114,9 +118,9 @@ def _all(view: View) -> _Row:
     return _Row(None, cells)
 
 
-def _one(view: View, process: Process) -> _Row:
-    key, wall_ns = key_of(process), process.end_ns - process.start_ns
-    share = _in_ops_ns([process]) / wall_ns if wall_ns >= _SHORTEST_FOR_A_RATE_NS else None
+def _process_row(view: View, process: Process) -> _Row:
+    wall_ns = process.end_ns - process.start_ns
+    share = _in_ops_ns([process]) / wall_ns if wall_ns >= _MIN_NS_FOR_RATE else None
     cells = _sums([process], wall_ns) | {
         "mark": Text("●" if process.id == view.only else " ", palette.ACCENT),
         "pid": Text(str(process.pid)),
@@ -127,7 +131,7 @@ def _one(view: View, process: Process) -> _Row:
         "bar": Text(charts.bar(share or 0, _CHART_WIDTH), f"not reverse {palette.ACCENT}"),
         "command": Text(text.command_line(process.command)),
     }
-    if rates := list(view.history.rates_of(key))[-_CHART_WIDTH:]:
+    if rates := list(view.history.rates_of(key_of(process)))[-_CHART_WIDTH:]:
         trend = charts.sparkline(rates).rjust(_CHART_WIDTH)
         cells["trend"] = Text(trend, f"not reverse {palette.ACCENT}")
     if (waited_ns := collective_ns(process)) is not None:
@@ -140,7 +144,7 @@ def _one(view: View, process: Process) -> _Row:
 
 def _sums(processes: Sequence[Process], wall_ns: int) -> dict[str, Text]:
     calls = sum(totals.whole.calls for each in processes for totals in each.ops.values())
-    has_rate = wall_ns >= _SHORTEST_FOR_A_RATE_NS
+    has_rate = wall_ns >= _MIN_NS_FOR_RATE
     return {
         "rate": Text(charts.rate(calls * 1e9 / wall_ns) if has_rate else text.MISSING),
         "calls": Text(text.count(calls)),
@@ -170,8 +174,6 @@ def _state(view: View, process: Process) -> Text:
     if view.is_final or view.history.has_ended(key_of(process)):
         return Text("ended", palette.FAINT)
     rates = view.history.rates_of(key_of(process))
-    return (
-        Text("no ops", palette.WARNING)
-        if rates and not rates[-1]
-        else Text("running", palette.GOOD)
-    )
+    if rates and not rates[-1]:
+        return Text("no ops", palette.WARNING)
+    return Text("running", palette.GOOD)

@@ -13,8 +13,8 @@ from opprof.model.stacks import ActivityKind
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import Lines, ruled, spread
 
-_MOST_LINES = 4
-_MUCH_UNKNOWN = 0.15
+_MAX_SOURCE_LINES = 4
+_HINT_SHARE = 0.15  # with more unknown time than this, fewer frames are suggested
 _KINDS: Sequence[tuple[ActivityKind, str, str]] = (
     ("op", "in ops", palette.ACCENT),
     ("between", "between ops", palette.BETWEEN_OPS),
@@ -26,11 +26,12 @@ _MEANINGS: dict[BoxKind, str] = {
 }
 
 
-def about(share: float) -> str:
+def estimate(share: float) -> str:
+    """Formats a share that comes from samples."""
     return f"≈{text.percent(share, 0)}".replace("≈<", "<")
 
 
-class FlameWords(Lines):
+class Caption(Lines):
     _shown: tuple[Box, Box, str] | None = None
     _has_more_frames = False
 
@@ -43,7 +44,7 @@ class FlameWords(Lines):
         if self._shown is None:
             return []
         box, root, sampling = self._shown
-        share = f"  {about(box.time_ns / root.time_ns)}  ≈{text.duration(box.time_ns)}"
+        share = f"  {estimate(box.time_ns / root.time_ns)}  ≈{text.duration(box.time_ns)}"
         room = max(width - len(share) - len(sampling) - 8, 8)
         title = Text.assemble(
             (
@@ -54,9 +55,9 @@ class FlameWords(Lines):
             (f"  {sampling}", palette.FAINT),
         )
         split = _split(box)
-        if self._has_more_frames and box.kinds_ns.get("unknown", 0) > _MUCH_UNKNOWN * box.time_ns:
+        if self._has_more_frames and box.kinds_ns.get("unknown", 0) > _HINT_SHARE * box.time_ns:
             split.append("   try fewer frames (f)", palette.FAINT)
-        lines = (split, _whereabouts(box, width))
+        lines = (split, _location(box, width))
         return [ruled(title, width), *(spread(Text(" ") + each, Text(), width) for each in lines)]
 
 
@@ -64,31 +65,31 @@ def _split(box: Box) -> Text:
     if box.name.kind in _MEANINGS:
         return Text(_MEANINGS[box.name.kind], palette.FAINT)
     if box.name.kind in ("op", "phase"):
-        return Text(_within(box))
+        return Text(_phases(box))
     parts = (
-        Text.assemble((f"{words} ", colour), about(ns / box.time_ns))
+        Text.assemble((f"{words} ", colour), estimate(ns / box.time_ns))
         for kind, words, colour in _KINDS
         if (ns := box.kinds_ns.get(kind))
     )
     return Text("   ").join(parts)
 
 
-def _within(box: Box) -> str:
+def _phases(box: Box) -> str:
     phases = (
-        f"{each.name.text} {about(each.time_ns / box.time_ns)}" for each in box.children.values()
+        f"{each.name.text} {estimate(each.time_ns / box.time_ns)}" for each in box.children.values()
     )
     return "   ".join(phases) or "The Ops tab has the exact time."
 
 
-def _whereabouts(box: Box, width: int) -> Text:
-    """The hottest lines of a frame. For a leaf, the frame that it is under."""
+def _location(box: Box, width: int) -> Text:
+    """Lists a frame's hottest lines, or names the frame that a leaf is under."""
     if box.name.kind != "frame":
         above = next((name for name in reversed(box.path) if name.kind == "frame"), None)
         return Text(f"under {text.printable(above.text)}" if above else "", palette.FAINT)
     if not box.name.origin:
         return Text("The stack is too deep, or there are too many stacks.", palette.FAINT)
     line = Text()
-    for number, ns in Counter(box.lines_ns).most_common(_MOST_LINES):
-        line.append(f"line {number} ").append(f"{about(ns / box.time_ns)}   ", palette.FAINT)
+    for number, ns in Counter(box.lines_ns).most_common(_MAX_SOURCE_LINES):
+        line.append(f"line {number} ").append(f"{estimate(ns / box.time_ns)}   ", palette.FAINT)
     path = text.fit(text.printable(box.name.origin), max(width - line.cell_len - 2, 1))
     return line.append(path.rstrip(), palette.FAINT)

@@ -13,13 +13,13 @@ from opprof.analysis.stacks.flame import Box, Name
 from opprof.formats import text
 from opprof.model.totals import PHASES
 from opprof.tui import palette
-from opprof.tui.timeline.event_lanes import one_of, without_prefix
+from opprof.tui.timeline.event_lanes import colour_for, without_prefix
 from opprof.tui.widgets.drawing import Lines
 from opprof.tui.widgets.tab import Tab
 
-# A frame looks like the time between ops if at least this much of it is.
-_MOSTLY = 0.9
-_NARROWEST_LABEL = 3
+# A frame gets the colour of time between ops if at least this share of it is between ops.
+_BETWEEN_OPS_SHARE = 0.9
+_MIN_LABEL_WIDTH = 3
 _WHEEL_LINES = 2
 
 
@@ -30,7 +30,7 @@ class _Placed(NamedTuple):
 
 
 class FlameGraph(Lines, can_focus=True):
-    """The selection and the zoom are paths of names, so they outlast a new tree."""
+    """The graph. Its selection and zoom are paths of names, so they survive a new tree."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class FlameGraph(Lines, can_focus=True):
         return self.root.nearest(self._zooms[-1] if self._zooms else ())
 
     def select(self, box: Box) -> None:
-        """Zooms out as far as it takes to show it."""
+        """Selects a box, and zooms out as far as it takes to show it."""
         self._selected, self._follows_selection = box.path, True
         while self._zooms and any(map(Name.__ne__, self._zooms[-1], self._selected)):
             self._zooms.pop()
@@ -62,7 +62,7 @@ class FlameGraph(Lines, can_focus=True):
         self.select((box.parent if step < 0 else next(iter(box.children.values()), None)) or box)
 
     def move_across(self, step: int) -> None:
-        """Also to boxes that are too narrow to be drawn."""
+        """Moves the selection sideways, also to boxes that are too narrow to be drawn."""
         level = [self.zoomed]
         for _ in range(len(self.selection.path) - len(self.zoomed.path)):
             level = [child for box in level for child in box.children.values()]
@@ -82,8 +82,9 @@ class FlameGraph(Lines, can_focus=True):
         return bool(self.search) and self.search.lower() in text.printable(box.name.text).lower()
 
     def found(self) -> list[Box]:
-        """The matches that lie under no other, the widest first."""
-        found, waiting = [], list(self.root.children.values()) if self.search else []
+        """Returns the matches that lie under no other match, the widest first."""
+        found = []
+        waiting = list(self.root.children.values()) if self.search else []
         while waiting:
             if self.matches(box := waiting.pop()):
                 found.append(box)
@@ -103,9 +104,10 @@ class FlameGraph(Lines, can_focus=True):
             self._top = min(max(self._top, depth - height * 2 // 3), depth - 1)
         self._top = top = max(min(self._top, len(rows) - height), 0)
         is_cut = len(rows) - top > height > 2
-        lines = [self._line(row, selection) for row in rows[top : top + height - is_cut]]
+        bottom = top + (height - 1 if is_cut else height)
+        lines = [self._line(row, selection) for row in rows[top:bottom]]
         more = f" ↓ {text.plural(len(rows) - top - len(lines), 'more level')}"
-        return lines + [Text(more, palette.FAINT)] * is_cut
+        return [*lines, Text(more, palette.FAINT)] if is_cut else lines
 
     def on_click(self, event: events.Click) -> None:
         row = self._rows[self._top + event.y :][:1]
@@ -132,7 +134,8 @@ class FlameGraph(Lines, can_focus=True):
         zoomed = self.zoomed
         for depth in range(len(zoomed.path)):
             yield [_Placed(self.root.nearest(zoomed.path[:depth]), 0, width)]
-        way = {self.root.nearest(self._selected[: end + 1]) for end in range(len(self._selected))}
+        selected = self._selected
+        on_path = {self.root.nearest(selected[: end + 1]) for end in range(len(selected))}
         level = [(zoomed, 0)]  # each with the time to its left
         while level:
             row, below = [], []
@@ -140,7 +143,7 @@ class FlameGraph(Lines, can_focus=True):
                 x, end = (
                     round(ns * width / zoomed.time_ns) for ns in (left_ns, left_ns + box.time_ns)
                 )
-                if end > x or box in way:
+                if end > x or box in on_path:
                     row.append(_Placed(box, min(x, width - 1), max(end - x, 1)))
                     for child in box.children.values():
                         below.append((child, left_ns))
@@ -171,9 +174,9 @@ def _label(box: Box, glyph: str, width: int) -> str:
     if cell_len(name) > room and kind == "frame":
         name = name.rpartition("<locals>.")[2]
     if cell_len(name) > room:
-        name = set_cell_size(name, room - 1) + "…" if room >= _NARROWEST_LABEL else ""
+        name = set_cell_size(name, room - 1) + "…" if room >= _MIN_LABEL_WIDTH else ""
     fill = palette.FLAME_FILLS.get(kind, " ")
-    return glyph + set_cell_size(name + " " * bool(name) + fill * room, room)
+    return glyph + set_cell_size((f"{name} " if name else "") + fill * room, room)
 
 
 def _style(box: Box, glyph: str) -> str:
@@ -187,6 +190,6 @@ def _style(box: Box, glyph: str) -> str:
     if kind == "between":
         return f"reverse {palette.BETWEEN_OPS}"
     colours = palette.SPAN_COLOURS["op"] if kind == "op" else palette.FRAME_COLOURS
-    if kind == "frame" and box.kinds_ns.get("between", 0) >= _MOSTLY * box.time_ns:
+    if kind == "frame" and box.kinds_ns.get("between", 0) >= _BETWEEN_OPS_SHARE * box.time_ns:
         colours = palette.FRAME_BETWEEN_OPS_COLOURS
-    return f"reverse {one_of(colours, name)}"
+    return f"reverse {colour_for(colours, name)}"

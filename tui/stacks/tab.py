@@ -8,14 +8,14 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from opprof.analysis.stacks.flame import Detail, KeptFrames, flame
+from opprof.analysis.stacks.flame import Detail, FrameFilter, flame
 from opprof.formats import text
 from opprof.instrument.options import STACKS
 from opprof.model.stacks import Stacks
 from opprof.session.feed import is_running, switch_on
 from opprof.session.replay import Playback
 from opprof.tui import palette
-from opprof.tui.stacks.caption import FlameWords, about
+from opprof.tui.stacks.caption import Caption, estimate
 from opprof.tui.stacks.flame_graph import FlameGraph
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
@@ -24,7 +24,7 @@ from opprof.tui.widgets.search_line import SEARCH_BINDING, SEARCH_HINTS, SearchL
 from opprof.tui.widgets.tab import Tab
 
 _SETTINGS = {"idle_threads": "idle", "by_line": "lines"}
-_FRAMES: dict[KeptFrames, str] = {"none": "", "libraries": "library frames", "all": "all frames"}
+_FRAMES: dict[FrameFilter, str] = {"none": "", "libraries": "library frames", "all": "all frames"}
 
 
 class StacksTab(Tab):
@@ -57,12 +57,14 @@ class StacksTab(Tab):
     ]
 
     def __init__(self, view: View) -> None:
-        self._graph, self._words, self._notices = FlameGraph(), FlameWords(), Notices()
+        self._graph = FlameGraph()
+        self._caption = Caption()
+        self._notices = Notices()
         self._search = SearchLine("Search", self._graph)
         self._detail = Detail(frames="none")
         self._drawn: tuple[dict[str, Stacks], Detail] | None = None
         self._has_started = False
-        super().__init__(view, self._graph, self._words, self._notices, self._search)
+        super().__init__(view, self._graph, self._caption, self._notices, self._search)
 
     @property
     def takes_typing(self) -> bool:
@@ -78,7 +80,7 @@ class StacksTab(Tab):
         graph.why_empty = self._why_empty(list(sampled.values()))
         graph.redraw()
         rates = "/".join(map(str, sorted({each.rate_hz for each in sampled.values()})))
-        self._words.show(
+        self._caption.show(
             graph.selection,
             graph.root,
             f"sampled at {rates} Hz",
@@ -94,7 +96,7 @@ class StacksTab(Tab):
             return [Hint("s", "start sampling", "start")]
         return [
             Hint("⏎", "zoom", "zoom"),
-            *[Hint("⌫", "back", "zoom_out")] * (graph.zoomed is not graph.root),
+            *([] if graph.zoomed is graph.root else [Hint("⌫", "back", "zoom_out")]),
             Hint("n", "next", "match(1)") if graph.search else Hint("/", "search", "search"),
             Hint("i", "idle", "idle"),
             Hint("l", "lines", "lines"),
@@ -110,7 +112,7 @@ class StacksTab(Tab):
         words += filter(None, [_FRAMES[self._detail.frames]])
         if graph.search and graph.root.time_ns:
             share = sum(box.time_ns for box in graph.found()) / graph.root.time_ns
-            words.insert(0, f"{text.printable(graph.search)}: {about(share)}")
+            words.insert(0, f"{text.printable(graph.search)}: {estimate(share)}")
         return [*(Text(each, palette.WARNING) for each in words), *self.window_setting()]
 
     def go_back(self) -> bool:
@@ -198,8 +200,9 @@ class StacksTab(Tab):
         processes = [each for each in self.view.shown.processes if each.stacks]
         with_hosts = len({each.host for each in processes}) > 1
         for process in processes:
-            name = f"{process.host}: " * with_hosts + self.view.name_of(process)
-            if name in sampled:  # it was attached to again, or has run another program
+            host = f"{process.host}: " if with_hosts else ""
+            name = host + self.view.name_of(process)
+            if name in sampled:  # the process was attached to again, or has run another program
                 name += f", part {sum(each.startswith(name) for each in sampled) + 1}"
             assert process.stacks is not None
             sampled[name] = process.stacks

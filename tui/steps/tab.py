@@ -30,7 +30,7 @@ _HOW_TO_GET_STEPS = (
     "  a call of a torch or Paddle model, with --sites or after Enter on an op",
     "  a run of an ONNX Runtime session",
 )
-_WIDEST_NAME = 32
+_MAX_NAME_WIDTH = 32
 
 
 class _StepList(RowList):
@@ -51,7 +51,8 @@ class _StepList(RowList):
 
 
 class _Comparison(Lines):
-    _title, _cells = "", [[""]]
+    _title = ""
+    _cells: Sequence[Sequence[str]] = (("",),)
 
     def show(self, title: str, cells: list[list[str]]) -> None:
         self._title, self._cells = title, cells
@@ -78,9 +79,10 @@ class StepsTab(Tab):
             self.title, self.profile = title, profile
 
     def __init__(self, view: View) -> None:
-        self._list, self._comparison = _StepList(), _Comparison()
+        self._list = _StepList()
+        self._comparison = _Comparison()
         self._kept: StepSummary | None = None
-        self._kept_were: object = None
+        self._kept_identities: object = None
         super().__init__(view, self._list, self._comparison)
 
     def show(self) -> None:
@@ -115,7 +117,7 @@ class StepsTab(Tab):
 
     def hints(self) -> list[Hint]:
         return [
-            *[Hint("⏎", "timeline", "open")] * (self._kept is not None),
+            *([Hint("⏎", "timeline", "open")] if self._kept else []),
             Hint("w", "window", "screen.window"),
             self.pause_hint(),
             Hint("e", "export", "screen.export"),
@@ -141,24 +143,24 @@ class StepsTab(Tab):
 
     def _name_of(self, kept: StepStats) -> str:
         assert self._kept is not None
-        where = f" of {self.view.name_of(kept.process)}" * (len(self._kept.typicals) > 1)
+        where = f" of {self.view.name_of(kept.process)}" if len(self._kept.typicals) > 1 else ""
         return f"{kept.step.number:,}{where}"
 
     def _read_kept_steps(self) -> None:
-        """Their events cost more to read than totals do, so it is done only when they change."""
+        """Reads the slowest and typical steps, but only if they changed, as that is slow."""
         view = self.view
         if view.history.is_paused and self._kept is not None:
             return
-        numbers = [
+        identities = [
             (process.id, step.start_ns, step.gpu is None)
             for process in view.narrowed(view.history.latest).processes
             if process.steps
             for step in (*process.steps.slowest, process.steps.typical)
             if step
         ]
-        if numbers != self._kept_were:
-            self._kept_were = numbers
-            self._kept = view.narrowed(view.feed.profile()).steps if numbers else None
+        if identities != self._kept_identities:
+            self._kept_identities = identities
+            self._kept = view.narrowed(view.feed.profile()).steps if identities else None
 
 
 def _per_step(steps: StepSummary) -> Iterator[list[str]]:
@@ -170,7 +172,7 @@ def _per_step(steps: StepSummary) -> Iterator[list[str]]:
 
 
 def _compared(slow: StepStats, typical: StepStats | None) -> Iterator[list[str]]:
-    """The largest excess first."""
+    """Yields a table of a slow step's ops against a typical step's, the largest excess first."""
     yield ["Op", "Calls", "Typical", "Self", "Typical", "Excess"]
     known = typical.ops if typical and typical.is_whole else None
     names = display_names([*slow.ops, *(known or ())])
@@ -186,14 +188,14 @@ def _compared(slow: StepStats, typical: StepStats | None) -> Iterator[list[str]]
     for name, own, usual, is_op in rows:
         calls = (text.count(each.calls) if each else text.MISSING for each in (own, usual))
         excess_ns = own.self_ns - usual.self_ns if usual and slow.is_whole else None
-        sign = "" if excess_ns is None else "-" if excess_ns < 0 else "+"
+        sign = "-" if excess_ns is not None and excess_ns < 0 else "+"
         yield [
             _short(name),
             *(calls if is_op else ("", "")),
-            *(text.duration(each and each.self_ns) for each in (own, usual)),
-            sign + text.duration(excess_ns and abs(excess_ns)),
+            *(text.duration(each.self_ns if each else None) for each in (own, usual)),
+            text.MISSING if excess_ns is None else sign + text.duration(abs(excess_ns)),
         ]
 
 
 def _short(name: str) -> str:
-    return text.fit(text.printable(name), _WIDEST_NAME).rstrip()
+    return text.fit(text.printable(name), _MAX_NAME_WIDTH).rstrip()

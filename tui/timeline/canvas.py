@@ -17,11 +17,11 @@ from opprof.tui.timeline.lanes import Lane
 from opprof.tui.timeline.ruler import locator, ruler
 from opprof.tui.widgets.drawing import spread
 
-_FEWEST_LINES_BY_NAME = 4
+_MIN_BREAKDOWN_LINES = 4
 
 
 class Canvas(LaneArea, can_focus=True):
-    """Leaves out the lesser lanes rather than scroll, unless it is told to show them all."""
+    """The lanes. Minor ones are left out to avoid scrolling, unless `shows_all` is set."""
 
     shows_all = False
     _rows: Sequence[Row] = ()
@@ -34,8 +34,8 @@ class Canvas(LaneArea, can_focus=True):
     def move_cursor(self, step: int) -> None:
         lanes = [row for row in self._rows if isinstance(row, Lane)]
         if (lane := self.navigator.lane) in lanes:
-            place = lanes.index(lane) + step
-            self.navigator.move_to(lanes[min(max(place, 0), len(lanes) - 1)])
+            index = lanes.index(lane) + step
+            self.navigator.move_to(lanes[min(max(index, 0), len(lanes) - 1)])
 
     def wheel(self, event: events.MouseEvent, step: int) -> None:
         if event.x >= self.names_width:
@@ -44,8 +44,10 @@ class Canvas(LaneArea, can_focus=True):
         self.changed()
 
     def draw(self, width: int, height: int) -> list[Text]:
-        navigator, room = self.navigator, max(height - 2, 1)
-        self._cursor, everything = navigator.lane, navigator.chart.rows
+        navigator = self.navigator
+        room = max(height - 2, 1)
+        everything = navigator.chart.rows
+        self._cursor = navigator.lane
         if self._cursor is None:
             self._rows, self._lane_at = (), {}
             return [Text(), Text("   There are no events to draw.")]
@@ -53,8 +55,8 @@ class Canvas(LaneArea, can_focus=True):
         if self._cursor not in rows:
             kept = {*most_important(everything, room - 1), self._cursor}
             self._rows = rows = [row for row in everything if row in kept]
-        place = rows.index(self._cursor)
-        self._top = max(min(self._top, place - 1, len(rows) - room), place - room + 1, 0)
+        index = rows.index(self._cursor)
+        self._top = max(min(self._top, index - 1, len(rows) - room), index - room + 1, 0)
         visible = rows[self._top : self._top + room]
         lane_height = 2 if 2 * len(rows) <= room else 1
         lines = [
@@ -63,12 +65,12 @@ class Canvas(LaneArea, can_focus=True):
             *self.lane_lines(visible, 2, lane_height),
         ]
         spare = height - len(lines)
-        if spare >= _FEWEST_LINES_BY_NAME and (lane := self._lane_to_take_apart(self._cursor)):
+        if spare >= _MIN_BREAKDOWN_LINES and (lane := self._lane_to_break_down(self._cursor)):
             lines += breakdown(lane, self.edges(), self.names_width, width, spare)
         return lines
 
-    def _lane_to_take_apart(self, cursor: Lane) -> EventLane | None:
-        """The cursor's. For a whole GPU, that is its main stream."""
+    def _lane_to_break_down(self, cursor: Lane) -> EventLane | None:
+        """Returns the cursor's lane, or the main stream if the cursor is on a whole GPU."""
         if isinstance(cursor, EventLane):
             return cursor
         streams = (
@@ -84,7 +86,7 @@ class Canvas(LaneArea, can_focus=True):
         if scrolled_off:
             note = f"↑↓ {text.plural(scrolled_off, 'more lane')}"
         left = spread(Text.assemble(" ", self.scale()), Text(), max(self.names_width, 20))
-        right = Text(
-            f" {text.duration(viewport.run_ns)} " + f"  {note} " * bool(note), palette.FAINT
-        )
+        right = Text(f" {text.duration(viewport.run_ns)} ", palette.FAINT)
+        if note:
+            right.append(f"  {note} ")
         return Text.assemble(left, locator(viewport, max(width - len(left) - len(right), 1)), right)

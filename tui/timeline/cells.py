@@ -25,16 +25,17 @@ class Block(NamedTuple):
 
 
 class Cells:
+    """A row of bars. A cell that is used at all gets at least the lowest bar."""
+
     def __init__(
         self, shares: NDArray[np.float64], used: NDArray[np.bool_], colours: str | list[str]
     ) -> None:
-        """A cell that is used at all gets at least the lowest bar."""
         self._shares, self._used, self._colours = shares, used, colours
         self._blocks: dict[int, Block] = {}
         self._owners = np.full(len(shares), NONE)
 
     def put(self, x: int, block: Block) -> None:
-        """Over whatever is there."""
+        """Draws a block from cell `x` on, over whatever is there."""
         number = len(self._blocks)
         self._blocks[number] = block
         self._owners[x : x + block.width] = number
@@ -44,12 +45,12 @@ class Cells:
         steps = 8 * height - 1
         eighths = np.maximum(np.minimum(self._shares, 1) * steps + 0.5, 1) * self._used
         levels = eighths.astype(np.uint8).tobytes().decode()
-        stretches = list(runs(self._owners)) if self._blocks else [(NONE, 0, len(levels))]
+        owner_runs = list(runs(self._owners)) if self._blocks else [(NONE, 0, len(levels))]
         lines = []
         for y in range(height):
             bars = levels.translate(_bars_above(8 * (height - 1 - y)))
             line = Text()
-            for owner, x, width in stretches:
+            for owner, x, width in owner_runs:
                 if owner != NONE:
                     block = self._blocks[owner]
                     line.append(_label(block, y, width), block.style)
@@ -71,12 +72,12 @@ class Cells:
 
 @cache
 def _bars_above(floor: int) -> dict[int, str]:
-    """For each height in eighths of a line, its part in the line that begins at `floor`."""
+    """Maps each bar's height, in eighths of a line, to its glyph in the line above `floor`."""
     return {eighths: _HEIGHTS[min(max(eighths - floor, 0), 8)] for eighths in range(128)}
 
 
 def runs(values: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:
-    """Each run of equal values: the value, where it starts, and its length."""
+    """Yields each run of equal values: the value, where it starts, and its length."""
     starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()]
     ends = [*starts[1:], len(values)]
     for value, start, end in zip(values[starts].tolist(), starts, ends, strict=True):

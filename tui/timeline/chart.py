@@ -22,10 +22,10 @@ _KINDS: tuple[SpanKind, ...] = ("range", "op", "phase", "call")
 _LEVELS = 1 << 8  # deeper events share the last lane
 _MAIN_THREADS = 4
 _MAIN_COUNTERS = 2
-# What gives way last when there is no room for all lanes. Deeper levels follow these.
+# When there is no room for all lanes, the last are left out first, and deeper levels before those.
 _BY_IMPORTANCE = (
     *("essential", "op 0", "main stream", "range 0", "range 1", "call 0", "phase 0", "stacks"),
-    *("stream", "op 1", "counter", "lesser"),
+    *("stream", "op 1", "counter", "minor"),
 )
 
 
@@ -45,7 +45,7 @@ class Chart:
             devices = device_activities(process, is_growing=is_growing)
             self.devices += devices
             if len(processes) > 1:
-                host = f"{text.printable(process.host)}: " * with_hosts
+                host = f"{text.printable(process.host)}: " if with_hosts else ""
                 self.rows.append(Heading(process, host + name_of(process), devices))
             self.rows += _with_stack_lanes(process, _thread_lanes(process))
             self.rows += _device_lanes(process, devices)
@@ -69,7 +69,7 @@ class Chart:
 
 
 def most_important(rows: Sequence[Row], room: int) -> list[Row]:
-    """In their order. The essential ones stay, even if there is no room for them."""
+    """Returns the rows that fit, in order. Essential ones stay even if there is no room."""
     room = max(room, sum(row.importance == 0 for row in rows))
     kept = set(sorted(rows, key=lambda row: row.importance)[:room])
     return [row for row in rows if row in kept]
@@ -80,7 +80,7 @@ def _thread_lanes(process: Process) -> list[ThreadLane]:
     if not len(events):
         return []
     kinds = np.array([_KINDS.index(label.kind) for label in labels], np.uint32)[events["label"]]
-    levels = np.minimum(events["depth"], _LEVELS - 1) * (kinds < _KINDS.index("phase"))
+    levels = np.where(kinds < _KINDS.index("phase"), np.minimum(events["depth"], _LEVELS - 1), 0)
     codes = (events["thread"].astype(np.uint32) * len(_KINDS) + kinds) * _LEVELS + levels
     order = sorted_order(codes)
     lanes = []
@@ -93,12 +93,12 @@ def _thread_lanes(process: Process) -> list[ThreadLane]:
 
 
 def _with_stack_lanes(process: Process, of_threads: Sequence[ThreadLane]) -> list[Lane]:
-    """Each comes first in its thread. Threads that ran no op follow the others."""
+    """Puts each stack lane first among its thread's lanes. Threads without ops come last."""
     lanes: list[Lane] = [*of_threads]
     for lane in stack_lanes(process):
         own = [each for each in of_threads if each.thread == lane.entry]
-        is_main = any(each.importance < _BY_IMPORTANCE.index("lesser") for each in own)
-        lane.importance = _BY_IMPORTANCE.index("stacks" if is_main else "lesser")
+        is_main = any(each.importance < _BY_IMPORTANCE.index("minor") for each in own)
+        lane.importance = _BY_IMPORTANCE.index("stacks" if is_main else "minor")
         lanes.insert(lanes.index(own[0]) if own else len(lanes), lane)
     return lanes
 
@@ -114,12 +114,12 @@ def _rank_thread_lanes(lanes: Sequence[ThreadLane]) -> None:
         if name in _BY_IMPORTANCE and lane.thread in main_threads:
             lane.importance = _BY_IMPORTANCE.index(name)
         else:
-            lane.importance = _BY_IMPORTANCE.index("lesser") + lane.depth
+            lane.importance = _BY_IMPORTANCE.index("minor") + lane.depth
     by_size[0].importance = 0
 
 
 def _device_lanes(process: Process, devices: Sequence[DeviceActivity]) -> Iterator[Lane]:
-    """Each device's counters follow its streams, and those of no device come last."""
+    """Yields each device with its streams and counters, and then the counters of no device."""
     counters = [CounterLane(process, each) for each in process.counters if len(each.times_ns)]
     for number, lane in enumerate(counters):
         lane.importance = _BY_IMPORTANCE.index("counter") if number < _MAIN_COUNTERS else _LEVELS

@@ -22,8 +22,8 @@ from opprof.tui import palette
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits
 from opprof.tui.timeline.lanes import Lane
 
-_NARROWEST_BLOCK = 2
-_NARROWEST_LABEL = 4
+_MIN_BLOCK_WIDTH = 2
+_MIN_LABEL_WIDTH = 4
 _FRAMEWORK_PREFIXES = ("aten::", "autograd::engine::evaluate_function: ")
 
 
@@ -52,32 +52,32 @@ class EventLane(Lane):
         return Tally(self.track, self._numbers)
 
     def _shade(self, number: int) -> str:
-        """Cells too crowded for blocks differ in colour by the kind of work only, to stay calm."""
+        """Returns the colour of a crowded cell. Only the kind of work sets it, so it is steady."""
         raise NotImplementedError
 
     @cached_property
     def _tracks_by_shade(self) -> dict[str, Track]:
         shades: dict[str, int] = {}
-        places = np.zeros(self._numbers.max() + 1, np.uint8)
-        places[self._numbers] = 1
-        for number in np.flatnonzero(places).tolist():
-            places[number] = shades.setdefault(self._shade(number), len(shades))
+        shade_indexes = np.zeros(self._numbers.max() + 1, np.uint8)
+        shade_indexes[self._numbers] = 1
+        for number in np.flatnonzero(shade_indexes).tolist():
+            shade_indexes[number] = shades.setdefault(self._shade(number), len(shades))
         if len(shades) == 1:
             return dict.fromkeys(shades, self.track)
-        of_events, track = places.take(self._numbers), self.track
-        chosen = {shade: np.flatnonzero(of_events == place) for shade, place in shades.items()}
+        of_events, track = shade_indexes.take(self._numbers), self.track
+        chosen = {shade: np.flatnonzero(of_events == index) for shade, index in shades.items()}
         return {
             shade: Track(track.starts_ns.take(each), track.ends_ns.take(each))
             for shade, each in chosen.items()
         }
 
     def _main_shades(self, edges_ns: Times) -> str | list[str]:
-        """For each cell, that of the kind which takes most of its time."""
+        """Returns, for each cell, the shade of the kind of work that takes most of its time."""
         shades, tracks = list(self._tracks_by_shade), self._tracks_by_shade.values()
         if len(shades) == 1:
             return shades[0]
-        claims = [each.covered(edges_ns) + (each.touching(edges_ns) != NONE) for each in tracks]
-        return [shades[place] for place in np.argmax(claims, axis=0).tolist()]
+        scores = [each.covered(edges_ns) + (each.touching(edges_ns) != NONE) for each in tracks]
+        return [shades[index] for index in np.argmax(scores, axis=0).tolist()]
 
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
         track, lengths_ns = self.track, np.maximum(np.diff(edges_ns), 1)
@@ -85,7 +85,7 @@ class EventLane(Lane):
         cells = Cells(track.covered(edges_ns) / lengths_ns, used, self._main_shades(edges_ns))
         under_way = track.at((edges_ns[:-1] + edges_ns[1:]) // 2)
         durations_ns = track.ends_ns[under_way] - track.starts_ns[under_way]
-        return cells, np.where(durations_ns >= _NARROWEST_BLOCK * lengths_ns, under_way, NONE)
+        return cells, np.where(durations_ns >= _MIN_BLOCK_WIDTH * lengths_ns, under_way, NONE)
 
     def _block(self, index: int, width: int, glyph: str) -> Block:
         number, (start_ns, end_ns) = self.name_number(index), self.track.span(index)
@@ -93,7 +93,7 @@ class EventLane(Lane):
         if len(name) >= width:
             name = without_prefix(name)
         if len(name) >= width:
-            name = name[: width - 2] + "…" if width >= _NARROWEST_LABEL else ""
+            name = name[: width - 2] + "…" if width >= _MIN_LABEL_WIDTH else ""
         edge = glyph or "▏"
         lines = [edge + name, edge + first_that_fits(width - 1, duration)]
         return Block(width, lines, f"reverse {palette.MARKED if glyph else self.colour(number)}")
@@ -119,7 +119,7 @@ class ThreadLane(EventLane):
     def colour(self, number: int) -> str:
         if self.kind == "phase":
             return self._shade(number)
-        return one_of(palette.SPAN_COLOURS[self.kind], self.name(number))
+        return colour_for(palette.SPAN_COLOURS[self.kind], self.name(number))
 
     def _main_shades(self, edges_ns: Times) -> str | list[str]:
         if self.kind == "phase":
@@ -145,14 +145,14 @@ class StreamLane(EventLane):
         return short_name(self.activity.gpu.works[number])
 
     def colour(self, number: int) -> str:
-        return one_of(_colours_of(self.activity.gpu.works[number]), self.name(number))
+        return colour_for(_colours_of(self.activity.gpu.works[number]), self.name(number))
 
     def _shade(self, number: int) -> str:
         return _colours_of(self.activity.gpu.works[number])[0]
 
 
 def without_prefix(name: str) -> str:
-    """For where there is little room."""
+    """Drops a framework's prefix from a name, to save room."""
     for prefix in _FRAMEWORK_PREFIXES:
         name = name.removeprefix(prefix)
     return name
@@ -170,6 +170,6 @@ def _colours_of(work: Work) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def one_of(colours: tuple[str, ...], name: str) -> str:
-    """The same for a name in every run."""
+def colour_for(colours: tuple[str, ...], name: str) -> str:
+    """Picks one of the colours, the same for a name in every run."""
     return colours[zlib.crc32(name.encode()) % len(colours)]

@@ -22,7 +22,7 @@ from opprof.tui.timeline.stack_lanes import StackLane
 
 Fact = tuple[str, str]
 
-_CAUSES_OF_A_GAP = 3
+_MAX_GAP_CAUSES = 3
 _SIDES = {"H": "host", "D": "device", "P": "device", "A": "array"}
 
 
@@ -45,7 +45,7 @@ def describe(selection: Selection, run_start_ns: int) -> Description:
         value = ("Value", lane.show(float(lane.counter.values[index])))
         return Description(lane.title, kind, [value, at, ("Highest", lane.show(lane.highest))])
     if isinstance(lane, DeviceLane):
-        facts = [("For", took[1]), at, *_of_gap(lane, index)]
+        facts = [("For", took[1]), at, *_gap_facts(lane, index)]
         return Description(f"{lane.group} idle", "gap", facts)
     if isinstance(lane, StackLane):
         top, *callers = (text.printable(each.label()) for each in reversed(lane.frames(index)))
@@ -56,21 +56,21 @@ def describe(selection: Selection, run_start_ns: int) -> Description:
     if isinstance(lane, StreamLane):
         work = lane.activity.gpu.works[lane.name_number(index)]
         full_name = text.printable(work.name)
-        facts = [took, *_of_work(lane, lane.activity.gpu.events[lane.rows[index]]), at]
+        facts = [took, *_work_facts(lane, lane.activity.gpu.events[lane.rows[index]]), at]
         kind = f"{work.kind} on {lane.group} {lane.title}"
         return Description(name, kind, facts, full_name if full_name != name else "")
     assert isinstance(lane, ThreadLane)
-    facts = [took, at, *_launched(selection)]
+    facts = [took, at, *_launch_facts(selection)]
     return Description(name, f"{lane.kind} on {lane.group}", facts)
 
 
-def _of_work(lane: StreamLane, event: np.void) -> Iterator[Fact]:
+def _work_facts(lane: StreamLane, event: np.void) -> Iterator[Fact]:
     gpu = lane.activity.gpu
     work, origin = gpu.works[event["work"]], gpu.origins[event["origin"]]
     size, duration_ns = int(event["bytes"]), int(event["duration_ns"])
     if work.kind == "memcpy":
-        yield "From", _place(int(event["source"]), work.direction[:1])
-        yield "To", _place(int(event["destination"]), work.direction[-1:])
+        yield "From", _memory_location(int(event["source"]), work.direction[:1])
+        yield "To", _memory_location(int(event["destination"]), work.direction[-1:])
     if origin.collective and origin.collective.ranks:
         name, ranks = origin.collective.name, text.plural(origin.collective.ranks, "rank")
         yield "Collective", f"{text.printable(name)} of {text.size(size)} among {ranks}"
@@ -99,22 +99,22 @@ def _of_work(lane: StreamLane, event: np.void) -> Iterator[Fact]:
         yield "By", thread_name(lane.process, origin.thread)
 
 
-def _place(device: int, side: str) -> str:
+def _memory_location(device: int, side: str) -> str:
     if device == UNKNOWN:
         return _SIDES.get(side, text.MISSING)
     return "host" if device == HOST else f"GPU {device}"
 
 
-def _of_gap(lane: DeviceLane, index: int) -> Iterator[Fact]:
+def _gap_facts(lane: DeviceLane, index: int) -> Iterator[Fact]:
     activity = lane.activity
     start_ns, end_ns = lane.track.span(index)
-    for cause in activity.causes.between(start_ns, end_ns, _CAUSES_OF_A_GAP):
+    for cause in activity.causes.between(start_ns, end_ns, _MAX_GAP_CAUSES):
         yield text.percent(cause.idle_ns / (end_ns - start_ns), 0), describe_cause(cause).plain
-    if (ender := activity.gap_enders[index]) != NONE:
-        yield "Ended by", short_name(activity.gpu.works[activity.gpu.events["work"][ender]])
+    if (next_work := activity.gap_enders[index]) != NONE:
+        yield "Ended by", short_name(activity.gpu.works[activity.gpu.events["work"][next_work]])
 
 
-def _launched(selection: Selection) -> Iterator[Fact]:
+def _launch_facts(selection: Selection) -> Iterator[Fact]:
     if (gpu := selection.lane.process.gpu) and len(rows := selection.launched):
         first = short_name(gpu.works[gpu.events["work"][rows[0]]])
         yield "GPU time", text.duration(int(gpu.events["duration_ns"][rows].sum()))

@@ -11,7 +11,7 @@ from opprof.formats import text
 from opprof.formats.text.kernel_names import short_name
 from opprof.tui import palette
 
-_WELL_USED = 0.85
+_GOOD_BUSY_SHARE = 0.85
 
 
 def describe_usage(
@@ -19,11 +19,11 @@ def describe_usage(
 ) -> Text:
     line = Text(f"GPU {activity.device} ", "bold")
     if (usage := activity.usage(start_ns, end_ns)) is None:
-        why = "was not observed in this stretch"
+        why = "was not observed in this interval"
         if activity.process.gpu_is_partial:
             why = "may lack work anywhere, so its idle time is unknown"
         return line.append(why, f"not bold {palette.FAINT}")
-    colour = palette.GOOD if usage.busy_share >= _WELL_USED else palette.WARNING
+    colour = palette.GOOD if usage.busy_share >= _GOOD_BUSY_SHARE else palette.WARNING
     line = Text.assemble(line, (f"busy {_share(usage.busy_share)}", f"bold {colour}"))
     if usage.collectives_only_ns:
         share = _share(usage.collectives_only_ns / usage.observed_ns)

@@ -23,7 +23,7 @@ from opprof.tui.widgets.tab import Tab
 
 _SELECTION_LINES = 4
 _LINES_FOR_BOTH = 11
-_NARROWEST_COLUMN = 58
+_MIN_COLUMN_WIDTH = 58
 _BAR_WIDTH = 8
 
 
@@ -32,10 +32,11 @@ class Inspector(Lines):
         super().__init__()
         self._navigator = navigator
         self._gaps: Sequence[int] = ()
-        self._gaps_at = (0, 0)  # the corner of their list
+        self._gaps_at = (0, 0)  # the top left corner of the list of gaps
 
     def draw(self, width: int, height: int) -> list[Text]:
-        selection, self._gaps = self._navigator.selection, ()
+        selection = self._navigator.selection
+        self._gaps = ()
         if (device := self._navigator.device) is None:
             return self._without_gpu(selection, width, height)
         if selection is None:
@@ -77,19 +78,20 @@ class Inspector(Lines):
         return [*[Text()] * (height - 1 - len(lines)), *lines, reason]
 
     def _on_gpu(self, device: DeviceActivity, width: int, height: int, top: int) -> list[Text]:
-        navigator, rows = self._navigator, max(height - 2, 1)
-        stretch = navigator.stretch(device.process.wall_offset_ns)
-        title = describe_usage(device, *stretch)
+        navigator = self._navigator
+        rows = max(height - 2, 1)
+        interval = navigator.visible_interval(device.process.wall_offset_ns)
+        title = describe_usage(device, *interval)
         about = [device.process.device_names.get(device.device, "")]
         if len(navigator.chart.profile.processes) > 1:
             about.append(navigator.view.name_of(device.process))
         title.append("".join(f"   {text.printable(each)}" for each in about if each), palette.FAINT)
-        if width < 2 * _NARROWEST_COLUMN:
-            causes = _causes(device, stretch, max(rows // 2, 1))
-            gaps = self._longest_gaps(device, stretch, max(rows - len(causes), 1))
+        if width < 2 * _MIN_COLUMN_WIDTH:
+            causes = _causes(device, interval, max(rows // 2, 1))
+            gaps = self._longest_gaps(device, interval, max(rows - len(causes), 1))
             self._gaps_at = 0, top + len(causes) + 2
             return [ruled(title, width), *(spread(each, Text(), width) for each in causes + gaps)]
-        columns = [_causes(device, stretch, rows), self._longest_gaps(device, stretch, rows)]
+        columns = [_causes(device, interval, rows), self._longest_gaps(device, interval, rows)]
         half = width // 2
         self._gaps_at = half, top + 2
         return [
@@ -101,24 +103,24 @@ class Inspector(Lines):
         ]
 
     def _longest_gaps(
-        self, device: DeviceActivity, stretch: tuple[int, int], rows: int
+        self, device: DeviceActivity, interval: tuple[int, int], rows: int
     ) -> list[Text]:
         navigator = self._navigator
-        self._gaps = device.longest_gaps(*stretch)[:rows]
+        self._gaps = device.longest_gaps(*interval)[:rows]
         lines = [_title("Longest gaps", "g selects, ⏎ zooms")] if self._gaps else []
         run_start_ns = navigator.viewport.first_ns - device.process.wall_offset_ns
         selection = navigator.selection
         selected = selection.index if selection and isinstance(selection.lane, DeviceLane) else None
         spans = [device.gaps.span(index) for index in self._gaps]
         step_ns = max(navigator.viewport.span_ns // 200, 1)
-        places = [moment(start_ns - run_start_ns, step_ns) for start_ns, _ in spans]
-        for index, (start_ns, end_ns), place in zip(self._gaps, spans, places, strict=True):
+        moments = [moment(start_ns - run_start_ns, step_ns) for start_ns, _ in spans]
+        for index, (start_ns, end_ns), when in zip(self._gaps, spans, moments, strict=True):
             [cause] = device.causes.between(start_ns, end_ns, 1)
             lines.append(
                 Text.assemble(
                     ("◆" if index == selected else " ", palette.MARKED),
                     (f"{text.duration(end_ns - start_ns):>7}", palette.WARNING),
-                    (f" at {place:>{max(map(len, places))}} ", palette.FAINT),
+                    (f" at {when:>{max(map(len, moments))}} ", palette.FAINT),
                     (f"{text.percent(cause.idle_ns / (end_ns - start_ns), 0):>4} ", palette.FAINT),
                     describe_cause(cause),
                 )
@@ -126,11 +128,11 @@ class Inspector(Lines):
         return lines
 
 
-def _causes(device: DeviceActivity, stretch: tuple[int, int], rows: int) -> list[Text]:
-    idle_ns = device.gaps.covered_between(*stretch)
+def _causes(device: DeviceActivity, interval: tuple[int, int], rows: int) -> list[Text]:
+    idle_ns = device.gaps.covered_between(*interval)
     lines = [
         _share(cause.idle_ns, idle_ns).append(describe_cause(cause))
-        for cause in device.causes.between(*stretch, rows)
+        for cause in device.causes.between(*interval, rows)
     ]
     return [_title("While it was idle, the time went to"), *lines] if lines else []
 

@@ -47,16 +47,17 @@ class LaneArea(Lines):
         return max(self.size.width - self.names_width - 1, 1)
 
     def edges(self) -> Times:
-        """Of the cells. A run that is shorter than the view fills only part of it."""
+        """Returns the times between cells. A run shorter than the view fills only part of it."""
         viewport = self.navigator.viewport
         edges_ns = viewport.edges(self.cells)
         return edges_ns[: max(int(edges_ns.searchsorted(viewport.last_ns)), 1) + 1]
 
     def lane_lines(self, rows: Sequence[Row], top: int, lane_height: int = 1) -> list[Text]:
-        """`top` is the line at which they will be drawn."""
+        """Renders the rows, and notes for clicks which lane is on which line, from `top` on."""
         edges_ns, marks = self.edges(), self._marks()
         lines: list[Text] = []
-        self._lane_at, previous = {}, None
+        self._lane_at = {}
+        previous = None
         for row in rows:
             if isinstance(row, Heading):
                 lines.append(self._heading(row))
@@ -131,9 +132,9 @@ class LaneArea(Lines):
         return marks
 
     def _heading(self, heading: Heading) -> Text:
-        stretch = self.navigator.stretch(heading.process.wall_offset_ns)
+        interval = self.navigator.visible_interval(heading.process.wall_offset_ns)
         alone = len(heading.devices) == 1
-        usages = [describe_usage(each, *stretch, with_cause=alone) for each in heading.devices]
+        usages = [describe_usage(each, *interval, with_cause=alone) for each in heading.devices]
         title = Text.assemble((heading.title, f"bold {palette.ACCENT}"))
         return ruled(Text("   ").join([title, *usages]), self.size.width)
 

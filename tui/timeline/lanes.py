@@ -22,7 +22,7 @@ from opprof.tui import palette
 from opprof.tui.timeline.cells import Block, Cells, first_that_fits, runs
 
 # opprof samples a GPU's load more often than this, except while that source is off.
-_LONGEST_SAMPLE_NS = 1_000_000_000
+_MAX_SAMPLE_AGE_NS = 1_000_000_000
 
 
 class Mark(NamedTuple):
@@ -39,12 +39,12 @@ class Heading:
 
 
 class Lane:
-    """Its track holds what can be selected. The least `importance` is the last to be left out."""
+    """A row of the timeline. Its track holds what can be selected."""
 
     track: Track
     thread: int | None = None
     shows_gpu_work = False
-    importance = 0
+    importance = 0  # lanes with a higher number are left out first
     subtitle = ""  # shown where a lane has two lines
 
     def __init__(self, process: Process, group: str, title: str, *identity: object) -> None:
@@ -52,7 +52,7 @@ class Lane:
         self.key = (key_of(process), type(self), *identity)
 
     def paint(self, edges_ns: Times, height: int, mark: Mark | None = None) -> list[Text]:
-        """The edges are Unix times, unlike all others in a lane."""
+        """Renders the lane. The edges are Unix times, unlike all other times in a lane."""
         edges_ns = edges_ns - self.process.wall_offset_ns
         cells, blocks = self._cells(edges_ns)
         self.mark_missing(cells, edges_ns, blocks == NONE)
@@ -77,7 +77,7 @@ class Lane:
             for is_absent, x, width in runs(absent.astype(np.intp)):
                 if is_absent:
                     label = first_that_fits(width, f" {reason} ", reason)
-                    cells.put(x, Block(width, [label], palette.MISSING_STRETCH[reason], "╱"))
+                    cells.put(x, Block(width, [label], palette.MISSING_COLOURS[reason], "╱"))
 
     @cached_property
     def unobserved(self) -> Track:
@@ -86,7 +86,7 @@ class Lane:
         )
 
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
-        """The shading, and for each cell the span that is drawn over it as a block, or NONE."""
+        """Returns the shading, and for each cell the span drawn over it as a block, or NONE."""
         raise NotImplementedError
 
     def _block(self, index: int, width: int, glyph: str) -> Block:
@@ -122,8 +122,8 @@ class DeviceLane(Lane):
     def _cells(self, edges_ns: Times) -> tuple[Cells, NDArray[np.intp]]:
         busy, lengths_ns = self.activity.busy, np.maximum(np.diff(edges_ns), 1)
         busy_ns, used = busy.covered(edges_ns), busy.touching(edges_ns) != NONE
-        only_talks = 2 * self.activity.computing.covered(edges_ns) < busy_ns
-        kinds = np.where(only_talks, "collective", "kernel").tolist()
+        is_collective = 2 * self.activity.computing.covered(edges_ns) < busy_ns
+        kinds = np.where(is_collective, "collective", "kernel").tolist()
         cells = Cells(busy_ns / lengths_ns, used, [palette.WORK_COLOURS[kind][0] for kind in kinds])
         is_idle = ~used & (self.track.covered(edges_ns) == lengths_ns)
         return cells, np.where(is_idle, self.track.at(edges_ns[:-1]), NONE)
@@ -136,7 +136,7 @@ class DeviceLane(Lane):
 
 
 class CounterLane(Lane):
-    """Each cell shows the mean, on a scale from zero to the run's highest value, or 100%."""
+    """A counter's mean in each cell, on a scale from zero to its highest value, or 100%."""
 
     def __init__(self, process: Process, counter: Counter) -> None:
         group = "host" if counter.device is None else f"GPU {counter.device}"
@@ -153,7 +153,7 @@ class CounterLane(Lane):
 
     def show(self, value: float) -> str:
         if self.counter.unit == "bytes":
-            return "-" * (value < 0) + text.size(abs(value))
+            return ("-" if value < 0 else "") + text.size(abs(value))
         number = text.count(value) if value >= 1000 else f"{value:.4g}"
         return number + text.printable(self.counter.unit)
 
@@ -170,7 +170,7 @@ class CounterLane(Lane):
         shares = (means - self._lowest) / ((top - self._lowest) or 1)
         is_known = lengths_ns > 0
         if self.counter.unit == "%" and self.counter.source.startswith(("CUPTI", "NVML")):
-            is_known &= inside_ns[:-1] - track.starts_ns[last[1:]] < _LONGEST_SAMPLE_NS
+            is_known &= inside_ns[:-1] - track.starts_ns[last[1:]] < _MAX_SAMPLE_AGE_NS
         cells = Cells(shares * is_known, is_known, palette.COUNTER)
         label = f" {self.show(float(values[last[-1]]))}"
         if is_known[lengths_ns > 0][-1:].any() and len(label) < len(means):

@@ -14,11 +14,11 @@ from opprof.tui.timeline.event_lanes import StreamLane
 from opprof.tui.timeline.lanes import DeviceLane, Lane
 from opprof.tui.timeline.refresh import ChartSource
 from opprof.tui.timeline.selection import Selection
-from opprof.tui.timeline.viewport import SHORTEST_SPAN_NS, Viewport, round_step
+from opprof.tui.timeline.viewport import MIN_SPAN_NS, Viewport, round_step
 from opprof.tui.view import View
 
 _LIVE_SPAN_NS = 2 * 10**9
-_PLACES_REMEMBERED = 50
+_MAX_EARLIER_PLACES = 50
 
 
 class _Place(NamedTuple):
@@ -28,7 +28,8 @@ class _Place(NamedTuple):
 
 class Navigator:
     def __init__(self, view: View) -> None:
-        self.view, self.viewport = view, Viewport()
+        self.view = view
+        self.viewport = Viewport()
         self.selection: Selection | None = None
         self._source = ChartSource(view)
         self._lane_key: object = None
@@ -47,7 +48,7 @@ class Navigator:
 
     @property
     def lane(self) -> Lane | None:
-        """The one with the cursor. At first that is the one that tells most."""
+        """The lane with the cursor. At first that is the most important one."""
         lanes = self.chart.lanes
         if self._lane_key in lanes:
             return lanes[self._lane_key]
@@ -59,15 +60,15 @@ class Navigator:
 
     @property
     def device(self) -> DeviceActivity | None:
-        """That of the cursor's lane, or else of its process, or else any."""
+        """The GPU of the cursor's lane, or else one of its process, or else any."""
         lane, devices = self.lane, self.chart.devices
         if isinstance(lane, DeviceLane | StreamLane):
             return lane.activity
         own = (each for each in devices if lane and each.process is lane.process)
         return next(own, devices[0] if devices else None)
 
-    def stretch(self, offset_ns: int) -> tuple[int, int]:
-        """What is in view, on a process's clock."""
+    def visible_interval(self, offset_ns: int) -> tuple[int, int]:
+        """Returns the start and end of the view, on a process's clock."""
         viewport = self.viewport
         return viewport.start_ns - offset_ns, min(viewport.end_ns, viewport.last_ns) - offset_ns
 
@@ -88,7 +89,7 @@ class Navigator:
         self._is_placed, self._was_following = bool(chart.lanes), self.is_following
 
     def hold(self) -> None:
-        """Looking back pauses, or what one looks at would soon expire."""
+        """Pauses a live view, as the events that the user looks at would soon expire."""
         if self.is_following:
             self.view.history.toggle_pause()
         self._was_following = False
@@ -98,11 +99,13 @@ class Navigator:
         self.viewport.pan(screens)
 
     def zoom(self, factor: float, fixed_ns: int | None = None) -> None:
-        viewport, self._user_has_zoomed, self._follows_whole_run = self.viewport, True, False
+        viewport = self.viewport
+        self._user_has_zoomed = True
+        self._follows_whole_run = False
         if self.is_following:
             longest_ns = max(viewport.run_ns, viewport.span_ns)
             span_ns = min(round(viewport.span_ns / factor), longest_ns)
-            self._live_span_ns = max(span_ns, SHORTEST_SPAN_NS)
+            self._live_span_ns = max(span_ns, MIN_SPAN_NS)
             return self._follow()
         if fixed_ns is None:
             start_ns, end_ns = viewport.start_ns, viewport.end_ns
@@ -123,13 +126,13 @@ class Navigator:
             self.viewport.frame(*self.selection.span)
 
     def go_back(self) -> None:
-        """To before the last jump."""
+        """Returns to the view from before the last jump."""
         if self._earlier_places:
             self.hold()
             self.viewport.show(*self._earlier_places.pop())
 
     def move_to(self, lane: Lane) -> None:
-        """A selection moves along, to what the new lane has at that time."""
+        """Moves the cursor to a lane, and any selection to that lane's event at the same time."""
         self._lane_key = lane.key
         if self.selection is not None:
             start_ns, end_ns = self.selection.span
@@ -147,10 +150,10 @@ class Navigator:
             self.select(lane, index)
 
     def select_next(self, step: int) -> None:
-        """In the cursor's lane. With no selection in view, the first or last event in it."""
+        """Selects the next or previous event in the lane, or else the first or last in view."""
         if (lane := self.lane) is None or not len(lane.track):
             return
-        in_view = lane.track.within(*self.stretch(lane.process.wall_offset_ns))
+        in_view = lane.track.within(*self.visible_interval(lane.process.wall_offset_ns))
         index = in_view.start if step > 0 else in_view.stop - 1
         if self.selection and in_view.start - 1 <= self.selection.index <= in_view.stop:
             index = self.selection.index + step
@@ -160,11 +163,12 @@ class Navigator:
         self.select(self.chart.lanes[DeviceLane(activity).key], index)
 
     def select_next_gap(self, step: int) -> None:
-        """Among the longest in view."""
+        """Selects the next or previous of the longest gaps in view."""
         if (device := self.device) is None:
             return
-        if gaps := device.longest_gaps(*self.stretch(device.process.wall_offset_ns)):
-            place, selection = 0, self.selection
+        if gaps := device.longest_gaps(*self.visible_interval(device.process.wall_offset_ns)):
+            place = 0
+            selection = self.selection
             if selection and isinstance(selection.lane, DeviceLane) and selection.index in gaps:
                 place = (gaps.index(selection.index) + step) % len(gaps)
             self.select_gap(device, gaps[place])
@@ -189,4 +193,4 @@ class Navigator:
 
     def _remember_place(self) -> None:
         self._earlier_places.append(_Place(self.viewport.start_ns, self.viewport.span_ns))
-        del self._earlier_places[:-_PLACES_REMEMBERED]
+        del self._earlier_places[:-_MAX_EARLIER_PLACES]

@@ -26,11 +26,11 @@ class ChartSource:
 
     @property
     def readings_left(self) -> int:
-        """Those to come for which this chart must do."""
+        """How many more readings of the totals will come before the next chart."""
         return max(self._due_at - self._view.history.count - 1, 0)
 
     def update(self, *, is_minor: bool) -> bool:
-        """Returns whether there is a new chart."""
+        """Makes a new chart if one is due, and returns whether it did."""
         view, began_s = self._view, time.thread_time()
         if must_read := self._must_read():
             self._profile, self._is_final = view.feed.profile(), view.is_final

@@ -14,7 +14,7 @@ _CELLS_PER_TICK = 11
 
 
 def moment(ns: int, step_ns: int) -> str:
-    """A time since the start of the run, with the digits to tell it from one a step away."""
+    """Formats a time since the run's start, with the digits to tell it from one a step away."""
     scale, unit = next(each for each in _UNITS if each[0] <= max(abs(ns), step_ns, 1))
     decimals = max(math.ceil(math.log10(scale / max(step_ns, 1)) - 1e-9), 0)
     return f"{ns / scale:.{decimals}f} {unit}"
@@ -33,7 +33,7 @@ def ruler(viewport: Viewport, width: int) -> Text:
 
 
 def locator(viewport: Viewport, width: int) -> Text:
-    """The run as a line, thick where it is in view."""
+    """Draws the run as a line, thick where it is in view."""
     left = min((viewport.start_ns - viewport.first_ns) * width // viewport.run_ns, width - 1)
     length = min(max(round(viewport.span_ns * width / viewport.run_ns), 1), width - left)
     if viewport.end_ns >= viewport.last_ns:

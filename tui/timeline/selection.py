@@ -22,7 +22,7 @@ class Selection:
 
     @property
     def span(self) -> tuple[int, int]:
-        """In Unix time."""
+        """The start and end, in Unix time."""
         start_ns, end_ns = self.lane.track.span(self.index)
         offset_ns = self.lane.process.wall_offset_ns
         return start_ns + offset_ns, end_ns + offset_ns
@@ -42,7 +42,7 @@ class Selection:
         return in_order
 
     def counterpart(self, lanes: Iterable[Lane]) -> Selection | None:
-        """The op that launched GPU work, the first work of an op, or the work that ended a gap."""
+        """Finds the op that launched GPU work, an op's first work, or the work that ended a gap."""
         lane = self.lane
         own = [each for each in lanes if each.process is lane.process]
         if isinstance(lane, StreamLane):

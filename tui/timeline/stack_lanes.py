@@ -14,7 +14,7 @@ from opprof.model.arrays import groups
 from opprof.model.process import Process
 from opprof.model.stacks import Frame, Stacks
 from opprof.tui import palette
-from opprof.tui.timeline.event_lanes import EventLane, one_of, thread_name
+from opprof.tui.timeline.event_lanes import EventLane, colour_for, thread_name
 
 
 class StackLane(EventLane):
@@ -31,12 +31,12 @@ class StackLane(EventLane):
         super().__init__(process, group, "≈Python", thread)
         self._stacks = stacks
         self._index(stacks.stretches, rows, "stack")
-        # By function, so that the lane is taken apart into those.
-        found, places = np.unique(self._numbers, return_inverse=True)
+        # Events are named by function, so that the lane's breakdown is by function too.
+        found, inverse = np.unique(self._numbers, return_inverse=True)
         names: dict[str, int] = {}
         frames = (stacks.frames[stacks.nodes[each].frame] for each in found.tolist())
         numbers = [names.setdefault(each.label(with_line=False), len(names)) for each in frames]
-        self._names, self._numbers = list(names), np.array(numbers, np.uint32)[places]
+        self._names, self._numbers = list(names), np.array(numbers, np.uint32)[inverse]
         self.track = Track(self.track.starts_ns.clip(process.start_ns), self.track.ends_ns)
 
     def frames(self, index: int) -> list[Frame]:
@@ -46,20 +46,19 @@ class StackLane(EventLane):
         return text.printable(self._names[number])
 
     def colour(self, number: int) -> str:
-        return one_of(palette.FRAME_COLOURS, self.name(number))
+        return colour_for(palette.FRAME_COLOURS, self.name(number))
 
     def _shade(self, number: int) -> str:
         return palette.FRAME_COLOURS[0]
 
     @cached_property
     def _missing(self) -> dict[str, Track]:
-        """py-spy loses nothing when a ring does."""
+        """Only expired samples are missing, as py-spy loses nothing when a ring overflows."""
         first_ns = self.track.span(0)[0]
         kept_from_ns = int(self._stacks.stretches["start_ns"].min())
         is_cut = self._stacks.sampled_ns > 1.05 * (self.process.end_ns - kept_from_ns)
-        return {
-            "expired": Track.of([(self.process.start_ns, min(first_ns, kept_from_ns))] * is_cut)
-        }
+        expired = (self.process.start_ns, min(first_ns, kept_from_ns))
+        return {"expired": Track.of([expired] if is_cut else [])}
 
 
 def stack_lanes(process: Process) -> Iterator[StackLane]:

@@ -1,4 +1,4 @@
-"""The few most telling lanes, under the op table."""
+"""The few most important lanes, under the op table."""
 
 from __future__ import annotations
 
@@ -15,19 +15,20 @@ class Strip(LaneArea):
     is_wanted = True
     _lanes: tuple[Lane, ...] = ()
 
-    def show(self, most_lanes: int) -> None:
-        most_lanes *= self.is_wanted
-        if most_lanes:
+    def show(self, max_lanes: int) -> None:
+        if not self.is_wanted:
+            max_lanes = 0
+        if max_lanes:
             self.navigator.update(is_minor=True)
         lanes = list(self.navigator.chart.lanes.values())
-        kept = set(sorted(lanes, key=self._precedence)[:most_lanes])
+        kept = set(sorted(lanes, key=self._sort_key)[:max_lanes])
         self._lanes = tuple(lane for lane in lanes if lane in kept)
         self.display = bool(self._lanes)
         self.styles.height = len(self._lanes) + 1
         self.redraw()
 
-    def _precedence(self, lane: Lane) -> tuple[bool, bool, int]:
-        """Workers, and processes that have come and gone, must not crowd out the ranks."""
+    def _sort_key(self, lane: Lane) -> tuple[bool, bool, int]:
+        """Sorts the lanes of workers and ended processes last, so that the ranks stay in view."""
         process, navigator = lane.process, self.navigator
         is_gone = process.end_ns + process.wall_offset_ns < navigator.viewport.start_ns
         return is_gone, navigator.view.is_worker(process), lane.importance
@@ -38,14 +39,14 @@ class Strip(LaneArea):
             return lane.group
         is_rank = process.rank is not None and not self.navigator.view.is_worker(process)
         name = f"rank {process.rank}" if is_rank else f"pid {process.pid}"
-        return name + " GPU" * isinstance(lane, DeviceLane)
+        return f"{name} GPU" if isinstance(lane, DeviceLane) else name
 
     def draw(self, width: int, height: int) -> list[Text]:
         navigator = self.navigator
         if (device := navigator.device) is None:
             about = Text(why_no_gpu(navigator.chart.profile), palette.FAINT)
         else:
-            stretch = navigator.stretch(device.process.wall_offset_ns)
-            about = describe_usage(device, *stretch, with_cause=True)
+            interval = navigator.visible_interval(device.process.wall_offset_ns)
+            about = describe_usage(device, *interval, with_cause=True)
         title = ruled(Text("   ").join([self.scale(), about]), width)
         return [title, *self.lane_lines(self._lanes, 1)]

@@ -55,7 +55,8 @@ class TimelineTab(Tab):
 
     def __init__(self, navigator: Navigator) -> None:
         self._navigator = navigator
-        self._canvas, self._inspector = Canvas(navigator), Inspector(navigator)
+        self._canvas = Canvas(navigator)
+        self._inspector = Inspector(navigator)
         self._notices = Notices()
         super().__init__(navigator.view, self._canvas, self._inspector, self._notices)
 
@@ -72,16 +73,15 @@ class TimelineTab(Tab):
     def hints(self) -> list[Hint]:
         navigator = self._navigator
         on_gpu = bool(navigator.chart.devices)
-        selected = [
-            Hint("⏎", "zoom to it", "frame"),
-            *[Hint("l", "launch", "counterpart")] * on_gpu,
-        ]
+        selected = [Hint("⏎", "zoom to it", "frame")]
+        if on_gpu:
+            selected.append(Hint("l", "launch", "counterpart"))
         return [
             Hint("+ -", "zoom", "zoom(2)"),
             Hint("← →", "pan", "pan(-0.2)"),
             self.pause_hint(),
-            *selected * (navigator.selection is not None),
-            *[Hint("g", "gap", "gap(1)")] * on_gpu,
+            *(selected if navigator.selection else []),
+            *([Hint("g", "gap", "gap(1)")] if on_gpu else []),
             Hint("n", "next", "event(1)"),
             Hint("0", "whole run", "whole_run"),
             Hint("↑ ↓", "lane", "lane(1)"),
@@ -90,11 +90,12 @@ class TimelineTab(Tab):
         ]
 
     def settings(self) -> list[Text]:
-        """The window applies only to the header here."""
+        """Shows the window only if one is set, as here it applies to the header alone."""
         return [] if self.view.history.shows_whole_run else self.window_setting()
 
     def go_back(self) -> bool:
-        had_selection, self._navigator.selection = self._navigator.selection is not None, None
+        had_selection = self._navigator.selection is not None
+        self._navigator.selection = None
         return had_selection
 
     def action_zoom(self, factor: float) -> None:
@@ -130,7 +131,7 @@ class TimelineTab(Tab):
     def action_counterpart(self) -> None:
         navigator = self._navigator
         selection = navigator.selection
-        if other := selection and selection.counterpart(navigator.chart.lanes.values()):
+        if selection and (other := selection.counterpart(navigator.chart.lanes.values())):
             navigator.select(other.lane, other.index)
             self.changed()
 

@@ -1,4 +1,4 @@
-"""The stretch of time that is on screen. Times are Unix nanoseconds."""
+"""The interval that is on screen. Times are Unix nanoseconds."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from opprof.analysis.spans.index import Times
 
-SHORTEST_SPAN_NS = 1000
+MIN_SPAN_NS = 1000
 
 
 class Viewport:
     def __init__(self) -> None:
-        self.first_ns, self.last_ns = 0, SHORTEST_SPAN_NS  # of the run
-        self.start_ns, self.span_ns = 0, SHORTEST_SPAN_NS
+        self.first_ns, self.last_ns = 0, MIN_SPAN_NS  # of the run
+        self.start_ns, self.span_ns = 0, MIN_SPAN_NS
 
     @property
     def end_ns(self) -> int:
@@ -20,25 +20,25 @@ class Viewport:
 
     @property
     def run_ns(self) -> int:
-        return max(self.last_ns - self.first_ns, SHORTEST_SPAN_NS)
+        return max(self.last_ns - self.first_ns, MIN_SPAN_NS)
 
     def shows(self, start_ns: int, end_ns: int) -> bool:
-        """Whether any of that is in view."""
+        """Returns whether any of this interval is in view."""
         return self.start_ns <= end_ns and start_ns < self.end_ns
 
     def show(self, start_ns: int, span_ns: int) -> None:
-        """As much of that as lies within the run."""
-        self.span_ns = min(max(span_ns, SHORTEST_SPAN_NS), self.run_ns)
+        """Moves the view to this interval, or as near to it as the run allows."""
+        self.span_ns = min(max(span_ns, MIN_SPAN_NS), self.run_ns)
         self.start_ns = max(min(start_ns, self.last_ns - self.span_ns), self.first_ns)
 
     def follow(self, span_ns: int, end_ns: int) -> None:
-        """The scale holds even while the run is shorter than the span, and fills from the left."""
-        self.span_ns = max(span_ns, SHORTEST_SPAN_NS)
+        """Shows the span that ends at `end_ns`. A shorter run fills the view from the left."""
+        self.span_ns = max(span_ns, MIN_SPAN_NS)
         self.start_ns = max(end_ns - self.span_ns, self.first_ns)
 
     def frame(self, start_ns: int, end_ns: int) -> None:
-        """With a margin on both sides."""
-        span_ns = max((end_ns - start_ns) * 3 // 2, SHORTEST_SPAN_NS)
+        """Zooms to this interval, with a margin on both sides."""
+        span_ns = max((end_ns - start_ns) * 3 // 2, MIN_SPAN_NS)
         self.show((start_ns + end_ns - span_ns) // 2, span_ns)
 
     def reveal(self, start_ns: int, end_ns: int) -> None:
@@ -49,7 +49,7 @@ class Viewport:
         self.show(self.start_ns + round(self.span_ns * screens), self.span_ns)
 
     def zoom(self, factor: float, fixed_ns: int) -> None:
-        span_ns = min(max(round(self.span_ns / factor), SHORTEST_SPAN_NS), self.run_ns)
+        span_ns = min(max(round(self.span_ns / factor), MIN_SPAN_NS), self.run_ns)
         self.show(fixed_ns - (fixed_ns - self.start_ns) * span_ns // self.span_ns, span_ns)
 
     def edges(self, cells: int) -> Times:
@@ -60,7 +60,7 @@ class Viewport:
 
 
 def round_step(at_least_ns: float) -> int:
-    """The next of 1, 2, 5, 10, 20 and so on."""
+    """Rounds up to the next of 1, 2, 5, 10, 20 and so on."""
     power = 1
     while power * 5 < at_least_ns:
         power *= 10

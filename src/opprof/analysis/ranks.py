@@ -14,16 +14,16 @@ from opprof.model.totals import Totals, combined_by_key
 
 # A difference counts if it is this large against the run, against the other ranks' figure, and
 # against the spread of the single calls. The last keeps one stall from accusing a rank.
-SMALLEST_SHARE_OF_RUN = 0.1
-SMALLEST_FACTOR = 1.33
-STANDARD_ERRORS = 4
-FEWEST_COLLECTIVES = 10
-FEWEST_CALLS = 100
+_MIN_SHARE_OF_RUN = 0.1
+_MIN_FACTOR = 1.33
+_STANDARD_ERRORS = 4
+_MIN_COLLECTIVES = 10
+_MIN_CALLS = 100
 
 WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
 LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
 _COLLECTIVE_SPANS = WAITING_SPANS + LAUNCHING_SPANS
-# These only hand a collective to its backend, so they are neither waiting nor the rank's own work.
+# Calls that only hand a collective to its backend are neither waiting nor the rank's own work.
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
 _LOADER_RANGE = "enumerate(DataLoader)"
 
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     others: float  # their median
 
 
-class Excess(NamedTuple):
+class SlowestPart(NamedTuple):
     """The op or range in which a rank spends the most time beyond what the others do."""
 
     name: str
@@ -46,7 +46,7 @@ class Lag:
     sign: Literal["waits least", "slower ops", "fewer calls"]
     figures: Comparison  # ns in collectives, ns in the same ops, or calls a second
     on_gpu: bool  # whether the times are the GPU's
-    excess: Excess | None
+    excess: SlowestPart | None
 
 
 def is_collective_kernel(name: str) -> bool:
@@ -54,13 +54,13 @@ def is_collective_kernel(name: str) -> bool:
 
 
 def collective_ns(process: Process) -> int | None:
-    """None if it took part in no collective that was seen."""
+    """Returns the process's time in collectives, or None if none was seen."""
     collectives = _collectives(process)
     return _total_ns(collectives) if collectives else None
 
 
 def waits_unseen(process: Process) -> bool:
-    """Whether it waits for other ranks on a GPU that was not recorded.
+    """Returns whether the process waits for other ranks on a GPU that was not recorded.
 
     The wait then inflates whichever op next needs the GPU, so the fastest rank would look slowest.
     """
@@ -68,14 +68,14 @@ def waits_unseen(process: Process) -> bool:
 
 
 def ranks_of(processes: Iterable[Process]) -> list[Process]:
-    """One process for each rank. The others with its number are children that inherited it."""
-    claims: dict[int, list[Process]] = {}
+    """Returns one process for each rank. Others with its number are children that inherited it."""
+    by_rank: dict[int, list[Process]] = {}
     for process in processes:
         if process.rank is not None:
-            claims.setdefault(process.rank, []).append(process)
+            by_rank.setdefault(process.rank, []).append(process)
     return [
-        claimants[0] if len(claimants) == 1 else min(claimants, key=_childlike)
-        for _, claimants in sorted(claims.items())
+        candidates[0] if len(candidates) == 1 else min(candidates, key=_rank_first)
+        for _, candidates in sorted(by_rank.items())
     ]
 
 
@@ -98,7 +98,7 @@ class _Rank:
 
     @cached_property
     def work(self) -> Mapping[str, Totals]:
-        """By op. With a GPU it is that one's time, as the CPU's includes waiting for it."""
+        """Totals by op. With a GPU they are GPU time, as CPU time includes waiting for it."""
         if gpu := self.process.gpu:
             return _by_name(
                 (op.name, totals)
@@ -117,9 +117,9 @@ class _Rank:
 
 def _waits_least(ranks: Sequence[_Rank]) -> Lag | None:
     counts = [sum(each.whole.calls for each in rank.collectives) for rank in ranks]
-    if len(ranks) < 2 or min(counts) < FEWEST_COLLECTIVES:
+    if len(ranks) < 2 or min(counts) < _MIN_COLLECTIVES:
         return None
-    # By the call, as a rank that was seen for a shorter time has waited less for that reason alone.
+    # Waits are compared per call, as a rank that was seen for a shorter time has waited less.
     by_wait = sorted(
         zip(ranks, counts, strict=True), key=lambda e: _total_ns(e[0].collectives) / e[1]
     )
@@ -136,8 +136,8 @@ def _makes_fewer_calls(ranks: Sequence[_Rank], shared: set[str]) -> Lag | None:
     slowest = min(ranks, key=rates.__getitem__)
     others = [rank for rank in ranks if rank is not slowest]
     typical = statistics.median(rates[rank] for rank in others)
-    enough = min(rank.calls(shared) for rank in others) >= FEWEST_CALLS
-    if not enough or typical < rates[slowest] * SMALLEST_FACTOR:
+    enough = min(rank.calls(shared) for rank in others) >= _MIN_CALLS
+    if not enough or typical < rates[slowest] * _MIN_FACTOR:
         return None
     return _lag(slowest, ranks, "fewer calls", Comparison(rates[slowest], typical))
 
@@ -147,7 +147,7 @@ def _has_slower_ops(ranks: Sequence[_Rank], shared: set[str]) -> Lag | None:
         rows = (rank.work[name] for name in shared)
         return sum(row.whole.total_ns if rank.process.gpu else row.self_ns for row in rows)
 
-    if min(rank.calls(shared) for rank in ranks) < FEWEST_CALLS:
+    if min(rank.calls(shared) for rank in ranks) < _MIN_CALLS:
         return None
     by_time = sorted(ranks, key=lambda rank: -time_ns(rank) / rank.calls(shared))
     slowest, typical = by_time[0], by_time[max(len(ranks) // 2, 1)]
@@ -173,14 +173,14 @@ def _lag(
 
 def _excess(
     own: Mapping[str, Totals], others: Sequence[Mapping[str, Totals]], duration_ns: int
-) -> Excess | None:
-    found: dict[Excess, float] = {}
+) -> SlowestPart | None:
+    found: dict[SlowestPart, float] = {}
     for name, totals in own.items():
         if all(name in other for other in others):
             ave_ns = statistics.median(other[name].whole.ave_ns for other in others)
             expected_ns = ave_ns * totals.whole.calls
             if _stands_out(totals.whole.total_ns, expected_ns, duration_ns, [totals]):
-                excess = Excess(name, Comparison(totals.whole.ave_ns, ave_ns))
+                excess = SlowestPart(name, Comparison(totals.whole.ave_ns, ave_ns))
                 found[excess] = totals.whole.total_ns - expected_ns
     return max(found, key=found.__getitem__, default=None)
 
@@ -188,9 +188,9 @@ def _excess(
 def _stands_out(more_ns: float, less_ns: float, duration_ns: int, spread: Iterable[Totals]) -> bool:
     difference = more_ns - less_ns
     return (
-        difference >= duration_ns * SMALLEST_SHARE_OF_RUN
-        and more_ns >= less_ns * SMALLEST_FACTOR
-        and difference > STANDARD_ERRORS * math.sqrt(sum(map(_variance_of_total, spread)))
+        difference >= duration_ns * _MIN_SHARE_OF_RUN
+        and more_ns >= less_ns * _MIN_FACTOR
+        and difference > _STANDARD_ERRORS * math.sqrt(sum(map(_variance_of_total, spread)))
     )
 
 
@@ -212,12 +212,17 @@ def _collectives(process: Process) -> list[Totals]:
     return [totals for name, totals in spans if name.startswith(WAITING_SPANS)]
 
 
-def _childlike(process: Process) -> tuple[bool, bool, int, int]:
-    """A rank talks to other ranks, reads from its loader, and began before its workers."""
+def _rank_first(process: Process) -> tuple[bool, bool, int, int]:
+    """Sorts a rank before its workers: it has collectives and a loader, and began first."""
     names = _names(process)
-    talks = any(name.startswith(_COLLECTIVE_SPANS + _COLLECTIVE_CALLS) for name in names)
-    reads = any(name.startswith(_LOADER_RANGE) for name in names)
-    return not talks, not reads, process.start_ns + process.wall_offset_ns, process.pid
+    has_collectives = any(name.startswith(_COLLECTIVE_SPANS + _COLLECTIVE_CALLS) for name in names)
+    has_loader = any(name.startswith(_LOADER_RANGE) for name in names)
+    return (
+        not has_collectives,
+        not has_loader,
+        process.start_ns + process.wall_offset_ns,
+        process.pid,
+    )
 
 
 def _names(process: Process) -> list[str]:
@@ -225,7 +230,7 @@ def _names(process: Process) -> list[str]:
 
 
 def _by_name(rows: Iterable[tuple[str, Totals]]) -> dict[str, Totals]:
-    """Without the collectives."""
+    """Sums the rows by name, without the collectives."""
     collectives = _COLLECTIVE_SPANS + _COLLECTIVE_CALLS
     return combined_by_key(row for row in rows if not row[0].startswith(collectives))
 

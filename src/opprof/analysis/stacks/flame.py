@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from opprof.analysis.stacks.placement import placed
 from opprof.model.stacks import ROOT, Activity, ActivityKind, Frame, SampleKey, Stacks
 
-KeptFrames = Literal["libraries", "none", "all"]
+FrameFilter = Literal["libraries", "none", "all"]
 BoxKind = Literal["all", "process", "thread", "frame", "op", "phase", "between", "unknown"]
 
 
@@ -23,8 +23,8 @@ class Name(NamedTuple):
 class Detail(NamedTuple):
     idle_threads: bool = False
     by_line: bool = False
-    # Those above a line that runs ops. Short ops cannot be placed under any that are kept.
-    frames: KeptFrames = "libraries"
+    # Which frames to keep above a line that runs ops. Short ops cannot be placed under those.
+    frames: FrameFilter = "libraries"
 
 
 @dataclass(eq=False, slots=True)
@@ -33,12 +33,14 @@ class Box:
     parent: Box | None = None
     time_ns: int = 0
     children: dict[Name, Box] = field(default_factory=dict)  # the widest first
-    kinds_ns: dict[ActivityKind, int] = field(default_factory=dict)  # of all below it
-    lines_ns: dict[int, int] = field(default_factory=dict)  # of a frame
+    kinds_ns: dict[ActivityKind, int] = field(
+        default_factory=dict
+    )  # the time of all boxes below, by kind
+    lines_ns: dict[int, int] = field(default_factory=dict)  # a frame's time, by line number
 
     @property
     def path(self) -> tuple[Name, ...]:
-        """From below the root."""
+        """The names from the root's child down to this box."""
         names, box = [], self
         while box.parent is not None:
             names.append(box.name)
@@ -86,12 +88,12 @@ def times_of(stacks: Stacks, detail: Detail) -> dict[SampleKey, int]:
 
 
 def flame(processes: Mapping[str, Stacks], detail: Detail) -> Box:
-    """The processes are given by name, and have boxes if there are several."""
+    """Builds the tree from each named process's stacks. Several processes each get a box."""
     root = Box(Name("all", "all"))
     for name, stacks in processes.items():
         if times_ns := times_of(stacks, detail):
             top = root.child(Name("process", name)) if len(processes) > 1 else root
-            _grow(top, stacks, times_ns, detail)
+            _add_stacks(top, stacks, times_ns, detail)
     for box in reversed(list(root.walk())):
         in_order = sorted(box.children.values(), key=lambda each: (-each.time_ns, each.name))
         box.children = {each.name: each for each in in_order}
@@ -101,7 +103,9 @@ def flame(processes: Mapping[str, Stacks], detail: Detail) -> Box:
     return root
 
 
-def _grow(top: Box, stacks: Stacks, times_ns: Mapping[SampleKey, int], detail: Detail) -> None:
+def _add_stacks(
+    top: Box, stacks: Stacks, times_ns: Mapping[SampleKey, int], detail: Detail
+) -> None:
     boxes: dict[tuple[int, int], Box] = {}  # by thread and stack, each after its parent
     below_ns: Counter[tuple[int, int]] = Counter()
     for (thread, stack, activity, _), ns in times_ns.items():

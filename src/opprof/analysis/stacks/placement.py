@@ -16,8 +16,8 @@ from typing import NamedTuple
 from opprof.instrument.frameworks import PACKAGES
 from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleKey, Stacks
 
-# As the agent ranks code: a site is the innermost frame of the highest rank. This cannot import
-# the agent's rules, so a test compares the two.
+# Code is ranked as in the agent: a site is the innermost frame of the highest rank. The agent's
+# rules cannot be imported here, so a test compares the two.
 _FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
 _FRAMEWORK_FILE = re.compile(
     rf"-packages/({'|'.join(PACKAGES)})/|/opprof/instrument/|/torchinductor_"
@@ -26,9 +26,9 @@ _FRAMEWORK_FILE = re.compile(
 _INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
 _STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
 # With more op time than this share at no known line, any line may run ops.
-_MOST_UNSITED = 0.1
+_MAX_SHARE_WITHOUT_SITE = 0.1
 # With more than this share of a line's time in libraries, it is not known where its ops are.
-_MOST_IN_LIBRARIES = 0.05
+_MAX_SHARE_IN_LIBRARIES = 0.05
 
 
 class _Context(NamedTuple):
@@ -43,7 +43,7 @@ class _Context(NamedTuple):
 
 
 def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]:
-    """The same time, with "mixed" resolved, or else turned into "unknown".
+    """Returns the sampled time with each "mixed" sample resolved, or else made "unknown".
 
     The totals do not tell which of the frames above a line ran its ops, so those frames go.
     """
@@ -57,7 +57,7 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
         samples_at[None if key.is_idle else contexts.of(key.stack).site][key] = ns
     undivided = samples_at.pop(None, Counter())
     # Ops that took longer than their line was on top run Python themselves, as a custom op does.
-    hosts = {
+    calling_python = {
         site
         for site, ops in ops_at.items()
         if ops.total() - samples_at[site].total() > _noise_ns(ops.total(), stacks.rate_hz)
@@ -73,7 +73,7 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
             }
         )
         doubtful_ns = sum(ns for key, ns in kept.items() if key.activity != BETWEEN)
-        if doubtful_ns > _MOST_IN_LIBRARIES * samples.total():
+        if doubtful_ns > _MAX_SHARE_IN_LIBRARIES * samples.total():
             kept = samples
         undivided.update(kept)
         for key, activity, ns in _divided(samples - kept, ops, stacks.rate_hz):
@@ -84,22 +84,27 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
     knows_all_sites = _knows_all_sites(stacks)
     for key, ns in undivided.items():
         context, activity = contexts.of(key.stack), key.activity
-        is_plain = knows_all_sites and not (context.mark or context.site or context.passed & hosts)
+        runs_no_ops = knows_all_sites and not (
+            context.mark or context.site or context.passed & calling_python
+        )
         # py-spy may lose the outer frames of a stack that changes while it reads.
-        is_plain &= context.rank != _FRAMEWORK and bool(contexts.frame(key.stack).path)
+        runs_no_ops &= context.rank != _FRAMEWORK and bool(contexts.frame(key.stack).path)
         if activity.kind == "mixed":
-            activity = BETWEEN if is_plain else context.mark or UNKNOWN
-        elif activity.kind == "op" and is_plain and not context.passed:
+            activity = BETWEEN if runs_no_ops else context.mark or UNKNOWN
+        elif activity.kind == "op" and runs_no_ops and not context.passed:
             activity = UNKNOWN  # py-spy was late in noting this sample
         result[key._replace(activity=activity)] += ns
     return +result
 
 
 def _knows_all_sites(stacks: Stacks) -> bool:
-    """Ops in a file that no sample names may be in one whose name py-spy spells otherwise."""
+    """Returns whether nearly all op time is at lines that the samples can name.
+
+    A file that is in no sample may be one whose name py-spy spells differently.
+    """
     paths, times_ns = {frame.path for frame in stacks.frames}, stacks.site_times_ns
     unseen_ns = sum(ns for key, ns in times_ns.items() if key.site.rpartition(":")[0] not in paths)
-    return bool(times_ns) and stacks.unsited_ns + unseen_ns <= _MOST_UNSITED * sum(
+    return bool(times_ns) and stacks.unsited_ns + unseen_ns <= _MAX_SHARE_WITHOUT_SITE * sum(
         times_ns.values()
     )
 
@@ -107,7 +112,7 @@ def _knows_all_sites(stacks: Stacks) -> bool:
 def _divided(
     samples: Counter[SampleKey], ops: Counter[Activity], rate_hz: int
 ) -> Iterator[tuple[SampleKey, Activity, int]]:
-    """One line's samples, among its ops and the time between them."""
+    """Divides one line's samples among its ops and the time between them."""
     sampled_ns, exact_ns = samples.total(), ops.total()
     certain_ns = sum(ns for key, ns in samples.items() if key.activity.kind == "op")
     others_ns = sampled_ns - certain_ns
@@ -126,7 +131,7 @@ def _divided(
 
 
 def _noise_ns(time_ns: int, rate_hz: int) -> float:
-    """Two standard deviations of a sampled time. py-spy's random intervals double the variance."""
+    """Returns two standard deviations of a sampled time. Random intervals double the variance."""
     return 2 * math.sqrt(2 * time_ns * 1e9 / rate_hz)
 
 
@@ -165,7 +170,7 @@ class _Contexts:
 
 
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
-    """An installed package that has sites was named as the user's own, or is all there is."""
+    """Ranks each file. An installed package counts as the user's own if it has call sites."""
     with_sites = {key.site.rpartition(":")[0] for key in stacks.site_times_ns}
     installed = filter(None, map(_INSTALLED_FILE.match, with_sites))
     own_packages = {found[0] for found in installed}
@@ -181,7 +186,7 @@ def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
 
 
 def _marked_lines(stacks: Stacks) -> dict[tuple[str, int], Activity]:
-    """The body of a `with opprof.op()` is all op. The line of a mark is so only in part."""
+    """Maps lines to their marks. A `with` body is all op, but its first line only in part."""
     names = defaultdict(set)
     for site, op, _ in stacks.site_times_ns:
         path, _, line = site.rpartition(":")

@@ -7,13 +7,16 @@ from collections.abc import Iterable
 from opprof.model.thread_time import ThreadTime
 
 # The hooks' time comes in lumps of up to half a millisecond, one for each burst of samples.
-_SHORTEST_NS = 20_000_000
+_MIN_DURATION_NS = 20_000_000
 
 
 def estimate_overhead(
     thread: ThreadTime, all_threads: Iterable[ThreadTime], waiting_for_cpu: float
 ) -> float | None:
-    """Threads that take turns, as at the GIL, wait for each other's hooks. Parallel ones do not."""
+    """Returns the time that opprof adds, over the time without it, or None if it is not known.
+
+    Threads that take turns, as at the GIL, wait for each other's hooks. Parallel ones do not.
+    """
     hooks_ns = on_cpu_ns = 0.0
     for each in all_threads:
         together_ns = min(each.end_ns, thread.end_ns) - max(each.start_ns, thread.start_ns)
@@ -24,6 +27,6 @@ def estimate_overhead(
     # The wait for a CPU grows in step with the work, the hooks' included, but no sample has it.
     wall_ns = (thread.end_ns - thread.start_ns) * (1 - waiting_for_cpu)
     whole_ns = max(wall_ns, on_cpu_ns)
-    if not 0 < hooks_ns < whole_ns or whole_ns < _SHORTEST_NS:
+    if not 0 < hooks_ns < whole_ns or whole_ns < _MIN_DURATION_NS:
         return None
     return hooks_ns / (whole_ns - hooks_ns)

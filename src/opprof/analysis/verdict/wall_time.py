@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from opprof.analysis.verdict.overhead import estimate_overhead
 from opprof.model.gpu import GRAPH_REPLAY
@@ -15,13 +15,10 @@ from opprof.model.thread_time import ThreadTime
 from opprof.model.totals import Totals
 
 Part = Literal["compute", "infershape", "alloc", "wait", "dispatch", "unclassified", "between_ops"]
-PARTS: tuple[Part, ...] = (
-    *("compute", "infershape", "alloc", "wait"),
-    *("dispatch", "unclassified", "between_ops"),
-)
+PARTS: tuple[Part, ...] = get_args(Part)
 
 # An op may run one small kernel that a hook sees, and do its real work where none does.
-_LONGEST_DISPATCH_NS = 100_000
+_MAX_DISPATCH_NS = 100_000
 
 
 class Scheduling(NamedTuple):
@@ -48,7 +45,7 @@ class WallTime:
 
 
 def busiest_thread(processes: Iterable[Process]) -> WallTime | None:
-    """The one with the most time in ops."""
+    """Splits the wall time of the thread with the most time in ops."""
     candidates = [
         (ns, process, thread)
         for process in processes
@@ -85,7 +82,7 @@ def _wall_time(process: Process, thread: int) -> WallTime:
         for totals in each:
             phases.update({phase: timing.total_ns for phase, timing in totals.phases.items()})
         parts.update({part: phases[part] for part in PARTS if part in phases})
-        if "compute" in phases and phases["other"] <= calls * _LONGEST_DISPATCH_NS:
+        if "compute" in phases and phases["other"] <= calls * _MAX_DISPATCH_NS:
             parts["dispatch"] += phases["other"]
         else:
             unclassified[op] = phases["other"]
@@ -95,16 +92,16 @@ def _wall_time(process: Process, thread: int) -> WallTime:
     wall_ns = max(time.end_ns - time.start_ns, parts.total(), 1)
     parts["between_ops"] = wall_ns - parts.total()
     scheduling = _scheduling(time) if time.watched_ns * 2 >= wall_ns else None
-    waiting_for_cpu = (scheduling and scheduling.waiting_for_cpu) or 0
+    waiting_for_cpu = (scheduling.waiting_for_cpu or 0) if scheduling else 0
     return WallTime(
-        process,
-        thread,
-        wall_ns,
-        {part: parts[part] / wall_ns for part in PARTS if part in parts},
-        scheduling,
-        launching_ns / wall_ns,
-        unclassified.most_common(1)[0][0] if unclassified else None,
-        estimate_overhead(time, process.thread_times.values(), waiting_for_cpu),
+        process=process,
+        thread=thread,
+        wall_ns=wall_ns,
+        shares={part: parts[part] / wall_ns for part in PARTS if part in parts},
+        scheduling=scheduling,
+        launching=launching_ns / wall_ns,
+        most_unclassified=unclassified.most_common(1)[0][0] if unclassified else None,
+        overhead=estimate_overhead(time, process.thread_times.values(), waiting_for_cpu),
     )
 
 

@@ -17,12 +17,12 @@ _COUNT_UNITS = ((1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T"))
 
 
 def printable(text: str) -> str:
-    """The text on one line, with whatever a terminal would act on spelled out."""
+    """Returns the text on one line, with whatever a terminal would act on spelled out."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def command_line(command: Sequence[str]) -> str:
-    """With the program's folder left out, which says little and takes much room."""
+    """Formats a command without the program's folder, which says little and takes much room."""
     return printable(shlex.join([command[0].rpartition("/")[2], *command[1:]] if command else []))
 
 
@@ -35,26 +35,28 @@ def duration(ns: float | None) -> str:
 
 
 def count(number: float) -> str:
-    """At most six characters."""
+    """Formats a count in at most six characters."""
     if number < 99_999.5:
         return f"{number:,.0f}"
     return "".join(_scaled(number, _COUNT_UNITS))
 
 
 def amount(number: float) -> str:
-    """An average, which keeps its fraction while it is small."""
-    return "<0.001" if 0 < number < 0.001 else f"{number:.3g}" if number < 99.95 else count(number)
+    """Formats an average, which keeps its fraction while it is small."""
+    if 0 < number < 0.001:
+        return "<0.001"
+    return f"{number:.3g}" if number < 99.95 else count(number)
 
 
 def size(byte_count: float) -> str:
-    """In powers of 1,000, as bandwidths are given."""
+    """Formats bytes in powers of 1,000, as bandwidths are given."""
     if byte_count < 999.5:
         return f"{byte_count:.0f} B"
     return " ".join(_scaled(byte_count, _COUNT_UNITS)) + "B"
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
-    """A share that was measured never reads as zero unless it is."""
+    """Formats a share as a percentage, which reads as zero only if it is zero."""
     if share is None:
         return MISSING
     smallest = 10**-decimals
@@ -64,7 +66,7 @@ def percent(share: float | None, decimals: int = 1) -> str:
 
 
 def signed_percent(change: float | None) -> str:
-    """At most seven characters."""
+    """Formats a relative change in at most seven characters."""
     if change is None:
         return MISSING
     if change >= 9.995:
@@ -83,7 +85,7 @@ def plural(number: int, noun: str, suffix: str = "s") -> str:
 
 
 def fit(text: str, width: int) -> str:
-    """Exactly `width` cells. A long text loses its middle, as op names often differ at the end."""
+    """Pads or cuts to `width` cells. The middle is cut, as op names often differ at the end."""
     if cell_len(text) <= width:
         return set_cell_size(text, width)
     head = (width - 1) // 3

@@ -9,7 +9,7 @@ from opprof.formats import text
 from opprof.model.gpu import Work
 
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
-# Such a kernel's name tells nothing, but that of the function it was made with does.
+# A generic kernel's name says little, so the function that it was instantiated with is shown too.
 _GENERIC = re.compile(
     r"(\w*elementwise_kernel\w*|reduce_kernel|multi_tensor_apply_kernel|Kernel2?)$"
 )
@@ -21,7 +21,7 @@ _WRAPPERS = ("gpu_kernel", "BinaryFunctor", "AUnaryFunctor", "BUnaryFunctor", "R
 
 @lru_cache(maxsize=4096)
 def short_name(work: Work) -> str:
-    """Without namespaces, template arguments and parameters."""
+    """Returns the name without namespaces, template arguments and parameters."""
     if work.kind != "kernel":
         return text.printable(work.name)
     bare, removed = work.name, 1
