@@ -9,7 +9,7 @@ from rich.text import Text
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.table import describe_processes, phase_shares
-from opprof.formats.text.findings import describe_overhead
+from opprof.formats.text.summaries import describe_overhead
 from opprof.session.feed import Feed, is_live, is_running
 from opprof.session.replay import Playback
 from opprof.tui import palette

@@ -9,7 +9,7 @@ from rich.text import Text
 from opprof.analysis.verdict.rules import Verdict
 from opprof.analysis.verdict.wall_time import Part, WallTime
 from opprof.formats import text
-from opprof.formats.text.findings import describe_scheduling, part_name
+from opprof.formats.text.summaries import describe_scheduling, part_name
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import Lines, spread
 
@@ -31,7 +31,7 @@ _GLYPHS_AND_COLOURS: dict[Part, tuple[str, str]] = {
 
 class VerdictLines(Lines):
     DEFAULT_CSS = "VerdictLines { height: 0; }"
-    _verdict = Verdict("unknown", "")
+    _verdict = Verdict("no-ops", {})
 
     def show(self, verdict: Verdict) -> None:
         self._verdict = verdict

@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from opprof.analysis.findings import lag_finding
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.instrument.options import SHAPES, SITES
@@ -16,7 +17,6 @@ from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
 from opprof.tui.ops.rows import Listing
 from opprof.tui.ops.table import OpTable
-from opprof.tui.processes.lag import describe_lag
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.strip import Strip
 from opprof.tui.timeline.tab import ZOOM_BINDINGS
@@ -88,7 +88,7 @@ class OpsTab(Tab):
         self._size_detail()
         self._show_detail()
         self._show_strip()
-        lag = describe_lag(self.view.lag, len(self.view.ranks)) if self.view.lag else None
+        lag = lag_finding(self.view.lag).text if self.view.lag else None
         self._notices.show(
             whole.warnings if whole.ops or whole.gpu else (), lag, self.view.feed.program
         )

@@ -8,12 +8,11 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from opprof.analysis.ranks import waits_unseen
+from opprof.analysis.findings import lag_finding, no_lag_finding
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.table import aligned
 from opprof.tui import palette
-from opprof.tui.processes.lag import describe_lag
 from opprof.tui.processes.table import ProcessTable
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
@@ -85,13 +84,8 @@ class ProcessesTab(Tab):
         return Text()
 
     def _lag_line(self) -> Text:
-        count = len(self.view.ranks)
-        if self.view.lag is not None:
-            return Text(f"! {describe_lag(self.view.lag, count)}", palette.WARNING)
-        if count < 2:
-            return Text()
-        if any(map(waits_unseen, self.view.every_process.processes)):
-            verdict = "Whether a rank lags is unknown: they wait on GPUs, which were not recorded."
-        else:
-            verdict = f"None of the {count} ranks stands out as lagging."
-        return Text(verdict, palette.FAINT)
+        view = self.view
+        if view.lag is not None:
+            return Text(f"! {lag_finding(view.lag).text}", palette.WARNING)
+        ranks = [each for each in view.listed if each.id in view.ranks]
+        return Text(no_lag_finding(ranks).text if len(ranks) > 1 else "", palette.FAINT)

@@ -15,7 +15,7 @@ from opprof.analysis.steps.as_profile import step_profile
 from opprof.analysis.steps.summary import StepStats, StepSummary
 from opprof.formats import text
 from opprof.formats.report.table import aligned
-from opprof.formats.text.findings import describe_excess, describe_steps
+from opprof.formats.text.summaries import describe_excess, describe_steps
 from opprof.model.steps import OpSum
 from opprof.tui import palette
 from opprof.tui.view import View

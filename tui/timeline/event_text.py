@@ -14,7 +14,7 @@ from opprof.formats.report.collectives import bandwidth
 from opprof.formats.text.kernel_names import short_name
 from opprof.model.gpu import HOST, UNKNOWN
 from opprof.tui.timeline.event_lanes import EventLane, StreamLane, ThreadLane, thread_name
-from opprof.tui.timeline.gpu_text import describe_cause
+from opprof.tui.timeline.gpu_text import styled_cause
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane
 from opprof.tui.timeline.ruler import moment
 from opprof.tui.timeline.selection import Selection
@@ -109,7 +109,7 @@ def _gap_facts(lane: DeviceLane, index: int) -> Iterator[Fact]:
     activity = lane.activity
     start_ns, end_ns = lane.track.span(index)
     for cause in activity.causes.between(start_ns, end_ns, _MAX_GAP_CAUSES):
-        yield text.percent(cause.idle_ns / (end_ns - start_ns), 0), describe_cause(cause).plain
+        yield text.percent(cause.idle_ns / (end_ns - start_ns), 0), styled_cause(cause).plain
     if (next_work := activity.gap_enders[index]) != NONE:
         yield "Ended by", short_name(activity.gpu.works[activity.gpu.events["work"][next_work]])
 

@@ -12,7 +12,7 @@ from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.formats import text
 from opprof.tui import palette
 from opprof.tui.timeline.event_text import describe
-from opprof.tui.timeline.gpu_text import describe_cause, describe_usage, why_no_gpu
+from opprof.tui.timeline.gpu_text import describe_usage, styled_cause, why_no_gpu
 from opprof.tui.timeline.lanes import DeviceLane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import moment
@@ -122,7 +122,7 @@ class Inspector(Lines):
                     (f"{text.duration(end_ns - start_ns):>7}", palette.WARNING),
                     (f" at {when:>{max(map(len, moments))}} ", palette.FAINT),
                     (f"{text.percent(cause.idle_ns / (end_ns - start_ns), 0):>4} ", palette.FAINT),
-                    describe_cause(cause),
+                    styled_cause(cause),
                 )
             )
         return lines
@@ -131,7 +131,7 @@ class Inspector(Lines):
 def _causes(device: DeviceActivity, interval: tuple[int, int], rows: int) -> list[Text]:
     idle_ns = device.gaps.covered_between(*interval)
     lines = [
-        _share(cause.idle_ns, idle_ns).append(describe_cause(cause))
+        _share(cause.idle_ns, idle_ns).append(styled_cause(cause))
         for cause in device.causes.between(*interval, rows)
     ]
     return [_title("While it was idle, the time went to"), *lines] if lines else []

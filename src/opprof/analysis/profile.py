@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
@@ -80,6 +81,12 @@ class Profile:
     def verdict(self) -> Verdict:
         """What limits the thread with the most time in ops."""
         return judge(self.processes)
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        """The verdict, whether a rank lags, and how busy each GPU was."""
+        verdicts = [self.verdict] if self.verdict.wall_time else []
+        return [*verdicts, *rank_findings(self.processes), *gpu_findings(self.processes)]
 
     @property
     def overhead(self) -> float | None:

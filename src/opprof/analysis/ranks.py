@@ -27,6 +27,8 @@ _COLLECTIVE_SPANS = WAITING_SPANS + LAUNCHING_SPANS
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
 _LOADER_RANGE = "enumerate(DataLoader)"
 
+Sign = Literal["waits least", "slower ops", "fewer calls"]
+
 
 class Comparison(NamedTuple):
     own: float
@@ -43,7 +45,8 @@ class SlowestPart(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Lag:
     process: Process
-    sign: Literal["waits least", "slower ops", "fewer calls"]
+    rank_count: int
+    sign: Sign
     figures: Comparison  # ns in collectives, ns in the same ops, or calls a second
     on_gpu: bool  # whether the times are the GPU's
     excess: SlowestPart | None
@@ -158,17 +161,14 @@ def _has_slower_ops(ranks: Sequence[_Rank], shared: set[str]) -> Lag | None:
     return _lag(slowest, ranks, "slower ops", Comparison(time_ns(slowest), time_ns(typical)))
 
 
-def _lag(
-    rank: _Rank,
-    ranks: Sequence[_Rank],
-    sign: Literal["waits least", "slower ops", "fewer calls"],
-    figures: Comparison,
-) -> Lag:
+def _lag(rank: _Rank, ranks: Sequence[_Rank], sign: Sign, figures: Comparison) -> Lag:
     others = [other for other in ranks if other is not rank]
     excess = _excess(rank.work, [other.work for other in others], rank.duration_ns) or _excess(
         rank.ranges, [other.ranges for other in others], rank.duration_ns
     )
-    return Lag(rank.process, sign, figures, rank.process.gpu is not None, excess)
+    return Lag(
+        rank.process, len(ranks), sign, figures, on_gpu=bool(rank.process.gpu), excess=excess
+    )
 
 
 def _excess(

@@ -30,7 +30,9 @@ def saved(snapshot):
 
 def test_json_follows_the_contract(saved):
     document = report_json(saved, "--limit", "1")
-    assert {"kind", "text"} <= set(document.pop("verdict"))
+    [finding] = document.pop("findings")
+    assert set(finding) == {"code", "text", "evidence"}
+    assert document["verdict"]["text"] == finding["text"] and document.pop("verdict")["kind"]
     assert document == {
         "overhead": None,
         "steps": None,

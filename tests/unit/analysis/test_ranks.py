@@ -1,9 +1,13 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from opprof import Profile
 from opprof.analysis.ranks import find_lag, ranks_of
+from opprof.formats.report.records import as_json, op_records
+from opprof.formats.report.table import as_table
 from opprof.model.keys import RangeKey
 from tests.support import builders
 from tests.support.builders import OnGpu, Span, totals
@@ -102,3 +106,17 @@ def test_workers_that_inherit_a_rank_are_not_ranks():
     its_child = replace(plain, id="child", pid=3, start_ns=10)
     unranked = replace(plain, id="launcher", rank=None)
     assert ranks_of([its_child, worker, unranked, plain, trainer]) == [trainer, plain]
+
+
+def test_every_output_names_the_lagging_rank_and_why_the_gpu_was_idle():
+    profile = Profile((in_step(0, 5), in_step(1, 9), builders.gpu_process()))
+    verdict, lag, first_gpu, _ = profile.findings
+    assert verdict is profile.verdict
+    assert lag.text.startswith("Rank 1 lags: it spends 100 ms in collectives")
+    assert "busy 39% of 100 µs" in first_gpu.text and "13% in aten::linear" in first_gpu.text
+    table = as_table(profile, profile.rows(), "op")
+    assert all(table.count(each.text) == 1 for each in profile.findings)
+    records = json.loads(as_json(profile, op_records(profile, [], "op")))["findings"]
+    assert [each["code"] for each in records[1:]] == ["lagging-rank", "gpu-usage", "gpu-usage"]
+    assert records[1]["evidence"]["figures"] == {"own": 100 * MS, "others": 500 * MS}
+    assert records[2]["evidence"]["idle_causes"][1]["op"] == "aten::linear"

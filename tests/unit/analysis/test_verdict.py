@@ -53,13 +53,13 @@ def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
 @pytest.mark.parametrize(
     ("process", "kind", "words"),
     [
-        (one_op(0.8, compute=0.95), "compute", "76% of wall time; faster kernels could gain"),
+        (one_op(0.8, compute=0.95), "compute", "76% of wall time. With faster kernels "),
         (one_op(0.8, compute=0.2), "overhead", "64% of wall time is framework"),
         (one_op(0.8), "unknown", "80% of wall time is unclassified"),
         (one_op(0.3), "overhead", "Python-bound"),
         (one_op(0.4, asleep=0.58, compute=1), "waiting", "sleeps for 58%"),
         (one_op(1, asleep=0.9), "waiting", "sleeps for 90%"),
-        (one_op(1, asleep=0.9, compute=1), "compute", "nothing else limits"),
+        (one_op(1, asleep=0.9, compute=1), "compute", "kernels take 100%"),
         (one_op(0.9, runnable=0.5, compute=1), "starved", "at most 2.0×"),
         (one_op(0.1, asleep=0.85, runnable=None, compute=1), "unknown", "was not measured"),
         (one_op(0.1, runnable=None, compute=1), "overhead", "Python-bound"),

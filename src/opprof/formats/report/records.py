@@ -115,11 +115,24 @@ def as_json(profile: Profile, records: Records) -> str:
         "warning_codes": [warning.code for warning in profile.coded_warnings],
         "exit_code": profile.exit_code,
         "verdict": _verdict_record(profile.verdict),
+        "findings": [
+            {"code": each.code, "text": each.text, "evidence": _with_field_names(each.evidence)}
+            for each in profile.findings
+        ],
         "overhead": profile.overhead,
         "steps": _steps_record(profile.steps) if profile.steps else None,
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def _with_field_names(value: object) -> object:
+    """Turns named tuples into objects, as json would write them as bare arrays."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _with_field_names(each) for key, each in value.items()}
+    return list(map(_with_field_names, value)) if isinstance(value, list) else value
 
 
 def _verdict_record(verdict: Verdict) -> Record:

@@ -16,7 +16,7 @@ from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.kernels import kernel_cells
-from opprof.formats.text.findings import (
+from opprof.formats.text.summaries import (
     describe_excess,
     describe_overhead,
     describe_scheduling,
@@ -57,6 +57,7 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
     sections = [
         _heading(profile) + _gpu_lines(profile),
         _verdict_lines(profile),
+        [each.text for each in profile.findings if each is not profile.verdict],
         table,
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),

@@ -1,0 +1,46 @@
+"""A thread's time and the steps in words, for the screen and the report."""
+
+from __future__ import annotations
+
+from opprof.analysis.steps.summary import Excess, StepSummary
+from opprof.analysis.verdict.wall_time import Part, WallTime
+from opprof.formats import text
+
+
+def part_name(part: Part) -> str:
+    return part.replace("_", " ")
+
+
+def describe_thread(wall: WallTime) -> str:
+    tid = wall.process.threads[wall.thread]
+    return "short-lived threads" if tid is None else f"thread {tid}"
+
+
+def describe_scheduling(wall: WallTime, decimals: int = 1) -> str:
+    """Returns "" where it was not measured."""
+    shares = zip(("on CPU", "waiting for a CPU", "asleep"), wall.scheduling or (), strict=False)
+    return ", ".join(f"{name} {text.percent(share, decimals)}" for name, share in shares)
+
+
+def describe_overhead(overhead: float) -> str:
+    return "overhead <1%" if overhead < 0.005 else f"overhead ≈{overhead:.0%}"
+
+
+def describe_steps(steps: StepSummary) -> str:
+    return (
+        f"{text.plural(steps.count, 'step')}{'' if steps.are_marked else ' (calls of the model)'}, "
+        f"{text.amount(steps.per_second)} a second, "
+        f"p50 {text.duration(steps.p50_ns)}, p99 {text.duration(steps.p99_ns)}"
+    )
+
+
+def describe_excess(excess: Excess | None) -> str:
+    if excess is None:
+        return text.MISSING
+    if excess.op is not None:
+        where = f"in {excess.op.name}"
+    elif excess.after is None:
+        where = "between ops, the longest gap before the first op"
+    else:
+        where = f"between ops, the longest gap after {excess.after.name}"
+    return f"+{text.duration(excess.ns)} {text.printable(where)}"
