@@ -30,6 +30,7 @@ from opprof.formats.snapshot.steps import (
 )
 from opprof.formats.snapshot.totals import (
     optional,
+    read_fields,
     read_op_key,
     read_totals,
     require,
@@ -45,6 +46,12 @@ from opprof.version import VERSION
 MAGIC = "opprof"
 END_MARKER = "end"
 FORMAT_VERSION = 1
+
+# These have the same name and type in Process and in its message.
+_PLAIN_FIELDS = (
+    *("id", "epoch", "pid", "host", "rank", "exit_code", "complete", "wall_offset_ns", "start_ns"),
+    *("end_ns", "lost_events", "why_no_gpu", "gpu_is_partial", "gpu_was_interrupted"),
+)
 
 
 def to_message(profile: Profile) -> pb.Snapshot:
@@ -69,17 +76,9 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
 
 def _write_process(process: Process) -> pb.Process:
     return pb.Process(
-        id=process.id,
-        epoch=process.epoch,
-        pid=process.pid,
-        host=process.host,
+        **{name: getattr(process, name) for name in _PLAIN_FIELDS},
         command=process.command,
-        rank=process.rank,
-        exit_code=process.exit_code,
         frameworks=[pb.Framework(name=name, version=v) for name, v in process.frameworks.items()],
-        wall_offset_ns=process.wall_offset_ns,
-        start_ns=process.start_ns,
-        end_ns=process.end_ns,
         threads=[
             pb.Thread(tid=tid, name=process.thread_names.get(index))
             for index, tid in enumerate(process.threads)
@@ -97,15 +96,11 @@ def _write_process(process: Process) -> pb.Process:
             ],
         ),
         timeline=write_timeline(process.timeline),
-        lost_events=process.lost_events,
         **_write_warnings(process.warnings),
         gpu=write_gpu(process.gpu) if process.gpu else None,
-        why_no_gpu=process.why_no_gpu,
-        gpu_is_partial=process.gpu_is_partial,
         gpu_unobserved=[
             pb.Interval(start_ns=start, end_ns=end) for start, end in process.gpu_unobserved
         ],
-        gpu_was_interrupted=process.gpu_was_interrupted,
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
         details=write_details(process.details) if process.details.kinds else None,
@@ -113,7 +108,6 @@ def _write_process(process: Process) -> pb.Process:
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
         thread_times=write_thread_times(process.thread_times),
-        complete=process.complete,  # type: ignore[arg-type]  # the stub omits None for a bool
     )
 
 
@@ -129,29 +123,17 @@ def _read_process(process: pb.Process) -> Process:
     are_in_range = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
     require(are_in_range, "an interval without GPU records is out of range")
     return Process(
-        id=process.id,
-        epoch=process.epoch,
-        pid=process.pid,
-        host=process.host,
+        **read_fields(process, _PLAIN_FIELDS),
         command=tuple(process.command),
-        rank=optional(process, "rank"),
-        exit_code=optional(process, "exit_code"),
         frameworks={framework.name: framework.version for framework in process.frameworks},
-        wall_offset_ns=process.wall_offset_ns,
-        start_ns=process.start_ns,
-        end_ns=process.end_ns,
         threads=tuple(optional(thread, "tid") for thread in process.threads),
         ops=ops,
         ranges=ranges,
         slices=_read_slices(process.slices),
         timeline=read_timeline(process.timeline, len(process.threads)),
-        lost_events=process.lost_events,
         warnings=_read_warnings(process),
         gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
-        why_no_gpu=process.why_no_gpu,
-        gpu_is_partial=process.gpu_is_partial,
         gpu_unobserved=unobserved,
-        gpu_was_interrupted=process.gpu_was_interrupted,
         counters=tuple(map(read_counter, process.counters)),
         device_names={device.index: device.name for device in process.devices},
         thread_names={
@@ -166,7 +148,6 @@ def _read_process(process: pb.Process) -> Process:
         if process.HasField("steps")
         else None,
         thread_times=read_thread_times(process.thread_times),
-        complete=optional(process, "complete"),
     )
 
 
