@@ -35,7 +35,7 @@ class Failure(NamedTuple):
     cause: str
 
 
-class Inbox:
+class Listener:
     def __init__(self) -> None:
         self._address = f"opprof-{secrets.token_hex(8)}"
         # Any user can see the address, but only the profiled processes have the token.

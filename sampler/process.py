@@ -6,11 +6,12 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
+from typing import NamedTuple
 
+from opprof import procfs
 from opprof.instrument import layout
 from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
@@ -25,7 +26,7 @@ from opprof.sampler.segment.op_counters import read_op_counters
 from opprof.sampler.segment.steps import StepReader
 from opprof.sampler.segment.time_slices import Slicer
 from opprof.sampler.segment.totals import RowReader
-from opprof.sampler.stacks import StackSampler
+from opprof.sampler.stacks.sampler import StackSampler
 from opprof.sampler.system.scheduler import ThreadTimes
 
 _LIMITS = {
@@ -37,25 +38,33 @@ _LIMITS = {
 }
 
 
+class ProcessCapture(NamedTuple):
+    """A process at one moment. Any thread may call `with_events`, which is the slow part."""
+
+    totals: Process
+    with_events: Callable[[], Process]
+
+
 class ProcessSampler:
     def __init__(self, segment: Segment, pid: int, identity: str | None = None) -> None:
         self.segment = segment
         self.pid = pid
         # The agent's own is the same for every viewer, so their snapshots merge without doubling.
         self.id = identity or dict(segment.notes()).get("id") or uuid.uuid4().hex
-        self._clock_lead_ns = _clock_offset_ns(pid) - _clock_offset_ns(os.getpid())
+        self._clock_lead_ns = procfs.clock_offset_ns(pid) - procfs.clock_offset_ns(os.getpid())
         self._epoch = segment.header("epoch")
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
         self._gpu = GpuSampler(segment, pid, self._now_ns)
         self._details = DetailReader(segment, pid)
-        self._stacks = StackSampler(segment, pid, self._now_ns)
+        self._stacks: StackSampler | None = None
         self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
         self._thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._op_counters = read_op_counters(segment)
         self._slicer = Slicer()
         self._end_ns = 0
         self._has_stopped_counting = False
+        self.had_last_poll = False
 
     @property
     def has_missed_calls(self) -> bool:
@@ -97,8 +106,8 @@ class ProcessSampler:
         self.segment.request_options(requested & ~GPU_COUNTERS)
         if requested & GPU_COUNTERS:
             self.segment.request_gpu_counters()
-        if requested & STACKS:
-            self._stacks.switch_on(rate_hz)
+        if requested & STACKS and self._stacks is None:
+            self._stacks = StackSampler(self.segment, self.pid, self._now_ns, rate_hz)
 
     def look_from_outside(self) -> None:
         self._gpu.look_from_outside()
@@ -108,14 +117,15 @@ class ProcessSampler:
         self._rows.poll(writer_is_dead=not alive)
         self._details.poll(writer_is_dead=not alive)
         self._op_counters = read_op_counters(self.segment)
-        batches, is_final = self._events.poll(), is_last or not alive
+        batches = self._events.poll()
+        is_final = is_last or not alive
         self._gpu.digest(batches, self._events.labels, is_final=is_final)
         self._thread_times.poll(batches, alive=alive)
         if self._gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
-        # Of a dead process we know only that it lived until we last saw it, or until its last op.
         if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
             self._has_stopped_counting = True
+        # A dead process is known to have lived only until the last poll, or until its last op.
         is_counting = alive and not self._has_stopped_counting
         ends_ns = self._events.last_end_ns, self._gpu.last_end_ns
         self._end_ns = max(
@@ -124,24 +134,41 @@ class ProcessSampler:
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
-        # Last, as it may wait for py-spy while the program runs on.
-        self._stacks.digest(batches, is_final=is_final)
+        if self._stacks is not None:
+            self._stacks.poll(batches, is_final=is_final)
+        self.had_last_poll = is_final
+
+    def collect_last_stacks(self) -> bool:
+        """Takes py-spy's last samples, after the last poll. Returns False until they have come."""
+        return self._stacks is None or self._stacks.collect_last()
 
     def totals(self) -> Process:
-        """The process as of the last poll, without the slices and the timeline."""
-        return self._completed(self._cpu_totals(), with_events=False)
+        """Returns the process as of the last poll, without the slices and the timeline."""
+        process = self._gpu.added_to(self._cpu_totals())
+        if self._stacks is not None:
+            process = self._stacks.added_to(process)
+        steps = self._steps.steps(with_events=False)
+        return replace(process, steps=steps, thread_times=self._thread_times.times())
+
+    def capture(self) -> ProcessCapture:
+        totals = self.totals()
+        build_slices = self._slicer.capture(self._end_ns, self._rows.sums(), self._rows.keys)
+        events = self._events.capture()
+        add_gpu_events = self._gpu.capture_events()
+        steps = self._steps.steps(with_events=True)
+        stacks = totals.stacks
+        if stacks is not None and self._stacks is not None:
+            stacks = replace(stacks, stretches=self._stacks.intervals)
+
+        def with_events() -> Process:
+            process = replace(totals, slices=build_slices(), steps=steps, stacks=stacks)
+            process = replace(process, timeline=events.timeline(), counters=tuple(events.levels()))
+            return add_gpu_events(process)
+
+        return ProcessCapture(totals, with_events)
 
     def process(self) -> Process:
-        slices = self._slicer.slices(self._end_ns, self._rows.sums(), self._rows.keys)
-        timeline, levels = self._events.timeline(), tuple(self._events.levels())
-        process = replace(self._cpu_totals(), slices=slices, timeline=timeline, counters=levels)
-        return self._completed(process, with_events=True)
-
-    def _completed(self, process: Process, *, with_events: bool) -> Process:
-        for part in (self._gpu, self._stacks):
-            process = part.added_to(process, with_events=with_events)
-        steps = self._steps.steps(with_events=with_events)
-        return replace(process, steps=steps, thread_times=self._thread_times.times())
+        return self.capture().with_events()
 
     def _cpu_totals(self) -> Process:
         notes = self.segment.notes()
@@ -202,15 +229,6 @@ def _agent_warnings(notes: list[tuple[str, str]]) -> Iterator[CodedWarning]:
             yield Warn.PARTLY_HOOKED.of(limitation=text, framework=framework)
         elif kind == "warning":
             yield Warn.AGENT.of(note=text)
-
-
-def _clock_offset_ns(pid: int) -> int:
-    """A container may have a time namespace, in which CLOCK_MONOTONIC is shifted."""
-    try:
-        _, seconds, nanoseconds, *_ = Path(f"/proc/{pid}/timens_offsets").read_text().split()
-    except (OSError, ValueError):
-        return 0
-    return int(seconds) * 10**9 + int(nanoseconds)
 
 
 @cache

@@ -6,8 +6,6 @@ import asyncio
 import enum
 import os
 import signal
-import time
-from collections.abc import Callable
 from typing import ClassVar
 
 from textual.app import App
@@ -31,21 +29,15 @@ class OpprofApp(App[Outcome]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,ctrl+c,ctrl+q", "quit")]
 
-    def __init__(
-        self,
-        feed: Feed,
-        baseline: Profile | None = None,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    def __init__(self, feed: Feed, baseline: Profile | None = None) -> None:
         # Given NO_COLOR, Textual draws in greys, unless it is told to use the terminal's colours.
         super().__init__(ansi_color=bool(os.environ.get("NO_COLOR")))
         self._feed = feed
         self._baseline = baseline
-        self._clock = clock
         self.signal_number = 0
 
     def get_default_screen(self) -> MainScreen:
-        return MainScreen(self._feed, self._baseline, self._clock)
+        return MainScreen(self._feed, self._baseline)
 
     def on_mount(self) -> None:
         if self.is_headless:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import string
 import threading
-from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -16,8 +15,7 @@ from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.instrument.options import GPU_COUNTERS
-from opprof.session.feed import Feed, Recorder, SavedFeed, is_live, is_running, switch_on
-from opprof.session.replay import Playback
+from opprof.session.feed import Feed, SavedFeed
 from opprof.tui import palette
 from opprof.tui.dialogs import GpuCountersDialog, HelpDialog
 from opprof.tui.export import export_snapshot
@@ -59,11 +57,10 @@ class MainScreen(Screen[None]):
         Binding("less_than_sign", "speed(-1)"),
     ]
 
-    def __init__(self, feed: Feed, baseline: Profile | None, clock: Callable[[], float]) -> None:
+    def __init__(self, feed: Feed, baseline: Profile | None) -> None:
         super().__init__()
         self._feed = feed
-        self._playback = feed if isinstance(feed, Playback) else None
-        self._clock = self._playback.position_s if self._playback else clock
+        self._playback = feed.playback
         self._view = View(feed)
         self._exporting = threading.Lock()
         self._header, self._gpu_header = Header(feed), GpuHeader()
@@ -83,11 +80,14 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._bring_to_front(self._tab)
-        self._keep_reading()
+        self.read_feed()
+        self.set_timer(self._view.reading_period_s, self._keep_reading)
 
     def _keep_reading(self) -> None:
-        self.set_timer(self._view.reading_period_s, self._keep_reading)
-        self.read_feed()
+        if not self._view.is_final:
+            self.set_timer(self._view.reading_period_s, self._keep_reading)
+            # The poll thread answers, and call_later brings the answer back to this thread.
+            self._feed.refresh(lambda: self.call_later(self.read_feed))
 
     def on_resize(self) -> None:
         self._show_verdict()
@@ -107,22 +107,25 @@ class MainScreen(Screen[None]):
         self.app.push_screen(_StepScreen(message.title, message.profile))
 
     def read_feed(self) -> None:
-        view, program = self._view, self._feed.program
+        """Shows the feed's latest reading."""
+        view = self._view
         if view.is_final:
             return
         if self._playback:
             self._playback.tick(is_paused=view.history.is_paused)
             if view.history.is_paused:
                 return
-        view.is_final = not is_running(self._feed)
-        view.history.add(self._clock(), self._feed.totals())
+        reading = self._feed.latest
+        view.is_final = reading.is_last
+        view.history.add(reading.time_s, reading.totals)
+        program = self._feed.program
         # A program that failed before its first op has said why, and that is what the user needs.
-        if view.is_final and program and program.exit_code and not view.history.latest.ops:
+        if view.is_final and program and program.exit_code and not reading.totals.ops:
             self._bring_to_front(self._tabs[OutputTab.KEY])
         self._update()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return is_live(self._feed) or action not in _LIVE_ONLY
+        return self._feed.is_live or action not in _LIVE_ONLY
 
     def action_help(self) -> None:
         profile = self._view.history.latest
@@ -133,13 +136,9 @@ class MainScreen(Screen[None]):
     def action_gpu_counters(self) -> None:
         def answer(is_wanted: bool | None) -> None:
             if is_wanted:
-                switch_on(self._feed, GPU_COUNTERS)
+                self._feed.switch_on(GPU_COUNTERS)
 
-        if (
-            isinstance(self._feed, Recorder)
-            and is_running(self._feed)
-            and self._view.history.latest.gpu
-        ):
+        if self._feed.is_recording and self._view.history.latest.gpu:
             self.app.push_screen(GpuCountersDialog(), answer)
         else:
             self.notify("Counters can be sampled only while a program's GPU work is recorded.")
@@ -174,6 +173,9 @@ class MainScreen(Screen[None]):
         self._update()
 
     def action_reset(self) -> None:
+        self._feed.refresh(lambda: self.call_later(self._reset))
+
+    def _reset(self) -> None:
         self.read_feed()
         self._view.history.reset()
         self._update()
@@ -193,7 +195,7 @@ class MainScreen(Screen[None]):
     def _export(self) -> None:
         try:
             with self._exporting:
-                whole = self._playback.saved if self._playback else self._feed.profile()
+                whole = self._playback.saved if self._playback else self._feed.latest.profile()
                 name = export_snapshot(whole)
         except OpprofError as error:
             self.notify(text.printable(str(error)), severity="error", markup=False)
@@ -249,9 +251,11 @@ class MainScreen(Screen[None]):
             hints.append(Hint("a", "all processes", "screen.all_processes"))
         if self._playback and not self._view.is_final:
             hints.append(Hint("< >", "speed", "screen.speed(1)"))
+        if self._tab.takes_typing:
+            hints.clear()
         return [
             hint
-            for hint in hints * (not self._tab.takes_typing) + self._tab.hints()
+            for hint in hints + self._tab.hints()
             if self.check_action(hint.action.removeprefix("screen."), ())
             and self._tab.check_action(hint.action, ())
         ]
@@ -263,7 +267,7 @@ class _StepScreen(MainScreen):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "app.pop_screen")]
 
     def __init__(self, title: str, step: Profile) -> None:
-        super().__init__(SavedFeed(step), None, lambda: 0)
+        super().__init__(SavedFeed(step), None)
         self._title = title
         self._tabs = {key: self._tabs[key] for key in (OpsTab.KEY, TimelineTab.KEY)}
         self._tab = self._tabs[TimelineTab.KEY]

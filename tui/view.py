@@ -11,7 +11,6 @@ from opprof.analysis.ranks import Lag, find_lag, ranks_of
 from opprof.model.process import Process
 from opprof.session.feed import Feed
 from opprof.session.history import History, key_of
-from opprof.session.replay import Playback
 
 _READING_PERIOD_S = 0.5
 # CUPTI adds 0.1 s, and GPU work is to be on screen within half a second.
@@ -24,7 +23,7 @@ class View:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
         # How much of the program's time passes in a second on screen.
-        self.pace = feed.speed if isinstance(feed, Playback) else 1
+        self.pace = feed.playback.speed if feed.playback else 1
         self.history = History(self.pace)
         self.is_final = False  # whether the history has the feed's last figures
         self.only: str | None = None  # the id of the chosen process
@@ -36,7 +35,7 @@ class View:
 
     @property
     def reading_period_s(self) -> float:
-        is_recording = not (self.is_final or isinstance(self.feed, Playback))
+        is_recording = self.feed.is_recording
         if is_recording and self.history.count < _EAGER_READINGS and not self.every_process.ops:
             return _EAGER_PERIOD_S
         has_gpu = any(process.gpu for process in self.every_process.processes)

@@ -26,7 +26,7 @@ class GpuCalls:
     def __init__(self) -> None:
         self._entries: dict[int, int] = {}  # by OS thread
         self._other_threads: dict[int | None, int] = {}
-        self._events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
+        self.events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
         self._kept = 0
 
     def learn_threads(self, tids: Sequence[int]) -> None:
@@ -52,29 +52,15 @@ class GpuCalls:
         for column in ("start_ns", "duration_ns", "thread"):
             events[column] = launches[column]
         events["label"] = names
-        self._events.append(events)
+        self.events.append(events)
         self._kept += len(events)
-        while len(self._events) > 1 and self._kept - len(self._events[0]) >= MAX_EVENTS:
-            self._kept -= len(self._events.popleft())
+        while len(self.events) > 1 and self._kept - len(self.events[0]) >= MAX_EVENTS:
+            self._kept -= len(self.events.popleft())
 
     def with_other_threads(self, threads: tuple[int | None, ...]) -> tuple[int | None, ...]:
         if not self._other_threads:
             return threads
         return *threads, *[None] * (_FIRST_OTHER_THREAD - len(threads)), *self._other_threads
-
-    def added_to(self, timeline: Timeline, names: Sequence[GpuName]) -> Timeline:
-        if not self._kept:
-            return timeline
-        calls = joined(self._events, EVENT)
-        used, places = np.unique(calls["label"], return_inverse=True)
-        calls["label"] = places + len(timeline.labels)
-        labels = (*timeline.labels, *(Label(names[each].text, "call", "") for each in used))
-        is_op = np.array([label.kind == "op" for label in labels], np.bool_)
-        ops = timeline.events.compress(is_op[timeline.events["label"]])
-        for thread in np.unique(calls["thread"]).tolist():
-            own = np.flatnonzero(calls["thread"] == thread)
-            calls["depth"][own] = _depths(ops.compress(ops["thread"] == thread), calls.take(own))
-        return Timeline(labels, joined([timeline.events, calls], EVENT), timeline.missing)
 
     def _thread(self, tid: int) -> int:
         if tid in self._entries:
@@ -82,6 +68,23 @@ class GpuCalls:
         is_full = len(self._other_threads) >= _MOST_OTHER_THREADS
         key = None if is_full and tid not in self._other_threads else tid
         return _FIRST_OTHER_THREAD + self._other_threads.setdefault(key, len(self._other_threads))
+
+
+def with_calls(
+    timeline: Timeline, chunks: Sequence[NDArray[np.void]], names: Sequence[GpuName]
+) -> Timeline:
+    if not chunks:
+        return timeline
+    calls = joined(chunks, EVENT)
+    used, places = np.unique(calls["label"], return_inverse=True)
+    calls["label"] = places + len(timeline.labels)
+    labels = (*timeline.labels, *(Label(names[each].text, "call", "") for each in used))
+    is_op = np.array([label.kind == "op" for label in labels], np.bool_)
+    ops = timeline.events.compress(is_op[timeline.events["label"]])
+    for thread in np.unique(calls["thread"]).tolist():
+        own = np.flatnonzero(calls["thread"] == thread)
+        calls["depth"][own] = _depths(ops.compress(ops["thread"] == thread), calls.take(own))
+    return Timeline(labels, joined([timeline.events, calls], EVENT), timeline.missing)
 
 
 def _depths(ops: NDArray[np.void], calls: NDArray[np.void]) -> NDArray[np.int32]:

@@ -30,6 +30,11 @@ class Series:
         newest = (np.atleast_1d(each)[-_MOST_SAMPLES:].tolist() for each in (times_ns, values))
         samples.extend(zip(*newest, strict=True))
 
+    def copy(self) -> Series:
+        series = Series()
+        series._samples = {key: samples.copy() for key, samples in self._samples.items()}
+        return series
+
     def counters(self, *, only_newest: bool) -> list[Counter]:
         counters = []
         for (name, unit, device, source), samples in sorted(self._samples.items(), key=_order):

@@ -99,7 +99,7 @@ class Replays:
 
     def __init__(self) -> None:
         self._rows: dict[OpKey, Totals] = {}
-        self._events: deque[NDArray[np.void]] = deque()
+        self.events: deque[NDArray[np.void]] = deque()
         self._kept = 0
 
     def count(
@@ -117,16 +117,8 @@ class Replays:
             launches["origin"][own] = number(origin._replace(op=key))
             self._add(key, _outermost(launches[own]))
 
-    def added_to(self, process: Process, *, with_events: bool) -> Process:
-        if not self._rows:
-            return process
-        timeline = process.timeline
-        if with_events:
-            events = joined(self._events, EVENT)
-            events["label"] = len(timeline.labels)
-            labels = (*timeline.labels, Label(GRAPH_REPLAY.name, "op", GRAPH_REPLAY.framework))
-            timeline = Timeline(labels, joined([timeline.events, events], EVENT), timeline.missing)
-        return replace(process, ops={**process.ops, **self._rows}, timeline=timeline)
+    def added_to(self, process: Process) -> Process:
+        return replace(process, ops={**process.ops, **self._rows}) if self._rows else process
 
     def _add(self, key: OpKey, calls: NDArray[np.void]) -> None:
         launching = Timing.of(calls["duration_ns"])
@@ -141,10 +133,19 @@ class Replays:
         events = np.zeros(len(calls), EVENT)
         for column in ("start_ns", "duration_ns", "thread"):
             events[column] = calls[column]
-        self._events.append(events)
+        self.events.append(events)
         self._kept += len(events)
-        while self._kept - len(self._events[0]) >= MAX_EVENTS:
-            self._kept -= len(self._events.popleft())
+        while self._kept - len(self.events[0]) >= MAX_EVENTS:
+            self._kept -= len(self.events.popleft())
+
+
+def with_replays(timeline: Timeline, chunks: Sequence[NDArray[np.void]]) -> Timeline:
+    if not chunks:
+        return timeline
+    events = joined(chunks, EVENT)
+    events["label"] = len(timeline.labels)
+    labels = (*timeline.labels, Label(GRAPH_REPLAY.name, "op", GRAPH_REPLAY.framework))
+    return Timeline(labels, joined([timeline.events, events], EVENT), timeline.missing)
 
 
 def _outermost(calls: NDArray[np.void]) -> NDArray[np.void]:

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from opprof.instrument import gpu_layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
-from opprof.model.gpu import UNKNOWN, Gpu, is_graph_launch
+from opprof.model.gpu import GPU_EVENT, UNKNOWN, Gpu, is_graph_launch
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
 from opprof.model.warnings import Warn
 from opprof.sampler.gpu import notes as gpu_notes
-from opprof.sampler.gpu.calls import GpuCalls
+from opprof.sampler.gpu.calls import GpuCalls, with_calls
 from opprof.sampler.gpu.counters import Series, SeriesKey
 from opprof.sampler.gpu.coverage import GpuCoverage
+from opprof.sampler.gpu.graphs import with_replays
 from opprof.sampler.gpu.launches import Launches
 from opprof.sampler.gpu.memory import GpuMemory
 from opprof.sampler.gpu.nvml import NvmlReader
@@ -117,15 +118,11 @@ class GpuSampler:
             return None
         return self._work.between(start_ns, end_ns, tuple(self._launches.origins))
 
-    def added_to(self, process: Process, *, with_events: bool) -> Process:
+    def added_to(self, process: Process) -> Process:
         notes = self._segment.notes()
         origins = tuple(self._launches.origins)
-        gpu = self._work.gpu(origins, self._ring.overwritten, with_events=with_events)
-        process = self._launches.replays.added_to(process, with_events=with_events)
-        timeline = process.timeline
-        if with_events:
-            timeline = self._calls.added_to(timeline, self._ring.names())
-            timeline = replace(timeline, missing=(*timeline.missing, *self._missing))
+        gpu = self._work.gpu(origins, self._ring.overwritten)
+        process = self._launches.replays.added_to(process)
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
         is_refused = self._ring.field("state") > gpu_layout.GpuState.FINISHED
@@ -146,7 +143,6 @@ class GpuSampler:
             process,
             start_ns=start_ns,
             threads=self._calls.with_other_threads(process.threads),
-            timeline=timeline,
             lost_events=process.lost_events + self._ring.lost,
             warnings=(*process.warnings, *warnings),
             gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
@@ -154,9 +150,29 @@ class GpuSampler:
             gpu_unobserved=unobserved,
             gpu_was_interrupted=gpu is not None and gpu_notes.was_interrupted(self._ring),
             why_no_gpu="" if gpu else absence,
-            counters=(*process.counters, *self._series.counters(only_newest=not with_events)),
+            counters=(*process.counters, *self._series.counters(only_newest=True)),
             device_names={each: device.name for each, device in devices.items()},
         )
+
+    def capture_events(self) -> Callable[[Process], Process]:
+        """Returns a function that adds the events so far to a process, on any thread."""
+        work = tuple(self._work.events)
+        calls = tuple(self._calls.events)
+        replays = tuple(self._launches.replays.events)
+        names = tuple(self._ring.names())
+        missing = tuple(self._missing)
+        series = self._series.copy()
+
+        def add_events(process: Process) -> Process:
+            timeline = with_calls(with_replays(process.timeline, replays), calls, names)
+            return replace(
+                process,
+                timeline=replace(timeline, missing=(*timeline.missing, *missing)),
+                gpu=replace(process.gpu, events=joined(work, GPU_EVENT)) if process.gpu else None,
+                counters=(*process.counters, *series.counters(only_newest=False)),
+            )
+
+        return add_events
 
     def _attribute(
         self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool

@@ -40,7 +40,7 @@ class GpuWork:
         self._names_of_collectives: list[int] = []
         self._collective_bytes: Counter[Collective] = Counter()
         self._totals: dict[GpuKey, Totals] = {}
-        self._events: deque[NDArray[np.void]] = deque()
+        self.events: deque[NDArray[np.void]] = deque()
         self._kept = self._expired_until_ns = 0
         # Summing costs by the key, not by the event, so it waits until someone asks.
         self._unsummed: list[NDArray[np.void]] = []
@@ -78,16 +78,14 @@ class GpuWork:
         self.first_start_ns = min(first_ns, self.first_start_ns or first_ns)
         ends_ns = events["start_ns"] + events["duration_ns"]
         self.last_end_ns = max(self.last_end_ns, int(ends_ns.max()))
-        self._events.append(events)
+        self.events.append(events)
         self._kept += len(events)
-        while self._kept - len(self._events[0]) >= MAX_EVENTS:
-            expired = self._events.popleft()
+        while self._kept - len(self.events[0]) >= MAX_EVENTS:
+            expired = self.events.popleft()
             self._kept -= len(expired)
             self._expired_until_ns = int((expired["start_ns"] + expired["duration_ns"]).max())
 
-    def gpu(
-        self, origins: tuple[Origin, ...], overwritten: NDArray[np.int64], *, with_events: bool
-    ) -> Gpu | None:
+    def gpu(self, origins: tuple[Origin, ...], overwritten: NDArray[np.int64]) -> Gpu | None:
         """`overwritten` has, for each name, the calls and time of the work that was never read."""
         self._sum_up(origins)
         totals, works = dict(self._totals), tuple(self._works)
@@ -97,8 +95,7 @@ class GpuWork:
             totals[key] = Totals.combined([totals[key], unread]) if key in totals else unread
         if not totals:
             return None
-        events = joined(self._events if with_events else (), GPU_EVENT)
-        return Gpu(totals, works, origins, events, collective_bytes=dict(self._collective_bytes))
+        return Gpu(totals, works, origins, collective_bytes=dict(self._collective_bytes))
 
     def between(self, start_ns: int, end_ns: int, origins: tuple[Origin, ...]) -> Gpu | None:
         """The work that overlaps the stretch. None if there is none, or some may have expired."""
@@ -108,7 +105,7 @@ class GpuWork:
             each.compress(
                 (each["start_ns"] < end_ns) & (each["start_ns"] + each["duration_ns"] > start_ns)
             )
-            for each in self._events
+            for each in self.events
         )
         if not len(events := joined(overlapping, GPU_EVENT)):
             return None

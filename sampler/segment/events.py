@@ -14,7 +14,7 @@ from opprof.model.arrays import groups, joined
 from opprof.model.counters import Counter
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
 from opprof.model.totals import LARGEST_FIGURE, LARGEST_TIME
-from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.mapping import Name, Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
 _MOST_LOST_STRETCHES = 1000
@@ -27,6 +27,41 @@ class Batch(NamedTuple):
     thread: int
     events: NDArray[np.void]  # as in the segment
     follows_a_loss: bool
+
+
+class RecentEvents(NamedTuple):
+    """The events that a reader had at one moment. Any thread may build on them."""
+
+    polls: Sequence[Sequence[Batch]]
+    names: Sequence[Name]
+    gaps: tuple[Missing, ...]
+
+    def timeline(self) -> Timeline:
+        """Builds the timeline. MAX_EVENTS is applied later, to all processes together."""
+        if not self.polls:
+            return Timeline()
+        labels = _labels(self.names)
+        return Timeline(labels, as_timeline_events(self._batches(), len(labels)), self.gaps)
+
+    def levels(self) -> list[Counter]:
+        """Builds the counters of memory in use, as the adapters report it."""
+        raw = _joined(self._batches())
+        events = raw.compress(raw["span"] == layout.Span.LEVEL)
+        events = events[np.argsort(events["start_ns"], kind="stable")]
+        return [
+            Counter(
+                self.names[name].text,
+                events["start_ns"][members].astype(np.int64),
+                events["duration_ns"][members].astype(np.float64),
+                "bytes",
+                None if device == layout.NO_DEVICE else device,
+            )
+            for (name, device), members in groups([events["name"], events["depth"]])
+            if name < len(self.names)
+        ]
+
+    def _batches(self) -> list[Batch]:
+        return [batch for poll in self.polls for batch in poll]
 
 
 class EventReader:
@@ -70,38 +105,11 @@ class EventReader:
         return batches
 
     def labels(self) -> tuple[Label, ...]:
-        return _PHASE_LABELS + tuple(
-            Label(name.text, "range" if name.is_range else "op", name.framework)
-            for name in self._segment.names()
-        )
+        return _labels(self._segment.names())
 
-    def timeline(self) -> Timeline:
-        """May hold more than MAX_EVENTS: that cap applies to all processes together."""
-        if not self._polls:
-            return Timeline()
-        labels = self.labels()
-        events = as_timeline_events(self._batches(), len(labels))
-        return Timeline(labels, events, tuple(self._lost_stretches))
-
-    def levels(self) -> list[Counter]:
-        """Of memory, as the adapters report it."""
-        raw, names = _joined(self._batches()), self._segment.names()
-        events = raw.compress(raw["span"] == layout.Span.LEVEL)
-        events = events[np.argsort(events["start_ns"], kind="stable")]
-        return [
-            Counter(
-                names[name].text,
-                events["start_ns"][members].astype(np.int64),
-                events["duration_ns"][members].astype(np.float64),
-                "bytes",
-                None if device == layout.NO_DEVICE else device,
-            )
-            for (name, device), members in groups([events["name"], events["depth"]])
-            if name < len(names)
-        ]
-
-    def _batches(self) -> list[Batch]:
-        return [batch for poll in self._polls for batch in poll]
+    def capture(self) -> RecentEvents:
+        names = tuple(self._segment.names())
+        return RecentEvents(tuple(self._polls), names, tuple(self._lost_stretches))
 
     def _keep(self, batches: list[Batch]) -> None:
         self._polls.append(batches)
@@ -130,6 +138,12 @@ def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np
     valid = (raw["span"] != layout.Span.LEVEL) & (events["label"] < label_count)
     valid &= (raw["duration_ns"] | raw["start_ns"]) < LARGEST_FIGURE
     return events if valid.all() else events.compress(valid)
+
+
+def _labels(names: Sequence[Name]) -> tuple[Label, ...]:
+    return _PHASE_LABELS + tuple(
+        Label(name.text, "range" if name.is_range else "op", name.framework) for name in names
+    )
 
 
 def _joined(batches: Sequence[Batch]) -> NDArray[np.void]:

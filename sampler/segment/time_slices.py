@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,19 +29,25 @@ class Slicer:
             self._slice_ns = 2 * (now_ns - self._checkpoints[0][0]) // MAX_SLICES
             del self._checkpoints[::2]
 
-    def slices(
+    def capture(
         self, end_ns: int, sums: NDArray[np.int64], keys: Sequence[OpKey | RangeKey | None]
-    ) -> Slices:
-        """The last slice ends with `sums`, so that the slices add up to the totals."""
+    ) -> Callable[[], Slices]:
+        """Returns a function that builds the slices. They end with `sums`, and so add up to it."""
         checkpoints = [*(each for each in self._checkpoints if each[0] < end_ns), (end_ns, sums)]
-        running = np.zeros((len(sums), 3, len(checkpoints) + 1), np.int64)
-        for index, (_, then) in enumerate(checkpoints, 1):
-            running[: len(then), :, index] = then
-        by_op: dict[OpName, NDArray[np.int64]] = {}
-        for key, per_slice in zip(keys, np.diff(running), strict=True):
-            if isinstance(key, OpKey) and per_slice[0].any():
-                by_op[key.op] = by_op.get(key.op, 0) + per_slice
-        return Slices(
-            tuple(time_ns for time_ns, _ in checkpoints),
-            {op: OpSlices(*map(tuple, columns.tolist())) for op, columns in by_op.items()},
-        )
+        return partial(_slices, checkpoints, tuple(keys))
+
+
+def _slices(
+    checkpoints: Sequence[tuple[int, NDArray[np.int64]]], keys: Sequence[OpKey | RangeKey | None]
+) -> Slices:
+    running = np.zeros((len(keys), 3, len(checkpoints) + 1), np.int64)
+    for index, (_, then) in enumerate(checkpoints, 1):
+        running[: len(then), :, index] = then
+    by_op: dict[OpName, NDArray[np.int64]] = {}
+    for key, per_slice in zip(keys, np.diff(running), strict=True):
+        if isinstance(key, OpKey) and per_slice[0].any():
+            by_op[key.op] = by_op.get(key.op, 0) + per_slice
+    return Slices(
+        tuple(time_ns for time_ns, _ in checkpoints),
+        {op: OpSlices(*map(tuple, columns.tolist())) for op, columns in by_op.items()},
+    )

@@ -1,5 +1,1 @@
-"""Samples a process's Python stacks with py-spy, and mixes them with its ops."""
-
-from opprof.sampler.stacks.sampler import StackSampler
-
-__all__ = ["StackSampler"]
+"""Samples Python stacks with py-spy, and matches them with the ops."""

@@ -196,7 +196,7 @@ def _failure(printed: str, status: int) -> OpprofError:
     return OpprofError(f"py-spy failed ({cause}). Try `pip install -U py-spy`.")
 
 
-def needs_leave() -> bool:
+def needs_ptrace_permission() -> bool:
     """Whether py-spy is refused until the program has named opprof as its tracer."""
     return procfs.yama_scope() == 1 and os.geteuid() != 0
 

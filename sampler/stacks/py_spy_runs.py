@@ -66,13 +66,12 @@ class Windows:
     def _period_ns(self) -> int:
         return 10**9 // self.rate_hz
 
-    def stop(self, *, wait: bool) -> None:
-        """py-spy notices only at its next sample, and their intervals are random."""
-        patience_s = 2 + 5 / self.rate_hz
-        self._deadline = time.monotonic() + patience_s * wait
+    def stop(self, *, keep_samples: bool) -> None:
+        """Asks the thread to end. With `keep_samples`, it first waits for py-spy's output."""
+        # py-spy notices the signal only at its next sample, and the intervals are random.
+        timeout_s = 2 + 5 / self.rate_hz if keep_samples else 0
+        self._deadline = time.monotonic() + timeout_s
         self._stopping.set()
-        if wait:
-            self._thread.join(2 * patience_s)
 
     def _work(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Decides when a process is worth a py-spy, and puts together what that finds."""
+"""Decides when to run py-spy on a process, and adds up what it finds."""
 
 from __future__ import annotations
 
@@ -7,138 +7,150 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opprof.instrument.options import STACKS
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
-from opprof.sampler.stacks.py_spy import needs_leave
+from opprof.sampler.stacks.py_spy import needs_ptrace_permission
 from opprof.sampler.stacks.py_spy_output import StackTree
 from opprof.sampler.stacks.py_spy_runs import Windows
 from opprof.sampler.stacks.site_times import SiteTimes
 from opprof.sampler.stacks.totals import Ledger
 
-MOST_SAMPLED_PROCESSES = 8
-# py-spy takes a moment to start. So for a job's first process it is started ahead of the first op.
-_LONGEST_HEAD_START_NS = 15 * 10**9
-# py-spy fails on a process whose interpreter is gone, which is no news if that then ends.
-_LONGEST_EXIT_NS = 10 * 10**9
-_MOST_MISSED = 0.05
+MAX_SAMPLED_PROCESSES = 8
+# py-spy takes a moment to start, so for a job's first process it starts ahead of the first op.
+_MAX_HEAD_START_NS = 15 * 10**9
+# py-spy fails once the interpreter is gone. That is not reported if the process ends soon after.
+_MAX_EXIT_NS = 10 * 10**9
+_MAX_MISSED_SHARE = 0.05
 
-_switched_on: weakref.WeakSet[_Sampling] = weakref.WeakSet()
+_active: weakref.WeakSet[StackSampler] = weakref.WeakSet()
 _lock = threading.Lock()
 
 
 class StackSampler:
-    def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
-        self._segment, self._pid, self._now_ns = segment, pid, now_ns
-        self._sampling: _Sampling | None = None
+    """Samples one process. No method waits for py-spy."""
 
-    def switch_on(self, rate_hz: int) -> None:
-        """Later calls do nothing."""
-        if self._sampling is None:
-            self._sampling = _Sampling(self._segment, self._pid, self._now_ns, rate_hz)
-
-    def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
-        """Only the final call waits, for py-spy's last window."""
-        if self._sampling is not None:
-            self._sampling.digest(batches, is_final=is_final)
-
-    def added_to(self, process: Process, *, with_events: bool) -> Process:
-        if (sampling := self._sampling) is None:
-            return process
-        stacks = replace(sampling.stacks, problem=sampling.problem.text if sampling.problem else "")
-        if with_events:
-            stacks = replace(stacks, stretches=sampling.ledger.stretches)
-        warnings = sampling.warnings() if process.ops else ()
-        return replace(process, stacks=stacks, warnings=(*process.warnings, *warnings))
-
-
-class _Sampling:
     def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int], rate_hz: int) -> None:
-        self._segment, self._pid, self._now_ns = segment, pid, now_ns
-        self._sites = SiteTimes(segment, pid)
-        self._needs_leave = needs_leave()
-        self._has_begun = self._is_over = False
-        self._may_exit_until_ns = self._missed_ns = 0
+        self._segment = segment
+        self._pid = pid
+        self._now_ns = now_ns
         self._asked_rate_hz = rate_hz
-        self.ledger, self.tree, self.stacks = Ledger(segment, rate_hz), StackTree(), Stacks(rate_hz)
-        self.windows: Windows | None = None
-        self.problem: CodedWarning | None = None  # why no samples are taken
+        self._needs_permission = needs_ptrace_permission()
+        self._sites = SiteTimes(segment, pid)
+        self._totals = Ledger(segment, rate_hz)
+        self._tree = StackTree()
+        self._stacks = Stacks(rate_hz)
+        self._windows: Windows | None = None
+        self._problem: CodedWarning | None = None  # why no samples are taken
+        self._has_begun = False
+        self._is_over = False
+        self._polled_ns = 0
+        self._may_exit_until_ns = 0
+        self._missed_ns = 0
         with _lock:
-            self._head_start_until_ns = 0 if _switched_on else now_ns() + _LONGEST_HEAD_START_NS
-            _switched_on.add(self)
+            self._head_start_until_ns = 0 if _active else now_ns() + _MAX_HEAD_START_NS
+            _active.add(self)
 
-    def digest(self, batches: Sequence[Batch], *, is_final: bool) -> None:
+    @property
+    def intervals(self) -> NDArray[np.void]:
+        """The samples for the timeline. Later samples go into a new array."""
+        return self._totals.stretches
+
+    def poll(self, batches: Sequence[Batch], *, is_final: bool) -> None:
+        """Takes py-spy's finished windows. After the final poll, call `collect_last`."""
+        self._polled_ns = self._now_ns()
         if self._is_over:
-            if is_final and self.stacks.sampled_ns and self._now_ns() < self._may_exit_until_ns:
-                self.problem = None
+            if is_final and self._stacks.sampled_ns and self._polled_ns < self._may_exit_until_ns:
+                self._problem = None
             return
         started_ns = self._segment.header("started_ns")
         if not is_final:
-            self._keep_running(bool(started_ns) or self._now_ns() < self._head_start_until_ns)
-        if (windows := self.windows) is not None:
-            windows.from_ns = started_ns or None
-            self.ledger.add_events(batches)
-            if not self._has_begun:
-                self._sites.skip_until(self._now_ns())
-                self._has_begun = windows.is_sampling and bool(started_ns)
-            now_ns = self._now_ns()
-            if is_final:
-                windows.stop(wait=bool(started_ns))
-            elif windows.has_ended:
-                is_final, self._may_exit_until_ns = True, now_ns + _LONGEST_EXIT_NS
-            if windows.finished or is_final:
-                self._take(windows, now_ns, is_final=is_final)
+            self._set_running(bool(started_ns) or self._polled_ns < self._head_start_until_ns)
+        if (windows := self._windows) is None:
+            return
+        windows.from_ns = started_ns or None
+        self._totals.add_events(batches)
+        if not self._has_begun:
+            self._sites.skip_until(self._polled_ns)
+            self._has_begun = windows.is_sampling and bool(started_ns)
         if is_final:
-            self._is_over, self.windows = True, None
-            with _lock:
-                _switched_on.discard(self)
+            windows.stop(keep_samples=bool(started_ns))
+        elif windows.has_ended:
+            self._may_exit_until_ns = self._polled_ns + _MAX_EXIT_NS
+            self.collect_last()
+        elif windows.finished:
+            self._add_windows(windows, is_final=False)
 
-    def warnings(self) -> Iterator[CodedWarning]:
-        if self.problem:
-            yield self.problem
-        if self.ledger.is_full or self.tree.is_full:
+    def collect_last(self) -> bool:
+        """Takes the last window and ends the sampling. Returns False while py-spy still runs."""
+        if self._windows is not None:
+            if not self._windows.has_ended:
+                return False
+            self._add_windows(self._windows, is_final=True)
+        self._is_over = True
+        self._windows = None
+        with _lock:
+            _active.discard(self)
+        return True
+
+    def added_to(self, process: Process) -> Process:
+        stacks = replace(self._stacks, problem=self._problem.text if self._problem else "")
+        warnings = self._warnings() if process.ops else ()
+        return replace(process, stacks=stacks, warnings=(*process.warnings, *warnings))
+
+    def _warnings(self) -> Iterator[CodedWarning]:
+        if self._problem:
+            yield self._problem
+        if self._totals.is_full or self._tree.is_full:
             yield Warn.STACKS_FULL.of()
-        if self.stacks.rate_hz < self._asked_rate_hz:
-            yield Warn.STACKS_RATE_LOWERED.of(rate_hz=self.stacks.rate_hz)
-        if self._missed_ns > max(_MOST_MISSED * self.stacks.sampled_ns, 10**9):
+        if self._stacks.rate_hz < self._asked_rate_hz:
+            yield Warn.STACKS_RATE_LOWERED.of(rate_hz=self._stacks.rate_hz)
+        if self._missed_ns > max(_MAX_MISSED_SHARE * self._stacks.sampled_ns, 10**9):
             yield Warn.STACKS_MISSED.of(seconds=self._missed_ns / 1e9)
 
-    def _keep_running(self, is_wanted: bool) -> None:
-        if self.windows is not None and not is_wanted:
-            self.windows.stop(wait=False)
-            self.windows, self.tree = None, StackTree()
-        elif self.windows is None and is_wanted:
-            if self._needs_leave and not self._segment.header("options") & STACKS:
-                self.problem = Warn.STACKS_AWAIT_PERMISSION.of()
+    def _set_running(self, is_wanted: bool) -> None:
+        if self._windows is not None and not is_wanted:
+            self._windows.stop(keep_samples=False)
+            self._windows = None
+            self._tree = StackTree()
+        elif self._windows is None and is_wanted:
+            if self._needs_permission and not self._segment.header("options") & STACKS:
+                self._problem = Warn.STACKS_AWAIT_PERMISSION.of()
                 return
             with _lock:
-                if sum(each.windows is not None for each in _switched_on) < MOST_SAMPLED_PROCESSES:
-                    self.windows = Windows(self._pid, self.stacks.rate_hz, self._now_ns, self.tree)
-            no_room = Warn.STACKS_TOO_MANY_PROCESSES.of(limit=MOST_SAMPLED_PROCESSES)
-            self.problem = None if self.windows else no_room
+                if sum(each._windows is not None for each in _active) < MAX_SAMPLED_PROCESSES:
+                    rate_hz = self._stacks.rate_hz
+                    self._windows = Windows(self._pid, rate_hz, self._now_ns, self._tree)
+            no_room = Warn.STACKS_TOO_MANY_PROCESSES.of(limit=MAX_SAMPLED_PROCESSES)
+            self._problem = None if self._windows else no_room
 
-    def _take(self, windows: Windows, now_ns: int, *, is_final: bool) -> None:
-        ledger, sites = self.ledger, self._sites
-        ledger.interval_ns, self._missed_ns = 10**9 // windows.rate_hz, windows.missed_ns
-        before_ns, threads = ledger.sampled_ns, set()
+    def _add_windows(self, windows: Windows, *, is_final: bool) -> None:
+        totals = self._totals
+        totals.interval_ns = 10**9 // windows.rate_hz
+        self._missed_ns = windows.missed_ns
+        before_ns = totals.sampled_ns
+        threads: set[int] = set()
         while windows.finished:
-            threads |= ledger.add_window(windows.finished.popleft())
-        sites.add_until(now_ns, ledger.sampled_ns - before_ns, threads)
-        ledger.settle(is_final=is_final)
-        nodes = tuple(self.tree.nodes)  # first, as another thread adds a node after its frame
-        self.stacks = Stacks(
-            windows.rate_hz,
-            ledger.sampled_ns,
-            tuple(self.tree.frames),
-            nodes,
-            tuple(ledger.threads),
-            ledger.times_ns(),
-            dict(+sites.times_ns),
-            sites.unsited_ns,
-            dict(sites.block_ends),
+            threads |= totals.add_window(windows.finished.popleft())
+        self._sites.add_until(self._polled_ns, totals.sampled_ns - before_ns, threads)
+        totals.settle(is_final=is_final)
+        nodes = tuple(self._tree.nodes)  # first, as another thread adds a node after its frame
+        self._stacks = Stacks(
+            rate_hz=windows.rate_hz,
+            sampled_ns=totals.sampled_ns,
+            frames=tuple(self._tree.frames),
+            nodes=nodes,
+            threads=tuple(totals.threads),
+            times_ns=totals.times_ns(),
+            site_times_ns=dict(+self._sites.times_ns),
+            unsited_ns=self._sites.unsited_ns,
+            block_ends=dict(self._sites.block_ends),
         )
         cause = windows.problem
-        self.problem = Warn.STACKS_NOT_SAMPLED.of(cause=cause) if cause else None
+        self._problem = Warn.STACKS_NOT_SAMPLED.of(cause=cause) if cause else None

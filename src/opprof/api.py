@@ -3,23 +3,12 @@
 from __future__ import annotations
 
 import os
-import uuid
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import cache
-from typing import Any
 
 from opprof.analysis.profile import Profile
-from opprof.errors import OpprofError
 from opprof.formats import loading
-from opprof.instrument import _native, loader
-from opprof.instrument.frameworks import chosen_frameworks
-from opprof.instrument.lifecycle.shield import shielded_method
 from opprof.instrument.options import Options
-from opprof.model.process import Process, with_newest_events
-from opprof.model.warnings import CodedWarning, Warn
-from opprof.sampler.process import ProcessSampler
-from opprof.sampler.segment.mapping import Segment
+from opprof.session.in_process import Run
 
 __all__ = ["Profile", "Run", "load", "profile"]
 
@@ -47,114 +36,3 @@ def profile(
     return Run(
         nested=nested, gpu=gpu, sites=sites, shapes=shapes, memory=memory, frameworks=frameworks
     )
-
-
-@cache
-def _agent() -> Any:  # noqa: ANN401
-    """The one that launching or attaching has loaded, or else this package's own."""
-    own = loader.Package(loader.code_in_folder(os.path.dirname(loader.__file__)), _native)
-    installed = loader.install(own)
-    return (installed if installed.version == own.version else own).module("agent")
-
-
-def _begin_block(block: Run, options: Options) -> Segment:
-    agent = _agent()
-    # An agent of another version that is on is left alone; reading its segment says what is wrong.
-    if not agent.is_another_on():
-        try:
-            agent.begin_block(block, options)
-        except OSError as error:
-            raise OpprofError(
-                f"cannot create opprof's shared memory: {error.strerror}. "
-                "Check this process's limits on memory, file size and open files."
-            ) from error
-    memory = _native.active_segment()
-    assert memory is not None
-    return Segment(memory)
-
-
-class Run:
-    """What `opprof.profile()` returns."""
-
-    def __init__(
-        self,
-        *,
-        nested: bool = False,
-        gpu: bool = True,
-        sites: bool = False,
-        shapes: bool = False,
-        memory: bool = False,
-        frameworks: str | Iterable[str] = Options.frameworks,
-    ) -> None:
-        try:
-            chosen = chosen_frameworks(frameworks if isinstance(frameworks, str) else [*frameworks])
-        except ValueError as error:
-            raise OpprofError(str(error)) from None
-        self._options = Options(
-            nested=nested, gpu=gpu, sites=sites, shapes=shapes, memory=memory, frameworks=chosen
-        )
-        self._sampler: ProcessSampler | None = None
-        self._at_entry: Process | None = None
-        self._result: Profile | None = None
-
-    def __enter__(self) -> Run:
-        if self._sampler is not None:
-            raise OpprofError("this block is running already: call opprof.profile() for another.")
-        try:
-            self._begin()
-        except BaseException:  # also what a signal's handler raises once the hooks are in
-            self._end()
-            raise
-        return self
-
-    # Unshielded, a Ctrl-C during the block's last op would be raised on entering this method.
-    @shielded_method
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self._result = self._read(is_last=True)
-        finally:
-            self._end()
-
-    @shielded_method
-    def _begin(self) -> None:
-        segment = _begin_block(self, self._options)
-        _agent().flush()
-        self._sampler = ProcessSampler(segment, os.getpid(), identity=uuid.uuid4().hex)
-        self._sampler.skip_earlier_events()
-        self._sampler.poll()
-        self._at_entry = self._sampler.totals()
-        self._sampler.begin_block()
-
-    @shielded_method
-    def _end(self) -> None:
-        self._sampler = None
-        _agent().end_block(self)
-
-    def result(self) -> Profile:
-        """The figures of the block; inside it, those so far."""
-        if self._sampler is not None:
-            return self._read()
-        if self._result is None:
-            raise OpprofError("nothing was profiled yet: use `with opprof.profile() as run:`.")
-        return self._result
-
-    def _read(self, *, is_last: bool = False) -> Profile:
-        assert self._sampler is not None and self._at_entry is not None
-        _agent().flush(self if is_last else None)
-        self._sampler.mark_block_end()
-        self._sampler.poll(is_last=is_last)
-        process = self._sampler.process()
-        if self._at_entry.ops or self._at_entry.ranges:
-            process = process.since(self._at_entry)
-        process = replace(process, start_ns=self._at_entry.end_ns, complete=is_last)
-        nested = bool(self._sampler.segment.header("nested"))
-        return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
-
-    def _warnings(self, nested: bool) -> tuple[CodedWarning, ...]:
-        assert self._sampler is not None and self._at_entry is not None
-        warnings = []
-        if nested != self._options.nested:
-            warnings.append(Warn.JOINED_NESTING.of(nested=nested))
-        if self._sampler.was_warming_up(self._at_entry.end_ns):
-            warnings.append(Warn.JOINED_WARMUP.of())
-        return tuple(warnings)

@@ -7,6 +7,7 @@ import re
 from rich.cells import set_cell_size
 
 from opprof.model.keys import OpKey, OpName
+from opprof.session.feed import Feed, Reading
 from opprof.tui.app import OpprofApp
 from opprof.tui.ops.table import OpTable
 from tests.support import builders
@@ -25,16 +26,26 @@ def screenshot_lines(app):
     return [set_cell_size(line, app.size.width) for line in lines]
 
 
-class SimulatedRun:
+class SimulatedRun(Feed):
     """A feed and its program. Each second adds 100 calls of `hash`; `fc` ran once at the start."""
 
-    exit_code = attachment = None
-    has_ended = is_stopped = False
+    exit_code = None
+    has_ended = False
+    is_live = True
 
     def __init__(self):
         self.program = self
         self.seconds = 1
         self.later_call_ns = 1000
+
+    @property
+    def is_running(self):
+        return not self.has_ended
+
+    @property
+    def latest(self):
+        profile = self.totals()
+        return Reading(self.seconds, profile, lambda: profile, self.has_ended)
 
     def totals(self):
         ops = {
@@ -47,9 +58,6 @@ class SimulatedRun:
         }
         return builders.profile(ops, end_ns=self.seconds * 10**9)
 
-    def profile(self):
-        return self.totals()
-
     def output_since(self, position, at_most=None):
         return b"", 0
 
@@ -60,7 +68,7 @@ class SimulatedRun:
 class SimulatedAttachment(SimulatedRun):
     def __init__(self):
         super().__init__()
-        self.program, self.attachment = None, self
+        self.program = None
 
 
 class Viewer:
@@ -104,7 +112,7 @@ def on_screen(make_feed=SimulatedRun, size=(80, 24)):
     def decorate(test):
         async def main():
             feed = make_feed()
-            app = OpprofApp(feed, clock=lambda: getattr(feed, "seconds", 0))
+            app = OpprofApp(feed)
             async with app.run_test(size=size) as pilot:
                 await test(Viewer(pilot, feed))
 

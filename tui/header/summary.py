@@ -10,8 +10,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.table import describe_processes, phase_shares
 from opprof.formats.text.summaries import describe_overhead
-from opprof.session.feed import Feed, is_live, is_running
-from opprof.session.replay import Playback
+from opprof.session.feed import Feed
 from opprof.tui import palette
 from opprof.tui.widgets import charts
 from opprof.tui.widgets.drawing import Lines, spread
@@ -41,10 +40,10 @@ class Header(Lines):
 
     def _identity(self, width: int) -> Text:
         duration_ns = self._whole.duration_ns
-        is_saved = isinstance(self._feed, Playback) or not is_live(self._feed)
+        is_saved = self._feed.playback is not None or not self._feed.is_live
         is_brief = is_saved and duration_ns < _BRIEF_NS
         right = Text.assemble(_GAP, (text.duration if is_brief else text.clock)(duration_ns), _GAP)
-        if is_running(self._feed) and self._rates and self._whole.ops:
+        if self._feed.is_running and self._rates and self._whole.ops:
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
@@ -67,17 +66,17 @@ class Header(Lines):
         return spread(Text.assemble(name, (command, "bold"), rest), right, width)
 
     def _state(self) -> Text:
-        if isinstance(self._feed, Playback):
-            if self._feed.has_ended:
+        if playback := self._feed.playback:
+            if not playback.is_running:
                 return Text("■ replayed", "bold")
-            return Text(f"▶ replay {self._feed.describe_speed()}", palette.GOOD)
+            return Text(f"▶ replay {playback.describe_speed()}", palette.GOOD)
         program = self._feed.program
-        if (source := program or self._feed.attachment) is None:
+        if not self._feed.is_live:
             if self._whole.complete is False:
                 return Text("partial", f"bold {palette.WARNING}")
             return Text("saved", palette.FAINT)
-        if not source.has_ended:
-            if source.is_stopped:
+        if self._feed.is_running:
+            if self._feed.is_stopped:
                 return Text("‖ stopped", palette.WARNING)
             return Text("● running" if program else "● attached", palette.GOOD)
         if program is None:

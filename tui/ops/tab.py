@@ -12,7 +12,6 @@ from opprof.analysis.findings import lag_finding
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.instrument.options import SHAPES, SITES
-from opprof.session.feed import is_live, is_running, switch_on
 from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
 from opprof.tui.ops.rows import Listing
@@ -137,7 +136,7 @@ class OpsTab(Tab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "search":
             return not self.takes_typing
-        return action != "baseline" or is_live(self.view.feed)
+        return action != "baseline" or self.view.feed.is_live
 
     def action_search(self) -> None:
         self._filter.open()
@@ -176,7 +175,7 @@ class OpsTab(Tab):
         is_open = self._detail.is_open = not self._detail.is_open
         self._detail.display = is_open or self.app.size.height >= _LINES_FOR_DETAIL
         if is_open:
-            self._requested_breakdowns |= switch_on(self.view.feed, SITES | SHAPES)
+            self._requested_breakdowns |= self.view.feed.switch_on(SITES | SHAPES)
         self._fit_detail()
         self.changed()
 
@@ -207,7 +206,7 @@ class OpsTab(Tab):
         self.changed()
 
     def _show_detail(self) -> None:
-        is_recording = self._requested_breakdowns and is_running(self.view.feed)
+        is_recording = self._requested_breakdowns and self.view.feed.is_running
         self._detail.show(self._table.selected, self.view.shown, is_recording=is_recording)
 
     def _fit_detail(self) -> None:

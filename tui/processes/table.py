@@ -11,7 +11,6 @@ from rich.text import Text
 from opprof.analysis.ranks import collective_ns
 from opprof.formats import text
 from opprof.model.process import Process
-from opprof.session.feed import is_live
 from opprof.session.history import key_of
 from opprof.tui import palette
 from opprof.tui.view import View
@@ -169,7 +168,7 @@ def _rank(view: View, process: Process) -> Text:
 def _state(view: View, process: Process) -> Text:
     if process.exit_code is not None:
         return Text(f"exited {process.exit_code}", palette.BAD if process.exit_code else "")
-    if not is_live(view.feed):
+    if not view.feed.is_live:
         return Text(text.MISSING, palette.FAINT)
     if view.is_final or view.history.has_ended(key_of(process)):
         return Text("ended", palette.FAINT)

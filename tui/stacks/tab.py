@@ -12,8 +12,6 @@ from opprof.analysis.stacks.flame import Detail, FrameFilter, flame
 from opprof.formats import text
 from opprof.instrument.options import STACKS
 from opprof.model.stacks import Stacks
-from opprof.session.feed import is_running, switch_on
-from opprof.session.replay import Playback
 from opprof.tui import palette
 from opprof.tui.stacks.caption import Caption, estimate
 from opprof.tui.stacks.flame_graph import FlameGraph
@@ -128,7 +126,7 @@ class StacksTab(Tab):
         return action != "start" or (self._is_off and self._can_start)
 
     def action_start(self) -> None:
-        self._has_started = switch_on(self.view.feed, STACKS)
+        self._has_started = self.view.feed.switch_on(STACKS)
         self.changed()
 
     def action_down(self, step: int) -> None:
@@ -193,7 +191,7 @@ class StacksTab(Tab):
 
     @property
     def _can_start(self) -> bool:
-        return is_running(self.view.feed) and not isinstance(self.view.feed, Playback)
+        return self.view.feed.is_recording
 
     def _sampled(self) -> dict[str, Stacks]:
         sampled: dict[str, Stacks] = {}
@@ -209,7 +207,7 @@ class StacksTab(Tab):
         return sampled
 
     def _why_empty(self, sampled: list[Stacks]) -> str:
-        if isinstance(self.view.feed, Playback):
+        if self.view.feed.playback:
             return "A replay has no stacks. Open the file without --replay."
         if self._is_off and self._can_start:
             return "Press s to start sampling Python stacks with py-spy."

@@ -160,7 +160,7 @@ class StepsTab(Tab):
         ]
         if identities != self._kept_identities:
             self._kept_identities = identities
-            self._kept = view.narrowed(view.feed.profile()).steps if identities else None
+            self._kept = view.narrowed(view.feed.latest.profile()).steps if identities else None
 
 
 def _per_step(steps: StepSummary) -> Iterator[list[str]]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.analysis.spans.nesting import NONE
-from opprof.session.feed import is_live
 from opprof.tui.timeline.chart import Chart
 from opprof.tui.timeline.event_lanes import StreamLane
 from opprof.tui.timeline.lanes import DeviceLane, Lane
@@ -44,7 +43,7 @@ class Navigator:
 
     @property
     def is_following(self) -> bool:
-        return is_live(self.view.feed) and not (self.view.is_final or self.view.history.is_paused)
+        return self.view.feed.is_live and not (self.view.is_final or self.view.history.is_paused)
 
     @property
     def lane(self) -> Lane | None:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import time
 
 from opprof.analysis.profile import Profile
-from opprof.session.feed import is_live
-from opprof.session.replay import Playback
 from opprof.tui.timeline.chart import Chart
 from opprof.tui.view import View
 
@@ -33,11 +31,11 @@ class ChartSource:
         """Makes a new chart if one is due, and returns whether it did."""
         view, began_s = self._view, time.thread_time()
         if must_read := self._must_read():
-            self._profile, self._is_final = view.feed.profile(), view.is_final
+            self._profile, self._is_final = view.feed.latest.profile(), view.is_final
         self._asked_at, self._is_held = view.history.count, view.history.is_paused
         if not must_read and self._only == view.only:
             return False
-        is_growing = is_live(view.feed) and not (self._is_final or isinstance(view.feed, Playback))
+        is_growing = view.feed.is_live and not (self._is_final or view.feed.playback)
         self._only = view.only
         self.chart = Chart(view.narrowed(self._profile), view.name_of, is_growing=is_growing)
         if must_read:

@@ -9,7 +9,6 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widget import Widget
 
-from opprof.session.feed import is_live
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
 
@@ -55,4 +54,4 @@ class Tab(Vertical):
         return Hint("p", "resume" if self.view.history.is_paused else "pause", "screen.pause")
 
     def window_setting(self) -> list[Text]:
-        return [Text(self.view.history.describe())] if is_live(self.view.feed) else []
+        return [Text(self.view.history.describe())] if self.view.feed.is_live else []

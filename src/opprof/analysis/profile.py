@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -168,8 +167,10 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that `opprof.load` and the commands open."""
-        # The formats depend on the model, so this one convenience looks them up only when called.
-        importlib.import_module("opprof.formats.snapshot.file").save(self, path)
+        # The formats import this module, so this one method imports them only when it is called.
+        from opprof.formats.snapshot import file
+
+        file.save(self, path)
 
     def _cut_short_warning(self) -> Iterator[CodedWarning]:
         hosts = {each.host for each in self.processes if each.complete is False}

@@ -9,8 +9,8 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
+from opprof.cli.console import FAILURE, say
 from opprof.cli.parser import parse_arguments
-from opprof.console import FAILURE, say
 from opprof.errors import OpprofError
 
 

@@ -7,39 +7,23 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import TypeVar
 
 from textual.app import App
 
 from opprof.analysis.profile import Profile
-from opprof.console import FAILURE, say
-from opprof.session.launched import Plan, Session
+from opprof.cli.console import FAILURE, say
+from opprof.cli.recording import Plan
+from opprof.session.feed import Feed
+from opprof.session.launched import LaunchedSession
 from opprof.target.launch.terminal import TerminalProgram
 from opprof.tui.app import OpprofApp, Outcome
 
-_PATIENCE_S = 5.0
+_INTERRUPT_TIMEOUT_S = 5.0
 _OUTPUT_PERIOD_S = 0.1
 
 _Result = TypeVar("_Result")
-
-
-class _LiveFeed:
-    attachment = None
-
-    def __init__(self, session: Session[TerminalProgram]) -> None:
-        self._session = session
-        self.program = session.program
-
-    def totals(self) -> Profile:
-        if self.program.has_ended:
-            _finish(self._session)
-        return self._session.totals()
-
-    def profile(self) -> Profile:
-        return self._session.profile()
-
-    def switch_on(self, requested: int) -> None:
-        self._session.switch_on(requested)
 
 
 class _OutputPrinter:
@@ -65,11 +49,13 @@ class _OutputPrinter:
         return self._program.has_ended
 
 
-def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
-    session = Session(plan, TerminalProgram)
-    program = session.program
+def watch_command(command: Sequence[str], plan: Plan, baseline: Profile | None) -> int:
+    """Runs a command on a terminal of its own, behind the screen. Returns the exit status."""
+    session = LaunchedSession(TerminalProgram, command, plan.options, sinks=plan.sinks)
+    program = session.program = session.child
+    session.start()
     program.pass_signals_on()
-    app = OpprofApp(_LiveFeed(session), baseline)
+    app = OpprofApp(session, baseline)
     outcome = run_screen(app)
     printer = _OutputPrinter(program)
 
@@ -81,27 +67,27 @@ def watch_on_screen(plan: Plan, baseline: Profile | None) -> int:
         printer.follow()
 
     # The snapshot comes first: printing may take long, and be interrupted.
-    _finish(session)
+    session.close()
     with contextlib.suppress(KeyboardInterrupt):
         if program.has_ended:
             program.wait_for_last_output()
         printer.catch_up()
     if not program.has_ended:
         say(f"the program runs on as process {program.pid}, and its output is discarded.")
-        return session.conclude(-app.signal_number)
+        return plan.exit_status(-app.signal_number)
     if program.return_code is None:
         say("the process that kept the program's terminal was killed, so its status is unknown.")
-        return session.conclude(FAILURE)
-    if not (profile := session.totals()).ops:
+        return plan.exit_status(FAILURE)
+    if not (profile := session.latest.totals).ops:
         for warning in profile.warnings:
             say(warning)
-    return session.conclude(program.return_code)
+    return plan.exit_status(program.return_code)
 
 
-def _finish(session: Session[TerminalProgram]) -> None:
-    """Without an exit code, the program runs on or opprof has lost track of it."""
-    exit_code = session.program.exit_code
-    session.finish(exit_code, cut_short=exit_code is None)
+def watch_feed(feed: Feed, baseline: Profile | None) -> int:
+    """Shows a feed that has no program of opprof's. Returns the exit status."""
+    app = OpprofApp(feed, baseline)
+    return FAILURE if run_screen(app) is None else -app.signal_number
 
 
 def run_screen(app: App[_Result]) -> _Result | None:
@@ -122,11 +108,11 @@ def run_screen(app: App[_Result]) -> _Result | None:
 
 
 def _end_program(program: TerminalProgram, printer: _OutputPrinter) -> None:
-    """Asks as Ctrl-C would, then as `kill` would. Only the user decides to kill outright."""
+    """Sends SIGINT and then SIGTERM. SIGKILL follows only if the user presses Ctrl-C."""
     try:
         program.send_signal(signal.SIGINT)
         program.send_signal(signal.SIGCONT)
-        if printer.follow(_PATIENCE_S):
+        if printer.follow(_INTERRUPT_TIMEOUT_S):
             return
         say(f"process {program.pid} has not ended, so it gets SIGTERM. Ctrl-C kills it.")
         program.send_signal(signal.SIGTERM)

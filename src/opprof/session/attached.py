@@ -1,133 +1,105 @@
-"""One attachment to a running job, from the first answer to the last snapshot."""
+"""Records a job that is running already."""
 
 from __future__ import annotations
 
-import contextlib
-import signal
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
-import psutil
-
-from opprof.console import say
 from opprof.errors import OpprofError
-from opprof.formats import text
 from opprof.instrument.options import Options
-from opprof.sampler.job import JobSampler, is_alive
-from opprof.sampler.listener import Inbox
-from opprof.session.child_attacher import Recruiter, wake_to_detach
-from opprof.session.recording import Recording
-from opprof.session.sinks.snapshot_file import Saver
+from opprof.sampler.job import JobSampler
+from opprof.sampler.listener import Listener
+from opprof.sampler.system.liveness import find_process, is_alive
+from opprof.session.child_attacher import ChildAttacher, wake_to_detach
+from opprof.session.session import Session, Sink
 from opprof.target.attach import permissions
 from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
 
-_STEP_S = 0.01
-_QUIET_WAIT_S = 3.0
-_LONGEST_WAIT_S = 60.0
-_LONGEST_WAIT_FOR_DESCENDANTS_S = 15.0
-_TIME_TO_NOTICE_S = 0.2
-_LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_WAITING_PERIOD_S = 0.01
+_SLOW_ANSWER_S = 3.0
+_ANSWER_TIMEOUT_S = 60.0
+_DESCENDANTS_TIMEOUT_S = 15.0
+_SWITCH_OFF_TIMEOUT_S = 0.2
 
 
-@dataclass(frozen=True, slots=True)
-class AttachPlan:
-    pid: int
-    agent: Options
-    output: str | None = None
-    duration_s: float | None = None
+class AttachedSession(Session):
+    def __init__(
+        self,
+        pid: int,
+        options: Options,
+        *,
+        sinks: Sequence[Sink] = (),
+        on_slow_answer: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        """`on_slow_answer` is given a message for the user if attaching takes a while."""
+        if (root := find_process(pid)) is None:
+            raise permissions.no_such_process(pid)
+        listener = Listener()
+        super().__init__(JobSampler(listener, pid, (), options, attached=True), sinks)
+        self._root = root
+        self._options = options
+        self._on_slow_answer = on_slow_answer
+        self._attacher = ChildAttacher(root, listener, self._sampler)
 
+    @property
+    def descendant_count(self) -> int:
+        return len(self._sampler.live_pids - {self._root.pid})
 
-class Attachment(Recording):
-    """Raises OpprofError, with the process left as it was, unless one of the job answers."""
+    def start(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Attaches. Raises OpprofError, with the job left as it was, if no process answers.
 
-    def __init__(self, plan: AttachPlan, meanwhile: Callable[[], None] = lambda: None) -> None:
-        self._plan = plan
-        self._deadline = float("inf")
-        saver = Saver(plan.output, plan.pid)
+        `meanwhile` is called once the injector is under way.
+        """
         try:
-            self._root = psutil.Process(plan.pid)
-        except psutil.Error:
-            raise permissions.no_such_process(plan.pid) from None
-        inbox = Inbox()
-        self._sampler = JobSampler(inbox, plan.pid, (), nested=plan.agent.nested, attached=True)
-        self._sampler.switch_on(plan.agent.requested, rate_hz=plan.agent.rate_hz)
-        self._recruiter = Recruiter(self._root, inbox, self._sampler)
-        try:
-            self._attach(meanwhile)
+            injection = self._attacher.inject(self._root.pid, self._options)
+            meanwhile()
+            self._attach(injection)
         except BaseException:
-            self._recruiter.stop()
+            self._attacher.stop()
             self._sampler.finish()
-            self._have_hooks_taken_out()
+            self._remove_hooks()
             raise
-        super().__init__(self._sampler, saver)
+        super().start()
 
-    @property
-    def has_ended(self) -> bool:
-        return not is_alive(self._root) and not self._sampler.live
+    def wait_for_descendants(self, is_cancelled: Callable[[], bool] = lambda: False) -> None:
+        deadline = time.monotonic() + _DESCENDANTS_TIMEOUT_S
+        while time.monotonic() < deadline and not is_cancelled():
+            if self._attacher.is_idle and self._sampler.is_ready:
+                return
+            time.sleep(_WAITING_PERIOD_S)
 
-    @property
-    def is_stopped(self) -> bool:
-        try:
-            return self._root.status() == psutil.STATUS_STOPPED
-        except psutil.Error:
-            return False
+    def close(self) -> None:
+        """Detaches, and has the hooks removed where nobody else watches."""
+        self._attacher.stop()
+        super().close()
+        self._remove_hooks()
 
-    def wait_for_descendants(self, is_unwanted: Callable[[], bool] = lambda: False) -> None:
-        deadline = time.monotonic() + _LONGEST_WAIT_FOR_DESCENDANTS_S
-        while time.monotonic() < deadline and not (
-            is_unwanted() or (self._recruiter.is_settled and self._sampler.is_ready)
-        ):
-            time.sleep(_STEP_S)
+    def _has_job_ended(self) -> bool:
+        return not self._sampler.live_pids and not is_alive(self._root)
 
-    def record_until_done(self) -> None:
-        """Until the job ends, the duration is over or a signal comes. For the main thread."""
-        with _noting_signals() as signals:
-            self.wait_for_descendants(lambda: bool(signals))
-            if (duration_s := self._plan.duration_s) is not None:
-                self._deadline = time.monotonic() + self._plan.agent.warmup_s + duration_s
-            others = len(self._sampler.live - {self._plan.pid})
-            under = f" and {text.plural(others, 'process', 'es')} under it" if others else ""
-            say(f"attached to process {self._plan.pid}{under}. Ctrl-C detaches.")
-            while not signals and not self.has_ended and self._tend():
-                time.sleep(_STEP_S)
-            self.detach()
-
-    def detach(self) -> None:
-        """Saves the last figures, and has the hooks taken out where nobody else watches."""
-        self._recruiter.stop()
-        self.finish()
-        self._have_hooks_taken_out()
-
-    def _have_hooks_taken_out(self) -> None:
-        deadline = time.monotonic() + _TIME_TO_NOTICE_S
+    def _remove_hooks(self) -> None:
+        deadline = time.monotonic() + _SWITCH_OFF_TIMEOUT_S
         while (idle := self._sampler.left_switched_on()) and time.monotonic() < deadline:
-            time.sleep(_STEP_S)
+            time.sleep(_WAITING_PERIOD_S)
         wake_to_detach(idle)
 
-    def _tend(self) -> bool:
-        return time.monotonic() < self._deadline
-
-    def _attach(self, meanwhile: Callable[[], None]) -> None:
-        options = self._plan.agent
-        injection = self._recruiter.inject(self._plan.pid, options)
-        meanwhile()
+    def _attach(self, injection: Injection) -> None:
         try:
-            self._await_root(injection)
+            self._wait_for_root(injection)
         except NotPythonError:
-            self._recruiter.follow_descendants(options)
-            self._await(lambda: self._recruiter.is_settled)
+            self._attacher.follow_descendants(self._options)
+            self._wait_for_answer(lambda: self._attacher.is_idle)
             if not self._sampler.has_had_answer:
                 raise
         else:
-            self._recruiter.follow_descendants(options.replace(nested=self._sampler.nested))
+            self._attacher.follow_descendants(self._options.replace(nested=self._sampler.nested))
 
-    def _await_root(self, injection: Injection) -> None:
-        """The injector outlasts the thread that answers, so no answer can come after its end."""
-        pid = self._plan.pid
+    def _wait_for_root(self, injection: Injection) -> None:
+        pid = self._root.pid
         try:
-            self._await(lambda: injection.is_over)
+            # The injector outlasts the thread that answers, so no answer can come after its end.
+            self._wait_for_answer(lambda: injection.is_over)
         finally:
             error = injection.conclude()
         if self._sampler.has_had_answer:
@@ -138,42 +110,30 @@ class Attachment(Recording):
             raise OpprofError(f"process {pid} has exited. Give a running one.")
         raise OpprofError(f"process {pid} has not answered, and may be exiting. Attach again.")
 
-    def _await(self, is_hopeless: Callable[[], bool]) -> None:
+    def _wait_for_answer(self, can_none_come: Callable[[], bool]) -> None:
         """Waits for the first segment, and raises the first failure if none can come any more."""
-        began, has_spoken = time.monotonic(), False
+        began = time.monotonic()
+        has_told_user = False
         while True:
-            hopeless = is_hopeless()
+            is_last_try = can_none_come()
             self._sampler.poll()
             if self._sampler.has_had_answer:
                 return
-            if hopeless:
-                for pid, cause in self._sampler.failures.items():
+            if is_last_try:
+                for pid, cause in self._sampler.problems.failures.copy().items():
                     if isinstance(cause, OpprofError):
                         raise cause
                     raise OpprofError(f"cannot attach to process {pid}: {cause}.")
                 return
             waited_s = time.monotonic() - began
-            if waited_s > _LONGEST_WAIT_S:
+            if waited_s > _ANSWER_TIMEOUT_S:
                 raise OpprofError(
-                    f"process {self._plan.pid} has not answered in {_LONGEST_WAIT_S:.0f} s: a "
+                    f"process {self._root.pid} has not answered in {_ANSWER_TIMEOUT_S:.0f} s: a "
                     "native call keeps its main thread or its GIL. Attach when that has returned."
                 )
-            if waited_s > _QUIET_WAIT_S and not has_spoken:
-                has_spoken = True
-                say(f"waiting for process {self._plan.pid}, which may be in a long native call.")
-            time.sleep(_STEP_S)
-
-
-@contextlib.contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    noted: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: noted.append(number))
-        for number in _LEAVING_SIGNALS
-        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield noted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+            if waited_s > _SLOW_ANSWER_S and not has_told_user:
+                has_told_user = True
+                self._on_slow_answer(
+                    f"waiting for process {self._root.pid}, which may be in a long native call."
+                )
+            time.sleep(_WAITING_PERIOD_S)

@@ -13,24 +13,27 @@ import psutil
 from opprof import procfs
 from opprof.errors import OpprofError
 from opprof.instrument.options import Options
-from opprof.sampler.job import JobSampler, is_alive
-from opprof.sampler.listener import Inbox
+from opprof.sampler.job import JobSampler
+from opprof.sampler.listener import Listener
 from opprof.sampler.segment.mapping import AGENT_VERSION
+from opprof.sampler.system.liveness import is_alive
 from opprof.target.attach import network
 from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
 from opprof.target.attach.process_tree import ProcessTree
 
 _SEARCH_PERIOD_S = 0.1
-_MOST_OF_A_CORE_FOR_SEARCHING = 0.03
-_MOST_AT_ONCE = 16
-_LONGEST_DETACH_S = 2.0
+_MAX_SEARCH_CPU_SHARE = 0.03
+_MAX_INJECTORS = 16
+_DETACH_TIMEOUT_S = 2.0
 _OVERDUE_S = 3.0
 
 
-class Recruiter:
-    def __init__(self, root: psutil.Process, inbox: Inbox, sampler: JobSampler) -> None:
-        self._tree, self._inbox, self._sampler = ProcessTree(root), inbox, sampler
+class ChildAttacher:
+    def __init__(self, root: psutil.Process, listener: Listener, sampler: JobSampler) -> None:
+        self._tree = ProcessTree(root)
+        self._listener = listener
+        self._sampler = sampler
         self._namespaces = {network.namespace_of("self")}
         self._injections: list[Injection] = []
         self._awaited: dict[int, psutil.Process] = {}
@@ -40,7 +43,7 @@ class Recruiter:
         self._thread: threading.Thread | None = None
 
     @property
-    def is_settled(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether every process that was found has answered, failed or ended."""
         return self._has_searched and not self._awaited
 
@@ -49,9 +52,9 @@ class Recruiter:
         with contextlib.suppress(OSError):  # the injector will say why it is out of reach
             uid = procfs.uid_as_seen_by(pid, uid)
             if (namespace := network.namespace_of(pid)) not in self._namespaces:
-                self._inbox.listen_on(network.socket_in_namespace_of(pid))
+                self._listener.listen_on(network.socket_in_namespace_of(pid))
                 self._namespaces.add(namespace)
-        return Injection.to_attach(pid, AGENT_VERSION, self._inbox.contact(uid), options)
+        return Injection.to_attach(pid, AGENT_VERSION, self._listener.contact(uid), options)
 
     def follow_descendants(self, options: Options) -> None:
         self._thread = threading.Thread(target=self._follow, args=(options,), daemon=True)
@@ -66,14 +69,14 @@ class Recruiter:
         waiting: list[psutil.Process] = []
         while True:
             began_s = time.thread_time()
-            for pid in self._tree.new_pythons(self._sampler.live):
+            for pid in self._tree.new_pythons(self._sampler.live_pids):
                 with contextlib.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
                     self._found_at[pid] = time.monotonic()
                     waiting.append(self._awaited[pid])
             self._has_searched = True
-            pause_s = (time.thread_time() - began_s) / _MOST_OF_A_CORE_FOR_SEARCHING
-            while waiting and len(self._injections) < _MOST_AT_ONCE:
+            pause_s = (time.thread_time() - began_s) / _MAX_SEARCH_CPU_SHARE
+            while waiting and len(self._injections) < _MAX_INJECTORS:
                 if is_alive(process := waiting.pop(0)):  # or its pid may be another's by now
                     self._start(process.pid, options)
             self._collect()
@@ -97,7 +100,7 @@ class Recruiter:
             self._injections.remove(injection)
             if error := injection.conclude():
                 self._give_up(injection.pid, error)
-        answered = {*self._sampler.live, *self._sampler.failures}
+        answered = {*self._sampler.live_pids, *self._sampler.problems.failures.copy()}
         self._awaited = {
             pid: process
             for pid, process in self._awaited.items()
@@ -106,10 +109,10 @@ class Recruiter:
         self._found_at = {pid: self._found_at[pid] for pid in self._awaited}
 
     def _report_overdue(self) -> None:
-        """Their ops are missing from the totals."""
+        """Warns about the processes that never answered, whose ops are missing from the totals."""
         for pid, found_at in self._found_at.items():
             if time.monotonic() - found_at > _OVERDUE_S:
-                self._sampler.add_failure(
+                self._sampler.problems.add_failure(
                     pid,
                     "it has not answered, as when a native call keeps its main thread or its GIL. "
                     "Attach when that has returned",
@@ -117,15 +120,17 @@ class Recruiter:
 
     def _give_up(self, pid: int, error: Exception) -> None:
         if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):
-            self._sampler.add_failure(pid, error if isinstance(error, OpprofError) else str(error))
+            self._sampler.problems.add_failure(
+                pid, error if isinstance(error, OpprofError) else str(error)
+            )
 
 
 def wake_to_detach(pids: Collection[int]) -> None:
-    """An agent notices with the next op that its viewers have left. An idle one has to be told."""
+    """Tells idle agents that their viewers have left. A busy one notices with its next op."""
     waiting = list(pids)
-    while batch := [Injection.to_detach(pid, AGENT_VERSION) for pid in waiting[:_MOST_AT_ONCE]]:
-        del waiting[:_MOST_AT_ONCE]
-        deadline = time.monotonic() + _LONGEST_DETACH_S
+    while batch := [Injection.to_detach(pid, AGENT_VERSION) for pid in waiting[:_MAX_INJECTORS]]:
+        del waiting[:_MAX_INJECTORS]
+        deadline = time.monotonic() + _DETACH_TIMEOUT_S
         while time.monotonic() < deadline and not all(each.is_over for each in batch):
             time.sleep(0.01)
         for injection in batch:

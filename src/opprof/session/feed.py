@@ -1,92 +1,66 @@
-"""What the screen needs from the rest of opprof."""
+"""What the screen reads: a live session, a replay or a saved profile."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from opprof.analysis.profile import Profile
 
+if TYPE_CHECKING:
+    from opprof.session.replay import Playback
+
+
+class Reading(NamedTuple):
+    """A feed's figures at one moment."""
+
+    time_s: float  # rates and windows go by this clock
+    totals: Profile  # may lack the slices and the timelines
+    profile: Callable[[], Profile]  # builds the whole profile, on the caller's thread
+    is_last: bool = False
+
 
 class Program(Protocol):
+    """A program that runs on a terminal of opprof's."""
+
     @property
     def exit_code(self) -> int | None: ...
 
     @property
     def has_ended(self) -> bool: ...
 
-    @property
-    def is_stopped(self) -> bool: ...
-
     def output_since(self, position: int, at_most: int | None = None) -> tuple[bytes, int]:
-        """The newest output after `position`, and the position of its end."""
+        """Returns the newest output after `position`, and the position of its end."""
 
     def type(self, keys: bytes) -> bool:
-        """Returns whether the program's terminal took all the keys."""
+        """Sends keys, and returns whether the program's terminal took them all."""
 
     def resize(self, columns: int, lines: int) -> None: ...
 
 
-class Attachment(Protocol):
-    """A process that opprof did not start, so it has neither its terminal nor its exit status."""
+class Feed:
+    """A source of readings. None of its methods waits for the sampler."""
+
+    latest: Reading
+    program: Program | None = None
+    playback: Playback | None = None  # the controls of a replay
+    is_live = False  # whether the figures come in over time; stays true when they have ended
+    is_running = False
+    is_stopped = False  # as by SIGSTOP
 
     @property
-    def has_ended(self) -> bool: ...
+    def is_recording(self) -> bool:
+        return self.is_running and self.playback is None
 
-    @property
-    def is_stopped(self) -> bool: ...
+    def refresh(self, then: Callable[[], object]) -> None:
+        """Asks for a new reading. Calls `then`, perhaps on another thread, once it is `latest`."""
+        then()
 
-
-class Feed(Protocol):
-    """With neither a program nor an attachment, the figures are saved ones and never change."""
-
-    @property
-    def program(self) -> Program | None: ...
-
-    @property
-    def attachment(self) -> Attachment | None: ...
-
-    def totals(self) -> Profile:
-        """The present figures; cheap enough to ask for several times a second."""
-
-    def profile(self) -> Profile:
-        """Everything, for a snapshot. May be called from another thread."""
-
-
-@runtime_checkable
-class Recorder(Protocol):
-    """A feed that can be asked to record more."""
-
-    def switch_on(self, requested: int) -> None:
-        """`requested` has the bits of instrument.options."""
-
-
-@dataclass(frozen=True)
-class SavedFeed:
-    saved: Profile
-    program: None = None
-    attachment: None = None
-
-    def totals(self) -> Profile:
-        return self.saved
-
-    def profile(self) -> Profile:
-        return self.saved
-
-
-def is_live(feed: Feed) -> bool:
-    """Whether the figures come in over time. It stays true when they have ended."""
-    return feed.program is not None or feed.attachment is not None
-
-
-def is_running(feed: Feed) -> bool:
-    source = feed.program or feed.attachment
-    return source is not None and not source.has_ended
-
-
-def switch_on(feed: Feed, requested: int) -> bool:
-    """Returns whether the feed could be asked."""
-    if not isinstance(feed, Recorder) or not is_running(feed):
+    def switch_on(self, requested: int) -> bool:
+        """Requests more options, as the bits of instrument.options. Returns whether it could."""
         return False
-    feed.switch_on(requested)
-    return True
+
+
+class SavedFeed(Feed):
+    def __init__(self, saved: Profile) -> None:
+        self.latest = Reading(0, saved, lambda: saved, is_last=True)

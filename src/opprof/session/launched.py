@@ -1,20 +1,16 @@
-"""One launched command, from its start to its last snapshot."""
+"""Records a command that opprof starts."""
 
 from __future__ import annotations
 
-import math
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
-from opprof.sampler.listener import Inbox
+from opprof.sampler.listener import Listener
 from opprof.sampler.why_no_ops import blocking_flag, find_blocked_agents
-from opprof.session.recording import Recording
-from opprof.session.sinks.snapshot_file import Saver
+from opprof.session.session import Session, Sink
 from opprof.target.launch.command import agent_environment, runnable
 
 # How often to look for processes that cannot load the agent, before the first op and after it.
@@ -22,47 +18,60 @@ _EAGER_SEARCH_PERIOD_S = 0.25
 _SEARCH_PERIOD_S = 2.0
 
 
-class _Program(Protocol):
+class _Child(Protocol):
     pid: int
 
+    @property
+    def has_ended(self) -> bool: ...
 
-Program = TypeVar("Program", bound=_Program)
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    command: Sequence[str]
-    agent: Options
-    output: str | None = None
-    duration_s: float | None = None
+    @property
+    def exit_code(self) -> int | None: ...
 
 
-class Session(Recording, Generic[Program]):
-    """Whatever can be found wrong is found before the program starts."""
+Child = TypeVar("Child", bound=_Child)
 
+
+class LaunchedSession(Session, Generic[Child]):
     def __init__(
-        self, plan: Plan, launch: Callable[[Sequence[str], Mapping[str, str]], Program]
+        self,
+        launch: Callable[[Sequence[str], Mapping[str, str]], Child],
+        command: Sequence[str],
+        options: Options,
+        *,
+        sinks: Sequence[Sink] = (),
+        duration_s: float | None = None,
     ) -> None:
-        self._duration_s = plan.duration_s
+        """Starts the command by calling `launch` with its arguments and its environment."""
+        listener = Listener()
+        self.child = launch(runnable(command), agent_environment(listener.contact(), options))
+        super().__init__(JobSampler(listener, self.child.pid, command, options), sinks)
+        self._duration_s = duration_s
         self._next_search = 0.0
-        command = runnable(plan.command)
-        saver = Saver(plan.output, os.getpid())
-        inbox = Inbox()
-        self.program = launch(command, agent_environment(inbox.contact(), plan.agent))
-        sampler = JobSampler(inbox, self.program.pid, plan.command, nested=plan.agent.nested)
-        sampler.switch_on(plan.agent.requested, rate_hz=plan.agent.rate_hz)
-        if cause := blocking_flag(plan.command):
-            sampler.add_failure(self.program.pid, cause)
-        super().__init__(sampler, saver)
+        if cause := blocking_flag(command):
+            self._sampler.problems.add_failure(self.child.pid, cause)
 
-    def _tend(self) -> bool:
-        started_ns = self._sampler.started_ns
-        duration_ns = math.inf if self._duration_s is None else self._duration_s * 1e9
-        if started_ns is not None and time.monotonic_ns() - started_ns >= duration_ns:
-            return False
-        if time.monotonic() >= self._next_search:
-            period_s = _SEARCH_PERIOD_S if started_ns else _EAGER_SEARCH_PERIOD_S
+    def _has_job_ended(self) -> bool:
+        return self.child.has_ended
+
+    def _after_poll(self) -> None:
+        sampler = self._sampler
+        if self._is_duration_over():
+            sampler.finish()
+        elif time.monotonic() >= self._next_search:
+            period_s = _SEARCH_PERIOD_S if sampler.started_ns else _EAGER_SEARCH_PERIOD_S
             self._next_search = time.monotonic() + period_s
-            for pid, cause in find_blocked_agents(self.program.pid, self._sampler.live).items():
-                self._sampler.add_failure(pid, cause)
-        return True
+            for pid, cause in find_blocked_agents(self.child.pid, sampler.live_pids).items():
+                sampler.problems.add_failure(pid, cause)
+
+    def _is_duration_over(self) -> bool:
+        started_ns = self._sampler.started_ns
+        if started_ns is None or self._duration_s is None:
+            return False
+        return time.monotonic_ns() - started_ns >= self._duration_s * 1e9
+
+    def _finish(self) -> None:
+        # Without an exit code, the program runs on or opprof has lost track of it.
+        if (exit_code := self.child.exit_code) is not None:
+            with self._sampler.problems.catching_errors():
+                self._sampler.set_exit_code(exit_code)
+        self._sampler.finish(cut_short=exit_code is None)

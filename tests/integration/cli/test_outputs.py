@@ -10,7 +10,7 @@ import pytest
 import opprof
 from opprof.cli import main
 from opprof.formats import path_lock
-from opprof.session.sinks.snapshot_file import Saver
+from opprof.session.sinks.snapshot_file import SnapshotFile
 from opprof.tui.export import export_snapshot
 from tests.support import builders
 from tests.support.helpers import OPPROF, assert_one_message, calls, cli, python, run
@@ -75,7 +75,7 @@ def test_a_file_that_the_program_writes_is_kept_too(tmp_path):
 
 @pytest.mark.parametrize(("mode", "exists"), [("w", False), ("w", True), ("a", True)])
 def test_a_file_that_the_program_has_open_is_kept(tmp_path, monkeypatch, capfd, mode, exists):
-    monkeypatch.setattr("opprof.session.recording._SAVE_PERIOD_S", 1)
+    monkeypatch.setattr("opprof.session.sinks.snapshot_file._SAVE_PERIOD_S", 1)
     monkeypatch.setattr(os, "isatty", lambda _: True)  # for the closing hint
     monkeypatch.chdir(tmp_path)
     if exists:
@@ -113,7 +113,7 @@ def test_an_output_that_the_program_prints_to_is_refused(tmp_path, output):
 
 
 def test_a_run_that_recorded_nothing_keeps_the_earlier_snapshot(source, monkeypatch, capfd):
-    monkeypatch.setattr("opprof.session.recording._SAVE_PERIOD_S", 0.05)
+    monkeypatch.setattr("opprof.session.sinks.snapshot_file._SAVE_PERIOD_S", 0.05)
     failing = python("import time; time.sleep(0.3); exit(7)")
     assert main(["record", "-o", str(source), "--", *failing]) == 7
     assert "keeps its earlier snapshot" in capfd.readouterr().err
@@ -140,10 +140,10 @@ def test_a_second_writer_is_refused_at_once(start_recording, snapshot, source, t
 
 def test_where_locks_do_not_reach_both_recordings_are_kept(snapshot, tmp_path, monkeypatch):
     monkeypatch.setattr(path_lock.fcntl, "flock", lambda *_: None)  # as between simulated nodes
-    savers = {name: Saver(str(snapshot), os.getpid()) for name in "ab"}
-    for is_last in (False, True):
+    savers = {name: SnapshotFile(str(snapshot), os.getpid()) for name in "ab"}
+    for save in (SnapshotFile.write, SnapshotFile.close):
         for name, saver in savers.items():
-            saver.save(lambda name=name: profile_with(name), is_last=is_last)
+            save(saver, profile_with(name))
     assert sorted(name for path in tmp_path.iterdir() for name in opprof.load(path).ops) == [
         "a",
         "b",
@@ -152,7 +152,7 @@ def test_where_locks_do_not_reach_both_recordings_are_kept(snapshot, tmp_path, m
 
 
 def test_a_pipe_gets_one_whole_snapshot(tmp_path, monkeypatch):
-    monkeypatch.setattr("opprof.session.recording._SAVE_PERIOD_S", 0.05)
+    monkeypatch.setattr("opprof.session.sinks.snapshot_file._SAVE_PERIOD_S", 0.05)
     os.mkfifo(pipe := tmp_path / "pipe")
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
     program = python(ONE_OP + "import time; time.sleep(0.3)")

@@ -5,7 +5,7 @@ import sys
 import opprof
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
-from opprof.sampler.listener import Inbox
+from opprof.sampler.listener import Listener
 from opprof.target.launch.command import agent_environment
 from tests.support.helpers import (
     OPPROF,
@@ -45,14 +45,18 @@ while not select.select([0], [], [], 0)[0]:
     with opprof.op("beat"): sum(range(5000))
 print(waits() - before)
 """
-    inbox = Inbox()
+    inbox = Listener()
     environment = agent_environment(inbox.contact(), Options())
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(python(code), env=environment, **pipes) as program:
-        sampler, beats = JobSampler(inbox, program.pid, (), nested=False), 0
+        sampler, beats = JobSampler(inbox, program.pid, (), Options()), 0
         for _ in range(20):
-            wait_for(lambda known=beats: calls(sampler.totals()).get("beat", 0) > known)
-            sampler.profile().save(snapshot)
+            wait_for(
+                lambda known=beats: (
+                    sampler.poll() or calls(sampler.capture().totals).get("beat", 0) > known
+                )
+            )
+            sampler.capture().with_events().save(snapshot)
             earlier, beats = beats, calls(opprof.load(snapshot))["beat"]
             assert beats > earlier
         # The kernel may put it to sleep now and then by itself, as for a page fault.

@@ -25,11 +25,11 @@ for n in range(8):
 
 def read_afterwards(code):
     """As by a viewer that was stopped for the whole run."""
-    box = listener.Inbox()
+    box = listener.Listener()
     assert not run(python(code), env=agent_environment(box.contact(), Options())).stderr
-    sampler = JobSampler(box, 0, (), nested=False)
+    sampler = JobSampler(box, 0, (), Options())
     sampler.finish()
-    return sampler.profile()
+    return sampler.capture().with_events()
 
 
 def test_past_the_limit_the_busiest_stay_and_the_rest_are_counted(monkeypatch):

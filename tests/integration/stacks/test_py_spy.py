@@ -17,7 +17,7 @@ from opprof.errors import OpprofError
 from opprof.instrument.options import Options
 from opprof.sampler.stacks import py_spy, sampler
 from opprof.session.feed import SavedFeed
-from opprof.session.launched import Plan, Session
+from opprof.session.launched import LaunchedSession
 from tests.support.helpers import cli, program_command, python, wait_for
 from tests.support.running import Program, Viewer, require, require_ptrace
 from tests.support.viewer import on_screen
@@ -72,14 +72,15 @@ def spies(pid):
 
 def in_this_process(command, until, then_s=0.0, **options):
     """The program runs until its input ends, so a slow machine only makes it take longer."""
-    session = Session(Plan(command, Options(stacks=True, **options)), Probe)
+    session = LaunchedSession(Probe, command, Options(stacks=True, **options))
+    session.start()
     try:
-        wait_for(lambda: time.sleep(0.1) or until(session.totals()), timeout=120)
+        wait_for(lambda: time.sleep(0.1) or until(session.next_reading().totals), timeout=120)
         time.sleep(then_s)
     finally:
-        printed, _ = session.program.communicate(timeout=60)
-        session.finish(session.program.returncode)
-    return session.profile(), printed
+        printed, _ = session.child.communicate(timeout=60)
+        session.close()
+    return session.next_reading().profile(), printed
 
 
 def has_samples(profile):
@@ -124,7 +125,7 @@ def test_overlapping_runs_of_py_spy_count_nothing_twice(marked):
 
 
 def test_torchs_tiny_ops_stay_out_of_a_hot_spot_between_them(monkeypatch):
-    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)  # sampling an import is costly
+    monkeypatch.setattr(sampler, "_MAX_HEAD_START_NS", 0)  # sampling an import is costly
     profile, _ = in_this_process(program_command("sampled_torch"), has_samples, 1, rate_hz=400)
     root = graph(profile)
     assert share(box(root, "hot_spot"), "between") and not share(box(root, "hot_spot"), "op")
@@ -187,8 +188,8 @@ codes = ["open(0).read()", {BUSY!r}, {BUSY!r}]
 for each in [subprocess.Popen([sys.executable, "-c", code]) for code in codes]:
     each.wait()
 """
-    monkeypatch.setattr(sampler, "_LONGEST_HEAD_START_NS", 0)
-    monkeypatch.setattr(sampler, "MOST_SAMPLED_PROCESSES", 1)
+    monkeypatch.setattr(sampler, "_MAX_HEAD_START_NS", 0)
+    monkeypatch.setattr(sampler, "MAX_SAMPLED_PROCESSES", 1)
     profile, _ = in_this_process(
         python(parent), lambda now: has_samples(now) and any("--pid" in w for w in now.warnings)
     )

@@ -6,7 +6,7 @@ import time
 from opprof.cli.commands.doctor.probes import Probe
 from opprof.instrument.options import STACKS, Options
 from opprof.sampler.stacks import py_spy, sampler
-from opprof.session.launched import Plan, Session
+from opprof.session.launched import LaunchedSession
 from tests.support.helpers import python, wait_for
 
 UNDER_YAMA = """
@@ -36,20 +36,23 @@ print(calls, flush=True)
 def test_opprof_is_let_in_from_the_key_until_it_leaves(monkeypatch):
     spied_on, start = [], py_spy._start
     monkeypatch.setattr(py_spy, "_start", lambda *args: spied_on.append(args[1]) or start(*args))
-    monkeypatch.setattr(sampler, "needs_leave", lambda: True)
-    session = Session(Plan(python(UNDER_YAMA), Options()), Probe)
-    with session.program as program:
+    monkeypatch.setattr(sampler, "needs_ptrace_permission", lambda: True)
+    session = LaunchedSession(Probe, python(UNDER_YAMA), Options())
+    session.start()
+    with session.child as program:
         try:
             assert program.stdout.readline() == "[]\n"
             session.switch_on(STACKS)
-            wait_for(lambda: any("next op" in each for each in session.profile().warnings))
+            wait_for(
+                lambda: any("next op" in each for each in session.next_reading().profile().warnings)
+            )
             time.sleep(0.1)
             assert not spied_on
             print(file=program.stdin, flush=True)
             assert program.stdout.readline() == f"[{os.getpid()}]\n"  # the forked child's own
             wait_for(lambda: program.pid in spied_on)
         finally:
-            session.finish(None)
+            session.close()
         assert program.stdout.readline() == f"[{os.getpid()}, 0]\n"
 
 

@@ -14,7 +14,7 @@ from opprof.formats.snapshot import messages as snapshot
 from opprof.instrument import _native, layout
 from opprof.model import histogram
 from opprof.model.keys import OpKey, OpName
-from opprof.sampler.listener import Failure, Inbox
+from opprof.sampler.listener import Failure, Listener
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
@@ -152,13 +152,15 @@ def test_slices_stay_few_and_even_however_long_the_run():
     for tick in range(1, 100_001):
         if slicer.is_due(tick * 40_000_000):
             slicer.add(tick * 40_000_000, np.full((1, 3), tick))
-    calls = slicer.slices(100_001 * 40_000_000, np.full((1, 3), 100_001), [key]).ops[key.op].calls
+    calls = (
+        slicer.capture(100_001 * 40_000_000, np.full((1, 3), 100_001), [key])().ops[key.op].calls
+    )
     assert MAX_SLICES // 2 <= len(calls) <= MAX_SLICES and sum(calls) == 100_001
     assert max(calls[:-1]) < 1.5 * min(calls[:-1])
 
 
 def test_the_inbox_takes_nothing_without_the_token_or_without_seals():
-    inbox = Inbox()
+    inbox = Listener()
     address, token, _ = inbox.contact().split()
     unsealed = os.memfd_create("unsealed")
     for message in ("0" * len(token), token):

@@ -33,5 +33,5 @@ def test_screen(snap_compare, monkeypatch, name):
     monkeypatch.delenv("NO_COLOR", raising=False)
     fixture, keys, size = SCREENS[name]
     profile = opprof.load(ROOT / "tests" / "fixtures" / f"{fixture}.opprof")
-    app = OpprofApp(SavedFeed(profile), clock=lambda: 0)
+    app = OpprofApp(SavedFeed(profile))
     assert snap_compare(app, press=keys, terminal_size=size)

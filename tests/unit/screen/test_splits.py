@@ -27,6 +27,7 @@ class Recording(SimulatedRun):
 
     def switch_on(self, requested):
         self.requested = requested
+        return True
 
     def totals(self):
         details = DETAILS if self.requested and self.seconds > 1 else Details()

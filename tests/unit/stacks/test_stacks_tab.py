@@ -38,6 +38,7 @@ class Sampling(SimulatedRun):
 
     def switch_on(self, requested):
         self.asked += (requested,)
+        return True
 
     def totals(self):
         [process] = super().totals().processes

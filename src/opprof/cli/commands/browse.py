@@ -9,8 +9,8 @@ import shutil
 
 from opprof.analysis.diff.compare import compare, require_comparable
 from opprof.analysis.profile import Profile
+from opprof.cli.console import has_screen, show
 from opprof.cli.inputs import open_files
-from opprof.console import FAILURE, has_screen, show
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile
 from opprof.formats.report.diff import diff_as_table
@@ -18,6 +18,8 @@ from opprof.formats.report.table import as_table
 from opprof.formats.snapshot import file
 from opprof.instrument.options import FLAGS
 from opprof.model.masking import masked
+from opprof.session.feed import SavedFeed
+from opprof.session.replay import Playback
 
 _ACCEPTED_WITH_FILES = ("nested", "gpu")
 
@@ -26,7 +28,7 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
     first = arguments.files[0]
     program = next((word for word in arguments.files if "=" not in word), first)
     if not os.path.isfile(first) and shutil.which(program):
-        command = ["env"] * (program != first) + arguments.files
+        command = arguments.files if program == first else ["env", *arguments.files]
         raise OpprofError(
             f"{program} is a command, not a snapshot. "
             f"Put -- before it: `opprof top -- {shlex.join(masked(command))}`."
@@ -46,16 +48,10 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
     if output is not None:
         file.write(profile, output)
     if has_screen():
-        from opprof.cli.screen import run_screen
-        from opprof.session.feed import SavedFeed
-        from opprof.session.replay import Playback
-        from opprof.tui.app import OpprofApp
+        from opprof.cli.screen import watch_feed
 
-        feed = Playback(profile) if arguments.replay else SavedFeed(profile)
-        if run_screen(OpprofApp(feed, baseline)) is None:
-            return FAILURE
-    else:
-        print_tables(profile, baseline)
+        return watch_feed(Playback(profile) if arguments.replay else SavedFeed(profile), baseline)
+    print_tables(profile, baseline)
     return 0
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opprof.console import has_screen, show
+from opprof.cli.console import has_screen, show
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.table import aligned

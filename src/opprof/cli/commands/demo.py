@@ -6,11 +6,11 @@ import argparse
 import os
 import sys
 
-from opprof.cli.commands.top import watch
-from opprof.console import has_screen
+from opprof.cli.commands.top import watch_command
+from opprof.cli.console import has_screen
+from opprof.cli.recording import Plan, sinks_for
 from opprof.formats.output_file import require_unshared
 from opprof.instrument.options import Options
-from opprof.session.launched import Plan
 
 _REPEAT = 1000
 _REPEAT_ON_SCREEN = 100_000  # not endless, because a program outlives a screen that is killed
@@ -25,4 +25,4 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.cache_shapes:
         command.append("--cache-shapes")
     os.environ["PYTHONSAFEPATH"] = "1"  # or a random.py in the working folder would be imported
-    return watch(Plan(command, Options(), arguments.output))
+    return watch_command(command, Plan(Options(), sinks_for(arguments.output)))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from opprof.analysis.diff.compare import Diff, compare
+from opprof.cli.console import say, show
 from opprof.cli.inputs import open_for_comparison
-from opprof.console import say, show
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.diff import diff_as_json, diff_as_table

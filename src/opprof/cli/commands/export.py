@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from opprof.analysis.profile import Profile
+from opprof.cli.console import say
 from opprof.cli.inputs import open_files
-from opprof.console import say
 from opprof.formats.export import chrome, perfetto, pprof
 from opprof.formats.output_file import OutputFile
 from opprof.formats.snapshot import file

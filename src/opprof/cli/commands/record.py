@@ -6,15 +6,11 @@ import argparse
 import os
 import shlex
 
-from opprof.analysis.profile import Profile
-from opprof.console import say
+from opprof.cli.console import say
+from opprof.cli.recording import Plan, record_command, record_process, sinks_for
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.output_file import require_unshared
-from opprof.instrument.options import Options
-from opprof.session.launched import Plan, Session
-from opprof.target.launch.command import exit_status
-from opprof.target.launch.foreground import ForegroundProgram
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -26,39 +22,15 @@ def run(arguments: argparse.Namespace) -> int:
             "or give --pid."
         )
     require_unshared(arguments.output, (2,) if arguments.pid else (1, 2))
-    options = arguments.options
+    sinks = sinks_for(arguments.output, arguments.pid)
+    plan = Plan(arguments.options, sinks, arguments.duration)
     if arguments.pid:
-        profile, status, path = follow(arguments.pid, options, arguments.output, arguments.duration)
+        profile, status = record_process(arguments.pid, plan)
     else:
-        profile, status, path = run_in_foreground(
-            Plan(arguments.command, options, arguments.output, arguments.duration)
-        )
+        profile, status = record_command(arguments.command, plan)
     for warning in profile.warnings:
         say(warning)
-    if profile.ops and os.isatty(2) and path is not None:
+    if profile.ops and os.isatty(2) and (path := sinks[0].saved_path):
         calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
         say(f"recorded {calls}. See them with `opprof top {shlex.quote(path)}`.")
     return status
-
-
-def run_in_foreground(plan: Plan) -> tuple[Profile, int, str | None]:
-    """Runs the command on opprof's own streams. Returns its profile and opprof's exit status."""
-    session = Session(plan, ForegroundProgram)
-    try:
-        return_code = session.program.wait()
-        session.finish(exit_status(return_code))
-        status = session.conclude(return_code)
-    finally:
-        session.program.close()
-    return session.profile(), status, session.saved_path
-
-
-def follow(
-    pid: int, options: Options, output: str | None, duration_s: float | None = None
-) -> tuple[Profile, int, str | None]:
-    """The same for a process that is running already."""
-    from opprof.session.attached import Attachment, AttachPlan
-
-    attachment = Attachment(AttachPlan(pid, options, output, duration_s))
-    attachment.record_until_done()
-    return attachment.profile(), attachment.conclude(0), attachment.saved_path

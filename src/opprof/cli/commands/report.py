@@ -6,8 +6,8 @@ import argparse
 
 from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.profile import Profile
+from opprof.cli.console import say, show
 from opprof.cli.inputs import open_files
-from opprof.console import say, show
 from opprof.errors import OpprofError
 from opprof.formats.report.render import FORMATS, Report
 from opprof.model.details import OPTION_FOR

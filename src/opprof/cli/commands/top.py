@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import threading
+from collections.abc import Sequence
 
 from opprof.analysis.diff.compare import require_comparable
 from opprof.analysis.profile import Profile
 from opprof.cli.commands.browse import browse, print_tables
-from opprof.cli.commands.record import follow, run_in_foreground
+from opprof.cli.commands.choose import choose_process
+from opprof.cli.console import FAILURE, has_screen, say
 from opprof.cli.inputs import open_for_comparison
-from opprof.console import has_screen
+from opprof.cli.recording import Plan, record_command, record_process, sinks_for
 from opprof.errors import OpprofError
 from opprof.formats.output_file import require_unshared
-from opprof.instrument.options import Options
-from opprof.session.launched import Plan
+from opprof.session.attached import AttachedSession
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,31 +37,43 @@ def run(arguments: argparse.Namespace) -> int:
     if baseline is not None:
         require_comparable(baseline.nested, options.nested)
     if arguments.command:
-        return watch(Plan(arguments.command, options, arguments.output), baseline)
-    if (pid := arguments.pid) is None:
-        from opprof.cli.commands.choose import choose_process
-
-        if (pid := choose_process()) is None:
-            return 0
-    return _watch_running(pid, options, arguments.output, baseline)
+        plan = Plan(options, sinks_for(arguments.output))
+        return watch_command(arguments.command, plan, baseline)
+    if (pid := arguments.pid or choose_process()) is None:
+        return 0
+    return _watch_process(pid, Plan(options, sinks_for(arguments.output, pid)), baseline)
 
 
-def watch(plan: Plan, baseline: Profile | None = None) -> int:
+def watch_command(command: Sequence[str], plan: Plan, baseline: Profile | None = None) -> int:
     if has_screen():
-        from opprof.cli.screen import watch_on_screen
+        from opprof.cli import screen
 
-        return watch_on_screen(plan, baseline)
-    profile, status, _ = run_in_foreground(plan)
+        return screen.watch_command(command, plan, baseline)
+    profile, status = record_command(command, plan)
     print_tables(profile, baseline)
     return status
 
 
-def _watch_running(pid: int, options: Options, output: str | None, baseline: Profile | None) -> int:
-    if has_screen():
-        from opprof.cli.attached_screen import watch_attached
-        from opprof.session.attached import AttachPlan
+def _watch_process(pid: int, plan: Plan, baseline: Profile | None) -> int:
+    if not has_screen():
+        profile, status = record_process(pid, plan)
+        print_tables(profile, baseline)
+        return status
+    # Loading Textual takes about as long as the process takes to answer, so the two overlap.
+    loading = threading.Thread(target=_load_screen)
+    session = AttachedSession(pid, plan.options, sinks=plan.sinks, on_slow_answer=say)
+    session.start(meanwhile=loading.start)
+    with contextlib.closing(session):
+        loading.join()
+        from opprof.cli.screen import watch_feed
 
-        return watch_attached(AttachPlan(pid, options, output), baseline)
-    profile, status, _ = follow(pid, options, output)
-    print_tables(profile, baseline)
-    return status
+        if baseline is not None:
+            require_comparable(baseline.nested, session.latest.totals.nested)
+        status = watch_feed(session, baseline)
+    if status == FAILURE:
+        say("the screen has failed. The process runs on, with opprof detached.")
+    return plan.exit_status(status)
+
+
+def _load_screen() -> None:
+    import opprof.cli.screen  # noqa: F401

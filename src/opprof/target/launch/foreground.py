@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from opprof.target.launch.command import launch_error
+from opprof.target.launch.command import exit_status, launch_error
 from opprof.target.launch.signals import STOPPING, SignalRelay, take_default_action
 
 
@@ -29,6 +29,14 @@ class ForegroundProgram:
             self._relay.close()
             raise launch_error(command, error.strerror) from error
         self.pid = self._process.pid
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.returncode is not None
+
+    @property
+    def exit_code(self) -> int | None:
+        return exit_status(self._process.returncode) if self.has_ended else None
 
     def wait(self) -> int:
         """Relays signals until the program ends, and returns its code. For the main thread."""

@@ -16,8 +16,6 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
-import psutil
-
 from opprof import log
 from opprof.target.launch import supervisor
 from opprof.target.launch.command import exit_status, launch_error
@@ -89,13 +87,6 @@ class TerminalProgram:
     def has_ended(self) -> bool:
         """Whether the program has ended. `exit_code` stays None if the supervisor was killed."""
         return self._ended.is_set()
-
-    @property
-    def is_stopped(self) -> bool:
-        try:
-            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
-        except psutil.Error:
-            return False
 
     def wait(self, timeout_s: float | None = None) -> bool:
         return self._ended.wait(timeout_s)

@@ -15,7 +15,7 @@ from pathlib import Path
 from opprof.analysis.profile import Profile
 from opprof.cli.commands.doctor.gpu import gpu_of, gpu_of_this_machine, other_warnings
 from opprof.cli.commands.doctor.probes import Finding, Probe, launch
-from opprof.console import show
+from opprof.cli.console import say, show
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.table import describe_processes, phase_shares
@@ -23,7 +23,7 @@ from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.instrument.options import Options
 from opprof.model.warnings import Warn
 from opprof.sampler.stacks.py_spy import try_on
-from opprof.session.attached import Attachment, AttachPlan
+from opprof.session.attached import AttachedSession
 from opprof.version import VERSION
 
 _ARRAY_PROBE = "import {0}; x = {0}.ones((8, 8)); x + x; x @ x"
@@ -74,13 +74,12 @@ def _in_this_environment() -> Iterator[Finding]:
 
 
 def _in_process(pid: int) -> Iterator[Finding]:
-    attachment = Attachment(AttachPlan(pid, Options()))
-    try:
-        attachment.wait_for_descendants()
+    session = AttachedSession(pid, Options(), on_slow_answer=say)
+    session.start()
+    with contextlib.closing(session):
+        session.wait_for_descendants()
         time.sleep(_WATCH_S)
-    finally:
-        attachment.detach()
-    profile = attachment.profile()
+    profile = session.latest.profile()
     yield Finding("ok", "Attaching", "   ".join(describe_processes(profile)[:2]))
     for framework in FRAMEWORKS:
         yield from _framework(profile, framework)
@@ -106,7 +105,9 @@ def _attaching() -> Finding:
         assert child.stdout is not None
         child.stdout.readline()
         try:
-            Attachment(AttachPlan(child.pid, Options())).detach()
+            session = AttachedSession(child.pid, Options())
+            session.start()
+            session.close()
         except OpprofError as error:
             cause = str(error).replace(f"process {child.pid}", "a process")
             return Finding("FAIL", "Attaching", cause.replace(f"--pid {child.pid}", "--pid PID"))

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
 from opprof.instrument.options import Options
-from opprof.session.launched import Plan, Session
+from opprof.session.launched import LaunchedSession
 
-_LONGEST_PROBE_S = 120
+_PROBE_TIMEOUT_S = 120
 
 
 State = Literal["ok", "FAIL", "warn", "-"]
@@ -31,22 +31,32 @@ class Probe(subprocess.Popen[str]):
         super().__init__(
             command,
             env=environment,
-            cwd="/",  # a adapters/torch/__init__.py in the working folder is not the framework
+            cwd="/",  # a torch.py in the working folder is not the framework
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             errors="backslashreplace",
         )
 
+    @property
+    def has_ended(self) -> bool:
+        return self.returncode is not None
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.returncode
+
 
 def launch(code: str, *, gpu: bool = True) -> tuple[Profile, str]:
-    """The profile of a small program, and its last words if it failed."""
-    session = Session(Plan([sys.executable, "-c", code], Options(gpu=gpu)), Probe)
+    """Records a small program. Returns its profile, and its last line of errors if it failed."""
+    session = LaunchedSession(Probe, [sys.executable, "-c", code], Options(gpu=gpu))
+    session.start()
     try:
-        _, errors = session.program.communicate(timeout=_LONGEST_PROBE_S)
+        _, errors = session.child.communicate(timeout=_PROBE_TIMEOUT_S)
     except subprocess.TimeoutExpired:
-        session.program.kill()
-        errors = f"{session.program.communicate()[1]}\nit took over {_LONGEST_PROBE_S} s"
-    session.finish(status := session.program.returncode)
-    last_words = (errors.strip().splitlines() or [f"exit status {status}"])[-1]
-    return session.profile(), last_words if status else ""
+        session.child.kill()
+        errors = f"{session.child.communicate()[1]}\nit took over {_PROBE_TIMEOUT_S} s"
+    session.close()
+    status = session.child.returncode
+    last_line = (errors.strip().splitlines() or [f"exit status {status}"])[-1]
+    return session.latest.profile(), last_line if status else ""

@@ -1,0 +1,86 @@
+"""Runs a session without the screen, for `record` and for `top` with no terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opprof.analysis.profile import Profile
+from opprof.cli.console import FAILURE, say
+from opprof.formats import text
+from opprof.instrument.options import Options
+from opprof.session.attached import AttachedSession
+from opprof.session.launched import LaunchedSession
+from opprof.session.sinks.snapshot_file import SnapshotFile
+from opprof.target.launch.foreground import ForegroundProgram
+
+_WAITING_PERIOD_S = 0.01
+_DETACHING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to record, and where to write it."""
+
+    options: Options
+    sinks: Sequence[SnapshotFile]
+    duration_s: float | None = None
+
+    def exit_status(self, status: int) -> int:
+        """Prints what went wrong with the closed sinks, and returns opprof's exit status."""
+        for sink in self.sinks:
+            for message in sink.messages:
+                say(message)
+        return status or (FAILURE if any(sink.error for sink in self.sinks) else 0)
+
+
+def sinks_for(output: str | None, attached_pid: int | None = None) -> list[SnapshotFile]:
+    return [] if output is None else [SnapshotFile(output, attached_pid or os.getpid())]
+
+
+def record_command(command: Sequence[str], plan: Plan) -> tuple[Profile, int]:
+    """Runs a command on opprof's own streams. Returns its profile and opprof's exit status."""
+    session = LaunchedSession(
+        ForegroundProgram, command, plan.options, sinks=plan.sinks, duration_s=plan.duration_s
+    )
+    with contextlib.closing(session.child):
+        session.start()
+        return_code = session.child.wait()
+        session.close()
+        return session.latest.profile(), plan.exit_status(return_code)
+
+
+def record_process(pid: int, plan: Plan) -> tuple[Profile, int]:
+    """Attaches until the job ends, the duration is over or a signal comes. Returns the same."""
+    session = AttachedSession(pid, plan.options, sinks=plan.sinks, on_slow_answer=say)
+    session.start()
+    with _collecting_signals() as signals, contextlib.closing(session):
+        session.wait_for_descendants(lambda: bool(signals))
+        duration_s = math.inf if plan.duration_s is None else plan.duration_s
+        deadline = time.monotonic() + plan.options.warmup_s + duration_s
+        others = session.descendant_count
+        under = f" and {text.plural(others, 'process', 'es')} under it" if others else ""
+        say(f"attached to process {pid}{under}. Ctrl-C detaches.")
+        while session.is_running and not signals and time.monotonic() < deadline:
+            time.sleep(_WAITING_PERIOD_S)
+    return session.latest.profile(), plan.exit_status(0)
+
+
+@contextlib.contextmanager
+def _collecting_signals() -> Iterator[list[int]]:
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in _DETACHING_SIGNALS
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
