@@ -10,10 +10,10 @@ from opprof.model.process import Process, with_newest_events
 from opprof.model.timeline import MAX_EVENTS
 from opprof.model.warnings import CodedWarning, Warn
 
-MOST_PROCESSES = 10_000
-_MOST_IDLE = 8
+MAX_PROCESSES = 10_000
+_MAX_IDLE = 8
 # Dropping old events visits every process, so it waits until there are many to drop.
-_MOST_EVENTS = MAX_EVENTS * 3 // 2
+_TRIM_AT_EVENTS = MAX_EVENTS * 3 // 2
 
 
 def has_figures(process: Process) -> bool:
@@ -26,7 +26,9 @@ class EndedProcesses:
         self._kept: dict[int, Process] = {}  # by order of ending
         self._least_busy_first: list[tuple[float, int]] = []  # a heap
         self._idle: list[Process] = []
-        self._event_count = self._left_out = self._calls_left_out = 0
+        self._event_count = 0
+        self._left_out = 0
+        self._calls_left_out = 0
 
     def __iter__(self) -> Iterator[Process]:
         yield from self._kept.values()
@@ -36,15 +38,15 @@ class EndedProcesses:
         if not has_figures(process):
             self._idle.append(process)
             self._idle.sort(key=lambda idle: (not idle.warnings, not idle.frameworks))
-            del self._idle[_MOST_IDLE:]
+            del self._idle[_MAX_IDLE:]
             return
         number = len(self._kept) + self._left_out
         self._kept[number] = process
         self._event_count += process.event_count
         heapq.heappush(self._least_busy_first, (self._busy_ns(process), number))
-        if len(self._kept) > MOST_PROCESSES:
+        if len(self._kept) > MAX_PROCESSES:
             self._leave_one_out()
-        if self._event_count > _MOST_EVENTS:
+        if self._event_count > _TRIM_AT_EVENTS:
             newest = with_newest_events(list(self._kept.values()))
             self._kept = dict(zip(self._kept, newest, strict=True))
             self._event_count = sum(each.event_count for each in newest)
@@ -52,12 +54,12 @@ class EndedProcesses:
     def warnings(self) -> Iterator[CodedWarning]:
         if self._left_out:
             yield Warn.TOO_MANY_PROCESSES.of(
-                limit=MOST_PROCESSES, count=self._left_out, calls=self._calls_left_out
+                limit=MAX_PROCESSES, count=self._left_out, calls=self._calls_left_out
             )
 
     def _busy_ns(self, process: Process) -> float:
         if process.pid == self._root_pid:
-            return math.inf  # it carries the exit code
+            return math.inf  # the root process carries the exit code
         return sum(totals.whole.total_ns for totals in process.ops.values())
 
     def _leave_one_out(self) -> None:

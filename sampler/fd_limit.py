@@ -1,4 +1,4 @@
-"""Following a process takes descriptors, and opprof must keep some for its own work."""
+"""Budgets file descriptors: each process takes a few, and opprof needs some itself."""
 
 import resource
 

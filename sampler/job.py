@@ -23,7 +23,7 @@ from opprof.sampler.job_problems import JobProblems, describe_error, describe_pi
 from opprof.sampler.listener import Arrival, Listener
 from opprof.sampler.process import ProcessCapture, ProcessSampler
 from opprof.sampler.system.liveness import find_process, is_alive, session_id
-from opprof.sampler.why_no_ops import explain_silence
+from opprof.sampler.why_no_ops import explain_no_ops
 
 # A fork server begins to shut down only once its parent has gone.
 _EXIT_GRACE_S = 2.0
@@ -248,4 +248,4 @@ class JobSampler:
         if (warnings and not seen) or any(each.ops or each.gpu or each.warnings for each in seen):
             return warnings
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
-        return *warnings, explain_silence(seen, warming_up=warming_up, running=not self.is_finished)
+        return *warnings, explain_no_ops(seen, warming_up=warming_up, running=not self.is_finished)

@@ -81,7 +81,7 @@ class ProcessSampler:
         return not self.segment.is_switched_on or self._now_ns() > self.segment.header("ready_ns")
 
     def was_warming_up(self, at_ns: int) -> bool:
-        """Whether ops since then have been left out."""
+        """Returns whether the warm-up has left out ops since `at_ns`."""
         return self.is_warming_up or (
             bool(self.segment.header("warmup_ns")) and self.started_ns > at_ns
         )
@@ -233,5 +233,5 @@ def _agent_warnings(notes: list[tuple[str, str]]) -> Iterator[CodedWarning]:
 
 @cache
 def wall_offset_ns() -> int:
-    """One anchor for all processes on this host, so that they stay aligned with each other."""
+    """Returns Unix time minus monotonic time. One value keeps a host's processes aligned."""
     return time.time_ns() - time.monotonic_ns()

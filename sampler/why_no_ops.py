@@ -21,7 +21,7 @@ _BOOT_FOLDER = os.path.join("instrument", "boot")
 _COMPILE_WORKER = os.path.join("torch", "_inductor", "compile_worker", "__main__.py")
 
 
-def explain_silence(
+def explain_no_ops(
     processes: Sequence[Process], *, warming_up: bool, running: bool
 ) -> CodedWarning:
     frameworks = sorted({name for process in processes for name in process.frameworks})
@@ -41,7 +41,7 @@ def explain_silence(
 
 
 def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, str]:
-    """The running Python processes under the command that cannot load the agent, and why."""
+    """Finds the Python processes under the command that cannot load the agent, and says why."""
     try:
         root = psutil.Process(root_pid)
         family = [root, *root.children(recursive=True)]

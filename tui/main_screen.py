@@ -63,9 +63,11 @@ class MainScreen(Screen[None]):
         self._playback = feed.playback
         self._view = View(feed)
         self._exporting = threading.Lock()
-        self._header, self._gpu_header = Header(feed), GpuHeader()
+        self._header = Header(feed)
+        self._gpu_header = GpuHeader()
         self._verdict = VerdictLines()
-        self._tab_bar, self._keys = HintBar(id="tabs"), HintBar(id="keys")
+        self._tab_bar = HintBar(id="tabs")
+        self._keys = HintBar(id="keys")
         navigator = Navigator(self._view)
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
@@ -210,7 +212,7 @@ class MainScreen(Screen[None]):
 
     def _update(self) -> None:
         view = self._view
-        view.settle()
+        view.recompute()
         self._header.show(view.narrowed(view.history.latest), view.shown, view.rates)
         self._gpu_header.show(view.narrowed(view.history.latest))
         self._show_verdict()
@@ -279,7 +281,7 @@ class _StepScreen(MainScreen):
             self.app.pop_screen()
 
     def _show_verdict(self) -> None:
-        """The scheduler is not watched closely enough to judge one step."""
+        """Shows nothing: the scheduler is not read often enough to judge one step."""
 
     def _settings(self) -> Text:
         return (

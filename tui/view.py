@@ -1,4 +1,4 @@
-"""What all tabs look at: a stretch of the run, and all its processes or one."""
+"""What all tabs look at: a window of the run, for all its processes or for one."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ class View:
         self.is_final = False  # whether the history has the feed's last figures
         self.only: str | None = None  # the id of the chosen process
         self.every_process = Profile()  # within the window
-        self.listed: list[Process] = []  # the same, with the stretches of each process summed
+        self.listed: list[Process] = []  # the same, with the epochs of each process summed
         self.shown = Profile()  # within the window, and narrowed
-        self.ranks: set[str] = set()  # their ids
+        self.ranks: set[str] = set()  # the ids of the processes that are ranks
         self.lag: Lag | None = None
 
     @property
@@ -43,7 +43,7 @@ class View:
 
     @property
     def chosen_process(self) -> Process | None:
-        """Its newest stretch."""
+        """The chosen process's newest epoch."""
         chosen = (each for each in self.history.latest.processes if each.id == self.only)
         return max(chosen, key=lambda each: each.end_ns + each.wall_offset_ns, default=None)
 
@@ -53,8 +53,8 @@ class View:
         process = self.chosen_process
         return self.history.rates_of(key_of(process) if process else None)
 
-    def settle(self) -> None:
-        """To be called after any change, before the tabs read the view."""
+    def recompute(self) -> None:
+        """Updates the derived fields. Call it after any change, before the tabs read the view."""
         if self.only is not None and self.chosen_process is None:
             self.only = None
         self.every_process = self.history.shown()
@@ -70,7 +70,8 @@ class View:
     def name_of(self, process: Process) -> str:
         if process.rank is None:
             return f"pid {process.pid}"
-        return f"{'worker of ' * self.is_worker(process)}rank {process.rank}, pid {process.pid}"
+        role = "worker of rank" if self.is_worker(process) else "rank"
+        return f"{role} {process.rank}, pid {process.pid}"
 
     def narrowed(self, profile: Profile) -> Profile:
         if self.only is None:

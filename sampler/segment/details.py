@@ -42,7 +42,7 @@ class DetailReader:
         self._epoch = segment.header("epoch")
         self._options = self._left_out = 0
         self._copies = RowCopies()
-        self._keys: list[DetailKey | None] = []  # None for a row that makes no sense
+        self._keys: list[DetailKey | None] = []  # None for a row that is corrupt
         self._totals: Mapping[DetailKey, Totals] | None = {}  # None when they are out of date
         self._kinds: set[DetailKind] = set()
         self._overflowed: set[DetailKind] = set()
@@ -61,7 +61,7 @@ class DetailReader:
 
     def details(self) -> Details:
         if self._totals is None:
-            reading = _Reading(self._copies, self._epoch, self._keys)
+            reading = _PackedRows(self._copies, self._epoch, self._keys)
             self._totals = LazyTotals(reading.totals)
         asked_for = {kind for kind in DETAIL_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit}
         return Details(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
@@ -103,12 +103,12 @@ class DetailReader:
         return (DETAIL_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
 
 
-class _Reading:
-    """The rows at one moment, packed: of the histograms only the buckets that are in use."""
+class _PackedRows:
+    """The rows at one moment. To save memory, only the histogram buckets in use are kept."""
 
     def __init__(self, copies: RowCopies, epoch: int, keys: Sequence[DetailKey | None]) -> None:
         summaries = copies.summaries
-        self._keys = keys  # they may grow meanwhile
+        self._keys = keys  # the list may grow meanwhile
         self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
         timings = np.concatenate([summaries["whole"][:, None], summaries["phases"]], axis=1)
         self._timings = timings.view(np.int64).reshape(len(summaries), -1, 4)

@@ -17,7 +17,7 @@ from opprof.model.totals import LARGEST_FIGURE, LARGEST_TIME
 from opprof.sampler.segment.mapping import Name, Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
-_MOST_LOST_STRETCHES = 1000
+_MAX_GAPS = 1000
 RAW_EVENT: Any = np.dtype(layout.Event)
 
 
@@ -73,7 +73,7 @@ class EventReader:
         self._polls: deque[list[Batch]] = deque()
         self._kept = 0
         self._read_until_ns: dict[int, int] = {}
-        self._lost_stretches: deque[Missing] = deque(maxlen=_MOST_LOST_STRETCHES)
+        self._gaps: deque[Missing] = deque(maxlen=_MAX_GAPS)
         self._losing: set[int] = set()
         self.lost = 0
         self.last_end_ns = 0
@@ -96,7 +96,7 @@ class EventReader:
             if follows_a_loss := thread in self._losing:
                 self._losing.remove(thread)
                 since_ns = self._read_until_ns.get(thread) or self._segment.header("started_ns")
-                self._lost_stretches.append(Missing(since_ns, end_ns(events[0]), "lost", thread))
+                self._gaps.append(Missing(since_ns, end_ns(events[0]), "lost", thread))
             self._read_until_ns[thread] = end_ns(events[-1])
             self.last_end_ns = max(self.last_end_ns, self._read_until_ns[thread])
             batches.append(Batch(thread, events, follows_a_loss))
@@ -109,7 +109,7 @@ class EventReader:
 
     def capture(self) -> RecentEvents:
         names = tuple(self._segment.names())
-        return RecentEvents(tuple(self._polls), names, tuple(self._lost_stretches))
+        return RecentEvents(tuple(self._polls), names, tuple(self._gaps))
 
     def _keep(self, batches: list[Batch]) -> None:
         self._polls.append(batches)

@@ -68,7 +68,7 @@ class Segment:
         return segment
 
     def header(self, field: str) -> int:
-        """What a count covers can be read afterwards."""
+        """Returns a header field, with a barrier so that what a count covers can be read next."""
         value = int(self._whole["header"][field])
         order_reads()
         return value
@@ -82,7 +82,7 @@ class Segment:
         return self.header("ready_ns") != _SWITCHED_OFF
 
     def release(self) -> None:
-        """Gives up the lease. With the last one gone, the agent switches off."""
+        """Gives up the lease. The agent switches off when no viewer holds one."""
         self._lock_request(fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
 
     def has_other_viewers(self) -> bool:
@@ -98,18 +98,18 @@ class Segment:
         return int(_FILE_LOCK.unpack(answer)[0])
 
     def request_stop(self) -> None:
-        """For a launched process that cannot check its leases."""
+        """Tells a launched process to stop, in case it cannot check its leases."""
         if self._control is not None:
             self._control[layout.Segment.control.offset + layout.Control.stop_requested.offset] = 1
 
     def request_options(self, options: int) -> None:
-        """The agent notices within 0.1 s of running ops."""
+        """Asks for more options. An agent that is running ops notices within 0.1 s."""
         if self._control is not None:
             offset = layout.Segment.control.offset + layout.Control.wanted_options.offset
             self._control[offset] |= options
 
     def request_gpu_counters(self) -> None:
-        """The collector notices within 0.1 s."""
+        """Asks for the GPU's counters. The collector notices within 0.1 s."""
         if self._control is not None:
             offset = layout.Segment.control.offset + layout.Control.wants_gpu_counters.offset
             self._control[offset] = 1
@@ -138,12 +138,12 @@ class Segment:
         return threads
 
     def rows(self) -> NDArray[np.void]:
-        """Those in use, not copied."""
+        """Returns a view of the rows that are in use."""
         rows: NDArray[np.void] = self._whole["rows"][: self.header("row_count")]
         return rows
 
     def events_since(self, thread: int, cursor: int) -> tuple[NDArray[np.void], int]:
-        """The thread's events after `cursor` that are still in its ring, and the new cursor."""
+        """Returns a thread's events after `cursor` that are still in its ring, and a new cursor."""
         record = self._whole["threads"][thread]
         written = int(record["events_written"])
         pool = self._whole["events"]
@@ -154,7 +154,7 @@ class Segment:
         first = min(max(cursor, written - layout.RING_BLOCKS * size), written)
         numbers = np.arange(first // size, (written - 1) // size + 1)
         blocks = record["blocks"][numbers % layout.RING_BLOCKS]
-        # As bytes, because NumPy copies structures field by field.
+        # Copy as bytes, because NumPy copies structures field by field.
         copy = pool.view(np.uint8).take(blocks, axis=0, mode="clip").view(pool.dtype).ravel()
         order_reads()
         first = max(first, int(record["first_kept"]))
@@ -163,14 +163,14 @@ class Segment:
         return joined([copy[first - skipped : written - skipped]], pool.dtype), written
 
     def part(self, field: str) -> Any:  # noqa: ANN401
-        """A field of the layout's Segment, not copied."""
+        """Returns a view of a field of layout.Segment."""
         return self._whole[field]
 
 
 def read_ring(
     ring: NDArray[np.void], cursor: int, written: int, written_now: Callable[[], int]
 ) -> NDArray[np.void]:
-    """The entries from `cursor` up to `written` that the writer has not overwritten."""
+    """Returns the entries from `cursor` up to `written` that the writer has not overwritten."""
     size = len(ring)
     first = min(max(cursor, written - size), written)
     head = first % size

@@ -57,7 +57,7 @@ class RowCopies:
         return [row for row, _ in copied]
 
     def _add(self, new_rows: NDArray[np.void]) -> None:
-        """A row's key is written before the row is counted, and does not change."""
+        """Copies the keys of new rows. A key is written before its row is counted."""
         order_reads()
         added = np.zeros(len(new_rows), _SUMMARY)
         for field in ("thread", "name", "range"):

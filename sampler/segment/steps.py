@@ -33,13 +33,16 @@ class StepReader:
         labels: Callable[[], Sequence[Label]],
         gpu_work: Callable[[int, int], Gpu | None],
     ) -> None:
-        self._segment, self._part = segment, segment.part("steps")
-        self._rows, self._labels, self._gpu_work = rows, labels, gpu_work
+        self._segment = segment
+        self._part = segment.part("steps")
+        self._rows = rows
+        self._labels = labels
+        self._gpu_work = gpu_work
         self._kept: dict[int, tuple[int, KeptStep]] = {}  # by slot, with its sequence
         self._gpu: dict[tuple[int, int], Gpu | None] = {}  # by a step's start and duration
 
     def collect_gpu_work(self, now_ns: int, *, is_final: bool) -> None:
-        """The viewer holds GPU events only for a while, so it copies out those of kept steps."""
+        """Copies the GPU events of the kept steps, before newer events push them out."""
         kept = self._part["kept"][["start_ns", "duration_ns"]].tolist()
         self._gpu = {
             span: self._gpu[span] if span in self._gpu else self._gpu_work(span[0], sum(span))
@@ -91,8 +94,8 @@ class StepReader:
 
     def _copy(self, slot: int, record: np.void, *, with_events: bool) -> KeptStep | None:
         _, number, thread, start_ns, duration_ns, count, is_cut, _ = record.tolist()
-        is_sound = thread < len(self._segment.threads()) and start_ns + duration_ns < LARGEST_TIME
-        if not number or not is_sound:
+        is_valid = thread < len(self._segment.threads()) and start_ns + duration_ns < LARGEST_TIME
+        if not number or not is_valid:
             return None
         step = KeptStep(number, thread, start_ns, duration_ns)
         if not with_events:

@@ -12,12 +12,12 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.process import OpSlices, Slices
 
 MAX_SLICES = 128
-_SHORTEST_SLICE_NS = 20_000_000
+_MIN_SLICE_NS = 20_000_000
 
 
 class Slicer:
     def __init__(self) -> None:
-        self._slice_ns = _SHORTEST_SLICE_NS
+        self._slice_ns = _MIN_SLICE_NS
         self._checkpoints: list[tuple[int, NDArray[np.int64]]] = []
 
     def is_due(self, now_ns: int) -> bool:

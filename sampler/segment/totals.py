@@ -26,7 +26,7 @@ class RowReader:
         self._copies = RowCopies()
         self._built: dict[int, Totals] = {}
         self._changed: set[int] = set()  # since they were built
-        self.keys: list[OpKey | RangeKey | None] = []  # None for a row that makes no sense
+        self.keys: list[OpKey | RangeKey | None] = []  # None for a row that is corrupt
 
     def poll(self, *, writer_is_dead: bool = False) -> None:
         rows = self._segment.rows()
@@ -34,7 +34,7 @@ class RowReader:
         self._add_keys()
 
     def sums(self) -> NDArray[np.int64]:
-        """Calls, total and self time of each row so far."""
+        """Returns the calls, total and self time of each row so far."""
         rows = self._copies.summaries
         whole, self_ns = rows["whole"], rows["phases"]["total_ns"].sum(axis=1)
         sums = np.stack([whole["calls"], whole["total_ns"], self_ns], axis=1).view(np.int64)
@@ -50,7 +50,7 @@ class RowReader:
         return ops, ranges
 
     def step_totals(self, name: int) -> Totals | None:
-        """As of the last call of `totals`."""
+        """Returns the totals of the steps with this name, as of the last call of `totals`."""
         rows = np.flatnonzero(self._copies.summaries["name"] == name).tolist()
         parts = [self._built[row] for row in rows if row in self._built]
         return Totals.combined(parts) if parts else None

@@ -1,7 +1,7 @@
-"""What a thread was doing when it was sampled, as far as the sample's time can tell.
+"""Works out from a sample's time which op its thread was in.
 
-That takes a quiet stretch: one in which no op begins or ends, and which is longer than the doubt
-about that time. So of short ops it is enough to keep when there were any.
+The answer is certain only in a quiet interval: one in which no op begins or ends, and which is
+longer than the uncertainty of that time. So for short ops, only the busy periods are kept.
 """
 
 from __future__ import annotations
@@ -20,16 +20,16 @@ from opprof.model.stacks import BETWEEN, MIXED, Activity
 from opprof.model.totals import PHASES, Phase
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Name
-from opprof.sampler.stacks.py_spy_runs import Stretch
+from opprof.sampler.stacks.py_spy_runs import Interval
 
-# py-spy notes the time after it has read all threads and handed them to another of its own.
+# py-spy takes the time late: after reading all threads and passing them to its writer thread.
 LATENESS_NS = 4_000_000
-_SHORTEST_PHASE_NS = 100_000
-_MOST_SPANS = 20_000
-# A stretch of so many mean intervals holds a sample, in 99 of 100 cases.
-_SURE_INTERVALS = 5
-# The last sample's finding holds until the next. A longer rest probably had samples of its own.
-_HELD_INTERVALS = 3
+_MIN_PHASE_NS = 100_000
+_MAX_SPANS = 20_000
+# An interval of this many mean sampling periods holds a sample, in 99 of 100 cases.
+_SURE_PERIODS = 5
+# A sample's activity is extended by up to this many periods. Longer gaps have other samples.
+_HELD_PERIODS = 3
 _PHASE_AT = {layout.Phase[phase.upper()].value: phase for phase in PHASES}
 
 
@@ -40,12 +40,12 @@ class _Span(NamedTuple):
 
 
 class OpTimes:
-    """Of one thread."""
+    """The times of one thread's recent ops and phases."""
 
     def __init__(self) -> None:
-        self._busy: deque[tuple[int, int]] = deque(maxlen=_MOST_SPANS)
-        self._ops: deque[_Span] = deque(maxlen=_MOST_SPANS)
-        self._phases: deque[_Span] = deque(maxlen=_MOST_SPANS)
+        self._busy: deque[tuple[int, int]] = deque(maxlen=_MAX_SPANS)
+        self._ops: deque[_Span] = deque(maxlen=_MAX_SPANS)
+        self._phases: deque[_Span] = deque(maxlen=_MAX_SPANS)
         self.known_until_ns = 0  # an op shows only when it ends, so one may be open since then
         self.last_event_ns = 0
 
@@ -56,7 +56,7 @@ class OpTimes:
         spans, durations_ns = events["span"], events["duration_ns"].view(np.int64)
         is_op = spans == layout.Span.OP
         is_long = is_op & (durations_ns >= LATENESS_NS)
-        is_phase = (spans == layout.Span.PHASE) & (durations_ns >= _SHORTEST_PHASE_NS)
+        is_phase = (spans == layout.Span.PHASE) & (durations_ns >= _MIN_PHASE_NS)
         for kept, chosen in ((self._ops, is_long), (self._phases, is_phase)):
             rows = events[["start_ns", "duration_ns", "name"]][chosen].tolist()
             kept.extend(_Span(start, start + duration, name) for start, duration, name in rows)
@@ -81,49 +81,51 @@ class OpTimes:
             while kept and kept[0][1] < time_ns:
                 kept.popleft()
 
-    def judge(self, names: Sequence[Name], interval_ns: int) -> Judge:
+    def classifier(self, names: Sequence[Name], period_ns: int) -> Classifier:
         edges = [(time_ns, time_ns) for op in self._ops for time_ns in op[:2]]
         # Where a list has overflowed, nothing is known of the time before it.
-        full = [(0, kept[0][1]) for kept in (self._busy, self._ops) if len(kept) == _MOST_SPANS]
+        full = [(0, kept[0][1]) for kept in (self._busy, self._ops) if len(kept) == _MAX_SPANS]
         quiet = Track.of([(0, 0), *self._busy, *edges, *full, (2**62, 2**62)]).holes()
-        return Judge(quiet, list(self._ops), list(self._phases), names, interval_ns)
+        return Classifier(quiet, list(self._ops), list(self._phases), names, period_ns)
 
 
-class Judge:
+class Classifier:
     def __init__(
         self,
         quiet: Track,
         ops: Sequence[_Span],
         phases: Sequence[_Span],
         names: Sequence[Name],
-        interval_ns: int,
+        period_ns: int,
     ) -> None:
         self._starts_ns: list[int] = quiet.starts_ns.tolist()
         self._ends_ns: list[int] = quiet.ends_ns.tolist()
-        self._phases, self._phase_ends_ns = phases, [each.end_ns for each in phases]
-        self._interval_ns = interval_ns
-        self._ops: dict[int, OpName] = {}  # by quiet stretch
+        self._phases = phases
+        self._phase_ends_ns = [each.end_ns for each in phases]
+        self._period_ns = period_ns
+        self._ops: dict[int, OpName] = {}  # by quiet interval
         for start_ns, until_ns, name in ops:  # inner ones end first
             for index in self._overlapping(start_ns, until_ns) if name < len(names) else ():
                 self._ops.setdefault(index, OpName(names[name].text, names[name].framework))
 
-    def activities(self, stretch: Stretch, doubt_ns: int) -> Counter[Activity]:
-        """They add up to the stretch."""
-        start_ns, until_ns = stretch[:2]
+    def activities(self, interval: Interval, uncertainty_ns: int) -> Counter[Activity]:
+        """Splits an interval's time among activities."""
+        start_ns, until_ns = interval[:2]
         found: Counter[Activity] = Counter()
         last: tuple[int, Activity] | None = None
         for index in self._overlapping(start_ns, until_ns):
             quiet_from_ns, quiet_until_ns = self._starts_ns[index], self._ends_ns[index]
             from_ns, to_ns = max(quiet_from_ns, start_ns), min(quiet_until_ns, until_ns)
             is_sampled = quiet_from_ns <= start_ns - LATENESS_NS and (
-                quiet_until_ns >= (start_ns if stretch.begins_with_sample else until_ns) + doubt_ns
+                quiet_until_ns
+                >= (start_ns if interval.begins_with_sample else until_ns) + uncertainty_ns
             )
-            sure_ns = _SURE_INTERVALS * self._interval_ns + LATENESS_NS + doubt_ns
+            sure_ns = _SURE_PERIODS * self._period_ns + LATENESS_NS + uncertainty_ns
             if is_sampled or to_ns - from_ns >= sure_ns:
                 parts = self._parts(self._ops.get(index), from_ns, to_ns)
                 found.update(parts)
                 last = to_ns, parts.most_common(1)[0][0]
-        if last and until_ns - last[0] <= _HELD_INTERVALS * self._interval_ns:
+        if last and until_ns - last[0] <= _HELD_PERIODS * self._period_ns:
             found[last[1]] += until_ns - last[0]
         found[MIXED] = until_ns - start_ns - found.total()
         return +found

@@ -1,4 +1,4 @@
-"""One run of py-spy. It writes only when it ends, so each run is one window of time."""
+"""Runs py-spy once. py-spy writes only when it ends, so each run gives one window of samples."""
 
 from __future__ import annotations
 
@@ -32,14 +32,14 @@ if os.getppid() == int(sys.argv[1]):
     except OSError as error:
         sys.exit(f"Error: it cannot be started: {error.strerror}")
 """
-_LONGEST_RUN_S = 30  # bounds its memory while opprof is stopped
-_LONGEST_START_NS = 20 * 10**9
-_MOST_LOG_BYTES = 1 << 16
-_MOST_TRACE_BYTES = 64 << 20
-# It starts its clock between the log lines of these two modules, which bear the time of day.
+_MAX_RUN_S = 30  # bounds py-spy's memory while opprof is stopped
+_START_TIMEOUT_NS = 20 * 10**9
+_MAX_LOG_BYTES = 1 << 16
+_MAX_TRACE_BYTES = 64 << 20
+# py-spy starts its clock between the timestamped log lines of these two modules.
 _LOGGED = ("py_spy::config", "py_spy::python_process_info")
 # Nearly all of the gap between them comes after that, unless py-spy was held up.
-_USUAL_LOG_GAP_NS, _USUAL_DOUBT_NS = 10_000_000, 500_000
+_USUAL_LOG_GAP_NS, _USUAL_UNCERTAINTY_NS = 10_000_000, 500_000
 _LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{9})Z INFO +(\S+)\]", re.MULTILINE)
 _FEW_FAILED_SAMPLES = 10
 
@@ -49,7 +49,7 @@ class RefusedError(OpprofError):
 
 
 class DiskFullError(OpprofError):
-    """py-spy writes its samples to a temporary file."""
+    """There is no room for the temporary file that py-spy writes its samples to."""
 
 
 class TooLargeError(OpprofError):
@@ -63,11 +63,12 @@ def find_py_spy() -> str:
     raise OpprofError("py-spy is not installed. Run `pip install py-spy` in opprof's environment.")
 
 
-class Run:
-    """The kernel ends it with the thread that started it. Times are on the clock `now_ns`."""
+class PySpyRun:
+    """A py-spy process, which dies with the thread that started it. Times are from `now_ns`."""
 
     def __init__(self, pid: int, rate_hz: int, now_ns: Callable[[], int]) -> None:
-        self._now_ns, self.began_ns = now_ns, now_ns()
+        self._now_ns = now_ns
+        self.began_ns = now_ns()
         self._wall_offset_ns = time.time_ns() - self.began_ns
         self.ready_ns: int | None = None  # by when it was sampling
         self.is_stopping = False
@@ -90,38 +91,38 @@ class Run:
 
     @property
     def failed_samples(self) -> int:
-        """Once it has ended. A few are usual, as the program does not stand still."""
+        """The count after the run has ended, or 0 for the few that a running program causes."""
         found = re.search(r"Errors: (\d+)", self._printed())
         return int(found[1]) if found and int(found[1]) > _FEW_FAILED_SAMPLES else 0
 
     def is_ready(self) -> bool:
         if self.ready_ns is None and "Sampling process" in self._printed():
             self.ready_ns = self._now_ns()
-        elif self.ready_ns is None and self._now_ns() - self.began_ns > _LONGEST_START_NS:
+        elif self.ready_ns is None and self._now_ns() - self.began_ns > _START_TIMEOUT_NS:
             raise OpprofError("py-spy does not begin to sample. Try `pip install -U py-spy`.")
         return self.ready_ns is not None
 
     def stop(self) -> None:
-        """Asks it to write and end. Until it has a handler, the signal would lose its samples."""
+        """Asks py-spy to write and end, once it has the SIGINT handler that saves its samples."""
         if not self.is_stopping and not self.has_ended and _handles_interrupts(self._process.pid):
             self._process.send_signal(signal.SIGINT)
             self.is_stopping = True
 
     def trace(self) -> bytes:
-        """Once it has ended. Raises OpprofError if there is none to use."""
+        """Returns the output of a run that has ended, or raises OpprofError if it is unusable."""
         printed, disk = self._printed(), os.fstatvfs(self._trace.fileno())
         if disk.f_blocks and not disk.f_bavail and self._process.returncode:
             raise DiskFullError(f"{tempfile.gettempdir()} is full. Make room, or set TMPDIR.")
         if self._process.returncode or not (size := os.fstat(self._trace.fileno()).st_size):
             raise _failure(printed, self._process.returncode)
-        if size > _MOST_TRACE_BYTES:
+        if size > _MAX_TRACE_BYTES:
             raise TooLargeError("they are too deep and change too fast. Give a lower --rate.")
         if self.failed_samples and "Samples: 0 " in printed:
             raise OpprofError("py-spy fails to read them. Try `pip install -U py-spy`.")
         return os.pread(self._trace.fileno(), size, 0)
 
     def origin_ns(self, length_ns: int) -> tuple[int, int]:
-        """The earliest and the latest time from which a trace of that length may count."""
+        """Returns the earliest and the latest time at which a trace of that length can start."""
         logged: dict[str, int] = {}
         for seconds, nanoseconds, module in _LOG_LINE.findall(self._printed()):
             wall_ns = int(datetime.fromisoformat(f"{seconds}+00:00").timestamp()) * 10**9
@@ -130,7 +131,7 @@ class Run:
         before_ns, after_ns = (logged.get(module, -1) for module in _LOGGED)
         if earliest_ns <= before_ns <= min(after_ns, latest_ns):
             if after_ns - before_ns < _USUAL_LOG_GAP_NS:
-                return before_ns, before_ns + _USUAL_DOUBT_NS
+                return before_ns, before_ns + _USUAL_UNCERTAINTY_NS
             return before_ns, min(after_ns, latest_ns)
         return earliest_ns, max(earliest_ns, latest_ns)
 
@@ -140,12 +141,12 @@ class Run:
         self._files.close()
 
     def _printed(self) -> str:
-        return os.pread(self._log.fileno(), _MOST_LOG_BYTES, 0).decode("utf-8", "replace")
+        return os.pread(self._log.fileno(), _MAX_LOG_BYTES, 0).decode("utf-8", "replace")
 
 
 def try_on(pid: int) -> None:
     """Raises OpprofError unless py-spy can sample the process."""
-    with closing(Run(pid, DEFAULT_RATE_HZ, time.monotonic_ns)) as run:
+    with closing(PySpyRun(pid, DEFAULT_RATE_HZ, time.monotonic_ns)) as run:
         while not run.has_ended:
             if run.is_ready():
                 run.stop()
@@ -158,7 +159,7 @@ def _start(
 ) -> subprocess.Popen[bytes]:
     # Without --idle, a thread that sleeps would seem to stay where it last ran.
     command = [program, "record", "--nonblocking", "--threads", "--idle", "--full-filenames"]
-    command += [f"--pid={pid}", f"--rate={rate_hz}", f"--duration={_LONGEST_RUN_S}"]
+    command += [f"--pid={pid}", f"--rate={rate_hz}", f"--duration={_MAX_RUN_S}"]
     command += ["--format=chrometrace", f"--output=/proc/self/fd/{trace.fileno()}"]
     logging = {"RUST_LOG": ",".join(f"{each}=info" for each in _LOGGED), "RUST_LOG_STYLE": "never"}
     return subprocess.Popen(

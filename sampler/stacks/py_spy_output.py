@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT, Frame, Node
 
-MOST_NODES = 40_000
-_MOST_REFUSED, _RECURRING = 2000, 4
+MAX_NODES = 40_000
+_MAX_REFUSED, _RECURRING = 2000, 4
 OUTER_FRAMES, INNER_FRAMES = 40, 80  # of a stack that is deeper than both together
 LEFT_OUT = Frame("(frames left out)", "", 0)
-_LONGEST_TEXT = 1024
+_MAX_TEXT_LENGTH = 1024
 _THREAD = re.compile(r"thread \((?:(\d+)|\w+)\)(?:: (.*))?", re.DOTALL)
 
 
 class StackTree:
-    """Numbers stacks. One thread adds to it, and any may read what is there."""
+    """Gives each stack a number. One thread adds stacks, and any thread may read them."""
 
     def __init__(self) -> None:
         self.frames: list[Frame] = [LEFT_OUT]
@@ -47,10 +47,10 @@ class StackTree:
         return stack
 
     def _has_room_for(self, parent: int, frame: Frame) -> bool:
-        """Half is kept for stacks that recur, or a compiler at the start would take it all."""
-        if not MOST_NODES // 2 <= len(self.nodes) < MOST_NODES:
-            return len(self.nodes) < MOST_NODES
-        if len(self._refused) >= _MOST_REFUSED:
+        """Reserves half of the nodes for recurring stacks, or start-up code could take them all."""
+        if not MAX_NODES // 2 <= len(self.nodes) < MAX_NODES:
+            return len(self.nodes) < MAX_NODES
+        if len(self._refused) >= _MAX_REFUSED:
             self._refused.clear()
         self._refused[parent, frame] += 1
         return self._refused[parent, frame] >= _RECURRING
@@ -79,7 +79,7 @@ class Change(NamedTuple):
 
 @dataclass
 class Trace:
-    """Its times count from when py-spy began."""
+    """The stack changes of one py-spy run. Times count from the start of that run."""
 
     length_ns: int = 0
     changes: dict[PythonThread, list[Change]] = field(default_factory=dict)
@@ -99,7 +99,8 @@ def read_trace(content: bytes, tree: StackTree) -> Trace:
 
 class _Reader:
     def __init__(self, tree: StackTree) -> None:
-        self.trace, self._tree = Trace(), tree
+        self.trace = Trace()
+        self._tree = tree
         self._open: dict[int, list[Frame]] = {}  # by pthread; the first stands for the thread
         self._changing: tuple[int, int] | None = None  # the pthread, and the time
 
@@ -114,7 +115,7 @@ class _Reader:
         frames = self._open.setdefault(pthread, [])
         if event["ph"] == "B":
             path, line = event["args"]["filename"], min(int(event["args"]["line"] or 0), 2**31 - 1)
-            frames.append(Frame(event["name"][:_LONGEST_TEXT], path[:_LONGEST_TEXT], line))
+            frames.append(Frame(event["name"][:_MAX_TEXT_LENGTH], path[:_MAX_TEXT_LENGTH], line))
         else:
             frames.pop()
         return None

@@ -11,42 +11,46 @@ from typing import NamedTuple
 from opprof import log
 from opprof.errors import OpprofError
 from opprof.model.stacks import ROOT
-from opprof.sampler.stacks.py_spy import DiskFullError, RefusedError, Run, TooLargeError
+from opprof.sampler.stacks.py_spy import DiskFullError, PySpyRun, RefusedError, TooLargeError
 from opprof.sampler.stacks.py_spy_output import PythonThread, StackTree, Trace, read_trace
-from opprof.sampler.system.thread_states import Task, TaskWatch
+from opprof.sampler.system.thread_states import ThreadState, ThreadWatcher
 
 _FIRST_WINDOW_NS, _WINDOW_NS = 700_000_000, 2_000_000_000
 _STEP_S, _LAST_STEPS_S = 0.04, 0.004
-_MOST_FAILURES_IN_A_ROW = 3
-_MOST_OF_A_CORE = 0.1
-_LOWEST_RATE_HZ = 10
+_MAX_FAILURES_IN_A_ROW = 3
+_MAX_CPU_SHARE = 0.1
+_MIN_RATE_HZ = 10
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     start_ns: int
     end_ns: int
     stack: int
-    begins_with_sample: bool  # or else with a cut between two windows
+    begins_with_sample: bool  # False if it begins at the boundary of two windows
 
 
 class Window(NamedTuple):
-    """No two overlap."""
+    """The samples of one py-spy run. Windows never overlap."""
 
     start_ns: int
     end_ns: int
-    doubt_ns: int  # by how much all its times may be too early
-    stretches: Mapping[PythonThread, list[Stretch]]
-    tasks: Mapping[int, Task]
+    uncertainty_ns: int  # by how much all its times may be too early
+    intervals: Mapping[PythonThread, list[Interval]]
+    threads: Mapping[int, ThreadState]
 
 
-class Windows:
-    """Works on a thread of its own, and leaves what it finds in `finished`."""
+class PySpyRunner:
+    """Restarts py-spy on a thread of its own, and appends each window to `finished`."""
 
     def __init__(self, pid: int, rate_hz: int, now_ns: Callable[[], int], tree: StackTree) -> None:
-        self._pid, self._now_ns, self._tree = pid, now_ns, tree
-        self._tasks = TaskWatch(pid)
-        self._runs: list[Run] = []
-        self._covered_until_ns = self._failures = self._runs_begun = 0
+        self._pid = pid
+        self._now_ns = now_ns
+        self._tree = tree
+        self._threads = ThreadWatcher(pid)
+        self._runs: list[PySpyRun] = []
+        self._covered_until_ns = 0
+        self._failures = 0
+        self._runs_begun = 0
         self._stopping = threading.Event()
         self._deadline = float("inf")
         self.from_ns: int | None = None  # until it is set, nothing is kept
@@ -55,7 +59,7 @@ class Windows:
         self.rate_hz = rate_hz  # lowered where reading the samples takes too long
         self.missed_ns = 0  # between windows
         self.problem = ""
-        self._thread = threading.Thread(target=self._work, name="py-spy", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="py-spy", daemon=True)
         self._thread.start()
 
     @property
@@ -73,13 +77,13 @@ class Windows:
         self._deadline = time.monotonic() + timeout_s
         self._stopping.set()
 
-    def _work(self) -> None:
+    def _run(self) -> None:
         try:
             while not self._stopping.is_set():
                 self._step()
                 self._stopping.wait(_STEP_S)
             while self._runs and time.monotonic() < self._deadline:
-                self._wind_up()
+                self._stop_runs()
         except OpprofError as error:
             self.problem = str(error)
         finally:
@@ -88,7 +92,7 @@ class Windows:
 
     def _step(self) -> None:
         now_ns, runs = self._now_ns(), self._runs
-        self._tasks.look(now_ns)
+        self._threads.poll(now_ns)
         if runs and runs[-1].is_ready():
             self.is_sampling = True
             if len(runs) > 1:
@@ -97,14 +101,14 @@ class Windows:
             self._collect(runs.pop(0))
         elif not runs or (len(runs) == 1 and self._is_due(runs[0], now_ns)):
             self._runs_begun += 1
-            runs.append(Run(self._pid, self.rate_hz, self._now_ns))
+            runs.append(PySpyRun(self._pid, self.rate_hz, self._now_ns))
 
-    def _is_due(self, run: Run, now_ns: int) -> bool:
+    def _is_due(self, run: PySpyRun, now_ns: int) -> bool:
         length_ns = _WINDOW_NS if self._runs_begun > 1 else _FIRST_WINDOW_NS
         length_ns = max(length_ns, 5 * self._period_ns)
         return run.ready_ns is not None and now_ns - run.ready_ns > length_ns
 
-    def _wind_up(self) -> None:
+    def _stop_runs(self) -> None:
         runs = self._runs
         if not runs[-1].is_ready() and not runs[-1].has_ended:
             return runs.pop().close()
@@ -115,25 +119,25 @@ class Windows:
         else:
             time.sleep(_LAST_STEPS_S)
 
-    def _collect(self, run: Run) -> None:
+    def _collect(self, run: PySpyRun) -> None:
         began_ns = time.thread_time_ns()
         try:
             content = run.trace()
             if self.from_ns is not None:
                 self._keep(run, read_trace(content, self._tree), self.from_ns)
             self._failures = 0
-            allowed_ns = _MOST_OF_A_CORE * max(self._now_ns() - run.began_ns, _WINDOW_NS)
+            allowed_ns = _MAX_CPU_SHARE * max(self._now_ns() - run.began_ns, _WINDOW_NS)
             if time.thread_time_ns() - began_ns > allowed_ns:
                 self._slow_down()
         except OpprofError as error:
             log.exception(error)
             if isinstance(error, TooLargeError):
                 self._slow_down()
-            # It also fails on a process that is exiting, which is no news.
+            # py-spy also fails on a process that is exiting, so one failure is not reported.
             self._failures += 1
             is_lasting = isinstance(error, RefusedError) and not self.is_sampling
             if (
-                self._failures >= _MOST_FAILURES_IN_A_ROW
+                self._failures >= _MAX_FAILURES_IN_A_ROW
                 or is_lasting
                 or isinstance(error, DiskFullError)
             ):
@@ -142,14 +146,14 @@ class Windows:
             run.close()
 
     def _slow_down(self) -> None:
-        self.rate_hz = max(self.rate_hz // 2, min(self.rate_hz, _LOWEST_RATE_HZ))
+        self.rate_hz = max(self.rate_hz // 2, min(self.rate_hz, _MIN_RATE_HZ))
 
-    def _keep(self, run: Run, trace: Trace, from_ns: int) -> None:
+    def _keep(self, run: PySpyRun, trace: Trace, from_ns: int) -> None:
         if not trace.changes:
             return
         origin_ns, latest_ns = run.origin_ns(trace.length_ns)
         if run.failed_samples:
-            # They fail while a process exits, and its last stack must not stand for that time.
+            # Samples fail while a process exits, and its last stack must not cover that time.
             changed_ns = max(changes[-1].time_ns for changes in trace.changes.values())
             trace.length_ns = max(
                 changed_ns, trace.length_ns - run.failed_samples * self._period_ns
@@ -162,7 +166,7 @@ class Windows:
         self.missed_ns += start_ns - (self._covered_until_ns or start_ns)
         self._covered_until_ns = end_ns
 
-        def stretches(thread: PythonThread) -> Iterator[Stretch]:
+        def intervals(thread: PythonThread) -> Iterator[Interval]:
             changes = trace.changes[thread]
             times_ns = [origin_ns + each.time_ns for each in changes]
             last_ns = _successor_ns(trace, thread, changes[-1].time_ns) + origin_ns
@@ -171,15 +175,15 @@ class Windows:
                 is_first = change is changes[0] and at_ns - first_ns < self._period_ns
                 since_ns = start_ns if is_first else max(at_ns, start_ns)
                 if until_ns > since_ns and change.stack != ROOT:
-                    yield Stretch(since_ns, until_ns, change.stack, since_ns == at_ns)
+                    yield Interval(since_ns, until_ns, change.stack, since_ns == at_ns)
 
-        found = {thread: kept for thread in trace.changes if (kept := list(stretches(thread)))}
-        doubt_ns = latest_ns - origin_ns
-        self.finished.append(Window(start_ns, end_ns, doubt_ns, found, self._tasks.take()))
+        found = {thread: kept for thread in trace.changes if (kept := list(intervals(thread)))}
+        uncertainty_ns = latest_ns - origin_ns
+        self.finished.append(Window(start_ns, end_ns, uncertainty_ns, found, self._threads.take()))
 
 
 def _successor_ns(trace: Trace, thread: PythonThread, after_ns: int) -> int:
-    """When a later thread took over its pthread id, or else the end."""
+    """Returns when a later thread took over this one's pthread id, or else the trace's end."""
     starts_ns = (
         changes[0].time_ns
         for other, changes in trace.changes.items()

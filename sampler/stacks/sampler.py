@@ -18,9 +18,9 @@ from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.stacks.py_spy import needs_ptrace_permission
 from opprof.sampler.stacks.py_spy_output import StackTree
-from opprof.sampler.stacks.py_spy_runs import Windows
+from opprof.sampler.stacks.py_spy_runs import PySpyRunner
 from opprof.sampler.stacks.site_times import SiteTimes
-from opprof.sampler.stacks.totals import Ledger
+from opprof.sampler.stacks.totals import SampleTotals
 
 MAX_SAMPLED_PROCESSES = 8
 # py-spy takes a moment to start, so for a job's first process it starts ahead of the first op.
@@ -43,10 +43,10 @@ class StackSampler:
         self._asked_rate_hz = rate_hz
         self._needs_permission = needs_ptrace_permission()
         self._sites = SiteTimes(segment, pid)
-        self._totals = Ledger(segment, rate_hz)
+        self._totals = SampleTotals(segment, rate_hz)
         self._tree = StackTree()
         self._stacks = Stacks(rate_hz)
-        self._windows: Windows | None = None
+        self._runner: PySpyRunner | None = None
         self._problem: CodedWarning | None = None  # why no samples are taken
         self._has_begun = False
         self._is_over = False
@@ -60,7 +60,7 @@ class StackSampler:
     @property
     def intervals(self) -> NDArray[np.void]:
         """The samples for the timeline. Later samples go into a new array."""
-        return self._totals.stretches
+        return self._totals.intervals
 
     def poll(self, batches: Sequence[Batch], *, is_final: bool) -> None:
         """Takes py-spy's finished windows. After the final poll, call `collect_last`."""
@@ -72,29 +72,29 @@ class StackSampler:
         started_ns = self._segment.header("started_ns")
         if not is_final:
             self._set_running(bool(started_ns) or self._polled_ns < self._head_start_until_ns)
-        if (windows := self._windows) is None:
+        if (runner := self._runner) is None:
             return
-        windows.from_ns = started_ns or None
+        runner.from_ns = started_ns or None
         self._totals.add_events(batches)
         if not self._has_begun:
             self._sites.skip_until(self._polled_ns)
-            self._has_begun = windows.is_sampling and bool(started_ns)
+            self._has_begun = runner.is_sampling and bool(started_ns)
         if is_final:
-            windows.stop(keep_samples=bool(started_ns))
-        elif windows.has_ended:
+            runner.stop(keep_samples=bool(started_ns))
+        elif runner.has_ended:
             self._may_exit_until_ns = self._polled_ns + _MAX_EXIT_NS
             self.collect_last()
-        elif windows.finished:
-            self._add_windows(windows, is_final=False)
+        elif runner.finished:
+            self._add_windows(runner, is_final=False)
 
     def collect_last(self) -> bool:
         """Takes the last window and ends the sampling. Returns False while py-spy still runs."""
-        if self._windows is not None:
-            if not self._windows.has_ended:
+        if self._runner is not None:
+            if not self._runner.has_ended:
                 return False
-            self._add_windows(self._windows, is_final=True)
+            self._add_windows(self._runner, is_final=True)
         self._is_over = True
-        self._windows = None
+        self._runner = None
         with _lock:
             _active.discard(self)
         return True
@@ -115,34 +115,34 @@ class StackSampler:
             yield Warn.STACKS_MISSED.of(seconds=self._missed_ns / 1e9)
 
     def _set_running(self, is_wanted: bool) -> None:
-        if self._windows is not None and not is_wanted:
-            self._windows.stop(keep_samples=False)
-            self._windows = None
+        if self._runner is not None and not is_wanted:
+            self._runner.stop(keep_samples=False)
+            self._runner = None
             self._tree = StackTree()
-        elif self._windows is None and is_wanted:
+        elif self._runner is None and is_wanted:
             if self._needs_permission and not self._segment.header("options") & STACKS:
                 self._problem = Warn.STACKS_AWAIT_PERMISSION.of()
                 return
             with _lock:
-                if sum(each._windows is not None for each in _active) < MAX_SAMPLED_PROCESSES:
+                if sum(each._runner is not None for each in _active) < MAX_SAMPLED_PROCESSES:
                     rate_hz = self._stacks.rate_hz
-                    self._windows = Windows(self._pid, rate_hz, self._now_ns, self._tree)
+                    self._runner = PySpyRunner(self._pid, rate_hz, self._now_ns, self._tree)
             no_room = Warn.STACKS_TOO_MANY_PROCESSES.of(limit=MAX_SAMPLED_PROCESSES)
-            self._problem = None if self._windows else no_room
+            self._problem = None if self._runner else no_room
 
-    def _add_windows(self, windows: Windows, *, is_final: bool) -> None:
+    def _add_windows(self, runner: PySpyRunner, *, is_final: bool) -> None:
         totals = self._totals
-        totals.interval_ns = 10**9 // windows.rate_hz
-        self._missed_ns = windows.missed_ns
+        totals.period_ns = 10**9 // runner.rate_hz
+        self._missed_ns = runner.missed_ns
         before_ns = totals.sampled_ns
         threads: set[int] = set()
-        while windows.finished:
-            threads |= totals.add_window(windows.finished.popleft())
+        while runner.finished:
+            threads |= totals.add_window(runner.finished.popleft())
         self._sites.add_until(self._polled_ns, totals.sampled_ns - before_ns, threads)
-        totals.settle(is_final=is_final)
+        totals.classify_waiting(is_final=is_final)
         nodes = tuple(self._tree.nodes)  # first, as another thread adds a node after its frame
         self._stacks = Stacks(
-            rate_hz=windows.rate_hz,
+            rate_hz=runner.rate_hz,
             sampled_ns=totals.sampled_ns,
             frames=tuple(self._tree.frames),
             nodes=nodes,
@@ -152,5 +152,5 @@ class StackSampler:
             unsited_ns=self._sites.unsited_ns,
             block_ends=dict(self._sites.block_ends),
         )
-        cause = windows.problem
+        cause = runner.problem
         self._problem = Warn.STACKS_NOT_SAMPLED.of(cause=cause) if cause else None

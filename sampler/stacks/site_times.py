@@ -19,7 +19,8 @@ _NEARLY_ALL = 0.8
 class SiteTimes:
     def __init__(self, segment: Segment, pid: int) -> None:
         self._pid = pid
-        self._details, self._rows = DetailReader(segment), RowReader(segment)
+        self._details = DetailReader(segment)
+        self._rows = RowReader(segment)
         segment.request_options(SITES)
         self._read_at_ns = 0
         self._of_sites: Counter[SiteKey] = Counter()
@@ -32,16 +33,20 @@ class SiteTimes:
     def skip_until(self, now_ns: int) -> None:
         self._details.poll(writer_is_dead=False)
         self._rows.poll()
-        self._read_at_ns, self._of_sites, self._of_threads = now_ns, Counter(), Counter()
+        self._read_at_ns = now_ns
+        self._of_sites = Counter()
+        self._of_threads = Counter()
         for (op, kind, site), totals in self._details.details().totals.items():
             for phase, timing in totals.phases.items() if kind == "site" else ():
-                told: Phase | None = phase if len(totals.phases) > 1 or phase != "other" else None
-                self._of_sites[SiteKey(site, op, told)] = timing.total_ns
+                known_phase: Phase | None = (
+                    phase if len(totals.phases) > 1 or phase != "other" else None
+                )
+                self._of_sites[SiteKey(site, op, known_phase)] = timing.total_ns
         for key, totals in self._rows.totals()[0].items():
             self._of_threads[key.thread] += totals.self_ns
 
     def add_until(self, now_ns: int, sampled_ns: int, threads: Collection[int]) -> None:
-        """`sampled_ns` of the time since the last call has samples, of these threads."""
+        """Adds the ops' time since the last call, scaled to the `sampled_ns` that has samples."""
         then_ns, sites_before, threads_before = self._read_at_ns, self._of_sites, self._of_threads
         self.skip_until(now_ns)
         share = sampled_ns / max(now_ns - then_ns, 1) if then_ns else 1
@@ -64,7 +69,7 @@ class SiteTimes:
 
 
 def block_end(lines: list[str], first: int) -> int | None:
-    """The last line of the `with` block that a mark begins. Lines count from 1."""
+    """Returns the last line of the `with` block that a mark begins. Lines count from 1."""
     head = lines[first - 1] if 0 < first <= len(lines) else ""
     if not head.lstrip().startswith("with ") or "op(" not in head:
         return None

@@ -1,4 +1,4 @@
-"""Asks the kernel how it has treated the threads that run ops."""
+"""Reads how long the threads that run ops were on a CPU, or waiting for one."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from opprof.model.totals import LARGEST_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
 
-_MOST_READINGS_IN_A_POLL = 8
+_MAX_READINGS_PER_POLL = 8
 
 
 class _Reading(NamedTuple):
@@ -24,10 +24,11 @@ class _Reading(NamedTuple):
 
 
 class ThreadTimes:
-    """A thread is read only when it has run ops, so a program's shutdown is no part of its time."""
+    """Reads a thread only when it has just run ops, which leaves out the program's shutdown."""
 
     def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
-        self._segment, self._now_ns = segment, now_ns
+        self._segment = segment
+        self._now_ns = now_ns
         self._pid = pid
         self._is_in_container = False
         with contextlib.suppress(OSError):  # the process may have ended
@@ -43,16 +44,18 @@ class ThreadTimes:
         self._block_end: _Reading | None = None
 
     def skip_backlog(self) -> None:
-        """For a block that joins a running recording: what threads did before is no part of it."""
-        self._earlier_hooks_ns, self._since_ns = self._read_hooks_ns(), self._now_ns()
+        """Leaves out what threads did so far, for a block that joins a running recording."""
+        self._earlier_hooks_ns = self._read_hooks_ns()
+        self._since_ns = self._now_ns()
 
     def begin_block(self) -> None:
-        """For a process that reads itself: the calling thread's time runs from now, op or no op."""
+        """Starts the calling thread's time now, rather than at its first op."""
         self._block_start = self._read(threading.get_native_id())
 
     def mark_block_end(self) -> None:
-        """Ahead of a poll, whose own time would count as the program's."""
-        self._block_end = self._block_start and self._read(self._block_start.tid)
+        """Ends that thread's time. Call it before polling, which would count as the program's."""
+        if self._block_start is not None:
+            self._block_end = self._read(self._block_start.tid)
 
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
         for batch in batches:
@@ -61,7 +64,7 @@ class ThreadTimes:
         threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
         active = (each.thread for each in batches if alive and each.thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
-        for thread in longest_unread[:_MOST_READINGS_IN_A_POLL]:
+        for thread in longest_unread[:_MAX_READINGS_PER_POLL]:
             tid, first_op_ns = threads[thread]
             if first_op_ns and (reading := self._read(tid)):
                 if self._first.setdefault(thread, reading).tid != tid:
@@ -70,7 +73,8 @@ class ThreadTimes:
         if (start := self._block_start) and (end := self._block_end):
             for thread, (tid, first_op_ns) in enumerate(threads):
                 if tid == start.tid and first_op_ns:
-                    self._first[thread], self._last[thread] = start, end
+                    self._first[thread] = start
+                    self._last[thread] = end
                     self._ends_ns[thread] = end.time_ns
 
     def times(self) -> dict[int, ThreadTime]:
@@ -87,13 +91,14 @@ class ThreadTimes:
         if thread not in self._first:
             return ThreadTime(start_ns, last_ns, hook_ns=self._hooks_ns.get(thread))
         first, last = self._first[thread], self._last[thread]
+        runnable_ns = last.runnable_ns
         return ThreadTime(
-            first.time_ns if first is self._block_start else start_ns,
-            last_ns,
-            last.time_ns - first.time_ns,
-            last.on_cpu_ns - first.on_cpu_ns,
-            last.runnable_ns and last.runnable_ns - (first.runnable_ns or 0),
-            self._hooks_ns.get(thread),
+            start_ns=first.time_ns if first is self._block_start else start_ns,
+            end_ns=last_ns,
+            watched_ns=last.time_ns - first.time_ns,
+            on_cpu_ns=last.on_cpu_ns - first.on_cpu_ns,
+            runnable_ns=None if runnable_ns is None else runnable_ns - (first.runnable_ns or 0),
+            hook_ns=self._hooks_ns.get(thread),
         )
 
     def _read_hooks_ns(self) -> dict[int, int]:

@@ -1,4 +1,4 @@
-"""The text of a line of a profiled program. The path is the program's word, and not trusted."""
+"""Reads lines of a profiled program's source. The paths come from it, and are not trusted."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from importlib.util import decode_source
 
 from opprof import log, procfs
 
-_LARGEST_FILE_BYTES = 4 << 20
-_LONGEST_LINE = 200
+_MAX_FILE_BYTES = 4 << 20
+_MAX_LINE_LENGTH = 200
 
 
 def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, str]]:
-    """The sites whose line can be read, each with its text."""
+    """Yields each site whose line can be read, with the line's text."""
     by_path: dict[str, list[str]] = {}
     for site in sites:
         by_path.setdefault(site.rpartition(":")[0], []).append(site)
@@ -23,7 +23,7 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
         for site in within:
             number = site.rpartition(":")[2]
             if number.isdecimal() and len(number) < 10 and 0 < int(number) <= len(lines):
-                yield site, lines[int(number) - 1].strip()[:_LONGEST_LINE]
+                yield site, lines[int(number) - 1].strip()[:_MAX_LINE_LENGTH]
 
 
 def lines_of(pid: int, path: str) -> list[str]:
@@ -44,7 +44,7 @@ def _read(path: str, owner: int) -> list[str]:
     handle = os.open(path, os.O_PATH)
     try:
         status = os.fstat(handle)
-        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _LARGEST_FILE_BYTES:
+        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _MAX_FILE_BYTES:
             return []
         # A viewer with more rights than the program must not copy other users' private files.
         if owner not in (os.geteuid(), status.st_uid) and not status.st_mode & stat.S_IROTH:

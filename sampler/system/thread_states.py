@@ -1,4 +1,4 @@
-"""What the kernel says of a process's threads. py-spy tells neither sleep nor a thread's end."""
+"""Tracks whether a process's threads use the CPU or have ended, which py-spy does not report."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _CPU_PERIOD_NS = 200_000_000
 
 
 @dataclass
-class Task:
+class ThreadState:
     seen_ns: int
     first: tuple[int, int]  # the time, and the CPU time until then
     last: tuple[int, int]
@@ -22,13 +22,13 @@ class Task:
         return (self.last[1] - self.first[1]) / span_ns if span_ns else None
 
 
-class TaskWatch:
+class ThreadWatcher:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._own_ids: dict[int, int] = {}  # from our PID namespace to the process's
-        self._tasks: dict[int, Task] = {}
+        self._threads: dict[int, ThreadState] = {}
 
-    def look(self, now_ns: int) -> None:
+    def poll(self, now_ns: int) -> None:
         try:
             outer_ids = procfs.threads(self._pid)
         except OSError:
@@ -40,23 +40,23 @@ class TaskWatch:
                 own_ids[outer_id] = tid
                 self._note(outer_id, tid, now_ns)
         self._own_ids = own_ids
-        for task in self._tasks.values():
-            task.has_ended = task.seen_ns != now_ns
+        for state in self._threads.values():
+            state.has_ended = state.seen_ns != now_ns
 
-    def take(self) -> dict[int, Task]:
-        """The threads that were seen since the last call."""
-        taken = self._tasks
-        self._tasks = {
-            tid: Task(task.seen_ns, task.last, task.last)
-            for tid, task in taken.items()
-            if not task.has_ended
+    def take(self) -> dict[int, ThreadState]:
+        """Returns the threads that were seen since the last call."""
+        taken = self._threads
+        self._threads = {
+            tid: ThreadState(state.seen_ns, state.last, state.last)
+            for tid, state in taken.items()
+            if not state.has_ended
         }
         return taken
 
     def _note(self, outer_id: int, tid: int, now_ns: int) -> None:
-        task = self._tasks.get(tid)
-        if task is None or now_ns - task.last[0] >= _CPU_PERIOD_NS:
+        state = self._threads.get(tid)
+        if state is None or now_ns - state.last[0] >= _CPU_PERIOD_NS:
             reading = now_ns, procfs.thread_stat(self._pid, outer_id).cpu_ns
-            task = self._tasks.setdefault(tid, Task(now_ns, reading, reading))
-            task.last = reading
-        task.seen_ns = now_ns
+            state = self._threads.setdefault(tid, ThreadState(now_ns, reading, reading))
+            state.last = reading
+        state.seen_ns = now_ns

@@ -1,4 +1,4 @@
-"""opprof's own words on the standard streams."""
+"""Prints opprof's own messages and results."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PLAIN_SYMBOLS = str.maketrans(
 
 
 def has_screen() -> bool:
-    """Whether stdout is a terminal that can be drawn on, and is ours to take."""
+    """Returns whether stdout is a capable terminal, with opprof in its foreground."""
     try:
         return os.environ.get("TERM") != "dumb" and os.tcgetpgrp(1) == os.getpgrp()
     except OSError:
@@ -24,7 +24,7 @@ def has_screen() -> bool:
 
 
 def say(message: str) -> None:
-    """One line on stderr. A closed stderr must not keep opprof from finishing its work."""
+    """Prints one line on stderr. A closed stderr is ignored, so that opprof can finish."""
     from opprof.formats.text import printable
 
     if sys.stderr is not None:
@@ -33,7 +33,7 @@ def say(message: str) -> None:
 
 
 def show(text: str) -> None:
-    """On stdout, in whatever encoding that has."""
+    """Prints on stdout, in whatever encoding that has."""
     if sys.stdout is None:
         return
     encoding = sys.stdout.encoding

@@ -16,7 +16,7 @@ def open_files(paths: Sequence[str], *, nested: bool = False) -> Profile:
 
 
 def open_for_comparison(path: str, *, nested: bool = False) -> Profile:
-    """A recording that caught nothing must not pass for one in which nothing got slower."""
+    """Opens a file, and refuses an empty one, which would pass for a run that got no slower."""
     profile = open_files([path], nested=nested)
     if not profile.ops:
         why = " ".join(profile.warnings) or "Record it again."

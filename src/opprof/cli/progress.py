@@ -16,7 +16,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 @contextlib.contextmanager
 def reading_progress() -> Iterator[Progress | None]:
-    """On stderr if that is a terminal. The bar is gone afterwards."""
+    """Yields a callback that draws the bar on stderr, if that is a terminal, and then clears it."""
     if sys.stderr is None or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield None
         return

@@ -8,9 +8,9 @@ import os
 from opprof.instrument.frameworks import chosen_frameworks
 from opprof.instrument.options import MAX_RATE_HZ
 
-_LARGEST_AMOUNT = 1e9
-_LARGEST_COUNT = 10**18 - 1
-_LARGEST_PID = 2**31 - 1
+_MAX_AMOUNT = 1e9
+_MAX_COUNT = 10**18 - 1
+_MAX_PID = 2**31 - 1
 
 
 def seconds(text: str) -> float:
@@ -23,7 +23,7 @@ def percent(text: str) -> float:
 
 def _amount(text: str, expected: str) -> float:
     try:
-        if 0 <= (amount := float(text)) <= _LARGEST_AMOUNT:
+        if 0 <= (amount := float(text)) <= _MAX_AMOUNT:
             return amount
     except ValueError:
         pass
@@ -31,7 +31,7 @@ def _amount(text: str, expected: str) -> float:
 
 
 def count(text: str) -> int:
-    return _whole_number(text, _LARGEST_COUNT, "a whole number from 1 up")
+    return _whole_number(text, _MAX_COUNT, "a whole number from 1 up")
 
 
 def rate(text: str) -> int:
@@ -40,12 +40,12 @@ def rate(text: str) -> int:
 
 
 def pid(text: str) -> int:
-    return _whole_number(text, _LARGEST_PID, "a process id, such as 4121")
+    return _whole_number(text, _MAX_PID, "a process id, such as 4121")
 
 
 def _whole_number(text: str, largest: int, expected: str) -> int:
     # int() refuses a very long text with an error of its own.
-    if text.isdecimal() and len(text) <= len(str(_LARGEST_COUNT)) and 1 <= int(text) <= largest:
+    if text.isdecimal() and len(text) <= len(str(_MAX_COUNT)) and 1 <= int(text) <= largest:
         return int(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
 
@@ -62,7 +62,7 @@ def output_path(text: str) -> str:
 
 
 def path_on_this_host(text: str) -> str:
-    """One command line then serves every node of a job, even on a shared file system."""
+    """Fills in {host}, so that one command line serves every node of a job."""
     return output_path(text).replace("{host}", os.uname().nodename.replace(os.sep, "_"))
 
 

@@ -56,10 +56,11 @@ class Overwritten(OpprofError):
 
 
 class OutputFile:
-    """Making one raises OpprofError if it could not be written, and leaves everything as it was."""
+    """A path to write to. The constructor changes nothing, and raises OpprofError if unusable."""
 
     def __init__(self, path: PathLike, kind: Kind) -> None:
-        self.path, self._kind = path, kind
+        self.path = path
+        self._kind = kind
         self._target = Path(os.path.realpath(path))  # renaming would replace a link
         self._lock: path_lock.PathLock | None = None
         self._known_version: _Version | None = None  # what was at the path when we last looked
@@ -75,7 +76,7 @@ class OutputFile:
 
     @property
     def is_stream(self) -> bool:
-        """A pipe, /dev/stdout or the like, which can be written only once."""
+        """Whether it is a pipe, /dev/stdout or the like, which can be written only once."""
         return self._stream is not None
 
     def reserve(self, job_pid: int) -> None:
@@ -91,7 +92,7 @@ class OutputFile:
                 self._job_pid = job_pid
 
     def write(self, pieces: Iterable[bytes], sources: Collection[Readers] = ()) -> None:
-        """Nobody may read the file who may not read all of its sources."""
+        """Writes the file atomically, with no wider permissions than any of its sources."""
         with self._explaining_errors():
             if self._stream is not None:
                 with open(self._stream, "wb", closefd=False) as stream:
@@ -127,7 +128,7 @@ class OutputFile:
         path_lock.require_free(self._target)
 
     def _is_open_in_job(self) -> bool:
-        """Opening a file to append changes nothing in it, but replacing it would lose the data."""
+        """Whether the job has the file open to write, which its size and time may not show."""
         if self._job_pid is None:
             return False
         processes = []
@@ -210,7 +211,7 @@ def _is_writing(process: psutil.Process, path: Path) -> bool:
 
 
 def _open_stream(path: PathLike) -> int | None:
-    """None if the path is that of a plain file, or of none yet."""
+    """Opens a pipe or a descriptor. Returns None for a plain file, or one that does not exist."""
     if os.fspath(path).endswith(os.sep):
         raise OSError(errno.EISDIR, "It names a folder")
     is_null = os.path.realpath(path) == os.devnull

@@ -21,7 +21,7 @@ class InUse(Exception):
 
 
 class PathLock:
-    """Raises InUse if another holds it."""
+    """The lock on one path. The constructor raises InUse if another recorder holds it."""
 
     def __init__(self, target: Path) -> None:
         path = _lock_path(target)

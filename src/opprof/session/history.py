@@ -13,8 +13,8 @@ from opprof.model.process import Process
 WINDOWS_S = (None, 10, 60)
 
 _RATES_KEPT = 60
-_SHORTEST_RATE_SPAN_S = 0.25
-_CLOSEST_READINGS_S = 0.5
+_MIN_RATE_SPAN_S = 0.25
+_MIN_SPACING_S = 0.5
 
 
 ProcessKey = tuple[str, int]
@@ -24,7 +24,7 @@ def key_of(process: Process) -> ProcessKey:
     return process.id, process.epoch
 
 
-class _Reading(NamedTuple):
+class _Entry(NamedTuple):
     time_s: float
     profile: Profile
 
@@ -33,13 +33,13 @@ class History:
     def __init__(self, pace: float = 1) -> None:
         self.window_s: int | None = None
         self.count = 0  # of readings so far
-        self._shortest_rate_span_s = _SHORTEST_RATE_SPAN_S * pace
+        self._min_rate_span_s = _MIN_RATE_SPAN_S * pace
         self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
         self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
         self._ended: set[ProcessKey] = set()
-        self._readings: deque[_Reading] = deque()
-        self._paused: tuple[_Reading, ...] | None = None
-        self._reset: _Reading | None = None
+        self._readings: deque[_Entry] = deque()
+        self._paused: tuple[_Entry, ...] | None = None
+        self._reset: _Entry | None = None
 
     @property
     def is_paused(self) -> bool:
@@ -51,11 +51,11 @@ class History:
 
     @property
     def latest(self) -> Profile:
-        """Pausing does not hold this one back."""
+        """The newest totals, also while the view is paused."""
         return self._readings[-1].profile
 
     def rates_of(self, process: ProcessKey | None) -> Sequence[float]:
-        """Recent calls a second, of one process or of all."""
+        """Returns the recent calls a second, of one process or of all."""
         return self._rates.get(process, ())
 
     def has_ended(self, process: ProcessKey) -> bool:
@@ -65,9 +65,9 @@ class History:
         self.count += 1
         self._add_rates(time_s, profile)
         readings = self._readings
-        if len(readings) > 1 and time_s - readings[-2].time_s < _CLOSEST_READINGS_S:
+        if len(readings) > 1 and time_s - readings[-2].time_s < _MIN_SPACING_S:
             readings.pop()
-        readings.append(_Reading(time_s, profile))
+        readings.append(_Entry(time_s, profile))
         longest_s = max(filter(None, WINDOWS_S))
         while len(self._readings) > 1 and time_s - self._readings[1].time_s >= longest_s:
             self._readings.popleft()
@@ -79,7 +79,7 @@ class History:
         self.window_s = WINDOWS_S[(WINDOWS_S.index(self.window_s) + 1) % len(WINDOWS_S)]
 
     def reset(self) -> None:
-        """Only the view starts afresh: the program's totals, and so snapshots, stay whole."""
+        """Restarts the view from zero. The program's totals and the snapshots stay whole."""
         self._paused = None
         self._reset = self._readings[-1]
 
@@ -101,7 +101,7 @@ class History:
 
     def _add_rates(self, time_s: float, profile: Profile) -> None:
         then_s, before = self._counted or (None, {})
-        if then_s is not None and time_s - then_s < self._shortest_rate_span_s:
+        if then_s is not None and time_s - then_s < self._min_rate_span_s:
             return
         now = {
             key_of(each): (sum(row.whole.calls for row in each.ops.values()), each.end_ns)
@@ -123,7 +123,7 @@ class History:
         for key, rates in self._rates.items():
             rates.append(made[key] / (time_s - then_s))
 
-    def _ends(self) -> tuple[_Reading, _Reading | None]:
+    def _ends(self) -> tuple[_Entry, _Entry | None]:
         readings = self._paused or self._readings
         now, start = readings[-1], self._reset
         if self.window_s is not None:

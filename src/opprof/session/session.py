@@ -120,7 +120,8 @@ class Session(Feed):
     def _answer_readers(self, *, is_running: bool) -> None:
         self._publish()
         with self._lock:
-            waiting, self._waiting = self._waiting, []
+            waiting = self._waiting
+            self._waiting = []
             self.is_running = is_running
         for callback in waiting:
             with log.suppress(Exception):  # the screen may have closed since it asked

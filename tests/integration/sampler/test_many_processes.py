@@ -33,7 +33,7 @@ def read_afterwards(code):
 
 
 def test_past_the_limit_the_busiest_stay_and_the_rest_are_counted(monkeypatch):
-    monkeypatch.setattr(ended_processes, "MOST_PROCESSES", 3)
+    monkeypatch.setattr(ended_processes, "MAX_PROCESSES", 3)
     profile = read_afterwards(CHILDREN)
     assert len(profile.processes) == 3 and "child 2" in calls(profile)
     assert "Left out: 5, with 5 calls" in profile.warnings[0]

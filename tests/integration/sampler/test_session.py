@@ -9,7 +9,7 @@ from opprof.cli.commands.doctor.probes import Probe
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
 from opprof.sampler.segment.events import RecentEvents
-from opprof.sampler.stacks.py_spy_runs import Windows
+from opprof.sampler.stacks.py_spy_runs import PySpyRunner
 from opprof.session.launched import LaunchedSession
 from opprof.session.sinks.snapshot_file import SnapshotFile
 from opprof.tui.app import OpprofApp
@@ -85,7 +85,7 @@ def test_polling_goes_on_while_a_sink_is_busy(start, block, snapshot, slow):
 
 
 def test_polling_goes_on_while_an_ended_process_waits_for_py_spy(start, block):
-    block(Windows, "_work")
+    block(PySpyRunner, "_run")
     session = start(FORKS_A_SHORT_CHILD + TICKING, stacks=True)
     wait_for(lambda: any(each.had_last_poll for each in session._sampler._live.copy()))
     assert_polling_goes_on(session)

@@ -13,8 +13,8 @@ from opprof.sampler.segment.events import RAW_EVENT, Batch
 from opprof.sampler.segment.mapping import Name
 from opprof.sampler.stacks import py_spy_output, totals
 from opprof.sampler.stacks.py_spy_output import LEFT_OUT, PythonThread, StackTree, read_trace
-from opprof.sampler.stacks.py_spy_runs import Stretch, Window
-from opprof.sampler.system.thread_states import Task
+from opprof.sampler.stacks.py_spy_runs import Interval, Window
+from opprof.sampler.system.thread_states import ThreadState
 
 MS = 10**6
 THREAD = PythonThread(0xABC, 41, "MainThread")
@@ -41,19 +41,19 @@ def batch(*events, follows_a_loss=False):
     return [Batch(1, np.array(list(events), RAW_EVENT), follows_a_loss)]
 
 
-def window(*stretches, thread=THREAD, tasks=None):
-    listed = [Stretch(start * MS, end * MS, stack, True) for start, end, stack in stretches]
-    return Window(listed[0].start_ns, listed[-1].end_ns, 0, {thread: listed}, tasks or {})
+def window(*intervals, thread=THREAD, threads=None):
+    listed = [Interval(start * MS, end * MS, stack, True) for start, end, stack in intervals]
+    return Window(listed[0].start_ns, listed[-1].end_ns, 0, {thread: listed}, threads or {})
 
 
 def sums(book):
-    book.settle(is_final=False)
+    book.classify_waiting(is_final=False)
     return {(key.stack, key.activity): ns / MS for key, ns in book.times_ns().items()}
 
 
 @pytest.fixture
 def book():
-    return totals.Ledger(Segment(), 100)
+    return totals.SampleTotals(Segment(), 100)
 
 
 def test_a_sample_is_in_an_op_only_if_it_would_be_whenever_it_was_taken(book):
@@ -84,23 +84,23 @@ def test_an_op_that_outlasts_a_window_is_not_known_until_it_ends(book):
 
 
 def test_a_thread_that_has_ended_keeps_no_stack(book):
-    ended = Task(200 * MS, (0, 0), (200 * MS, 200 * MS), has_ended=True)
-    book.add_window(window((0, 2000, 0), thread=PythonThread(1, 7, "brief"), tasks={7: ended}))
+    ended = ThreadState(200 * MS, (0, 0), (200 * MS, 200 * MS), has_ended=True)
+    book.add_window(window((0, 2000, 0), thread=PythonThread(1, 7, "brief"), threads={7: ended}))
     assert sums(book) == {(0, BETWEEN): 210}
 
 
 def test_sums_threads_and_stretches_are_bounded(book, monkeypatch):
-    for name in ("MOST_SUMS", "MOST_THREADS", "MOST_STRETCHES"):
+    for name in ("MAX_SUMS", "MAX_THREADS", "MAX_INTERVALS"):
         monkeypatch.setattr(totals, name, 10)
     for n in range(100):
         thread = PythonThread(n + 1, 100 + n, "")
         book.add_window(window((2 * n, 2 * n + 1, n), (2 * n + 1, 2 * n + 2, 0), thread=thread))
     assert book.is_full and sum(book.times_ns().values()) == 200 * MS
-    assert (len(book.times_ns()), len(book.threads), len(book.stretches)) == (16, 11, 10)
+    assert (len(book.times_ns()), len(book.threads), len(book.intervals)) == (16, 11, 10)
 
 
 def test_deep_and_ever_new_stacks_are_bounded(monkeypatch):
-    monkeypatch.setattr(py_spy_output, "MOST_NODES", 300)
+    monkeypatch.setattr(py_spy_output, "MAX_NODES", 300)
     tree, deep = StackTree(), [Frame("f", "a.py", line) for line in range(5000)]
     number = tree.number(deep)
     for line in range(1000):

@@ -13,7 +13,7 @@ _TITLES = ("PID", "User", "Running", "Frameworks", "Command")
 
 
 def choose_process() -> int | None:
-    """None if the user has left, or if there is no terminal and the list was printed instead."""
+    """Returns the chosen pid. None if the user left, or the list was printed instead."""
     rows = _rows()
     if not rows:
         raise OpprofError(

@@ -37,7 +37,8 @@ class Interpreter:
     """The CPython in a process. Raises OpprofError unless it is supported and has started."""
 
     def __init__(self, pid: int, memory: Memory) -> None:
-        self._pid, self._memory = pid, memory
+        self._pid = pid
+        self._memory = memory
         self.maps = procfs.mappings(pid)
         executable = procfs.read_link(f"{pid}/exe")
         # Like the loader, search the executable first, as it may hold copies of variables.

@@ -34,7 +34,10 @@ class Pauses:
         sleep: Callable[[float], bool],
     ) -> None:
         """`sleep` waits for some seconds, and returns False if the injection was cancelled."""
-        self._pid, self._memory, self._stub, self._sleep = pid, memory, stub, sleep
+        self._pid = pid
+        self._memory = memory
+        self._stub = stub
+        self._sleep = sleep
         self._return_path = ReturnPath.find(interpreter, memory)
         self._event_loops = EventLoops(interpreter, memory)
 

@@ -48,7 +48,8 @@ class StubInput(NamedTuple):
 class Stub:
     def __init__(self, stub_input: StubInput, interpreter: Interpreter, memory: Memory) -> None:
         """Looks up the stub's functions now, to keep the later pause short."""
-        self._errand, self._memory = stub_input, memory
+        self._errand = stub_input
+        self._memory = memory
         self._functions = [
             *map(interpreter.c_function, _C_FUNCTIONS),
             *map(interpreter.python_function, _PYTHON_FUNCTIONS),

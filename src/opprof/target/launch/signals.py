@@ -61,10 +61,12 @@ class SignalRelay:
         self._collect()
         if self._due_at is None or time.monotonic() < self._due_at:
             return []
-        old_witness, self._witness = self._witness, _start_witness()
+        old_witness = self._witness
+        self._witness = _start_witness()
         sent_to_group = _pending_signals(old_witness)
         self._collect()
-        received, self._received = self._received, []
+        received = self._received
+        self._received = []
         sent_to_group |= _pending_signals(old_witness)  # SIGCONT removes a stopping signal there
         _end(old_witness)
         # Replace the new witness too if it caught the same signal, or a later one would be lost.

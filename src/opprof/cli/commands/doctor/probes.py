@@ -17,7 +17,7 @@ _PROBE_TIMEOUT_S = 120
 State = Literal["ok", "FAIL", "warn", "-"]
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     state: State
     subject: str
     detail: str

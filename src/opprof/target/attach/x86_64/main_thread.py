@@ -64,7 +64,9 @@ class MainThread:
     def __init__(
         self, tracee: Tracee, memory: Memory, return_path: ReturnPath, event_loops: EventLoops
     ) -> None:
-        self._tracee, self._memory, self._return_path = tracee, memory, return_path
+        self._tracee = tracee
+        self._memory = memory
+        self._return_path = return_path
         self._original = _without_early_return(self._registers(), event_loops)
         self._resumed = self._original
         self._remainder = transfers.remainder_of(tracee.pid, memory, self._original)

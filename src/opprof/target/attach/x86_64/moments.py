@@ -44,7 +44,9 @@ class SafeMomentWatcher:
     """Watches the main thread. Poll `is_safe` often: a timeout grows by the time between polls."""
 
     def __init__(self, pid: int, memory: Memory, event_loops: EventLoops) -> None:
-        self._pid, self._memory, self._event_loops = pid, memory, event_loops
+        self._pid = pid
+        self._memory = memory
+        self._event_loops = event_loops
         self.call: BlockedCall | None = None  # the last call that the thread was seen in
         self._safety = _Safe.ALWAYS
         self._progress: procfs.Progress | None = None
@@ -57,7 +59,8 @@ class SafeMomentWatcher:
         has_just_begun = self._progress is not None and progress.sleeps != self._progress.sleeps
         if call != self.call or has_just_begun:
             self._safety = self._safety_of(call)
-        self.call, self._progress = call, progress
+        self.call = call
+        self._progress = progress
         return self._safety == _Safe.ALWAYS or (
             self._safety == _Safe.AT_ITS_START and has_just_begun
         )

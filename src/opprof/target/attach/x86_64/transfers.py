@@ -73,7 +73,9 @@ class _Transfer:
     """
 
     def __init__(self, pid: int, memory: Memory, at: Registers) -> None:
-        self._pid, self._memory, self._at = pid, memory, at
+        self._pid = pid
+        self._memory = memory
+        self._at = at
         self._descriptor = at.rdi & 0xFFFFFFFF
         self._done = int(at.rax)
         self.top: int = (at.rsp - RED_ZONE) & -8
