@@ -174,7 +174,9 @@ class Profile:
 
     def _cut_short_warning(self) -> Iterator[CodedWarning]:
         hosts = {each.host for each in self.processes if each.complete is False}
-        if not hosts:
+        codes = {warning.code for warning in self.run_warnings}
+        # If the agent loaded nowhere, its own warning says all that there is to say.
+        if not hosts or (Warn.AGENT_NOT_LOADED.code in codes and not self.has_data):
             return
         is_everywhere = hosts == {each.host for each in self.processes}
         where = "" if is_everywhere or "" in hosts else f" on {', '.join(sorted(hosts))}"
