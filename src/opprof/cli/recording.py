@@ -17,6 +17,7 @@ from opprof.instrument.options import Options
 from opprof.session.attached import AttachedSession
 from opprof.session.launched import LaunchedSession
 from opprof.session.sinks.snapshot_file import SnapshotFile
+from opprof.target.launch.command import runnable
 from opprof.target.launch.foreground import ForegroundProgram
 
 _WAITING_PERIOD_S = 0.01
@@ -39,8 +40,12 @@ class Plan:
         return status or (FAILURE if any(sink.error for sink in self.sinks) else 0)
 
 
-def sinks_for(output: str | None, attached_pid: int | None = None) -> list[SnapshotFile]:
-    return [] if output is None else [SnapshotFile(output, attached_pid or os.getpid())]
+def sinks_for(output: str | None, target: Sequence[str] | int) -> list[SnapshotFile]:
+    """Reserves the output for a command or a pid. A command that cannot run is reported first."""
+    if not isinstance(target, int):
+        runnable(target)
+        target = os.getpid()
+    return [] if output is None else [SnapshotFile(output, job_pid=target)]
 
 
 def record_command(command: Sequence[str], plan: Plan) -> tuple[Profile, int]:

@@ -25,4 +25,4 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.cache_shapes:
         command.append("--cache-shapes")
     os.environ["PYTHONSAFEPATH"] = "1"  # or a random.py in the working folder would be imported
-    return watch_command(command, Plan(Options(), sinks_for(arguments.output)))
+    return watch_command(command, Plan(Options(), sinks_for(arguments.output, command)))

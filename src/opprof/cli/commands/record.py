@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
             "or give --pid."
         )
     require_unshared(arguments.output, (2,) if arguments.pid else (1, 2))
-    sinks = sinks_for(arguments.output, arguments.pid)
+    sinks = sinks_for(arguments.output, arguments.pid or arguments.command)
     plan = Plan(arguments.options, sinks, arguments.duration)
     if arguments.pid:
         profile, status = record_process(arguments.pid, plan)

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     if baseline is not None:
         require_comparable(baseline.nested, options.nested)
     if arguments.command:
-        plan = Plan(options, sinks_for(arguments.output))
+        plan = Plan(options, sinks_for(arguments.output, arguments.command))
         return watch_command(arguments.command, plan, baseline)
     if (pid := arguments.pid or choose_process()) is None:
         return 0
