@@ -17,6 +17,7 @@ from opprof.sampler.system.thread_states import ThreadState, ThreadWatcher
 
 _FIRST_WINDOW_NS, _WINDOW_NS = 700_000_000, 2_000_000_000
 _STEP_S, _LAST_STEPS_S = 0.04, 0.004
+_STUCK_AFTER_S = 2.0
 _MAX_FAILURES_IN_A_ROW = 3
 _MAX_CPU_SHARE = 0.1
 _MIN_RATE_HZ = 10
@@ -64,7 +65,8 @@ class PySpyRunner:
 
     @property
     def has_ended(self) -> bool:
-        return not self._thread.is_alive()
+        """Also true if the thread is stuck after `stop`, so that nobody waits for ever."""
+        return not self._thread.is_alive() or time.monotonic() > self._deadline + _STUCK_AFTER_S
 
     @property
     def _period_ns(self) -> int:

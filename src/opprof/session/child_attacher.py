@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
 import time
@@ -10,7 +9,7 @@ from collections.abc import Collection
 
 import psutil
 
-from opprof import procfs
+from opprof import log, procfs
 from opprof.errors import OpprofError
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
@@ -49,7 +48,7 @@ class ChildAttacher:
 
     def inject(self, pid: int, options: Options) -> Injection:
         uid = os.geteuid()
-        with contextlib.suppress(OSError):  # the injector will say why it is out of reach
+        with log.suppress(OSError):  # the injector will say why it is out of reach
             uid = procfs.uid_as_seen_by(pid, uid)
             if (namespace := network.namespace_of(pid)) not in self._namespaces:
                 self._listener.listen_on(network.socket_in_namespace_of(pid))
@@ -70,7 +69,7 @@ class ChildAttacher:
         while True:
             began_s = time.thread_time()
             for pid in self._tree.new_pythons(self._sampler.live_pids):
-                with contextlib.suppress(psutil.Error):
+                with log.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
                     self._found_at[pid] = time.monotonic()
                     waiting.append(self._awaited[pid])

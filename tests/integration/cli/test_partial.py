@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 import opprof
+from opprof.analysis.profile import merge
 from opprof.cli import main
 from opprof.sampler.process import ProcessSampler
 from tests.support import builders, traces
@@ -93,6 +94,19 @@ def test_a_trace_is_complete_unless_its_events_are_cut_off(tmp_path):
     assert opprof.load(trace).complete is True
     trace.write_text(trace.read_text().rpartition('"ph"')[0])
     assert opprof.load(trace).complete is False
+
+
+def test_merging_visits_each_file_once(tmp_path, monkeypatch):
+    for number in range(30):
+        builders.profile({"a": builders.totals([1])}, id=str(number)).save(tmp_path / str(number))
+    visited = []
+
+    def counting_merge(profiles):
+        visited.extend(process for each in profiles for process in each.processes)
+        return merge(profiles)
+
+    monkeypatch.setattr("opprof.formats.loading.merge", counting_merge)
+    assert calls(opprof.load(tmp_path)) == {"a": 30} and len(visited) == 30
 
 
 def test_merging_keeps_the_last_word_on_each_process_and_names_the_host(tmp_path):
