@@ -49,7 +49,7 @@ class ProcessSampler:
     def __init__(self, segment: Segment, pid: int, identity: str | None = None) -> None:
         self.segment = segment
         self.pid = pid
-        # The agent's own is the same for every viewer, so their snapshots merge without doubling.
+        # Every viewer gets the same id from the agent, so their snapshots merge without doubling.
         self.id = identity or dict(segment.notes()).get("id") or uuid.uuid4().hex
         self._clock_lead_ns = procfs.clock_offset_ns(pid) - procfs.clock_offset_ns(os.getpid())
         self._epoch = segment.header("epoch")

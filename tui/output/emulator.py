@@ -14,6 +14,7 @@ from rich.color import Color, ColorParseError
 from rich.style import Style
 from rich.text import Text
 
+from opprof import log
 from opprof.formats.text import printable
 
 _SCROLLBACK_LINES = 2000
@@ -34,7 +35,7 @@ class Emulator(pyte.Screen):
         # pyte raises on some sequences that it does not know, and drops the rest of its input.
         first, *rest = output.split(b"\x1b")
         for piece in (first, *(b"\x1b" + each for each in rest)):
-            with contextlib.suppress(Exception):
+            with log.suppress(Exception):
                 self._stream.feed(piece)
 
     def index(self) -> None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from textual.app import App
 
+from opprof import log
 from opprof.analysis.profile import Profile
 from opprof.cli.console import FAILURE, say
 from opprof.cli.recording import Plan
@@ -36,7 +37,7 @@ class _OutputPrinter:
         if dropped := end - self._position - len(output):
             say(f"the first {dropped:,} bytes of output were not kept; `opprof record` keeps all.")
         self._position = end
-        with contextlib.suppress(OSError):  # the terminal may be gone
+        with log.suppress(OSError):  # the terminal may be gone
             # Each terminal adds a carriage return to a newline.
             sys.stdout.buffer.write(output.replace(b"\r\n", b"\n"))
             sys.stdout.flush()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import marshal
 import os
@@ -11,6 +10,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from opprof import log, procfs
 from opprof.errors import OpprofError
 from opprof.instrument.options import Options
 from opprof.model.masking import masked
@@ -95,8 +95,8 @@ def agent_file(agent_module: str) -> Path:
 def _environment_as_received() -> dict[str, str]:
     """Python sets LC_CTYPE for itself under the C locale, which the program should not inherit."""
     environment = dict(os.environ)
-    with contextlib.suppress(OSError):
-        received = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    with log.suppress(OSError):
+        received = os.fsdecode(Path(procfs.path("self/environ")).read_bytes()).split("\0")
         environment.pop("LC_CTYPE", None)
         for name, _, value in (each.partition("=") for each in received):
             if name == "LC_CTYPE":
