@@ -111,9 +111,8 @@ class Gpu(Structure):
         ("silences", c_uint64),
         ("pauses", c_uint64),
         ("unfinished", c_uint64),  # those of the untimed that were running when tracing stopped
-        ("without_graph_launch", c_uint64),
         ("lacks_waits", c_uint64),  # another tool has the subscription that they take
-        ("padding", c_uint64 * 2),
+        ("padding", c_uint64 * 3),
         ("names", GpuName * MAX_GPU_NAMES),
         ("name_pool", c_uint8 * GPU_NAME_POOL_BYTES),
         ("records", GpuRecord * GPU_RECORDS),

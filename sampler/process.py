@@ -144,11 +144,12 @@ class ProcessSampler:
 
     def totals(self) -> Process:
         """Returns the process as of the last poll, without the slices and the timeline."""
-        process = self._gpu.added_to(self._cpu_totals())
+        process = replace(self._cpu_totals(), thread_times=self._thread_times.times())
+        process = self._gpu.added_to(process)
         if self._stacks is not None:
             process = self._stacks.added_to(process)
         steps = self._steps.steps(with_events=False)
-        return replace(process, steps=steps, thread_times=self._thread_times.times())
+        return replace(process, steps=steps)
 
     def capture(self) -> ProcessCapture:
         totals = self.totals()

@@ -10,21 +10,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from opprof.analysis.gpu.attribution import LAUNCH, find_launches, origins_of
+from opprof.analysis.gpu.call_kinds import CallKind
 from opprof.instrument import layout
-from opprof.model.gpu import Origin
+from opprof.model.gpu import DEVICE_WAIT, GRAPH_REPLAY, Origin
 from opprof.model.timeline import EVENT, Label, Timeline
-from opprof.sampler.gpu.graphs import Replays
+from opprof.sampler.gpu.call_rows import CallRows
 from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns, label_of_name
 
 _MOST_SPANS = 1_000_000
 _MOST_LAUNCHES, _MOST_PAGES = 1_000_000, 2000
 _MOST_ORIGINS = 50_000
 _FOREVER_NS = 2**62
+_ROWS_OF_CALLS = ((GRAPH_REPLAY, CallKind.GRAPH_LAUNCH), (DEVICE_WAIT, CallKind.SYNCHRONISATION))
 
-PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32), ("is_of_graph", np.bool_)])
+PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32), ("kind", np.uint8)])
 
 
 class _Page(NamedTuple):
@@ -36,7 +38,7 @@ class _Page(NamedTuple):
 class Launches:
     def __init__(self) -> None:
         self.origins = {Origin(): 0}
-        self.replays = Replays()
+        self.rows = CallRows(self.number)
         self.without_spans = 0  # how many were made where the thread's events are lost
         self._spans: deque[tuple[int, Batch]] = deque()  # each with the end of its last span
         self._span_count = 0
@@ -52,6 +54,8 @@ class Launches:
             if follows_a_loss:
                 self._known_from_ns[thread] = end_ns(events[0])
             spans = events[events["span"] <= layout.Span.RANGE]
+            if len(ops := np.flatnonzero(spans["span"] == layout.Span.OP)):
+                self.rows.notice_op(thread, end_ns(spans[ops[0]]))
             if len(spans):
                 self._spans.append((end_ns(spans[-1]), Batch(thread, spans, False)))
                 self._span_count += len(spans)
@@ -68,13 +72,11 @@ class Launches:
         spans["label"] = label_of_name(open_spans["name"].astype(np.uint32))
         spans["depth"] = open_spans["bytes"]
 
-    def add(
-        self, launches: NDArray[np.void], are_of_graphs: NDArray[np.bool_] | bool = False
-    ) -> None:
+    def add(self, launches: NDArray[np.void], kinds: ArrayLike = CallKind.OTHER) -> None:
         page = np.zeros(len(launches), PLACED_LAUNCH)
         for column in LAUNCH.names or ():
             page[column] = launches[column]
-        page["is_of_graph"] = are_of_graphs
+        page["kind"] = kinds
         self._waiting.append(page)
 
     def place(self, labels: tuple[Label, ...], *, is_final: bool) -> None:
@@ -106,6 +108,16 @@ class Launches:
                 found[wanted[hits]], is_found[wanted[hits]] = launches[places[hits]], True
         return is_found, found
 
+    def count_blocking_copies(
+        self, launches: NDArray[np.void], directions: NDArray[np.str_]
+    ) -> None:
+        """Counts copies outside every op as waits. Only a copy's own record has its direction."""
+        kinds, is_to_host = launches["kind"], directions == "DtoH"
+        blocks = (kinds == CallKind.COPY) & (is_to_host | (directions == "HtoD"))
+        blocks |= (kinds == CallKind.ASYNC_COPY) & is_to_host
+        if blocks.any():
+            self.rows.count(DEVICE_WAIT, launches, blocks, tuple(self.origins))
+
     def number(self, origin: Origin) -> int:
         if origin not in self.origins and len(self.origins) >= _MOST_ORIGINS:
             return 0
@@ -123,8 +135,10 @@ class Launches:
         for chosen, spans in ((is_known, timeline), (~is_known, Timeline())):
             indexes, origins = origins_of(launches[chosen], spans)
             launches["origin"][chosen] = np.array([*map(self.number, origins)], np.uint32)[indexes]
-        if launches["is_of_graph"].any():
-            self.replays.count(launches, tuple(self.origins), self.number)
+        launches["kind"][~is_known] = CallKind.OTHER  # a lost op may have counted that time already
+        for op, kind in _ROWS_OF_CALLS:
+            if (is_chosen := launches["kind"] == kind).any():
+                self.rows.count(op, launches, is_chosen, tuple(self.origins))
         return launches[np.lexsort((launches["start_ns"], launches["correlation"]))]
 
     def _spans_since(self, time_ns: int, labels: tuple[Label, ...], until_ns: int) -> Timeline:

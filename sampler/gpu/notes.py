@@ -22,7 +22,6 @@ _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
     "dropped": Warn.GPU_DROPPED,
     "untimed": Warn.GPU_UNTIMED,
-    "without_graph_launch": Warn.GPU_WITHOUT_GRAPH_LAUNCH,
     "broken_buffers": Warn.GPU_BROKEN_BUFFERS,
 }
 
@@ -89,10 +88,14 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     return "No GPU work: the program has not used CUDA.", False
 
 
-def losses(ring: GpuRing, launches_without_spans: int) -> Iterator[CodedWarning]:
+def losses(
+    ring: GpuRing, launches_without_spans: int, unattributed_graph_work: int
+) -> Iterator[CodedWarning]:
     for field, kind in _LOSSES.items():
         if count := ring.field(field):
             yield kind.of(count=count)
+    if unattributed_graph_work:
+        yield Warn.GPU_WITHOUT_GRAPH_LAUNCH.of(count=unattributed_graph_work)
     if unread := int(ring.overwritten[:, 0].sum()):
         yield Warn.GPU_WORK_OVERWRITTEN.of(count=unread)
     if launches_without_spans:

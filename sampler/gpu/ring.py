@@ -11,6 +11,7 @@ from opprof.instrument import gpu_layout
 from opprof.sampler.segment.mapping import Segment, decode, read_ring
 
 Kind = gpu_layout.GpuRecordKind
+NO_LAUNCH = 0  # replaces the correlation ids of graphs where CUPTI gives wrong ones
 
 _SEQLOCK_ATTEMPTS = 1000
 # No true record comes near these, and within them no sum overflows.

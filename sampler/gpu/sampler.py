@@ -9,22 +9,23 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.gpu.call_kinds import CallKind, call_kind
 from opprof.instrument import gpu_layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import DRAM, SM, TENSOR
-from opprof.model.gpu import GPU_EVENT, UNKNOWN, Gpu, is_graph_launch
+from opprof.model.gpu import GPU_EVENT, UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
 from opprof.model.warnings import Warn
 from opprof.sampler.gpu import notes as gpu_notes
+from opprof.sampler.gpu.call_rows import with_call_rows
 from opprof.sampler.gpu.calls import GpuCalls, with_calls
 from opprof.sampler.gpu.counters import Series, SeriesKey
 from opprof.sampler.gpu.coverage import GpuCoverage
-from opprof.sampler.gpu.graphs import with_replays
 from opprof.sampler.gpu.launches import Launches
 from opprof.sampler.gpu.memory import GpuMemory
 from opprof.sampler.gpu.nvml import NvmlReader
-from opprof.sampler.gpu.ring import GpuRing, Kind
+from opprof.sampler.gpu.ring import NO_LAUNCH, GpuRing, Kind
 from opprof.sampler.gpu.work import GpuWork
 from opprof.sampler.gpu.work_origins import WorkOrigins
 from opprof.sampler.segment.events import Batch
@@ -36,7 +37,6 @@ _LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
 _MOST_WAITING = 1_000_000
 _MOST_LOST_STRETCHES = 1000
 _TOLERABLE_LOSS = 0.01  # of the work, beyond which a gap between kernels may well be a lost one
-_NO_LAUNCH = 0  # the correlation id of work whose launch CUPTI cannot be trusted on
 _ENDED = (gpu_layout.GpuState.FINISHED, gpu_layout.GpuState.UNAVAILABLE, gpu_layout.GpuState.FAILED)
 
 
@@ -52,6 +52,7 @@ class GpuSampler:
         self._fetched: list[NDArray[np.void]] = []
         self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
         self._missing: list[Missing] = []
+        self._call_kinds: list[CallKind] = []  # by name
         self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
         self._coverage, self._fetched_until_ns = GpuCoverage(), 0
         self._has_stopped = self._was_cut_off = False
@@ -122,7 +123,7 @@ class GpuSampler:
         notes = self._segment.notes()
         origins = tuple(self._launches.origins)
         gpu = self._work.gpu(origins, self._ring.overwritten)
-        process = self._launches.replays.added_to(process)
+        process = self._launches.rows.added_to(process)
         absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
         is_refused = self._ring.field("state") > gpu_layout.GpuState.FINISHED
@@ -134,7 +135,9 @@ class GpuSampler:
         is_missed = gpu is None and is_a_fault and not is_idle_helper
         warnings = (
             *([Warn.GPU_NOT_RECORDED.of(reason=absence)] if is_missed else []),
-            *gpu_notes.losses(self._ring, self._launches.without_spans),
+            *gpu_notes.losses(
+                self._ring, self._launches.without_spans, self._origins.unattributed_graph_work
+            ),
             *(gpu_notes.interruptions(self._ring, notes, unobserved) if gpu else ()),
             *([Warn.GPU_CUT_OFF.of()] if gpu and self._was_cut_off else []),
             *gpu_notes.counter_warnings(notes, self._nvml.sources),
@@ -158,13 +161,13 @@ class GpuSampler:
         """Returns a function that adds the events so far to a process, on any thread."""
         work = tuple(self._work.events)
         calls = tuple(self._calls.events)
-        replays = tuple(self._launches.replays.events)
+        row_calls = tuple(self._launches.rows.events)
         names = tuple(self._ring.names())
         missing = tuple(self._missing)
         series = self._series.copy()
 
         def add_events(process: Process) -> Process:
-            timeline = with_calls(with_replays(process.timeline, replays), calls, names)
+            timeline = with_calls(with_call_rows(process.timeline, row_calls), calls, names)
             return replace(
                 process,
                 timeline=replace(timeline, missing=(*timeline.missing, *missing)),
@@ -218,11 +221,14 @@ class GpuSampler:
         launches = self._calls.launches(calls)
         started_ns = self._segment.header("started_ns") or 2**62
         counts = launches["start_ns"] >= (started_ns if self._segment.header("warmup_ns") else 0)
-        of_graphs = [at for at, name in enumerate(self._ring.names()) if is_graph_launch(name.text)]
-        are_of_graphs = np.isin(calls["name"], of_graphs) & counts
-        are_of_graphs &= launches["start_ns"] >= self._counts_from_ns
-        are_trusted = launches["correlation"] != _NO_LAUNCH
-        self._launches.add(launches.compress(are_trusted), are_of_graphs[are_trusted])
+        new_names = self._ring.names()[len(self._call_kinds) :]
+        self._call_kinds += (
+            call_kind(name.text) if name.kind == Kind.CALL else CallKind.OTHER for name in new_names
+        )
+        call_kinds = np.array(self._call_kinds, np.uint8)[calls["name"]]
+        call_kinds[~counts | (launches["start_ns"] < self._counts_from_ns)] = CallKind.OTHER
+        launches["correlation"][launches["correlation"] == NO_LAUNCH] = UNKNOWN
+        self._launches.add(launches, call_kinds)
         self._calls.keep(launches.compress(counts), calls["name"][counts])
         self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
         launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
@@ -249,7 +255,7 @@ class GpuSampler:
         for deadline, records in waiting:
             is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
             launches["start_ns"][~is_due] = UNKNOWN
-            is_due |= records["correlation"] == _NO_LAUNCH
+            is_due |= records["correlation"] == NO_LAUNCH
             if is_final or is_crowded or time.monotonic() > deadline:
                 is_due[:] = True
             elif not is_due.all():
@@ -263,10 +269,12 @@ class GpuSampler:
             if not is_due.any():
                 continue
             work = is_due & (records["kind"] <= Kind.MEMSET)
-            own = records.compress(work)
+            own, own_launches = records.compress(work), launches[work]
+            self._launches.count_blocking_copies(own_launches, self._work.directions(own))
             indexes, sizes = self._origins.refined(
-                own, launches[work], self._work.are_of_collectives(own)
+                own, own_launches, self._work.are_of_collectives(own)
             )
+            self._origins.count_unattributed(own, indexes)
             origins = tuple(self._launches.origins)
             self._work.add(own, launches["start_ns"][work], indexes, sizes, origins)
             memory = is_due & ~work

@@ -55,6 +55,12 @@ class GpuWork:
                 self._names_of_collectives.append(len(self._work_of_name))
             self._work_of_name.append(index)
 
+    def directions(self, records: NDArray[np.void]) -> NDArray[np.str_]:
+        """Returns each copy's direction, such as "DtoH", and "" for other work."""
+        of_works = [work.direction for work in self._works] or [""]
+        directions: NDArray[np.str_] = np.array(of_works)[self._work_of_name][records["name"]]
+        return directions
+
     def are_of_collectives(self, records: NDArray[np.void]) -> NDArray[np.bool_]:
         return np.isin(records["name"], self._names_of_collectives)
 

@@ -14,13 +14,14 @@ from opprof.sampler.gpu.calls import GpuCalls
 from opprof.sampler.gpu.collectives import Collectives
 from opprof.sampler.gpu.graphs import GraphNodes
 from opprof.sampler.gpu.launches import Launches
-from opprof.sampler.gpu.ring import Kind
+from opprof.sampler.gpu.ring import NO_LAUNCH, Kind
 
 
 class WorkOrigins:
     def __init__(self, launches: Launches, calls: GpuCalls) -> None:
         self._launches, self._calls = launches, calls
         self._collectives, self._nodes = Collectives(), GraphNodes()
+        self.unattributed_graph_work = 0  # records with neither a trusted launch nor a captured op
 
     def learn(self, records: NDArray[np.void], labels: Sequence[Label]) -> None:
         """Takes records of all kinds. Those that it needs come before the work in the ring."""
@@ -31,6 +32,12 @@ class WorkOrigins:
             threads, created = np.zeros(len(own), np.uint16), own["kind"] == Kind.GRAPH_NODE
             threads[created] = self._calls.launches(own[created])["thread"]
             self._nodes.add(own, threads, labels, self._collectives)
+
+    def count_unattributed(self, work: NDArray[np.void], indexes: NDArray[np.uint32]) -> None:
+        is_affected = (work["graph"] != 0) & (work["correlation"] == NO_LAUNCH)
+        if is_affected.any():
+            has_no_op = np.array([origin.op is None for origin in self._launches.origins])
+            self.unattributed_graph_work += int(has_no_op[indexes[is_affected]].sum())
 
     def refined(
         self, work: NDArray[np.void], launches: NDArray[np.void], is_nccl: NDArray[np.bool_]

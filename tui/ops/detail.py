@@ -15,7 +15,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.columns import format_cell
 from opprof.formats.text.kernel_names import short_name
-from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, Allocations
+from opprof.model.gpu import CALL_ROWS, Allocations
 from opprof.model.totals import PHASES, Phase
 from opprof.tui import palette
 from opprof.tui.ops.breakdown import BreakdownTables
@@ -49,7 +49,7 @@ class DetailPane(Lines):
             return [Text("─" * width, palette.FAINT), Text(" No op is selected.", palette.FAINT)]
         if self._line.kernel is not None:
             return _about_kernel(self._line, self._line.kernel, width)
-        if not self.is_open or self._line.row.op in (GRAPH_REPLAY, KERNEL_LAUNCH):
+        if not self.is_open or self._line.row.op in CALL_ROWS:
             return self._summary(self._line, width, height)
         if not (self._is_recording or any(each.details.kinds for each in self._profile.processes)):
             title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")

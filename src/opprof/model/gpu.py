@@ -33,9 +33,11 @@ HOST = -2  # as a copy's source or destination
 
 OTHER_RANGES = "(other ranges)"  # as the agent calls those that it has no room for
 
-# The rows of launches that lie within no op. Only a trace has the second.
+# The rows of calls into the runtime that lie outside every op. Only a trace has the second.
 GRAPH_REPLAY = OpName("graph replay", "gpu")
 KERNEL_LAUNCH = OpName("kernel launch", "gpu")
+DEVICE_WAIT = OpName("device wait", "gpu")
+CALL_ROWS = (GRAPH_REPLAY, KERNEL_LAUNCH, DEVICE_WAIT)
 
 GPU_EVENT = np.dtype(
     [
@@ -53,10 +55,6 @@ GPU_EVENT = np.dtype(
         ("destination", np.int16),
     ]
 )
-
-
-def is_graph_launch(call: str) -> bool:
-    return call.startswith(("cudaGraphLaunch", "cuGraphLaunch", "hipGraphLaunch"))
 
 
 def blank_gpu_events(count: int = 0) -> NDArray[np.void]:

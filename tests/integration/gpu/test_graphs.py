@@ -64,3 +64,24 @@ def test_a_replay_whose_capture_was_not_seen_has_a_row_unless_it_is_in_an_op(sim
     timeline = profile.processes[0].timeline
     names = [timeline.labels[label].name for label in timeline.events["label"]]
     assert names.count("graph replay") == 3
+
+
+def test_waiting_for_replays_is_not_time_between_ops(simulate):
+    code = """
+    cuda.init()
+    with opprof.op("set-up"): pass
+    watchdog = threading.Thread(target=cuda.synchronize, args=(0.5,))
+    watchdog.start()
+    for _ in range(5):
+        cuda.work(cuda.call("cudaGraphLaunch"), name=b"gemm", graph=5, ns=50_000_000)
+        cuda.synchronize(0.05)
+    cuda.copy("DtoH", 4, blocks_s=0.05)
+    cuda.copy("HtoD", 4, blocks_s=0.001)
+    cuda.allocate(4, is_free=True)
+    """
+    profile = simulate(code).profile
+    assert calls(profile) == {"set-up": 1, "graph replay": 5, "device wait": 6}
+    wait_ns, wall = profile.ops["device wait"].wait_ns, profile.verdict.wall_time
+    assert wait_ns >= 300e6 and wall.share("wait") * wall.wall_ns == pytest.approx(wait_ns)
+    assert wall.share("between_ops") > 0, "the thread's time covers the calls and the gaps"
+    assert_adds_up(profile)

@@ -168,6 +168,23 @@ synchronize_on_another_thread()
     assert output_of(code, fakes).split() == ["1", "1", "0"]
 
 
+def test_a_graph_whose_capture_was_seen_needs_no_warning_in_a_later_session(fakes):
+    code = """
+from tests.support.gpu.graphs import Graph
+cuda.init()
+for _ in range(2):
+    with opprof.profile() as run:
+        graph = Graph()
+        with opprof.op("captured"): graph.add("kernel", 5000)
+        graph.instantiate()
+        for _ in range(5): graph.replay()
+        time.sleep(0.02)
+    found = run.result()
+    print(found.ops["captured"].gpu_ns, found.ops["graph replay"].calls, len(found.warnings))
+"""
+    assert output_of(code, fakes, cupti_version=130001) == "25000 5 0\n" * 2
+
+
 def test_starting_and_stopping_ruin_no_capture(fakes):
     code = """
 cuda.init()

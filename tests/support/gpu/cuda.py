@@ -84,7 +84,7 @@ def call(name, blocks_s=0, direction="", inner=None):
     """Returns its correlation id."""
     calls = [_call(name, blocks_s, direction)]
     if inner:
-        calls.append(_call(inner, 0, ""))
+        calls.append(_call(inner, blocks_s, ""))
         calls[0].inner = ctypes.addressof(calls[1])
     return driver.fake_call(ctypes.byref(calls[0]))
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import opprof
-from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
+from opprof.model.gpu import CALL_ROWS, UNKNOWN
 from tests.support import traces
 from tests.support.helpers import assert_adds_up
 from tests.support.trace_oracle import assert_has_the_gpu_work, expected_totals
@@ -25,7 +25,7 @@ def assert_totals_equal_the_oracles(path):
     assert_has_the_gpu_work(profile, expected)
     gpu_ns = Counter()
     for row in profile.kernels:
-        is_in_an_op = row.op not in (None, GRAPH_REPLAY, KERNEL_LAUNCH)
+        is_in_an_op = row.op not in (None, *CALL_ROWS)
         gpu_ns[row.op.name if is_in_an_op else None] += row.gpu_ns
     assert gpu_ns == expected.gpu_ns
     assert all((op.gpu_ns or 0) == expected.gpu_ns[op.name] for op in ops)

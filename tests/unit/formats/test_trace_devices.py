@@ -31,7 +31,7 @@ def test_a_thread_that_waits_for_a_busy_gpu_is_gpu_bound(load):
         ("cudaMemcpyAsync", "DtoH", True),
         ("cudaMemcpyAsync", "HtoD", False),
         ("cuMemcpyHtoDAsync_v2", "HtoD", False),
-        ("cudaFree", None, True),
+        ("cudaFree", None, False),
         ("cudaFreeAsync", None, False),
         ("cudaStreamWaitEvent", None, False),
         ("urEventWait", None, True),
@@ -42,6 +42,24 @@ def test_which_calls_wait(load, name, direction, waits):
     copies = [kernel(9, 3, 1, f"Memcpy {direction}", "gpu_memcpy")] if direction else []
     profile = load([op("aten::copy_", 0, 10), call(name, 2, 5), *copies])
     assert profile.ops["aten::copy_"].wait_ns == (5_000 if waits else None)
+
+
+@pytest.mark.parametrize(("kernel_us", "wait_ns"), [(1, None), (290, 200_000), (5000, 800_000)])
+def test_a_free_waits_only_while_earlier_work_runs(load, kernel_us, wait_ns):
+    events = [op("aten::mm", 0, 1000), launch(1, 5), kernel(1, 10, kernel_us)]
+    events += [call("cudaFree", 100, 800, correlation=2), launch(3, 950), kernel(3, 6000, 10)]
+    assert load(events).ops["aten::mm"].wait_ns == wait_ns
+
+
+def test_waiting_outside_every_op_is_not_time_between_ops(load):
+    events = [call("cudaEventSynchronize", 0, 5000, tid=99)]  # a watchdog, which gets no row
+    for index, start in enumerate(range(0, 5000, 1000), 10):
+        events += [call("cudaGraphLaunch", start, 20, index), kernel(index, start + 25, 900)]
+        events.append(call("cudaDeviceSynchronize", start + 20, 930))
+    profile = load(events)
+    assert (profile.ops["device wait"].calls, profile.ops["device wait"].wait_ns) == (5, 4_650_000)
+    assert profile.verdict.wall_time.share("between_ops") == pytest.approx(0.05)
+    assert_adds_up(profile)
 
 
 def test_a_wait_counts_once_and_in_the_innermost_op_with_a_row(load):

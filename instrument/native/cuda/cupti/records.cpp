@@ -45,8 +45,6 @@ GpuRecord* add_work(Batch& batch, GpuRecordKind kind, const Work& work, const ch
   record.node = work.graphId != 0 ? work.graphNodeId : 0;
   if (work.graphId == 0 || load(are_graph_launches_trusted)) {
     record.correlation = work.correlationId;
-  } else {
-    count(segment->gpu.without_graph_launch);
   }
   record.device = static_cast<uint16_t>(work.deviceId);
   record.lane = work.streamId;

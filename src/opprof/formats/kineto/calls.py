@@ -1,67 +1,67 @@
-"""Which of a trace's calls wait for a device, and which launch a graph or a kernel."""
+"""Finds the calls in a trace that wait for a device, launch a graph or launch a kernel."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.gpu.call_kinds import CallKind, call_kind
 from opprof.formats.kineto.gpu_events import GpuEvents
-from opprof.model.gpu import is_graph_launch
 from opprof.model.timeline import Label
 
-# Of CUDA, HIP, MTIA and Level Zero, and then of Intel's Unified Runtime and its forerunner.
-_ALWAYS = re.compile(
-    r"[Ss]ynchronize|^(cuda|cuMem|hip)Free(Host)?$|^hipHostFree$|^hipMemcpyWithStream$"
-    r"|^(cu|hip)Memcpy(HtoD$|DtoH)|^(ur|pi)(Events?Wait|QueueFinish)$"
-)
-_BLOCKING_COPY = re.compile(r"(cuda|cu|hip)Memcpy(2D|3D)?")
-# One to ordinary host memory is where `tensor.item()` really waits.
-_ASYNCHRONOUS_COPY = re.compile(r"(cuda|cu|hip)Memcpy(2D|3D)?Async")
+_NOT_A_CALL = -1
+_NEVER_NS = np.iinfo(np.int64).min
 
 
 class Calls:
-    """Each method says which of some SPANs are such calls."""
+    """Each method takes one thread's SPANs, and returns those that are such calls."""
 
     def __init__(self, labels: Sequence[Label], gpu: GpuEvents) -> None:
-        # "cudaMemcpy_ptds" and "cuMemFree_v2" are variants of the call before the underscore.
-        names = [each.name.partition("_")[0] if each.kind == "call" else "" for each in labels]
-
-        def named(matches: Callable[[str], object]) -> NDArray[np.bool_]:
-            return np.array([bool(matches(name)) for name in names], np.bool_)
-
-        self._always_waits = named(_ALWAYS.search)
-        self._blocking_copy = named(_BLOCKING_COPY.fullmatch)
-        self._asynchronous_copy = named(_ASYNCHRONOUS_COPY.fullmatch)
-        self._graph_launch = named(is_graph_launch)
-        self._other_call = (
-            np.array([each.kind == "call" for each in labels], np.bool_) & ~self._graph_launch
-        )
+        kinds = [call_kind(each.name) if each.kind == "call" else _NOT_A_CALL for each in labels]
+        self._kinds = np.array(kinds, np.int8)
         self._to_host = gpu.launches_of(lambda work: work.direction == "DtoH")
         self._on_one_side = gpu.launches_of(lambda work: work.direction in ("DtoD", "HtoH"))
         self._of_kernels = gpu.launches_of(lambda work: work.kind == "kernel")
+        # Correlation ids rise with time, so these tell when the work launched before a call ends.
+        self._work_ids, ends_ns = gpu.ends_by_correlation()
+        self._done_ns = np.maximum.accumulate(np.append(_NEVER_NS, ends_ns))
 
-    def wait(self, spans: NDArray[np.void]) -> NDArray[np.bool_]:
-        labels, ids = spans["label"], spans["id"]
-        waits: NDArray[np.bool_] = self._always_waits[labels]
-        copies = np.flatnonzero(self._blocking_copy[labels])
-        waits[copies] = ~_are_among(ids[copies], self._on_one_side)
-        copies = np.flatnonzero(self._asynchronous_copy[labels])
-        waits[copies] = _are_among(ids[copies], self._to_host)
-        return waits
+    def waits(self, spans: NDArray[np.void]) -> NDArray[np.void]:
+        copies = self._of_kind(spans, CallKind.COPY)
+        # An asynchronous copy to ordinary host memory is where `tensor.item()` really waits.
+        async_copies = self._of_kind(spans, CallKind.ASYNC_COPY)
+        return np.concatenate(
+            [
+                self._of_kind(spans, CallKind.SYNCHRONISATION),
+                copies[~_are_among(copies["id"], self._on_one_side)],
+                async_copies[_are_among(async_copies["id"], self._to_host)],
+                self._while_device_has_work(self._of_kind(spans, CallKind.FREE)),
+            ]
+        )
 
-    def launch_a_graph(self, spans: NDArray[np.void]) -> NDArray[np.bool_]:
-        launches: NDArray[np.bool_] = self._graph_launch[spans["label"]]
-        return launches
+    def graph_launches(self, spans: NDArray[np.void]) -> NDArray[np.void]:
+        return self._of_kind(spans, CallKind.GRAPH_LAUNCH)
 
-    def launch_a_kernel(self, spans: NDArray[np.void]) -> NDArray[np.bool_]:
-        launches: NDArray[np.bool_] = self._other_call[spans["label"]]
-        launches[launches] = _are_among(spans["id"][launches], self._of_kernels)
-        return launches
+    def kernel_launches(self, spans: NDArray[np.void]) -> NDArray[np.void]:
+        calls = self._of_kind(spans, CallKind.OTHER)
+        return calls.compress(_are_among(calls["id"], self._of_kernels))
+
+    def _of_kind(self, spans: NDArray[np.void], kind: CallKind) -> NDArray[np.void]:
+        return spans.compress(self._kinds[spans["label"]] == kind)
+
+    def _while_device_has_work(self, frees: NDArray[np.void]) -> NDArray[np.void]:
+        """Cuts each free off where the work launched before it ends.
+
+        The rest is work on the CPU, such as the seconds that CUDA and its libraries take to start.
+        """
+        done_ns = self._done_ns[self._work_ids.searchsorted(frees["id"])]
+        waiting_ns = np.maximum(done_ns, frees["start_ns"]) - frees["start_ns"]
+        frees["duration_ns"] = np.minimum(frees["duration_ns"], waiting_ns)
+        return frees.compress(waiting_ns > 0)
 
 
-def _are_among(ids: NDArray[np.int64], in_order: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """np.isin would sort again for each thread."""
-    return in_order.searchsorted(ids) < in_order.searchsorted(ids, "right")
+def _are_among(ids: NDArray[np.int64], sorted_ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Does what np.isin does, which would sort again for each thread."""
+    return sorted_ids.searchsorted(ids) < sorted_ids.searchsorted(ids, "right")

@@ -93,6 +93,13 @@ class GpuEvents:
         correlations = np.frombuffer(self._correlations, np.int64)
         return np.unique(correlations[wanted[works] & (correlations != UNKNOWN)])
 
+    def ends_by_correlation(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns the sorted correlation ids of the work that has one, and when that work ended."""
+        events = np.frombuffer(self._events, GPU_EVENT)
+        correlations = np.frombuffer(self._correlations, np.int64)
+        order = correlations.argsort()[np.count_nonzero(correlations == UNKNOWN) :]
+        return correlations[order], (events["start_ns"] + events["duration_ns"])[order]
+
     def warnings(self) -> Iterator[CodedWarning]:
         if self._unnamed:
             events = plural(self._unnamed, "GPU event")

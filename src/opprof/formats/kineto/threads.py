@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.gpu.attribution import LAUNCH, Spans, ranges_of_ops
+from opprof.analysis.gpu.call_kinds import outermost_calls
 from opprof.analysis.spans.nesting import NONE, Nesting, depths
 from opprof.formats.kineto.calls import Calls
 from opprof.formats.kineto.events import SPAN
 from opprof.formats.kineto.gpu_events import GpuEvents
 from opprof.model.arrays import groups
-from opprof.model.gpu import GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
+from opprof.model.gpu import CALL_ROWS, DEVICE_WAIT, GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
 from opprof.model.totals import Phase, Timing, Totals
@@ -25,9 +26,9 @@ class Labels:
     """A trace's labels, with the tables that all its threads look them up in."""
 
     def __init__(self, written: Sequence[Label], gpu: GpuEvents) -> None:
-        launches = (Label(op.name, "op", op.framework) for op in (GRAPH_REPLAY, KERNEL_LAUNCH))
-        self.all = labels = (*written, Label("wait", "phase", ""), *launches)
-        self.wait, self.graph_replay, self.kernel_launch = range(len(written), len(labels))
+        call_rows = (Label(op.name, "op", op.framework) for op in CALL_ROWS)
+        self.all = labels = (*written, Label("wait", "phase", ""), *call_rows)
+        self.wait = len(written)
         self.has_ops = any(label.kind == "op" for label in written)
         self.calls = Calls(labels, gpu)
         self.are: dict[SpanKind, NDArray[np.bool_]] = {
@@ -50,17 +51,19 @@ class ThreadSpans:
         )
         self.call_events = self._in_order(spans, "call")
         self.launches = self._launches(spans)
-        waiting_calls = self._in_order(spans[labels.calls.wait(spans)], "call")
-        graph_launches = self._in_order(spans[labels.calls.launch_a_graph(spans)], "call")
-        kernel_launches = self._in_order(spans[labels.calls.launch_a_kernel(spans)], "call")
+        waiting_calls = self._in_order(labels.calls.waits(spans), "call")
+        graph_launches = self._in_order(labels.calls.graph_launches(spans), "call")
+        kernel_launches = self._in_order(labels.calls.kernel_launches(spans), "call")
         del spans
         packed.clear()
 
         if not nested:
             self.op_events = self.op_events[~self._hidden(self.op_events)]
-        self._add_as_ops(graph_launches, labels.graph_replay)
+        self._add_as_ops(graph_launches, GRAPH_REPLAY)
         if labels.has_ops:  # otherwise the kernels themselves are shown
-            self._add_as_ops(kernel_launches, labels.kernel_launch)
+            self._add_as_ops(kernel_launches, KERNEL_LAUNCH)
+        if len(self.op_events):  # or a thread that only watches the GPU would look like the busiest
+            self._add_as_ops(waiting_calls, DEVICE_WAIT)
         del kernel_launches
         ops = _nest(self.op_events)
         self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
@@ -90,19 +93,19 @@ class ThreadSpans:
             for (label,), members in groups([self.range_events["label"]])
         }
 
-    def _add_as_ops(self, calls: NDArray[np.void], label: int) -> None:
-        """Of these calls, each that lies within no op becomes an op itself."""
-        ops, calls = self.op_events, _outermost(calls)
+    def _add_as_ops(self, calls: NDArray[np.void], op: OpName) -> None:
+        """Makes each of these calls that lies outside every op a call of `op`."""
+        ops, calls = self.op_events, outermost_calls(calls)
         around = Nesting(ops["start_ns"], _ends_ns(ops)).innermost(
             calls["start_ns"], _ends_ns(calls)
         )
         if len(added := calls[around == NONE]):
-            added["label"] = label
+            added["label"] = self._labels.wait + 1 + CALL_ROWS.index(op)
             self.op_events = np.insert(ops, ops["start_ns"].searchsorted(added["start_ns"]), added)
 
     def _add_waits(self, calls: NDArray[np.void], ops: Nesting) -> NDArray[np.void]:
         """Sums each op's time in these calls, and returns those that are in an op, as phases."""
-        calls = _outermost(calls)
+        calls = outermost_calls(calls)
         around = ops.innermost(calls["start_ns"], _ends_ns(calls))
         phases: NDArray[np.void] = calls[around != NONE]
         around = around[around != NONE]
@@ -176,12 +179,6 @@ def _order(
         came_later[instants[ids[order[instants]] == UNKNOWN]] = True
         order = order[np.lexsort((came_later, starts_ns))]
     return order
-
-
-def _outermost(calls: NDArray[np.void]) -> NDArray[np.void]:
-    """A runtime call may have the driver's within it."""
-    outermost: NDArray[np.void] = calls[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
-    return outermost
 
 
 def _nest(events: NDArray[np.void]) -> Nesting:

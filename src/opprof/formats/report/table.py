@@ -24,7 +24,7 @@ from opprof.formats.text.summaries import (
     describe_thread,
     part_name,
 )
-from opprof.model.gpu import GRAPH_REPLAY
+from opprof.model.gpu import CALL_ROWS
 from opprof.model.steps import OpSum
 from opprof.model.totals import PHASES, Phase
 
@@ -245,9 +245,9 @@ def _last_columns(profile: Profile, by: Grouping) -> _Columns:
     per_step = profile.steps.per_step
 
     def column(show: Callable[[OpSum], str]) -> Callable[[OpStats], str]:
-        # The agent counts the ops of steps, and does not see a graph's replay.
+        # The agent counts the ops of steps, and does not see the calls into CUDA.
         return lambda row: (
-            text.MISSING if row.op == GRAPH_REPLAY else show(per_step.get(row.op, OpSum()))
+            text.MISSING if row.op in CALL_ROWS else show(per_step.get(row.op, OpSum()))
         )
 
     return {

@@ -106,8 +106,11 @@ void trace_call(const Call& call, uint32_t correlation) {
   record.threadId = static_cast<uint32_t>(by_system ? gettid() : pthread_self());
   record.start = now();
   notify(call, correlation, CUPTI_API_ENTER);
-  if (call.inner != nullptr) trace_call(*call.inner, correlation);
-  if (call.blocks_ns != 0) usleep(static_cast<useconds_t>(call.blocks_ns / 1000));
+  if (call.inner != nullptr) {
+    trace_call(*call.inner, correlation);  // which does the blocking
+  } else if (call.blocks_ns != 0) {
+    usleep(static_cast<useconds_t>(call.blocks_ns / 1000));
+  }
   notify(call, correlation, CUPTI_API_EXIT);
   record.end = now();
   if (kinds & bit(record.kind) && !is_untraced[call.is_driver][call.id]) {
