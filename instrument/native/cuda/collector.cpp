@@ -28,19 +28,19 @@ namespace {
 constexpr useconds_t kWatchPeriodUs = 5'000, kFlushPeriodUs = 100'000;
 
 GpuState state = GpuState::kOff;
-uintptr_t generation = 0;  // a thread ends when it is not the newest
+uintptr_t generation = 0;  // a collector thread exits once a newer one has started
 bool has_touched_cuda = false;
 bool is_forked_from_cuda = false;
 bool is_within_cuda_start = false;
 bool are_earlier_tools_idle = false;
 
-// By default, a call that allocates or waits ruins the capture of a graph on any thread, and
-// nothing says which calls CUPTI makes for us. The mode is the calling thread's own.
-class OutsideGraphCaptures {
+// Relaxes the calling thread's stream capture mode. In the default mode, a call that allocates or
+// waits invalidates a graph capture on any thread, and CUPTI may make such calls for us.
+class RelaxedCaptureMode {
  public:
-  OutsideGraphCaptures() : is_changed_(!is_within_cuda_start && exchange()) {}
-  OutsideGraphCaptures(const OutsideGraphCaptures&) = delete;
-  ~OutsideGraphCaptures() {
+  RelaxedCaptureMode() : is_changed_(!is_within_cuda_start && exchange()) {}
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() {
     if (is_changed_) exchange();
   }
 
@@ -62,7 +62,7 @@ void stop_at_exit() {
   if (const CollectorLock lock; lock) unsubscribe();
 }
 
-// Work that was launched before this moment is never reported, though it may not have run yet.
+// CUPTI never reports work that was launched before tracing began, even if it runs later.
 void report_unobserved_time() {
   const uint64_t now_ns = monotonic_ns();
   GpuBatch().add(GpuRecordKind::kUnobserved, segment->gpu.complete_ns, now_ns);
@@ -71,7 +71,7 @@ void report_unobserved_time() {
 
 GpuState try_to_trace() {
   if (is_tool_busy()) return GpuState::kPaused;
-  // A tool that subscribed before the hooks were in may have been seen to stop since.
+  // A tool that subscribed before libcupti was hooked may have been seen to stop since.
   const bool was_subscribed = is_subscribed();
   switch (start_tracing(are_earlier_tools_idle || is_cupti_set_up_by_tool())) {
     case Start::kStarted: {
@@ -81,15 +81,15 @@ GpuState try_to_trace() {
       return GpuState::kRecording;
     }
     case Start::kTaken:
-      presume_tool_is_tracing();
+      assume_tool_is_tracing();
       return GpuState::kPaused;
     default:
       return GpuState::kUnavailable;
   }
 }
 
-// Opens and hooks CUPTI if the program has started CUDA, and returns whether it has.
-// This calls the dynamic loader, so it comes before the lock is taken.
+// Opens and hooks CUPTI if the program has started CUDA, and returns whether it has. Call it
+// without the lock, because it uses the dynamic loader.
 bool load_cupti_if_cuda_runs() {
   if (!find_driver() || !cuda_is_initialised()) return false;
   open_cupti();
@@ -98,10 +98,10 @@ bool load_cupti_if_cuda_runs() {
 }
 
 void begin_recording() {
-  const OutsideGraphCaptures outside;
+  const RelaxedCaptureMode relaxed;
   if (state == GpuState::kWaiting) publish(segment->gpu.complete_ns, monotonic_ns());
   const bool is_loaded = check_cupti();
-  // Registered after CUPTI is loaded, so that it runs before CUPTI's own destructors.
+  // The handler is registered after CUPTI is loaded, so that it runs before CUPTI's destructors.
   if (!has_touched_cuda) atexit(stop_at_exit);
   has_touched_cuda = true;
   set_state(is_loaded ? try_to_trace() : GpuState::kUnavailable);
@@ -116,12 +116,12 @@ bool fetch_records() {
 }
 
 void end_recording(GpuState next) {
-  const OutsideGraphCaptures outside;
+  const RelaxedCaptureMode relaxed;
   if (!fetch_records()) return;
   collect_samples();
   stop_sampling();
   const bool is_complete = stop_tracing();
-  // What the process does after the end of the recording is no part of it.
+  // Work after the end of the recording is not part of it, so nothing is missing.
   if (is_complete && next == GpuState::kFinished) publish(segment->gpu.complete_ns, INT64_MAX);
   set_state(next);
 }
@@ -136,11 +136,11 @@ struct Loaded {
 };
 
 void continue_recording(Loaded loaded) {
-  const OutsideGraphCaptures outside;
+  const RelaxedCaptureMode relaxed;
   if (!fetch_records()) return;
-  note_devices(devices_at_work());
+  note_devices(devices_with_work());
   collect_samples();
-  sample_devices(are_counters_requested() && loaded.nvperf ? devices_at_work() : 0);
+  sample_devices(are_counters_requested() && loaded.nvperf ? devices_with_work() : 0);
 }
 
 void poll(Loaded loaded) {
@@ -153,10 +153,10 @@ void poll(Loaded loaded) {
     }
     return;
   }
-  note_devices(devices_with_a_context());  // for the reader's NVML
+  note_devices(devices_with_a_context());  // for the sampler's NVML
   if (state != GpuState::kPaused) return;
-  report_open_spans();  // the reader may still be waiting to place the last launches
-  if (!is_tool_busy() && !has_tool_called_lately()) begin_recording();
+  report_open_spans();  // the sampler may still need them for the last launches
+  if (!is_tool_busy() && !has_tool_called_recently()) begin_recording();
 }
 
 void* run(void* own_generation) {
@@ -172,7 +172,7 @@ void* run(void* own_generation) {
     const CollectorLock lock;
     if (!lock || generation != reinterpret_cast<uintptr_t>(own_generation)) return nullptr;
     poll(loaded);
-    needs_nvperf = !loaded.nvperf && are_counters_requested() && devices_at_work() != 0;
+    needs_nvperf = !loaded.nvperf && are_counters_requested() && devices_with_work() != 0;
     const bool is_about_to_start = state == GpuState::kWaiting && is_driver_found();
     pause_us = is_about_to_start || needs_nvperf ? kWatchPeriodUs : kFlushPeriodUs;
   }
@@ -209,7 +209,7 @@ void start_collector(std::string_view cupti_folders, bool driver_will_call, Earl
     forget_sampling();
     segment->control.wants_gpu_counters = 0;
     are_earlier_tools_idle = earlier == EarlierTools::kIdle;
-    if (earlier == EarlierTools::kTracing && !has_tool_used_cupti()) presume_tool_is_tracing();
+    if (earlier == EarlierTools::kTracing && !has_tool_used_cupti()) assume_tool_is_tracing();
     set_state(GpuState::kWaiting);
     if (is_cuda_running) begin_recording();
     // CUDA may have started on another thread since the check above.
@@ -222,7 +222,7 @@ void start_collector(std::string_view cupti_folders, bool driver_will_call, Earl
 
 void flush_collector() {
   if (const CollectorLock lock; lock && state == GpuState::kRecording) {
-    const OutsideGraphCaptures outside;
+    const RelaxedCaptureMode relaxed;
     fetch_records();
   }
 }
@@ -236,7 +236,7 @@ void stop_collector() {
       finalise_cupti_later();
     }
     close_gpu_ring();
-    publish(state, GpuState::kOff);  // the segment keeps the previous state for the reader
+    publish(state, GpuState::kOff);  // the segment keeps the previous state for the sampler
     is_done_with_cupti = !is_subscribed();
   }
   if (is_done_with_cupti) unhook_dlsym();
@@ -275,7 +275,7 @@ extern "C" [[gnu::visibility("default")]] void opprof_cuda_is_starting() {
   if (const CollectorLock lock(0); lock && state == GpuState::kWaiting) {
     if (is_within_cupti) {
       // CUPTI cannot be called from within its own start.
-      if (!is_tool_busy()) presume_tool_is_tracing();
+      if (!is_tool_busy()) assume_tool_is_tracing();
       publish(segment->gpu.complete_ns, monotonic_ns());
       set_state(GpuState::kPaused);
     } else {

@@ -1,5 +1,5 @@
-// The GPU collector's life: waiting for the program to use CUDA, recording, and giving way.
-// These can wait for CUPTI, so Python lets go of the GIL for them.
+// Starts and stops the GPU collector, which waits for the program to use CUDA, records, and pauses
+// for other tools. These functions can block in CUPTI, so Python releases the GIL for them.
 #pragma once
 
 #include <string_view>
@@ -8,11 +8,12 @@ namespace opprof {
 
 struct ToolCall;
 
-// What Python can tell of tools that may have begun before the hooks in libcupti were in.
+// What Python knows about tools that may have started before libcupti was hooked.
 enum class EarlierTools { kUnknown, kIdle, kTracing };
 
-// Starts at once if CUDA is in use. Otherwise it starts when the driver calls cuda/injection.cpp,
-// if `driver_will_call`, or else when a thread of its own finds CUDA initialised.
+// Starts recording at once if CUDA is in use. Otherwise recording starts when the driver calls
+// cuda/injection.cpp (if `driver_will_call`), or when the collector's thread finds CUDA
+// initialised.
 void start_collector(std::string_view cupti_folders, bool driver_will_call, EarlierTools earlier);
 
 // Brings the segment up to date with the work that has finished.
@@ -20,12 +21,12 @@ void flush_collector();
 
 void stop_collector();
 
-// These go around another tool's call into CUPTI. Recording pauses until that tool is done.
-// The first returns false for the collector's own calls, which the second must not follow.
+// Call these before and after another tool's call into CUPTI. Recording pauses until that tool is
+// done. `begin_tool_call` returns false for the collector's own calls; skip `end_tool_call` then.
 bool begin_tool_call(const ToolCall& call);
 void end_tool_call(const ToolCall& call, bool has_succeeded);
 
-// Whether the machine has an NVIDIA driver. It loads nothing.
+// Returns whether the machine has an NVIDIA driver, without loading one.
 bool has_driver();
 
 }  // namespace opprof

@@ -9,7 +9,7 @@ namespace {
 
 uint64_t noted_devices = 0;
 
-// NVML numbers the devices differently, so the reader finds them by UUID.
+// NVML numbers the devices differently, so the sampler finds them by UUID.
 void note_device(int ordinal) {
   CUdevice device = 0;
   CUuuid uuid{};
@@ -29,7 +29,7 @@ uint64_t devices_with_a_context() {
   int count = 0;
   if (OPPROF_CALL(cuDeviceGetCount, &count) != CUDA_SUCCESS) return 0;
   uint64_t devices = 0;
-  for (int ordinal = 0; ordinal < count && ordinal < int{kMostDevices}; ++ordinal) {
+  for (int ordinal = 0; ordinal < count && ordinal < int{kMaxGpus}; ++ordinal) {
     CUdevice device = 0;
     unsigned flags = 0;
     int is_active = 0;

@@ -1,14 +1,14 @@
-// Tells the reader which GPUs the process uses.
+// Tells the sampler which GPUs the process uses.
 #pragma once
 
 #include <cstdint>
 
 namespace opprof {
 
-// A bit for each device.
+// Returns a bit mask of the devices whose primary context is active.
 uint64_t devices_with_a_context();
 
-// Notes the UUID and name of each of these devices that has no note yet.
+// Adds a note with the UUID and name of each device in the mask that has none yet.
 void note_devices(uint64_t devices);
 
 void forget_devices();

@@ -13,14 +13,9 @@
 namespace opprof {
 namespace {
 
-// Found beforehand, since dlsym takes the loader's lock, and a callback may hold the driver's.
-decltype(&cuptiGetGraphNodeId) get_node_id;
-decltype(&cuptiGetGraphId) get_graph_id;
-decltype(&cuptiGetGraphExecId) get_executable_id;
-
 uint64_t id_of(CUgraphNode node) {
   uint64_t id = 0;
-  return call_if_found(get_node_id, node, &id) == CUPTI_SUCCESS ? id : 0;
+  return OPPROF_CALL(cuptiGetGraphNodeId, node, &id) == CUPTI_SUCCESS ? id : 0;
 }
 
 void add_copy(GpuRecordKind kind, uint64_t node, uint64_t original) {
@@ -32,7 +27,7 @@ void add_copy(GpuRecordKind kind, uint64_t node, uint64_t original) {
   record.correlation = static_cast<uint32_t>(original);
 }
 
-// The op is read from the thread's stack, because an op leaves no event during a warm-up.
+// The op is read from the thread's stack, because ops write no events during the warm-up.
 void add_created(const CUpti_GraphData& graph) {
   const uint64_t node = id_of(graph.node), now_ns = monotonic_ns();
   if (node == 0) return;
@@ -50,17 +45,15 @@ void add_created(const CUpti_GraphData& graph) {
 void add_executable(const CUpti_GraphData& graph) {
   uint32_t original = 0, executable = 0;
   // The versions that lack this function also lack the field `graphExec`.
-  if (get_executable_id == nullptr || get_executable_id(graph.graphExec, &executable)) return;
-  if (call_if_found(get_graph_id, graph.graph, &original)) return;
+  if (OPPROF_FIND(cuptiGetGraphExecId) == nullptr) return;
+  if (OPPROF_CALL(cuptiGetGraphExecId, graph.graphExec, &executable)) return;
+  if (OPPROF_CALL(cuptiGetGraphId, graph.graph, &original)) return;
   add_copy(GpuRecordKind::kGraphCopy, uint64_t{executable} << 32, uint64_t{original} << 32);
 }
 
 }  // namespace
 
 void watch_graph_nodes(CUpti_SubscriberHandle subscriber) {
-  get_node_id = OPPROF_FIND(cuptiGetGraphNodeId);
-  get_graph_id = OPPROF_FIND(cuptiGetGraphId);
-  get_executable_id = OPPROF_FIND(cuptiGetGraphExecId);
   for (const auto id : {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
                         CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED}) {
     OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);

@@ -1,4 +1,5 @@
-// Notes which op each node of a CUDA graph was captured in, for when a replay runs its work.
+// Records the op in which each node of a CUDA graph was captured, so that the sampler can attribute
+// replayed work to it.
 #pragma once
 
 #include <cupti_callbacks.h>
@@ -7,7 +8,7 @@ namespace opprof {
 
 void watch_graph_nodes(CUpti_SubscriberHandle subscriber);
 
-// CUPTI calls on the thread that makes the node, inside the launch that is being captured.
+// CUPTI calls this on the thread that creates the node, inside the launch that is being captured.
 void on_graph_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource);
 
 }  // namespace opprof

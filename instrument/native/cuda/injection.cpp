@@ -1,6 +1,6 @@
 // The CUDA driver loads this library when CUDA_INJECTION64_PATH names it. Every process under a
-// launched command inherits that variable, so this needs no Python, and does nothing without an
-// agent.
+// launched command inherits that variable, so the library needs no Python, and does nothing in a
+// process without the agent.
 
 #include <dlfcn.h>
 

@@ -26,11 +26,12 @@ struct Function {
   const char* name;
   Role role;  // for a collective, whether its count is of the whole buffer or of one rank's share
   Collective collective = {};
-  size_t count_argument = 0;  // the type follows it
+  size_t count_argument = 0;  // the data type is the next argument
   size_t communicator_argument = 0;
 };
 
-// They are hooked in this order, so that no group is seen to start whose end will not be seen.
+// The functions are hooked in this order, so that the end of every group whose start is seen is
+// seen too.
 constexpr Function kFunctions[] = {
     {"ncclGroupEnd", Role::kEndsGroup},
     {"ncclAllReduce", Role::kWhole, Collective::kAllReduce, 2, 5},
@@ -49,7 +50,7 @@ constexpr Function kFunctions[] = {
 constexpr size_t kFunctionCount = std::size(kFunctions);
 constexpr uint8_t kElementBytes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};  // by ncclDataType_t
 
-// None takes more than eight integers.
+// No hooked function takes more than eight integer arguments.
 using Arguments = std::array<uintptr_t, 8>;
 
 // The calls that NCCL launches together: one, or all within the outermost group.
@@ -58,43 +59,44 @@ struct Launch {
   uintptr_t communicator;
   uint32_t ranks, calls, receives;
   uint64_t bytes, received_bytes;
-  bool is_unknown;  // it has several kinds or communicators, or a size that cannot be told
+  bool is_unknown;  // several kinds or communicators, or an unknown size
 };
 
 struct Caller {
   uint32_t group_depth;
-  bool is_inside_nccl;  // which may call its own functions
+  bool is_inside_nccl;  // NCCL may call its own hooked functions
   Launch launch;
 };
 
 uintptr_t originals[kFunctionCount], count_ranks;
 thread_local Caller this_caller;
 
-bool is_between_two(Collective collective) {
+bool is_point_to_point(Collective collective) {
   return collective == Collective::kSend || collective == Collective::kRecv;
 }
 
-void add_call(Launch& launch, const Function& function, const Arguments& given) {
-  const uintptr_t communicator = given[function.communicator_argument];
-  const auto type = static_cast<uint32_t>(given[function.count_argument + 1]);
+void add_call(Launch& launch, const Function& function, const Arguments& arguments) {
+  const uintptr_t communicator = arguments[function.communicator_argument];
+  const auto type = static_cast<uint32_t>(arguments[function.count_argument + 1]);
   if (launch.calls++ == 0) {
     launch.collective = function.collective;
     launch.communicator = communicator;
     launch.is_unknown |= !communicator || call<int>(count_ranks, communicator, &launch.ranks) != 0;
   }
-  const bool is_alike = function.collective == launch.collective ||
-                        (is_between_two(function.collective) && is_between_two(launch.collective));
-  launch.is_unknown |= !is_alike || communicator != launch.communicator;
+  const bool is_same_kind =
+      function.collective == launch.collective ||
+      (is_point_to_point(function.collective) && is_point_to_point(launch.collective));
+  launch.is_unknown |= !is_same_kind || communicator != launch.communicator;
   launch.is_unknown |= type >= std::size(kElementBytes);
   if (launch.is_unknown) return;
   const uint64_t shares = function.role == Role::kOneShare ? launch.ranks : 1;
-  const uint64_t bytes = given[function.count_argument] * kElementBytes[type] * shares;
+  const uint64_t bytes = arguments[function.count_argument] * kElementBytes[type] * shares;
   const bool receives = function.collective == Collective::kRecv;
   (receives ? launch.received_bytes : launch.bytes) += bytes;
   launch.receives += receives;
 }
 
-// torch makes an all-to-all of a send and a receive for each rank.
+// torch implements an all-to-all as a send and a receive for each rank.
 Collective kind_of(const Launch& launch) {
   const uint32_t sends = launch.calls - launch.receives;
   if (launch.receives == 0 || sends == 0) return launch.collective;
@@ -102,7 +104,7 @@ Collective kind_of(const Launch& launch) {
   return is_with_all ? Collective::kAllToAll : Collective::kSendRecv;
 }
 
-// A record without ranks ends the stretch in which the thread's launches are the collective's.
+// Marks the start of a collective's launch on this thread. An empty Launch marks the end.
 void write_record(const Launch& launch) {
   const uint64_t now_ns = monotonic_ns();
   GpuBatch batch;
@@ -113,28 +115,28 @@ void write_record(const Launch& launch) {
   record.correlation = launch.ranks;
 }
 
-// Returns what this call launches, which within a group is nothing.
-Launch follow(Caller& caller, const Function& function, const Arguments& given) {
+// Updates the thread's state, and returns what this call launches, which within a group is nothing.
+Launch track_call(Caller& caller, const Function& function, const Arguments& arguments) {
   if (function.role == Role::kStartsGroup) {
     ++caller.group_depth;
   } else if (function.role == Role::kEndsGroup) {
     caller.group_depth -= caller.group_depth != 0;
   } else if (is_gpu_ring_open()) {
-    add_call(caller.launch, function, given);
+    add_call(caller.launch, function, arguments);
   } else {
     caller.launch.is_unknown = true;
   }
   return caller.group_depth == 0 ? std::exchange(caller.launch, {}) : Launch{};
 }
 
-int pass_on(size_t index, const Arguments& given) {
+int forward_call(size_t index, const Arguments& arguments) {
   const auto call_nccl = [&] {
-    return call<int>(originals[index], given[0], given[1], given[2], given[3], given[4], given[5],
-                     given[6], given[7]);
+    return call<int>(originals[index], arguments[0], arguments[1], arguments[2], arguments[3],
+                     arguments[4], arguments[5], arguments[6], arguments[7]);
   };
   Caller& caller = this_caller;
   if (caller.is_inside_nccl) return call_nccl();
-  const Launch launch = follow(caller, kFunctions[index], given);
+  const Launch launch = track_call(caller, kFunctions[index], arguments);
   const bool is_described = launch.calls != 0 && !launch.is_unknown;
   if (is_described) write_record(launch);
   caller.is_inside_nccl = true;
@@ -147,7 +149,7 @@ int pass_on(size_t index, const Arguments& given) {
 template <size_t kIndex>
 int hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, uintptr_t g,
          uintptr_t h) {
-  return pass_on(kIndex, {a, b, c, d, e, f, g, h});
+  return forward_call(kIndex, {a, b, c, d, e, f, g, h});
 }
 
 template <size_t... kIndexes>

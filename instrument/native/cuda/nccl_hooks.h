@@ -1,11 +1,11 @@
-// Hooks on NCCL's functions, which note the kind and size of the collective that is being launched.
+// Hooks on NCCL's functions, which record the kind and size of each collective as it is launched.
 #pragma once
 
 namespace opprof {
 
-// Redirects the slots of the libraries that are linked to the loaded libnccl, and its own symbols,
-// for whoever looks them up later, as ctypes does. Callers keep those addresses, so the hooks stay,
-// and only pass calls on while nothing records.
+// Patches the GOT slots of the libraries that are linked to libnccl, and libnccl's symbol table for
+// later lookups such as those of ctypes. Callers keep these addresses, so the hooks are never
+// removed. While nothing records, they only forward calls.
 void hook_nccl();
 
 }  // namespace opprof

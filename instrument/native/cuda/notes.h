@@ -1,4 +1,4 @@
-// What the collector tells the reader in words.
+// Text notes from the collector to the sampler.
 #pragma once
 
 #include <cstdarg>
@@ -22,7 +22,7 @@ inline void add_formatted_note(const char* key, const char* format, va_list argu
   va_end(arguments);
 }
 
-// The cause and the remedy, to follow "GPU work is not recorded: ". Always returns false.
+// Notes why GPU work is not recorded, with the remedy. Always returns false.
 [[gnu::format(printf, 1, 2)]] inline bool explain_no_gpu(const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);

@@ -8,7 +8,7 @@
 namespace opprof {
 namespace {
 
-// Longer than a thread takes from reading the clock to publishing a span.
+// The margin is longer than a thread takes from reading the clock to publishing a span.
 constexpr uint64_t kMarginNs = 1'000'000;
 
 void add(GpuBatch& batch, GpuRecordKind kind, const ThreadState& thread, uint64_t start_ns,
@@ -19,7 +19,7 @@ void add(GpuBatch& batch, GpuRecordKind kind, const ThreadState& thread, uint64_
   record.bytes = depth;
 }
 
-// The thread runs on meanwhile, so a span counts only if it is the same before and after.
+// The thread keeps running, so a span is reported only if it is unchanged after being read.
 void report_ops(GpuBatch& batch, const ThreadState& thread) {
   for (uint32_t depth = 0; depth < std::min<uint32_t>(load(thread.depth), kMaxDepth); ++depth) {
     const OpFrame& frame = thread.frames[depth];
@@ -46,14 +46,14 @@ void report_ranges(GpuBatch& batch, const ThreadState& thread) {
 }  // namespace
 
 void report_open_spans() {
-  const uint64_t horizon_ns = monotonic_ns() - kMarginNs;
+  const uint64_t watermark_ns = monotonic_ns() - kMarginNs;
   GpuBatch batch;
   for (const ThreadState* thread = first_thread(); thread != end_of_threads(); ++thread) {
     if (!load(thread->in_use)) continue;
     report_ops(batch, *thread);
     report_ranges(batch, *thread);
   }
-  batch.add(GpuRecordKind::kWatermark, horizon_ns, horizon_ns);
+  batch.add(GpuRecordKind::kWatermark, watermark_ns, watermark_ns);
 }
 
 }  // namespace opprof

@@ -1,11 +1,11 @@
-// A launch belongs to the op and range around it, whose events are written only when they end. So
-// that a reader need not wait for that, the collector reports those that are open.
+// Reports the ops and ranges that are still open. A launch belongs to those around it, but their
+// events are written only when they end, and the sampler should not have to wait for that.
 #pragma once
 
 namespace opprof {
 
-// Ends with a horizon: any span that began before it is either in this report or in its thread's
-// ring.
+// The report ends with a watermark. Any span that began before that time is either in the report or
+// in its thread's ring.
 void report_open_spans();
 
 }  // namespace opprof

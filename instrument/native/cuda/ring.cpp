@@ -4,18 +4,13 @@
 #include <initializer_list>
 
 #include "base/atomics.h"
-#include "core/names.h"
+#include "base/hash_index.h"
 #include "core/segment.h"
 
 namespace opprof {
 namespace {
 
-// Never more than half full, so every probe ends. An entry is a name's number plus 1.
-constexpr size_t kIndexBits = 15;
-constexpr size_t kIndexSize = 1 << kIndexBits;
-static_assert(kIndexSize >= 2 * kMaxGpuNames);
-
-uint16_t name_index[kIndexSize];
+HashIndex<uint16_t, kMaxGpuNames> name_index;  // 0 is a reserved name, which is never looked up
 uint32_t pool_used = 0;
 uint64_t working_devices = 0;
 bool is_open = false;
@@ -33,28 +28,24 @@ uint16_t append(std::string_view text, uint16_t kind) {
   return number;
 }
 
-// By content, because nothing says how long CUPTI's names live. With the table full, a new name
-// gets the number of its kind, which start_names has set aside.
+// Looks a name up by its text, because CUPTI does not say how long its pointers stay valid. Once
+// the table is full, a new name gets the entry that `reset_names` has reserved for its kind.
 uint16_t intern(const char* name, uint16_t kind) {
   const Gpu& gpu = segment->gpu;
   const std::string_view text{name, strnlen(name, kMaxGpuNameBytes)};
-  for (size_t probe = hash_of(text) >> (64 - kIndexBits);; probe = (probe + 1) % kIndexSize) {
-    if (name_index[probe] == 0) {
-      if (gpu.name_count == kMaxGpuNames || pool_used + text.size() > kGpuNamePoolBytes)
-        return kind;
-      name_index[probe] = append(text, kind) + 1;
-    }
-    const auto number = static_cast<uint16_t>(name_index[probe] - 1);
-    const GpuName& known = gpu.names[number];
-    if (known.kind == kind && known.length == text.size() &&
-        memcmp(gpu.name_pool + known.offset, text.data(), text.size()) == 0) {
-      return number;
-    }
-  }
+  const auto [slot, known] = name_index.find(hash_of(text), [&](uint16_t number) {
+    const GpuName& entry = gpu.names[number];
+    return entry.kind == kind && entry.length == text.size() &&
+           memcmp(gpu.name_pool + entry.offset, text.data(), text.size()) == 0;
+  });
+  if (known != 0) return known;
+  if (gpu.name_count == kMaxGpuNames || pool_used + text.size() > kGpuNamePoolBytes) return kind;
+  slot = append(text, kind);
+  return slot;
 }
 
-void start_names() {
-  memset(name_index, 0, sizeof name_index);
+void reset_names() {
+  name_index.clear();
   pool_used = 0;
   working_devices = 0;
   for (const char* name :
@@ -79,7 +70,7 @@ void write(GpuRecord& record, const char* name) {
 
 void open_gpu_ring() {
   pthread_mutex_lock(&ring_mutex);
-  if (segment->gpu.name_count == 0) start_names();
+  if (segment->gpu.name_count == 0) reset_names();
   publish(is_open, true);
   pthread_mutex_unlock(&ring_mutex);
 }
@@ -97,7 +88,7 @@ void close_gpu_ring_after_fork() {
   is_open = false;
 }
 
-uint64_t devices_at_work() { return load(working_devices); }
+uint64_t devices_with_work() { return load(working_devices); }
 
 void GpuBatch::publish_all() {
   pthread_mutex_lock(&ring_mutex);

@@ -5,27 +5,27 @@
 
 namespace opprof {
 
-// Lets batches in. The first call in an epoch empties it.
+// Starts accepting batches. The first call in an epoch resets the table of names.
 void open_gpu_ring();
 
-// For any thread, to save itself the trouble of a record.
+// Lets any thread skip building a record that would be dropped.
 bool is_gpu_ring_open();
 
-// Later batches are dropped. A forked child must call it before anything else.
+// Later batches are dropped. A forked child must call the second before any other function here.
 void close_gpu_ring();
 void close_gpu_ring_after_fork();
 
-// A bit for each of the first 64 devices that has done work.
-uint64_t devices_at_work();
+// Returns a bit mask of the devices, among the first 64, that have done work.
+uint64_t devices_with_work();
 
-// Gathers records without a lock, since none may be held across a call into CUPTI.
+// Collects records without a lock, since none may be held across a call into CUPTI.
 class GpuBatch {
  public:
   GpuBatch() = default;
   GpuBatch(const GpuBatch&) = delete;
   ~GpuBatch() { publish_all(); }
 
-  // The record is to be filled in. `name` must last as long as the batch.
+  // Returns a new record for the caller to fill in. `name` must outlive the batch.
   GpuRecord& add(GpuRecordKind kind, uint64_t start_ns, uint64_t end_ns,
                  const char* name = nullptr) {
     if (count_ == kSize) publish_all();

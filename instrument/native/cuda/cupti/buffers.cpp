@@ -13,16 +13,16 @@
 namespace opprof {
 namespace {
 
-// CUPTI keeps back a buffer with an unfinished record, and on a busy GPU the newest always has one.
-// So a buffer should hold no more than a moment's records, and its size follows their rate.
-// For the slowest rates, it is the number of records that is limited.
-constexpr size_t kSmallest = 8 << 10, kLargest = 256 << 10;
-constexpr size_t kRecordBytes = 128, kFewestRecords = 4;
+// CUPTI withholds a buffer that has an unfinished record, and on a busy GPU the newest buffer
+// always has one. So the size of buffers follows the rate of records, and each covers only a short
+// time. At the lowest rates, the number of records is limited instead of the size.
+constexpr size_t kMinBufferBytes = 8 << 10, kMaxBufferBytes = 256 << 10;
+constexpr size_t kRecordBytes = 128, kMinRecords = 4;
 constexpr uint32_t kRequestsBeforeGrowing = 8;
 
-// Declining a request crashes some versions, so this is far more than they ever hold. Only the
-// buffers that have been filled take memory.
-constexpr size_t kMostBuffers = 4096;
+// Declining a request crashes some versions of CUPTI, so this is far more than they ever hold. A
+// buffer takes memory only once it has been filled.
+constexpr size_t kMaxBuffers = 4096;
 
 struct Buffer {
   uint8_t* memory;
@@ -30,8 +30,8 @@ struct Buffer {
   bool is_taken;
 };
 
-Buffer buffers[kMostBuffers];
-size_t next_size = kFewestRecords * kRecordBytes;
+Buffer buffers[kMaxBuffers];
+size_t next_size = kMinRecords * kRecordBytes;
 uint32_t requests = 0;
 bool has_traffic = false;
 
@@ -40,7 +40,7 @@ uint8_t* take_buffer() {
     if (load(buffer.is_taken) || !replace(buffer.is_taken, false, true)) continue;
     if (buffer.memory == nullptr) {
       const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
-      void* memory = mmap(nullptr, kLargest, PROT_READ | PROT_WRITE, flags, -1, 0);
+      void* memory = mmap(nullptr, kMaxBufferBytes, PROT_READ | PROT_WRITE, flags, -1, 0);
       if (memory == MAP_FAILED) {
         publish(buffer.is_taken, false);
         return nullptr;
@@ -62,23 +62,23 @@ void prepare_buffers() {
   }
 }
 
-void on_buffer_requested(uint8_t** buffer, size_t* size, size_t* most_records) {
+void on_buffer_requested(uint8_t** buffer, size_t* size, size_t* max_records) {
   publish(has_traffic, true);
   if (__atomic_add_fetch(&requests, 1, __ATOMIC_RELAXED) % kRequestsBeforeGrowing == 0) {
-    publish(next_size, std::min(load(next_size) * 2, kLargest));
+    publish(next_size, std::min(load(next_size) * 2, kMaxBufferBytes));
   }
   const size_t wanted = load(next_size);
   *buffer = take_buffer();
-  *size = *buffer != nullptr ? std::max(wanted, kSmallest) : 0;
-  *most_records = wanted < kSmallest ? wanted / kRecordBytes : 0;
+  *size = *buffer != nullptr ? std::max(wanted, kMinBufferBytes) : 0;
+  *max_records = wanted < kMinBufferBytes ? wanted / kRecordBytes : 0;
 }
 
 void on_buffer_completed(CUcontext context, uint32_t stream, uint8_t* memory, size_t size,
                          size_t valid_bytes) {
   if (memory == nullptr) return;
-  const auto is_it = [memory](const Buffer& each) { return load(each.memory) == memory; };
-  Buffer* buffer = std::find_if(buffers, buffers + kMostBuffers, is_it);
-  if (buffer == buffers + kMostBuffers) {
+  const auto matches = [memory](const Buffer& each) { return load(each.memory) == memory; };
+  Buffer* buffer = std::find_if(buffers, buffers + kMaxBuffers, matches);
+  if (buffer == buffers + kMaxBuffers) {
     if (const auto owner = tools_buffer_callback())
       owner(context, stream, memory, size, valid_bytes);
     return;
@@ -89,14 +89,14 @@ void on_buffer_completed(CUcontext context, uint32_t stream, uint8_t* memory, si
   publish(buffer->is_taken, false);
 }
 
-bool review_buffers() {
+bool adjust_buffer_size() {
   if (__atomic_exchange_n(&requests, 0, __ATOMIC_RELAXED) < 2) {
-    publish(next_size, std::max(load(next_size) / 2, kFewestRecords * kRecordBytes));
+    publish(next_size, std::max(load(next_size) / 2, kMinRecords * kRecordBytes));
   }
   return __atomic_exchange_n(&has_traffic, false, __ATOMIC_RELAXED);
 }
 
-// CUPTI may hold an empty buffer in readiness. Every record begins with its kind, which is not 0.
+// CUPTI may hold an empty spare buffer. Every record begins with its kind, which is never 0.
 uint64_t withheld_since_ns() {
   uint64_t since_ns = UINT64_MAX;
   for (const Buffer& buffer : buffers) {
@@ -111,7 +111,7 @@ uint64_t withheld_since_ns() {
 void release_idle_buffers() {
   for (Buffer& buffer : buffers) {
     if (load(buffer.memory) == nullptr || !replace(buffer.is_taken, false, true)) continue;
-    madvise(buffer.memory, kLargest, MADV_DONTNEED);
+    madvise(buffer.memory, kMaxBufferBytes, MADV_DONTNEED);
     publish(buffer.is_taken, false);
   }
 }

@@ -21,11 +21,11 @@ struct KnownCall {
   bool is_pitched;
 };
 
-constexpr uint32_t kMostCalls = 1536;
+constexpr uint32_t kMaxCalls = 1536;
 constexpr CUpti_CallbackDomain kDomains[] = {CUPTI_CB_DOMAIN_RUNTIME_API,
                                              CUPTI_CB_DOMAIN_DRIVER_API};
 
-KnownCall known_calls[2][kMostCalls];
+KnownCall known_calls[2][kMaxCalls];
 uint32_t call_counts[2];
 bool has_waited = false;
 
@@ -89,7 +89,7 @@ void list_calls() {
   if (call_counts[0] != 0) return;
   const auto name_of = OPPROF_FIND(cuptiGetCallbackName);
   for (const bool is_driver : {false, true}) {
-    for (uint32_t id = 1; id < kMostCalls; ++id) {
+    for (uint32_t id = 1; id < kMaxCalls; ++id) {
       const char* full_name = nullptr;
       if (call_if_found(name_of, kDomains[is_driver], id, &full_name) || !full_name) continue;
       call_counts[is_driver] = id + 1;
@@ -106,7 +106,7 @@ void list_calls() {
 }
 
 const char* name_of_traced_call(bool is_driver, uint32_t id) {
-  const char* name = id < kMostCalls ? known_calls[is_driver][id].name : "";
+  const char* name = id < kMaxCalls ? known_calls[is_driver][id].name : "";
   return *name != 0 ? name : nullptr;
 }
 
@@ -131,12 +131,13 @@ void enable_call_callbacks(CUpti_SubscriberHandle subscriber) {
 }
 
 void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (id >= kMostCalls || known_calls[is_driver][id].waits == Waits::kNever) return;
+  if (id >= kMaxCalls || known_calls[is_driver][id].waits == Waits::kNever) return;
   const KnownCall& known = known_calls[is_driver][id];
   if (call.callbackSite == CUPTI_API_EXIT) publish(has_waited, true);
   ThreadState* thread = opprof_thread;
   if (thread == nullptr) return;
-  // The runtime's call may have the driver's within it, and a callback may miss its other half.
+  // A runtime call may contain a driver call, and an enter or exit callback may come without the
+  // other.
   if (call.callbackSite == CUPTI_API_ENTER) {
     if (!is_armed(*thread, Phase::kWait) || !would_wait(known, call.functionParams)) return;
     thread->waiting_call = &known;
@@ -148,9 +149,9 @@ void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackDa
 }
 
 CaptureEffect capture_effect_of(bool is_driver, uint32_t id) {
-  return id < kMostCalls ? known_calls[is_driver][id].capture_effect : CaptureEffect::kNone;
+  return id < kMaxCalls ? known_calls[is_driver][id].capture_effect : CaptureEffect::kNone;
 }
 
-bool has_waited_lately() { return __atomic_exchange_n(&has_waited, false, __ATOMIC_RELAXED); }
+bool has_waited_recently() { return __atomic_exchange_n(&has_waited, false, __ATOMIC_RELAXED); }
 
 }  // namespace opprof

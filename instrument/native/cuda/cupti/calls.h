@@ -1,17 +1,19 @@
-// The calls into CUDA's runtime and driver that matter: those that give the GPU work, and those
-// that wait for it. They are told by name, so that the calls of a newer CUDA are known too.
+// The calls into CUDA's runtime and driver that launch work, wait for it, or capture graphs. Calls
+// are recognised by name, so that those of a newer CUDA are recognised too.
 #pragma once
 
 #include <cupti_callbacks.h>
 
 namespace opprof {
 
+// Builds the table of calls from CUPTI's names, once.
 void list_calls();
 
-// Null for a call that does not matter.
+// Returns null for a call that is not traced.
 const char* name_of_traced_call(bool is_driver, uint32_t id);
 
-// For after their kinds are enabled. The others outnumber them, and each record costs the program.
+// Switches off the records of all other calls, which are many and slow the program. Call it after
+// the activity kinds are enabled.
 void stop_tracing_other_calls();
 
 // Enables the callbacks of the calls that wait for the device or begin or end a capture.
@@ -24,7 +26,7 @@ enum class CaptureEffect : uint8_t { kNone, kBegins, kEnds, kSynchronisesDevice 
 
 CaptureEffect capture_effect_of(bool is_driver, uint32_t id);
 
-// Whether one has returned since this was last asked.
-bool has_waited_lately();
+// Returns whether a waiting call has returned since this function was last called.
+bool has_waited_recently();
 
 }  // namespace opprof

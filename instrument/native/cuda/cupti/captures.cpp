@@ -6,7 +6,8 @@
 namespace opprof {
 namespace {
 
-// Of the runtime and of the driver, apart because a runtime call may or may not show the driver's.
+// The runtime's and the driver's calls are counted separately, because CUPTI may or may not report
+// the driver call inside a runtime call.
 int open_captures[2];
 int contexts = 0;
 bool may_have_missed_a_capture = true;

@@ -11,7 +11,7 @@ void start_tracking_captures(int existing_contexts);
 
 void count_new_context();
 
-// With several, synchronising one says nothing about captures in the others.
+// With several contexts, synchronising one says nothing about captures in the others.
 bool has_several_contexts();
 
 // Takes every callback of a runtime or driver call.

@@ -13,7 +13,7 @@ namespace opprof {
 namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
-constexpr int64_t kSmallestStepNs = 2'000;         // a smaller change is an error of reading
+constexpr int64_t kMinStepNs = 2'000;              // a smaller change is measurement noise
 constexpr int64_t kOldestWorkNs = 60 * kSecondNs;  // before tracing began
 constexpr useconds_t kMeasuringUs = 10'000;
 constexpr int kReadings = 5;
@@ -26,11 +26,9 @@ uint64_t realtime_ns() {
   return static_cast<uint64_t>(now.tv_sec * kSecondNs + now.tv_nsec);
 }
 
-decltype(&cuptiGetTimestamp) get_timestamp;
-
 uint64_t cupti_ticks() {
   uint64_t ticks = 0;
-  call_if_found(get_timestamp, &ticks);
+  OPPROF_CALL(cuptiGetTimestamp, &ticks);
   return ticks;
 }
 
@@ -44,7 +42,7 @@ bool is_within(uint64_t one, uint64_t other, int64_t distance) {
 
 }  // namespace
 
-// The quickest of several readings, since the thread may be interrupted in one.
+// Uses the quickest of several readings, since the thread may be preempted during one.
 CuptiClock::Anchor CuptiClock::read(uint64_t (*clock)()) {
   Anchor best{};
   uint64_t shortest_ns = UINT64_MAX;
@@ -60,7 +58,6 @@ CuptiClock::Anchor CuptiClock::read(uint64_t (*clock)()) {
 }
 
 void CuptiClock::start() {
-  get_timestamp = OPPROF_FIND(cuptiGetTimestamp);
   CuptiClock clock{};
   clock.first_ = clock.newest_ = read(cupti_ticks);
   clock.realtime_ = clock.realtime_before_step_ = read(realtime_ns);
@@ -78,7 +75,7 @@ void CuptiClock::update() {
   CuptiClock clock = current();
   const Anchor realtime = read(realtime_ns);
   if (!is_within(realtime.ticks - realtime.monotonic_ns,
-                 clock.realtime_.ticks - clock.realtime_.monotonic_ns, kSmallestStepNs)) {
+                 clock.realtime_.ticks - clock.realtime_.monotonic_ns, kMinStepNs)) {
     clock.realtime_before_step_ = clock.realtime_;
     clock.realtime_ = realtime;
   }
@@ -101,7 +98,7 @@ CuptiClock CuptiClock::current() {
   return clock;
 }
 
-// Whatever clock CUPTI has been given, the times of device work can still come on the default one.
+// Device work can be timed on the default clock even after CUPTI has been given another.
 std::optional<Interval> CuptiClock::convert(uint64_t start, uint64_t end) const {
   if (start == 0 || end < start) return std::nullopt;
   if (!is_default_) {

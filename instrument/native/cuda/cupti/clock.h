@@ -1,8 +1,8 @@
 // Converts CUPTI's timestamps to CLOCK_MONOTONIC.
 //
-// CUPTI could be given a clock, but once CUDA is running some kernels stay on the former one, and
-// the choice cannot be taken back for the next tool. So its clock is left alone, and measured. By
-// default that is CLOCK_REALTIME. After torch.profiler has run, it is the processor's counter.
+// CUPTI accepts a custom clock, but once CUDA is running some kernels stay on the previous one, and
+// the choice cannot be undone for the next tool. So the collector measures CUPTI's clock instead.
+// That is CLOCK_REALTIME by default, and the processor's counter after torch.profiler has run.
 #pragma once
 
 #include <cstdint>
@@ -16,18 +16,19 @@ struct Interval {
 
 class CuptiClock {
  public:
-  // Before any record can come. It takes 10 ms unless the clock is the default one.
+  // Measures the clock. Call it before tracing starts. Takes 10 ms unless the clock is the default.
   static void start();
 
-  // Now and then, since CLOCK_REALTIME can be set. One thread at a time may be in these two.
+  // Measures the clock again, since CLOCK_REALTIME can be set. This function and `start` need the
+  // collector's lock.
   static void update();
 
-  // As of the last update. For any thread.
+  // Returns a copy as of the last update. Any thread may call it.
   static CuptiClock current();
 
   bool is_default() const { return is_default_; }
 
-  // Nothing if the times are absent, or cannot be those of something that has happened lately.
+  // Returns nothing if the times are missing, or too far from the present to be right.
   std::optional<Interval> convert(uint64_t start, uint64_t end) const;
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -23,10 +22,10 @@ struct Function {
   size_t kind_argument = 0;
 };
 
-// None takes more than six integers.
+// None of these functions takes more than six integer arguments.
 constexpr Function kFunctions[] = {
     {"cuptiSubscribe", Effect::kSubscribes},
-    {"cuptiSubscribe_v2", Effect::kSubscribesAnew},
+    {"cuptiSubscribe_v2", Effect::kSubscribesV2},
     {"cuptiUnsubscribe", Effect::kUnsubscribes},
     {"cuptiFinalize", Effect::kFinalises},
     {"cuptiSetThreadIdType", Effect::kConfigures},
@@ -47,14 +46,14 @@ constexpr Function kFunctions[] = {
     {"cuptiProfilerDeInitialize", Effect::kStopsProfiler},
 };
 constexpr size_t kFunctionCount = std::size(kFunctions);
-constexpr size_t kMostCopies = 4;
+constexpr size_t kMaxCopies = 4;
 
-// These are not linked to libcupti. They look its functions up, and keep the addresses.
-constexpr const char* kLookingUp[] = {"libproton",      "libphi",          "libpaddle",
-                                      "cupti.",         "xla_cuda_plugin", "libtensorflow",
-                                      "_mosaic_gpu_ext"};
+// These libraries are not linked to libcupti, but look its functions up and keep the addresses.
+constexpr const char* kDlsymUsers[] = {"libproton",      "libphi",          "libpaddle",
+                                       "cupti.",         "xla_cuda_plugin", "libtensorflow",
+                                       "_mosaic_gpu_ext"};
 
-// These can load a copy of libcupti and use it at once, so their calls of dlsym are followed.
+// These libraries can load a copy of libcupti and use it at once, so their dlsym is hooked.
 struct Loader {
   const char* name;
   bool is_hooked;
@@ -63,22 +62,22 @@ struct Loader {
 struct Copy {
   void* handle;
   uintptr_t originals[kFunctionCount];
-} copies[kMostCopies];
+} copies[kMaxCopies];
 
-int pass_on(size_t index, const std::array<uintptr_t, 6>& given) {
+int forward_call(size_t index, const std::array<uintptr_t, 6>& arguments) {
   const Copy& copy = copies[index / kFunctionCount];
   const Function& function = kFunctions[index % kFunctionCount];
-  const ToolCall tool_call{function.effect, copy.handle, &given[function.kind_argument]};
-  const bool is_followed = begin_tool_call(tool_call);
-  const int result = call<int>(copy.originals[index % kFunctionCount], given[0], given[1], given[2],
-                               given[3], given[4], given[5]);
-  if (is_followed) end_tool_call(tool_call, result == CUPTI_SUCCESS);
+  const ToolCall tool_call{function.effect, copy.handle, &arguments[function.kind_argument]};
+  const bool is_tracked = begin_tool_call(tool_call);
+  const int result = call<int>(copy.originals[index % kFunctionCount], arguments[0], arguments[1],
+                               arguments[2], arguments[3], arguments[4], arguments[5]);
+  if (is_tracked) end_tool_call(tool_call, result == CUPTI_SUCCESS);
   return result;
 }
 
 template <size_t kIndex>
 int hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f) {
-  return pass_on(kIndex, {a, b, c, d, e, f});
+  return forward_call(kIndex, {a, b, c, d, e, f});
 }
 
 template <size_t... kIndexes>
@@ -89,7 +88,7 @@ uintptr_t hook_number(size_t index, std::index_sequence<kIndexes...>) {
 
 uintptr_t hook_for(const Copy& copy, size_t function) {
   const size_t index = static_cast<size_t>(&copy - copies) * kFunctionCount + function;
-  return hook_number(index, std::make_index_sequence<kMostCopies * kFunctionCount>{});
+  return hook_number(index, std::make_index_sequence<kMaxCopies * kFunctionCount>{});
 }
 
 void redirect_symbols(Copy& copy) {
@@ -106,16 +105,17 @@ void redirect_symbols(Copy& copy) {
 }
 
 bool uses_cupti(const dl_phdr_info& library) {
-  const auto is_it = [&](const char* name) {
+  const auto matches = [&](const char* name) {
     return starts_with(file_name(library.dlpi_name), name);
   };
   if (is_cupti(library.dlpi_name)) return false;
-  return std::any_of(std::begin(kLookingUp), std::end(kLookingUp), is_it) ||
+  return std::any_of(std::begin(kDlsymUsers), std::end(kDlsymUsers), matches) ||
          is_linked_to(library, "libcupti");
 }
 
-// Both the slots that the loader has bound and the addresses that a library has looked up itself
-// are in its writable areas. This reads between variables, which a sanitizer would object to.
+// Replaces the addresses of hooked functions in one writable segment, which holds both the GOT and
+// any addresses that the library has looked up. The scan reads the padding between variables, which
+// a sanitizer would report.
 [[gnu::no_sanitize_address]] void redirect_words(const Copy& copy, uintptr_t start, uintptr_t end) {
   uintptr_t lowest = UINTPTR_MAX, highest = 0;
   for (const uintptr_t original : copy.originals) {
@@ -145,17 +145,11 @@ void redirect_known_addresses(const Copy& copy) {
   });
 }
 
-// The handle of the nth library whose name begins so, once it is loaded in full; or null. It is
-// never closed, so the library stays.
+// Returns the handle of the nth library with this prefix once it has finished loading, or null. The
+// handle is never closed, so the library stays loaded.
 void* open_loaded(const char* prefix, size_t nth) {
-  char path[PATH_MAX] = "";
-  size_t seen = 0;
-  for_each_library([&](const dl_phdr_info& library) {
-    if (starts_with(file_name(library.dlpi_name), prefix) && seen++ == nth) {
-      snprintf(path, sizeof path, "%s", library.dlpi_name);
-    }
-  });
-  return *path != 0 ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  char path[PATH_MAX];
+  return find_loaded(prefix, path, nth) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
 }
 
 void* hook_cupti_and_look_up(void* library, const char* name) {
@@ -180,7 +174,8 @@ void hook_copy(void* handle) {
   for (Copy& copy : copies) {
     if (replace<void*>(copy.handle, nullptr, handle)) {
       redirect_symbols(copy);
-      // This waits for a library that is being loaded, whose slots must not be locked too early.
+      // dlopen waits for any library that is being loaded, whose GOT must not be made read-only too
+      // early.
       open_loaded("libcupti", 0);
       redirect_known_addresses(copy);
     }

@@ -1,8 +1,8 @@
-// Hooks in libcupti, through which the collector hears of another tool before that tool acts.
+// Hooks in libcupti, which tell the collector about another tool's call before it takes effect.
 //
-// They go into the library's own table of symbols, so every later lookup finds them, whoever makes
-// it. They are never taken out: tools keep the addresses, and a later recording must know what the
-// tools have done in the meantime.
+// The hooks are patched into libcupti's symbol table, so every later lookup finds them. They are
+// never removed: tools keep the addresses, and a later recording must know what the tools have done
+// in the meantime.
 #pragma once
 
 namespace opprof {

@@ -5,7 +5,6 @@
 #include <unwind.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,27 +16,17 @@ namespace opprof {
 namespace {
 
 constexpr int kOldestMajor = 12, kNewestMajor = 13;
-// What cuptiGetVersion gives for 12.0, and would for 14.0. It counted 1, 2, 3 until CUDA 13.
+// The API versions of CUPTI 12.0 and of a future 14.0. Before CUDA 13, they were small serial
+// numbers.
 constexpr uint32_t kOldestVersion = 18, kFirstUnknownVersion = 140000;
 
-// Its release notes admit to a crash in flushing, and a deadlock in stopping.
+// NVIDIA's release notes list a crash in flushing and a deadlock in stopping for this version.
 constexpr uint32_t kUnsafeVersion = 130000;
 
 char search_folders[16384];
 void* driver_handle = nullptr;
 void* chosen_cupti = nullptr;  // becomes cupti_handle once its functions have been looked up
 int wanted_major = 0;          // the CUDA version whose libcupti was last searched for
-
-// Copies the path of a loaded library whose file name has this prefix, if there is one.
-bool find_loaded(const char* prefix, char (&path)[PATH_MAX]) {
-  *path = 0;
-  for_each_library([&](const dl_phdr_info& library) {
-    if (*path == 0 && starts_with(file_name(library.dlpi_name), prefix)) {
-      snprintf(path, sizeof path, "%s", library.dlpi_name);
-    }
-  });
-  return *path != 0;
-}
 
 // Returns 0 if the program has linked its runtime statically, or uses the driver alone.
 int major_of_runtime() {
@@ -102,6 +91,16 @@ bool starts_with(const char* text, const char* prefix) {
 }
 
 bool is_cupti(const char* path) { return starts_with(file_name(path), "libcupti"); }
+
+bool find_loaded(const char* prefix, char (&path)[PATH_MAX], size_t nth) {
+  size_t seen = 0;
+  for_each_library([&](const dl_phdr_info& library) {
+    if (starts_with(file_name(library.dlpi_name), prefix) && seen++ == nth) {
+      snprintf(path, sizeof path, "%s", library.dlpi_name);
+    }
+  });
+  return seen > nth;
+}
 
 bool find_driver() {
   if (is_driver_found()) return true;

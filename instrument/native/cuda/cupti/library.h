@@ -6,6 +6,7 @@
 #include <cupti_version.h>
 #include <dlfcn.h>
 
+#include <climits>
 #include <string_view>
 
 #include "cuda/cupti/functions.h"
@@ -22,7 +23,10 @@ bool is_cupti(const char* path);
 // Sets the folders to search for libcupti, in order, each ended by a NUL.
 void set_cupti_folders(std::string_view folders);
 
-// The next four call the dynamic loader, so the caller must not hold the collector's lock.
+// The next five functions call the dynamic loader, so they rule out the collector's lock.
+
+// Copies the path of the nth loaded library whose file name has this prefix, if there is one.
+bool find_loaded(const char* prefix, char (&path)[PATH_MAX], size_t nth = 0);
 
 // Returns whether the program has loaded the driver, and looks its functions up if so.
 bool find_driver();

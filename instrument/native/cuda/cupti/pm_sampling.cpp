@@ -17,7 +17,8 @@
 namespace opprof {
 namespace {
 
-// In the order of the layout's GpuCounter. Sampling has one pass, into which few sets fit.
+// The metrics are in the order of the layout's GpuCounter. Sampling allows one pass, into which few
+// sets of metrics fit.
 const char* metrics[] = {
     "sm__cycles_active.avg.pct_of_peak_sustained_elapsed",
     "sm__pipe_tensor_cycles_active_realtime.avg.pct_of_peak_sustained_elapsed",
@@ -27,14 +28,14 @@ constexpr size_t kMetricCount = std::size(metrics);
 constexpr uint64_t kInterval = 10'000'000;  // ns, or cycles on the GA100, which cannot count time
 constexpr size_t kHardwareBufferBytes = 8 << 20;
 constexpr uint32_t kSamplesInImage = 256;
-constexpr int kMostImagesAtOnce = 8;
-constexpr uint64_t kMostUntimedInARow = 50;
+constexpr int kMaxImagesAtOnce = 8;
+constexpr uint64_t kMaxUntimedInARow = 50;
 
 // CUPTI does not count initialisations, and crashes if it is deinitialised twice.
 bool is_profiler_initialised = false;
 
-// The sizes in the headers name the last field that this code knows, so newer libraries accept
-// them.
+// Declares a parameter struct. Its size covers the fields that our headers know, which newer
+// libraries accept.
 #define OPPROF_PARAMETERS(type, name) \
   type name{};                        \
   name.structSize = type##_STRUCT_SIZE
@@ -61,7 +62,7 @@ class Sampler {
   }
 
   void collect() {
-    for (int image = 0; image < kMostImagesAtOnce; ++image) {
+    for (int image = 0; image < kMaxImagesAtOnce; ++image) {
       OPPROF_PARAMETERS(CUpti_PmSampling_DecodeData_Params, decoding);
       decoding.pPmSamplingObject = sampling_;
       decoding.pCounterDataImage = image_.data;
@@ -196,7 +197,7 @@ class Sampler {
     if (!succeeds(OPPROF_CALL(cuptiPmSamplingGetCounterDataInfo, &info))) return false;
     GpuBatch batch;
     for (size_t index = 0; index < info.numCompletedSamples; ++index) {
-      // The very first covers an unknown stretch of time.
+      // The first sample covers an unknown interval.
       if (samples_seen_++ != 0 && !read_sample(batch, index)) return false;
     }
     return true;
@@ -218,10 +219,10 @@ class Sampler {
         !succeeds(OPPROF_CALL(cuptiProfilerHostEvaluateToGpuValues, &evaluating))) {
       return false;
     }
-    // Now and then a sample has a time that is zero, stale or far ahead.
+    // Occasionally a sample's time is zero, stale or far in the future.
     const auto time = CuptiClock::current().convert(sample.startTimestamp, sample.endTimestamp);
     if (!time || time->end_ns == time->start_ns || time->start_ns < last_start_ns_) {
-      return ++untimed_in_a_row_ < kMostUntimedInARow;
+      return ++untimed_in_a_row_ < kMaxUntimedInARow;
     }
     const auto [start_ns, end_ns] = *time;
     untimed_in_a_row_ = 0;
@@ -238,7 +239,7 @@ class Sampler {
   }
 
   void explain_failure() const {
-    if (untimed_in_a_row_ == kMostUntimedInARow) {
+    if (untimed_in_a_row_ == kMaxUntimedInARow) {
       return note("no_counters", "%zu this CUPTI times them by another clock", device_);
     }
     const char* cause = "CUPTI cannot sample this GPU";
@@ -258,18 +259,18 @@ class Sampler {
   const char* chip_;
   CUpti_Profiler_Host_Object* host_;
   CUpti_PmSampling_Object* sampling_;
-  Bytes availability_, config_, image_;  // CUPTI goes on reading these
+  Bytes availability_, config_, image_;  // CUPTI keeps pointers to these
   uint64_t samples_seen_, untimed_in_a_row_, last_start_ns_;
   CUptiResult result_;
   bool is_running_;
 };
 
-Sampler samplers[kMostDevices];
+Sampler samplers[kMaxGpus];
 uint64_t tried_devices = 0;
 
 uint64_t running_devices() {
   uint64_t devices = 0;
-  for (size_t device = 0; device < kMostDevices; ++device) {
+  for (size_t device = 0; device < kMaxGpus; ++device) {
     devices |= uint64_t{samplers[device].is_running()} << device;
   }
   return devices;
@@ -285,7 +286,7 @@ void deinitialise_if_unused() {
 }  // namespace
 
 void sample_devices(uint64_t wanted) {
-  for (size_t device = 0; device < kMostDevices; ++device) {
+  for (size_t device = 0; device < kMaxGpus; ++device) {
     const bool is_wanted = wanted >> device & 1, was_tried = tried_devices >> device & 1;
     if (is_wanted && !was_tried) samplers[device].start(device);
     if (!is_wanted && was_tried) samplers[device].stop();

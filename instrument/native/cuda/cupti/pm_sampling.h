@@ -1,4 +1,5 @@
-// A device's hardware counters, by CUPTI's PM sampling. One thread at a time may be in these.
+// Reads a device's hardware counters with CUPTI's PM sampling. All of these need the collector's
+// lock.
 #pragma once
 
 #include <cstddef>
@@ -6,10 +7,11 @@
 
 namespace opprof {
 
-constexpr size_t kMostDevices = 64;
+constexpr size_t kMaxGpus = 64;
 
-// Has a bit for each device. Sampling locks a device's clocks, so it runs only on request. If it is
-// refused, a note says why, and it is not tried again until it is requested anew.
+// Starts or stops sampling to match a bit mask of devices. Sampling locks a device's clocks, so it
+// runs only on request. If CUPTI refuses, a note says why, and that device is not tried again until
+// it is requested again. Call `load_nvperf` first.
 void sample_devices(uint64_t wanted);
 
 // Moves the samples of all devices into the ring.
@@ -17,7 +19,7 @@ void collect_samples();
 
 void stop_sampling();
 
-// Calls nothing in CUPTI, which has been finalised or has nothing running.
+// Resets the state without calling CUPTI, which has been finalised or has nothing running.
 void forget_sampling();
 
 }  // namespace opprof

@@ -17,12 +17,11 @@ namespace {
 
 using namespace cupti;
 
-// By CUpti_ActivityMemcpyKind.
+// Indexed by CUpti_ActivityMemcpyKind.
 constexpr const char* kDirections[] = {"",     "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
                                        "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"};
 static_assert(std::size(kDirections) == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP + 1);
 
-decltype(&cuptiActivityGetNextRecord) next_record;
 bool are_graph_launches_trusted = true;
 
 // The records of one buffer.
@@ -103,7 +102,7 @@ void add_call(Batch& batch, const Call& call) {
   const auto time = name != nullptr ? batch.clock.convert(call.start, call.end) : std::nullopt;
   if (!time) return;
   GpuRecord& record = batch.add(GpuRecordKind::kCall, time->start_ns, time->end_ns, name);
-  // A wrong id may be that of another launch, whose kernel this one would then take.
+  // A wrong id may belong to another launch, whose kernel would then be attributed to this one.
   if (load(are_graph_launches_trusted) || strstr(name, "GraphLaunch") == nullptr) {
     record.correlation = call.correlationId;
   }
@@ -139,13 +138,13 @@ void add(Batch& batch, const CUpti_Activity* record) {
 }  // namespace
 
 void prepare_record_reading(bool trusts_graph_launches) {
-  next_record = OPPROF_FIND(cuptiActivityGetNextRecord);
   publish(are_graph_launches_trusted, trusts_graph_launches);
 }
 
 void read_records(uint8_t* buffer, size_t valid_bytes) {
   Batch batch;
   CUpti_Activity* record = nullptr;
+  const auto next_record = OPPROF_FIND(cuptiActivityGetNextRecord);
   CUptiResult result;
   while ((result = call_if_found(next_record, buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
     add(batch, record);

@@ -6,10 +6,11 @@
 
 namespace opprof {
 
-// Unless `trusts_graph_launches`, the work of graphs gets no correlation id, and so no launch.
+// If `trusts_graph_launches` is false, graph launches and their work get no correlation id.
 void prepare_record_reading(bool trusts_graph_launches);
 
-// Runs on any of the program's threads, or CUPTI's, and never with the GIL.
+// Copies one buffer's records into the ring. Runs on any of the program's threads or on CUPTI's,
+// and must not take the GIL.
 void read_records(uint8_t* buffer, size_t valid_bytes);
 
 }  // namespace opprof

@@ -1,6 +1,6 @@
-// The records of CUPTI's that are read. Records grow from version to version, but the fields below
-// lie alike from CUDA 12.0 to 13.5, which a test checks by compiling this file with their headers.
-// No other field may be read.
+// The CUPTI records that the collector reads. Records grow from version to version, but the fields
+// below have the same offsets from CUDA 12.0 to 13.5, which a test checks by compiling this file
+// with those headers. No other field may be read.
 #pragma once
 
 #include <cupti_activity.h>

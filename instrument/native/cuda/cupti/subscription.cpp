@@ -19,14 +19,14 @@
 namespace opprof {
 namespace {
 
-// That of CUDA 12.6. Earlier ones crash after finalising if the program uses graphs.
+// The API version of CUDA 12.6. Earlier versions crash after finalising if the program uses graphs.
 constexpr uint32_t kOldestToFinalise = 24;
 
-// A loop of short profile() blocks should not start CUPTI afresh for each.
+// The delay keeps a loop of short profile() blocks from restarting CUPTI for each.
 constexpr uint64_t kDelayNs = 1'000'000'000;
 
 CUpti_SubscriberHandle subscriber = nullptr;
-uint64_t finalise_from_ns = 0;  // 0 unless that is all that the subscription is kept for
+uint64_t finalise_from_ns = 0;  // 0 unless the subscription is only waiting to finalise
 bool has_failed = false;
 thread_local bool is_finalising_here = false, is_in_runtime_call = false;
 
@@ -79,10 +79,10 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const 
   if (!is_driver && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   const bool is_exit = call.callbackSite == CUPTI_API_EXIT;
-  const bool is_leaving = load(finalise_from_ns) != 0;
+  const bool is_finalising_pending = load(finalise_from_ns) != 0;
   on_capture_call(is_driver, id, call);
-  if (is_exit || !is_leaving) on_waiting_call(is_driver, id, call);
-  if (!is_leaving) return;
+  if (is_exit || !is_finalising_pending) on_waiting_call(is_driver, id, call);
+  if (!is_finalising_pending) return;
   if (!is_finalising_here) {
     finalise_if_due(is_driver, id, call);
   } else if (is_exit) {
@@ -99,7 +99,7 @@ CUptiResult subscribe() {
   CUpti_SubscriberHandle handle = nullptr;
   if (const auto error = OPPROF_CALL(cuptiSubscribe, &handle, on_callback, nullptr)) return error;
   subscriber = handle;
-  // Versions that lack this domain refuse. There, the next flush fails instead.
+  // Versions without this domain return an error. With those, a failure shows at the next flush.
   OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_STATE,
               CUPTI_CBID_STATE_FATAL_ERROR);
   OPPROF_CALL(cuptiEnableCallback, true, subscriber, CUPTI_CB_DOMAIN_RESOURCE,

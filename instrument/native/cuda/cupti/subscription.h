@@ -5,7 +5,7 @@
 
 namespace opprof {
 
-// Also takes back a subscription that was only waiting to finalise CUPTI.
+// Subscribes, or reuses a subscription that was only waiting to finalise CUPTI.
 CUptiResult subscribe();
 
 void unsubscribe();
@@ -19,13 +19,16 @@ bool is_subscribed();
 // Keeps the subscription until the program has synchronised its device, and finalises then.
 void finalise_cupti_later();
 
-// For a tool with its own copy of libcupti, which cannot start while ours is attached.
+// Finalises at once, for a tool with its own copy of libcupti, which cannot start while ours is
+// attached.
 void finalise_cupti_now();
 
-// CUPTI finalises itself at a fatal error. Any further call would start it again.
+// Returns whether CUPTI has finalised itself after a fatal error. Any further call would restart
+// it.
 bool has_cupti_failed();
 
-// For when CUPTI has been finalised, or belongs to the parent of this process.
+// Resets the state without calling CUPTI, which has been finalised or belongs to the parent
+// process.
 void forget_subscription();
 
 }  // namespace opprof

@@ -10,17 +10,17 @@ namespace opprof {
 namespace {
 
 constexpr uint64_t kQuietNs = 1'000'000'000;
-constexpr size_t kMostKinds = 256;
+constexpr size_t kMaxKinds = 256;
 
-// Finalising CUPTI undoes all of this.
+// What tools have set up in CUPTI. Finalising undoes all of it.
 struct Setup {
   void* library;
   void* subscribed_in;
-  bool subscription_excludes_us, is_presumed_tracing, has_profiler;
-  std::bitset<kMostKinds> kinds;
+  bool subscription_excludes_us, is_assumed_tracing, has_profiler;
+  std::bitset<kMaxKinds> kinds;
 } setup;
 
-// With the copy of libcupti that has them.
+// A tool's buffer callbacks, and the copy of libcupti in which they are registered.
 struct BufferCallbacks {
   void* library;
   CUpti_BuffersCallbackRequestFunc request;
@@ -32,21 +32,21 @@ uint64_t last_call_ns = 0;
 bool has_been_used = false;
 
 void apply(const ToolCall& call) {
-  const size_t kind = static_cast<uint32_t>(call.arguments[0]) % kMostKinds;
+  const size_t kind = static_cast<uint32_t>(call.arguments[0]) % kMaxKinds;
   has_been_used = true;
   if (cupti_handle == nullptr || call.library == cupti_handle) setup.library = call.library;
   switch (call.effect) {
     case Effect::kConfigures:
       return;
     case Effect::kSubscribes:
-    case Effect::kSubscribesAnew:
+    case Effect::kSubscribesV2:
       setup.subscribed_in = call.library;
-      setup.subscription_excludes_us = call.effect == Effect::kSubscribesAnew;
+      setup.subscription_excludes_us = call.effect == Effect::kSubscribesV2;
       return;
     case Effect::kUnsubscribes:
       if (setup.subscription_excludes_us) setup.kinds.reset();
       setup.subscribed_in = nullptr;
-      setup.subscription_excludes_us = setup.is_presumed_tracing = false;
+      setup.subscription_excludes_us = setup.is_assumed_tracing = false;
       return;
     case Effect::kRegistersBuffers:
       if (call.library != setup.library) return;
@@ -59,7 +59,7 @@ void apply(const ToolCall& call) {
     case Effect::kEnables:
     case Effect::kDisables:
       setup.kinds[kind] = call.effect == Effect::kEnables;
-      setup.is_presumed_tracing = false;
+      setup.is_assumed_tracing = false;
       return;
     case Effect::kStartsProfiler:
     case Effect::kStopsProfiler:
@@ -86,20 +86,20 @@ void note_tool_call_ends(const ToolCall& call, bool has_succeeded) {
   if (has_succeeded) apply(call);
 }
 
-void presume_tool_is_tracing() { has_been_used = setup.is_presumed_tracing = true; }
+void assume_tool_is_tracing() { has_been_used = setup.is_assumed_tracing = true; }
 
-void presume_tool_is_subscribed() {
+void assume_tool_is_subscribed() {
   has_been_used = true;
   setup.library = setup.subscribed_in = cupti_handle;
 }
 
 bool is_tool_busy() {
   const bool is_in_other_copy = is_tool_subscribed() && setup.subscribed_in != cupti_handle;
-  return calls_in_progress > 0 || setup.kinds.any() || setup.is_presumed_tracing ||
+  return calls_in_progress > 0 || setup.kinds.any() || setup.is_assumed_tracing ||
          setup.has_profiler || setup.subscription_excludes_us || is_in_other_copy;
 }
 
-bool has_tool_called_lately() { return monotonic_ns() - last_call_ns < kQuietNs; }
+bool has_tool_called_recently() { return monotonic_ns() - last_call_ns < kQuietNs; }
 
 bool is_tool_subscribed() { return setup.subscribed_in != nullptr; }
 

@@ -1,5 +1,5 @@
-// What other tools in the process are doing with CUPTI, which serves one at a time.
-// All but `tools_buffer_callback` need the collector's lock.
+// Tracks what other tools in the process are doing with CUPTI, which serves one at a time. All
+// functions but `tools_buffer_callback` need the collector's lock.
 #pragma once
 
 #include <cupti_activity.h>
@@ -11,7 +11,7 @@ namespace opprof {
 enum class Effect : uint8_t {
   kConfigures,
   kSubscribes,
-  kSubscribesAnew,  // by the interface that keeps records for each subscriber
+  kSubscribesV2,  // cuptiSubscribe_v2, which keeps records for each subscriber
   kUnsubscribes,
   kRegistersBuffers,
   kEnables,
@@ -30,27 +30,29 @@ struct ToolCall {
 void note_tool_call_begins();
 void note_tool_call_ends(const ToolCall& call, bool has_succeeded);
 
-// For a tool whose start was not seen. The first lasts until it is seen to stop.
-void presume_tool_is_tracing();
-void presume_tool_is_subscribed();
+// These are for a tool whose start was not seen. The first holds until the tool is seen to stop.
+void assume_tool_is_tracing();
+void assume_tool_is_subscribed();
 
-// Whether tracing now would take another tool's records.
+// Returns whether tracing now would take another tool's records.
 bool is_tool_busy();
 
-// Tools pause between the calls of one start or stop, and often run several times in a row.
-bool has_tool_called_lately();
+// Returns whether a tool has called CUPTI within the last second. Tools pause between the calls of
+// one start or stop, and often run several times in a row.
+bool has_tool_called_recently();
 
-// One that merely stays subscribed, as torch.profiler does for good, leaves tracing to others.
+// A tool that only stays subscribed, as torch.profiler does, does not prevent tracing.
 bool is_tool_subscribed();
 
-// Whether one has set up our copy of libcupti and not finalised it, and whether one ever has.
+// The first is true while a tool has set up our copy of libcupti and has not finalised it. The
+// second is true once any tool has used CUPTI.
 bool is_cupti_set_up_by_tool();
 bool has_tool_used_cupti();
 
-// A tool may have registered its buffer callbacks once and for all.
+// Registers a tool's buffer callbacks again, since the tool may have registered them only once.
 void restore_tools_buffer_callbacks();
 
-// For the buffers of its own that CUPTI still holds. Null if there is none.
+// Returns the tool's callback, for buffers of the tool's that CUPTI delivers late; or null.
 CUpti_BuffersCallbackCompleteFunc tools_buffer_callback();
 
 }  // namespace opprof

@@ -17,8 +17,7 @@
 namespace opprof {
 namespace {
 
-// Not the plain KERNEL kind, which makes kernels run one at a time, nor GRAPH_TRACE, which hides
-// the kernels of graphs.
+// The plain KERNEL kind would serialise kernels, and GRAPH_TRACE would hide the kernels of graphs.
 constexpr CUpti_ActivityKind kKinds[] = {
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -28,19 +27,19 @@ constexpr CUpti_ActivityKind kKinds[] = {
     CUPTI_ACTIVITY_KIND_RUNTIME,
     CUPTI_ACTIVITY_KIND_DRIVER,
 };
-constexpr uint64_t kSilentFlushesOfALoss = 20;
+constexpr uint64_t kMaxSilentFlushes = 20;
 
-// These give the launches of graphs wrong correlation ids in every session but the first.
-constexpr uint32_t kFirstToConfuseGraphs = 130000, kLastToConfuseGraphs = 130100;
+// These versions give graph launches wrong correlation ids in every session but the first.
+constexpr uint32_t kFirstWithWrongGraphIds = 130000, kLastWithWrongGraphIds = 130100;
 
 size_t kinds_enabled = 0;
 uint64_t silent_flushes = 0;
 bool has_traced = false;
-CUpti_ActivityThreadIdType former_thread_ids;
+CUpti_ActivityThreadIdType previous_thread_id_type;
 
 CUptiResult enable_kinds() {
   CUptiResult result = CUPTI_SUCCESS;
-  if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
+  if (previous_thread_id_type != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
     result = OPPROF_CALL(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   }
   if (!result) {
@@ -53,18 +52,18 @@ CUptiResult enable_kinds() {
   return result;
 }
 
-// A tool that ran before the hooks were in shows by the settings that it has left.
+// A tool that ran before libcupti was hooked is recognised by the settings that it left behind.
 bool is_later_session() {
   return has_traced || has_tool_used_cupti() || !CuptiClock::current().is_default() ||
-         former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+         previous_thread_id_type != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
 }
 
-// A tool that the hooks miss can register its own callbacks, and CUPTI does not tell.
-bool is_displaced() { return silent_flushes >= kSilentFlushesOfALoss; }
+// A tool that the hooks miss can replace our buffer callbacks, and CUPTI does not report that.
+bool is_displaced() { return silent_flushes >= kMaxSilentFlushes; }
 
 void check_for_silence() {
-  const bool was_displaced = is_displaced(), has_waited = has_waited_lately();
-  silent_flushes = review_buffers() ? 0 : silent_flushes + has_waited;
+  const bool was_displaced = is_displaced(), has_waited = has_waited_recently();
+  silent_flushes = adjust_buffer_size() ? 0 : silent_flushes + has_waited;
   if (is_displaced() && !was_displaced) segment->gpu.silences += 1;
 }
 
@@ -89,7 +88,7 @@ Start start_tracing(bool is_subscriber_idle) {
   const CUptiResult refusal = is_tool_subscribed() ? CUPTI_SUCCESS : subscribe();
   if (refusal == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     if (!is_subscriber_idle) return Start::kTaken;
-    presume_tool_is_subscribed();
+    assume_tool_is_subscribed();
   } else if (refusal != CUPTI_SUCCESS) {
     explain_no_gpu(
         "CUPTI does not start (%s), as when it is newer than the driver or older "
@@ -98,12 +97,12 @@ Start start_tracing(bool is_subscriber_idle) {
     return Start::kRefused;
   }
   silent_flushes = 0;
-  former_thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-  OPPROF_CALL(cuptiGetThreadIdType, &former_thread_ids);
+  previous_thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+  OPPROF_CALL(cuptiGetThreadIdType, &previous_thread_id_type);
   CuptiClock::start();
-  const bool confuses_graphs =
-      cupti_version >= kFirstToConfuseGraphs && cupti_version <= kLastToConfuseGraphs;
-  prepare_record_reading(/*trusts_graph_launches=*/!(confuses_graphs && is_later_session()));
+  const bool has_wrong_graph_ids =
+      cupti_version >= kFirstWithWrongGraphIds && cupti_version <= kLastWithWrongGraphIds;
+  prepare_record_reading(/*trusts_graph_launches=*/!(has_wrong_graph_ids && is_later_session()));
   prepare_buffers();
   open_gpu_ring();
   if (const CUptiResult error = enable_kinds()) {
@@ -125,7 +124,7 @@ Start start_tracing(bool is_subscriber_idle) {
 bool flush_tracing() {
   const uint64_t began_ns = monotonic_ns();
   const CUptiResult result = has_cupti_failed() ? CUPTI_ERROR_NOT_INITIALIZED : flush(0);
-  // The second means that CUPTI has no buffer callbacks, so it has been finalised since our start.
+  // An invalid operation means that CUPTI has no buffer callbacks, so it has been finalised.
   if (result == CUPTI_ERROR_NOT_INITIALIZED || result == CUPTI_ERROR_INVALID_OPERATION) {
     if (!has_cupti_failed()) note("gpu_failure", "%s", describe(result));
     forget_subscription();
@@ -148,12 +147,12 @@ bool stop_tracing() {
     segment->gpu.unfinished += unfinished;
     is_complete = has_flushed && unfinished == 0;
     if (is_complete) declare_complete(stopped_ns);
-    if (former_thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
-      OPPROF_CALL(cuptiSetThreadIdType, former_thread_ids);
+    if (previous_thread_id_type != CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) {
+      OPPROF_CALL(cuptiSetThreadIdType, previous_thread_id_type);
     }
     restore_tools_buffer_callbacks();
   } else {
-    presume_tool_is_subscribed();  // or at least at work, so CUPTI must not be finalised
+    assume_tool_is_subscribed();  // some tool is active, so CUPTI must not be finalised
   }
   kinds_enabled = 0;
   release_idle_buffers();

@@ -5,19 +5,20 @@ namespace opprof {
 
 enum class Start {
   kStarted,
-  kTaken,    // by a tool whose start the hooks have not seen
+  kTaken,    // by a tool whose start the hooks did not see
   kRefused,  // a note says why
 };
 
-// Leaves nothing on unless it starts. If `is_subscriber_idle`, a tool that turns out to be
-// subscribed is known not to be tracing.
+// Starts tracing, and leaves nothing enabled if that fails. `is_subscriber_idle` says that any tool
+// that turns out to be subscribed is not tracing.
 Start start_tracing(bool is_subscriber_idle);
 
-// Fetches the records that are complete. It never waits for the GPU.
-// Returns false if CUPTI has shut down, which ends the tracing.
+// Fetches the complete records, without waiting for the GPU. Returns false if CUPTI has shut down,
+// which ends the tracing.
 bool flush_tracing();
 
-// Returns whether all work so far has its record. The subscription stays, for the caller to end.
+// Stops tracing, and returns whether all work so far has its record. The caller ends the
+// subscription.
 bool stop_tracing();
 
 }  // namespace opprof
