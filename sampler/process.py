@@ -119,7 +119,7 @@ class ProcessSampler:
         self._op_counters = read_op_counters(self.segment)
         batches = self._events.poll()
         is_final = is_last or not alive
-        self._gpu.digest(batches, self._events.labels, is_final=is_final)
+        self._gpu.process_events(batches, self._events.labels, is_final=is_final)
         self._thread_times.poll(batches, alive=alive)
         if self._gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)

@@ -1,4 +1,4 @@
-"""Switches the GPU collector, and tells it what only Python knows."""
+"""Starts and stops the GPU collector, and tells it what only Python knows."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ _IN_WHEELS = ("nvidia/cu13/lib", "nvidia/cuda_cupti/lib")
 _IN_TOOLKITS = ("extras/CUPTI/lib64", "lib64", "lib")
 _OF_CUDA_BUILDS = ("libc10_cuda.so", "libphi_gpu.so")
 
-# It brings a copy of libcupti, which it loads only as it starts.
+# Proton brings its own copy of libcupti, which it loads only when it starts.
 PROTON = "triton.profiler"
 _OTHER_PROFILERS = (PROTON, "jax", "paddle", "tensorflow", "cupti")
 _UNKNOWN, _IDLE, _TRACING = range(3)  # as EarlierTools in native/cuda/collector.h
@@ -35,7 +35,7 @@ def notice_import(module: str) -> None:
 
 
 def _cupti_folders(viewers_packages: str) -> list[str]:
-    """The program's own comes first: it fits its CUDA, and the program may load it too."""
+    """Lists the folders to search, the program's own first since those match its CUDA."""
     packages = [each for each in (*sys.path, viewers_packages) if isinstance(each, str) and each]
     toolkits = [*map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")), sys.prefix, "/usr/local/cuda"]
     return [
@@ -45,15 +45,15 @@ def _cupti_folders(viewers_packages: str) -> list[str]:
 
 
 def _earlier_tools() -> int:
-    """What has become of the tools that used CUPTI before opprof came, as far as Python shows."""
+    """Returns the state of tools that used CUPTI before opprof started, as far as Python shows."""
     if "torch.autograd.profiler" not in sys.modules or not _native.cuda.is_loaded(
         _OF_CUDA_BUILDS[0]
     ):
         return _UNKNOWN
-    # Newer versions do not subscribe, so CUPTI would let us take their records.
+    # Newer versions of torch do not subscribe, so CUPTI would let us take their records.
     if is_torch_profiling():
         return _TRACING
-    # Older ones stay subscribed for good.
+    # Older versions of torch stay subscribed after profiling, but other tools may be tracing.
     injected = os.path.basename(os.environ.get("CUDA_INJECTION64_PATH", _INJECTED_FILE))
     has_rivals = injected != _INJECTED_FILE or any(map(sys.modules.get, _OTHER_PROFILERS))
     return _UNKNOWN if has_rivals else _IDLE
@@ -63,8 +63,8 @@ def is_torch_profiling() -> bool:
     module = sys.modules["torch.autograd.profiler"]
     if getattr(module, "_is_profiler_enabled", False):
         return True
-    # A schedule's warm-up has CUPTI on without that flag. Searching the heap for it is slow, so
-    # that is done only if a profiler has been made and has not left a `with` block.
+    # During a schedule's warm-up, CUPTI is on but that flag is not set. Searching the heap is slow,
+    # so it is done only if a profiler has been created and has not left a `with` block.
     if "ProfilerStep" not in getattr(getattr(module, "KinetoStepTracker", None), "_step_dict", ()):
         return False
     import gc  # torch has loaded it

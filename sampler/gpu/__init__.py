@@ -1,1 +1,1 @@
-"""Reads a process's GPU work, and gives it to the ops that launched it."""
+"""Reads a process's GPU work, and attributes it to the ops that launched it."""

@@ -1,4 +1,4 @@
-"""A process's calls into CUDA: which thread made each, and the newest as timeline events."""
+"""Finds the thread of each call into CUDA, and keeps the newest calls for the timeline."""
 
 from __future__ import annotations
 
@@ -15,26 +15,27 @@ from opprof.model.arrays import joined
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Timeline
 from opprof.sampler.gpu.ring import GpuName
 
-# Threads that run no op have no entry in the segment. Theirs come after all that it could get, so
-# that a thread's index never changes.
+# A thread that runs no op has no entry in the segment. Such threads are numbered after all possible
+# entries, so that a thread's index never changes.
 _FIRST_OTHER_THREAD = 1 + layout.MAX_THREADS
-_MOST_OTHER_THREADS = 256
-_MOST_TIDS = 100_000
+_MAX_OTHER_THREADS = 256
+_MAX_TIDS = 100_000
 
 
 class GpuCalls:
     def __init__(self) -> None:
         self._entries: dict[int, int] = {}  # by OS thread
         self._other_threads: dict[int | None, int] = {}
-        self.events: deque[NDArray[np.void]] = deque()  # labelled by their GPU names
+        self.events: deque[NDArray[np.void]] = deque()  # labelled by index into the ring's names
         self._kept = 0
 
-    def learn_threads(self, tids: Sequence[int]) -> None:
-        if len(self._entries) > _MOST_TIDS:
+    def update_threads(self, tids: Sequence[int]) -> None:
+        if len(self._entries) > _MAX_TIDS:
             self._entries.clear()
         self._entries.update((tid, entry) for entry, tid in enumerate(tids) if tid)
 
     def launches(self, records: NDArray[np.void]) -> NDArray[np.void]:
+        """Converts records to LAUNCHes, whose threads are indexes into Process.threads."""
         launches = np.zeros(len(records), LAUNCH)
         for column in ("start_ns", "duration_ns", "correlation"):
             launches[column] = records[column]
@@ -65,7 +66,7 @@ class GpuCalls:
     def _thread(self, tid: int) -> int:
         if tid in self._entries:
             return self._entries[tid]
-        is_full = len(self._other_threads) >= _MOST_OTHER_THREADS
+        is_full = len(self._other_threads) >= _MAX_OTHER_THREADS
         key = None if is_full and tid not in self._other_threads else tid
         return _FIRST_OTHER_THREAD + self._other_threads.setdefault(key, len(self._other_threads))
 

@@ -1,4 +1,4 @@
-"""Which collective each thread was launching at each moment."""
+"""Tracks which collective each thread was launching at each moment."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from opprof.instrument import gpu_layout
 from opprof.model.gpu import Collective
 
 _NAMES = {kind.value: kind.name.lower() for kind in gpu_layout.Collective}
-_MOST_CHANGES = 200_000  # of one thread, which may launch far ahead of the GPU
-_MOST_THREADS = 64
+_MAX_CHANGES = 200_000  # of one thread, which may launch far ahead of the GPU
+_MAX_THREADS = 64
 
 
 @dataclass(slots=True)
 class _Thread:
-    """From each time on, the thread was launching that collective, or none."""
+    """One thread's changes: from each time on, it was launching that collective, or none."""
 
     times_ns: list[int] = field(default_factory=list)
     collectives: list[Collective | None] = field(default_factory=list)
@@ -37,14 +37,14 @@ class Collectives:
             is_known = ranks and kind in _NAMES
             thread.collectives.append(Collective(_NAMES[kind], ranks) if is_known else None)
             thread.sizes.append(size)
-            if len(thread.times_ns) > _MOST_CHANGES:
+            if len(thread.times_ns) > _MAX_CHANGES:
                 for column in (thread.times_ns, thread.collectives, thread.sizes):
-                    del column[: _MOST_CHANGES // 2]
-            if len(self._threads) > _MOST_THREADS:
+                    del column[: _MAX_CHANGES // 2]
+            if len(self._threads) > _MAX_THREADS:
                 del self._threads[next(iter(self._threads))]
 
     def claim(self, index: int, launch_ns: int) -> tuple[Collective | None, int]:
-        """The collective of a kernel's launch. Of several kernels, the first gets all its bytes."""
+        """Returns a kernel's collective and bytes. The first of several kernels gets all bytes."""
         thread = self._threads.get(index)
         if thread is None or (place := bisect_right(thread.times_ns, launch_ns) - 1) < 0:
             return None, 0

@@ -1,4 +1,4 @@
-"""The newest samples of a process's GPU counters."""
+"""Keeps the newest samples of a process's GPU counters."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from opprof.model.counters import OF_A_DEVICE, Counter
 
-_MOST_SAMPLES = 6000  # a minute of CUPTI's
-_SAMPLES_FOR_THE_HEADER = 1000
+_MAX_SAMPLES = 6000  # one minute of PM sampling
+_HEADER_SAMPLES = 1000
 
 
 class SeriesKey(NamedTuple):
@@ -26,8 +26,8 @@ class Series:
         self._samples: dict[SeriesKey, deque[tuple[int, float]]] = {}
 
     def add(self, key: SeriesKey, times_ns: ArrayLike, values: ArrayLike) -> None:
-        samples = self._samples.setdefault(key, deque(maxlen=_MOST_SAMPLES))
-        newest = (np.atleast_1d(each)[-_MOST_SAMPLES:].tolist() for each in (times_ns, values))
+        samples = self._samples.setdefault(key, deque(maxlen=_MAX_SAMPLES))
+        newest = (np.atleast_1d(each)[-_MAX_SAMPLES:].tolist() for each in (times_ns, values))
         samples.extend(zip(*newest, strict=True))
 
     def copy(self) -> Series:
@@ -37,8 +37,9 @@ class Series:
 
     def counters(self, *, only_newest: bool) -> list[Counter]:
         counters = []
+        count = _HEADER_SAMPLES if only_newest else _MAX_SAMPLES
         for (name, unit, device, source), samples in sorted(self._samples.items(), key=_order):
-            chosen = list(samples)[-_SAMPLES_FOR_THE_HEADER if only_newest else 0 :]
+            chosen = list(samples)[-count:]
             times_ns: NDArray[np.int64] = np.array([time for time, _ in chosen], np.int64)
             values = np.array([value for _, value in chosen], np.float64)
             order = times_ns.argsort(kind="stable")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,8 @@ from opprof.sampler.gpu.collectives import Collectives
 from opprof.sampler.gpu.ring import Kind
 from opprof.sampler.segment.events import label_of_name
 
-_MOST_NODES = 500_000
-_IN_GRAPH = 2**32 - 1  # a node's id has its graph's id above these bits
-
-_Value = TypeVar("_Value")
+_MAX_NODES = 500_000
+_NODE_MASK = 2**32 - 1  # a node's id has its graph's id above these bits
 
 
 class Captured(NamedTuple):
@@ -29,7 +27,7 @@ class Captured(NamedTuple):
     bytes: int
 
     def replayed_from(self, launch: Origin) -> Origin:
-        """The op is the one that was captured, and the thread and range are the replay's."""
+        """Returns a replayed node's origin: the captured op, with the replay's thread and range."""
         origin = launch._replace(collective=self.collective)
         if self.op is None:
             return origin
@@ -38,7 +36,7 @@ class Captured(NamedTuple):
 
 
 class GraphNodes:
-    """A replay runs a copy of the captured graph, whose nodes have ids of their own."""
+    """Maps node ids to their captures. A replay runs a copy of the graph, with new ids."""
 
     def __init__(self) -> None:
         self._created: dict[int, Captured] = {}
@@ -61,27 +59,22 @@ class GraphNodes:
             if kind == Kind.GRAPH_COPY:
                 self._originals[node] = graph << 32
             elif kind == Kind.NODE_COPY:
-                self._copies[node] = self._made_as(graph << 32 | in_graph)
+                self._copies[node] = self._capture_of(graph << 32 | in_graph)
             else:
                 is_op = name < len(labels) and labels[name].kind == "op"
                 op = OpName(labels[name].name, labels[name].framework) if is_op else None
                 sent = collectives.claim(thread, time_ns) if is_kernel else (None, 0)
                 self._created[node] = Captured(thread, op, *sent)
-        _forget_oldest(self._created)
-        _forget_oldest(self._copies)
-        _forget_oldest(self._originals)
+        for table in (self._created, self._copies, self._originals):
+            for oldest in list(islice(table, max(len(table) - _MAX_NODES, 0))):
+                del table[oldest]
 
     def find(self, node: int) -> Captured | None:
-        """For a node that has run. CUPTI tells of the copy node by node, or for the whole graph."""
+        """Returns the capture of a node that has run, whether it or its whole graph was copied."""
         if node in self._copies:
             return self._copies[node]
-        original = self._originals.get(node & ~_IN_GRAPH)
-        return None if original is None else self._made_as(original | node & _IN_GRAPH)
+        original = self._originals.get(node & ~_NODE_MASK)
+        return None if original is None else self._capture_of(original | node & _NODE_MASK)
 
-    def _made_as(self, node: int) -> Captured | None:
+    def _capture_of(self, node: int) -> Captured | None:
         return self._copies[node] if node in self._copies else self._created.get(node)
-
-
-def _forget_oldest(table: dict[int, _Value]) -> None:
-    for key in list(islice(table, max(len(table) - _MOST_NODES, 0))):
-        del table[key]

@@ -1,6 +1,6 @@
-"""Finds where each call into CUDA was made, and remembers that until the work it launched arrives.
+"""Finds the op and range around each call into CUDA, and keeps that until its work arrives.
 
-Calls, their work and the ops around them all come separately, late and in any order.
+Calls, their work and the ops around them all arrive separately, late and in any order.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.sampler.gpu.call_rows import CallRows
 from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns, label_of_name
 
-_MOST_SPANS = 1_000_000
-_MOST_LAUNCHES, _MOST_PAGES = 1_000_000, 2000
-_MOST_ORIGINS = 50_000
+_MAX_SPANS = 1_000_000
+_MAX_LAUNCHES, _MAX_PAGES = 1_000_000, 2000
+_MAX_ORIGINS = 50_000
 _FOREVER_NS = 2**62
 _ROWS_OF_CALLS = ((GRAPH_REPLAY, CallKind.GRAPH_LAUNCH), (DEVICE_WAIT, CallKind.SYNCHRONISATION))
 
@@ -30,7 +30,7 @@ PLACED_LAUNCH = np.dtype([*LAUNCH.descr, ("origin", np.uint32), ("kind", np.uint
 
 
 class _Page(NamedTuple):
-    first: int  # of its correlation ids, by which it is sorted
+    first: int  # the range of its correlation ids, by which it is sorted
     last: int
     launches: NDArray[np.void]
 
@@ -38,13 +38,13 @@ class _Page(NamedTuple):
 class Launches:
     def __init__(self) -> None:
         self.origins = {Origin(): 0}
-        self.rows = CallRows(self.number)
-        self.without_spans = 0  # how many were made where the thread's events are lost
+        self.rows = CallRows(self.index_of)
+        self.without_spans = 0  # launches at times whose op events are lost
         self._spans: deque[tuple[int, Batch]] = deque()  # each with the end of its last span
         self._span_count = 0
         self._known_from_ns: dict[int, int] = {}
         self._open_spans: NDArray[np.void] = np.zeros(0, EVENT)
-        self._horizon_ns = 0
+        self._watermark_ns = 0
         self._waiting: list[NDArray[np.void]] = []
         self._pages: deque[_Page] = deque()
         self._launch_count = 0
@@ -59,14 +59,14 @@ class Launches:
             if len(spans):
                 self._spans.append((end_ns(spans[-1]), Batch(thread, spans, False)))
                 self._span_count += len(spans)
-        while self._span_count > _MOST_SPANS or len(self._spans) > _MOST_PAGES * 10:
+        while self._span_count > _MAX_SPANS or len(self._spans) > _MAX_PAGES * 10:
             until_ns, (thread, spans, _) = self._spans.popleft()
             self._span_count -= len(spans)
             self._known_from_ns[thread] = max(until_ns, self._known_from_ns.get(thread, 0))
 
-    def set_horizon(self, horizon_ns: int, open_spans: NDArray[np.void]) -> None:
-        """Takes the records of what was open then. All that had ended must be added already."""
-        self._horizon_ns = horizon_ns
+    def set_watermark(self, watermark_ns: int, open_spans: NDArray[np.void]) -> None:
+        """Sets the watermark and the spans then open. Add all spans that had ended first."""
+        self._watermark_ns = watermark_ns
         self._open_spans = spans = np.zeros(len(open_spans), EVENT)
         spans["start_ns"], spans["thread"] = open_spans["start_ns"], open_spans["lane"]
         spans["label"] = label_of_name(open_spans["name"].astype(np.uint32))
@@ -80,22 +80,22 @@ class Launches:
         self._waiting.append(page)
 
     def place(self, labels: tuple[Label, ...], *, is_final: bool) -> None:
-        """Gives an origin to the launches around which every span is known."""
+        """Assigns an origin to each launch that ended before the watermark."""
         if not self._waiting:
             return
         launches = np.concatenate(self._waiting)
-        until_ns = _FOREVER_NS if is_final else self._horizon_ns
+        until_ns = _FOREVER_NS if is_final else self._watermark_ns
         is_due = launches["start_ns"] + launches["duration_ns"] <= until_ns
-        self._waiting = [] if is_due.all() else [launches[~is_due][-_MOST_LAUNCHES:]]
+        self._waiting = [] if is_due.all() else [launches[~is_due][-_MAX_LAUNCHES:]]
         if is_due.any():
             self._keep(self._placed(launches[is_due], labels, until_ns))
 
     def find(self, correlations: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.void]]:
-        """Which of them have a launch, and those launches. A graph's has many to its name."""
+        """Returns which correlation ids have a launch, and those launches."""
         is_found = np.zeros(len(correlations), np.bool_)
         found = np.zeros(len(correlations), PLACED_LAUNCH)
         order = correlations.argsort()
-        # Work that has no launch is looked for at every poll, so most pages must cost nothing.
+        # Work without a launch is looked up at every poll, so most pages must be skipped cheaply.
         firsts = correlations[order].searchsorted([page.first for page in self._pages], "left")
         ends = correlations[order].searchsorted([page.last for page in self._pages], "right")
         pages = list(self._pages)
@@ -118,15 +118,16 @@ class Launches:
         if blocks.any():
             self.rows.count(DEVICE_WAIT, launches, blocks, tuple(self.origins))
 
-    def number(self, origin: Origin) -> int:
-        if origin not in self.origins and len(self.origins) >= _MOST_ORIGINS:
+    def index_of(self, origin: Origin) -> int:
+        """Returns an origin's index, adding it if it is new. A full table gives the unknown one."""
+        if origin not in self.origins and len(self.origins) >= _MAX_ORIGINS:
             return 0
         return self.origins.setdefault(origin, len(self.origins))
 
     def _placed(
         self, launches: NDArray[np.void], labels: tuple[Label, ...], until_ns: int
     ) -> NDArray[np.void]:
-        # A lost inner op must not pass its work on to the one around it.
+        # The work of an op whose event is lost must not be attributed to the op around it.
         is_known = np.ones(len(launches), np.bool_)
         for thread, known_from_ns in self._known_from_ns.items():
             is_known &= (launches["thread"] != thread) | (launches["start_ns"] >= known_from_ns)
@@ -134,7 +135,9 @@ class Launches:
         timeline = self._spans_since(int(launches["start_ns"].min()), labels, until_ns)
         for chosen, spans in ((is_known, timeline), (~is_known, Timeline())):
             indexes, origins = origins_of(launches[chosen], spans)
-            launches["origin"][chosen] = np.array([*map(self.number, origins)], np.uint32)[indexes]
+            launches["origin"][chosen] = np.array([*map(self.index_of, origins)], np.uint32)[
+                indexes
+            ]
         launches["kind"][~is_known] = CallKind.OTHER  # a lost op may have counted that time already
         for op, kind in _ROWS_OF_CALLS:
             if (is_chosen := launches["kind"] == kind).any():
@@ -145,8 +148,8 @@ class Launches:
         recent = [batch for ends_ns, batch in self._spans if ends_ns >= time_ns]
         ended = as_timeline_events(recent, len(labels))
         spans = self._open_spans[self._open_spans["label"] < len(labels)]
-        if until_ns > self._horizon_ns and len(spans):
-            since = [batch for ends_ns, batch in self._spans if ends_ns >= self._horizon_ns]
+        if until_ns > self._watermark_ns and len(spans):
+            since = [batch for ends_ns, batch in self._spans if ends_ns >= self._watermark_ns]
             starts_ns = as_timeline_events(since, len(labels))["start_ns"]
             spans = spans[~np.isin(spans["start_ns"], starts_ns)]
         spans["duration_ns"] = np.maximum(until_ns - spans["start_ns"], 0)
@@ -156,7 +159,7 @@ class Launches:
         first, last = page["correlation"][[0, -1]].tolist()
         self._pages.append(_Page(first, last, page))
         self._launch_count += len(page)
-        while len(self._pages) > _MOST_PAGES or (
-            self._launch_count - len(self._pages[0].launches) > _MOST_LAUNCHES
+        while len(self._pages) > _MAX_PAGES or (
+            self._launch_count - len(self._pages[0].launches) > _MAX_LAUNCHES
         ):
             self._launch_count -= len(self._pages.popleft().launches)

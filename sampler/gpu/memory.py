@@ -1,4 +1,4 @@
-"""A process's allocations and frees on its devices."""
+"""Sums a process's allocations and frees of device memory."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class GpuMemory:
         self.allocations: dict[Origin, Allocations] = {}
 
     def notice_loss(self) -> None:
-        """A running sum would be wrong from here on."""
+        """Ends the lanes of net allocated bytes, whose running sums would now be wrong."""
         self._has_gaps = True
 
     def add_to_lanes(self, records: NDArray[np.void]) -> None:

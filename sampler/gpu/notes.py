@@ -1,4 +1,4 @@
-"""What the collector says of a process's GPUs, and the lines that the user gets from it."""
+"""Parses the collector's notes about a process's GPUs, and derives warnings from them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Notes = Sequence[tuple[str, str]]
 
 _NOT_RECORDED = "GPU work is not recorded"
 _COMES_BACK = "Recording goes on whenever that tool is done."
-_DRIVERS_FILES = ("/dev/nvidiactl", "/dev/dxg")
+_DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
     "dropped": Warn.GPU_DROPPED,
@@ -32,7 +32,7 @@ class Device(NamedTuple):
 
 
 class UnnoticedCuda:
-    """Finds a process that uses a GPU while its collector still waits for that."""
+    """Detects a process that uses a GPU while its collector is still waiting for CUDA."""
 
     def __init__(self, pid: int) -> None:
         self._maps = Path(f"/proc/{pid}/maps")
@@ -51,7 +51,7 @@ class UnnoticedCuda:
 
 
 def has_driver() -> bool:
-    return any(map(os.path.exists, _DRIVERS_FILES))
+    return any(map(os.path.exists, _DRIVER_FILES))
 
 
 def devices(notes: Notes) -> dict[int, Device]:
@@ -64,7 +64,7 @@ def counter_refusals(notes: Notes) -> dict[int, str]:
 
 
 def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bool]:
-    """A sentence, and whether it tells of a fault rather than a program that needs no GPU."""
+    """Returns why there is no GPU work, and whether that is a fault."""
     state = ring.field("state")
     if causes := [cause for key, cause in notes if key == "no_gpu"]:
         return f"{_NOT_RECORDED}: {causes[0]}.", True

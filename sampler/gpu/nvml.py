@@ -1,4 +1,4 @@
-"""What NVML knows of a whole device: its memory and its load. Asking disturbs nothing."""
+"""Samples a whole device's memory and load through NVML, which does not disturb the device."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _PERIOD_S = 0.2  # GPM needs 0.1 s between samples
 
 @cache
 def library() -> Any:  # noqa: ANN401
-    """None without a driver."""
+    """Returns the initialised pynvml module, or None without a driver."""
     import pynvml
 
     try:
@@ -50,9 +50,9 @@ class NvmlReader:
         source, percents = device.load() if with_load else ("", {})
         for name, percent in percents.items():
             self.sources[ordinal] = source
-            # The figure is about the time since the last, and a sample holds from its own time on.
-            key, since_ns = SeriesKey(name, "%", ordinal, source), now_ns - int(_PERIOD_S * 1e9)
-            self._series.add(key, since_ns, percent)
+            # NVML's figure covers the past period, and a counter's sample applies from its time on.
+            since_ns = now_ns - int(_PERIOD_S * 1e9)
+            self._series.add(SeriesKey(name, "%", ordinal, source), since_ns, percent)
 
 
 class NvmlDevice:
@@ -72,14 +72,14 @@ class NvmlDevice:
 
     def memory_used(self) -> int | None:
         with contextlib.suppress(self._nvml.NVMLError):
-            # The first version adds what the driver has reserved, which nvidia-smi leaves out.
+            # Version 1 includes memory that the driver reserves, which nvidia-smi leaves out.
             return int(
                 self._nvml.nvmlDeviceGetMemoryInfo(self._handle, self._nvml.nvmlMemory_v2).used
             )
         return None
 
     def load(self) -> tuple[str, dict[str, float]]:
-        """The source, and percentages by name. GPM has none until it is asked a second time."""
+        """Returns the source, and percentages by name. GPM gives none on the first call."""
         if self._may_have_gpm:
             try:
                 return GPM, self._gpm()

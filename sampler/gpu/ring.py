@@ -14,7 +14,7 @@ Kind = gpu_layout.GpuRecordKind
 NO_LAUNCH = 0  # replaces the correlation ids of graphs where CUPTI gives wrong ones
 
 _SEQLOCK_ATTEMPTS = 1000
-# No true record comes near these, and within them no sum overflows.
+# No valid record comes near these bounds, and within them no sum overflows.
 _BOUNDS = {"start_ns": 2**62, "duration_ns": 2**48, "bytes": 2**48, "kind": len(Kind)}
 
 
@@ -28,7 +28,8 @@ class GpuRing:
         self._part: Any = segment.part("gpu")
         self._cursor = 0
         self._names: list[GpuName] = []
-        # Calls and nanoseconds for each name: of the records that were read, and of the others.
+        # Calls and nanoseconds for each name, of the records that were read and of those
+        # overwritten.
         self._accounted = np.zeros((0, 2), np.int64)
         self.overwritten = np.zeros((0, 2), np.int64)
         self._is_behind = False
@@ -51,7 +52,7 @@ class GpuRing:
             self._accounted = totals
 
     def read(self) -> tuple[NDArray[np.void], bool]:
-        """The new records, and whether any before them were lost."""
+        """Returns the new records, and whether any before them were lost."""
         written, totals = self.field("records_written"), None
         if self._is_behind or written - self._cursor > gpu_layout.GPU_RECORDS // 2:
             written, totals = self._totals()
@@ -84,7 +85,7 @@ class GpuRing:
             self.overwritten[: len(totals)] = np.maximum(unread, 0)
 
     def _totals(self) -> tuple[int, NDArray[np.int64] | None]:
-        """A count of records, and the totals of just those; None if no such moment was caught."""
+        """Reads the record count and the matching totals, which are None if the seqlock is busy."""
         for _ in range(_SEQLOCK_ATTEMPTS):
             sequence, written = self.field("sequence"), self.field("records_written")
             names = self._part["names"][: self.field("name_count")].copy()

@@ -1,4 +1,4 @@
-"""Follows the GPU part of one process's segment."""
+"""Reads the GPU part of one process's segment at each poll."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 
 _COUNTER_NAMES = (SM, TENSOR, DRAM)  # by gpu_layout.GpuCounter
-# Work from before an attach has no launch to wait for.
-_LONGEST_WAIT_FOR_A_LAUNCH_S = 5.0
-_MOST_WAITING = 1_000_000
-_MOST_LOST_STRETCHES = 1000
-_TOLERABLE_LOSS = 0.01  # of the work, beyond which a gap between kernels may well be a lost one
+# Work that was launched before an attach never gets a launch record.
+_LAUNCH_TIMEOUT_S = 5.0
+_MAX_WAITING = 1_000_000
+_MAX_LOST_GAPS = 1000
+_TOLERABLE_LOSS = 0.01  # beyond this, a gap between kernels may well be lost work
 _ENDED = (gpu_layout.GpuState.FINISHED, gpu_layout.GpuState.UNAVAILABLE, gpu_layout.GpuState.FAILED)
 
 
@@ -44,29 +44,40 @@ class GpuSampler:
     def __init__(self, segment: Segment, pid: int, now_ns: Callable[[], int]) -> None:
         self._segment, self._now_ns = segment, now_ns
         self._ring = GpuRing(segment)
-        self._launches, self._calls, self._series = Launches(), GpuCalls(), Series()
-        self._work, self._memory = GpuWork(), GpuMemory(self._series)
+        self._launches = Launches()
+        self._calls = GpuCalls()
+        self._work = GpuWork()
+        self._series = Series()
+        self._memory = GpuMemory(self._series)
+        self._coverage = GpuCoverage()
         self._origins = WorkOrigins(self._launches, self._calls)
         self._nvml = NvmlReader(self._series)
         self._unnoticed_cuda = gpu_notes.UnnoticedCuda(pid)
         self._fetched: list[NDArray[np.void]] = []
-        self._waiting: list[tuple[float, NDArray[np.void]]] = []  # each with when it is given up
+        self._waiting: list[
+            tuple[float, NDArray[np.void]]
+        ] = []  # work, with a deadline for its launch
         self._missing: list[Missing] = []
         self._call_kinds: list[CallKind] = []  # by name
-        self._horizon_ns = self._last_sample_ns = self._counts_from_ns = self._cuptis_losses = 0
-        self._coverage, self._fetched_until_ns = GpuCoverage(), 0
+        self._watermark_ns = self._fetched_until_ns = self._last_sample_ns = 0
+        self._counts_from_ns = 0
+        self._cupti_losses = 0
         self._has_stopped = self._was_cut_off = False
 
     @property
     def last_end_ns(self) -> int:
-        return max(self._work.last_end_ns, self._horizon_ns, self._last_sample_ns)
+        return max(self._work.last_end_ns, self._watermark_ns, self._last_sample_ns)
 
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
         self._counts_from_ns = self._now_ns()
 
     def fetch(self, *, writer_is_dead: bool) -> None:
-        """Must come before the threads' events are read, so that those reach past its horizon."""
+        """Copies the new GPU records.
+
+        Call it before the threads' events are read, so that those include every op that ended
+        before the watermark.
+        """
         if not self._ring.field("name_count"):
             return
         state = self._ring.field("state")
@@ -75,16 +86,17 @@ class GpuSampler:
         self._fetched_until_ns = self._ring.field("complete_ns")
         records, follows_a_loss = self._ring.read()
         losses = self._ring.field("dropped") + self._ring.field("broken_buffers")
-        if follows_a_loss or losses != self._cuptis_losses:
-            self._cuptis_losses = losses
+        if follows_a_loss or losses != self._cupti_losses:
+            self._cupti_losses = losses
             has_next = follows_a_loss and len(records)
             self._notice_loss(int(records["start_ns"][0]) if has_next else self._now_ns())
         if len(records):
             self._fetched.append(records)
 
-    def digest(
+    def process_events(
         self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
     ) -> None:
+        """Attributes the fetched work to ops and ranges, using the threads' new events."""
         if not self._ring.field("name_count"):
             return
         if not self._has_stopped or self._fetched or self._waiting:
@@ -94,7 +106,7 @@ class GpuSampler:
             self._coverage.complete_ns = min([self._fetched_until_ns, *held_ns])
 
     def look_from_outside(self) -> None:
-        """For a viewer, at each poll of a live process."""
+        """Samples NVML, and checks for CUDA use that the collector missed. For viewers only."""
         state = self._ring.field("state")
         if state == gpu_layout.GpuState.WAITING:
             self._unnoticed_cuda.check()
@@ -112,7 +124,7 @@ class GpuSampler:
                 self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
 
     def work_between(self, start_ns: int, end_ns: int) -> Gpu | None:
-        """None unless all of it is known."""
+        """Returns the work in a window, or None unless all of it is known."""
         if any(each.start_ns < end_ns and each.end_ns > start_ns for each in self._missing):
             return None
         if self._coverage.unobserved(start_ns, end_ns):
@@ -148,8 +160,8 @@ class GpuSampler:
             threads=self._calls.with_other_threads(process.threads),
             lost_events=process.lost_events + self._ring.lost,
             warnings=(*process.warnings, *warnings),
-            gpu=gpu and replace(gpu, allocations=dict(self._memory.allocations)),
-            gpu_is_partial=gpu is not None and self._has_holes(gpu),
+            gpu=None if gpu is None else replace(gpu, allocations=dict(self._memory.allocations)),
+            gpu_is_partial=gpu is not None and self._is_partial(gpu),
             gpu_unobserved=unobserved,
             gpu_was_interrupted=gpu is not None and gpu_notes.was_interrupted(self._ring),
             why_no_gpu="" if gpu else absence,
@@ -181,19 +193,19 @@ class GpuSampler:
         self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
     ) -> None:
         self._launches.add_spans(batches)
-        self._calls.learn_threads(self._segment.threads()["tid"].tolist())
-        # Nothing can be placed until the next horizon, and fewer, larger batches cost less.
+        self._calls.update_threads(self._segment.threads()["tid"].tolist())
+        # No launch can be placed until the next watermark, and larger batches cost less.
         if is_final or (self._fetched and (self._fetched[-1]["kind"] == Kind.WATERMARK).any()):
             if self._fetched:
                 records = joined(self._fetched, self._fetched[0].dtype)
-                self._origins.learn(records, labels())
-                self._sort_out(records)
+                self._origins.add_records(records, labels())
+                self._dispatch(records)
                 self._fetched.clear()
             self._launches.place(labels(), is_final=is_final)
             self._join(is_final=is_final)
 
-    def _has_holes(self, gpu: Gpu) -> bool:
-        """Whether work is absent at times that are not known."""
+    def _is_partial(self, gpu: Gpu) -> bool:
+        """Returns whether work is missing at unknown times."""
         field = self._ring.field
         absent = field("dropped") + field("untimed") - field("unfinished")
         present = sum(totals.whole.calls for totals in gpu.totals.values())
@@ -203,18 +215,19 @@ class GpuSampler:
 
     def _notice_loss(self, until_ns: int) -> None:
         self._memory.notice_loss()
-        since_ns = self._horizon_ns or self._segment.header("started_ns")
+        since_ns = self._watermark_ns or self._segment.header("started_ns")
         self._missing = [
-            *self._missing[-_MOST_LOST_STRETCHES:],
+            *self._missing[-_MAX_LOST_GAPS:],
             Missing(since_ns, until_ns, "lost"),
         ]
 
-    def _sort_out(self, records: NDArray[np.void]) -> None:
+    def _dispatch(self, records: NDArray[np.void]) -> None:
+        """Passes each kind of record to the part that handles it."""
         kinds = records["kind"]
-        self._work.learn(self._ring.names())
-        self._take_horizon(records.compress(kinds >= Kind.OPEN_OP))
-        self._coverage.add_stretches(stretches := records.compress(kinds == Kind.UNOBSERVED))
-        if len(stretches) and self._ring.field("pauses"):
+        self._work.add_names(self._ring.names())
+        self._advance_watermark(records.compress(kinds >= Kind.OPEN_OP))
+        self._coverage.add_gaps(gaps := records.compress(kinds == Kind.UNOBSERVED))
+        if len(gaps) and self._ring.field("pauses"):
             self._memory.notice_loss()
         self._coverage.notice_work(records["start_ns"].compress(kinds <= Kind.MEMSET))
         calls = records.compress(kinds == Kind.CALL)
@@ -233,7 +246,7 @@ class GpuSampler:
         self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
         launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
         if len(launched):
-            self._waiting.append((time.monotonic() + _LONGEST_WAIT_FOR_A_LAUNCH_S, launched))
+            self._waiting.append((time.monotonic() + _LAUNCH_TIMEOUT_S, launched))
         samples = records[(kinds == Kind.COUNTER) & (records["name"] < len(_COUNTER_NAMES))]
         ends_ns = samples["start_ns"] + samples["duration_ns"]
         self._last_sample_ns = int(ends_ns.max(initial=self._last_sample_ns))
@@ -242,16 +255,17 @@ class GpuSampler:
             percents = samples["bytes"][members] / gpu_layout.COUNTER_SCALE
             self._series.add(key, samples["start_ns"][members].astype(np.int64), percents)
 
-    def _take_horizon(self, reports: NDArray[np.void]) -> None:
+    def _advance_watermark(self, reports: NDArray[np.void]) -> None:
         ends = np.flatnonzero(reports["kind"] == Kind.WATERMARK)
         if len(ends):
-            self._horizon_ns = int(reports["start_ns"][ends[-1]])
+            self._watermark_ns = int(reports["start_ns"][ends[-1]])
             first = ends[-2] + 1 if len(ends) > 1 else 0
-            self._launches.set_horizon(self._horizon_ns, reports[first : ends[-1]])
+            self._launches.set_watermark(self._watermark_ns, reports[first : ends[-1]])
 
     def _join(self, *, is_final: bool) -> None:
+        """Matches waiting work to its launches, and adds what has one or has timed out."""
         waiting, self._waiting = self._waiting, []
-        is_crowded = sum(len(records) for _, records in waiting) > _MOST_WAITING
+        is_crowded = sum(len(records) for _, records in waiting) > _MAX_WAITING
         for deadline, records in waiting:
             is_due, launches = self._launches.find(records["correlation"].astype(np.int64))
             launches["start_ns"][~is_due] = UNKNOWN
@@ -271,7 +285,7 @@ class GpuSampler:
             work = is_due & (records["kind"] <= Kind.MEMSET)
             own, own_launches = records.compress(work), launches[work]
             self._launches.count_blocking_copies(own_launches, self._work.directions(own))
-            indexes, sizes = self._origins.refined(
+            indexes, sizes = self._origins.refine(
                 own, own_launches, self._work.are_of_collectives(own)
             )
             self._origins.count_unattributed(own, indexes)

@@ -1,4 +1,4 @@
-"""The kernels, copies and memsets of a running process, in the model's terms."""
+"""Converts a running process's kernels, copies and memsets to the model's types."""
 
 from __future__ import annotations
 
@@ -30,24 +30,24 @@ from opprof.model.timeline import MAX_EVENTS
 from opprof.model.totals import Timing, Totals
 from opprof.sampler.gpu.ring import GpuName, Kind
 
-_MOST_KEYS = 50_000
+_MAX_KEYS = 50_000
 
 
 class GpuWork:
     def __init__(self) -> None:
-        self._works: dict[Work, int] = {}  # two mangled names can read alike
+        self._works: dict[Work, int] = {}  # two mangled names can demangle alike
         self._work_of_name: list[int] = []
         self._names_of_collectives: list[int] = []
         self._collective_bytes: Counter[Collective] = Counter()
         self._totals: dict[GpuKey, Totals] = {}
         self.events: deque[NDArray[np.void]] = deque()
         self._kept = self._expired_until_ns = 0
-        # Summing costs by the key, not by the event, so it waits until someone asks.
+        # The cost of summing grows with the keys rather than the events, so it is deferred.
         self._unsummed: list[NDArray[np.void]] = []
         self.first_start_ns: int | None = None
         self.last_end_ns = 0
 
-    def learn(self, names: Sequence[GpuName]) -> None:
+    def add_names(self, names: Sequence[GpuName]) -> None:
         for name in names[len(self._work_of_name) :]:
             work = _work(name)
             index = 0 if work is None else self._works.setdefault(work, len(self._works))
@@ -76,10 +76,10 @@ class GpuWork:
             return
         events = self._converted(records)
         events["launch_ns"], events["origin"] = launches_ns, origin_indexes
-        events["bytes"] = np.maximum(events["bytes"], collective_sizes)  # UNKNOWN is the least
+        events["bytes"] = np.maximum(events["bytes"], collective_sizes)  # UNKNOWN is negative
         self._unsummed.append(events)
         if sum(map(len, self._unsummed)) > MAX_EVENTS:
-            self._sum_up(origins)
+            self._update_totals(origins)
         first_ns = int(events["start_ns"].min())
         self.first_start_ns = min(first_ns, self.first_start_ns or first_ns)
         ends_ns = events["start_ns"] + events["duration_ns"]
@@ -92,8 +92,8 @@ class GpuWork:
             self._expired_until_ns = int((expired["start_ns"] + expired["duration_ns"]).max())
 
     def gpu(self, origins: tuple[Origin, ...], overwritten: NDArray[np.int64]) -> Gpu | None:
-        """`overwritten` has, for each name, the calls and time of the work that was never read."""
-        self._sum_up(origins)
+        """Builds the model. `overwritten` has each name's calls and time that were never read."""
+        self._update_totals(origins)
         totals, works = dict(self._totals), tuple(self._works)
         for name in np.flatnonzero(overwritten[: len(self._work_of_name), 0]).tolist():
             key = GpuKey(works[self._work_of_name[name]], Origin(), UNKNOWN_STREAM)
@@ -104,7 +104,7 @@ class GpuWork:
         return Gpu(totals, works, origins, collective_bytes=dict(self._collective_bytes))
 
     def between(self, start_ns: int, end_ns: int, origins: tuple[Origin, ...]) -> Gpu | None:
-        """The work that overlaps the stretch. None if there is none, or some may have expired."""
+        """Returns the work in a window, or None if there is none or some may have expired."""
         if self._expired_until_ns > start_ns:
             return None
         overlapping = (
@@ -119,12 +119,12 @@ class GpuWork:
         origins = only_used(origins, events, "origin")
         return Gpu(totals_of(events, works, origins), works, origins, events)
 
-    def _sum_up(self, origins: tuple[Origin, ...]) -> None:
+    def _update_totals(self, origins: tuple[Origin, ...]) -> None:
         events, self._unsummed = joined(self._unsummed, GPU_EVENT), []
         self._collective_bytes.update(collective_bytes_of(events, origins))
         for key, totals in totals_of(events, tuple(self._works), origins).items():
             # A program may make a stream for each request.
-            if key not in self._totals and len(self._totals) >= _MOST_KEYS:
+            if key not in self._totals and len(self._totals) >= _MAX_KEYS:
                 key = GpuKey(key.work, key.origin._replace(range=None), UNKNOWN_STREAM)
             earlier = self._totals.get(key)
             self._totals[key] = Totals.combined([earlier, totals]) if earlier else totals
@@ -141,10 +141,10 @@ class GpuWork:
             events[column][is_kernel] = records[column][is_kernel]
         copies = np.flatnonzero(records["kind"] == Kind.MEMCPY)
         if len(copies):
-            self._add_ends(events, copies, records[copies])
+            self._add_endpoints(events, copies, records[copies])
         return events
 
-    def _add_ends(
+    def _add_endpoints(
         self, events: NDArray[np.void], places: NDArray[np.intp], copies: NDArray[np.void]
     ) -> None:
         for column, letter in (("source", 0), ("destination", -1)):

@@ -1,4 +1,4 @@
-"""What a launch does not tell of its work: the op that was captured, and the collective."""
+"""Adds to the origin of work what its launch does not show: the captured op and the collective."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ class WorkOrigins:
         self._collectives, self._nodes = Collectives(), GraphNodes()
         self.unattributed_graph_work = 0  # records with neither a trusted launch nor a captured op
 
-    def learn(self, records: NDArray[np.void], labels: Sequence[Label]) -> None:
-        """Takes records of all kinds. Those that it needs come before the work in the ring."""
+    def add_records(self, records: NDArray[np.void], labels: Sequence[Label]) -> None:
+        """Reads the records of collectives and graph nodes, which come before their work."""
         kinds = records["kind"]
         if len(own := records.compress(kinds == Kind.COLLECTIVE)):
             self._collectives.add(own, self._calls.launches(own)["thread"])
@@ -39,17 +39,17 @@ class WorkOrigins:
             has_no_op = np.array([origin.op is None for origin in self._launches.origins])
             self.unattributed_graph_work += int(has_no_op[indexes[is_affected]].sum())
 
-    def refined(
+    def refine(
         self, work: NDArray[np.void], launches: NDArray[np.void], is_nccl: NDArray[np.bool_]
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-        """For each record and its launch, the origin, and its collective's bytes or UNKNOWN."""
+        """Returns each record's origin index, and its collective's bytes or UNKNOWN."""
         indexes, sizes = launches["origin"].copy(), np.full(len(work), UNKNOWN)
         is_replayed = work["node"] != 0
         replayed = np.flatnonzero(is_replayed)
         launched = np.flatnonzero(is_nccl & ~is_replayed & (launches["start_ns"] != UNKNOWN))
         if not (len(replayed) or len(launched)):
             return indexes, sizes
-        origins, number = tuple(self._launches.origins), self._launches.number
+        origins, index_of = tuple(self._launches.origins), self._launches.index_of
 
         nodes, places = np.unique(work["node"][replayed], return_inverse=True)
         found = [self._nodes.find(node) for node in nodes.tolist()]
@@ -58,14 +58,14 @@ class WorkOrigins:
         table = list(distinct)
         for (which, index), members in groups([of_work, indexes[replayed]]):
             if captured := table[which]:
-                indexes[replayed[members]] = number(captured.replayed_from(origins[index]))
+                indexes[replayed[members]] = index_of(captured.replayed_from(origins[index]))
                 sizes[replayed[members]] = captured.bytes if captured.collective else UNKNOWN
 
         calls = launches[launched][["thread", "start_ns", "duration_ns", "origin"]].tolist()
         for place, (thread, start_ns, duration_ns, index) in zip(launched, calls, strict=True):
-            # The middle of the call, since CUPTI's clock is converted to ours with a small error.
+            # Use the middle of the call, since converting CUPTI's clock has a small error.
             collective, size = self._collectives.claim(thread, start_ns + duration_ns // 2)
             if collective:
-                indexes[place] = number(origins[index]._replace(collective=collective))
+                indexes[place] = index_of(origins[index]._replace(collective=collective))
                 sizes[place] = size
         return indexes, sizes

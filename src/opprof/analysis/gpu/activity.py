@@ -1,4 +1,4 @@
-"""When a GPU worked for a process, and when it stood idle."""
+"""Finds when a GPU worked for a process, and when it was idle."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Usage(NamedTuple):
     observed_ns: int
     idle_ns: int
     in_short_gaps_ns: int
-    collectives_only_ns: int  # busy, but with nothing else than talking to, or waiting for, others
+    collectives_only_ns: int  # busy only with collectives
 
     @property
     def busy_share(self) -> float:
@@ -43,8 +43,8 @@ class DeviceActivity:
         starts_ns = gpu.events["start_ns"][self.rows]
         ends_ns = starts_ns + gpu.events["duration_ns"][self.rows]
         self.busy = Track(starts_ns, ends_ns)
-        talks = np.array([is_collective_kernel(work.name) for work in gpu.works], np.bool_)
-        computes = ~talks[gpu.events["work"][self.rows]]
+        is_collective = np.array([is_collective_kernel(work.name) for work in gpu.works], np.bool_)
+        computes = ~is_collective[gpu.events["work"][self.rows]]
         self.computing = (
             self.busy if computes.all() else Track(starts_ns[computes], ends_ns[computes])
         )
@@ -61,7 +61,7 @@ class DeviceActivity:
         self._short_gaps = Track(self.gaps.starts_ns[is_short], self.gaps.ends_ns[is_short])
 
     def usage(self, start_ns: int, end_ns: int) -> Usage | None:
-        """None if none of the stretch was observed."""
+        """Returns the usage in a window, or None if none of it was observed."""
         start_ns, end_ns = max(start_ns, self.process.start_ns), min(end_ns, self.process.end_ns)
         unobserved_ns, idle_ns, short_ns, busy_ns, computing_ns = (
             track.covered_between(start_ns, end_ns)
@@ -69,11 +69,11 @@ class DeviceActivity:
         )
         if (observed_ns := end_ns - start_ns - unobserved_ns) <= 0:
             return None
-        talking_ns = min(busy_ns - computing_ns, observed_ns - idle_ns)
-        return Usage(observed_ns, idle_ns, short_ns, talking_ns)
+        collectives_ns = min(busy_ns - computing_ns, observed_ns - idle_ns)
+        return Usage(observed_ns, idle_ns, short_ns, collectives_ns)
 
     def longest_gaps(self, start_ns: int, end_ns: int) -> list[int]:
-        """Indexes into `gaps`."""
+        """Returns the longest gaps in a window, as indexes into `gaps`."""
         return self._longest.between(start_ns, end_ns)
 
     @cached_property
@@ -88,7 +88,7 @@ class DeviceActivity:
         return IdleCauses(self.process.timeline, self.gpu, self.gaps, self.gap_enders)
 
     def _find_gaps(self) -> Track:
-        """A stretch whose events are missing is no gap."""
+        """Finds the idle gaps. Unobserved time is not a gap."""
         first_ns, last_ns = self.process.start_ns, self.process.end_ns
         tracks = (self.busy, self._unobserved, Track.of([(first_ns,) * 2, (last_ns,) * 2]))
         starts_ns = np.concatenate([each.starts_ns for each in tracks]).clip(first_ns, last_ns)
@@ -98,7 +98,7 @@ class DeviceActivity:
 
 
 def device_activities(process: Process, *, is_growing: bool = False) -> list[DeviceActivity]:
-    """Only of devices whose work was seen: a GPU that yielded nothing is not known to be idle."""
+    """Returns one for each device with recorded work. Other devices are not known to be idle."""
     if (gpu := process.gpu) is None:
         return []
     devices = np.unique(gpu.events["device"]).tolist()

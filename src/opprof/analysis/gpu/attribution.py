@@ -1,8 +1,8 @@
-"""Gives GPU work to the op and range that launched it.
+"""Attributes GPU work to the op and range that launched it.
 
-A GPU record names only the call that launched it, by a correlation id. That call has a thread and
-a time, which lead to the innermost op with a row, and the innermost range, that wholly contain it.
-A trace is done in one go by `attribute`; a running program in steps, by the two functions under it.
+A GPU record names only the call that launched it, by a correlation id. That call has a thread and a
+time, which lead to the innermost op with a row, and the innermost range, that wholly contain it.
+`attribute` does a whole trace. A live recording uses `find_launches` and `origins_of` at each poll.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
-from opprof.model.arrays import groups
+from opprof.model.arrays import groups, places_in
 from opprof.model.gpu import UNKNOWN, Collective, Gpu, Origin, Work, collective_bytes_of, totals_of
 from opprof.model.keys import OpKey, OpName
 from opprof.model.timeline import SpanKind, Timeline
@@ -61,14 +61,14 @@ def attribute(
 def origins_of(
     launches: NDArray[np.void], timeline: Timeline
 ) -> tuple[NDArray[np.uint32], tuple[Origin, ...]]:
-    """An index for each launch, and the origins. The timeline must have the spans around them."""
+    """Returns each launch's origin index, and the origins, using the timeline's spans."""
     indexes, origins = np.zeros(len(launches), np.uint32), {Origin(): 0}
     for (thread,), members in groups([launches["thread"]]):
         starts_ns = launches["start_ns"][members]
         ends_ns = starts_ns + launches["duration_ns"][members]
-        for labels, alike in groups(_surroundings(timeline, thread, starts_ns, ends_ns)):
+        for labels, same_origin in groups(_enclosing_labels(timeline, thread, starts_ns, ends_ns)):
             origin = _origin(timeline, thread, *labels)
-            indexes[members[alike]] = origins.setdefault(origin, len(origins))
+            indexes[members[same_origin]] = origins.setdefault(origin, len(origins))
     return indexes, tuple(origins)
 
 
@@ -90,7 +90,7 @@ class Spans:
         self.nesting = Nesting(self.starts_ns, self.ends_ns)
 
     def labels_of(self, found: NDArray[np.int32]) -> NDArray[np.int32]:
-        """NONE stays NONE."""
+        """Returns the labels of these spans, and NONE for NONE."""
         labels: NDArray[np.int32] = np.append(self.labels, np.int32(NONE))[found]
         return labels
 
@@ -103,26 +103,22 @@ class Spans:
 def ranges_of_ops(
     ranges: Spans, starts_ns: NDArray[np.int64], ends_ns: NDArray[np.int64]
 ) -> NDArray[np.int32]:
-    """The label of the range that each op is counted under: the innermost one as it began."""
+    """Returns the label of each op's range, which is the innermost one at the op's start."""
     return ranges.labels_around(starts_ns, np.minimum(starts_ns + 1, ends_ns))
 
 
 def find_launches(correlations: NDArray[np.int64], launches: NDArray[np.void]) -> NDArray[np.intp]:
-    if not len(launches):
-        return np.full(len(correlations), NONE)
-    # A runtime call can share its id with the driver call inside it. The outer one stands.
-    order = np.lexsort((launches["start_ns"], launches["correlation"]))
-    known = launches["correlation"][order]
-    places = np.minimum(known.searchsorted(correlations), len(known) - 1)
-    return np.where(
-        (known[places] == correlations) & (correlations != UNKNOWN), order[places], NONE
-    )
+    """Returns the index of each correlation id's launch, or NONE."""
+    # A runtime call can share its id with the driver call inside it. The outer call is used.
+    order = launches["start_ns"].argsort(kind="stable")
+    places = places_in(launches["correlation"][order], correlations)
+    return np.where(correlations == UNKNOWN, NONE, np.append(order, NONE)[places])
 
 
-def _surroundings(
+def _enclosing_labels(
     timeline: Timeline, thread: int, starts_ns: NDArray[np.int64], ends_ns: NDArray[np.int64]
 ) -> list[NDArray[np.int32]]:
-    """For each launch, the labels of its op, of that op's range, and of its own range."""
+    """Returns the labels of each launch's op, of that op's range, and of its own range."""
     ops, ranges = Spans(timeline, thread, "op"), Spans(timeline, thread, "range")
     found = ops.nesting.innermost(starts_ns, ends_ns)
     op_ranges = np.full(len(found), NONE, np.int32)

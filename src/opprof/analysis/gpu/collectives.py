@@ -1,4 +1,4 @@
-"""What a job's processes sent each other, and how fast."""
+"""Computes the bytes, time and bandwidth of a job's collectives."""
 
 from __future__ import annotations
 
@@ -15,18 +15,19 @@ from opprof.model.totals import Timing
 
 UNNAMED = "(unknown)"
 
-# torch spells each in several ways, such as "_allgather_base". A name comes before its prefixes.
+# torch spells these names in several ways, such as "_allgather_base". Each is listed before any
+# name that is a prefix of it.
 _NAMES = (
     *("all_reduce", "all_gather", "all_to_all", "reduce_scatter"),
     *("reduce", "broadcast", "gather", "scatter", "send", "recv", "barrier"),
 )
-# In these a rank keeps its own share of the data, and sends or receives the others' once.
-_IN_SHARES = ("all_gather", "reduce_scatter", "all_to_all", "gather", "scatter")
+# In these collectives a rank keeps its own share of the data, and transfers the others once.
+_SHARDED = ("all_gather", "reduce_scatter", "all_to_all", "gather", "scatter")
 
 
 @dataclass(frozen=True, slots=True)
 class CollectiveStats:
-    """Its calls, bytes and time are sums over the processes."""
+    """One row of the table. Calls, bytes and time are summed over the processes."""
 
     name: str
     ranks: int | None
@@ -43,23 +44,23 @@ class _Part(NamedTuple):
     bytes: int | None
 
 
-def usual_name(written: str) -> str:
+def canonical_name(written: str) -> str:
     letters = written.replace("_", "").lower()
     return next((name for name in _NAMES if letters.startswith(name.replace("_", ""))), written)
 
 
 def bus_bytes_per_second(collective: Collective, size: int, duration_ns: int) -> float | None:
-    """As nccl-tests defines it: the rate on each rank's link, whatever the number of ranks."""
+    """Returns the bus bandwidth as nccl-tests defines it: the rate on each rank's link."""
     name, ranks = collective
     if ranks is None or ranks < 2 or not duration_ns:
         return None
     others_share = (ranks - 1) / ranks
-    factor = 2 * others_share if name == "all_reduce" else others_share if name in _IN_SHARES else 1
+    factor = 2 * others_share if name == "all_reduce" else others_share if name in _SHARDED else 1
     return size * factor * 1e9 / duration_ns
 
 
 def collective_stats(processes: Iterable[Process]) -> list[CollectiveStats]:
-    """One row for each name and number of ranks, the longest first."""
+    """Returns one row for each name and number of ranks, the longest first."""
     parts: defaultdict[tuple[str, int | None], list[_Part]] = defaultdict(list)
     for process in summed(processes):
         timings: defaultdict[tuple[str, int | None], list[Timing]] = defaultdict(list)
@@ -84,14 +85,14 @@ def _timings(process: Process) -> Iterator[tuple[tuple[str, int | None], Timing]
     spans += ((key.op.name, totals) for key, totals in process.ops.items())
     for name, totals in spans:
         if name.startswith(WAITING_SPANS):
-            yield (usual_name(name.partition(":")[2]), None), totals.whole
+            yield (canonical_name(name.partition(":")[2]), None), totals.whole
 
 
 def _name_from_range(origin: Origin) -> str:
-    """A kernel's own name does not tell, as NCCL runs many collectives in one kernel."""
+    """Names a collective after its range, since NCCL uses one kernel for many kinds."""
     if origin.range is None or not origin.range.startswith(LAUNCHING_SPANS):
         return UNNAMED
-    return usual_name(origin.range.partition(":")[2])
+    return canonical_name(origin.range.partition(":")[2])
 
 
 def _row(name: str, ranks: int | None, parts: list[_Part]) -> CollectiveStats:
@@ -99,7 +100,7 @@ def _row(name: str, ranks: int | None, parts: list[_Part]) -> CollectiveStats:
     sizes = [(part.bytes, part.timing.total_ns) for part in parts if part.bytes is not None]
     if ranks is None or len(sizes) < len(parts):
         return CollectiveStats(name, ranks, timing.calls, None, timing.total_ns, None)
-    # A kernel's time includes waiting for the other ranks, so the rank that waits least tells most.
+    # A kernel's time includes waiting for other ranks, so the fastest rank is the most accurate.
     rates = (bus_bytes_per_second(Collective(name, ranks), *each) for each in sizes)
     fastest = max((rate for rate in rates if rate is not None), default=None)
     all_bytes = sum(size for size, _ in sizes)

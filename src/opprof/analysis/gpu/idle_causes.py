@@ -30,7 +30,10 @@ _STEP_NUMBER = re.compile(r"#\d+$")
 
 
 class Cause(NamedTuple):
-    """It is named by its op, else its call, else its range. The others hold for most of it."""
+    """One cause of idle time, identified by its op, else its call, else its range.
+
+    The other fields are set only if they apply to most of that time.
+    """
 
     idle_ns: int
     state: State = "cpu"
@@ -42,7 +45,7 @@ class Cause(NamedTuple):
 
 class IdleCauses:
     def __init__(self, timeline: Timeline, gpu: Gpu, gaps: Track, enders: NDArray[np.intp]) -> None:
-        pieces, places, states = _Survey(timeline, gpu, gaps, enders).result()
+        pieces, places, states = _GapPieces(timeline, gpu, gaps, enders).result()
         shape = (len(_STATES), *[max(len(timeline.labels), len(gpu.works)) + 1] * 3)
         self._tally = Tally(pieces, np.ravel_multi_index((states, *(places + 1)), shape))
         names = [None, *(label.name for label in timeline.labels)]
@@ -57,12 +60,12 @@ class IdleCauses:
         self._parts = list(map(part, *(each.tolist() for each in found)))
         numbers: dict[Cause, int] = {}
         self._group_of = np.array(
-            [numbers.setdefault(_named(part), len(numbers)) for part in self._parts], np.intp
+            [numbers.setdefault(_group_key(part), len(numbers)) for part in self._parts], np.intp
         )
         self._groups = list(numbers)
 
     def between(self, start_ns: int, end_ns: int, at_most: int) -> list[Cause]:
-        """The largest first. All of them would add up to the idle time in the stretch."""
+        """Returns the largest causes in a window. All causes together add up to its idle time."""
         _, times_ns = self._tally.between(start_ns, end_ns)
         sums_ns = np.zeros(len(self._groups), np.int64)
         np.add.at(sums_ns, self._group_of, times_ns)
@@ -81,7 +84,7 @@ class IdleCauses:
         )
 
 
-class _Survey:
+class _GapPieces:
     """Cuts the gaps into pieces within which no thread enters or leaves anything."""
 
     def __init__(self, timeline: Timeline, gpu: Gpu, gaps: Track, enders: NDArray[np.intp]) -> None:
@@ -111,7 +114,7 @@ class _Survey:
         self._is_queued = self._pieces.starts_ns >= queued_ns[gap_of[kept]]
 
     def result(self) -> tuple[Track, NDArray[np.int64], NDArray[np.int64]]:
-        """The pieces; the labels of their ops, calls and ranges; and their states.
+        """Returns the pieces, the labels of their ops, calls and ranges, and their states.
 
         A queued piece has the waiting work in the place of a call.
         """
@@ -126,7 +129,8 @@ class _Survey:
             lost = Track.of(each[:2] for each in self._timeline.missing if each.thread == thread)
             lost_here = lost.at(pieces.starts_ns) != NONE
             is_working = (here[_OP] != NONE) | (here[_CALL] != NONE) | lost_here
-            claim = 2 * is_working + (self._launchers == thread)
+            # A working thread comes before an idle one, and then the launching thread first.
+            claim = np.where(is_working, 2, 0) + (self._launchers == thread)
             wins = claim > best
             places[:, wins], best[wins], is_lost[wins] = here[:, wins], claim[wins], lost_here[wins]
             any_range = np.where(any_range == NONE, here[_RANGE], any_range)
@@ -138,7 +142,7 @@ class _Survey:
         return pieces, places, states
 
     def _queued_from(self, launchers: NDArray[np.int64], launches_ns: Times) -> Times:
-        """When each launching call returned."""
+        """Returns the time at which each launching call returned."""
         queued_ns = np.full(len(launchers), np.iinfo(np.int64).max)
         for thread, spans in self._spans.items():
             own = np.flatnonzero(launchers == thread)
@@ -149,10 +153,10 @@ class _Survey:
 
 
 def _without_step_number(name: str | None) -> str | None:
-    return name and _STEP_NUMBER.sub("#N", name)
+    return None if name is None else _STEP_NUMBER.sub("#N", name)
 
 
-def _named(part: Cause) -> Cause:
+def _group_key(part: Cause) -> Cause:
     if part.state != "cpu":
         return Cause(0, part.state)
     if part.op is not None:

@@ -22,7 +22,7 @@ class GpuSummary(NamedTuple):
 
     @property
     def total_ns(self) -> int:
-        """Streams overlap, so this can exceed the wall time."""
+        """The time of all work. Streams overlap, so it can exceed the wall time."""
         return self.kernels.total_ns + self.memcpys.total_ns + self.memsets.total_ns
 
 
@@ -34,7 +34,7 @@ class KernelStats:
     work: Work
     totals: Totals
     gpu_ratio: float
-    ranges: tuple[str, ...]  # those it was launched in, the one with most of its time first
+    ranges: tuple[str, ...]  # where it was launched, sorted by its time in each
 
     @property
     def gpu_ns(self) -> int:
@@ -59,7 +59,7 @@ def gpu_summary(processes: Sequence[Process]) -> GpuSummary | None:
 def allocation_stats(
     processes: Iterable[Process],
 ) -> dict[tuple[OpName | None, str | None], Allocations]:
-    """By op and range, the most allocated first."""
+    """Sums allocations by op and range, the most bytes first."""
     sums = summed_allocations(
         ((origin.op_name, origin.range), allocations)
         for gpu in filter(None, (process.gpu for process in processes))

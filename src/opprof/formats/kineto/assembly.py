@@ -1,4 +1,4 @@
-"""Makes processes of a trace's events."""
+"""Builds processes from a trace's events."""
 
 from __future__ import annotations
 
@@ -27,32 +27,32 @@ _SLICES = 64
 _SECOND_NS = 10**9
 
 
-def assemble(events: Events, facts: Mapping[str, Any], *, nested: bool) -> tuple[Process, ...]:
-    """One process for each pid that has CPU events. Uses `events` up, and adds to its notes."""
+def assemble(events: Events, metadata: Mapping[str, Any], *, nested: bool) -> tuple[Process, ...]:
+    """Builds one process for each pid with CPU events. Consumes `events`, and adds notes to it."""
     if not events.found_any:
         return ()
     labels = Labels(list(events.labels), events.gpu)
-    # The busiest comes first, and gets whatever names no process.
+    # The busiest process comes first, and gets the events that name no process.
     pids = sorted(events.spans, key=lambda pid: -sum(map(len, events.spans[pid].values()))) or [0]
-    parts = [_Part(events, pid, labels, nested=nested) for pid in pids]
-    _share_out_gpu_work(events, parts)
+    parts = [_ProcessBuilder(events, pid, labels, nested=nested) for pid in pids]
+    _assign_gpu_work(events, parts)
     by_pid = {part.process.pid: part for part in parts}
     for pid, counter in events.counters.take():
         (parts[0] if pid is None else by_pid.get(pid, parts[0])).counters.append(counter)
-    return tuple(_with_facts(part.finish(), facts) for part in parts)
+    return tuple(_with_metadata(part.finish(), metadata) for part in parts)
 
 
-class _Part:
-    """One process, while it is being put together."""
+class _ProcessBuilder:
+    """Collects the parts of one process."""
 
     def __init__(self, events: Events, pid: Identifier, labels: Labels, *, nested: bool) -> None:
         packed = events.spans.get(pid, {})
         tids = sorted(packed, key=lambda tid: (tid != pid, str(tid)))
-        # A trace has no epochs. With its content for one, a trace given twice counts once,
-        # while the traces of several steps of one process add up.
-        self._digest = hashlib.blake2b(repr(labels.all).encode(), digest_size=7)
+        # A trace has no epochs, so a hash of its content serves as one. A trace that is given twice
+        # then counts once, while the traces of several steps of one process add up.
+        self._hash = hashlib.blake2b(repr(labels.all).encode(), digest_size=7)
         for tid in tids:
-            self._digest.update(packed[tid])
+            self._hash.update(packed[tid])
         threads = [
             ThreadSpans(packed[tid], index, labels, nested=nested) for index, tid in enumerate(tids)
         ]
@@ -75,7 +75,7 @@ class _Part:
         self.counters: list[Counter] = []
         self.process = Process(
             id=str(pid),
-            pid=fields.whole(pid, 2**63, 0),
+            pid=fields.integer(pid, 2**63, 0),
             host="",
             command=(command,) if command else (),
             frameworks={"torch": ""},
@@ -94,10 +94,10 @@ class _Part:
         if process.gpu:
             starts_ns.append(process.gpu.events["start_ns"])
             ends_ns.append(process.gpu.ends_ns)
-            self._digest.update(ends_ns[-1].data)
+            self._hash.update(ends_ns[-1].data)
         return replace(
             process,
-            epoch=int.from_bytes(self._digest.digest(), "big"),
+            epoch=int.from_bytes(self._hash.digest(), "big"),
             start_ns=min((int(each.min()) for each in starts_ns if len(each)), default=0),
             end_ns=max((int(each.max()) for each in ends_ns if len(each)), default=0),
             counters=tuple(self.counters),
@@ -105,7 +105,7 @@ class _Part:
 
 
 def _joined(columns: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
-    """Empties the list as it goes, so that the events are not in memory twice."""
+    """Concatenates the arrays, emptying the list as it goes so that memory is not doubled."""
     joined = np.empty(sum(map(len, columns)), dtype)
     end = len(joined)
     while columns:
@@ -116,7 +116,7 @@ def _joined(columns: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArra
 
 
 def _slices(threads: Sequence[ThreadSpans], labels: Labels) -> Slices:
-    """Equal stretches of the time in which ops ended."""
+    """Sums the ops over equal slices of the time in which they ended."""
     threads = [each for each in threads if len(each.op_events)]
     if not threads:
         return Slices()
@@ -144,7 +144,7 @@ def _slices(threads: Sequence[ThreadSpans], labels: Labels) -> Slices:
     return Slices(tuple(bounds_ns), ops)
 
 
-def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
+def _assign_gpu_work(events: Events, parts: Sequence[_ProcessBuilder]) -> None:
     work, correlations = events.gpu.take()
     cpu_starts_ns = parts[0].process.timeline.events["start_ns"]
     # CUPTI writes 0 for work that it could not time, which is then long before everything else.
@@ -163,9 +163,9 @@ def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
             for (index,), members in groups([own["origin"][kernels]])
             if (collective := described[index])
         ]
+        works, timeline = tuple(events.gpu.works), part.process.timeline
         gpu = attribute(
-            *(own, tuple(events.gpu.works), correlations[chosen]),
-            *(part.launches, part.process.timeline, collectives),
+            own, works, correlations[chosen], part.launches, timeline, collectives=collectives
         )
         part.process = replace(part.process, gpu=gpu)
     for part in parts:
@@ -173,9 +173,9 @@ def _share_out_gpu_work(events: Events, parts: Sequence[_Part]) -> None:
 
 
 def _owners(
-    events: Events, parts: Sequence[_Part], correlations: NDArray[np.int64]
-) -> Iterator[tuple[_Part, NDArray[np.intp] | slice]]:
-    """The GPU events of each process. An event names only the call that launched it."""
+    events: Events, parts: Sequence[_ProcessBuilder], correlations: NDArray[np.int64]
+) -> Iterator[tuple[_ProcessBuilder, NDArray[np.intp] | slice]]:
+    """Yields each process's GPU events, found through the calls that launched them."""
     if len(parts) == 1 and len(correlations):
         yield parts[0], slice(None)
         return
@@ -184,30 +184,30 @@ def _owners(
         launched = places_in(part.launches["correlation"], correlations) >= 0
         owners[launched] = index
         claims += launched
-    if (disputed := claims > 1).any():
-        owners[disputed], correlations[disputed] = 0, UNKNOWN
-        count = plural(int(disputed.sum()), "GPU event")
+    if (is_ambiguous := claims > 1).any():
+        owners[is_ambiguous], correlations[is_ambiguous] = 0, UNKNOWN
+        count = plural(int(is_ambiguous.sum()), "GPU event")
         events.notes.append(Warn.TRACE_SHARED_IDS.of(events=count))
     for (index,), members in groups([owners]):
         yield parts[index], members
 
 
-def _with_facts(process: Process, facts: Mapping[str, Any]) -> Process:
-    job, devices = facts.get("distributedInfo"), facts.get("deviceProperties")
-    rank = fields.whole(job.get("rank"), 2**31, UNKNOWN) if isinstance(job, dict) else UNKNOWN
-    host = fields.text(name) if isinstance(name := facts.get("host_name"), str) else ""
+def _with_metadata(process: Process, metadata: Mapping[str, Any]) -> Process:
+    job, devices = metadata.get("distributedInfo"), metadata.get("deviceProperties")
+    rank = fields.integer(job.get("rank"), 2**31, UNKNOWN) if isinstance(job, dict) else UNKNOWN
+    host = fields.text(name) if isinstance(name := metadata.get("host_name"), str) else ""
     device_names = {
         index: fields.text(device["name"])
         for device in (devices if isinstance(devices, list) else ())
         if isinstance(device, dict)
         and isinstance(device.get("name"), str)
-        and (index := fields.whole(device.get("id"), 2**15, UNKNOWN)) != UNKNOWN
+        and (index := fields.integer(device.get("id"), 2**15, UNKNOWN)) != UNKNOWN
     }
     return replace(
         process,
         id=f"trace {host} {rank} {process.id}",
         host=host,
         rank=None if rank == UNKNOWN else rank,
-        wall_offset_ns=fields.whole(facts.get("baseTimeNanoseconds"), fields.LATEST_NS, 0),
+        wall_offset_ns=fields.integer(metadata.get("baseTimeNanoseconds"), fields.MAX_TIME_NS, 0),
         device_names=device_names,
     )

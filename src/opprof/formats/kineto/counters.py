@@ -1,4 +1,4 @@
-"""A trace's counters: memory in use, kernel metrics and plain counter events."""
+"""Reads a trace's counters: memory in use, kernel metrics and plain counter events."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CPU = 0  # as a memory event's "Device Type"
 _NET_ALLOCATED = "Allocated since the start"
 _IDS = ("External id", "Ev Idx", "correlation", "device", "context", "stream")
 _OF_A_DEVICE = re.compile(r"\w+ ([0-9]{1,4}) Counters")  # the pid of hardware counters
-MOST_SERIES = 20_000
+MAX_SERIES = 20_000
 
 
 class _Series(NamedTuple):
@@ -44,8 +44,8 @@ class CounterEvents:
         if event.get("name") != "[memory]":
             return
         args = event["args"]
-        on_gpu = fields.whole(args.get("Device Type"), 2**15, _CPU) != _CPU
-        device = fields.whole(args.get("Device Id"), 2**15, 0) if on_gpu else None
+        on_gpu = fields.integer(args.get("Device Type"), 2**15, _CPU) != _CPU
+        device = fields.integer(args.get("Device Id"), 2**15, 0) if on_gpu else None
         if "Total Allocated" not in args:
             values = {_NET_ALLOCATED: args["Bytes"]}
         else:
@@ -64,13 +64,13 @@ class CounterEvents:
 
     def add_kernel_metrics(self, event: dict[str, Any]) -> None:
         self._has_kernel_metrics = True
-        device = fields.whole(event.get("pid"), 2**15, 0)
+        device = fields.integer(event.get("pid"), 2**15, 0)
         for name, value in event["args"].items():
             if name not in _IDS:
                 self._add(_Series(None, fields.text(name), device=device), event, value)
 
     def take(self) -> Iterator[tuple[int | None, Counter]]:
-        """Each counter with its pid."""
+        """Yields each counter with its pid, and releases its samples."""
         for series in sorted(self._samples, key=str):
             samples = np.frombuffer(self._samples.pop(series), _SAMPLE)
             order = samples["time_ns"].argsort(kind="stable")
@@ -82,14 +82,14 @@ class CounterEvents:
     def warnings(self) -> Iterator[CodedWarning]:
         if self._left_out:
             samples = plural(self._left_out, "sample")
-            yield Warn.TRACE_TOO_MANY_COUNTERS.of(limit=MOST_SERIES, samples=samples)
+            yield Warn.TRACE_TOO_MANY_COUNTERS.of(limit=MAX_SERIES, samples=samples)
         if self._has_kernel_metrics:
             yield Warn.TRACE_UNTIMED_METRICS.of()
 
     def _add(self, series: _Series, event: dict[str, Any], value: object) -> None:
         if isinstance(value, str):
             value = fields.number(value)
-        if series not in self._samples and len(self._samples) >= MOST_SERIES:
+        if series not in self._samples and len(self._samples) >= MAX_SERIES:
             self._left_out += 1
         elif isinstance(value, int | Decimal) and math.isfinite(value):
             sample = _pack(fields.nanoseconds(event["ts"]), float(value))

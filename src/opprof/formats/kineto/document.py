@@ -1,4 +1,4 @@
-"""The outline of a trace: an array of events, alone or in an object with facts about the run."""
+"""Reads a trace's top level: an array of events, alone or in an object with metadata."""
 
 from __future__ import annotations
 
@@ -15,28 +15,28 @@ from opprof.formats.kineto.events import Events
 from opprof.formats.kineto.json_stream import CutOff, JsonStream, Malformed
 from opprof.model.warnings import CodedWarning, Warn
 
-# The key by which `opprof export` signs its Chrome JSON.
+# `opprof export` marks its Chrome JSON with this key.
 EXPORT_KEY = "opprofVersion"
 
-_FACTS = (
+_METADATA_KEYS = (
     "schemaVersion",
     "baseTimeNanoseconds",
     "deviceProperties",
     "distributedInfo",
     "host_name",
 )
-_MOST_KEYS = 10_000
+_MAX_KEYS = 10_000
 _NO_EVENTS = 'it is JSON without a "traceEvents" array'
 
 
 class NotATrace(Exception):
-    """Its message says what the file is instead."""
+    """The file is not a trace. The message says what it is instead."""
 
 
 def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
-    """Raises NotATrace, or for a trace that cannot be read, CutOff or Malformed.
+    """Reads a trace, which warnings call `name`.
 
-    `name` stands for the file in warnings.
+    Raises NotATrace, or CutOff or Malformed for a trace that cannot be read.
     """
     stream = JsonStream(_as_text(pieces))
     document = _Document()
@@ -48,16 +48,16 @@ def read_trace(pieces: Iterator[bytes], name: str, *, nested: bool) -> Profile:
             raise
         warnings.append(Warn.TRACE_CUT_OFF.of())
     except Malformed as error:
-        if document.has_events_key or document.events.found_any or document.facts:
+        if document.has_events_key or document.events.found_any or document.metadata:
             raise
         raise NotATrace(str(error)) from None
     if not document.events.found_any:
-        if not document.has_events_key or "schemaVersion" not in document.facts:
+        if not document.has_events_key or "schemaVersion" not in document.metadata:
             raise NotATrace(
                 "none of its events is an op or GPU work" if document.has_events_key else _NO_EVENTS
             )
         warnings.append(Warn.TRACE_EMPTY.of())
-    processes = assemble(document.events, document.facts, nested=nested)
+    processes = assemble(document.events, document.metadata, nested=nested)
     if document.is_within_events:
         processes = tuple(replace(each, gpu_is_partial=True) for each in processes)
     processes = tuple(replace(each, complete=not document.is_within_events) for each in processes)
@@ -78,7 +78,7 @@ def _as_text(pieces: Iterator[bytes]) -> Iterator[str]:
 class _Document:
     def __init__(self) -> None:
         self.events = Events()
-        self.facts: dict[str, Any] = {}
+        self.metadata: dict[str, Any] = {}
         self.has_events_key = self.is_within_events = False
 
     def read(self, stream: JsonStream) -> None:
@@ -94,13 +94,13 @@ class _Document:
         for count, key in enumerate(stream.member_names()):
             if key == EXPORT_KEY:
                 raise NotATrace("it is an export for other viewers, made by `opprof export`")
-            if count > _MOST_KEYS and not self.has_events_key:
+            if count > _MAX_KEYS and not self.has_events_key:
                 raise NotATrace(_NO_EVENTS)
             if key == "traceEvents" and stream.peek() == "[":
                 self.has_events_key = True
                 self._read_events(stream)
-            elif key in _FACTS:
-                self.facts[key] = stream.value()
+            elif key in _METADATA_KEYS:
+                self.metadata[key] = stream.value()
             else:
                 stream.value()
 

@@ -29,11 +29,11 @@ SPAN = np.dtype(
 )
 _pack_span = struct.Struct("=qqqI").pack
 
-_MOST_THREADS = 2**16 - 1
-MOST_NAMES = 20_000  # of each kind, as every op takes 8 kB for its totals
-_MOST_CATEGORIES, _LONGEST_CATEGORY = 10, 64  # in the warning about those that are passed over
+_MAX_THREADS = 2**16 - 1
+MAX_NAMES = 20_000  # of each kind, as every op takes 8 kB for its totals
+_MAX_CATEGORIES, _MAX_CATEGORY_LENGTH = 10, 64  # in the warning about those that are skipped
 _CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "xpu_driver", "hpu_op")
-# Their time is that of ops, calls or GPU work over again, or the profiler's own.
+# These categories repeat the time of ops, calls or GPU work, or are the profiler's own.
 _REDUNDANT_CATEGORIES = (
     *("gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync", "python_function"),
     *("Trace", "overhead"),
@@ -48,7 +48,7 @@ Identifier = int | str
 
 
 class TooManyThreads(Exception):
-    """Its message gives the limit."""
+    """The trace has too many threads. The message gives the limit."""
 
 
 def identifier(written: object) -> Identifier:
@@ -68,12 +68,12 @@ class Events:
         self._unreadable = 0
         self._unfinished = 0
         self._cut_names = 0
-        self._passed_over: Counter[str] = Counter()  # timed events, by category
+        self._skipped: Counter[str] = Counter()  # timed events, by category
         self._thread_count = 0
         self._names: Counter[SpanKind] = Counter()
         self._unnamed: Counter[str] = Counter()  # calls, by the name that they share
-        # The same again, under the values as they are written, which is faster. Long ones are
-        # left out, as they would stay in memory whole.
+        # Caches of the labels and threads, keyed by the raw values. Long values are not cached,
+        # since they would stay in memory in full.
         self._labels_seen: dict[tuple[str, SpanKind], int] = {}
         self._threads_seen: dict[tuple[object, object], bytearray] = {}
 
@@ -98,7 +98,7 @@ class Events:
             "M": self._add_name,
             "C": self.counters.add_sample,
             **dict.fromkeys("iI", self.counters.add_instant),
-            **dict.fromkeys("Bb", self._pass_over),  # the start of a span whose end comes later
+            **dict.fromkeys("Bb", self._skip),  # the start of a span whose end comes later
         }
         for event in events:
             try:
@@ -117,12 +117,12 @@ class Events:
             yield Warn.TRACE_OPEN_CALLS.of(calls=plural(self._unfinished, "call"))
         for row, count in self._unnamed.items():
             calls = plural(count, "call")
-            yield Warn.TRACE_TOO_MANY_NAMES.of(limit=MOST_NAMES, row=row, calls=calls)
+            yield Warn.TRACE_TOO_MANY_NAMES.of(limit=MAX_NAMES, row=row, calls=calls)
         if self._cut_names:
             calls = plural(self._cut_names, "call")
-            yield Warn.TRACE_NAME_CUT.of(calls=calls, limit=fields.LONGEST_NAME_BYTES)
-        if self._passed_over:
-            counts = (f"{count:,} of {name}" for name, count in self._passed_over.most_common())
+            yield Warn.TRACE_NAME_CUT.of(calls=calls, limit=fields.MAX_NAME_BYTES)
+        if self._skipped:
+            counts = (f"{count:,} of {name}" for name, count in self._skipped.most_common())
             yield Warn.TRACE_UNKNOWN_CATEGORIES.of(counts=", ".join(counts))
         yield from self.gpu.warnings()
         yield from self.notes
@@ -133,14 +133,16 @@ class Events:
         if str(event.get("cat")).endswith(("_runtime", "_driver")):
             self._add_call(event)
         else:
-            self._pass_over(event)
+            self._skip(event)
 
-    def _pass_over(self, event: Event) -> None:
+    def _skip(self, event: Event) -> None:
         category = event.get("cat")
-        name = f'"{fields.text(str(category), _LONGEST_CATEGORY)}"' if category else "no category"
-        if name not in self._passed_over and len(self._passed_over) >= _MOST_CATEGORIES:
+        name = (
+            f'"{fields.text(str(category), _MAX_CATEGORY_LENGTH)}"' if category else "no category"
+        )
+        if name not in self._skipped and len(self._skipped) >= _MAX_CATEGORIES:
             name = "others"
-        self._passed_over[name] += 1
+        self._skipped[name] += 1
 
     def _add_mtia_call(self, event: Event) -> None:
         # The device's own side of a synchronisation is listed here too, with the device for a pid.
@@ -163,7 +165,7 @@ class Events:
         if spans is None:
             spans = self._new_thread(*thread)
         spans += _pack_span(
-            start_ns, duration_ns, fields.whole(args.get(id_key), 2**63, UNKNOWN), label
+            start_ns, duration_ns, fields.integer(args.get(id_key), 2**63, UNKNOWN), label
         )
         if args.get("finished") is False:
             self._unfinished += 1
@@ -173,7 +175,7 @@ class Events:
         label = Label(fields.text(name), kind, _FRAMEWORKS[kind])
         is_cut = fields.is_too_long(name)
         self._cut_names += is_cut
-        if label not in self.labels and self._names[kind] == MOST_NAMES:
+        if label not in self.labels and self._names[kind] == MAX_NAMES:
             label = label._replace(name=f"(other {kind}s)")
             self._unnamed[label.name] += 1
             return self.labels.setdefault(label, len(self.labels))
@@ -186,16 +188,16 @@ class Events:
     def _new_thread(self, pid: object, tid: object) -> bytearray:
         threads = self.spans.setdefault(identifier(pid), {})
         self._thread_count += identifier(tid) not in threads
-        if self._thread_count > _MOST_THREADS:
-            raise TooManyThreads(f"over {_MOST_THREADS:,} threads")
+        if self._thread_count > _MAX_THREADS:
+            raise TooManyThreads(f"over {_MAX_THREADS:,} threads")
         spans = threads.setdefault(identifier(tid), bytearray())
         if not fields.is_too_long(f"{pid}{tid}"):
             self._threads_seen[pid, tid] = spans
         return spans
 
     def _add_name(self, event: Event) -> None:
-        if len(self.process_names) + len(self.thread_names) > 2 * _MOST_THREADS:
-            raise TooManyThreads(f"over {_MOST_THREADS:,} threads")
+        if len(self.process_names) + len(self.thread_names) > 2 * _MAX_THREADS:
+            raise TooManyThreads(f"over {_MAX_THREADS:,} threads")
         if event.get("name") == "process_name":
             self.process_names[identifier(event["pid"])] = fields.text(event["args"]["name"])
         elif event.get("name") == "thread_name":

@@ -1,4 +1,4 @@
-"""A trace's kernels, copies and memsets."""
+"""Reads a trace's kernels, copies and memsets."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ _pack = struct.Struct("=qqqqqII3i3hhhh").pack  # a GPU_EVENT
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
 _NO_SHAPE = (UNKNOWN,) * 3
 _DEVICES = 2**15
-_LARGEST = 2**62  # that a snapshot holds
-MOST_NAMES, MOST_NAME_CHARACTERS = 20_000, 16_000_000  # a name counts as written and as shown
+_MAX_NUMBER = 2**62  # that a snapshot holds
+MAX_NAMES, MAX_NAME_CHARACTERS = 20_000, 16_000_000  # a name counts as written and as shown
 _OTHERS = {"kernel": "(other kernels)", "memcpy": "(other copies)", "memset": "(other memsets)"}
 _MTIA_COPIES = {
     "HOST_TO_DEVICE": "Memcpy HtoD",
@@ -47,31 +47,28 @@ class GpuEvents:
     def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
         start_ns, duration_ns = fields.start_and_duration_ns(event)
         args = event.get("args") or {}
-        device = fields.whole(_first(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN)
-        stream = _first(args.get("stream"), event.get("tid"))
+        device = fields.integer(
+            _first_number(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN
+        )
+        stream = _first_number(args.get("stream"), event.get("tid"))
         name = event["name"]
         work, direction = self._works_seen.get((name, kind)) or self._new_work(name, kind)
-        size, origin = fields.whole(args.get("bytes"), _LARGEST, UNKNOWN), 0
+        size, origin = fields.integer(args.get("bytes"), _MAX_NUMBER, UNKNOWN), 0
         if args.get("Collective name"):
             collective, size = described_collective(args)
             origin = self.collectives.setdefault(collective, len(self.collectives))
         self._events += _pack(
-            *(start_ns, duration_ns, UNKNOWN, size),
-            *(
-                stream,
-                work,
-                origin,
-                *_shape(args.get("grid"), 2**31),
-                *_shape(args.get("block"), 2**15),
-            ),
+            *(start_ns, duration_ns, UNKNOWN, size, stream, work, origin),
+            *_shape(args.get("grid"), 2**31),
+            *_shape(args.get("block"), 2**15),
             device,
             _end_of_copy(direction[:1], args.get("fromDevice"), device),
             _end_of_copy(direction[-1:], args.get("toDevice"), device),
         )
-        self._correlations.append(fields.whole(args.get("correlation"), 2**63, UNKNOWN))
+        self._correlations.append(fields.integer(args.get("correlation"), 2**63, UNKNOWN))
 
     def add_from_mtia(self, event: dict[str, Any]) -> None:
-        """MTIA has one category for kernels, copies, and the waits of one stream for another."""
+        """Adds an MTIA event, whose one category has kernels, copies and waits between streams."""
         args = event.get("args") or {}
         if event["name"] == "dma_request":
             name = _MTIA_COPIES.get(args.get("direction", ""), "Memcpy")
@@ -80,14 +77,14 @@ class GpuEvents:
             self.add("kernel", event)
 
     def add_size_of_launch(self, args: dict[str, Any]) -> None:
-        """ROCm gives the size of a copy with the call that launched it."""
-        correlation = fields.whole(args.get("correlation"), 2**63, UNKNOWN)
-        size = fields.whole(args["size"], _LARGEST, UNKNOWN)
+        """Notes a copy's size, which ROCm gives with the call that launched it."""
+        correlation = fields.integer(args.get("correlation"), 2**63, UNKNOWN)
+        size = fields.integer(args["size"], _MAX_NUMBER, UNKNOWN)
         if UNKNOWN not in (correlation, size):
             self._launch_sizes.extend((correlation, size))
 
     def launches_of(self, is_wanted: Callable[[Work], bool]) -> NDArray[np.int64]:
-        """The correlation ids of such work, sorted."""
+        """Returns the sorted correlation ids of the wanted work."""
         wanted = np.array([is_wanted(work) for work in self.works], np.bool_)
         works = np.frombuffer(self._events, GPU_EVENT)["work"]
         correlations = np.frombuffer(self._correlations, np.int64)
@@ -106,7 +103,7 @@ class GpuEvents:
             yield Warn.TRACE_TOO_MANY_KERNELS.of(events=events, row=_OTHERS["kernel"])
 
     def take(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
-        """The GPU_EVENTs, and the correlation id of each."""
+        """Returns the GPU_EVENTs and their correlation ids, and empties this object."""
         events = np.frombuffer(self._events, GPU_EVENT)
         correlations = np.frombuffer(self._correlations, np.int64)
         self._events, self._correlations = bytearray(), array("q")
@@ -119,11 +116,11 @@ class GpuEvents:
         return events, correlations
 
     def _new_work(self, name: str, kind: GpuKind) -> tuple[int, str]:
-        limit = fields.LONGEST_KERNEL_NAME_BYTES
+        limit = fields.MAX_KERNEL_NAME_BYTES
         text = fields.text(demangle(fields.text(name, limit)), limit)
         found = _DIRECTION.search(text) if kind == "memcpy" else None
         work = Work(text, kind, found[0] if found else "")
-        has_room = len(self.works) < MOST_NAMES and self._name_characters < MOST_NAME_CHARACTERS
+        has_room = len(self.works) < MAX_NAMES and self._name_characters < MAX_NAME_CHARACTERS
         if work not in self.works:
             if has_room:
                 self._name_characters += len(text)
@@ -137,23 +134,23 @@ class GpuEvents:
         return index, work.direction
 
 
-def _first(preferred: object, fallback: object) -> int:
-    if type(preferred) is int and abs(preferred) < _LARGEST:
+def _first_number(preferred: object, fallback: object) -> int:
+    if type(preferred) is int and abs(preferred) < _MAX_NUMBER:
         return preferred
     numbers = map(fields.number, (preferred, fallback))
     return next(
-        (number for number in numbers if number is not None and abs(number) < _LARGEST), UNKNOWN
+        (number for number in numbers if number is not None and abs(number) < _MAX_NUMBER), UNKNOWN
     )
 
 
 def _shape(sizes: object, limit: int) -> tuple[int, ...]:
     if not isinstance(sizes, list) or len(sizes) != 3:
         return _NO_SHAPE
-    return tuple([fields.whole(size, limit, UNKNOWN) for size in sizes])
+    return tuple([fields.integer(size, limit, UNKNOWN) for size in sizes])
 
 
 def _end_of_copy(letter: str, named_device: object, own_device: int) -> int:
-    """H is the host, D and A are memory on the copy's own device, and P is a peer."""
+    """Returns a copy's source or destination. H is the host, D and A its device, P a peer."""
     if letter == "H":
         return HOST
-    return fields.whole(named_device, _DEVICES, own_device if letter in ("D", "A") else UNKNOWN)
+    return fields.integer(named_device, _DEVICES, own_device if letter in ("D", "A") else UNKNOWN)

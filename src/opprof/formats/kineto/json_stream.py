@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-LARGEST_VALUE = 8_000_000  # characters
+MAX_VALUE_LENGTH = 8_000_000  # characters
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
@@ -21,8 +21,8 @@ _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\]{0,12}\0*\s*")
 # torch.profiler does not escape quotes in a name, which ends at the line's end or before the pid.
 _NAME = re.compile(r'"name": "(.*?)",(?:\r?\n| "pid": )')
 _ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
-_MOST_REPAIRS = 16  # of one value, as each costs another try at it
-_LONGEST_NAME = 1 << 16
+_MAX_REPAIRS = 16  # of one value, as each costs another try at it
+_MAX_NAME_LENGTH = 1 << 16
 _READ_AHEAD = 1 << 20
 
 
@@ -31,11 +31,11 @@ class CutOff(Exception):
 
 
 class Malformed(Exception):
-    """Its message says what is wrong, and on which line."""
+    """The JSON is invalid. The message says what is wrong, and on which line."""
 
 
 class JsonStream:
-    """Fractions become Decimals, because a double cannot hold Unix time to the nanosecond."""
+    """Parses JSON in pieces. Fractions are Decimals, as a double cannot hold Unix nanoseconds."""
 
     def __init__(self, pieces: Iterator[str]) -> None:
         self._pieces = pieces
@@ -45,7 +45,7 @@ class JsonStream:
         self._lines_before = 0
 
     def peek(self) -> str:
-        """The first character of what comes next; "" at the end."""
+        """Returns the next character that is not white space, or "" at the end."""
         while True:
             space = _SPACE.match(self._text, self._position)
             assert space is not None
@@ -62,7 +62,7 @@ class JsonStream:
             except json.JSONDecodeError as error:
                 if not error.msg.startswith("Unterminated") and not self._is_last_token(error.pos):
                     repairs += 1
-                    if repairs > _MOST_REPAIRS or not self._repair_name(error.pos):
+                    if repairs > _MAX_REPAIRS or not self._repair_name(error.pos):
                         raise self._malformed("the JSON is not valid", error.pos) from None
                 elif not self._read_more():
                     raise CutOff from None
@@ -77,10 +77,10 @@ class JsonStream:
                     return value
 
     def items(self) -> Iterator[Any]:
-        """The values of the array that comes next."""
+        """Yields the values of the array that comes next."""
         for _ in self._entries("[", "]"):
             yield self.value()
-            # The usual case, in few steps: another object follows, and has been read whole.
+            # Fast path: another object follows, and is already in memory in full.
             while separator := _SEPARATOR.match(self._text, self._position):
                 try:
                     item, self._position = self._decode(self._text, separator.end())
@@ -89,7 +89,7 @@ class JsonStream:
                 yield item
 
     def member_names(self) -> Iterator[str]:
-        """The keys of the object that comes next. The caller takes the value of each."""
+        """Yields the keys of the object that comes next. The caller must read each value."""
         for _ in self._entries("{", "}"):
             self._expect('"')
             key = self.value()
@@ -125,10 +125,10 @@ class JsonStream:
         if start < 0:
             return False
         if line_end < 0:
-            if len(self._text) - start < _LONGEST_NAME and self._read_more():
+            if len(self._text) - start < _MAX_NAME_LENGTH and self._read_more():
                 return True
             line_end = len(self._text)
-        name = _NAME.match(self._text, start, min(line_end + 1, start + _LONGEST_NAME))
+        name = _NAME.match(self._text, start, min(line_end + 1, start + _MAX_NAME_LENGTH))
         if name is None or name.end() < position:
             return False
         escaped = _ESCAPE_OR_QUOTE.sub(
@@ -141,10 +141,10 @@ class JsonStream:
         return _UNFINISHED_TOKEN.fullmatch(self._text, position) is not None
 
     def _read_more(self) -> bool:
-        """Changes nothing, and returns False, at the end of the text."""
+        """Reads more text. At the end of the text, returns False and changes nothing."""
         unread = len(self._text) - self._position
-        if unread > LARGEST_VALUE:
-            raise self._malformed(f"one value has over {LARGEST_VALUE:,} characters")
+        if unread > MAX_VALUE_LENGTH:
+            raise self._malformed(f"one value has over {MAX_VALUE_LENGTH:,} characters")
         # At least doubling keeps the repeated tries at one long value linear in its length.
         wanted, more = max(unread, _READ_AHEAD), []
         while wanted > 0 and (piece := next(self._pieces, None)) is not None:

@@ -19,7 +19,7 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
 from opprof.model.totals import Phase, Timing, Totals
 
-_DEEPEST = np.iinfo(EVENT["depth"]).max
+_MAX_DEPTH = np.iinfo(EVENT["depth"]).max
 
 
 class Labels:
@@ -40,10 +40,10 @@ class Labels:
 
 
 class ThreadSpans:
-    """`op_events` are the ops that have rows, and `self_ns` has the Self of each."""
+    """One thread's events. `op_events` are the ops with rows, and `self_ns` their Self."""
 
     def __init__(self, packed: bytearray, index: int, labels: Labels, *, nested: bool) -> None:
-        """Empties `packed`, which may be most of the memory in use."""
+        """Sorts and nests the spans, and empties `packed`, which may be most of the memory used."""
         self._index, self._labels = index, labels
         spans = np.frombuffer(packed, SPAN)
         self.op_events, self.range_events = (
@@ -72,7 +72,7 @@ class ThreadSpans:
         _nest(self.call_events)
         around = ops.innermost(self.call_events["start_ns"], _ends_ns(self.call_events))
         levels = np.append(self.op_events["depth"].astype(np.int32) + 1, np.int32(0))[around]
-        self.call_events["depth"] = np.minimum(self.call_events["depth"] + levels, _DEEPEST)
+        self.call_events["depth"] = np.minimum(self.call_events["depth"] + levels, _MAX_DEPTH)
 
     def op_totals(self) -> dict[OpKey, Totals]:
         events, labels = self.op_events, self._labels.all
@@ -110,7 +110,7 @@ class ThreadSpans:
         phases: NDArray[np.void] = calls[around != NONE]
         around = around[around != NONE]
         phases["label"] = self._labels.wait
-        phases["depth"] = np.minimum(self.op_events["depth"][around], _DEEPEST - 1) + 1
+        phases["depth"] = np.minimum(self.op_events["depth"][around], _MAX_DEPTH - 1) + 1
         self._waiting_ops, places = np.unique(around, return_inverse=True)
         wait_ns = np.zeros(len(self._waiting_ops), np.int64)
         np.add.at(wait_ns, places, phases["duration_ns"])
@@ -118,7 +118,7 @@ class ThreadSpans:
         return phases
 
     def _phases(self, ops: NDArray[np.intp]) -> dict[Phase, Timing]:
-        """A trace shows no phase but waiting, so the rest of Self is unclassified."""
+        """Splits the ops' Self into `wait` and `other`, since a trace shows no further phase."""
         other_ns = self.self_ns[ops]
         places = self._waiting_ops.searchsorted(ops)
         has_waited = places < self._waiting_ops.searchsorted(ops, "right")
@@ -148,7 +148,7 @@ class ThreadSpans:
         return launches
 
     def _hidden(self, ops: NDArray[np.void]) -> NDArray[np.bool_]:
-        """Whether each op lies within an aten op."""
+        """Returns whether each op lies within an aten op."""
         ends_ns = _ends_ns(ops)
         hides_until_ns = np.where(
             self._labels.hide_ops[ops["label"]], ends_ns, np.iinfo(np.int64).min
@@ -169,7 +169,7 @@ def _order(
 ) -> NDArray[np.intp]:
     """Puts each span after all that contain it."""
     order = np.lexsort((ids, -durations_ns, starts_ns))
-    # In whole microseconds, a short op can seem to lie at the start of the next. Its id tells.
+    # With whole microseconds, a short op can seem to lie within the next. The ids give the order.
     instants = np.flatnonzero(durations_ns[order] == 0)
     if len(instants):
         starts_ns = starts_ns[order]
@@ -184,7 +184,7 @@ def _order(
 def _nest(events: NDArray[np.void]) -> Nesting:
     """Fills in the depths."""
     nesting = Nesting(events["start_ns"], _ends_ns(events))
-    events["depth"] = np.minimum(depths(nesting.parents), _DEEPEST)
+    events["depth"] = np.minimum(depths(nesting.parents), _MAX_DEPTH)
     return nesting
 
 
