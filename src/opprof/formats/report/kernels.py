@@ -10,18 +10,21 @@ from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import OpStats, display_names
 from opprof.analysis.profile import Profile
 from opprof.formats import text
+from opprof.formats.text.kernel_names import short_name
+from opprof.model.gpu import Work
 from opprof.model.keys import OpName
 
 NO_OP = "(no op)"
 
 _MAX_NAME_WIDTH = 62
-_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::(?:native|cuda|detail)::")
+_NAMESPACE = re.compile(r"(\(anonymous namespace\)|\b\w+)::")
 
 
-def short_name(kernel: str, width: int) -> str:
-    """Shortens a name, keeping what fits of the template arguments that tell kernels apart."""
-    name = text.printable(_NOISE.sub("", kernel))
-    return name if len(name) <= width else name[: width - 1] + "…"
+def _kernel_cell(work: Work) -> str:
+    """Returns the short name, and then what fits of the template arguments, which may differ."""
+    _, bracket, arguments = work.name.partition("<")
+    name = short_name(work) + text.printable(bracket + _NAMESPACE.sub("", arguments))
+    return name if len(name) <= _MAX_NAME_WIDTH else name[: _MAX_NAME_WIDTH - 1] + "…"
 
 
 def sort_kernels(kernels: Sequence[KernelStats], metric: Metric) -> list[KernelStats]:
@@ -59,7 +62,7 @@ def kernel_cells(profile: Profile, kernels: Sequence[KernelStats]) -> Iterator[l
         for row in rows:
             timing = row.totals.whole
             yield [
-                "  " + short_name(row.work.name, _MAX_NAME_WIDTH),
+                "  " + _kernel_cell(row.work),
                 f"{timing.calls:,}",
                 text.duration(timing.total_ns),
                 text.percent(row.gpu_ratio),
