@@ -1,7 +1,6 @@
 """What becomes of each kind of event, and of each quirk that real traces have."""
 
 import json
-import platform
 import random
 
 import numpy as np
@@ -166,7 +165,6 @@ def test_a_copy_between_devices_and_a_kernels_size(load):
     assert (events["grid"][1].tolist(), events["block"][1].tolist()) == ([8, 4, 1], [128, 1, 1])
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the demangler has no wheel")
 def test_kernels_are_demangled_however_long(load):
     names = ["_Z4gemmIfEvPT_", f"_Z1100{'k' * 1100}v", "_Znot a symbol"]
     works = load([kernel(0, 1, 1, name) for name in names]).processes[0].gpu.works
