@@ -5,7 +5,6 @@ The program does not count these, so the sampler makes their totals from CUPTI's
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -19,8 +18,9 @@ from opprof.model.gpu import DEVICE_WAIT, GRAPH_REPLAY, OTHER_RANGES, Origin
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
 from opprof.model.thread_time import ThreadTime
-from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Timeline
+from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.model.totals import Phase, Timing, Totals
+from opprof.sampler.gpu.calls import RecentCalls
 
 _MAX_ROWS = 3000
 _PHASES: dict[OpName, Phase] = {GRAPH_REPLAY: "compute", DEVICE_WAIT: "wait"}
@@ -31,8 +31,7 @@ class CallRows:
     def __init__(self, index_of_origin: Callable[[Origin], int]) -> None:
         self._index_of_origin = index_of_origin
         self._rows: dict[OpKey, Totals] = {}
-        self.events: deque[NDArray[np.void]] = deque()  # labelled by index into _OPS
-        self._event_count = 0
+        self.recent = RecentCalls()  # labelled by index into _OPS
         self._newest_calls: dict[OpKey, tuple[int, int]] = {}
         # By thread:
         self._first_op_ns: dict[int, int] = {}
@@ -96,15 +95,7 @@ class CallRows:
         start_ns, end_ns = int(calls["start_ns"][0]), self._newest_calls[key][1]
         first_ns, last_ns = self._windows.get(key.thread, (start_ns, end_ns))
         self._windows[key.thread] = min(first_ns, start_ns), max(last_ns, end_ns)
-
-        events = np.zeros(len(calls), EVENT)
-        for column in ("start_ns", "duration_ns", "thread"):
-            events[column] = calls[column]
-        events["label"] = _OPS.index(key.op)
-        self.events.append(events)
-        self._event_count += len(events)
-        while self._event_count - len(self.events[0]) >= MAX_EVENTS:
-            self._event_count -= len(self.events.popleft())
+        self.recent.add(calls, _OPS.index(key.op))
 
     def _without_repeats(self, key: OpKey, calls: NDArray[np.void]) -> NDArray[np.void]:
         """Keeps one of each runtime call and its inner driver call, even across two batches."""

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from opprof.analysis.gpu.attribution import LAUNCH
 from opprof.analysis.spans.nesting import Nesting, depths, nesting_order
@@ -22,12 +22,30 @@ _MAX_OTHER_THREADS = 256
 _MAX_TIDS = 100_000
 
 
+class RecentCalls:
+    """Keeps about the newest MAX_EVENTS calls as timeline events."""
+
+    def __init__(self) -> None:
+        self.batches: deque[NDArray[np.void]] = deque()
+        self._count = 0
+
+    def add(self, launches: NDArray[np.void], labels: ArrayLike) -> None:
+        events = np.zeros(len(launches), EVENT)
+        for column in ("start_ns", "duration_ns", "thread"):
+            events[column] = launches[column]
+        events["label"] = labels
+        if len(events):
+            self.batches.append(events)
+            self._count += len(events)
+            while self._count - len(self.batches[0]) >= MAX_EVENTS:
+                self._count -= len(self.batches.popleft())
+
+
 class GpuCalls:
     def __init__(self) -> None:
         self._entries: dict[int, int] = {}  # by OS thread
         self._other_threads: dict[int | None, int] = {}
-        self.events: deque[NDArray[np.void]] = deque()  # labelled by index into the ring's names
-        self._kept = 0
+        self.recent = RecentCalls()  # labelled by index into the ring's names
 
     def update_threads(self, tids: Sequence[int]) -> None:
         if len(self._entries) > _MAX_TIDS:
@@ -45,18 +63,6 @@ class GpuCalls:
         found = np.array([*map(self._thread, tids.tolist())], np.uint16)
         launches["thread"][unknown] = found[places]
         return launches
-
-    def keep(self, launches: NDArray[np.void], names: NDArray[np.uint16]) -> None:
-        if not len(launches):
-            return
-        events = np.zeros(len(launches), EVENT)
-        for column in ("start_ns", "duration_ns", "thread"):
-            events[column] = launches[column]
-        events["label"] = names
-        self.events.append(events)
-        self._kept += len(events)
-        while len(self.events) > 1 and self._kept - len(self.events[0]) >= MAX_EVENTS:
-            self._kept -= len(self.events.popleft())
 
     def with_other_threads(self, threads: tuple[int | None, ...]) -> tuple[int | None, ...]:
         if not self._other_threads:

@@ -74,8 +74,7 @@ class Launches:
 
     def add(self, launches: NDArray[np.void], kinds: ArrayLike = CallKind.OTHER) -> None:
         page = np.zeros(len(launches), PLACED_LAUNCH)
-        for column in LAUNCH.names or ():
-            page[column] = launches[column]
+        page[list(LAUNCH.names or ())] = launches
         page["kind"] = kinds
         self._waiting.append(page)
 

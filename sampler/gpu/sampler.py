@@ -172,8 +172,8 @@ class GpuSampler:
     def capture_events(self) -> Callable[[Process], Process]:
         """Returns a function that adds the events so far to a process, on any thread."""
         work = tuple(self._work.events)
-        calls = tuple(self._calls.events)
-        row_calls = tuple(self._launches.rows.events)
+        calls = tuple(self._calls.recent.batches)
+        row_calls = tuple(self._launches.rows.recent.batches)
         names = tuple(self._ring.names())
         missing = tuple(self._missing)
         series = self._series.copy()
@@ -242,7 +242,7 @@ class GpuSampler:
         call_kinds[~counts | (launches["start_ns"] < self._counts_from_ns)] = CallKind.OTHER
         launches["correlation"][launches["correlation"] == NO_LAUNCH] = UNKNOWN
         self._launches.add(launches, call_kinds)
-        self._calls.keep(launches.compress(counts), calls["name"][counts])
+        self._calls.recent.add(launches.compress(counts), calls["name"][counts])
         self._memory.add_to_lanes(records[(kinds == Kind.ALLOCATION) | (kinds == Kind.FREE)])
         launched = records.compress((kinds <= Kind.FREE) & (kinds != Kind.CALL))
         if len(launched):

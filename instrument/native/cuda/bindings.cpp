@@ -33,9 +33,10 @@ PyObject* py_start_collector(PyObject*, PyObject* arguments) {
   });
 }
 
-PyObject* py_hook_cupti(PyObject*, PyObject*) { return without_gil(hook_cupti); }
-
-PyObject* py_hook_nccl(PyObject*, PyObject*) { return without_gil(hook_nccl); }
+template <void (*kFunction)()>
+PyObject* py_call(PyObject*, PyObject*) {
+  return without_gil(kFunction);
+}
 
 PyObject* py_is_loaded(PyObject*, PyObject* arguments) {
   const char* name;
@@ -43,19 +44,15 @@ PyObject* py_is_loaded(PyObject*, PyObject* arguments) {
   return PyBool_FromLong(dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr);
 }
 
-PyObject* py_flush_collector(PyObject*, PyObject*) { return without_gil(flush_collector); }
-
-PyObject* py_stop_collector(PyObject*, PyObject*) { return without_gil(stop_collector); }
-
 PyObject* py_has_driver(PyObject*, PyObject*) { return PyBool_FromLong(has_driver()); }
 
 PyMethodDef functions[] = {
     {"start_collector", py_start_collector, METH_VARARGS, nullptr},
-    {"flush_collector", py_flush_collector, METH_NOARGS, nullptr},
-    {"stop_collector", py_stop_collector, METH_NOARGS, nullptr},
+    {"flush_collector", py_call<flush_collector>, METH_NOARGS, nullptr},
+    {"stop_collector", py_call<stop_collector>, METH_NOARGS, nullptr},
     {"has_driver", py_has_driver, METH_NOARGS, nullptr},
-    {"hook_cupti", py_hook_cupti, METH_NOARGS, nullptr},
-    {"hook_nccl", py_hook_nccl, METH_NOARGS, nullptr},
+    {"hook_cupti", py_call<hook_cupti>, METH_NOARGS, nullptr},
+    {"hook_nccl", py_call<hook_nccl>, METH_NOARGS, nullptr},
     {"is_loaded", py_is_loaded, METH_VARARGS, nullptr},
     {},
 };

@@ -153,19 +153,17 @@ int hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintpt
 }
 
 template <size_t... kIndexes>
-uintptr_t hook_number(size_t index, std::index_sequence<kIndexes...>) {
-  const uintptr_t all[] = {reinterpret_cast<uintptr_t>(hook<kIndexes>)...};
-  return all[index];
+constexpr auto list_hooks(std::index_sequence<kIndexes...>) {
+  return std::array{hook<kIndexes>...};
 }
 
-uintptr_t hook_for(size_t index) {
-  return hook_number(index, std::make_index_sequence<kFunctionCount>{});
-}
+constexpr auto kHooks = list_hooks(std::make_index_sequence<kFunctionCount>{});
 
 void hook_function(const dl_phdr_info& nccl, size_t index) {
   ElfW(Sym)* symbol = find_symbol(nccl, kFunctions[index].name);
   if (symbol == nullptr) return;  // older versions lack some
-  const uintptr_t original = nccl.dlpi_addr + symbol->st_value, replacement = hook_for(index);
+  const uintptr_t original = nccl.dlpi_addr + symbol->st_value;
+  const auto replacement = reinterpret_cast<uintptr_t>(kHooks[index]);
   publish(originals[index], original);
   replace_word(&symbol->st_value, symbol->st_value, replacement - nccl.dlpi_addr);
   for_each_library([&](const dl_phdr_info& library) {

@@ -8,27 +8,17 @@
 
 namespace opprof {
 
-inline void add_formatted_note(const char* key, const char* format, va_list arguments) {
-  char note[512];
-  const int length = snprintf(note, sizeof note, "%s=", key);
-  vsnprintf(note + length, sizeof note - static_cast<size_t>(length), format, arguments);
-  add_note(note);
-}
-
 [[gnu::format(printf, 2, 3)]] inline void note(const char* key, const char* format, ...) {
+  char text[512];
+  const int length = snprintf(text, sizeof text, "%s=", key);
   va_list arguments;
   va_start(arguments, format);
-  add_formatted_note(key, format, arguments);
+  vsnprintf(text + length, sizeof text - static_cast<size_t>(length), format, arguments);
   va_end(arguments);
+  add_note(text);
 }
 
-// Notes why GPU work is not recorded, with the remedy. Always returns false.
-[[gnu::format(printf, 1, 2)]] inline bool explain_no_gpu(const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  add_formatted_note("no_gpu", format, arguments);
-  va_end(arguments);
-  return false;
-}
+// The key of a note that says why GPU work is not recorded, and gives the remedy.
+constexpr char kNoGpu[] = "no_gpu";
 
 }  // namespace opprof

@@ -148,32 +148,30 @@ void open_cupti() {
 }
 
 bool check_cupti() {
-  if (load(cupti_handle) == nullptr) {
-    const int major = load(wanted_major);
-    if (!is_supported(major)) {
-      return explain_no_gpu("the program runs on CUDA %d. Use CUDA 12 or 13", major);
-    }
-    return explain_no_gpu("libcupti.so.%d was not found. Install it: pip install 'opprof[cuda%d]'",
-                          major, major);
-  }
+  const bool is_open = load(cupti_handle) != nullptr;
+  const int major = load(wanted_major);
   uint32_t version = 0;
-  if (const CUptiResult result = OPPROF_CALL(cuptiGetVersion, &version)) {
-    return explain_no_gpu("libcupti does not work with this driver (%s). Update the driver",
-                          describe(result));
+  if (!is_open && !is_supported(major)) {
+    note(kNoGpu, "the program runs on CUDA %d. Use CUDA 12 or 13", major);
+  } else if (!is_open) {
+    note(kNoGpu, "libcupti.so.%d was not found. Install it: pip install 'opprof[cuda%d]'", major,
+         major);
+  } else if (const CUptiResult result = OPPROF_CALL(cuptiGetVersion, &version)) {
+    note(kNoGpu, "libcupti does not work with this driver (%s). Update the driver",
+         describe(result));
+  } else if (version < kOldestVersion || version >= kFirstUnknownVersion) {
+    note(kNoGpu,
+         "libcupti has API version %u, whose records opprof cannot read. Use that of CUDA 12 or 13",
+         version);
+  } else if (version == kUnsafeVersion) {
+    note(kNoGpu,
+         "CUPTI 13.0.48 can crash or hang the program. Update it: "
+         "pip install 'nvidia-cuda-cupti>=13.0.85,<13.1'");
+  } else {
+    cupti_version = version;
+    return true;
   }
-  if (version < kOldestVersion || version >= kFirstUnknownVersion) {
-    return explain_no_gpu(
-        "libcupti has API version %u, whose records opprof cannot read. Use "
-        "that of CUDA 12 or 13",
-        version);
-  }
-  if (version == kUnsafeVersion) {
-    return explain_no_gpu(
-        "CUPTI 13.0.48 can crash or hang the program. Update it: "
-        "pip install 'nvidia-cuda-cupti>=13.0.85,<13.1'");
-  }
-  cupti_version = version;
-  return true;
+  return false;
 }
 
 // CUPTI opens this library by name, and would otherwise get the system's, of another version.

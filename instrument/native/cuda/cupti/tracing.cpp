@@ -90,10 +90,10 @@ Start start_tracing(bool is_subscriber_idle) {
     if (!is_subscriber_idle) return Start::kTaken;
     assume_tool_is_subscribed();
   } else if (refusal != CUPTI_SUCCESS) {
-    explain_no_gpu(
-        "CUPTI does not start (%s), as when it is newer than the driver or older "
-        "than the GPU. Update whichever is behind",
-        describe(refusal));
+    note(kNoGpu,
+         "CUPTI does not start (%s), as when it is newer than the driver or older "
+         "than the GPU. Update whichever is behind",
+         describe(refusal));
     return Start::kRefused;
   }
   silent_flushes = 0;
@@ -109,10 +109,10 @@ Start start_tracing(bool is_subscriber_idle) {
     if (kinds_enabled != 0) stop_tracing();
     unsubscribe();
     if (error == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return Start::kTaken;
-    explain_no_gpu(
-        "CUPTI refuses to trace (%s). Check that torch.profiler or Nsight Systems can "
-        "trace on this machine",
-        describe(error));
+    note(kNoGpu,
+         "CUPTI refuses to trace (%s). Check that torch.profiler or Nsight Systems can "
+         "trace on this machine",
+         describe(error));
     return Start::kRefused;
   }
   has_traced = true;
