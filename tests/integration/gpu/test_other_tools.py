@@ -1,4 +1,4 @@
-"""opprof gives way to any other user of CUPTI, and comes back. All simulated."""
+"""opprof pauses for any other user of CUPTI, and resumes. All simulated."""
 
 import shutil
 

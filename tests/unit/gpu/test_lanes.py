@@ -19,7 +19,7 @@ def test_a_load_is_not_drawn_on_after_its_source_has_stopped():
     assert len(line.plain.rstrip()) == 10
 
 
-def test_an_unobserved_stretch_is_no_gap():
+def test_an_unobserved_interval_is_no_gap():
     process = builders.gpu_process()
     process = replace(process, gpu_unobserved=((process.start_ns, process.end_ns),))
     activity = device_activities(process)[0]

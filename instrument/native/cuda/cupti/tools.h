@@ -30,7 +30,7 @@ struct ToolCall {
 void note_tool_call_begins();
 void note_tool_call_ends(const ToolCall& call, bool has_succeeded);
 
-// These are for a tool whose start was not seen. The first holds until the tool is seen to stop.
+// Record a tool whose start was not seen. The first holds until the tool is seen to stop.
 void assume_tool_is_tracing();
 void assume_tool_is_subscribed();
 

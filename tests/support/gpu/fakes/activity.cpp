@@ -15,13 +15,13 @@ void notify_of_resource(CUpti_CallbackId id, void* descriptor);
 
 namespace {
 
-constexpr size_t kMostCalls = 2048;
+constexpr size_t kMaxCalls = 2048;
 constexpr size_t kOfResources = 2;  // the callbacks after the runtime's and the driver's
 
 std::atomic<CUpti_CallbackFunc> subscriber{nullptr};
 std::atomic<CUpti_TimestampCallbackFunc> timestamp{nullptr};
 std::atomic<uint64_t> kinds{0}, dropped{0};
-std::atomic<bool> has_callback[3][kMostCalls], is_untraced[2][kMostCalls];
+std::atomic<bool> has_callback[3][kMaxCalls], is_untraced[2][kMaxCalls];
 CUpti_ActivityThreadIdType thread_id_type = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
 std::atomic<bool> has_buffer_callbacks{false}, reports_fatal_errors{false};
 std::atomic<int> sessions{0}, clock_registrations{0}, corrupt_kernels{0};

@@ -61,7 +61,7 @@ void hand_back(Buffer& buffer) {
   for (std::string& name : buffer.names) name.assign(name.size(), '!');
 }
 
-// With FAKE_LATE, each buffer that is ready still has an even chance of being kept back.
+// With FAKE_LATE, each buffer that is ready still has an even chance of being withheld.
 void deliver(bool is_forced) {
   static const bool is_late = setting("FAKE_LATE");
   const std::lock_guard in_order(state.delivering);
