@@ -145,7 +145,7 @@ def _add_options(requested: int = 0) -> None:
     global _added_options
     if _options is not None:
         _added_options |= (requested | _options.requested) & (SITES | SHAPES | STACKS)
-        switching.add_details(
+        switching.add_breakdowns(
             sites=bool(_added_options & SITES), shapes=bool(_added_options & SHAPES)
         )
         if _added_options & STACKS and _launcher is not None:
@@ -184,7 +184,6 @@ def _start(options: Options, launcher: "Viewer | None" = None) -> None:
 def _begin_epoch(options: Options) -> None:
     _native.start(options.nested, round(options.warmup_s * 1e9), _launcher is not None)
     notes.describe_process(_identity)
-    switching.repeat_notes()
     if options.memory:
         tensor_memory.start()
     _add_options()
@@ -208,6 +207,7 @@ def _stop() -> None:
         tensor_memory.switch_off()
         switching.switch_off()
         tasks.switch_off()
+        notes.forget_kept()
         _viewers.clear()
 
 

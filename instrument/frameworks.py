@@ -13,12 +13,14 @@ class Framework:
         more_packages: tuple[str, ...] = (),
         probe: str = "",
         has_shapes: bool = False,
+        has_memory: bool = False,
     ) -> None:
         self.number = number  # tags its ops in the segment, where 0 stands for marks
         self.library = library  # a file that it maps, up to the first dot, for the process list
         self.more_packages = more_packages  # besides its own, whose lines are no call sites
         self.probe = probe  # code that runs an op for `opprof doctor`, unless NAME.ones works
         self.has_shapes = has_shapes
+        self.has_memory = has_memory  # whether its adapter has a memory.py, for --memory
 
 
 _ONNXRUNTIME_PROBE = """
@@ -32,8 +34,8 @@ session.run(None, {"x": numpy.ones((3, 4, 5), "float32")})
 
 # A key names both the module that the program imports and the adapter's folder.
 FRAMEWORKS = {
-    "torch": Framework(1, library="libtorch_cpu", has_shapes=True),
-    "paddle": Framework(2, library="libpaddle"),
+    "torch": Framework(1, library="libtorch_cpu", has_shapes=True, has_memory=True),
+    "paddle": Framework(2, library="libpaddle", has_memory=True),
     "cupy": Framework(3, library="_cub_reduction", more_packages=("cupyx",)),
     "onnxruntime": Framework(4, library="onnxruntime_pybind11_state", probe=_ONNXRUNTIME_PROBE),
     "numpy": Framework(5),

@@ -4,10 +4,10 @@ from typing import Protocol
 
 
 class Adapter(Protocol):
-    """It may also have `watch_layers()` for --sites and `record_shapes()` for --shapes.
+    """The functions of an adapter's package.
 
-    Each is called at most once between `switch_on` and `switch_off`, and raises with the cause if
-    it cannot do its part.
+    The package may also have `watch_layers()` for --sites and `record_shapes()` for --shapes. Each
+    is called at most once after `switch_on`, and raises with the cause if it cannot do its part.
     """
 
     def switch_on(self, *, nested: bool) -> list[str]:

@@ -10,31 +10,30 @@ if TYPE_CHECKING:
 
     from .interface import Adapter
 
-_notes: list[tuple[str, str]] = []
 _switched_on: set[str] = set()
-_tried: set[tuple[str, str]] = set()  # each a framework, or "", and a part of add_details
+_tried: set[tuple[str, str]] = set()  # each a framework, or "", and a part of add_breakdowns
 _has_sites = False
 
 
 def switch_on(framework: str, *, nested: bool) -> None:
-    """Never raises: what goes wrong becomes a warning."""
+    """Hooks a framework. What goes wrong becomes a warning."""
     if framework in _switched_on:
         return
     try:
-        _note("framework", f"{framework} {getattr(sys.modules[framework], '__version__', '')}")
+        notes.keep("framework", f"{framework} {getattr(sys.modules[framework], '__version__', '')}")
         for limitation in _adapter(framework).switch_on(nested=nested):
-            _note(f"partly_hooked:{framework}", limitation)
+            notes.keep(f"partly_hooked:{framework}", limitation)
         _switched_on.add(framework)
     except Exception as error:
-        _note(
+        notes.keep(
             f"not_hooked:{framework}",
             f"{framework}'s ops are not recorded: {error}. Marks still work; "
             "docs/frameworks.md lists the versions that are supported.",
         )
 
 
-def add_details(*, sites: bool, shapes: bool) -> None:
-    """For every framework that is on. Never raises, and does nothing twice."""
+def add_breakdowns(*, sites: bool, shapes: bool) -> None:
+    """Adds lines, layers or shapes for every hooked framework, trying each only once."""
     if sites:
         _try_once("", "Lines and layers", _switch_on_sites)
     for framework in sorted(_switched_on):
@@ -51,7 +50,9 @@ def _try_once(framework: str, part: str, function: "Callable[[str], None]") -> N
             function(framework)
         except Exception as error:
             whose = f"{framework}'s " if framework else ""
-            _note("warning", f"{whose}{part} are not recorded: {error}. Ops are still counted.")
+            notes.keep(
+                "warning", f"{whose}{part} are not recorded: {error}. Ops are still counted."
+            )
 
 
 def _switch_on_sites(_: str) -> None:
@@ -82,7 +83,6 @@ def switch_off() -> None:
         _native.sites.switch(False)
         _native.layers.unhook_all()
     _tried.clear()
-    _notes.clear()
     while _switched_on:
         _adapter(_switched_on.pop()).switch_off()
 
@@ -91,20 +91,8 @@ def are_hooked() -> bool:
     return bool(_switched_on)
 
 
-def repeat_notes() -> None:
-    """For a forked child, which inherits the hooks but not the segment."""
-    for key, value in _notes:
-        notes.add(key, value)
-
-
 def _adapter(framework: str) -> "Adapter":
-    # As `from . import NAME` would, which loader.py sees to.
+    # As `from . import NAME` would, for a name that is known only now.
     package = __import__("", globals(), None, (framework,), 1)
     adapter: Adapter = getattr(package, framework)
     return adapter
-
-
-def _note(key: str, value: str) -> None:
-    if (key, value) not in _notes:
-        _notes.append((key, value))
-        notes.add(key, value)

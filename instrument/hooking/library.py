@@ -28,6 +28,10 @@ class _LinkMap(ctypes.Structure):
     _fields_ = (("base", ctypes.c_size_t), ("path", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
 
 
+class _String(ctypes.Structure):
+    _fields_ = (("text", ctypes.c_size_t), ("size", ctypes.c_size_t), ("short", ctypes.c_char * 16))
+
+
 class Slot(NamedTuple):
     symbol: str
     address: int
@@ -76,6 +80,16 @@ class Library:
         if address := self.find(symbol):
             return address
         raise LookupError(f"{self.name} has no {self.demangle(symbol)}")
+
+    def require_slot(self, symbol: str) -> Slot:
+        for slot in self.call_slots((symbol,)):
+            return slot
+        raise LookupError(f"{self.name} does not call {self.demangle(symbol)} through a slot")
+
+    def describe(self, method: str, fields: bytes) -> bytes:
+        """Calls a method that returns a short std::string, on an object with these first bytes."""
+        function = ctypes.PYFUNCTYPE(_String, ctypes.c_char_p)(self.require(method))
+        return bytes(function(fields.ljust(64, b"\0")).short)
 
     def callee(self, slot: Slot) -> int:
         """The function that a call through the slot reaches, or 0.

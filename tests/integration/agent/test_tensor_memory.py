@@ -13,7 +13,7 @@ import torch
 
 import opprof
 from opprof.instrument import layout
-from opprof.instrument.features import allocators
+from opprof.instrument.adapters.torch import memory
 from opprof.instrument.hooking.library import Library, read_pointer
 from tests.support.agent import agent_module
 from tests.support.helpers import PROGRAMS, program_command
@@ -132,7 +132,7 @@ def test_nothing_is_hooked_unless_asked_for():
     core = Library("libc10.so")
 
     def slots():
-        return [read_pointer(slot.address) for slot in core.call_slots(allocators._TORCH_HOOKS)]
+        return [read_pointer(slot.address) for slot in core.call_slots(memory._HOOKS)]
 
     block(1)
     before = slots()
@@ -153,9 +153,9 @@ def test_asking_in_the_middle_of_a_recording_says_that_it_is_too_late():
 
 
 def test_an_allocator_that_cannot_be_followed_shows_no_bytes_and_says_why(monkeypatch):
-    running = agent_module("features.allocators")
-    monkeypatch.setattr(running, "_TORCH_DELETE", "_ZN3c107RenamedEv")
-    monkeypatch.setitem(running.HOOKS, "torch", running._torch.__wrapped__)
+    running = agent_module("adapters.torch.memory")
+    monkeypatch.setattr(running, "_DELETE", "_ZN3c107RenamedEv")
+    monkeypatch.setattr(running, "prepare", running.prepare.__wrapped__)
     with profiled() as run:
         block(1)
     profile = run.result()
