@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from opprof.instrument.options import SITES
-from opprof.model.stacks import SiteKey
+from opprof.model.stacks import UNKNOWN_END, SiteKey
 from opprof.model.totals import Phase
 from opprof.sampler.segment.details import DetailReader
 from opprof.sampler.segment.mapping import Segment
@@ -64,7 +64,9 @@ class SiteTimes:
     def _find_block(self, site: str) -> None:
         self._marked.add(site)
         path, _, line = site.rpartition(":")
-        if end := block_end(lines_of(self._pid, path), int(line)):
+        if not (lines := lines_of(self._pid, path)):
+            self.block_ends[site] = UNKNOWN_END
+        elif end := block_end(lines, int(line)):
             self.block_ends[site] = end
 
 

@@ -14,6 +14,7 @@ from opprof.model.arrays import have_equal_fields
 from opprof.model.keys import OpName
 from opprof.model.totals import Phase
 
+UNKNOWN_END = 2**31 - 1  # as the last line of a marked block whose source cannot be read
 ROOT = -1  # the empty stack
 
 # A stack holds from the sample that first found it until one finds another.

@@ -101,6 +101,13 @@ def test_the_body_of_a_mark_is_in_it():
     }
 
 
+def test_without_its_source_the_lines_after_a_mark_are_not_called_between_ops():
+    samples = [((own("f", line), HOT), MIXED, line) for line in (1, 3)]
+    sites = [(own("f", 2), OpName("hash", "user"), None, 3)]
+    sampled = stacks(samples, sites, block_ends={"/app/infer.py:2": placement.UNKNOWN_END})
+    assert graph(sampled) == {("f", "hot", "between ops"): 1, ("f", "hot", "op or not"): 3}
+
+
 def test_where_a_block_ends():
     lines = ["  with op('a'):", "    x", "", "# note", "    y", "  z", "with lock: f()", "  w"]
     assert [block_end(lines, first) for first in (1, 2, 7, 0, 99)] == [5, None, None, None, None]

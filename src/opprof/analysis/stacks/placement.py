@@ -14,7 +14,16 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from opprof.instrument.frameworks import PACKAGES
-from opprof.model.stacks import BETWEEN, ROOT, UNKNOWN, Activity, Frame, SampleKey, Stacks
+from opprof.model.stacks import (
+    BETWEEN,
+    ROOT,
+    UNKNOWN,
+    UNKNOWN_END,
+    Activity,
+    Frame,
+    SampleKey,
+    Stacks,
+)
 
 # Code is ranked as in the agent: a site is the innermost frame of the highest rank. The agent's
 # rules cannot be imported here, so a test compares the two.
@@ -197,6 +206,8 @@ def _marked_lines(stacks: Stacks) -> dict[tuple[str, int], Activity]:
     for (path, first), ops in sorted(names.items()):  # so inner blocks come later
         last = stacks.block_ends.get(f"{path}:{first}", first)
         inside = Activity("op", min(ops) if len(ops) == 1 else None)
+        if last == UNKNOWN_END:
+            inside = UNKNOWN
         lines |= {each: inside for each in sampled if each[0] == path and first < each[1] <= last}
         lines[path, first] = UNKNOWN
     return lines
