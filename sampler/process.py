@@ -16,7 +16,7 @@ from opprof.instrument import layout
 from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.process import Process
-from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.details import DetailReader
@@ -130,7 +130,7 @@ class ProcessSampler:
         ends_ns = self._events.last_end_ns, self._gpu.last_end_ns
         self._end_ns = max(
             [self._now_ns() if is_counting else self._end_ns]
-            + [end_ns for end_ns in ends_ns if end_ns < LARGEST_FIGURE]
+            + [end_ns for end_ns in ends_ns if end_ns < MAX_FIGURE]
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
@@ -159,7 +159,7 @@ class ProcessSampler:
         steps = self._steps.steps(with_events=True)
         stacks = totals.stacks
         if stacks is not None and self._stacks is not None:
-            stacks = replace(stacks, stretches=self._stacks.intervals)
+            stacks = replace(stacks, intervals=self._stacks.intervals)
 
         def with_events() -> Process:
             process = replace(totals, slices=build_slices(), steps=steps, stacks=stacks)
@@ -197,7 +197,7 @@ class ProcessSampler:
             ),
             ops=ops,
             ranges=ranges,
-            details=self._details.details(),
+            breakdowns=self._details.details(),
             op_counters=self._op_counters,
             lost_events=self._events.lost,
             warnings=(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from opprof.model.counters import OF_A_DEVICE, Counter
+from opprof.model.counters import DEVICE_COUNTERS, CounterSeries
 
 _MAX_SAMPLES = 6000  # one minute of PM sampling
 _HEADER_SAMPLES = 1000
@@ -35,7 +35,7 @@ class Series:
         series._samples = {key: samples.copy() for key, samples in self._samples.items()}
         return series
 
-    def counters(self, *, only_newest: bool) -> list[Counter]:
+    def counters(self, *, only_newest: bool) -> list[CounterSeries]:
         counters = []
         count = _HEADER_SAMPLES if only_newest else _MAX_SAMPLES
         for (name, unit, device, source), samples in sorted(self._samples.items(), key=_order):
@@ -43,10 +43,12 @@ class Series:
             times_ns: NDArray[np.int64] = np.array([time for time, _ in chosen], np.int64)
             values = np.array([value for _, value in chosen], np.float64)
             order = times_ns.argsort(kind="stable")
-            counters.append(Counter(name, times_ns[order], values[order], unit, device, source))
+            counters.append(
+                CounterSeries(name, times_ns[order], values[order], unit, device, source)
+            )
         return counters
 
 
 def _order(item: tuple[SeriesKey, object]) -> tuple[int, int]:
     name, _, device, _ = item[0]
-    return (*OF_A_DEVICE, name).index(name), device
+    return (*DEVICE_COUNTERS, name).index(name), device

@@ -9,25 +9,25 @@ import numpy as np
 
 from opprof.instrument import layout
 from opprof.instrument.options import FLAGS
-from opprof.model.details import (
-    DETAIL_KINDS,
+from opprof.model.breakdowns import (
+    BREAKDOWN_KINDS,
     OPTION_FOR,
     OVERFLOW,
-    DetailKey,
-    DetailKind,
-    Details,
+    BreakdownKey,
+    BreakdownKind,
+    Breakdowns,
     LazyTotals,
 )
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
-from opprof.model.totals import LARGEST_FIGURE, Totals, combined_by_key
+from opprof.model.totals import MAX_FIGURE, Totals, combined_by_key
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.mapping import Segment, decode
 from opprof.sampler.segment.row_copies import RowCopies
 from opprof.sampler.segment.totals import totals_of_row
 from opprof.sampler.system.source_lines import read_source_lines
 
-_LIMITS: dict[DetailKind, str] = {
+_LIMITS: dict[BreakdownKind, str] = {
     "site": f"{layout.SITE_ROWS:,} pairs of an op and a line",
     "module": f"{layout.MODULE_ROWS:,} pairs of an op and a layer",
     "shape": f"{layout.SHAPES_PER_OP} shapes of one op, and {layout.SHAPE_ROWS:,} in all",
@@ -42,10 +42,10 @@ class DetailReader:
         self._epoch = segment.header("epoch")
         self._options = self._left_out = 0
         self._copies = RowCopies()
-        self._keys: list[DetailKey | None] = []  # None for a row that is corrupt
-        self._totals: Mapping[DetailKey, Totals] | None = {}  # None when they are out of date
-        self._kinds: set[DetailKind] = set()
-        self._overflowed: set[DetailKind] = set()
+        self._keys: list[BreakdownKey | None] = []  # None for a row that is corrupt
+        self._totals: Mapping[BreakdownKey, Totals] | None = {}  # None when they are out of date
+        self._kinds: set[BreakdownKind] = set()
+        self._overflowed: set[BreakdownKind] = set()
         self._sites: set[str] = set()
         self._source_lines: dict[str, str] = {}
 
@@ -59,12 +59,14 @@ class DetailReader:
             self._totals = None
         self._add_keys()
 
-    def details(self) -> Details:
+    def details(self) -> Breakdowns:
         if self._totals is None:
             reading = _PackedRows(self._copies, self._epoch, self._keys)
             self._totals = LazyTotals(reading.totals)
-        asked_for = {kind for kind in DETAIL_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit}
-        return Details(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
+        asked_for = {
+            kind for kind in BREAKDOWN_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit
+        }
+        return Breakdowns(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
 
     def warnings(self) -> Iterator[CodedWarning]:
         for kind in sorted(self._overflowed):
@@ -79,7 +81,9 @@ class DetailReader:
             key = None
             if name < len(names) and (found := self._value(detail)):
                 kind, text = found
-                key = DetailKey(OpName(names[name].text, names[name].framework), kind, decode(text))
+                key = BreakdownKey(
+                    OpName(names[name].text, names[name].framework), kind, decode(text)
+                )
                 self._kinds.add(key.kind)
                 if kind == "site" and key.value not in self._sites:
                     self._sites.add(key.value)
@@ -90,9 +94,9 @@ class DetailReader:
             texts = {new_sites[site]: text for site, text in lines}
             self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
-    def _value(self, detail: int) -> tuple[DetailKind, bytes] | None:
+    def _value(self, detail: int) -> tuple[BreakdownKind, bytes] | None:
         if 0 <= detail - layout.OTHER_BREAKDOWNS < layout.BREAKDOWN_COUNT:
-            overflowed = DETAIL_KINDS[detail - layout.OTHER_BREAKDOWNS]
+            overflowed = BREAKDOWN_KINDS[detail - layout.OTHER_BREAKDOWNS]
             self._overflowed.add(overflowed)
             return overflowed, OVERFLOW[overflowed].encode()
         values = self._table["values"][: int(self._table["value_count"])]
@@ -100,13 +104,13 @@ class DetailReader:
             return None
         offset, length, kind = values[detail].tolist()
         text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
-        return (DETAIL_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
+        return (BREAKDOWN_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
 
 
 class _PackedRows:
     """The rows at one moment. To save memory, only the histogram buckets in use are kept."""
 
-    def __init__(self, copies: RowCopies, epoch: int, keys: Sequence[DetailKey | None]) -> None:
+    def __init__(self, copies: RowCopies, epoch: int, keys: Sequence[BreakdownKey | None]) -> None:
         summaries = copies.summaries
         self._keys = keys  # the list may grow meanwhile
         self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
@@ -116,13 +120,13 @@ class _PackedRows:
         starts = np.cumsum([0, *(len(each.counts) // joined.itemsize for each in copies.buckets)])
         firsts = np.array([each.first for each in copies.buckets])
         used = np.flatnonzero(joined)
-        counts = joined[used].clip(max=LARGEST_FIGURE)
+        counts = joined[used].clip(max=MAX_FIGURE)
         self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
         self._starts = used.searchsorted(starts)
         shifts = (firsts - starts[:-1]).repeat(np.diff(self._starts))
         self._buckets = (used + shifts).astype(np.uint16)
 
-    def totals(self, op: OpName | None) -> dict[DetailKey, Totals]:
+    def totals(self, op: OpName | None) -> dict[BreakdownKey, Totals]:
         # Two byte strings can decode to the same text, so a key may have several rows.
         return combined_by_key(
             (key, self._totals_of(row))

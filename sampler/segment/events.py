@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
-from opprof.model.totals import LARGEST_FIGURE, LARGEST_TIME
-from opprof.sampler.segment.mapping import Name, Segment
+from opprof.model.totals import MAX_FIGURE, MAX_TIME_NS
+from opprof.sampler.segment.mapping import DecodedName, Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
 _MAX_GAPS = 1000
@@ -33,7 +33,7 @@ class RecentEvents(NamedTuple):
     """The events that a reader had at one moment. Any thread may build on them."""
 
     polls: Sequence[Sequence[Batch]]
-    names: Sequence[Name]
+    names: Sequence[DecodedName]
     gaps: tuple[Missing, ...]
 
     def timeline(self) -> Timeline:
@@ -43,13 +43,13 @@ class RecentEvents(NamedTuple):
         labels = _labels(self.names)
         return Timeline(labels, as_timeline_events(self._batches(), len(labels)), self.gaps)
 
-    def levels(self) -> list[Counter]:
+    def levels(self) -> list[CounterSeries]:
         """Builds the counters of memory in use, as the adapters report it."""
         raw = _joined(self._batches())
         events = raw.compress(raw["span"] == layout.Span.LEVEL)
         events = events[np.argsort(events["start_ns"], kind="stable")]
         return [
-            Counter(
+            CounterSeries(
                 self.names[name].text,
                 events["start_ns"][members].astype(np.int64),
                 events["duration_ns"][members].astype(np.float64),
@@ -120,7 +120,7 @@ class EventReader:
 
 def end_ns(event: np.void) -> int:
     duration_ns = 0 if event["span"] == layout.Span.LEVEL else int(event["duration_ns"])
-    return min(int(event["start_ns"]) + duration_ns, LARGEST_TIME)
+    return min(int(event["start_ns"]) + duration_ns, MAX_TIME_NS)
 
 
 def label_of_name(name: NDArray[np.uint32]) -> NDArray[np.uint32]:
@@ -136,11 +136,11 @@ def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np
     threads = np.array([batch.thread for batch in batches], np.uint16)
     events["thread"] = threads.repeat([len(batch.events) for batch in batches])
     valid = (raw["span"] != layout.Span.LEVEL) & (events["label"] < label_count)
-    valid &= (raw["duration_ns"] | raw["start_ns"]) < LARGEST_FIGURE
+    valid &= (raw["duration_ns"] | raw["start_ns"]) < MAX_FIGURE
     return events if valid.all() else events.compress(valid)
 
 
-def _labels(names: Sequence[Name]) -> tuple[Label, ...]:
+def _labels(names: Sequence[DecodedName]) -> tuple[Label, ...]:
     return _PHASE_LABELS + tuple(
         Label(name.text, "range" if name.is_range else "op", name.framework) for name in names
     )

@@ -19,7 +19,7 @@ from opprof.errors import OpprofError
 from opprof.instrument import _native, layout
 from opprof.instrument.frameworks import MARKS, NAME_BY_NUMBER
 from opprof.model.arrays import joined
-from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.totals import MAX_FIGURE
 
 AGENT_VERSION = layout.VERSION
 
@@ -38,7 +38,7 @@ copy_changed_rows: Callable[[int, int, int, bool], list[tuple[int, tuple[int, by
 
 
 @dataclass(frozen=True, slots=True)
-class Name:
+class DecodedName:
     text: str
     framework: str
     is_range: bool
@@ -55,7 +55,7 @@ class Segment:
         self._whole: Any = np.frombuffer(memory, _SEGMENT, 1)[0]
         self._control: mmap.mmap | None = None
         self._lease: int | None = None
-        self._names: list[Name] = []
+        self._names: list[DecodedName] = []
 
     @classmethod
     def from_descriptor(cls, descriptor: int) -> Segment:
@@ -119,13 +119,13 @@ class Segment:
         pairs = (note.partition("=") for note in text.split("\0")[:-1])
         return [(key, value) for key, _, value in pairs]
 
-    def names(self) -> list[Name]:
+    def names(self) -> list[DecodedName]:
         pool = self._whole["name_pool"]
         for offset, length, framework, span in self._whole["names"][
             len(self._names) : self.header("name_count")
         ].tolist():
             self._names.append(
-                Name(
+                DecodedName(
                     decode(pool[offset : offset + length].tobytes()),
                     NAME_BY_NUMBER.get(framework, MARKS),
                     span == layout.Span.RANGE,
@@ -147,7 +147,7 @@ class Segment:
         record = self._whole["threads"][thread]
         written = int(record["events_written"])
         pool = self._whole["events"]
-        if not cursor < written < LARGEST_FIGURE:
+        if not cursor < written < MAX_FIGURE:
             return pool[0, :0].copy(), cursor
         order_reads()
         size = layout.BLOCK_EVENTS

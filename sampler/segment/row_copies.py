@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from opprof.instrument import layout
 from opprof.model.histogram import Histogram
-from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.totals import MAX_FIGURE
 from opprof.sampler.segment.mapping import copy_changed_rows, order_reads
 
 _ROW: Any = np.dtype(layout.Row)
@@ -26,7 +26,7 @@ class Buckets(NamedTuple):
     counts: bytes
 
     def histogram(self) -> Histogram:
-        counts = np.frombuffer(self.counts, np.int64).clip(0, LARGEST_FIGURE)
+        counts = np.frombuffer(self.counts, np.int64).clip(0, MAX_FIGURE)
         return Histogram.of(counts, self.first)
 
 
@@ -52,7 +52,7 @@ class RowCopies:
             self.buckets[row] = Buckets(*buckets)
         changed = np.array([row for row, _ in copied], np.intp)
         words = self.summaries.view(np.uint64).reshape(-1, _SUMMARY_WORDS)
-        corrupt = changed[words[changed].max(axis=1) >= LARGEST_FIGURE]
+        corrupt = changed[words[changed].max(axis=1) >= MAX_FIGURE]
         self.summaries["epoch"][corrupt] = 0  # which leaves them out
         return [row for row, _ in copied]
 

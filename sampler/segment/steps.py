@@ -12,7 +12,7 @@ from opprof.model.arrays import only_used
 from opprof.model.gpu import Gpu
 from opprof.model.steps import KeptStep, Steps
 from opprof.model.timeline import Label, Missing, Timeline
-from opprof.model.totals import LARGEST_TIME
+from opprof.model.totals import MAX_TIME_NS
 from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns
 from opprof.sampler.segment.mapping import Segment, order_reads
 from opprof.sampler.segment.totals import RowReader
@@ -61,8 +61,8 @@ class StepReader:
         return Steps(
             source == layout.StepSource.MARK,
             totals,
-            min(int(self._part["first_start_ns"]), LARGEST_TIME),
-            min(int(self._part["last_end_ns"]), LARGEST_TIME),
+            min(int(self._part["first_start_ns"]), MAX_TIME_NS),
+            min(int(self._part["last_end_ns"]), MAX_TIME_NS),
             self._rows.sums_in_steps(
                 int(self._part["first_step_index"]), int(self._part["step_index"])
             ),
@@ -94,7 +94,7 @@ class StepReader:
 
     def _copy(self, slot: int, record: np.void, *, with_events: bool) -> KeptStep | None:
         _, number, thread, start_ns, duration_ns, count, is_cut, _ = record.tolist()
-        is_valid = thread < len(self._segment.threads()) and start_ns + duration_ns < LARGEST_TIME
+        is_valid = thread < len(self._segment.threads()) and start_ns + duration_ns < MAX_TIME_NS
         if not number or not is_valid:
             return None
         step = KeptStep(number, thread, start_ns, duration_ns)

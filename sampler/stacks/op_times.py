@@ -19,7 +19,7 @@ from opprof.model.keys import OpName
 from opprof.model.stacks import BETWEEN, MIXED, Activity
 from opprof.model.totals import PHASES, Phase
 from opprof.sampler.segment.events import Batch, end_ns
-from opprof.sampler.segment.mapping import Name
+from opprof.sampler.segment.mapping import DecodedName
 from opprof.sampler.stacks.py_spy_runs import Interval
 
 # py-spy takes the time late: after reading all threads and passing them to its writer thread.
@@ -81,7 +81,7 @@ class OpTimes:
             while kept and kept[0][1] < time_ns:
                 kept.popleft()
 
-    def classifier(self, names: Sequence[Name], period_ns: int) -> Classifier:
+    def classifier(self, names: Sequence[DecodedName], period_ns: int) -> Classifier:
         edges = [(time_ns, time_ns) for op in self._ops for time_ns in op[:2]]
         # Where a list has overflowed, nothing is known of the time before it.
         full = [(0, kept[0][1]) for kept in (self._busy, self._ops) if len(kept) == _MAX_SPANS]
@@ -95,7 +95,7 @@ class Classifier:
         quiet: Track,
         ops: Sequence[_Span],
         phases: Sequence[_Span],
-        names: Sequence[Name],
+        names: Sequence[DecodedName],
         period_ns: int,
     ) -> None:
         self._starts_ns: list[int] = quiet.starts_ns.tolist()

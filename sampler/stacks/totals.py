@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.instrument import layout
-from opprof.model.stacks import BETWEEN, MIXED, ROOT, STRETCH, UNKNOWN, SampledThread, SampleKey
+from opprof.model.stacks import (
+    BETWEEN,
+    MIXED,
+    ROOT,
+    STACK_INTERVAL,
+    UNKNOWN,
+    SampledThread,
+    SampleKey,
+)
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.stacks.op_times import LATENESS_NS, OpTimes
@@ -47,7 +55,7 @@ class SampleTotals:
         self._numbers: dict[int | str, int] = {}
         self._until_ns = 0
         self.threads: list[SampledThread] = []
-        self.intervals: NDArray[np.void] = np.zeros(0, STRETCH)
+        self.intervals: NDArray[np.void] = np.zeros(0, STACK_INTERVAL)
         self.sampled_ns = 0
         self.is_full = False
 
@@ -77,7 +85,7 @@ class SampleTotals:
                     self._waiting[entry].append(_Waiting(thread, each, uncertainty_ns, is_idle))
                 if entry is not None or not is_idle:
                     drawn.append((each.start_ns, duration_ns, each.stack, thread))
-        joined = np.concatenate([self.intervals, np.array(sorted(drawn), STRETCH)])
+        joined = np.concatenate([self.intervals, np.array(sorted(drawn), STACK_INTERVAL)])
         self.intervals = joined[-MAX_INTERVALS:]
         return sampled
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from opprof import log, procfs
 from opprof.model.thread_time import ThreadTime
-from opprof.model.totals import LARGEST_FIGURE
+from opprof.model.totals import MAX_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
 
@@ -108,7 +108,7 @@ class ThreadTimes:
             thread: added_ns
             for thread, (hook_ns, first_op_ns) in enumerate(threads)
             if first_op_ns
-            and 0 < (added_ns := hook_ns - self._earlier_hooks_ns.get(thread, 0)) < LARGEST_FIGURE
+            and 0 < (added_ns := hook_ns - self._earlier_hooks_ns.get(thread, 0)) < MAX_FIGURE
         }
 
     def _read(self, tid: int) -> _Reading | None:

@@ -147,7 +147,7 @@ def test_a_stored_snapshot_has_its_steps_stacks_and_timeline():
     stacks = process.stacks
     hottest = max(stacks.times_ns, key=stacks.times_ns.get)
     assert stacks.frames_of(hottest.stack)[-1] == ("load", "/app/train.py", 11)
-    assert (stacks.times_ns[hottest], len(stacks.stretches)) == (546_515_217, 4)
+    assert (stacks.times_ns[hottest], len(stacks.intervals)) == (546_515_217, 4)
     assert sum(stacks.site_times_ns.values()) == 7_339_270
 
 

@@ -87,5 +87,5 @@ def write_cases(folder):
 def node_counts(profile):
     """In the form in which onnx_cases.py prints them."""
     [process] = profile.processes
-    totals = process.details.totals
+    totals = process.breakdowns.totals
     return sorted([key.op.name, key.value, each.whole.calls] for key, each in totals.items())

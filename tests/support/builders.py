@@ -6,7 +6,7 @@ import numpy as np
 
 from opprof.analysis.gpu.attribution import LAUNCH, attribute
 from opprof.analysis.profile import Profile
-from opprof.model.counters import Counter as Samples
+from opprof.model.counters import CounterSeries
 from opprof.model.gpu import HOST, UNKNOWN, Work, blank_gpu_events
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpKey, OpName, RangeKey
@@ -177,7 +177,7 @@ def gpu_process(**fields):
         OnGpu("Memcpy PtoP", 76_000, 3_000, 71_000, 1, stream=20, bytes=90_000, **peer),
         OnGpu("Memset", 90_000, 1_000, kind="memset", device=1, bytes=512),
     ]
-    allocated = Samples(
+    allocated = CounterSeries(
         "Allocated", np.array([1_500, 21_000]), np.array([40e3, 130e3]), "bytes", device=0
     )
     named = {

@@ -3,7 +3,15 @@
 import numpy as np
 
 from opprof.model.keys import OpName
-from opprof.model.stacks import STRETCH, Activity, Frame, SampledThread, SampleKey, SiteKey, Stacks
+from opprof.model.stacks import (
+    STACK_INTERVAL,
+    Activity,
+    Frame,
+    SampledThread,
+    SampleKey,
+    SiteKey,
+    Stacks,
+)
 from opprof.sampler.stacks.py_spy_output import StackTree
 
 SECOND = 10**9
@@ -39,7 +47,7 @@ def stacks(samples, sites=(), idle=(), **fields):
         (SampledThread("MainThread", 41, 0), SampledThread("monitor", 43)),
         times_ns,
         {SiteKey(at.site, op, phase): round(s * SECOND) for at, op, phase, s in sites},
-        stretches=np.array(stretches, STRETCH),
+        intervals=np.array(stretches, STACK_INTERVAL),
         **fields,
     )
 

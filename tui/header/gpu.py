@@ -12,7 +12,7 @@ from rich.text import Text
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.model import counters
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.tui import palette
 from opprof.tui.widgets import charts
 from opprof.tui.widgets.drawing import Lines, spread
@@ -31,7 +31,7 @@ _TITLES = {
 class _Device(NamedTuple):
     title: str
     name: str
-    counters: list[Counter]
+    counters: list[CounterSeries]
     now_ns: int
 
 
@@ -44,7 +44,9 @@ class GpuHeader(Lines):
             for device, name in process.device_names.items():
                 own = [each for each in process.counters if each.device == device]
                 own = [
-                    each for each in own if each.name in counters.OF_A_DEVICE and len(each.values)
+                    each
+                    for each in own
+                    if each.name in counters.DEVICE_COUNTERS and len(each.values)
                 ]
                 rank = "" if process.rank is None else f"rank {process.rank} "
                 if own:
@@ -83,13 +85,13 @@ def _line(device: _Device, width: int) -> Text:
     return spread(line, Text(f" {', '.join(sources)} ", palette.FAINT), width)
 
 
-def _of_newest_source(loads: Sequence[Counter]) -> list[Counter]:
+def _of_newest_source(loads: Sequence[CounterSeries]) -> list[CounterSeries]:
     """Keeps the counters of one source, as CUPTI and NVML can replace each other during a run."""
     newest = max(loads, key=lambda each: each.times_ns[-1], default=None)
     return [each for each in loads if newest and each.source == newest.source]
 
 
-def _recent_means(counter: Counter, now_ns: int, cells: int) -> list[float | None]:
+def _recent_means(counter: CounterSeries, now_ns: int, cells: int) -> list[float | None]:
     """Returns each cell's mean, or None if it has no sample, which must not look like idle."""
     edges = counter.times_ns.searchsorted(now_ns - _CELL_NS * np.arange(cells, -1, -1)).tolist()
     parts = (counter.values[first:end] for first, end in pairwise(edges))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from rich.text import Text
 
 from opprof.analysis.diff.compare import (
-    FEWEST_CALLS,
-    SMALLEST_CHANGE,
+    MIN_CALLS,
+    MIN_CHANGE,
     ave_change,
     by_op,
     drift_of,
@@ -48,7 +48,7 @@ class Baseline:
         net_change = (1 + change) / (1 + (self._drift or 0)) - 1
         style = ""
         both = (change, net_change)
-        stands_out = min(both) >= SMALLEST_CHANGE or max(both) <= -SMALLEST_CHANGE
-        if stands_out and min(before.calls, row.calls) >= FEWEST_CALLS:
+        stands_out = min(both) >= MIN_CHANGE or max(both) <= -MIN_CHANGE
+        if stands_out and min(before.calls, row.calls) >= MIN_CALLS:
             style = f"bold {palette.BAD if net_change > 0 else palette.GOOD}"
         return Text(text.signed_percent(change), style)

@@ -9,12 +9,12 @@ from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.instrument.frameworks import FRAMEWORKS
-from opprof.model.details import (
-    DETAIL_KINDS,
+from opprof.model.breakdowns import (
+    BREAKDOWN_KINDS,
     OPTION_FOR,
-    DetailKey,
-    DetailKind,
-    Details,
+    BreakdownKey,
+    BreakdownKind,
+    Breakdowns,
     described_sites,
 )
 from opprof.model.totals import Timing, Totals
@@ -22,7 +22,7 @@ from opprof.tui import palette
 from opprof.tui.widgets.drawing import in_cells
 
 _WITH_SHAPES = [name for name, each in FRAMEWORKS.items() if each.has_shapes]
-_TITLES: dict[DetailKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
+_TITLES: dict[BreakdownKind, str] = {"site": "Line", "module": "Layer", "shape": "Input shapes"}
 _FIGURES = ("Share", "Total", "Calls", "Ave")
 _WIDTH_FOR_ALL_FIGURES = 110
 _MIN_ROWS = 2
@@ -36,12 +36,12 @@ class BreakdownTables:
         self._op = op
         self._is_recording = is_recording
         self._all_calls = sum(row.calls for row in profile.ops.values() if row.op == op.op)
-        self._tables = [process.details for process in profile.processes]
-        parts: dict[DetailKey, list[Timing]] = {}
+        self._tables = [process.breakdowns for process in profile.processes]
+        parts: dict[BreakdownKey, list[Timing]] = {}
         for table in self._tables:
             for key, totals in table.of_op(op.op).items():
                 parts.setdefault(key, []).append(totals.whole)
-        self._rows: dict[DetailKind, list[_Row]] = {kind: [] for kind in DETAIL_KINDS}
+        self._rows: dict[BreakdownKind, list[_Row]] = {kind: [] for kind in BREAKDOWN_KINDS}
         for key, timings in parts.items():
             whole = timings[0] if len(timings) == 1 else Timing.combined(timings)
             self._rows[key.kind].append((key.value, whole))
@@ -57,21 +57,23 @@ class BreakdownTables:
         return sum(1 + min(len(rows), _MIN_ROWS) for rows in self._rows.values())
 
     def draw(self, width: int, height: int) -> list[Text]:
-        shown = dict.fromkeys(DETAIL_KINDS, 0)
+        shown = dict.fromkeys(BREAKDOWN_KINDS, 0)
         rows_by_rank = sorted(
             (place, order, kind)
-            for order, kind in enumerate(DETAIL_KINDS)
+            for order, kind in enumerate(BREAKDOWN_KINDS)
             for place in range(min(len(self._rows[kind]), height))
         )
-        for _, _, kind in rows_by_rank[: max(height - len(DETAIL_KINDS), 1)]:
+        for _, _, kind in rows_by_rank[: max(height - len(BREAKDOWN_KINDS), 1)]:
             shown[kind] += 1
         columns = len(_FIGURES) if width >= _WIDTH_FOR_ALL_FIGURES else 2
-        lines = [line for kind in DETAIL_KINDS for line in self._table(kind, shown[kind], columns)]
+        lines = [
+            line for kind in BREAKDOWN_KINDS for line in self._table(kind, shown[kind], columns)
+        ]
         for line in lines:
             line.truncate(width, overflow="ellipsis")
         return lines
 
-    def _table(self, kind: DetailKind, count: int, columns: int) -> list[Text]:
+    def _table(self, kind: BreakdownKind, count: int, columns: int) -> list[Text]:
         rows = self._rows[kind]
         if not rows:
             title = f" {_TITLES[kind]}: "
@@ -88,12 +90,12 @@ class BreakdownTables:
             lines.append(Text.assemble(_cells(figures, columns), "  ", label))
         return lines
 
-    def _labels(self, kind: DetailKind, rows: list[_Row]) -> list[Text]:
+    def _labels(self, kind: BreakdownKind, rows: list[_Row]) -> list[Text]:
         if kind != "site":
             return [Text(text.printable(value)) for value, _ in rows]
-        own = {DetailKey(self._op.op, kind, value): Totals(whole) for value, whole in rows}
-        sources = [Details(source_lines=table.source_lines) for table in self._tables]
-        sites = described_sites([Details(totals=own), *sources])
+        own = {BreakdownKey(self._op.op, kind, value): Totals(whole) for value, whole in rows}
+        sources = [Breakdowns(source_lines=table.source_lines) for table in self._tables]
+        sites = described_sites([Breakdowns(totals=own), *sources])
         labels = {value: text.printable(sites[value].label) for value, _ in rows}
         width = max(map(cell_len, labels.values()), default=0)
         return [
@@ -116,7 +118,7 @@ class BreakdownTables:
             remarks.append(f"{count} of {len(rows):,}; g lists all")
         return f"  ({', '.join(remarks)})" if remarks else ""
 
-    def _why_empty(self, kind: DetailKind) -> str:
+    def _why_empty(self, kind: BreakdownKind) -> str:
         if kind == "shape" and self._op.framework not in _WITH_SHAPES:
             return f"recorded only for the ops of {' and '.join(_WITH_SHAPES)}."
         if kind == "module" and self._rows["site"]:
@@ -129,7 +131,7 @@ class BreakdownTables:
             return "none for these calls."
         return f"not recorded. Record with --{OPTION_FOR[kind]}."
 
-    def _was_recorded(self, kind: DetailKind) -> bool:
+    def _was_recorded(self, kind: BreakdownKind) -> bool:
         return any(kind in table.kinds for table in self._tables)
 
 

@@ -51,7 +51,9 @@ class DetailPane(Lines):
             return _about_kernel(self._line, self._line.kernel, width)
         if not self.is_open or self._line.row.op in CALL_ROWS:
             return self._summary(self._line, width, height)
-        if not (self._is_recording or any(each.details.kinds for each in self._profile.processes)):
+        if not (
+            self._is_recording or any(each.breakdowns.kinds for each in self._profile.processes)
+        ):
             title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")
             return [title, *self._summary(self._line, width, height)[1:]]
         tables = BreakdownTables(self._profile, self._line.row, is_recording=self._is_recording)

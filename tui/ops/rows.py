@@ -14,7 +14,7 @@ from opprof.formats import text
 from opprof.formats.report.columns import group_label, sort_rows
 from opprof.formats.report.kernels import NO_OP, as_op_row, sort_kernels
 from opprof.formats.text.kernel_names import short_name
-from opprof.model.details import DETAIL_KINDS
+from opprof.model.breakdowns import BREAKDOWN_KINDS
 from opprof.model.totals import RangeStats
 from opprof.tui.ops.baseline import Baseline
 
@@ -79,8 +79,8 @@ class Listing:
             useful.append("range")
         if process_count(profile.processes) > 1:
             useful.append("process")
-        recorded = {kind for each in profile.processes for kind in each.details.kinds}
-        useful += [kind for kind in DETAIL_KINDS if kind in recorded]
+        recorded = {kind for each in profile.processes for kind in each.breakdowns.kinds}
+        useful += [kind for kind in BREAKDOWN_KINDS if kind in recorded]
         if profile.gpu:
             useful.append("kernel")
         position = useful.index(self.grouping) if self.grouping in useful else -1
@@ -160,7 +160,7 @@ class Listing:
         assert self.grouping != "kernel"
         label = group_label(self.grouping, value)
         is_outside_ranges = self.grouping == "range" and value is None
-        is_clear_alone = self.grouping in DETAIL_KINDS or is_outside_ranges
+        is_clear_alone = self.grouping in BREAKDOWN_KINDS or is_outside_ranges
         return GroupLine(label if is_clear_alone else f"{self.grouping} {label}", summary)
 
 

@@ -216,7 +216,7 @@ class OpsTab(Tab):
 
     def _size_detail(self) -> None:
         has_breakdowns = self._requested_breakdowns or any(
-            each.details.kinds for each in self.view.shown.processes
+            each.breakdowns.kinds for each in self.view.shown.processes
         )
         has_more = (has_breakdowns or self._listing.has_gpu) and not self._listing.lists_kernels
         self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual import events
 
-from opprof.analysis.stacks.flame import Box, Name
+from opprof.analysis.stacks.flame import Box, BoxName
 from opprof.formats import text
 from opprof.model.totals import PHASES
 from opprof.tui import palette
@@ -34,11 +34,11 @@ class FlameGraph(Lines, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
-        self.root = Box(Name("all", "all"))
+        self.root = Box(BoxName("all", "all"))
         self.search = ""
         self.why_empty = ""
-        self._selected: tuple[Name, ...] = ()
-        self._zooms: list[tuple[Name, ...]] = []
+        self._selected: tuple[BoxName, ...] = ()
+        self._zooms: list[tuple[BoxName, ...]] = []
         self._rows: list[list[_Placed]] = []
         self._top = 0
         self._follows_selection = True
@@ -54,7 +54,7 @@ class FlameGraph(Lines, can_focus=True):
     def select(self, box: Box) -> None:
         """Selects a box, and zooms out as far as it takes to show it."""
         self._selected, self._follows_selection = box.path, True
-        while self._zooms and any(map(Name.__ne__, self._zooms[-1], self._selected)):
+        while self._zooms and any(map(BoxName.__ne__, self._zooms[-1], self._selected)):
             self._zooms.pop()
 
     def move_down(self, step: int) -> None:

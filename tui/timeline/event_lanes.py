@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.analysis.ranks import is_collective_kernel
-from opprof.analysis.spans.index import Tally, Times, Track
+from opprof.analysis.spans.index import CategorySums, Times, Track
 from opprof.analysis.spans.nesting import NONE
 from opprof.formats import text
 from opprof.formats.text.kernel_names import short_name
@@ -48,8 +48,8 @@ class EventLane(Lane):
         raise NotImplementedError
 
     @cached_property
-    def tally(self) -> Tally:
-        return Tally(self.track, self._numbers)
+    def tally(self) -> CategorySums:
+        return CategorySums(self.track, self._numbers)
 
     def _shade(self, number: int) -> str:
         """Returns the colour of a crowded cell. Only the kind of work sets it, so it is steady."""

@@ -15,7 +15,7 @@ from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.analysis.spans.index import Times, Track
 from opprof.analysis.spans.nesting import NONE
 from opprof.formats import text
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.process import Process
 from opprof.session.history import key_of
 from opprof.tui import palette
@@ -138,7 +138,7 @@ class DeviceLane(Lane):
 class CounterLane(Lane):
     """A counter's mean in each cell, on a scale from zero to its highest value, or 100%."""
 
-    def __init__(self, process: Process, counter: Counter) -> None:
+    def __init__(self, process: Process, counter: CounterSeries) -> None:
         group = "host" if counter.device is None else f"GPU {counter.device}"
         title = text.printable(counter.name)
         super().__init__(process, group, title, counter.name, counter.device)

@@ -30,7 +30,7 @@ class StackLane(EventLane):
             group = thread_name(process, self.entry)
         super().__init__(process, group, "≈Python", thread)
         self._stacks = stacks
-        self._index(stacks.stretches, rows, "stack")
+        self._index(stacks.intervals, rows, "stack")
         # Events are named by function, so that the lane's breakdown is by function too.
         found, inverse = np.unique(self._numbers, return_inverse=True)
         names: dict[str, int] = {}
@@ -40,7 +40,7 @@ class StackLane(EventLane):
         self.track = Track(self.track.starts_ns.clip(process.start_ns), self.track.ends_ns)
 
     def frames(self, index: int) -> list[Frame]:
-        return self._stacks.frames_of(int(self._stacks.stretches["stack"][self.rows[index]]))
+        return self._stacks.frames_of(int(self._stacks.intervals["stack"][self.rows[index]]))
 
     def name(self, number: int) -> str:
         return text.printable(self._names[number])
@@ -55,7 +55,7 @@ class StackLane(EventLane):
     def _missing(self) -> dict[str, Track]:
         """Only expired samples are missing, as py-spy loses nothing when a ring overflows."""
         first_ns = self.track.span(0)[0]
-        kept_from_ns = int(self._stacks.stretches["start_ns"].min())
+        kept_from_ns = int(self._stacks.intervals["start_ns"].min())
         is_cut = self._stacks.sampled_ns > 1.05 * (self.process.end_ns - kept_from_ns)
         expired = (self.process.start_ns, min(first_ns, kept_from_ns))
         return {"expired": Track.of([expired] if is_cut else [])}
@@ -63,7 +63,7 @@ class StackLane(EventLane):
 
 def stack_lanes(process: Process) -> Iterator[StackLane]:
     if (stacks := process.stacks) is not None:
-        stretches = stacks.stretches
+        stretches = stacks.intervals
         kept = np.flatnonzero(stretches["start_ns"] + stretches["duration_ns"] > process.start_ns)
         for (thread,), members in groups([stretches["thread"][kept]]):
             yield StackLane(process, stacks, thread, kept[members])

@@ -111,7 +111,7 @@ def _stack_shares(name: str, program: list[str]) -> Iterator[Figure]:
     in_ops = boxes["long_op"].kinds_ns.get("op", 0) / boxes["long_op"].time_ns
     yield Figure(f"{name}: a long op's caller, in ops", 100 * in_ops, "%", at_least=70)
 
-    intervals = process.stacks.stretches
+    intervals = process.stacks.intervals
     span_ns = intervals["start_ns"][-1] + intervals["duration_ns"][-1] - intervals["start_ns"][0]
     covered = intervals["duration_ns"].sum() / span_ns
     yield Figure(f"{name}: time covered by samples", 100 * covered, "%", at_least=97)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import opprof
-from opprof.model.details import OPTION_FOR
+from opprof.model.breakdowns import OPTION_FOR
 from tools.bench.figure import Figure, mean_ratio
 
 _BASELINE = "no profiler"

@@ -9,7 +9,7 @@ import numpy as np
 
 from opprof.analysis.gpu.attribution import LAUNCH, attribute
 from opprof.analysis.profile import Profile
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.gpu import Work, blank_gpu_events
 from opprof.model.process import Process
 from opprof.model.timeline import EVENT, Label, Timeline
@@ -52,7 +52,9 @@ def _traced_run(event_count: int) -> Profile:
         threads=(1,),
         timeline=timeline,
         gpu=attribute(kernels, works, np.arange(count), launches, timeline),
-        counters=(Counter("Allocated", starts_ns, random.uniform(0, 1e9, count), "bytes", 0),),
+        counters=(
+            CounterSeries("Allocated", starts_ns, random.uniform(0, 1e9, count), "bytes", 0),
+        ),
     )
     return Profile((process,))
 

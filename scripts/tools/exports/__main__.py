@@ -59,7 +59,7 @@ def compare_timeline(profile: Profile, engine: Path, export: Path) -> Iterator[C
     count = sum(len(each.values) for process in profile.processes for each in process.counters)
     yield f"{count:,} samples", samples, [(count,)]
     yield "processes", processes, [(len(profile.processes),)]
-    intervals = [each.stacks.stretches for each in profile.processes if each.stacks]
+    intervals = [each.stacks.intervals for each in profile.processes if each.stacks]
     if sampled_ns := sum(int(each["duration_ns"].sum()) for each in intervals):
         yield "sampled time", sampled, [(sampled_ns,)]
     yield "no errors", errors, []

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from opprof.analysis.metrics import FIELDS
-from opprof.model.details import DETAIL_KINDS, DetailKind
+from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKind
 from opprof.model.gpu import OTHER_RANGES, Gpu
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
 from opprof.model.totals import Phase, Timing, Totals, combined_by_key, totals_since
 
-Grouping = Literal["op", "thread", "process", "range"] | DetailKind
+Grouping = Literal["op", "thread", "process", "range"] | BreakdownKind
 GroupValue = int | str | None
 _RowKey = tuple[OpName, str, GroupValue]
 
@@ -25,7 +25,7 @@ _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = 
     "process": lambda process, key: (process.id, process.pid),
     "range": lambda process, key: ("", key.range),
 }
-GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *DETAIL_KINDS)
+GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *BREAKDOWN_KINDS)
 _NO_CALLS = Totals(Timing(0, 0))
 
 
@@ -159,13 +159,13 @@ def _rows(process: Process, by: Grouping) -> Iterator[tuple[_RowKey, Totals]]:
         for key, totals in process.ops.items():
             yield (key.op, *_GROUP_OF[by](process, key)), totals
     else:
-        for op, value, totals in _split_by_detail(process, by):
+        for op, value, totals in _split_by_breakdown(process, by):
             yield (op, "", value), totals
 
 
-def _split_by_detail(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
+def _split_by_breakdown(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
     """Yields each op's totals by value. The rest comes under None, so that the rows add up."""
-    split = [(key, totals) for key, totals in process.details.totals.items() if key.kind == kind]
+    split = [(key, totals) for key, totals in process.breakdowns.totals.items() if key.kind == kind]
     yield from ((key.op, key.value, totals) for key, totals in split)
     with_value = combined_by_key((key.op, totals) for key, totals in split)
     whole = combined_by_key((key.op, totals) for key, totals in process.ops.items())

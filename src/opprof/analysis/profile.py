@@ -15,7 +15,7 @@ from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.steps.summary import StepSummary, step_summary
 from opprof.analysis.verdict.rules import Verdict, judge
 from opprof.errors import OpprofError
-from opprof.model.details import Site, described_sites
+from opprof.model.breakdowns import Site, described_sites
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.op_counters import summed_counters
@@ -101,7 +101,7 @@ class Profile:
     @cached_property
     def sites(self) -> Mapping[str, Site]:
         """By the "PATH:LINE" that is a row's group under `rows("site")`."""
-        return described_sites([process.details for process in self.processes])
+        return described_sites([process.breakdowns for process in self.processes])
 
     @cached_property
     def tensor_memory(self) -> Mapping[OpName | None, Allocations] | None:

@@ -35,7 +35,7 @@ def groups(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[list[int], NDArray
         yield [int(column[members[0]]) for column in columns], members
 
 
-def places_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
+def indexes_in(known: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
     """Returns the first index of each wanted value in `known`, or -1."""
     if not len(known):
         return np.full(len(wanted), -1)

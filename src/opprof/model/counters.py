@@ -12,11 +12,11 @@ from opprof.model.arrays import have_equal_fields
 # The names of a GPU's live counters, the most useful first.
 SM, TENSOR, DRAM = "SM active", "Tensor pipe", "DRAM throughput"
 GPU_BUSY, MEMORY_BUSY, MEMORY_USED = "GPU busy", "Memory busy", "Memory used"
-OF_A_DEVICE = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
+DEVICE_COUNTERS = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Counter:
+class CounterSeries:
     """Samples in ascending time, on the process's clock. A value holds until the next one."""
 
     name: str
@@ -26,7 +26,7 @@ class Counter:
     device: int | None = None  # None unless it is about a GPU
     source: str = ""  # such as "CUPTI" or "NVML GPM"
 
-    def after(self, time_ns: int) -> Counter:
+    def after(self, time_ns: int) -> CounterSeries:
         first = self.times_ns.searchsorted(time_ns, "right")
         return replace(self, times_ns=self.times_ns[first:], values=self.values[first:])
 

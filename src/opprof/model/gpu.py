@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.model.arrays import groups
+from opprof.model.arrays import groups, have_equal_fields
 from opprof.model.keys import OpKey, OpName
 from opprof.model.totals import Totals, totals_since
 
@@ -159,14 +159,7 @@ class Gpu:
         totals = totals_since(self.totals, earlier.totals)
         return replace(self, totals=totals, allocations=allocations, collective_bytes=sizes)
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Gpu)
-            and (self.totals, self.works, self.origins, self.allocations)
-            == (other.totals, other.works, other.origins, other.allocations)
-            and self.collective_bytes == other.collective_bytes
-            and np.array_equal(self.events, other.events)
-        )
+    __eq__ = have_equal_fields
 
 
 def collective_bytes_of(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.model.counters import Counter
-from opprof.model.details import Details
+from opprof.model.breakdowns import Breakdowns
+from opprof.model.counters import CounterSeries
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.masking import masked
@@ -77,10 +77,10 @@ class Process:
     gpu_unobserved: tuple[tuple[int, int], ...] = ()  # intervals in which work may be absent
     gpu_was_interrupted: bool = False  # an op's work may all lie in those, so none is not 0
     why_no_gpu: str = ""  # a sentence, in a live recording that has none
-    counters: tuple[Counter, ...] = ()
+    counters: tuple[CounterSeries, ...] = ()
     device_names: Mapping[int, str] = field(default_factory=dict)
     thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
-    details: Details = field(default_factory=Details)
+    breakdowns: Breakdowns = field(default_factory=Breakdowns)
     op_counters: OpCounters = field(default_factory=dict)
     stacks: Stacks | None = None
     steps: Steps | None = None
@@ -118,7 +118,7 @@ class Process:
             timeline=later.timeline,
             gpu=later.gpu.since(earlier.gpu) if later.gpu else None,
             counters=later.counters,
-            details=self.details.since(earlier.details),
+            breakdowns=self.breakdowns.since(earlier.breakdowns),
             op_counters=counters_since(self.op_counters, earlier.op_counters),
             stacks=later.stacks.since(earlier.stacks) if later.stacks else None,
             steps=self.steps.since(earlier.steps) if self.steps else None,

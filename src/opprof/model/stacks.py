@@ -18,7 +18,7 @@ UNKNOWN_END = 2**31 - 1  # as the last line of a marked block whose source canno
 ROOT = -1  # the empty stack
 
 # A stack holds from the sample that first found it until one finds another.
-STRETCH = np.dtype(
+STACK_INTERVAL = np.dtype(
     [
         ("start_ns", np.int64),
         ("duration_ns", np.int64),
@@ -104,7 +104,7 @@ class Stacks:
     site_times_ns: Mapping[SiteKey, int] = field(default_factory=dict)
     unsited_ns: int = 0
     block_ends: Mapping[str, int] = field(default_factory=dict)  # of a `with` at a mark's site
-    stretches: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STRETCH))
+    intervals: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STACK_INTERVAL))
     problem: str = ""  # why no samples are taken
 
     def frames_of(self, stack: int) -> list[Frame]:
@@ -128,8 +128,8 @@ class Stacks:
 
     def ending_after(self, time_ns: int) -> Stacks:
         """Drops the single samples up to then, and keeps the sums."""
-        ends_ns = self.stretches["start_ns"] + self.stretches["duration_ns"]
-        return replace(self, stretches=self.stretches.compress(ends_ns > time_ns))
+        ends_ns = self.intervals["start_ns"] + self.intervals["duration_ns"]
+        return replace(self, intervals=self.intervals.compress(ends_ns > time_ns))
 
     __eq__ = have_equal_fields
 

@@ -15,8 +15,8 @@ Phase = Literal["infershape", "compute", "alloc", "wait", "other"]
 PHASES: tuple[Phase, ...] = ("infershape", "compute", "alloc", "wait", "other")
 
 # No real count or time comes near this: it is 36 years. Sums of a few stay within 64 bits.
-LARGEST_FIGURE = 2**60
-LARGEST_TIME = 2**62  # on any clock, so that the sum or difference of two fits in 64 bits
+MAX_FIGURE = 2**60
+MAX_TIME_NS = 2**62  # on any clock, so that the sum or difference of two fits in 64 bits
 
 _Key = TypeVar("_Key")
 

@@ -146,7 +146,7 @@ def test_more_lines_than_there_is_room_for_are_still_counted():
     assert [site.rpartition(":")[0] for site in split(run.result(), "site", "many")] == [__file__]
     with opprof.profile(frameworks=()) as run, opprof.op("many"):
         pass
-    assert not run.result().processes[0].details.kinds
+    assert not run.result().processes[0].breakdowns.kinds
 
 
 @pytest.mark.parametrize(

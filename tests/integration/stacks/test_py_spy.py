@@ -118,7 +118,7 @@ def test_a_sleeping_monitor_thread_does_not_head_the_stacks(marked):
 
 
 def test_overlapping_runs_of_py_spy_count_nothing_twice(marked):
-    intervals = marked.processes[0].stacks.stretches
+    intervals = marked.processes[0].stacks.intervals
     ends_ns = intervals["start_ns"] + intervals["duration_ns"]
     assert (intervals["start_ns"][1:] >= ends_ns[:-1]).all()
     assert intervals["duration_ns"].sum() == graph(marked).time_ns
@@ -143,7 +143,7 @@ def test_ctrl_c_keeps_the_last_window(start_recording, snapshot):
     os.killpg(viewer.pid, signal.SIGINT)
     assert "py-spy" not in viewer.communicate(timeout=60)[1]
     [process] = opprof.load(snapshot).processes
-    last = process.stacks.stretches[-1]
+    last = process.stacks.intervals[-1]
     assert last["start_ns"] + last["duration_ns"] > last_window_ns
 
 

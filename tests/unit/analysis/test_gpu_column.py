@@ -13,7 +13,7 @@ from opprof.formats.report.classic import as_classic
 from opprof.formats.report.diff import diff_as_table
 from opprof.formats.report.records import as_csv, as_json, op_records
 from opprof.formats.report.table import as_table
-from opprof.model.details import DETAIL_KINDS, DetailKey, Details
+from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, Breakdowns
 from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.keys import OpKey, OpName
 from opprof.model.totals import Totals
@@ -43,14 +43,14 @@ def random_process(random, name):
     ops = {key(): builders.totals([5, 7]) for _ in range(random.randrange(6))}
     origins = [Origin(), *(Origin(1, key(), is_captured=random.random() < 0.3) for _ in range(6))]
     details = {
-        DetailKey(each.op, kind, "a.py:1"): builders.totals([5, 7][: random.randint(1, 2)])
+        BreakdownKey(each.op, kind, "a.py:1"): builders.totals([5, 7][: random.randint(1, 2)])
         for each in ops
-        for kind in random.sample(DETAIL_KINDS, 2)
+        for kind in random.sample(BREAKDOWN_KINDS, 2)
     }
     return process(
         *(ops, [(origin, random.randrange(1, 1000)) for origin in origins]),
         id=name,
-        details=Details(frozenset(DETAIL_KINDS), details),
+        breakdowns=Breakdowns(frozenset(BREAKDOWN_KINDS), details),
         gpu_is_partial=random.random() < 0.3,
     )
 
@@ -93,10 +93,12 @@ def test_work_follows_its_call_into_an_overflow_row():
 
 def test_a_line_has_gpu_time_only_if_all_calls_came_from_it():
     sites = [(MM, "a.py:1", [1, 1]), (ADD, "a.py:2", [1]), (ADD, "a.py:3", [1])]
-    details = {DetailKey(op, "site", site): builders.totals(ns) for op, site, ns in sites}
+    details = {BreakdownKey(op, "site", site): builders.totals(ns) for op, site, ns in sites}
     ops = {OpKey(op, 1): builders.totals([1, 1]) for op in (MM, ADD)}
     launched = [(Origin(1, key), 50) for key in ops]
-    profile = Profile((process(ops, launched, details=Details(frozenset(["site"]), details)),))
+    profile = Profile(
+        (process(ops, launched, breakdowns=Breakdowns(frozenset(["site"]), details)),)
+    )
     assert {(row.op, row.group): row.gpu_ns for row in profile.rows("site")} == {
         (MM, "a.py:1"): 50,
         (ADD, None): 50,

@@ -71,7 +71,7 @@ def test_subtracting_nothing_keeps_all_but_the_slices(full):
 def test_subtracting_everything_leaves_no_sums(full):
     rest = full.since(full)
     assert (rest.ops, rest.ranges, rest.gpu.totals, rest.steps) == ({}, {}, {}, None)
-    assert (dict(rest.details.totals), rest.stacks.times_ns, rest.lost_events) == ({}, {}, 0)
+    assert (dict(rest.breakdowns.totals), rest.stacks.times_ns, rest.lost_events) == ({}, {}, 0)
     assert rest.op_counters == {name: {} for name in full.op_counters}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from opprof.analysis.spans.index import MOST_LONGEST, Longest, Tally, Track
+from opprof.analysis.spans.index import MAX_LONGEST_SPANS, CategorySums, LongestSpans, Track
 from opprof.analysis.spans.nesting import NONE
 
 
@@ -42,7 +42,7 @@ def test_overlapping_spans_cover_their_time_once(random):
 
 def test_a_tally_counts_only_what_lies_in_the_stretch(random):
     track, categories = overlapping(random), random.choice([3, 5, 1 << 40], 60)
-    tally = Tally(track, categories)
+    tally = CategorySums(track, categories)
     for start, end in np.sort(random.integers(-20, 1000, (30, 2))).tolist():
         expected = [
             inside(track, start, end)[categories == each].sum() for each in tally.categories
@@ -54,14 +54,14 @@ def test_one_category_is_spread_over_cells(random):
     track, categories = in_a_row(random, 200), random.integers(0, 3, 200)
     edges = np.linspace(-500, track.ends_ns[-1] + 500, 150).astype(np.int64)
     own = Track(track.starts_ns[categories == 1], track.ends_ns[categories == 1])
-    begun, times = Tally(track, categories).spread(1, edges)
+    begun, times = CategorySums(track, categories).spread(1, edges)
     assert times.tolist() == own.covered(edges).tolist() and begun.sum() == len(own)
 
 
 def test_the_longest_spans_are_found_across_blocks(random):
     track = in_a_row(random, 6000)
-    longest = Longest(track)
+    longest = LongestSpans(track)
     for start, end in np.sort(random.integers(0, track.ends_ns[-1], (20, 2))).tolist():
         lengths = inside(track, start, end)
-        expected = sorted(lengths[lengths > 0], reverse=True)[:MOST_LONGEST]
+        expected = sorted(lengths[lengths > 0], reverse=True)[:MAX_LONGEST_SPANS]
         assert lengths[longest.between(start, end)].tolist() == expected

@@ -149,7 +149,7 @@ def test_a_huge_file_is_refused_without_being_read(snapshot):
 
 def test_the_size_limit_holds_for_unpacking_and_for_saving(snapshot, monkeypatch):
     profile = opprof.load(ROOT / "tests" / "fixtures" / "cpu_only.opprof")
-    monkeypatch.setattr(file, "LARGEST_BYTES", 1000)
+    monkeypatch.setattr(file, "MAX_BYTES", 1000)
     snapshot.write_bytes(gzip.compress(file.OPENING + bytes(1000)))
     with pytest.raises(opprof.OpprofError, match="over 2 GiB"):
         opprof.load(snapshot)

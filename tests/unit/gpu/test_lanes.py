@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opprof.analysis.gpu.activity import device_activities
-from opprof.model.counters import SM, Counter
+from opprof.model.counters import SM, CounterSeries
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane
 from tests.support import builders
 
@@ -14,7 +14,7 @@ SECOND = 10**9
 
 def test_a_load_is_not_drawn_on_after_its_source_has_stopped():
     process = replace(builders.gpu_process(), start_ns=0, end_ns=40 * SECOND)
-    counter = Counter(SM, np.arange(10) * SECOND, np.full(10, 90.0), "%", 0, "NVML GPM")
+    counter = CounterSeries(SM, np.arange(10) * SECOND, np.full(10, 90.0), "%", 0, "NVML GPM")
     [line] = CounterLane(process, counter).paint(np.arange(41) * SECOND + process.wall_offset_ns, 1)
     assert len(line.plain.rstrip()) == 10
 

@@ -1,7 +1,7 @@
 """From an op to its lines, layers and shapes."""
 
 from opprof.instrument.options import SHAPES, SITES
-from opprof.model.details import DETAIL_KINDS, DetailKey, Details
+from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, Breakdowns
 from opprof.model.keys import OpKey, OpName
 from opprof.session.feed import SavedFeed
 from tests.support import builders
@@ -11,12 +11,12 @@ from tests.support.viewer import SimulatedRun, on_screen
 ADD, SORT = OpName("aten::add", "torch"), OpName("aten::sort", "torch")
 SITE = "/app/[red]\x1b.py:14"
 OPS = {OpKey(ADD, 0): totals([900] * 3000), OpKey(SORT, 0): totals([500] * 4)}
-DETAILS = Details(
-    frozenset(DETAIL_KINDS),
+BREAKDOWNS = Breakdowns(
+    frozenset(BREAKDOWN_KINDS),
     {
-        DetailKey(SORT, "site", SITE): totals([500] * 3),
-        DetailKey(SORT, "shape", "float32[1,50257]"): totals([500] * 3),
-        **{DetailKey(ADD, "module", f"h.{layer}"): totals([900]) for layer in range(3000)},
+        BreakdownKey(SORT, "site", SITE): totals([500] * 3),
+        BreakdownKey(SORT, "shape", "float32[1,50257]"): totals([500] * 3),
+        **{BreakdownKey(ADD, "module", f"h.{layer}"): totals([900]) for layer in range(3000)},
     },
     {SITE: "torch.sort(x[/b])"},
 )
@@ -30,8 +30,8 @@ class Recording(SimulatedRun):
         return True
 
     def totals(self):
-        details = DETAILS if self.requested and self.seconds > 1 else Details()
-        return builders.profile(OPS, details=details, end_ns=self.seconds * 10**9)
+        breakdowns = BREAKDOWNS if self.requested and self.seconds > 1 else Breakdowns()
+        return builders.profile(OPS, breakdowns=breakdowns, end_ns=self.seconds * 10**9)
 
 
 @on_screen(Recording)

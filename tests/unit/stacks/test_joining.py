@@ -10,7 +10,7 @@ from opprof.instrument import layout
 from opprof.model.keys import OpName
 from opprof.model.stacks import BETWEEN, MIXED, UNKNOWN, Activity, Frame, Stacks
 from opprof.sampler.segment.events import RAW_EVENT, Batch
-from opprof.sampler.segment.mapping import Name
+from opprof.sampler.segment.mapping import DecodedName
 from opprof.sampler.stacks import py_spy_output, totals
 from opprof.sampler.stacks.py_spy_output import LEFT_OUT, PythonThread, StackTree, read_trace
 from opprof.sampler.stacks.py_spy_runs import Interval, Window
@@ -23,7 +23,7 @@ IN_OP, IN_COMPUTE = (Activity("op", OpName("mm", "torch"), phase) for phase in (
 
 class Segment:
     def names(self):
-        return [Name("mm", "torch", False)]
+        return [DecodedName("mm", "torch", False)]
 
     def threads(self):
         return np.array([(0, 0), (41, 0xABC)], [("tid", int), ("pthread", int)])

@@ -5,7 +5,7 @@ import pytest
 
 from opprof.analysis.profile import Profile
 from opprof.formats.snapshot.messages import from_message, to_message
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.stacks import BETWEEN, MIXED, Frame
 from tests.support import builders
 from tests.support.exports import read_chrome, read_perfetto, read_pprof
@@ -40,8 +40,8 @@ def test_a_snapshot_keeps_them_all():
         lambda stacks: stacks.stack_parents.__setitem__(0, 0),
         lambda stacks: stacks.stack_frames.__setitem__(0, 99),
         lambda stacks: stacks.stack_frames.pop(),
-        lambda stacks: stacks.stretch_stacks.__setitem__(0, 99),
-        lambda stacks: stacks.stretch_threads.__setitem__(0, 99),
+        lambda stacks: stacks.interval_stacks.__setitem__(0, 99),
+        lambda stacks: stacks.interval_threads.__setitem__(0, 99),
         lambda stacks: stacks.sums.append(stacks.sums[0]),
         lambda stacks: setattr(stacks.sums[0], "stack", -2),
         lambda stacks: setattr(stacks.sums[0], "thread", 9),
@@ -76,7 +76,7 @@ def test_pprof_has_them_beside_the_exact_totals():
 
 @pytest.mark.parametrize("read", [read_perfetto, read_chrome])
 def test_trace_viewers_get_nested_frames_and_the_hosts_counters(read):
-    level = Counter("Tensor memory", np.array([5]), np.array([64.0]), "bytes")
+    level = CounterSeries("Tensor memory", np.array([5]), np.array([64.0]), "bytes")
     found = read(Profile((replace(PROFILE.processes[0], counters=(level,)),)))
     assert {each[1:3] for each in found.slices} == {("thread 41 (MainThread), sampled", "sampled")}
     assert {

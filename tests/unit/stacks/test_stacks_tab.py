@@ -4,7 +4,7 @@ import numpy as np
 
 from opprof.analysis.profile import Profile
 from opprof.instrument.options import STACKS
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.stacks import BETWEEN, MIXED, Frame
 from opprof.session.feed import SavedFeed
 from tests.support import builders
@@ -112,7 +112,7 @@ async def test_awkward_names_stay_text_and_a_deep_stack_scrolls(viewer):
     assert await viewer.line_with("◆between ops ╱╱")
 
 
-LEVEL = Counter("Tensor memory", np.array([5]), np.array([64e6]), "bytes")
+LEVEL = CounterSeries("Tensor memory", np.array([5]), np.array([64e6]), "bytes")
 
 
 @on_screen(saved(sampled(), counters=(LEVEL,)), size=(120, 24))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from opprof.analysis.diff.noise import FEWEST_OPS_FOR_DRIFT, Noise, RunNoise
+from opprof.analysis.diff.noise import MIN_OPS_FOR_DRIFT, Noise, RunNoise
 from opprof.analysis.metrics import Metric
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
@@ -18,8 +18,8 @@ from opprof.model.totals import PHASES
 
 ChangeVerdict = Literal["faster", "slower", "same", "inconclusive", "added", "removed"]
 
-SMALLEST_CHANGE = 0.05
-FEWEST_CALLS = 10
+MIN_CHANGE = 0.05
+MIN_CALLS = 10
 
 _DEVIATIONS = 3.0
 _MEDIAN_DEVIATION_TO_ERROR = 1.4826
@@ -78,7 +78,7 @@ class Diff:
         return [op for op in self.ops if op.verdict == "slower" and slowdown(op) > above]
 
     def drifted_slower(self, above: float) -> bool:
-        return self.drift is not None and self.drift >= SMALLEST_CHANGE and self.drift > above
+        return self.drift is not None and self.drift >= MIN_CHANGE and self.drift > above
 
 
 def require_comparable(before_nested: bool, after_nested: bool) -> None:
@@ -105,10 +105,10 @@ def steady_shifts(before: Profile, after: Profile) -> dict[OpName, float]:
         op: math.log(new.totals.whole.ave_ns / old.totals.whole.ave_ns)
         for op, new in by_op(after).items()
         if (old := earlier.get(op))
-        and min(old.calls, new.calls) >= FEWEST_CALLS
+        and min(old.calls, new.calls) >= MIN_CALLS
         and min(old.total_ns, new.total_ns) > 0
     }
-    return shifts if len(shifts) >= FEWEST_OPS_FOR_DRIFT else {}
+    return shifts if len(shifts) >= MIN_OPS_FOR_DRIFT else {}
 
 
 def drift_of(shifts: Mapping[OpName, float]) -> float | None:
@@ -157,7 +157,7 @@ class _Comparison:
         verdict = _verdict(net_change, bound, min(old.calls, new.calls))
         calls_change = new.calls / work / old.calls - 1
         # A run that is cut off by the clock ends in mid-step.
-        calls_changed = abs(calls_change) >= SMALLEST_CHANGE and (
+        calls_changed = abs(calls_change) >= MIN_CHANGE and (
             work == 1 or abs(new.calls - old.calls * work) > max(work, 1)
         )
         return OpChange(
@@ -178,9 +178,7 @@ class _Comparison:
         """Returns 1 for a set-up op, which runs as often in a long run as in a short one."""
         if old is None or new is None or old.calls != new.calls:
             return self.work_ratio
-        return (
-            1 if new.calls < FEWEST_CALLS or self._noise_after.runs_briefly(op) else self.work_ratio
-        )
+        return 1 if new.calls < MIN_CALLS or self._noise_after.runs_briefly(op) else self.work_ratio
 
     def _noise_bound(self, op: OpName, old: OpStats, new: OpStats) -> float | None:
         """Returns the largest log of an Ave ratio that chance could explain."""
@@ -205,9 +203,9 @@ def _scatter(shifts: Mapping[OpName, float]) -> float:
 
 
 def _verdict(net_change: float | None, bound: float | None, calls: int) -> ChangeVerdict:
-    if net_change is None or net_change <= -1 or calls < FEWEST_CALLS:
+    if net_change is None or net_change <= -1 or calls < MIN_CALLS:
         return "inconclusive"
-    if abs(net_change) < SMALLEST_CHANGE:
+    if abs(net_change) < MIN_CHANGE:
         return "same"
     if bound is not None and abs(math.log1p(net_change)) <= bound:
         return "inconclusive"

@@ -13,7 +13,7 @@ from opprof.analysis.profile import Profile
 from opprof.model.keys import OpName
 from opprof.model.totals import Totals
 
-FEWEST_OPS_FOR_DRIFT = 5
+MIN_OPS_FOR_DRIFT = 5
 
 # Neighbouring slices are correlated, so they are joined into a few blocks (batch means).
 _BLOCKS = 16
@@ -35,7 +35,7 @@ class RunNoise:
             [_relative_ave(self._blocks[op]) for op in drifting if op in self._blocks]
         )
         for block, column in enumerate(relative_aves.T):
-            if len(known := column[column > 0]) >= FEWEST_OPS_FOR_DRIFT:
+            if len(known := column[column > 0]) >= MIN_OPS_FOR_DRIFT:
                 self._relative_ave[block] = np.median(known)
 
     def of(self, op: OpName, totals: Totals) -> Noise | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from opprof.analysis.gpu.idle_causes import IdleCauses
 from opprof.analysis.ranks import is_collective_kernel
-from opprof.analysis.spans.index import Longest, Track
+from opprof.analysis.spans.index import LongestSpans, Track
 from opprof.analysis.spans.nesting import NONE
 from opprof.model.gpu import Gpu
 from opprof.model.process import Process
@@ -56,7 +56,7 @@ class DeviceActivity:
             unobserved.append((min(int(ends_ns.max()), process.end_ns), process.end_ns))
         self._unobserved = Track.of(unobserved)
         self.gaps = self._find_gaps()
-        self._longest = Longest(self.gaps)
+        self._longest = LongestSpans(self.gaps)
         is_short = self.gaps.ends_ns - self.gaps.starts_ns < SHORT_GAP_NS
         self._short_gaps = Track(self.gaps.starts_ns[is_short], self.gaps.ends_ns[is_short])
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
-from opprof.model.arrays import groups, places_in
+from opprof.model.arrays import groups, indexes_in
 from opprof.model.gpu import UNKNOWN, Collective, Gpu, Origin, Work, collective_bytes_of, totals_of
 from opprof.model.keys import OpKey, OpName
 from opprof.model.timeline import SpanKind, Timeline
@@ -111,7 +111,7 @@ def find_launches(correlations: NDArray[np.int64], launches: NDArray[np.void]) -
     """Returns the index of each correlation id's launch, or NONE."""
     # A runtime call can share its id with the driver call inside it. The outer call is used.
     order = launches["start_ns"].argsort(kind="stable")
-    places = places_in(launches["correlation"][order], correlations)
+    places = indexes_in(launches["correlation"][order], correlations)
     return np.where(correlations == UNKNOWN, NONE, np.append(order, NONE)[places])
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.gpu.attribution import Spans
-from opprof.analysis.spans.index import Tally, Times, Track
+from opprof.analysis.spans.index import CategorySums, Times, Track
 from opprof.analysis.spans.nesting import NONE
 from opprof.model.gpu import UNKNOWN, Gpu, Work
 from opprof.model.timeline import SpanKind, Timeline
@@ -47,7 +47,7 @@ class IdleCauses:
     def __init__(self, timeline: Timeline, gpu: Gpu, gaps: Track, enders: NDArray[np.intp]) -> None:
         pieces, places, states = _GapPieces(timeline, gpu, gaps, enders).result()
         shape = (len(_STATES), *[max(len(timeline.labels), len(gpu.works)) + 1] * 3)
-        self._tally = Tally(pieces, np.ravel_multi_index((states, *(places + 1)), shape))
+        self._tally = CategorySums(pieces, np.ravel_multi_index((states, *(places + 1)), shape))
         names = [None, *(label.name for label in timeline.labels)]
 
         def part(state: int, op: int, call: int, within: int) -> Cause:

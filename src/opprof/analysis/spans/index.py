@@ -12,7 +12,7 @@ from opprof.analysis.spans.nesting import NONE
 Times = NDArray[np.int64]
 
 _BLOCK_SPANS = 1024
-MOST_LONGEST = 12
+MAX_LONGEST_SPANS = 12
 
 
 def sorted_order(numbers: NDArray[np.integer]) -> NDArray[np.intp]:
@@ -93,18 +93,18 @@ class Track:
         return Track(self._max_end_ns[before], self.starts_ns[before + 1])
 
 
-class Longest:
+class LongestSpans:
     """Finds the longest of a track's spans in any interval. The spans must not overlap."""
 
     def __init__(self, track: Track) -> None:
         self._track = track
         whole = len(track) // _BLOCK_SPANS * _BLOCK_SPANS
         lengths = (track.ends_ns - track.starts_ns)[:whole].reshape(-1, _BLOCK_SPANS)
-        best = lengths.argpartition(-MOST_LONGEST)[:, -MOST_LONGEST:]
+        best = lengths.argpartition(-MAX_LONGEST_SPANS)[:, -MAX_LONGEST_SPANS:]
         self._best_of_blocks = best + np.arange(0, whole, _BLOCK_SPANS)[:, None]
 
     def between(self, start_ns: int, end_ns: int) -> list[int]:
-        """Returns at most MOST_LONGEST spans, ordered by their time within the interval."""
+        """Returns at most MAX_LONGEST_SPANS spans, ordered by their time within the interval."""
         track = self._track
         found = track.within(start_ns, end_ns)
         # The first and last span may be cut short, so their blocks are looked at in full.
@@ -122,14 +122,14 @@ class Longest:
         )
         starts_ns = np.maximum(track.starts_ns[candidates], start_ns)
         shortness = starts_ns - np.minimum(track.ends_ns[candidates], end_ns)
-        if len(candidates) > MOST_LONGEST:
-            best = shortness.argpartition(MOST_LONGEST)[:MOST_LONGEST]
+        if len(candidates) > MAX_LONGEST_SPANS:
+            best = shortness.argpartition(MAX_LONGEST_SPANS)[:MAX_LONGEST_SPANS]
             candidates, shortness = candidates[best], shortness[best]
         longest: list[int] = candidates[np.lexsort((candidates, shortness))].tolist()
         return longest
 
 
-class Tally:
+class CategorySums:
     """Sums a track's spans by category over any interval."""
 
     def __init__(self, track: Track, categories: NDArray[np.integer]) -> None:

@@ -14,7 +14,7 @@ FrameFilter = Literal["libraries", "none", "all"]
 BoxKind = Literal["all", "process", "thread", "frame", "op", "phase", "between", "unknown"]
 
 
-class Name(NamedTuple):
+class BoxName(NamedTuple):
     kind: BoxKind
     text: str
     origin: str = ""  # a frame's file, or an op's framework
@@ -29,17 +29,17 @@ class Detail(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Box:
-    name: Name
+    name: BoxName
     parent: Box | None = None
     time_ns: int = 0
-    children: dict[Name, Box] = field(default_factory=dict)  # the widest first
+    children: dict[BoxName, Box] = field(default_factory=dict)  # the widest first
     kinds_ns: dict[ActivityKind, int] = field(
         default_factory=dict
     )  # the time of all boxes below, by kind
     lines_ns: dict[int, int] = field(default_factory=dict)  # a frame's time, by line number
 
     @property
-    def path(self) -> tuple[Name, ...]:
+    def path(self) -> tuple[BoxName, ...]:
         """The names from the root's child down to this box."""
         names, box = [], self
         while box.parent is not None:
@@ -47,7 +47,7 @@ class Box:
             box = box.parent
         return tuple(reversed(names))
 
-    def nearest(self, path: Sequence[Name]) -> Box:
+    def nearest(self, path: Sequence[BoxName]) -> Box:
         box = self
         for name in path:
             if name not in box.children:
@@ -61,7 +61,7 @@ class Box:
             yield (box := waiting.pop())
             waiting += reversed(box.children.values())
 
-    def child(self, name: Name) -> Box:
+    def child(self, name: BoxName) -> Box:
         if name not in self.children:
             self.children[name] = Box(name, self)
         return self.children[name]
@@ -71,13 +71,13 @@ class Box:
         self.kinds_ns[kind] = self.kinds_ns.get(kind, 0) + time_ns
 
 
-def leaves_of(activity: Activity) -> list[Name]:
+def leaves_of(activity: Activity) -> list[BoxName]:
     if activity.kind == "between":
-        return [Name("between", "between ops")]
+        return [BoxName("between", "between ops")]
     if activity.kind != "op":
-        return [Name("unknown", "op or not")]
-    phase = [Name("phase", activity.phase)] if activity.phase else []
-    return [Name("op", *(activity.op or ("some op", ""))), *phase]
+        return [BoxName("unknown", "op or not")]
+    phase = [BoxName("phase", activity.phase)] if activity.phase else []
+    return [BoxName("op", *(activity.op or ("some op", ""))), *phase]
 
 
 def times_of(stacks: Stacks, detail: Detail) -> dict[SampleKey, int]:
@@ -89,10 +89,10 @@ def times_of(stacks: Stacks, detail: Detail) -> dict[SampleKey, int]:
 
 def flame(processes: Mapping[str, Stacks], detail: Detail) -> Box:
     """Builds the tree from each named process's stacks. Several processes each get a box."""
-    root = Box(Name("all", "all"))
+    root = Box(BoxName("all", "all"))
     for name, stacks in processes.items():
         if times_ns := times_of(stacks, detail):
-            top = root.child(Name("process", name)) if len(processes) > 1 else root
+            top = root.child(BoxName("process", name)) if len(processes) > 1 else root
             _add_stacks(top, stacks, times_ns, detail)
     for box in reversed(list(root.walk())):
         in_order = sorted(box.children.values(), key=lambda each: (-each.time_ns, each.name))
@@ -111,7 +111,7 @@ def _add_stacks(
     for (thread, stack, activity, _), ns in times_ns.items():
         below_ns[thread, stack] += ns
         if (thread, ROOT) not in boxes:
-            boxes[thread, ROOT] = top.child(Name("thread", stacks.threads[thread].label))
+            boxes[thread, ROOT] = top.child(BoxName("thread", stacks.threads[thread].label))
         new = []
         while (thread, stack) not in boxes:
             new.append(stack)
@@ -131,5 +131,5 @@ def _add_stacks(
             below_ns[thread, parent] += ns
 
 
-def _name_of(frame: Frame, detail: Detail) -> Name:
-    return Name("frame", frame.label(with_line=detail.by_line), frame.path)
+def _name_of(frame: Frame, detail: Detail) -> BoxName:
+    return BoxName("frame", frame.label(with_line=detail.by_line), frame.path)

@@ -10,7 +10,7 @@ from opprof.cli.console import say, show
 from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
 from opprof.formats.report.render import FORMATS, Report
-from opprof.model.details import OPTION_FOR
+from opprof.model.breakdowns import OPTION_FOR
 from opprof.model.totals import PHASES
 
 
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _require_recorded(profile: Profile, by: str) -> None:
     for kind, option in OPTION_FOR.items():
-        if by == kind and not any(kind in each.details.kinds for each in profile.processes):
+        if by == kind and not any(kind in each.breakdowns.kinds for each in profile.processes):
             raise OpprofError(
                 f"--by {kind} needs {kind}s, and none were recorded. Record again with --{option}."
             )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from opprof.analysis.spans.nesting import NONE, Nesting
 from opprof.formats.export.names import device_name, thread_name
-from opprof.model.arrays import groups, places_in
+from opprof.model.arrays import groups, indexes_in
 from opprof.model.gpu import HOST, UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
@@ -29,7 +29,7 @@ class Slice(NamedTuple):
     arrows_in: Sequence[int] = ()
 
 
-class Lane(NamedTuple):
+class ExportLane(NamedTuple):
     name: str
     slices: Iterator[Slice]  # by their start, each after those around it
     thread: int | None = None  # an index into Process.threads, for a CPU lane
@@ -49,7 +49,7 @@ class ProcessSlices:
             events["destination"] != events["device"]
         )
 
-    def lanes(self) -> Iterator[Lane]:
+    def lanes(self) -> Iterator[ExportLane]:
         """Yields the lanes, with the threads first, as they decide which launches have arrows."""
         process, events = self._process, self._gpu.events
         threads = [NONE if each.thread is None else each.thread for each in self._gpu.origins]
@@ -58,18 +58,18 @@ class ProcessSlices:
         for (thread,), members in groups([process.timeline.events["thread"]]):
             spans = self._in_nesting_order(process.timeline.events[members])
             arrows = self._launch_arrows(spans, launched.get(thread, np.zeros(0, np.intp)))
-            yield Lane(thread_name(process, thread), self._thread(spans, arrows), thread)
+            yield ExportLane(thread_name(process, thread), self._thread(spans, arrows), thread)
         for (device, stream), members in groups([events["device"], events["stream"]]):
-            yield Lane(f"{device_name(device)} stream {stream}", self._stream(members))
+            yield ExportLane(f"{device_name(device)} stream {stream}", self._stream(members))
         copies = np.flatnonzero(self._crosses_devices)
         for (device,), members in groups([events["destination"][copies]]):
-            yield Lane(f"{device_name(device)} arrivals", self._arrivals(copies[members]))
+            yield ExportLane(f"{device_name(device)} arrivals", self._arrivals(copies[members]))
         if stacks := process.stacks:
-            for (thread,), members in groups([stacks.stretches["thread"]]):
-                slices = _frames(stacks, stacks.stretches[members])
-                yield Lane(f"{stacks.threads[thread].label}, sampled", slices, is_stack=True)
+            for (thread,), members in groups([stacks.intervals["thread"]]):
+                slices = _frames(stacks, stacks.intervals[members])
+                yield ExportLane(f"{stacks.threads[thread].label}, sampled", slices, is_stack=True)
         if process.timeline.missing or process.gpu_is_partial or process.gpu_unobserved:
-            yield Lane("missing events", self._missing())
+            yield ExportLane("missing events", self._missing())
 
     def _in_nesting_order(self, spans: NDArray[np.void]) -> NDArray[np.void]:
         ranks = np.array(
@@ -88,7 +88,7 @@ class ProcessSlices:
         )
         is_call = np.array([each.kind == "call" for each in self._process.timeline.labels])
         calls = np.flatnonzero(is_call[spans["label"]])
-        places = places_in(spans["start_ns"][calls], launches_ns)
+        places = indexes_in(spans["start_ns"][calls], launches_ns)
         sources[places != NONE] = calls[places[places != NONE]]
         # The GPU's clock can be a little off, and viewers drop an arrow that points back in time.
         drawn = (sources != NONE) & (launches_ns != UNKNOWN)
@@ -154,21 +154,21 @@ class ProcessSlices:
         if process.gpu_is_partial:
             duration_ns = process.end_ns - process.start_ns
             yield Slice(process.start_ns, duration_ns, "some GPU work may be lost", "missing")
-        stretches = [(*each, "GPU not observed") for each in process.gpu_unobserved]
+        intervals = [(*each, "GPU not observed") for each in process.gpu_unobserved]
         for each in process.timeline.missing:
             where = "" if each.thread is None else f" on {thread_name(process, each.thread)}"
-            stretches.append((each.start_ns, each.end_ns, each.reason + where))
-        for start_ns, end_ns, name in sorted(stretches, key=lambda each: each[:2]):
+            intervals.append((each.start_ns, each.end_ns, each.reason + where))
+        for start_ns, end_ns, name in sorted(intervals, key=lambda each: each[:2]):
             yield Slice(start_ns, max(end_ns - start_ns, 0), name, "missing")
 
 
-def _frames(stacks: Stacks, stretches: NDArray[np.void]) -> Iterator[Slice]:
+def _frames(stacks: Stacks, intervals: NDArray[np.void]) -> Iterator[Slice]:
     """Yields a slice for each run of samples that found a function at one place in the stack."""
     spans: list[tuple[int, str]] = []
     ends_ns: dict[int, int] = {}
     open_spans: list[int] = []
     until_ns = None
-    for start_ns, duration_ns, stack, _ in sorted(stretches.tolist()):
+    for start_ns, duration_ns, stack, _ in sorted(intervals.tolist()):
         names = [frame.label(with_line=False) for frame in stacks.frames_of(stack)]
         shared = 0
         if start_ns != until_ns:

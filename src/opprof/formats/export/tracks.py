@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from opprof.analysis.profile import Profile
 from opprof.formats.export.names import device_name, process_name
-from opprof.formats.export.slices import Lane, ProcessSlices, Slice, rows
+from opprof.formats.export.slices import ExportLane, ProcessSlices, Slice, rows
 from opprof.model.process import Process
 
 _FIRST_SYNTHETIC_ID = 10_000_000  # above every id that Linux gives out
@@ -71,7 +71,7 @@ def origin_ns(profile: Profile) -> int:
         if process.gpu:
             columns.append(process.gpu.events["start_ns"])
         if process.stacks:
-            columns.append(process.stacks.stretches["start_ns"])
+            columns.append(process.stacks.intervals["start_ns"])
         firsts = [int(column.min()) for column in columns if len(column)]
         return min(
             [process.start_ns, *firsts, *(each.start_ns for each in process.timeline.missing)]
@@ -118,7 +118,9 @@ class _Ids:
         return real
 
 
-def _lane_entries(lane: Lane, pid: int, tid: int, ids: _Ids, shift_ns: int) -> Iterator[Entry]:
+def _lane_entries(
+    lane: ExportLane, pid: int, tid: int, ids: _Ids, shift_ns: int
+) -> Iterator[Entry]:
     """Lays out a lane. A slice that overlaps another only in part goes to a further track."""
     is_thread = lane.thread is not None
     can_nest = is_thread or lane.is_stack

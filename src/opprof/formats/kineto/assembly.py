@@ -15,8 +15,8 @@ from opprof.formats.kineto import fields
 from opprof.formats.kineto.events import Events, Identifier
 from opprof.formats.kineto.threads import Labels, ThreadSpans
 from opprof.formats.text import plural
-from opprof.model.arrays import groups, places_in
-from opprof.model.counters import Counter
+from opprof.model.arrays import groups, indexes_in
+from opprof.model.counters import CounterSeries
 from opprof.model.gpu import UNKNOWN
 from opprof.model.keys import OpName
 from opprof.model.process import OpSlices, Process, Slices
@@ -72,7 +72,7 @@ class _ProcessBuilder:
             if (name := events.thread_names.get((pid, tid), tid if isinstance(tid, str) else ""))
         }
         command = events.process_names.get(pid, pid if isinstance(pid, str) else "")
-        self.counters: list[Counter] = []
+        self.counters: list[CounterSeries] = []
         self.process = Process(
             id=str(pid),
             pid=fields.integer(pid, 2**63, 0),
@@ -181,7 +181,7 @@ def _owners(
         return
     owners, claims = np.zeros((2, len(correlations)), np.int32)
     for index, part in enumerate(parts):
-        launched = places_in(part.launches["correlation"], correlations) >= 0
+        launched = indexes_in(part.launches["correlation"], correlations) >= 0
         owners[launched] = index
         claims += launched
     if (is_ambiguous := claims > 1).any():

@@ -14,7 +14,7 @@ import numpy as np
 
 from opprof.formats.kineto import fields
 from opprof.formats.text import plural
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.warnings import CodedWarning, Warn
 
 _SAMPLE = np.dtype([("time_ns", np.int64), ("value", np.float64)])
@@ -69,7 +69,7 @@ class CounterEvents:
             if name not in _IDS:
                 self._add(_Series(None, fields.text(name), device=device), event, value)
 
-    def take(self) -> Iterator[tuple[int | None, Counter]]:
+    def take(self) -> Iterator[tuple[int | None, CounterSeries]]:
         """Yields each counter with its pid, and releases its samples."""
         for series in sorted(self._samples, key=str):
             samples = np.frombuffer(self._samples.pop(series), _SAMPLE)
@@ -77,7 +77,10 @@ class CounterEvents:
             times_ns, values = samples["time_ns"][order], samples["value"][order]
             if series.name == _NET_ALLOCATED:
                 values = values.cumsum()
-            yield series.pid, Counter(series.name, times_ns, values, series.unit, series.device)
+            yield (
+                series.pid,
+                CounterSeries(series.name, times_ns, values, series.unit, series.device),
+            )
 
     def warnings(self) -> Iterator[CodedWarning]:
         if self._left_out:

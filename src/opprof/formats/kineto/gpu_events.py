@@ -15,7 +15,7 @@ from opprof.analysis.gpu.demangle import demangle
 from opprof.formats.kineto import fields
 from opprof.formats.kineto.collectives import described_collective
 from opprof.formats.text import plural
-from opprof.model.arrays import places_in
+from opprof.model.arrays import indexes_in
 from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, Collective, GpuKind, Work
 from opprof.model.warnings import CodedWarning, Warn
 
@@ -109,7 +109,7 @@ class GpuEvents:
         self._events, self._correlations = bytearray(), array("q")
         if self._launch_sizes:
             known, sizes = np.frombuffer(self._launch_sizes, np.int64).reshape(-1, 2).T
-            places = places_in(known, correlations)
+            places = indexes_in(known, correlations)
             has_size = np.array([work.kind != "kernel" for work in self.works], np.bool_)
             unsized = (places >= 0) & (events["bytes"] == UNKNOWN) & has_size[events["work"]]
             events["bytes"][unsized] = sizes[places[unsized]]

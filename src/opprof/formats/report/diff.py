@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from opprof.analysis.diff.compare import FEWEST_CALLS, Diff, OpChange, time_per_call
-from opprof.analysis.diff.noise import FEWEST_OPS_FOR_DRIFT
+from opprof.analysis.diff.compare import MIN_CALLS, Diff, OpChange, time_per_call
+from opprof.analysis.diff.noise import MIN_OPS_FOR_DRIFT
 from opprof.analysis.metrics import COMPARED, Metric
 from opprof.analysis.op_table import display_names
 from opprof.formats import text
@@ -56,7 +56,7 @@ def diff_as_table(diff: Diff) -> str:
 def _preamble(diff: Diff) -> Iterator[str]:
     if diff.drift is None:
         yield (
-            f"Drift: not estimated, which takes {FEWEST_OPS_FOR_DRIFT} ops with {FEWEST_CALLS} "
+            f"Drift: not estimated, which takes {MIN_OPS_FOR_DRIFT} ops with {MIN_CALLS} "
             "calls in both runs. A change in the machine's speed counts as the ops' own."
         )
     else:
@@ -89,7 +89,7 @@ def _cells(label: str, change: OpChange) -> list[str]:
 def _verdict(change: OpChange) -> str:
     if change.verdict != "inconclusive":
         return f"{change.verdict} ({change.cause})" if change.cause else change.verdict
-    if any(row and row.calls < FEWEST_CALLS for row in (change.before, change.after)):
+    if any(row and row.calls < MIN_CALLS for row in (change.before, change.after)):
         return "inconclusive (few calls)"
     return f"inconclusive (±{text.percent(change.noise, 0)})" if change.noise else "inconclusive"
 

@@ -19,7 +19,7 @@ from opprof.formats.snapshot.totals import (
     write_op_row,
     write_totals,
 )
-from opprof.model.counters import Counter
+from opprof.model.counters import CounterSeries
 from opprof.model.gpu import (
     GPU_EVENT,
     GPU_KINDS,
@@ -32,7 +32,7 @@ from opprof.model.gpu import (
     Work,
 )
 from opprof.model.timeline import EVENT, Label, Missing, SpanKind, Timeline
-from opprof.model.totals import LARGEST_TIME
+from opprof.model.totals import MAX_TIME_NS
 
 _Item = TypeVar("_Item")
 
@@ -166,7 +166,7 @@ def _collective(message: pb.Collective) -> Collective:
     return Collective(message.name, message.ranks or None)
 
 
-def write_counter(counter: Counter) -> pb.Counter:
+def write_counter(counter: CounterSeries) -> pb.Counter:
     return pb.Counter(
         name=counter.name,
         unit=counter.unit,
@@ -177,13 +177,13 @@ def write_counter(counter: Counter) -> pb.Counter:
     )
 
 
-def read_counter(counter: pb.Counter) -> Counter:
+def read_counter(counter: pb.Counter) -> CounterSeries:
     deltas_ns = np.array(counter.time_deltas_ns, np.int64)
     values = np.array(counter.values, np.float64)
     require(len(deltas_ns) == len(values), "a counter's columns differ")
     require((deltas_ns[1:] >= 0).all() and np.isfinite(values).all(), "a counter is out of range")
     labels = read_fields(counter, ("name", "unit", "device", "source"))
-    return Counter(times_ns=deltas_ns.cumsum(), values=values, **labels)
+    return CounterSeries(times_ns=deltas_ns.cumsum(), values=values, **labels)
 
 
 def item_at(items: Sequence[_Item], index: int) -> _Item:
@@ -213,7 +213,7 @@ def read_columns(
         require(column.size == events[name].size, "its timeline's columns differ")
         column = (column.cumsum() if "deltas" in field else column).reshape(events[name].shape)
         events[name] = column
-        fits = (events[name] == column) & (column > -LARGEST_TIME) & (column < LARGEST_TIME)
+        fits = (events[name] == column) & (column > -MAX_TIME_NS) & (column < MAX_TIME_NS)
         require(fits.all(), "an event is out of range")
     require((events["duration_ns"] >= 0).all(), "an event ends before it starts")
     return events

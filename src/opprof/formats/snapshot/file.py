@@ -15,7 +15,7 @@ from opprof.formats.snapshot import messages, snapshot_pb2
 
 OPENING = snapshot_pb2.Snapshot(magic=messages.MAGIC).SerializeToString()
 KIND = Kind("an opprof snapshot", OPENING)
-LARGEST_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_BYTES = 2**31 - 1  # protobuf's own limit
 _RECORD_AGAIN = "Copy it again, or record a new one with `opprof record -o FILE -- COMMAND`."
 
 
@@ -27,7 +27,7 @@ def read(pieces: Iterable[bytes], path: PathLike, stored_bytes: int) -> Profile:
     """Reads a snapshot. `stored_bytes` is the file's size, which a pipe or gzip understates."""
     content = io.BytesIO()
     for piece in pieces:
-        if max(stored_bytes, content.tell() + len(piece)) > LARGEST_BYTES:
+        if max(stored_bytes, content.tell() + len(piece)) > MAX_BYTES:
             raise OpprofError(f"{path} is damaged: no snapshot is over 2 GiB. {_RECORD_AGAIN}")
         content.write(piece)
     return parse(content.getvalue(), path)
@@ -67,7 +67,7 @@ def write(profile: Profile, output: OutputFile) -> None:
         content = messages.to_message(profile).SerializeToString()
     except EncodeError:  # some builds of protobuf refuse by themselves
         content = None
-    if content is None or len(content) > LARGEST_BYTES:
+    if content is None or len(content) > MAX_BYTES:
         raise OpprofError(
             f"cannot write {path}: a snapshot holds 2 GiB at most. Put fewer processes in one."
         )

@@ -7,10 +7,10 @@ from typing import Any
 
 from opprof.analysis.profile import Profile
 from opprof.formats.snapshot import snapshot_pb2 as pb
-from opprof.formats.snapshot.details import (
-    read_details,
+from opprof.formats.snapshot.breakdowns import (
+    read_breakdowns,
     read_op_counters,
-    write_details,
+    write_breakdowns,
     write_op_counters,
 )
 from opprof.formats.snapshot.events import (
@@ -39,7 +39,7 @@ from opprof.formats.snapshot.totals import (
 )
 from opprof.model.keys import OpName, RangeKey
 from opprof.model.process import OpSlices, Process, Slices
-from opprof.model.totals import LARGEST_TIME
+from opprof.model.totals import MAX_TIME_NS
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.version import VERSION
 
@@ -103,7 +103,7 @@ def _write_process(process: Process) -> pb.Process:
         ],
         counters=map(write_counter, process.counters),
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
-        details=write_details(process.details) if process.details.kinds else None,
+        breakdowns=write_breakdowns(process.breakdowns) if process.breakdowns.kinds else None,
         op_counters=write_op_counters(process.op_counters),
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
@@ -118,9 +118,9 @@ def _read_process(process: pb.Process) -> Process:
     threads = {key.thread for key in ops} | {key.thread for key in ranges}
     require(max(threads, default=-1) < len(process.threads), "a row's thread is not listed")
     times_ns = process.start_ns, process.end_ns, process.wall_offset_ns
-    require(max(map(abs, times_ns)) < LARGEST_TIME, "its times are out of range")
+    require(max(map(abs, times_ns)) < MAX_TIME_NS, "its times are out of range")
     unobserved = tuple((each.start_ns, each.end_ns) for each in process.gpu_unobserved)
-    are_in_range = all(-LARGEST_TIME < start <= end < LARGEST_TIME for start, end in unobserved)
+    are_in_range = all(-MAX_TIME_NS < start <= end < MAX_TIME_NS for start, end in unobserved)
     require(are_in_range, "an interval without GPU records is out of range")
     return Process(
         **read_fields(process, _PLAIN_FIELDS),
@@ -141,7 +141,7 @@ def _read_process(process: pb.Process) -> Process:
             for index, thread in enumerate(process.threads)
             if thread.HasField("name")
         },
-        details=read_details(process.details),
+        breakdowns=read_breakdowns(process.breakdowns),
         op_counters=read_op_counters(process),
         stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
         steps=read_steps(process.steps, len(process.threads))

@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "details", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -53,7 +53,7 @@ class Process(_message.Message):
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     WHY_NO_GPU_FIELD_NUMBER: _ClassVar[int]
     GPU_IS_PARTIAL_FIELD_NUMBER: _ClassVar[int]
-    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    BREAKDOWNS_FIELD_NUMBER: _ClassVar[int]
     TENSOR_MEMORY_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     THREAD_TIMES_FIELD_NUMBER: _ClassVar[int]
@@ -86,7 +86,7 @@ class Process(_message.Message):
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     why_no_gpu: str
     gpu_is_partial: bool
-    details: Details
+    breakdowns: Breakdowns
     tensor_memory: TensorMemory
     steps: Steps
     thread_times: _containers.RepeatedCompositeFieldContainer[ThreadTime]
@@ -96,7 +96,7 @@ class Process(_message.Message):
     gpu_was_interrupted: bool
     warning_codes: _containers.RepeatedCompositeFieldContainer[WarningCode]
     op_counters: _containers.RepeatedCompositeFieldContainer[OpCounter]
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., details: _Optional[_Union[Details, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ...) -> None: ...
 
 class WarningCode(_message.Message):
     __slots__ = ["code", "framework"]
@@ -410,16 +410,16 @@ class Counter(_message.Message):
     source: str
     def __init__(self, name: _Optional[str] = ..., unit: _Optional[str] = ..., device: _Optional[int] = ..., time_deltas_ns: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., source: _Optional[str] = ...) -> None: ...
 
-class Details(_message.Message):
+class Breakdowns(_message.Message):
     __slots__ = ["kinds", "rows", "source_lines"]
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
-        SITE: _ClassVar[Details.Kind]
-        MODULE: _ClassVar[Details.Kind]
-        SHAPE: _ClassVar[Details.Kind]
-    SITE: Details.Kind
-    MODULE: Details.Kind
-    SHAPE: Details.Kind
+        SITE: _ClassVar[Breakdowns.Kind]
+        MODULE: _ClassVar[Breakdowns.Kind]
+        SHAPE: _ClassVar[Breakdowns.Kind]
+    SITE: Breakdowns.Kind
+    MODULE: Breakdowns.Kind
+    SHAPE: Breakdowns.Kind
     class Row(_message.Message):
         __slots__ = ["name", "framework", "kind", "value", "totals"]
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -429,10 +429,10 @@ class Details(_message.Message):
         TOTALS_FIELD_NUMBER: _ClassVar[int]
         name: str
         framework: str
-        kind: Details.Kind
+        kind: Breakdowns.Kind
         value: str
         totals: Totals
-        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Details.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
     class SourceLine(_message.Message):
         __slots__ = ["site", "text"]
         SITE_FIELD_NUMBER: _ClassVar[int]
@@ -443,10 +443,10 @@ class Details(_message.Message):
     KINDS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_LINES_FIELD_NUMBER: _ClassVar[int]
-    kinds: _containers.RepeatedScalarFieldContainer[Details.Kind]
-    rows: _containers.RepeatedCompositeFieldContainer[Details.Row]
-    source_lines: _containers.RepeatedCompositeFieldContainer[Details.SourceLine]
-    def __init__(self, kinds: _Optional[_Iterable[_Union[Details.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Details.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Details.SourceLine, _Mapping]]] = ...) -> None: ...
+    kinds: _containers.RepeatedScalarFieldContainer[Breakdowns.Kind]
+    rows: _containers.RepeatedCompositeFieldContainer[Breakdowns.Row]
+    source_lines: _containers.RepeatedCompositeFieldContainer[Breakdowns.SourceLine]
+    def __init__(self, kinds: _Optional[_Iterable[_Union[Breakdowns.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Breakdowns.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Breakdowns.SourceLine, _Mapping]]] = ...) -> None: ...
 
 class OpCounter(_message.Message):
     __slots__ = ["name", "rows"]
@@ -549,7 +549,7 @@ class ThreadTime(_message.Message):
     def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., hook_ns: _Optional[int] = ...) -> None: ...
 
 class Stacks(_message.Message):
-    __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "stretch_stacks", "stretch_threads", "problem"]
+    __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "interval_stacks", "interval_threads", "problem"]
     class Frame(_message.Message):
         __slots__ = ["function", "path", "line"]
         FUNCTION_FIELD_NUMBER: _ClassVar[int]
@@ -631,8 +631,8 @@ class Stacks(_message.Message):
     BLOCKS_FIELD_NUMBER: _ClassVar[int]
     START_DELTAS_NS_FIELD_NUMBER: _ClassVar[int]
     DURATIONS_NS_FIELD_NUMBER: _ClassVar[int]
-    STRETCH_STACKS_FIELD_NUMBER: _ClassVar[int]
-    STRETCH_THREADS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_STACKS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_THREADS_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     rate_hz: int
     sampled_ns: int
@@ -647,7 +647,7 @@ class Stacks(_message.Message):
     blocks: _containers.RepeatedCompositeFieldContainer[Stacks.Block]
     start_deltas_ns: _containers.RepeatedScalarFieldContainer[int]
     durations_ns: _containers.RepeatedScalarFieldContainer[int]
-    stretch_stacks: _containers.RepeatedScalarFieldContainer[int]
-    stretch_threads: _containers.RepeatedScalarFieldContainer[int]
+    interval_stacks: _containers.RepeatedScalarFieldContainer[int]
+    interval_threads: _containers.RepeatedScalarFieldContainer[int]
     problem: str
-    def __init__(self, rate_hz: _Optional[int] = ..., sampled_ns: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Stacks.Frame, _Mapping]]] = ..., stack_parents: _Optional[_Iterable[int]] = ..., stack_frames: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[_Union[Stacks.Thread, _Mapping]]] = ..., activities: _Optional[_Iterable[_Union[Stacks.Activity, _Mapping]]] = ..., sums: _Optional[_Iterable[_Union[Stacks.Sum, _Mapping]]] = ..., site_times: _Optional[_Iterable[_Union[Stacks.SiteTime, _Mapping]]] = ..., unsited_ns: _Optional[int] = ..., blocks: _Optional[_Iterable[_Union[Stacks.Block, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., stretch_stacks: _Optional[_Iterable[int]] = ..., stretch_threads: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ...) -> None: ...
+    def __init__(self, rate_hz: _Optional[int] = ..., sampled_ns: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Stacks.Frame, _Mapping]]] = ..., stack_parents: _Optional[_Iterable[int]] = ..., stack_frames: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[_Union[Stacks.Thread, _Mapping]]] = ..., activities: _Optional[_Iterable[_Union[Stacks.Activity, _Mapping]]] = ..., sums: _Optional[_Iterable[_Union[Stacks.Sum, _Mapping]]] = ..., site_times: _Optional[_Iterable[_Union[Stacks.SiteTime, _Mapping]]] = ..., unsited_ns: _Optional[int] = ..., blocks: _Optional[_Iterable[_Union[Stacks.Block, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., interval_stacks: _Optional[_Iterable[int]] = ..., interval_threads: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ...) -> None: ...

@@ -10,7 +10,7 @@ from opprof.formats.snapshot.totals import read_fields, require
 from opprof.model.keys import OpName
 from opprof.model.stacks import (
     ROOT,
-    STRETCH,
+    STACK_INTERVAL,
     Activity,
     ActivityKind,
     Frame,
@@ -20,14 +20,14 @@ from opprof.model.stacks import (
     SiteKey,
     Stacks,
 )
-from opprof.model.totals import LARGEST_TIME, PHASES
+from opprof.model.totals import MAX_TIME_NS, PHASES
 
 _KINDS: tuple[ActivityKind, ...] = get_args(ActivityKind)  # in the order of their enum
 _FIELDS = {
     "start_ns": "start_deltas_ns",
     "duration_ns": "durations_ns",
-    "stack": "stretch_stacks",
-    "thread": "stretch_threads",
+    "stack": "interval_stacks",
+    "thread": "interval_threads",
 }
 _PLAIN_FIELDS = ("rate_hz", "sampled_ns", "unsited_ns", "problem")
 _MAX_DEPTH = 1000
@@ -56,7 +56,7 @@ def write_stacks(stacks: Stacks) -> pb.Stacks:
     for kind, within, phase in activities:
         name, framework = within or (None, "")
         message.activities.add(kind=kind.upper(), op=name, framework=framework, phase=phase)
-    write_columns(message, stacks.stretches, _FIELDS)
+    write_columns(message, stacks.intervals, _FIELDS)
     return message
 
 
@@ -68,7 +68,7 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
     for row in stacks.sums:
         require(ROOT <= row.stack < len(nodes), "a sample's stack is not listed")
         require(row.thread < len(stacks.threads), "a sample's thread is not listed")
-        require(0 < row.time_ns < LARGEST_TIME, "a sample's time is out of range")
+        require(0 < row.time_ns < MAX_TIME_NS, "a sample's time is out of range")
         key = SampleKey(row.thread, row.stack, item_at(activities, row.activity), row.is_idle)
         times_ns[key] = row.time_ns
     site_times_ns = {}
@@ -79,9 +79,9 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
         site_times_ns[SiteKey(at.site, op, phase)] = at.time_ns
     rows = len(stacks.sums) + len(stacks.site_times)
     require(len(times_ns) + len(site_times_ns) == rows, "a row is repeated")
-    stretches = read_columns(stacks, STRETCH, _FIELDS)
-    require((stretches["stack"] < len(nodes)).all(), "a sample's stack is not listed")
-    require((stretches["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
+    intervals = read_columns(stacks, STACK_INTERVAL, _FIELDS)
+    require((intervals["stack"] < len(nodes)).all(), "a sample's stack is not listed")
+    require((intervals["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
     return Stacks(
         **read_fields(stacks, _PLAIN_FIELDS),
         frames=tuple(Frame(frame.function, frame.path, frame.line) for frame in stacks.frames),
@@ -92,7 +92,7 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
         times_ns=times_ns,
         site_times_ns=site_times_ns,
         block_ends={block.site: block.last_line for block in stacks.blocks},
-        stretches=stretches,
+        intervals=intervals,
     )
 
 

@@ -10,7 +10,7 @@ from opprof.formats.snapshot.totals import read_fields, read_totals, require, wr
 from opprof.model.keys import OpName
 from opprof.model.steps import KeptStep, OpSum, Steps
 from opprof.model.thread_time import ThreadTime
-from opprof.model.totals import LARGEST_TIME
+from opprof.model.totals import MAX_TIME_NS
 
 
 def write_steps(steps: Steps) -> pb.Steps:
@@ -52,7 +52,7 @@ def _write_kept(step: KeptStep) -> pb.Steps.Kept:
 def _read_kept(step: pb.Steps.Kept, thread_count: int) -> KeptStep:
     require(step.thread < thread_count, "a step's thread is not listed")
     end_ns = step.start_ns + step.duration_ns
-    require(0 <= step.start_ns <= end_ns < LARGEST_TIME, "a step's time is impossible")
+    require(0 <= step.start_ns <= end_ns < MAX_TIME_NS, "a step's time is impossible")
     return KeptStep(
         **read_fields(step, ("number", "thread", "start_ns", "duration_ns")),
         timeline=read_timeline(step.timeline, thread_count),

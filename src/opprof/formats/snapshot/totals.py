@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.model.histogram import BUCKET_COUNT, Histogram
 from opprof.model.keys import OpKey, OpName
-from opprof.model.totals import LARGEST_FIGURE, PHASES, Timing, Totals
+from opprof.model.totals import MAX_FIGURE, PHASES, Timing, Totals
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -50,7 +50,7 @@ def _write_timing(timing: Timing) -> pb.Timing:
 def _read_timing(timing: pb.Timing) -> Timing:
     require(timing.calls, "a row has no calls")
     largest = max(timing.calls, timing.total_ns, timing.min_ns, timing.max_ns)
-    require(largest < LARGEST_FIGURE, "a row is out of range")
+    require(largest < MAX_FIGURE, "a row is out of range")
     return Timing(
         timing.calls,
         timing.total_ns,

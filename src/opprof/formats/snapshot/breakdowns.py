@@ -6,43 +6,43 @@ from collections.abc import Iterator
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import read_totals, require, write_totals
-from opprof.model.details import DETAIL_KINDS, DetailKey, DetailKind, Details
+from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, BreakdownKind, Breakdowns
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.op_counters import OpCounters
 
 
-def write_details(details: Details) -> pb.Details:
-    return pb.Details(
-        kinds=[kind.upper() for kind in DETAIL_KINDS if kind in details.kinds],
+def write_breakdowns(breakdowns: Breakdowns) -> pb.Breakdowns:
+    return pb.Breakdowns(
+        kinds=[kind.upper() for kind in BREAKDOWN_KINDS if kind in breakdowns.kinds],
         rows=[
-            pb.Details.Row(
+            pb.Breakdowns.Row(
                 **op._asdict(), kind=kind.upper(), value=value, totals=write_totals(totals)
             )
-            for (op, kind, value), totals in details.totals.items()
+            for (op, kind, value), totals in breakdowns.totals.items()
         ],
         source_lines=[
-            pb.Details.SourceLine(site=site, text=text)
-            for site, text in details.source_lines.items()
+            pb.Breakdowns.SourceLine(site=site, text=text)
+            for site, text in breakdowns.source_lines.items()
         ],
     )
 
 
-def read_details(details: pb.Details) -> Details:
+def read_breakdowns(breakdowns: pb.Breakdowns) -> Breakdowns:
     totals = {
-        DetailKey(OpName(row.name, row.framework), _kind(row.kind), row.value): read_totals(
+        BreakdownKey(OpName(row.name, row.framework), _kind(row.kind), row.value): read_totals(
             row.totals
         )
-        for row in details.rows
+        for row in breakdowns.rows
     }
-    require(len(totals) == len(details.rows), "a row is repeated")
-    lines = {line.site: line.text for line in details.source_lines}
-    return Details(frozenset(map(_kind, details.kinds)), totals, lines)
+    require(len(totals) == len(breakdowns.rows), "a row is repeated")
+    lines = {line.site: line.text for line in breakdowns.source_lines}
+    return Breakdowns(frozenset(map(_kind, breakdowns.kinds)), totals, lines)
 
 
-def _kind(number: int) -> DetailKind:
-    require(0 <= number < len(DETAIL_KINDS), "a row is of an unknown kind")
-    return DETAIL_KINDS[number]
+def _kind(number: int) -> BreakdownKind:
+    require(0 <= number < len(BREAKDOWN_KINDS), "a row is of an unknown kind")
+    return BREAKDOWN_KINDS[number]
 
 
 def write_op_counters(counters: OpCounters) -> Iterator[pb.OpCounter]:

@@ -11,43 +11,43 @@ from typing import Literal, NamedTuple
 from opprof.model.keys import OpName
 from opprof.model.totals import Totals, totals_since
 
-DetailKind = Literal["site", "module", "shape"]
-DETAIL_KINDS: tuple[DetailKind, ...] = ("site", "module", "shape")
-OPTION_FOR: Mapping[DetailKind, str] = {"site": "sites", "module": "sites", "shape": "shapes"}
+BreakdownKind = Literal["site", "module", "shape"]
+BREAKDOWN_KINDS: tuple[BreakdownKind, ...] = ("site", "module", "shape")
+OPTION_FOR: Mapping[BreakdownKind, str] = {"site": "sites", "module": "sites", "shape": "shapes"}
 
 # The value under which calls are counted when there is no room for their own.
-OVERFLOW: Mapping[DetailKind, str] = {
+OVERFLOW: Mapping[BreakdownKind, str] = {
     "site": "(other lines)",
     "module": "(other layers)",
     "shape": "(other shapes)",
 }
 
 
-class DetailKey(NamedTuple):
+class BreakdownKey(NamedTuple):
     op: OpName
-    kind: DetailKind
+    kind: BreakdownKind
     value: str  # a site is "PATH:LINE"
 
 
-Builder = Callable[[OpName | None], Mapping[DetailKey, Totals]]  # for one op, or for all
+Builder = Callable[[OpName | None], Mapping[BreakdownKey, Totals]]  # for one op, or for all
 
 
-class LazyTotals(Mapping[DetailKey, Totals]):
+class LazyTotals(Mapping[BreakdownKey, Totals]):
     """Builds rows on demand: the screen keeps many readings, but looks at only one op's rows."""
 
     def __init__(self, build: Builder) -> None:
         self._build = build
 
-    def of_op(self, op: OpName | None) -> Mapping[DetailKey, Totals]:
+    def of_op(self, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
         return _built(self._build, op)
 
-    def items(self) -> ItemsView[DetailKey, Totals]:
+    def items(self) -> ItemsView[BreakdownKey, Totals]:
         return self.of_op(None).items()
 
-    def __getitem__(self, key: DetailKey) -> Totals:
+    def __getitem__(self, key: BreakdownKey) -> Totals:
         return self.of_op(None)[key]
 
-    def __iter__(self) -> Iterator[DetailKey]:
+    def __iter__(self) -> Iterator[BreakdownKey]:
         return iter(self.of_op(None))
 
     def __len__(self) -> int:
@@ -58,23 +58,23 @@ class LazyTotals(Mapping[DetailKey, Totals]):
 
 
 @lru_cache(maxsize=8)
-def _built(build: Builder, op: OpName | None) -> Mapping[DetailKey, Totals]:
+def _built(build: Builder, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
     return build(op)
 
 
 @dataclass(frozen=True, slots=True)
-class Details:
+class Breakdowns:
     """Totals by site, layer and shape. A call has at most one value of each kind."""
 
-    kinds: frozenset[DetailKind] = frozenset()  # those that were recorded
-    totals: Mapping[DetailKey, Totals] = field(default_factory=dict)
+    kinds: frozenset[BreakdownKind] = frozenset()  # those that were recorded
+    totals: Mapping[BreakdownKey, Totals] = field(default_factory=dict)
     source_lines: Mapping[str, str] = field(default_factory=dict)  # by site
 
-    def since(self, earlier: Details) -> Details:
+    def since(self, earlier: Breakdowns) -> Breakdowns:
         later = LazyTotals(lambda op: totals_since(self.of_op(op), earlier.of_op(op)))
         return replace(self, totals=later)
 
-    def of_op(self, op: OpName | None) -> Mapping[DetailKey, Totals]:
+    def of_op(self, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
         """Returns the rows of one op, or of all ops for None."""
         if isinstance(self.totals, LazyTotals):
             return self.totals.of_op(op)
@@ -87,7 +87,7 @@ class Site(NamedTuple):
     source: str | None  # None where the file could not be read
 
 
-def described_sites(tables: Sequence[Details]) -> dict[str, Site]:
+def described_sites(tables: Sequence[Breakdowns]) -> dict[str, Site]:
     sources = {site: line for each in tables for site, line in each.source_lines.items()}
     labels = _short_labels(
         key.value for each in tables for key in each.totals if key.kind == "site"
