@@ -32,8 +32,8 @@ def profiled(**options):
     return opprof.profile(memory=True, gpu=False, frameworks="torch", **options)
 
 
-def by_name(holder):
-    return {op and op.name: tuple(sums) for op, sums in holder.tensor_memory.items()}
+def by_name(profile):
+    return {op and op.name: tuple(sums) for op, sums in profile.tensor_memory.items()}
 
 
 def lane(process, name, device=None):
@@ -186,7 +186,7 @@ def test_a_launched_program_with_a_warm_up_a_fork_a_gpu_and_paddle(record, cuda_
     flags = ("--memory", "--warmup", "0.05", "--no-gpu", "--frameworks", "torch,paddle")
     profile, stdout, _ = record(program_command("tensor_memory_cases", cuda_allocator), *flags)
     parent, child = (each for each in profile.processes if each.ops)
-    sums = by_name(parent)
+    sums = by_name(opprof.Profile((parent,)))
     assert sums["release"] == (0, 0, 1, 1000) and "aten::zeros" not in sums
     in_use = lane(parent, "torch tensors")
     assert in_use[0] == 50_000 and len(in_use) == 4 and in_use[-1] == 50_007
@@ -194,7 +194,7 @@ def test_a_launched_program_with_a_warm_up_a_fork_a_gpu_and_paddle(record, cuda_
     assert len([thread for thread in parent.threads if thread]) == 1
     assert sums["on the gpu"] == (1, 512, 1, 1024)
     assert lane(parent, "torch tensors", device=1) == [4096, 3072]
-    assert by_name(child) == {"in the child": (1, 300, 1, 50_000)}
+    assert by_name(opprof.Profile((child,))) == {"in the child": (1, 300, 1, 50_000)}
     assert lane(child, "torch tensors") == [50_300, 300]
 
     own = json.loads(stdout.splitlines()[-1])
