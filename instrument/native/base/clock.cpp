@@ -13,12 +13,13 @@ namespace {
 
 constexpr uint64_t kCalibrationNs = 100'000;
 
-int64_t calibrated_scale = 0;
-
 struct Reading {
   uint64_t ticks;
   uint64_t ns;
 };
+
+Reading calibration_start{};
+int64_t calibrated_scale = 0;
 
 // Reads both clocks three times and keeps the closest pair, because an interrupt between them would
 // skew a reading.
@@ -66,6 +67,7 @@ void calibrate_clock() {
   const Reading first = read_both_clocks();
   Reading last = first;
   while (last.ns - first.ns < kCalibrationNs) last = read_both_clocks();
+  calibration_start = first;
   calibrated_scale = scale_between(first, last);
 }
 
@@ -73,7 +75,11 @@ void ThreadClock::start() {
   const Reading reading = read_both_clocks();
   anchor_ticks_ = reading.ticks;
   anchor_ns_ = kernel_time_ns_ = reading.ns;
-  scale_ = calibrated_scale;
+  // The short calibration is off by microseconds within 10 ms, which would put GPU launches outside
+  // their ops. The time since then gives a far better rate, unless the machine was suspended.
+  const int64_t refined = scale_between(calibration_start, reading);
+  const bool is_plausible = std::llabs(refined - calibrated_scale) < calibrated_scale / 500;
+  scale_ = is_plausible ? refined : calibrated_scale;
 }
 
 void ThreadClock::correct(bool may_step_back) {
