@@ -37,6 +37,11 @@ def printed(capsys):
     return printed
 
 
+def op_table(report):
+    """The lines of the report's paragraph that holds the table of ops."""
+    return next(each for each in report.split("\n\n") if each.startswith("Op ")).splitlines()
+
+
 @pytest.mark.parametrize("flags", [(), ("--nested",)])
 def test_a_trace_from_torch_has_the_counts_of_a_recording(record, tmp_path, flags):
     live = record(program_command("torch_models", "training", tmp_path / "t.json"), *flags).profile
@@ -74,9 +79,9 @@ def test_gpu_time_in_every_format(trace, printed):
     assert (first["name"], first["gpu_ns"], first["gpu_ratio"]) == ("aten::addmm", 30_000, 30 / 35)
     rows = csv.DictReader(io.StringIO(printed("report", trace, "--format", "csv")))
     assert [row["gpu_ns"] for row in rows] == ["30000", "4000"]
-    table = printed("top", trace).splitlines()
-    assert table[2].startswith("GPU, on 2 streams: 1 kernel 30.0 µs, 1 copy 4.00 µs")
-    assert table[8].split()[-3:] == ["30.0", "µs", "85.7%"]
+    report = printed("top", trace)
+    assert report.splitlines()[2].startswith("GPU, on 2 streams: 1 kernel 30.0 µs, 1 copy 4.00 µs")
+    assert op_table(report)[1].split()[-3:] == ["30.0", "µs", "85.7%"]
     assert "aten::addmm" in printed("top", "--nested", "--baseline", trace, trace)
 
 
@@ -90,7 +95,7 @@ def test_by_kernel(trace, printed):
         ["aten::to", "Memcpy HtoD (Pinned -> Device)", "memcpy", 1, 4_000, ["step é"]],
         [None, "Memset (Device)", "memset", 1, 1_000, ["step é"]],
     ]
-    table = printed("report", trace, "--by", "kernel", "--limit", 1).split("\n\n")[2].splitlines()
+    table = op_table(printed("report", trace, "--by", "kernel", "--limit", 1))
     assert [line.split()[0] for line in table] == ["Op", "aten::linear", "gemm"]
     assert table[2].startswith("  gemm") and table[2].endswith("step é")
 
@@ -120,7 +125,7 @@ def test_several_processes_are_shown_with_host_and_rank(tmp_path, printed, by):
     arguments = "report", tmp_path, "--by", by, "--limit", 2
     rows = json.loads(printed(*arguments, "--format", "json"))["ops"]
     assert [(row["host"], row["rank"], row[by]) for row in rows] == [("n0", 0, 41), ("n1", 1, 41)]
-    assert [line.split()[:4] for line in printed(*arguments).split("\n\n")[2].splitlines()] == [
+    assert [line.split()[:4] for line in op_table(printed(*arguments))] == [
         ["Op", "Host", "Rank", "Process"],
         ["aten::linear", "n0", "0", "41"],
         ["aten::linear", "n1", "1", "41"],
@@ -201,7 +206,9 @@ def test_the_steps_of_one_process_are_one_process(trace, tmp_path, printed):
 
 def test_the_report_of_a_trace_without_ops_has_its_kernels(tmp_path):
     path = traces.write(tmp_path / "trace", [launch(1, 5), kernel(1, 15, 600)])
-    [line] = [each for each in cli("report", path).stdout.splitlines() if "gemm" in each]
+    [line] = [
+        each for each in cli("report", path).stdout.splitlines() if each.lstrip().startswith("gemm")
+    ]
     assert line.split()[:5] == ["gemm", "1", "600", "µs", "100.0%"]
 
 
