@@ -19,7 +19,7 @@ from opprof.model.process import Process
 from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.gpu.sampler import GpuSampler
-from opprof.sampler.segment.details import DetailReader
+from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.events import EventReader
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.op_counters import read_op_counters
@@ -56,7 +56,7 @@ class ProcessSampler:
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
         self._gpu = GpuSampler(segment, pid, self._now_ns)
-        self._details = DetailReader(segment, pid)
+        self._breakdowns = BreakdownReader(segment, pid)
         self._stacks: StackSampler | None = None
         self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
         self._thread_times = ThreadTimes(segment, pid, self._now_ns)
@@ -115,7 +115,7 @@ class ProcessSampler:
     def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
         self._gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
-        self._details.poll(writer_is_dead=not alive)
+        self._breakdowns.poll(writer_is_dead=not alive)
         self._op_counters = read_op_counters(self.segment)
         batches = self._events.poll()
         is_final = is_last or not alive
@@ -197,13 +197,13 @@ class ProcessSampler:
             ),
             ops=ops,
             ranges=ranges,
-            breakdowns=self._details.details(),
+            breakdowns=self._breakdowns.breakdowns(),
             op_counters=self._op_counters,
             lost_events=self._events.lost,
             warnings=(
                 *_agent_warnings(notes),
                 *self._limit_warnings({*ops, *ranges}),
-                *self._details.warnings(),
+                *self._breakdowns.warnings(),
             ),
         )
 

@@ -6,17 +6,15 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from opprof import procfs
 from opprof.instrument import gpu_layout
-from opprof.model.warnings import CodedWarning, Warn
+from opprof.model.warnings import CodedWarning, NoGpu, Warn
 from opprof.sampler.gpu.ring import GpuRing
 
 Notes = Sequence[tuple[str, str]]
 
-_NOT_RECORDED = "GPU work is not recorded"
-_COMES_BACK = "Recording goes on whenever that tool is done."
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
@@ -35,7 +33,7 @@ class UnnoticedCuda:
     """Detects a process that uses a GPU while its collector is still waiting for CUDA."""
 
     def __init__(self, pid: int) -> None:
-        self._maps = Path(f"/proc/{pid}/maps")
+        self._pid = pid
         self._next_check = 0.0
         self._sightings = 0
 
@@ -47,7 +45,8 @@ class UnnoticedCuda:
         if time.monotonic() >= self._next_check and not self.is_found:
             self._next_check = time.monotonic() + _SEARCH_PERIOD_S
             with contextlib.suppress(OSError):
-                self._sightings += has_driver() and b"/dev/nvidia" in self._maps.read_bytes()
+                if has_driver() and "/dev/nvidia" in procfs.read(f"{self._pid}/maps"):
+                    self._sightings += 1
 
 
 def has_driver() -> bool:
@@ -67,25 +66,18 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     """Returns why there is no GPU work, and whether that is a fault."""
     state = ring.field("state")
     if causes := [cause for key, cause in notes if key == "no_gpu"]:
-        return f"{_NOT_RECORDED}: {causes[0]}.", True
+        return NoGpu.FAILED.format(cause=causes[0]), True
     if state == gpu_layout.GpuState.FAILED:
-        return f"{_NOT_RECORDED}: {_failure(notes)}.", True
+        return NoGpu.FAILED.format(cause=_failure(notes)), True
     if state == gpu_layout.GpuState.PAUSED:
-        cause = "another tool holds CUPTI, such as torch.profiler, Nsight or cuda-gdb"
-        return f"{_NOT_RECORDED}: {cause}, and it serves one at a time. {_COMES_BACK}", True
+        return NoGpu.PAUSED, True
     if state == gpu_layout.GpuState.OFF:
-        return (
-            f"{_NOT_RECORDED}: it is switched off, or the process is a fork of a CUDA one.",
-            False,
-        )
+        return NoGpu.OFF, False
     if state != gpu_layout.GpuState.WAITING:
-        return "The program has started CUDA, but CUPTI has reported no GPU work.", True
+        return NoGpu.NOT_REPORTED, True
     if is_unnoticed:
-        cause = "the driver did not tell opprof when CUDA started. Attach with --pid instead"
-        return f"{_NOT_RECORDED}: {cause}.", True
-    if not has_driver():
-        return "No GPU: this machine has no NVIDIA driver.", False
-    return "No GPU work: the program has not used CUDA.", False
+        return NoGpu.UNNOTICED, True
+    return NoGpu.NOT_USED if has_driver() else NoGpu.NO_DRIVER, False
 
 
 def losses(

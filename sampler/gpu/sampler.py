@@ -17,7 +17,7 @@ from opprof.model.gpu import GPU_EVENT, UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.timeline import Label, Missing
 from opprof.model.warnings import Warn
-from opprof.sampler.gpu import notes as gpu_notes
+from opprof.sampler.gpu import notes
 from opprof.sampler.gpu.call_rows import with_call_rows
 from opprof.sampler.gpu.calls import GpuCalls, with_calls
 from opprof.sampler.gpu.counters import Series, SeriesKey
@@ -52,7 +52,7 @@ class GpuSampler:
         self._coverage = GpuCoverage()
         self._origins = WorkOrigins(self._launches, self._calls)
         self._nvml = NvmlReader(self._series)
-        self._unnoticed_cuda = gpu_notes.UnnoticedCuda(pid)
+        self._unnoticed_cuda = notes.UnnoticedCuda(pid)
         self._fetched: list[NDArray[np.void]] = []
         self._waiting: list[
             tuple[float, NDArray[np.void]]
@@ -115,11 +115,11 @@ class GpuSampler:
             and self._nvml.is_due
             and self._segment.header("started_ns")
         ):
-            notes = self._segment.notes()
+            noted = self._segment.notes()
             has_cupti = state in (gpu_layout.GpuState.RECORDING, gpu_layout.GpuState.FINISHED)
             is_sampling = has_cupti and self._segment.part("control")["wants_gpu_counters"]
-            refused = gpu_notes.counter_refusals(notes)
-            for ordinal, device in gpu_notes.devices(notes).items():
+            refused = notes.counter_refusals(noted)
+            for ordinal, device in notes.devices(noted).items():
                 with_load = not is_sampling or ordinal in refused
                 self._nvml.sample(ordinal, device.uuid, self._now_ns(), with_load=with_load)
 
@@ -132,27 +132,27 @@ class GpuSampler:
         return self._work.between(start_ns, end_ns, tuple(self._launches.origins))
 
     def added_to(self, process: Process) -> Process:
-        notes = self._segment.notes()
+        noted = self._segment.notes()
         origins = tuple(self._launches.origins)
         gpu = self._work.gpu(origins, self._ring.overwritten)
         process = self._launches.rows.added_to(process)
-        absence, is_a_fault = gpu_notes.why_no_gpu(self._ring, notes, self._unnoticed_cuda.is_found)
+        absence, is_a_fault = notes.why_no_gpu(self._ring, noted, self._unnoticed_cuda.is_found)
         # A launcher imports the framework too, and may start CUDA just to count the devices.
         is_refused = self._ring.field("state") > gpu_layout.GpuState.FINISHED
         is_idle_helper = not (process.ops or self._waiting or is_refused)
         start_ns = min(process.start_ns, self._work.first_start_ns or process.start_ns)
-        devices = gpu_notes.devices(notes)
+        devices = notes.devices(noted)
         is_in_use = gpu is not None or (is_refused and bool(devices))
         unobserved = self._coverage.unobserved(start_ns, process.end_ns) if is_in_use else ()
         is_missed = gpu is None and is_a_fault and not is_idle_helper
         warnings = (
             *([Warn.GPU_NOT_RECORDED.of(reason=absence)] if is_missed else []),
-            *gpu_notes.losses(
+            *notes.losses(
                 self._ring, self._launches.without_spans, self._origins.unattributed_graph_work
             ),
-            *(gpu_notes.interruptions(self._ring, notes, unobserved) if gpu else ()),
+            *(notes.interruptions(self._ring, noted, unobserved) if gpu else ()),
             *([Warn.GPU_CUT_OFF.of()] if gpu and self._was_cut_off else []),
-            *gpu_notes.counter_warnings(notes, self._nvml.sources),
+            *notes.counter_warnings(noted, self._nvml.sources),
         )
         return replace(
             process,
@@ -163,7 +163,7 @@ class GpuSampler:
             gpu=None if gpu is None else replace(gpu, allocations=dict(self._memory.allocations)),
             gpu_is_partial=gpu is not None and self._is_partial(gpu),
             gpu_unobserved=unobserved,
-            gpu_was_interrupted=gpu is not None and gpu_notes.was_interrupted(self._ring),
+            gpu_was_interrupted=gpu is not None and notes.was_interrupted(self._ring),
             why_no_gpu="" if gpu else absence,
             counters=(*process.counters, *self._series.counters(only_newest=True)),
             device_names={each: device.name for each, device in devices.items()},

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from opprof.instrument.options import SITES
 from opprof.model.stacks import UNKNOWN_END, SiteKey
 from opprof.model.totals import Phase
-from opprof.sampler.segment.details import DetailReader
+from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.system.source_lines import lines_of
@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.8
 class SiteTimes:
     def __init__(self, segment: Segment, pid: int) -> None:
         self._pid = pid
-        self._details = DetailReader(segment)
+        self._breakdowns = BreakdownReader(segment)
         self._rows = RowReader(segment)
         segment.request_options(SITES)
         self._read_at_ns = 0
@@ -31,12 +31,12 @@ class SiteTimes:
         self.block_ends: dict[str, int] = {}
 
     def skip_until(self, now_ns: int) -> None:
-        self._details.poll(writer_is_dead=False)
+        self._breakdowns.poll(writer_is_dead=False)
         self._rows.poll()
         self._read_at_ns = now_ns
         self._of_sites = Counter()
         self._of_threads = Counter()
-        for (op, kind, site), totals in self._details.details().totals.items():
+        for (op, kind, site), totals in self._breakdowns.breakdowns().totals.items():
             for phase, timing in totals.phases.items() if kind == "site" else ():
                 known_phase: Phase | None = (
                     phase if len(totals.phases) > 1 or phase != "other" else None

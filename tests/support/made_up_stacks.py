@@ -31,13 +31,13 @@ def in_op(op, phase=None):
 
 def stacks(samples, sites=(), idle=(), **fields):
     """A sample is frames, an activity and seconds; a site is a frame, op, phase and seconds."""
-    tree, times_ns, stretches, now_ns = StackTree(), {}, [], 0
+    tree, times_ns, intervals, now_ns = StackTree(), {}, [], 0
     for thread, rows in enumerate((samples, idle)):
         for frames, activity, seconds in rows:
             stack, ns = tree.number(list(frames)), round(seconds * SECOND)
             times_ns[SampleKey(thread, stack, activity, bool(thread))] = ns
             if not thread:
-                stretches.append((now_ns, ns, stack, thread))
+                intervals.append((now_ns, ns, stack, thread))
                 now_ns += ns
     return Stacks(
         100,
@@ -47,7 +47,7 @@ def stacks(samples, sites=(), idle=(), **fields):
         (SampledThread("MainThread", 41, 0), SampledThread("monitor", 43)),
         times_ns,
         {SiteKey(at.site, op, phase): round(s * SECOND) for at, op, phase, s in sites},
-        intervals=np.array(stretches, STACK_INTERVAL),
+        intervals=np.array(intervals, STACK_INTERVAL),
         **fields,
     )
 

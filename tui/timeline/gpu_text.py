@@ -1,4 +1,4 @@
-"""How busy a GPU is and why it is not, or why there is none to show."""
+"""How busy a GPU is and why it is not."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from rich.text import Text
 from opprof.analysis.findings import gpu_usage_finding
 from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.analysis.gpu.idle_causes import Cause
-from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.text import findings
 from opprof.tui import palette
@@ -41,17 +40,3 @@ def describe_usage(
 def styled_cause(cause: Cause) -> Text:
     what, where = findings.describe_cause(cause)
     return Text.assemble(what, (f"  {where}" if where else "", palette.FAINT))
-
-
-def why_no_gpu(profile: Profile) -> str:
-    processes = profile.processes
-    if any(each.gpu for each in processes):
-        return "No GPU lanes: no kernel, copy or memset has been seen, so its use is unknown."
-    if reasons := [each.why_no_gpu for each in processes if each.why_no_gpu]:
-        return text.printable(reasons[0])
-    if any(label.kind == "call" for each in processes for label in each.timeline.labels):
-        return "No GPU lanes: the program called the GPU, but no kernel or copy was recorded."
-    versions = [each.frameworks["torch"] for each in processes if "torch" in each.frameworks]
-    if versions and all(version.endswith("+cpu") for version in versions):
-        return "No GPU lanes: this torch was built for the CPU only."
-    return "No GPU lanes: no GPU work was recorded in this run."

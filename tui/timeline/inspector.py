@@ -10,9 +10,10 @@ from textual import events
 
 from opprof.analysis.gpu.activity import DeviceActivity
 from opprof.formats import text
+from opprof.formats.text.summaries import why_no_gpu
 from opprof.tui import palette
 from opprof.tui.timeline.event_text import describe
-from opprof.tui.timeline.gpu_text import describe_usage, styled_cause, why_no_gpu
+from opprof.tui.timeline.gpu_text import describe_usage, styled_cause
 from opprof.tui.timeline.lanes import DeviceLane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.timeline.ruler import moment

@@ -63,7 +63,7 @@ class StackLane(EventLane):
 
 def stack_lanes(process: Process) -> Iterator[StackLane]:
     if (stacks := process.stacks) is not None:
-        stretches = stacks.intervals
-        kept = np.flatnonzero(stretches["start_ns"] + stretches["duration_ns"] > process.start_ns)
-        for (thread,), members in groups([stretches["thread"][kept]]):
+        intervals = stacks.intervals
+        kept = np.flatnonzero(intervals["start_ns"] + intervals["duration_ns"] > process.start_ns)
+        for (thread,), members in groups([intervals["thread"][kept]]):
             yield StackLane(process, stacks, thread, kept[members])

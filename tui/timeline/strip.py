@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from opprof.formats.text.summaries import why_no_gpu
 from opprof.tui import palette
-from opprof.tui.timeline.gpu_text import describe_usage, why_no_gpu
+from opprof.tui.timeline.gpu_text import describe_usage
 from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import DeviceLane, Lane
 from opprof.tui.widgets.drawing import ruled

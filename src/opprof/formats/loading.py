@@ -18,7 +18,7 @@ from opprof.formats.kineto.document import NotATrace, read_trace
 from opprof.formats.kineto.events import TooManyThreads
 from opprof.formats.kineto.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
-from opprof.formats.snapshot import file as snapshot_file
+from opprof.formats.snapshot.file import OPENING, read
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.warnings import Warn
 
@@ -99,13 +99,13 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
             status = os.fstat(file.fileno())
             pieces = _content(file, name, progress)
             opening = b""
-            while len(opening) < len(snapshot_file.OPENING) and (piece := next(pieces, b"")):
+            while len(opening) < len(OPENING) and (piece := next(pieces, b"")):
                 opening += piece
             if not opening:
                 raise _OtherFile(f"{path} is empty. Copy it again, or record a new one.")
             pieces = itertools.chain([opening], pieces)
-            if snapshot_file.OPENING.startswith(opening[: len(snapshot_file.OPENING)]):
-                profile = snapshot_file.read(pieces, path, status.st_size)
+            if OPENING.startswith(opening[: len(OPENING)]):
+                profile = read(pieces, path, status.st_size)
             else:
                 profile = read_trace(pieces, name, nested=nested)
             return replace(profile, sources=frozenset([Readers(status.st_mode, status.st_gid)]))

@@ -42,9 +42,9 @@ _KNOWN_TOKEN = re.compile(
     ) | -----BEGIN[A-Z ]+PRIVATE\ KEY-----[^-]*""",
     re.VERBOSE,
 )
-_SHORTEST_TOKEN = 20
-_LONG_WORD = re.compile(rf"[A-Za-z0-9+/_.~-]{{{_SHORTEST_TOKEN},}}")
-_LONG_RUN = re.compile(rf"[A-Za-z0-9]{{{_SHORTEST_TOKEN},}}")
+_MIN_TOKEN_LENGTH = 20
+_LONG_WORD = re.compile(rf"[A-Za-z0-9+/_.~-]{{{_MIN_TOKEN_LENGTH},}}")
+_LONG_RUN = re.compile(rf"[A-Za-z0-9]{{{_MIN_TOKEN_LENGTH},}}")
 _PATH = re.compile(r"(\.{1,2}|~|/[a-z]+)/.*|[^/].*\.[a-z]{2,11}")
 _HEXADECIMAL = re.compile(r"[0-9a-fA-F-]+")
 

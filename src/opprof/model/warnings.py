@@ -236,3 +236,20 @@ class Warn(Enum):
         "No op is known for {events}, as several processes use the same ids. Open each rank's "
         "own trace instead of a merged one."
     )
+
+
+class NoGpu:
+    """The sentences for a process's `why_no_gpu`."""
+
+    FAILED = "GPU work is not recorded: {cause}."
+    PAUSED = FAILED.format(
+        cause="another tool holds CUPTI, such as torch.profiler, Nsight or cuda-gdb, and it serves "
+        "one at a time. Recording goes on whenever that tool is done"
+    )
+    OFF = FAILED.format(cause="it is switched off, or the process is a fork of a CUDA one")
+    UNNOTICED = FAILED.format(
+        cause="the driver did not tell opprof when CUDA started. Attach with --pid instead"
+    )
+    NOT_REPORTED = "The program has started CUDA, but CUPTI has reported no GPU work."
+    NO_DRIVER = "No GPU: this machine has no NVIDIA driver."
+    NOT_USED = "No GPU work: the program has not used CUDA."

@@ -72,7 +72,7 @@ def test_four_threads_have_the_overhead_of_one_that_does_the_same(on_cpu_ns):
     assert estimate_overhead(busy, [*[busy] * 4, later], 0) == 0.1
 
 
-def test_there_is_none_for_a_stretch_that_one_burst_of_samples_could_swamp():
+def test_there_is_none_for_an_interval_that_one_burst_of_samples_could_swamp():
     assert with_hooks_taking(MS // 4, wall_ns=MS).overhead is None
 
 

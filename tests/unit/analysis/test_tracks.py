@@ -40,7 +40,7 @@ def test_overlapping_spans_cover_their_time_once(random):
     assert track.holes().covered_between(-10, 1000) == whole - busy.sum()
 
 
-def test_a_tally_counts_only_what_lies_in_the_stretch(random):
+def test_a_tally_counts_only_what_lies_in_the_interval(random):
     track, categories = overlapping(random), random.choice([3, 5, 1 << 40], 60)
     tally = CategorySums(track, categories)
     for start, end in np.sort(random.integers(-20, 1000, (30, 2))).tolist():

@@ -116,7 +116,7 @@ def test_the_work_is_linear_in_the_slices_however_many_overlap():
     assert lines_run(1000) < 4.2 * lines_run(250)
 
 
-def test_missing_stretches_are_marked_and_no_arrow_points_back(read):
+def test_missing_intervals_are_marked_and_no_arrow_points_back(read):
     work = [OnGpu("skewed", 5, 1, launch_ns=12)]
     found = read(
         Profile((builders.traced_process([Span("a", 10, 5)], work, [Missing(0, 4, "expired")]),))

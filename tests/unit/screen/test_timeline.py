@@ -145,7 +145,7 @@ def crowded():
 
 
 @on_screen(crowded)
-async def test_crowded_cells_are_shaded_and_missing_stretches_marked(viewer):
+async def test_crowded_cells_are_shaded_and_missing_intervals_marked(viewer):
     assert re.search(r"ops [▆▇]{25,}.?[▁▂]{15,}.?╱+ lost ╱+", await viewer.text())
     await viewer.press("2", "0")
     assert re.search("╱ expired ╱.*╱ lost ╱", await viewer.text())

@@ -89,7 +89,7 @@ def test_a_thread_that_has_ended_keeps_no_stack(book):
     assert sums(book) == {(0, BETWEEN): 210}
 
 
-def test_sums_threads_and_stretches_are_bounded(book, monkeypatch):
+def test_sums_threads_and_intervals_are_bounded(book, monkeypatch):
     for name in ("MAX_SUMS", "MAX_THREADS", "MAX_INTERVALS"):
         monkeypatch.setattr(totals, name, 10)
     for n in range(100):

@@ -167,5 +167,5 @@ class CategorySums:
         begun = track.starts_ns.searchsorted(edges_ns)
         counts = self._keys.searchsorted(category_index * len(track) + begun)
         is_own = (begun > 0) & (self._category_indexes[begun - 1] == category_index)
-        unfinished_ns = np.maximum(track.ends_ns[begun - 1] - edges_ns, 0) * is_own
+        unfinished_ns = np.where(is_own, np.maximum(track.ends_ns[begun - 1] - edges_ns, 0), 0)
         return np.diff(counts), np.diff(self._sums_ns[counts] - unfinished_ns)

@@ -1,7 +1,8 @@
-"""A thread's time and the steps in words, for the screen and the report."""
+"""A thread's time, the steps and a missing GPU in words, for the screen and the report."""
 
 from __future__ import annotations
 
+from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepSummary
 from opprof.analysis.verdict.wall_time import Part, WallTime
 from opprof.formats import text
@@ -44,3 +45,17 @@ def describe_excess(excess: Excess | None) -> str:
     else:
         where = f"between ops, the longest gap after {excess.after.name}"
     return f"+{text.duration(excess.ns)} {text.printable(where)}"
+
+
+def why_no_gpu(profile: Profile) -> str:
+    processes = profile.processes
+    if any(each.gpu for each in processes):
+        return "No GPU lanes: no kernel, copy or memset has been seen, so its use is unknown."
+    if reasons := [each.why_no_gpu for each in processes if each.why_no_gpu]:
+        return text.printable(reasons[0])
+    if any(label.kind == "call" for each in processes for label in each.timeline.labels):
+        return "No GPU lanes: the program called the GPU, but no kernel or copy was recorded."
+    versions = [each.frameworks["torch"] for each in processes if "torch" in each.frameworks]
+    if versions and all(version.endswith("+cpu") for version in versions):
+        return "No GPU lanes: this torch was built for the CPU only."
+    return "No GPU lanes: no GPU work was recorded in this run."

@@ -11,7 +11,7 @@ from opprof import log
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile, Overwritten
-from opprof.formats.snapshot import file as snapshot_file
+from opprof.formats.snapshot.file import KIND, NothingRecorded, write
 from opprof.model.warnings import CodedWarning, Warn
 
 _SAVE_PERIOD_S = 3.0
@@ -65,9 +65,9 @@ class SnapshotFile:
             return
         file = self._file
         try:
-            snapshot_file.write(profile, file)
+            write(profile, file)
             self._kept_earlier = None
-        except snapshot_file.NothingRecorded:
+        except NothingRecorded:
             self._kept_earlier = f"nothing was recorded, so {file.path} keeps its earlier snapshot."
         except Overwritten as error:
             taken = Path(file.path)
@@ -75,10 +75,10 @@ class SnapshotFile:
             self._moved = Warn.SAVED_ELSEWHERE.of(error=error, path=self._file.path)
             self._kept_earlier = None
             file.close()
-            snapshot_file.write(profile, self._file)
+            write(profile, self._file)
 
     def _reserve(self, path: str) -> OutputFile:
-        file = OutputFile(path, snapshot_file.KIND)
+        file = OutputFile(path, KIND)
         file.reserve(self._job_pid)
         return file
 

@@ -34,7 +34,7 @@ _LIMITS: dict[BreakdownKind, str] = {
 }
 
 
-class DetailReader:
+class BreakdownReader:
     def __init__(self, segment: Segment, pid: int | None = None) -> None:
         self._segment = segment
         self._pid = pid  # without it, no source is read
@@ -59,7 +59,7 @@ class DetailReader:
             self._totals = None
         self._add_keys()
 
-    def details(self) -> Breakdowns:
+    def breakdowns(self) -> Breakdowns:
         if self._totals is None:
             reading = _PackedRows(self._copies, self._epoch, self._keys)
             self._totals = LazyTotals(reading.totals)
@@ -77,9 +77,9 @@ class DetailReader:
     def _add_keys(self) -> None:
         names = self._segment.names()
         new_sites: dict[str, str] = {}  # by their spelling for the file system
-        for name, detail in self._copies.summaries[["name", "range"]][len(self._keys) :].tolist():
+        for name, index in self._copies.summaries[["name", "range"]][len(self._keys) :].tolist():
             key = None
-            if name < len(names) and (found := self._value(detail)):
+            if name < len(names) and (found := self._value(index)):
                 kind, text = found
                 key = BreakdownKey(
                     OpName(names[name].text, names[name].framework), kind, decode(text)
@@ -94,15 +94,15 @@ class DetailReader:
             texts = {new_sites[site]: text for site, text in lines}
             self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
-    def _value(self, detail: int) -> tuple[BreakdownKind, bytes] | None:
-        if 0 <= detail - layout.OTHER_BREAKDOWNS < layout.BREAKDOWN_COUNT:
-            overflowed = BREAKDOWN_KINDS[detail - layout.OTHER_BREAKDOWNS]
+    def _value(self, index: int) -> tuple[BreakdownKind, bytes] | None:
+        if 0 <= index - layout.OTHER_BREAKDOWNS < layout.BREAKDOWN_COUNT:
+            overflowed = BREAKDOWN_KINDS[index - layout.OTHER_BREAKDOWNS]
             self._overflowed.add(overflowed)
             return overflowed, OVERFLOW[overflowed].encode()
         values = self._table["values"][: int(self._table["value_count"])]
-        if not layout.NO_BREAKDOWN < detail < len(values):
+        if not layout.NO_BREAKDOWN < index < len(values):
             return None
-        offset, length, kind = values[detail].tolist()
+        offset, length, kind = values[index].tolist()
         text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
         return (BREAKDOWN_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
 
