@@ -183,7 +183,7 @@ class JobSampler:
             if sampler.started_ns and self.started_ns is None:
                 self.started_ns = time.monotonic_ns()
             if not sampler.had_last_poll:
-                sampler.look_from_outside()
+                sampler.gpu.look_from_outside()
             elif sampler.collect_last_stacks():
                 self._ended_in_warmup |= sampler.is_warming_up
                 if sampler.has_missed_calls:

@@ -55,11 +55,11 @@ class ProcessSampler:
         self._epoch = segment.header("epoch")
         self._rows = RowReader(segment)
         self._events = EventReader(segment)
-        self._gpu = GpuSampler(segment, pid, self._now_ns)
+        self.gpu = GpuSampler(segment, pid, self._now_ns)
         self._breakdowns = BreakdownReader(segment, pid)
         self._stacks: StackSampler | None = None
-        self._steps = StepReader(segment, self._rows, self._events.labels, self._gpu.work_between)
-        self._thread_times = ThreadTimes(segment, pid, self._now_ns)
+        self._steps = StepReader(segment, self._rows, self._events.labels, self.gpu.work_between)
+        self.thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._op_counters = read_op_counters(segment)
         self._slicer = Slicer()
         self._end_ns = 0
@@ -92,14 +92,8 @@ class ProcessSampler:
 
     def skip_earlier_events(self) -> None:
         self._events.skip_backlog()
-        self._gpu.skip_backlog()
-        self._thread_times.skip_backlog()
-
-    def begin_block(self) -> None:
-        self._thread_times.begin_block()
-
-    def mark_block_end(self) -> None:
-        self._thread_times.mark_block_end()
+        self.gpu.skip_backlog()
+        self.thread_times.skip_backlog()
 
     def switch_on(self, requested: int, rate_hz: int) -> None:
         """Adds options to the running recording. `requested` has the bits of instrument.options."""
@@ -109,25 +103,22 @@ class ProcessSampler:
         if requested & STACKS and self._stacks is None:
             self._stacks = StackSampler(self.segment, self.pid, self._now_ns, rate_hz)
 
-    def look_from_outside(self) -> None:
-        self._gpu.look_from_outside()
-
     def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
-        self._gpu.fetch(writer_is_dead=not alive)
+        self.gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
         self._breakdowns.poll(writer_is_dead=not alive)
         self._op_counters = read_op_counters(self.segment)
         batches = self._events.poll()
         is_final = is_last or not alive
-        self._gpu.process_events(batches, self._events.labels, is_final=is_final)
-        self._thread_times.poll(batches, alive=alive)
-        if self._gpu.last_end_ns:
+        self.gpu.process_events(batches, self._events.labels, is_final=is_final)
+        self.thread_times.poll(batches, alive=alive)
+        if self.gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
             self._has_stopped_counting = True
         # A dead process is known to have lived only until the last poll, or until its last op.
         is_counting = alive and not self._has_stopped_counting
-        ends_ns = self._events.last_end_ns, self._gpu.last_end_ns
+        ends_ns = self._events.last_end_ns, self.gpu.last_end_ns
         self._end_ns = max(
             [self._now_ns() if is_counting else self._end_ns]
             + [end_ns for end_ns in ends_ns if end_ns < MAX_FIGURE]
@@ -144,8 +135,8 @@ class ProcessSampler:
 
     def totals(self) -> Process:
         """Returns the process as of the last poll, without the slices and the timeline."""
-        process = replace(self._cpu_totals(), thread_times=self._thread_times.times())
-        process = self._gpu.added_to(process)
+        process = replace(self._cpu_totals(), thread_times=self.thread_times.times())
+        process = self.gpu.added_to(process)
         if self._stacks is not None:
             process = self._stacks.added_to(process)
         steps = self._steps.steps(with_events=False)
@@ -155,7 +146,7 @@ class ProcessSampler:
         totals = self.totals()
         build_slices = self._slicer.capture(self._end_ns, self._rows.sums(), self._rows.keys)
         events = self._events.capture()
-        add_gpu_events = self._gpu.capture_events()
+        add_gpu_events = self.gpu.capture_events()
         steps = self._steps.steps(with_events=True)
         stacks = totals.stacks
         if stacks is not None and self._stacks is not None:

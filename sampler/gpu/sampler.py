@@ -54,9 +54,8 @@ class GpuSampler:
         self._nvml = NvmlReader(self._series)
         self._unnoticed_cuda = notes.UnnoticedCuda(pid)
         self._fetched: list[NDArray[np.void]] = []
-        self._waiting: list[
-            tuple[float, NDArray[np.void]]
-        ] = []  # work, with a deadline for its launch
+        # Work, with a deadline for its launch.
+        self._waiting: list[tuple[float, NDArray[np.void]]] = []
         self._missing: list[Missing] = []
         self._call_kinds: list[CallKind] = []  # by name
         self._watermark_ns = self._fetched_until_ns = self._last_sample_ns = 0

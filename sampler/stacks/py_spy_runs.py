@@ -137,12 +137,9 @@ class PySpyRunner:
                 self._slow_down()
             # py-spy also fails on a process that is exiting, so one failure is not reported.
             self._failures += 1
-            is_lasting = isinstance(error, RefusedError) and not self.is_sampling
-            if (
-                self._failures >= _MAX_FAILURES_IN_A_ROW
-                or is_lasting
-                or isinstance(error, DiskFullError)
-            ):
+            is_refused = isinstance(error, RefusedError) and not self.is_sampling
+            is_lasting = is_refused or isinstance(error, DiskFullError)
+            if is_lasting or self._failures >= _MAX_FAILURES_IN_A_ROW:
                 raise
         finally:
             run.close()

@@ -21,15 +21,14 @@ from opprof.tui.timeline.strip import Strip
 from opprof.tui.timeline.tab import ZOOM_BINDINGS
 from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.notices import Notices
-from opprof.tui.widgets.search_line import SEARCH_BINDING, SEARCH_HINTS, SearchLine
-from opprof.tui.widgets.tab import Tab
+from opprof.tui.widgets.searchable_tab import SEARCH_BINDING, SEARCH_HINTS, SearchableTab
 
 _LINES_FOR_DETAIL = 36
 _LINES_PER_LANE = 8
 _MAX_LANES = 6
 
 
-class OpsTab(Tab):
+class OpsTab(SearchableTab):
     KEY, LABEL = "1", "Ops"
     KEY_HELP = (
         ("↑ ↓ PgUp PgDn", "Select an op. d or a click shows its details"),
@@ -60,15 +59,10 @@ class OpsTab(Tab):
         self._table = OpTable(self._listing)
         self._detail = DetailPane()
         self._notices = Notices()
-        self._filter = SearchLine("Filter", self._table)
         self._strip = Strip(navigator)
         self._requested_breakdowns = False
-        panes = (self._table, self._detail, self._strip, self._notices, self._filter)
-        super().__init__(navigator.view, *panes)
-
-    @property
-    def takes_typing(self) -> bool:
-        return self._filter.is_open
+        panes = (self._table, self._detail, self._strip, self._notices)
+        super().__init__(navigator.view, *panes, verb="Filter")
 
     def on_mount(self) -> None:
         self._detail.display = self.app.size.height >= _LINES_FOR_DETAIL
@@ -77,9 +71,6 @@ class OpsTab(Tab):
         self._detail.set_class(self.app.size.height >= _LINES_FOR_DETAIL, "tall")
         self._fit_detail()
         self._show_strip()
-
-    def on_hide(self) -> None:
-        self._filter.display = False
 
     def show(self) -> None:
         whole = self.view.history.latest
@@ -110,7 +101,7 @@ class OpsTab(Tab):
 
     def settings(self) -> list[Text]:
         listing = self._listing
-        parts = self.window_setting()
+        parts = super().settings()
         if listing.baseline is not None:
             parts.append(Text(listing.baseline.describe()))
         if listing.lists_kernels:
@@ -122,8 +113,8 @@ class OpsTab(Tab):
         return parts
 
     def go_back(self) -> bool:
-        if self._filter.display or self._listing.filter:
-            self._filter.value = ""
+        if self._search.display or self._listing.filter:
+            self._search.value = ""
             self.on_input_submitted()
         elif self._detail.is_open:
             self.action_open()
@@ -134,13 +125,9 @@ class OpsTab(Tab):
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "search":
-            return not self.takes_typing
-        return action != "baseline" or self.view.feed.is_live
-
-    def action_search(self) -> None:
-        self._filter.open()
-        self.changed()
+        if action == "baseline":
+            return self.view.feed.is_live
+        return super().check_action(action, parameters)
 
     def action_sort(self, step: int) -> None:
         keys = list(self._listing.columns)
@@ -202,7 +189,7 @@ class OpsTab(Tab):
         self.changed()
 
     def on_input_submitted(self) -> None:
-        self._filter.close()
+        self.close_search()
         self.changed()
 
     def _show_detail(self) -> None:

@@ -52,6 +52,9 @@ class OutputTab(Tab):
         hints = [Hint("Esc", "back to ops", "screen.open_tab('1')"), Hint("PgUp PgDn", "scroll")]
         return [*hints, Hint("Typing", "goes to the program")] if self.takes_typing else hints
 
+    def settings(self) -> list[Text]:
+        return []
+
 
 class OutputPane(Lines, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [

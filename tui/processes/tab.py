@@ -52,9 +52,6 @@ class ProcessesTab(Tab):
             Hint("e", "export", "screen.export"),
         ]
 
-    def settings(self) -> list[Text]:
-        return self.window_setting()
-
     def action_choose(self) -> None:
         selected = self._table.selected
         self.view.only = None if selected == self.view.only else selected

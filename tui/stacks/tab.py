@@ -18,14 +18,13 @@ from opprof.tui.stacks.flame_graph import FlameGraph
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.notices import Notices
-from opprof.tui.widgets.search_line import SEARCH_BINDING, SEARCH_HINTS, SearchLine
-from opprof.tui.widgets.tab import Tab
+from opprof.tui.widgets.searchable_tab import SEARCH_BINDING, SEARCH_HINTS, SearchableTab
 
 _SETTINGS = {"idle_threads": "idle", "by_line": "lines"}
 _FRAMES: dict[FrameFilter, str] = {"none": "", "libraries": "library frames", "all": "all frames"}
 
 
-class StacksTab(Tab):
+class StacksTab(SearchableTab):
     KEY, LABEL = "5", "Stacks"
     KEY_HELP = (
         ("s", "Start sampling Python stacks with py-spy"),
@@ -58,18 +57,10 @@ class StacksTab(Tab):
         self._graph = FlameGraph()
         self._caption = Caption()
         self._notices = Notices()
-        self._search = SearchLine("Search", self._graph)
         self._detail = Detail(frames="none")
         self._drawn: tuple[dict[str, Stacks], Detail] | None = None
         self._has_started = False
-        super().__init__(view, self._graph, self._caption, self._notices, self._search)
-
-    @property
-    def takes_typing(self) -> bool:
-        return self._search.is_open
-
-    def on_hide(self) -> None:
-        self._search.display = False
+        super().__init__(view, self._graph, self._caption, self._notices, verb="Search")
 
     def show(self) -> None:
         graph, sampled = self._graph, self._sampled()
@@ -111,7 +102,7 @@ class StacksTab(Tab):
         if graph.search and graph.root.time_ns:
             share = sum(box.time_ns for box in graph.found()) / graph.root.time_ns
             words.insert(0, f"{text.printable(graph.search)}: {estimate(share)}")
-        return [*(Text(each, palette.WARNING) for each in words), *self.window_setting()]
+        return [*(Text(each, palette.WARNING) for each in words), *super().settings()]
 
     def go_back(self) -> bool:
         if self._search.display or self._graph.search:
@@ -121,9 +112,9 @@ class StacksTab(Tab):
         return self._graph.zoom_out()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "search":
-            return not self.takes_typing
-        return action != "start" or (self._is_off and self._can_start)
+        if action == "start":
+            return self._is_off and self.view.feed.is_recording
+        return super().check_action(action, parameters)
 
     def action_start(self) -> None:
         self._has_started = self.view.feed.switch_on(STACKS)
@@ -149,10 +140,6 @@ class StacksTab(Tab):
         self._graph.zoom_out(fully=True)
         self.changed()
 
-    def action_search(self) -> None:
-        self._search.open()
-        self.changed()
-
     def action_match(self, step: int) -> None:
         graph = self._graph
         if found := graph.found():
@@ -176,7 +163,7 @@ class StacksTab(Tab):
         self.changed()
 
     def on_input_submitted(self) -> None:
-        self._search.close()
+        self.close_search()
         self.action_match(0)
 
     def _set_detail(self, detail: Detail) -> None:
@@ -188,10 +175,6 @@ class StacksTab(Tab):
     def _is_off(self) -> bool:
         processes = self.view.history.latest.processes if self.view.history.count else ()
         return not self._has_started and not any(each.stacks for each in processes)
-
-    @property
-    def _can_start(self) -> bool:
-        return self.view.feed.is_recording
 
     def _sampled(self) -> dict[str, Stacks]:
         sampled: dict[str, Stacks] = {}
@@ -209,7 +192,7 @@ class StacksTab(Tab):
     def _why_empty(self, sampled: list[Stacks]) -> str:
         if self.view.feed.playback:
             return "A replay has no stacks. Open the file without --replay."
-        if self._is_off and self._can_start:
+        if self._is_off and self.view.feed.is_recording:
             return "Press s to start sampling Python stacks with py-spy."
         if self._is_off:
             return "No stacks were sampled. Record with --stacks."
@@ -219,6 +202,6 @@ class StacksTab(Tab):
             return "All threads were idle. Press i to include them."
         if self.view.history.is_paused:
             return "There were no samples yet. Press p to resume."
-        if self._can_start:
+        if self.view.feed.is_recording:
             return "Waiting for samples. They come every 2 s, from the first op on."
         return "There are no samples in this time. py-spy takes about 0.2 s to start."

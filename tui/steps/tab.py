@@ -123,9 +123,6 @@ class StepsTab(Tab):
             Hint("e", "export", "screen.export"),
         ]
 
-    def settings(self) -> list[Text]:
-        return self.window_setting()
-
     def action_open(self) -> None:
         if self._kept is None:
             return

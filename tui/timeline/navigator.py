@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from opprof.analysis.gpu.activity import DeviceActivity
@@ -20,11 +18,6 @@ _LIVE_SPAN_NS = 2 * 10**9
 _MAX_EARLIER_PLACES = 50
 
 
-class _Place(NamedTuple):
-    start_ns: int
-    span_ns: int
-
-
 class Navigator:
     def __init__(self, view: View) -> None:
         self.view = view
@@ -35,7 +28,7 @@ class Navigator:
         self._live_span_ns = round(_LIVE_SPAN_NS * view.pace)
         self._user_has_zoomed = self._follows_whole_run = False
         self._is_placed = self._was_following = False
-        self._earlier_places: list[_Place] = []
+        self._earlier_places: list[tuple[int, int]] = []  # each a start and a span
 
     @property
     def chart(self) -> Chart:
@@ -191,5 +184,5 @@ class Navigator:
         self.viewport.follow(self._live_span_ns, min(end_ns, chart.last_ns))
 
     def _remember_place(self) -> None:
-        self._earlier_places.append(_Place(self.viewport.start_ns, self.viewport.span_ns))
+        self._earlier_places.append((self.viewport.start_ns, self.viewport.span_ns))
         del self._earlier_places[:-_MAX_EARLIER_PLACES]

@@ -91,7 +91,7 @@ class TimelineTab(Tab):
 
     def settings(self) -> list[Text]:
         """Shows the window only if one is set, as here it applies to the header alone."""
-        return [] if self.view.history.shows_whole_run else self.window_setting()
+        return [] if self.view.history.shows_whole_run else super().settings()
 
     def go_back(self) -> bool:
         had_selection = self._navigator.selection is not None

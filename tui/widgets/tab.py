@@ -41,7 +41,7 @@ class Tab(Vertical):
 
     def settings(self) -> list[Text]:
         """Describes what the user has changed about this tab, for the line above it."""
-        return []
+        return [Text(self.view.history.describe())] if self.view.feed.is_live else []
 
     def go_back(self) -> bool:
         """Undoes one thing for Esc, and returns whether there was one."""
@@ -52,6 +52,3 @@ class Tab(Vertical):
 
     def pause_hint(self) -> Hint:
         return Hint("p", "resume" if self.view.history.is_paused else "pause", "screen.pause")
-
-    def window_setting(self) -> list[Text]:
-        return [Text(self.view.history.describe())] if self.view.feed.is_live else []

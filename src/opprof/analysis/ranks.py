@@ -20,9 +20,9 @@ _STANDARD_ERRORS = 4
 _MIN_COLLECTIVES = 10
 _MIN_CALLS = 100
 
-WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
+_WAITING_SPANS = ("gloo:", "mpi:", "ucc:")
 LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
-_COLLECTIVE_SPANS = WAITING_SPANS + LAUNCHING_SPANS
+_COLLECTIVE_SPANS = _WAITING_SPANS + LAUNCHING_SPANS
 # Calls that only hand a collective to its backend are neither waiting nor the rank's own work.
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
 _LOADER_RANGE = "enumerate(DataLoader)"
@@ -205,11 +205,14 @@ def _collectives(process: Process) -> list[Totals]:
         rows = process.gpu.totals.items()
         if kernels := [totals for key, totals in rows if is_collective_kernel(key.work.name)]:
             return kernels
-    spans = [
-        *((key.name, totals) for key, totals in process.ranges.items()),
-        *((key.op.name, totals) for key, totals in process.ops.items()),
-    ]
-    return [totals for name, totals in spans if name.startswith(WAITING_SPANS)]
+    return [totals for _, totals in waiting_spans(process)]
+
+
+def waiting_spans(process: Process) -> list[tuple[str, Totals]]:
+    """Returns the collectives of back ends that work on the CPU, which have a span for each."""
+    spans = [(key.name, totals) for key, totals in process.ranges.items()]
+    spans += ((key.op.name, totals) for key, totals in process.ops.items())
+    return [(name, totals) for name, totals in spans if name.startswith(_WAITING_SPANS)]
 
 
 def _rank_first(process: Process) -> tuple[bool, bool, int, int]:

@@ -23,13 +23,14 @@ def has_screen() -> bool:
         return False
 
 
-def say(message: str) -> None:
-    """Prints one line on stderr. A closed stderr is ignored, so that opprof can finish."""
+def say(*messages: str) -> None:
+    """Prints each as a line on stderr. A closed stderr is ignored, so that opprof can finish."""
     from opprof.formats.text import printable
 
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
-            print(f"opprof: {printable(message)}", file=sys.stderr, flush=True)
+            for message in messages:
+                print(f"opprof: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:

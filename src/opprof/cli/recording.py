@@ -35,8 +35,7 @@ class Plan:
     def exit_status(self, status: int) -> int:
         """Prints what went wrong with the closed sinks, and returns opprof's exit status."""
         for sink in self.sinks:
-            for message in sink.messages:
-                say(message)
+            say(*sink.messages)
         return status or (FAILURE if any(sink.error for sink in self.sinks) else 0)
 
 

@@ -80,8 +80,7 @@ def watch_command(command: Sequence[str], plan: Plan, baseline: Profile | None) 
         say("the process that kept the program's terminal was killed, so its status is unknown.")
         return plan.exit_status(FAILURE)
     if not (profile := session.latest.totals).ops:
-        for warning in profile.warnings:
-            say(warning)
+        say(*profile.warnings)
     return plan.exit_status(program.return_code)
 
 

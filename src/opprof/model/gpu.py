@@ -12,9 +12,9 @@ intervals apply to it too. `totals` covers all the work, whatever has expired.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,6 @@ from numpy.typing import NDArray
 from opprof.model.arrays import groups, have_equal_fields
 from opprof.model.keys import OpKey, OpName
 from opprof.model.totals import Totals, totals_since
-
-_Key = TypeVar("_Key")
 
 GpuKind = Literal["kernel", "memcpy", "memset"]
 GPU_KINDS: tuple[GpuKind, ...] = ("kernel", "memcpy", "memset")
@@ -106,13 +104,6 @@ class Allocations(NamedTuple):
         return Allocations(
             *(ours + sign * theirs for ours, theirs in zip(self, other, strict=True))
         )
-
-
-def summed_allocations(rows: Iterable[tuple[_Key, Allocations]]) -> dict[_Key, Allocations]:
-    sums: dict[_Key, Allocations] = {}
-    for key, each in rows:
-        sums[key] = sums.get(key, Allocations()).plus(each)
-    return sums
 
 
 class GpuKey(NamedTuple):

@@ -20,14 +20,18 @@ class Reading(NamedTuple):
     is_last: bool = False
 
 
-class Program(Protocol):
-    """A program that runs on a terminal of opprof's."""
+class ChildProcess(Protocol):
+    pid: int
 
     @property
     def exit_code(self) -> int | None: ...
 
     @property
     def has_ended(self) -> bool: ...
+
+
+class Program(ChildProcess, Protocol):
+    """A program that runs on a terminal of opprof's."""
 
     def output_since(self, position: int, at_most: int | None = None) -> tuple[bytes, int]:
         """Returns the newest output after `position`, and the position of its end."""

@@ -95,7 +95,7 @@ class Run:
         self._sampler.skip_earlier_events()
         self._sampler.poll()
         self._at_entry = self._sampler.totals()
-        self._sampler.begin_block()
+        self._sampler.thread_times.begin_block()
 
     @shielded_method
     def _end(self) -> None:
@@ -113,7 +113,7 @@ class Run:
     def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
         _agent().flush(self if is_last else None)
-        self._sampler.mark_block_end()
+        self._sampler.thread_times.mark_block_end()
         self._sampler.poll(is_last=is_last)
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
 from opprof.sampler.listener import Listener
 from opprof.sampler.why_no_ops import blocking_flag, find_blocked_agents
+from opprof.session.feed import ChildProcess
 from opprof.session.session import Session, Sink
 from opprof.target.launch.command import agent_environment, runnable
 
@@ -18,17 +19,7 @@ _EAGER_SEARCH_PERIOD_S = 0.25
 _SEARCH_PERIOD_S = 2.0
 
 
-class _Child(Protocol):
-    pid: int
-
-    @property
-    def has_ended(self) -> bool: ...
-
-    @property
-    def exit_code(self) -> int | None: ...
-
-
-Child = TypeVar("Child", bound=_Child)
+Child = TypeVar("Child", bound=ChildProcess)
 
 
 class LaunchedSession(Session, Generic[Child]):

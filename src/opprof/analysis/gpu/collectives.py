@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opprof.analysis.epochs import summed
-from opprof.analysis.ranks import LAUNCHING_SPANS, WAITING_SPANS, is_collective_kernel
+from opprof.analysis.ranks import LAUNCHING_SPANS, is_collective_kernel, waiting_spans
 from opprof.model.gpu import Collective, Origin
 from opprof.model.process import Process
 from opprof.model.totals import Timing
@@ -80,12 +80,8 @@ def _timings(process: Process) -> Iterator[tuple[tuple[str, int | None], Timing]
             yield origin.collective, totals.whole
         elif is_collective_kernel(work.name):
             yield (_name_from_range(origin), None), totals.whole
-    # Back ends that work on the CPU have a span for the whole collective.
-    spans = [(key.name, totals) for key, totals in process.ranges.items()]
-    spans += ((key.op.name, totals) for key, totals in process.ops.items())
-    for name, totals in spans:
-        if name.startswith(WAITING_SPANS):
-            yield (canonical_name(name.partition(":")[2]), None), totals.whole
+    for name, totals in waiting_spans(process):
+        yield (canonical_name(name.partition(":")[2]), None), totals.whole
 
 
 def _name_from_range(origin: Origin) -> str:

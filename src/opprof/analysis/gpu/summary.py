@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opprof.model.gpu import GPU_KINDS, Allocations, GpuKey, Work, summed_allocations
+from opprof.model.gpu import GPU_KINDS, Allocations, GpuKey, Work
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.totals import Timing, Totals
@@ -60,11 +60,11 @@ def allocation_stats(
     processes: Iterable[Process],
 ) -> dict[tuple[OpName | None, str | None], Allocations]:
     """Sums allocations by op and range, the most bytes first."""
-    sums = summed_allocations(
-        ((origin.op_name, origin.range), allocations)
-        for gpu in filter(None, (process.gpu for process in processes))
-        for origin, allocations in gpu.allocations.items()
-    )
+    sums: dict[tuple[OpName | None, str | None], Allocations] = {}
+    for gpu in filter(None, (process.gpu for process in processes)):
+        for origin, allocations in gpu.allocations.items():
+            key = origin.op_name, origin.range
+            sums[key] = sums.get(key, Allocations()).plus(allocations)
     return dict(sorted(sums.items(), key=lambda item: -item[1].allocated_bytes))
 
 

@@ -33,9 +33,7 @@ class Box:
     parent: Box | None = None
     time_ns: int = 0
     children: dict[BoxName, Box] = field(default_factory=dict)  # the widest first
-    kinds_ns: dict[ActivityKind, int] = field(
-        default_factory=dict
-    )  # the time of all boxes below, by kind
+    kinds_ns: dict[ActivityKind, int] = field(default_factory=dict)  # of all boxes below
     lines_ns: dict[int, int] = field(default_factory=dict)  # a frame's time, by line number
 
     @property

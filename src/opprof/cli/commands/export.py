@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from opprof.analysis.profile import Profile
 from opprof.cli.console import say
 from opprof.cli.inputs import open_files
 from opprof.formats.export import chrome, perfetto, pprof
@@ -28,15 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
         file.write(profile, output)
     else:
         output.write(_WRITERS[arguments.format](profile), profile.sources)
-    for warning in profile.warnings:
-        say(warning)
-    if arguments.format in ("perfetto", "chrome") and _lacks_events(profile):
+    say(*profile.warnings)
+    lacks_events = any(each.lost_events or each.timeline.missing for each in profile.processes)
+    if arguments.format in ("perfetto", "chrome") and lacks_events:
         say(
             "the timeline lacks some calls, which were lost or too old to keep. "
             "The report and --format pprof count them all."
         )
     return 0
-
-
-def _lacks_events(profile: Profile) -> bool:
-    return any(process.lost_events or process.timeline.missing for process in profile.processes)

@@ -28,8 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         profile, status = record_process(arguments.pid, plan)
     else:
         profile, status = record_command(arguments.command, plan)
-    for warning in profile.warnings:
-        say(warning)
+    say(*profile.warnings)
     if profile.ops and os.isatty(2) and (path := sinks[0].saved_path):
         calls = text.plural(sum(op.calls for op in profile.ops.values()), "call")
         say(f"recorded {calls}. See them with `opprof top {shlex.quote(path)}`.")

@@ -26,8 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = Report(profile, arguments.by, COLUMNS[arguments.sort], arguments.limit, phases)
     show(FORMATS[format_name].render(report))
     if not FORMATS[format_name].has_warnings:
-        for warning in profile.warnings:
-            say(warning)
+        say(*profile.warnings)
     return 0
 
 
