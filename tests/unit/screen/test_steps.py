@@ -18,7 +18,7 @@ def recorded_spike():
 
 @on_screen(recorded_spike, size=(100, 32))
 async def test_a_slow_step_is_compared_with_a_typical_one_and_opens_as_a_timeline(viewer):
-    verdict = viewer.feed.saved.verdict.text
+    verdict = viewer.feed.latest.totals.verdict.text
     assert verdict[:40] in (await viewer.lines())[2]
     await viewer.line_with("on CPU")
     await viewer.line_with(" wall ")
