@@ -42,12 +42,16 @@ def active_segment() -> memoryview | None:
 def start(nested: bool, warmup_ns: int, assumes_viewer: bool, /) -> None:
     """Begin a new epoch, and make this agent the one that marks go to. See lifecycle/leases.h."""
 
-def count_after(delay_ns: int, /) -> None: ...
+def count_after(delay_ns: int, /) -> None:
+    """Count the ops that begin after this delay."""
+
 def stop() -> None: ...
-def wanted_options() -> int:
+def requested_options() -> int:
     """Return the bits of options.py that viewers have asked for."""
 
-def announce_options(options: int, /) -> None: ...
+def announce_options(options: int, /) -> None:
+    """Tell viewers that these options are on."""
+
 def add_note(note: bytes, /) -> None: ...
 
 # Each NativePart is an attribute. See native/module_parts.h.

@@ -123,7 +123,7 @@ def stop_if_unwatched() -> None:
 def _on_viewers_change() -> None:
     with _lock:
         stop_if_unwatched()
-        _add_options(_native.wanted_options())
+        _add_options(_native.requested_options())
 
 
 def _on_address_limit() -> None:

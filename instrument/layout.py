@@ -150,7 +150,7 @@ class Control(Structure):
 
     _fields_ = (
         ("stop_requested", c_uint64),  # used only where leases cannot be checked
-        ("wanted_options", c_uint64),
+        ("requested_options", c_uint64),
         ("wants_gpu_counters", c_uint64),
         ("padding", c_uint64 * 509),
     )

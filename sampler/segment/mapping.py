@@ -105,7 +105,7 @@ class Segment:
     def request_options(self, options: int) -> None:
         """Asks for more options. An agent that is running ops notices within 0.1 s."""
         if self._control is not None:
-            offset = layout.Segment.control.offset + layout.Control.wanted_options.offset
+            offset = layout.Segment.control.offset + layout.Control.requested_options.offset
             self._control[offset] |= options
 
     def request_gpu_counters(self) -> None:

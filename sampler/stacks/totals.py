@@ -1,4 +1,4 @@
-"""Adds up windows of samples by thread, stack and activity."""
+"""Adds up the samples of py-spy's runs by thread, stack and what the thread was doing."""
 
 from __future__ import annotations
 
@@ -49,7 +49,8 @@ class SampleTotals:
     def __init__(self, segment: Segment, rate_hz: int) -> None:
         self._segment = segment
         self.period_ns = 10**9 // rate_hz
-        self._op_times: dict[int, OpTimes] = defaultdict(OpTimes)  # by entry, as is the next
+        # These two are keyed by the thread's index in the segment.
+        self._op_times: dict[int, OpTimes] = defaultdict(OpTimes)
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
         self._sums: Counter[SampleKey] = Counter()
         self._numbers: dict[int | str, int] = {}
@@ -126,7 +127,7 @@ class SampleTotals:
             name.framework == "user" and not name.is_range for name in named
         )
         for thread, (start_ns, end_ns, stack, _), _, is_idle in waiting:
-            # The stack is constant during a framework's op, so only the newest can be in one.
+            # A running op keeps the stack constant, so only the newest stack can be inside it.
             activity = UNKNOWN if may_be_anywhere or stack == waiting[-1].interval.stack else MIXED
             yield SampleKey(thread, stack, activity, is_idle), end_ns - start_ns
 
@@ -159,14 +160,14 @@ def _identify(
     thread: PythonThread, entries: Sequence[tuple[int, int]], window: Window
 ) -> tuple[int | None, int | None, bool]:
     """Returns a thread's OS id, its entry in the segment, and whether that match is certain."""
-    alike = {
+    by_tid = {
         tid: entry for entry, (tid, pthread) in enumerate(entries) if pthread == thread.pthread
     }
-    if thread.tid in alike:
-        return thread.tid, alike[thread.tid], True
-    # After a fork, Python may still tell the parent's id.
-    if thread.tid not in window.threads and (living := alike.keys() & window.threads):
-        return max(living), alike[max(living)], len(living) == 1
+    if thread.tid in by_tid:
+        return thread.tid, by_tid[thread.tid], True
+    # After a fork, Python may still report the thread's id in the parent.
+    if thread.tid not in window.threads and (living := by_tid.keys() & window.threads):
+        return max(living), by_tid[max(living)], len(living) == 1
     return thread.tid, None, True
 
 

@@ -30,11 +30,13 @@ _HOW_TO_GET_STEPS = (
     "  a call of a torch or Paddle model, with --sites or after Enter on an op",
     "  a run of an ONNX Runtime session",
 )
+_IN_A_REPLAY = ("A replay has no steps. Open the file without --replay.",)
 _MAX_NAME_WIDTH = 32
 
 
 class _StepList(RowList):
     _lines: Sequence[str] = ("",)
+    why_empty: Sequence[str] = _HOW_TO_GET_STEPS
 
     def show(self, lines: Sequence[str], identities: Sequence[object]) -> None:
         self._lines = lines
@@ -47,7 +49,7 @@ class _StepList(RowList):
         return spread(Text(f" {self._lines[index + 1]}"), Text(" "), self.size.width)
 
     def when_empty(self, y: int) -> Text:
-        return Text(f" {_HOW_TO_GET_STEPS[y - 1]}" if y <= len(_HOW_TO_GET_STEPS) else "")
+        return Text(f" {self.why_empty[y - 1]}" if y <= len(self.why_empty) else "")
 
 
 class _Comparison(Lines):
@@ -88,6 +90,7 @@ class StepsTab(Tab):
     def show(self) -> None:
         self._read_kept_steps()
         if (kept := self._kept) is None:
+            self._list.why_empty = _IN_A_REPLAY if self.view.feed.playback else _HOW_TO_GET_STEPS
             self._list.show([""], [])
             return self._comparison.show("", [[""]])
         steps = self.view.shown.steps

@@ -10,7 +10,7 @@ from textual import events
 from opprof.formats import text
 from opprof.tui import palette
 from opprof.tui.timeline.breakdown import breakdown
-from opprof.tui.timeline.chart import Row, most_important
+from opprof.tui.timeline.chart import ChartLine, most_important
 from opprof.tui.timeline.event_lanes import EventLane, StreamLane
 from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import Lane
@@ -24,7 +24,7 @@ class Canvas(LaneArea, can_focus=True):
     """The lanes. Minor ones are left out to avoid scrolling, unless `shows_all` is set."""
 
     shows_all = False
-    _rows: Sequence[Row] = ()
+    _rows: Sequence[ChartLine] = ()
     _cursor: Lane | None = None
     _top = 0
 

@@ -16,7 +16,7 @@ from opprof.tui.timeline.event_lanes import StreamLane, ThreadLane
 from opprof.tui.timeline.lanes import CounterLane, DeviceLane, Heading, Lane
 from opprof.tui.timeline.stack_lanes import stack_lanes
 
-Row = Heading | Lane
+ChartLine = Heading | Lane
 
 _KINDS: tuple[SpanKind, ...] = ("range", "op", "phase", "call")
 _LEVELS = 1 << 8  # deeper events share the last lane
@@ -39,7 +39,7 @@ class Chart:
         ]
         processes.sort(key=lambda each: (each.host, each.rank is not None, each.rank, each.pid))
         with_hosts = len({each.host for each in processes}) > 1
-        self.rows: list[Row] = []
+        self.rows: list[ChartLine] = []
         self.devices: list[DeviceActivity] = []
         for process in processes:
             devices = device_activities(process, is_growing=is_growing)
@@ -68,7 +68,7 @@ class Chart:
         self.kept_from_ns = max(expired_ns, default=self.first_ns)
 
 
-def most_important(rows: Sequence[Row], room: int) -> list[Row]:
+def most_important(rows: Sequence[ChartLine], room: int) -> list[ChartLine]:
     """Returns the rows that fit, in order. Essential ones stay even if there is no room."""
     room = max(room, sum(row.importance == 0 for row in rows))
     kept = set(sorted(rows, key=lambda row: row.importance)[:room])

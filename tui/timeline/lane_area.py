@@ -11,9 +11,9 @@ from textual.message import Message
 from opprof.analysis.spans.index import Times
 from opprof.formats import text
 from opprof.tui import palette
-from opprof.tui.timeline.chart import Row
+from opprof.tui.timeline.chart import ChartLine
 from opprof.tui.timeline.gpu_text import describe_usage
-from opprof.tui.timeline.lanes import CounterLane, Heading, Lane, Mark
+from opprof.tui.timeline.lanes import CounterLane, Heading, Highlight, Lane
 from opprof.tui.timeline.navigator import Navigator
 from opprof.tui.widgets.drawing import Lines, ruled, spread
 from opprof.tui.widgets.tab import Tab
@@ -52,9 +52,9 @@ class LaneArea(Lines):
         edges_ns = viewport.edges(self.cells)
         return edges_ns[: max(int(edges_ns.searchsorted(viewport.last_ns)), 1) + 1]
 
-    def lane_lines(self, rows: Sequence[Row], top: int, lane_height: int = 1) -> list[Text]:
+    def lane_lines(self, rows: Sequence[ChartLine], top: int, lane_height: int = 1) -> list[Text]:
         """Renders the rows, and notes for clicks which lane is on which line, from `top` on."""
-        edges_ns, marks = self.edges(), self._marks()
+        edges_ns, highlights = self.edges(), self._highlights()
         lines: list[Text] = []
         self._lane_at = {}
         previous = None
@@ -63,7 +63,7 @@ class LaneArea(Lines):
                 lines.append(self._heading(row))
             else:
                 self._lane_at |= {top + len(lines) + y: row for y in range(lane_height)}
-                lines += self._lane(row, previous, edges_ns, lane_height, marks.get(row))
+                lines += self._lane(row, previous, edges_ns, lane_height, highlights.get(row))
             previous = row
         return lines
 
@@ -123,13 +123,13 @@ class LaneArea(Lines):
     def changed(self) -> None:
         self.post_message(Tab.Changed())
 
-    def _marks(self) -> dict[Lane, Mark]:
+    def _highlights(self) -> dict[Lane, Highlight]:
         if (selection := self.navigator.selection) is None:
             return {}
-        marks = {selection.lane: Mark(selection.index, _SELECTED)}
+        highlights = {selection.lane: Highlight(selection.index, _SELECTED)}
         if other := selection.counterpart(self.navigator.chart.lanes.values()):
-            marks[other.lane] = Mark(other.index, _COUNTERPART)
-        return marks
+            highlights[other.lane] = Highlight(other.index, _COUNTERPART)
+        return highlights
 
     def _heading(self, heading: Heading) -> Text:
         interval = self.navigator.visible_interval(heading.process.wall_offset_ns)
@@ -139,7 +139,12 @@ class LaneArea(Lines):
         return ruled(Text("   ").join([title, *usages]), self.size.width)
 
     def _lane(
-        self, lane: Lane, previous: Row | None, edges_ns: Times, height: int, mark: Mark | None
+        self,
+        lane: Lane,
+        previous: ChartLine | None,
+        edges_ns: Times,
+        height: int,
+        highlight: Highlight | None,
     ) -> list[Text]:
         above = (
             previous if isinstance(previous, Lane) and previous.process is lane.process else None
@@ -157,5 +162,5 @@ class LaneArea(Lines):
         names = [(Text(group), Text(title, style)), (Text(), Text(lane.subtitle, palette.FAINT))]
         cursor = ("▌" if has_cursor else " ", palette.ACCENT)
         labels = (Text.assemble(cursor, spread(*pair, room), " ") for pair in names)
-        painted = lane.paint(edges_ns, height, mark)
+        painted = lane.paint(edges_ns, height, highlight)
         return [Text.assemble(*pair) for pair in zip(labels, painted, strict=False)]

@@ -25,7 +25,7 @@ from opprof.tui.timeline.cells import Block, Cells, first_that_fits, runs
 _MAX_SAMPLE_AGE_NS = 1_000_000_000
 
 
-class Mark(NamedTuple):
+class Highlight(NamedTuple):
     span: int  # an index into the lane's track
     glyph: str
 
@@ -51,7 +51,7 @@ class Lane:
         self.process, self.group, self.title = process, group, title
         self.key = (key_of(process), type(self), *identity)
 
-    def paint(self, edges_ns: Times, height: int, mark: Mark | None = None) -> list[Text]:
+    def paint(self, edges_ns: Times, height: int, highlight: Highlight | None = None) -> list[Text]:
         """Renders the lane. The edges are Unix times, unlike all other times in a lane."""
         edges_ns = edges_ns - self.process.wall_offset_ns
         cells, blocks = self._cells(edges_ns)
@@ -59,14 +59,14 @@ class Lane:
         is_marked = False
         for index, x, width in runs(blocks):
             if index != NONE:
-                glyph = mark.glyph if mark and mark.span == index else ""
+                glyph = highlight.glyph if highlight and highlight.span == index else ""
                 cells.put(x, self._block(index, width, glyph))
                 is_marked |= bool(glyph)
-        if mark and not is_marked:
-            start_ns, end_ns = self.track.span(mark.span)
+        if highlight and not is_marked:
+            start_ns, end_ns = self.track.span(highlight.span)
             if edges_ns[0] <= end_ns and start_ns <= edges_ns[-1]:
                 x = int(edges_ns[1:-1].searchsorted((start_ns + end_ns) // 2, "right"))
-                cells.put(x, Block(1, [mark.glyph] * height, palette.MARKED))
+                cells.put(x, Block(1, [highlight.glyph] * height, palette.MARKED))
         return cells.lines(height)
 
     def mark_missing(self, cells: Cells, edges_ns: Times, where: NDArray[np.bool_] | bool) -> None:

@@ -59,7 +59,7 @@ bool remove_suffix(string_view& text, string_view suffix) {
 
 NameId intern(string_view name) { return intern_name(name, Framework::kPaddle, Span::kOp); }
 
-// The legacy IR has names of its own: its "sum" is add_n, and its "reduce_sum" is sum.
+// Translates a name of the legacy IR to the present one: "sum" is add_n, and "reduce_sum" is sum.
 string_view modern_name(string_view legacy) {
   const String argument{legacy.data(), legacy.size(), {}};
   const String* modern = call<const String*>(library.modern_name, &argument);
@@ -102,13 +102,15 @@ string_view subgraph_name(string_view event) {
   return runs_ops ? event : string_view{};
 }
 
-// A legacy op in a dynamic graph has two events: "hash dygraph" or a backward node, and one within.
+// In a dynamic graph a legacy op has two nested events. The outer one is named "NAME dygraph", or
+// is a backward node.
 bool repeats_open_op(ThreadState& thread, string_view name) {
   if (thread.depth == 0 || thread.top().role == OpRole::kMark) return false;
   const string_view open = text_of(thread.top().name);
   return open == name || open == modern_name(name);
 }
 
+// Handles the rarer kinds of event: subgraphs, backward nodes and ops with legacy names.
 [[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key,
                                                   string_view name) {
   if (const string_view subgraph = subgraph_name(name); !subgraph.empty()) {
@@ -123,8 +125,8 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
   }
 }
 
-// The weights account for Paddle's own work on the events that opprof asks for, and for telling
-// them apart. They are fitted to scripts/bench.
+// For the overhead estimate, a hook's time is multiplied by these. That accounts for Paddle's own
+// work on each event, and for telling events apart. They are fitted to scripts/bench.
 constexpr uint32_t kStaticWeight = 4, kDynamicWeight = 10;
 
 NameId timed_intern(ThreadState& thread, string_view name, uint32_t weight) {

@@ -75,8 +75,8 @@ PyObject* py_stop(PyObject*, PyObject*) {
   Py_RETURN_NONE;
 }
 
-PyObject* py_wanted_options(PyObject*, PyObject*) {
-  return PyLong_FromUnsignedLong(owns_segment() ? load(segment->control.wanted_options) : 0);
+PyObject* py_requested_options(PyObject*, PyObject*) {
+  return PyLong_FromUnsignedLong(owns_segment() ? load(segment->control.requested_options) : 0);
 }
 
 PyObject* py_announce_options(PyObject*, PyObject* arguments) {
@@ -105,7 +105,7 @@ PyMethodDef functions[] = {
     {"start", py_start, METH_VARARGS, nullptr},
     {"count_after", py_count_after, METH_VARARGS, nullptr},
     {"stop", py_stop, METH_NOARGS, nullptr},
-    {"wanted_options", py_wanted_options, METH_NOARGS, nullptr},
+    {"requested_options", py_requested_options, METH_NOARGS, nullptr},
     {"announce_options", py_announce_options, METH_VARARGS, nullptr},
     {"add_note", py_add_note, METH_VARARGS, nullptr},
     {},

@@ -10,9 +10,10 @@
 namespace opprof {
 namespace {
 
+// The words of a row before its histogram.
 constexpr size_t kSummaryWords = offsetof(Row, padding) / sizeof(uint64_t);
 constexpr int kAttempts = 200;
-// Each attempt takes cache lines from the writer, so a very hot row gets only a few whole copies.
+// Each attempt takes cache lines from the writer, so only a few include the row's histogram.
 constexpr int kWholeAttempts = 8;
 
 // The race with the writer is intended: the row's sequence tells whether there was one.

@@ -99,7 +99,7 @@ void start_recording(bool nested, uint64_t warmup_ns) {
   }
   memset(header.losses, 0, sizeof header.losses);
   memset(&segment->gpu, 0, offsetof(Gpu, names));
-  segment->control.stop_requested = segment->control.wanted_options = header.options = 0;
+  segment->control.stop_requested = segment->control.requested_options = header.options = 0;
   reset_state(kNewEpoch);
   header.warmup_ns = warmup_period_ns = warmup_ns;
   if (rows_are_filling_up() || names_are_filling_up()) reset_state(kFullTables);

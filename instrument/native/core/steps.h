@@ -10,9 +10,10 @@ namespace opprof {
 
 struct Step;
 
-// Begins a step. Returns null for a model that is called within another, or once steps have been
-// marked. `name` names the step's range; a model's step has a range only outside all others. Steps
-// may overlap, and may end on another thread.
+// Begins a step, whose source is a mark or a call of a model. A model's call is no step, and the
+// result is null, if it lies within another or if the program marks its steps. `name` names the
+// step's range, which for a model labels ops only where no other range is open. Steps may overlap,
+// and may end on another thread.
 Step* begin_step(ThreadState& thread, StepSource source, std::string_view name);
 
 // The step may be null.
@@ -26,6 +27,7 @@ inline uint32_t open_steps = 0;
 
 inline bool is_any_step_open() { return rarely(load(open_steps) != 0); }
 
+// Adds a call to those of its row that ended during a step.
 void add_to_steps(InSteps& sums, const PhaseTimes& phases);
 
 }  // namespace opprof

@@ -55,7 +55,7 @@ struct flock whole_file(short type) {
 // fails.
 bool has_new_requested_options() {
   static uint64_t last_reported = 0;  // the epoch, and the options in the lowest byte
-  const uint64_t requested = static_cast<uint8_t>(load(segment->control.wanted_options));
+  const uint64_t requested = static_cast<uint8_t>(load(segment->control.requested_options));
   const uint64_t stamped = uint64_t{load(recording.epoch)} << 8 | requested;
   return is_recording() && (requested & ~load(segment->header.options)) != 0 &&
          __atomic_exchange_n(&last_reported, stamped, __ATOMIC_RELAXED) != stamped;

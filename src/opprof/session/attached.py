@@ -101,7 +101,7 @@ class AttachedSession(Session):
             # The injector outlasts the thread that answers, so no answer can come after its end.
             self._wait_for_answer(lambda: injection.is_over)
         finally:
-            error = injection.conclude()
+            error = injection.finish()
         if self._sampler.has_had_answer:
             return
         if error is not None:

@@ -86,7 +86,7 @@ class ChildAttacher:
         self._collect()
         self._report_overdue()
         for injection in self._injections:
-            injection.conclude()
+            injection.finish()
 
     def _start(self, pid: int, options: Options) -> None:
         try:
@@ -97,7 +97,7 @@ class ChildAttacher:
     def _collect(self) -> None:
         for injection in [each for each in self._injections if each.is_over]:
             self._injections.remove(injection)
-            if error := injection.conclude():
+            if error := injection.finish():
                 self._give_up(injection.pid, error)
         answered = {*self._sampler.live_pids, *self._sampler.problems.failures.copy()}
         self._awaited = {
@@ -133,4 +133,4 @@ def wake_to_detach(pids: Collection[int]) -> None:
         while time.monotonic() < deadline and not all(each.is_over for each in batch):
             time.sleep(0.01)
         for injection in batch:
-            injection.conclude()
+            injection.finish()

@@ -33,7 +33,7 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
         "import opprof.instrument._native as native",
         "memory = numpy.frombuffer(native.active_segment(), 'u1')",
         "segment = layout.Segment.from_address(memory.ctypes.data)",
-        "segment.control.wanted_options = options.SITES | options.SHAPES",
+        "segment.control.requested_options = options.SITES | options.SHAPES",
         "0",
     )
     negations = 0

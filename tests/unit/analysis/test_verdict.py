@@ -57,8 +57,8 @@ def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
         (one_op(0.8, compute=0.2), "overhead", "64% of wall time is framework"),
         (one_op(0.8), "unknown", "80% of wall time is unclassified"),
         (one_op(0.3), "overhead", "Python-bound"),
-        (one_op(0.4, asleep=0.58, compute=1), "waiting", "sleeps for 58%"),
-        (one_op(1, asleep=0.9), "waiting", "sleeps for 90%"),
+        (one_op(0.4, asleep=0.58, compute=1), "waiting", "is blocked for 58%"),
+        (one_op(1, asleep=0.9), "waiting", "is blocked for 90%"),
         (one_op(1, asleep=0.9, compute=1), "compute", "kernels take 100%"),
         (one_op(0.9, runnable=0.5, compute=1), "starved", "at most 2.0×"),
         (one_op(0.1, asleep=0.85, runnable=None, compute=1), "unknown", "was not measured"),
@@ -120,4 +120,6 @@ def test_a_window_is_judged_by_its_own_time():
         ops={OP: totals([9000] * 101, compute=1)},
         thread_times={1: ThreadTime(0, 2 * WALL_NS, 2 * WALL_NS, WALL_NS + 9000, 0)},
     )
-    assert judge([later.since(earlier)]).text.startswith("Waiting: the thread sleeps for 99%")
+    assert judge([later.since(earlier)]).text.startswith(
+        "Waiting: outside compute, the thread sleeps or is blocked for 99%"
+    )

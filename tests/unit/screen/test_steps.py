@@ -2,6 +2,7 @@ import time
 
 import opprof
 from opprof.session.feed import SavedFeed
+from opprof.session.replay import Playback
 from tests.support.viewer import on_screen
 
 
@@ -39,3 +40,9 @@ async def test_a_slow_step_is_compared_with_a_typical_one_and_opens_as_a_timelin
 async def test_without_steps_the_tab_says_how_to_get_them(viewer):
     await viewer.press("6", "enter")
     await viewer.line_with("opprof.step()")
+
+
+@on_screen(lambda: Playback(recorded_spike().latest.totals))
+async def test_a_replay_does_not_deny_that_there_were_steps(viewer):
+    await viewer.press("6")
+    await viewer.line_with("A replay has no steps")

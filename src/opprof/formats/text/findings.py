@@ -178,8 +178,8 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "unclassified": _unclassified,
     "compute-bound": "Compute-bound: kernels take {compute} of wall time.",
     "device-wait": "Waiting: ops are blocked on a device for {wait} of wall time.",
-    "sleeping": "Waiting: the thread sleeps for {waiting} of wall time, perhaps on input, a lock "
-    "or the GIL.",
+    "sleeping": "Waiting: outside compute, the thread sleeps or is blocked for {waiting} of wall "
+    "time, perhaps on input, a lock or the GIL.",
     "sleep-not-measured": "Undecided: {between_ops} of wall time is between ops, and it was not "
     "measured whether the thread was running or asleep then.",
     "python-bound": _python_bound,

@@ -58,7 +58,7 @@ class Injection:
     def is_over(self) -> bool:
         return self._injector.poll() is not None
 
-    def conclude(self) -> OpprofError | None:
+    def finish(self) -> OpprofError | None:
         """Tells the injector to give up, if it still runs, and returns what went wrong."""
         if self._output is None:
             self._output, _ = self._injector.communicate()
