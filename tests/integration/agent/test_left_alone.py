@@ -54,8 +54,8 @@ os.wait()
 """
     profile = record(python(code)).profile
     assert calls(profile) == {"numpy.negative": 1}
-    [warning] = profile.warnings
-    assert "1 forked" in warning and "ulimit -n" in warning
+    [warning] = (each for each in profile.warnings if "1 forked" in each)
+    assert "ulimit -n" in warning and profile.complete is False
 
 
 def test_each_generation_of_forks_is_recorded_once(record):
