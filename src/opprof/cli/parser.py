@@ -10,7 +10,6 @@ from opprof.cli import values
 from opprof.cli.file_options import add_diff_options, add_export_options, add_report_options
 from opprof.errors import OpprofError
 from opprof.instrument.options import FLAGS, Options
-from opprof.model.masking import masked
 from opprof.version import VERSION
 
 _LAUNCHING = ("top", "record")
@@ -33,6 +32,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         given = {name: value for name, value in vars(arguments).items() if name in FLAGS}
         arguments.options = Options(**given)
     if unknown:
+        from opprof.model.masking import masked  # its patterns would slow `--help` down
+
         forgot_dashes = arguments.subcommand in _LAUNCHING and command is None
         remedy = "To run a command, put -- before it" if forgot_dashes else "Check the spelling"
         raise OpprofError(

@@ -14,8 +14,6 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from opprof import log
 from opprof.analysis.profile import Readers
 from opprof.errors import OpprofError
@@ -129,13 +127,7 @@ class OutputFile:
 
     def _is_open_in_job(self) -> bool:
         """Whether the job has the file open to write, which its size and time may not show."""
-        if self._job_pid is None:
-            return False
-        processes = []
-        with log.suppress(psutil.Error):
-            root = psutil.Process(self._job_pid)
-            processes = [root, *root.children(recursive=True)]
-        return any(_is_writing(process, self._target) for process in processes)
+        return self._job_pid is not None and _job_is_writing(self._job_pid, self._target)
 
     def _head(self) -> bytes:
         try:
@@ -201,13 +193,19 @@ def _version_of(file: Path | int) -> _Version | None:
     return _Version(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def _is_writing(process: psutil.Process, path: Path) -> bool:
-    if process.pid == os.getpid():
-        return False
-    try:
-        return any(file.path == str(path) and file.mode != "r" for file in process.open_files())
-    except psutil.Error:
-        return False
+def _job_is_writing(pid: int, path: Path) -> bool:
+    import psutil  # slow to import, and the commands that only read files never need it
+
+    processes = []
+    with log.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        processes = [root, *root.children(recursive=True)]
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            files = [] if process.pid == os.getpid() else process.open_files()
+            if any(file.path == str(path) and file.mode != "r" for file in files):
+                return True
+    return False
 
 
 def _open_stream(path: PathLike) -> int | None:
