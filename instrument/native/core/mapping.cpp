@@ -102,7 +102,6 @@ void unmap_tables() {
   }
   if (!wait_for_writers()) return;
   unmap(segment->rows);
-  unmap(segment->events);
   unmap(segment->steps.events);
   unmap(segment->breakdowns.rows);
   if (!has_cuda()) unmap(segment->gpu.records);

@@ -7,8 +7,9 @@
 
 namespace opprof {
 
-// Whether rows, breakdown rows, events and the events of kept steps may be touched. Code that does
-// so holds either a TableUse or the TableLock.
+// Whether rows, breakdown rows and the events of kept steps may be touched. Code that does so holds
+// either a TableUse or the TableLock. The rings stay mapped, since a check for each event would add
+// to the overhead of every op.
 inline bool are_tables_mapped = false;
 
 class TableUse {

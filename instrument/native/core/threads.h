@@ -110,8 +110,6 @@ struct alignas(64) ThreadState {
   OpKey new_op_key() { return ++last_serial << 1 | 1; }
 
   void write_event(const Event& event) {
-    const TableUse use(is_using_tables);
-    if (use.is_refused()) return;
     *next_event++ = event;
     const uint64_t written = record->events_written + 1;
     publish(record->events_written, written);

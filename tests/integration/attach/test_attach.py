@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import opprof
-from opprof.instrument import _native
+from opprof.instrument import _native, layout
 from tests.support.helpers import OPPROF, calls, cli, find_python, program_command, python, wait_for
 from tests.support.running import Program, footprint, require, status
 
@@ -239,7 +239,7 @@ def test_detaching_gives_the_address_space_back_under_busy_threads(start, attach
         assert shared_mb() > 150
         wait_for(viewer.snapshot.exists)
         assert calls(viewer.detach())["numpy.exp"] > 0
-        wait_for(lambda: shared_mb() < 12)
+        wait_for(lambda: shared_mb() < 12 + (layout.Segment.events.size >> 20))
     program.do("running = False", "0")
     program.assert_ends_well()
 
