@@ -11,8 +11,8 @@
 #include "call_sites/sites.h"
 #include "core/breakdowns.h"
 #include "core/overhead_timer.h"
-#include "core/steps.h"
 #include "module_parts.h"
+#include "steps/models.h"
 
 namespace opprof {
 namespace {
@@ -43,12 +43,6 @@ PyObject* filled_dict(PyObject* layer, PyObject* attribute) {
   if (dict == nullptr) PyErr_Clear();
   if (dict != nullptr && !(PyDict_Check(dict) && PyDict_Size(dict) > 0)) Py_CLEAR(dict);
   return dict;
-}
-
-bool has_any(PyObject* layer, PyObject* attribute) {
-  PyObject* dict = filled_dict(layer, attribute);
-  Py_XDECREF(dict);
-  return dict != nullptr;
 }
 
 constexpr int kNearLevels = 2, kFarLevels = 8;
@@ -185,34 +179,11 @@ PyObject* running_model(const LayerClass& kind) {
   return reinterpret_cast<PyObject*>(model);
 }
 
-bool is_named_as_loss(std::string_view name) {
-  for (const std::string_view ending : {"Loss", "Criterion"}) {
-    if (name.size() >= ending.size() && name.rfind(ending) == name.size() - ending.size()) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// A single layer with weights is the model only until one with layers of its own has run.
-bool is_step(const ThreadState& thread, const LayerClass& kind, PyObject* layer) {
-  static uint32_t epoch_with_model = 0;
-  // Backward calls layers again, to recompute what a checkpoint has not kept.
-  auto is_framework_op = [](const OpFrame& frame) { return frame.role != OpRole::kMark; };
-  if (std::any_of(thread.frames, thread.frames + thread.depth, is_framework_op)) return false;
-  if (is_named_as_loss(class_name(layer))) return false;
-  if (!has_any(layer, kind.children_attribute)) {
-    return epoch_with_model != breakdown_epoch() && has_any(layer, kind.parameters_attribute);
-  }
-  epoch_with_model = breakdown_epoch();
-  return true;
-}
-
-[[gnu::noinline]] Step* enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+// Returns whether the layer is the outermost.
+[[gnu::noinline]] bool enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
   const OverheadTimer timer(thread);
   const uint32_t depth = thread.open_layers;
   BreakdownId path;
-  Step* step = nullptr;
   if (depth > 0) {
     path = path_within(kind, thread.layers, depth, layer);
   } else if (PyObject* model = running_model(kind)) {
@@ -221,18 +192,15 @@ bool is_step(const ThreadState& thread, const LayerClass& kind, PyObject* layer)
     thread.layers[0] = {model, intern_breakdown(Breakdown::kModule, name.text())};
     thread.layers[1] = {layer, path_within(kind, thread.layers, 1, layer)};
     thread.open_layers = 2;
-    return nullptr;
+    return false;
   } else {
     TextBuffer name;
     add_class_name(name, layer);
     path = intern_breakdown(Breakdown::kModule, name.text());
-    if (is_step(thread, kind, layer)) {
-      step = begin_step(thread, StepSource::kModel, class_name(layer));
-    }
   }
   thread.layers[depth] = {layer, path};
   thread.open_layers = depth + 1;
-  return step;
+  return depth == 0;
 }
 
 PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t count_and_flag,
@@ -249,11 +217,15 @@ PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t coun
     return kind->original(function, arguments, count_and_flag, keywords);
   }
   const uint32_t depth = thread->open_layers;
-  Step* step = enter_layer(*thread, *kind, arguments[0]);
+  ModelCall model_call;
+  if (enter_layer(*thread, *kind, arguments[0])) {
+    model_call = begin_model_call(*thread, {arguments, count_and_flag, keywords,
+                                            kind->children_attribute, kind->parameters_attribute});
+  }
   PyObject* result = kind->original(function, arguments, count_and_flag, keywords);
   // A new recording may have emptied the stack, and raising the depth would bring ended calls back.
   if (thread == opprof_thread) thread->open_layers = std::min(thread->open_layers, depth);
-  end_step(step);
+  end_model_call(model_call);
   return result;
 }
 
