@@ -166,5 +166,5 @@ def _work(name: GpuName) -> Work | None:
     if name.kind == Kind.MEMCPY:
         is_overflow = name.text.startswith("(")
         text = name.text if is_overflow else f"Memcpy {name.text}".strip()
-        return Work(text, "memcpy", "" if is_overflow else name.text)
+        return Work(text, "memcpy", "" if is_overflow else name.text.partition(" ")[0])
     return None

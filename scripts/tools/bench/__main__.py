@@ -8,6 +8,7 @@ from functools import partial
 
 from tools.bench import (
     accuracy,
+    advice,
     attaching,
     collector,
     coverage,
@@ -27,6 +28,7 @@ from tools.bench.figure import Figure
 BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     **{name: partial(overhead.measure, name) for name in overhead.COMPARISONS},
     **{f"attach_{name}": partial(attaching.measure, name) for name in attaching.WORKLOADS},
+    "advice": advice.measure,
     "bottlenecks": accuracy.measure_bottlenecks,
     "collector": collector.measure,
     "coverage": coverage.measure,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from opprof.analysis.advice import Advice
 from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
@@ -86,6 +87,14 @@ class Profile:
         """The verdict, whether a rank lags, and how busy each GPU was."""
         verdicts = [self.verdict] if self.verdict.wall_time else []
         return [*verdicts, *rank_findings(self.processes), *gpu_findings(self.processes)]
+
+    @cached_property
+    def advice(self) -> Sequence[Advice]:
+        """What to change, the largest gain first. It is empty for a healthy program."""
+        # The rules are functions of a profile, so they can only be imported when they are needed.
+        from opprof.advice.selection import advise
+
+        return advise(self)
 
     @property
     def overhead(self) -> float | None:

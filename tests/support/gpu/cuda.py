@@ -10,6 +10,7 @@ FOLDER = os.environ["FAKE_GPU_FOLDER"]
 driver = ctypes.CDLL(f"{FOLDER}/libcuda.so.1")
 
 MEMCPY, MEMSET, KERNEL, PEER_COPY, MEMORY = 1, 2, 10, 22, 49
+PAGEABLE, PINNED = 1, 2
 DIRECTIONS = ("", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
 CALLS = {
     "cudaLaunchKernel": 211,

@@ -62,9 +62,20 @@ void add_kernel(Batch& batch, const Kernel& kernel) {
   }
 }
 
+// Pageable copies have the names that torch.profiler gives them.
+const char* name_of(const Copy& copy) {
+  constexpr auto kPageable = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  if (copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD && copy.srcKind == kPageable) {
+    return "HtoD (Pageable -> Device)";
+  }
+  if (copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH && copy.dstKind == kPageable) {
+    return "DtoH (Device -> Pageable)";
+  }
+  return kDirections[copy.copyKind < std::size(kDirections) ? copy.copyKind : 0];
+}
+
 void add_copy(Batch& batch, const Copy& copy) {
-  const char* direction = kDirections[copy.copyKind < std::size(kDirections) ? copy.copyKind : 0];
-  if (GpuRecord* record = add_work(batch, GpuRecordKind::kMemcpy, copy, direction)) {
+  if (GpuRecord* record = add_work(batch, GpuRecordKind::kMemcpy, copy, name_of(copy))) {
     record->bytes = copy.bytes;
     record->source = record->destination = kNoDevice;
   }

@@ -42,6 +42,8 @@ OPPROF_TRANSFER(Copy, 44);
 OPPROF_AT(Copy, graphNodeId, 64);
 OPPROF_AT(Copy, graphId, 72);
 OPPROF_AT(Copy, copyKind, 4);
+OPPROF_AT(Copy, srcKind, 5);
+OPPROF_AT(Copy, dstKind, 6);
 OPPROF_TRANSFER(PeerCopy, 60);
 OPPROF_AT(PeerCopy, srcDeviceId, 44);
 OPPROF_AT(PeerCopy, dstDeviceId, 52);

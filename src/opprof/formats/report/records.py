@@ -119,6 +119,7 @@ def as_json(profile: Profile, records: Records) -> str:
             {"code": each.code, "text": each.text, "evidence": _with_field_names(each.evidence)}
             for each in profile.findings
         ],
+        "advice": list(map(dataclasses.asdict, profile.advice)),
         "overhead": profile.overhead,
         "steps": _steps_record(profile.steps) if profile.steps else None,
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),

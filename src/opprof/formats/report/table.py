@@ -16,6 +16,7 @@ from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.kernels import kernel_cells
+from opprof.formats.text.advice import describe_advice
 from opprof.formats.text.summaries import (
     describe_excess,
     describe_overhead,
@@ -30,6 +31,7 @@ from opprof.model.totals import PHASES, Phase
 
 # Longer names push their own row out of line, rather than every row off the screen.
 _MAX_ALIGNED_WIDTH = 64
+_ADVICE_WIDTH = 100
 _SLOWEST_STEPS_LISTED = 3
 _PROCESS_FIELDS = {"thread": ("host", "rank", "pid"), "process": ("host", "rank")}
 
@@ -58,6 +60,7 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         _heading(profile) + _gpu_lines(profile),
         _verdict_lines(profile),
         [each.text for each in profile.findings if each is not profile.verdict],
+        _advice_lines(profile),
         table,
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),
@@ -139,6 +142,10 @@ def _verdict_lines(profile: Profile) -> list[str]:
     if wall.scheduling is not None:
         lines.append(f"It was {describe_scheduling(wall)}")
     return lines
+
+
+def _advice_lines(profile: Profile) -> list[str]:
+    return [line for advice in profile.advice for line in describe_advice(advice, _ADVICE_WIDTH)]
 
 
 def _step_lines(profile: Profile) -> list[str]:

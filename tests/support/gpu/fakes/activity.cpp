@@ -145,6 +145,8 @@ void trace_work(const Work& work) {
     auto copy = timed<CUpti_ActivityMemcpy6>(work);
     copy.bytes = work.bytes;
     copy.copyKind = static_cast<uint8_t>(work.variant);
+    copy.srcKind = static_cast<uint8_t>(work.source);
+    copy.dstKind = static_cast<uint8_t>(work.destination);
     append_record(&copy, sizeof copy, ready_ns);
   } else if (work.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
     auto copy = timed<CUpti_ActivityMemcpyPtoP4>(work);

@@ -1,0 +1,49 @@
+"""Figures that several rules need. Rules run only for a profile with a judged thread."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opprof.analysis.profile import Profile
+from opprof.analysis.verdict.wall_time import WallTime
+from opprof.formats import text
+from opprof.model.breakdowns import OVERFLOW
+from opprof.model.keys import OpName
+from opprof.model.process import Process
+from opprof.model.totals import Phase, Timing
+
+
+def judged(profile: Profile) -> WallTime:
+    """Returns the steady state of the thread that the verdict is about."""
+    assert profile.verdict.wall_time is not None
+    return profile.verdict.wall_time
+
+
+def judged_process(profile: Profile) -> Process:
+    return judged(profile).process
+
+
+def judged_profile(profile: Profile) -> Profile:
+    """Returns the steady state of that thread's process alone, so that ranks are not added up."""
+    return replace(profile, processes=(judged_process(profile),))
+
+
+def wall_ns(profile: Profile) -> int:
+    return judged(profile).wall_ns
+
+
+def share_of_time(profile: Profile, ns: float) -> str:
+    """Formats a time as a percentage of the steady state."""
+    return text.percent(min(ns / wall_ns(profile), 1), 0)
+
+
+def main_line(profile: Profile, op: OpName | None, phase: Phase | None = None) -> str | None:
+    """Returns the line with most of an op's time, or of its time in one phase."""
+    if op is None:
+        return None
+    times_ns = {
+        key.value: totals.phases.get(phase, Timing(0, 0)).total_ns if phase else totals.self_ns
+        for key, totals in judged_process(profile).breakdowns.of_op(op).items()
+        if key.kind == "site" and key.value != OVERFLOW["site"]
+    }
+    return max(times_ns, key=times_ns.__getitem__, default=None)

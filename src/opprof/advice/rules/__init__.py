@@ -1,0 +1,27 @@
+"""The rules. Each looks for one mistake in a profile, and returns its worst case or None."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opprof.advice.proposal import Proposal
+from opprof.advice.rules import (
+    allocator_churn,
+    gpu_sync,
+    launch_bound,
+    pageable_copy,
+)
+from opprof.analysis.profile import Profile
+
+# Where two rules claim the same time the earlier one gets it, so causes come before symptoms.
+RULES: dict[str, Callable[[Profile], Proposal | None]] = {
+    # Causes that slow down everything else
+    # Time between ops
+    # Slow ops
+    # Too many ops
+    # The GPU
+    "allocator-churn": allocator_churn.find,
+    "pageable-copy": pageable_copy.find,
+    "gpu-sync": gpu_sync.find,
+    "launch-bound": launch_bound.find,
+}

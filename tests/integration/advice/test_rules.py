@@ -1,0 +1,21 @@
+"""Each rule on real programs, recorded with no flag. scripts/bench checks the gains."""
+
+import pytest
+
+from tests.support.advice import PAIRS, RULES, Programs
+
+
+@pytest.mark.parametrize(("slow", "cure"), PAIRS)
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_names_the_line_of_the_slow_program_and_is_silent_on_its_cure(
+    rule, slow, cure, tmp_path
+):
+    programs = Programs(rule)
+    if reason := programs.why_not_here(is_quiet=False):
+        pytest.skip(reason)
+    run = programs.record(slow, tmp_path)
+    advice = run.advice_of(rule)
+    assert advice, (run.profile.verdict.text, run.profile.advice)
+    if site := programs.blamed_site(slow):
+        assert advice.site == site
+    assert programs.record(cure, tmp_path).advice_of(rule) is None
