@@ -24,6 +24,7 @@ from opprof.model.keys import OpName
 
 # These go to the driver and may wait for the device. Their stream-ordered forms do neither.
 _ALLOCATION = re.compile(r"((cuda|hip)(Malloc|Free)|cuMem(Alloc|Free))(_.*)?")
+_MIN_SHARE_OF_A_THIRD = 0.05
 _BLOCKING = (CallKind.SYNCHRONISATION, CallKind.COPY, CallKind.ASYNC_COPY)
 
 
@@ -37,9 +38,10 @@ class Calls(NamedTuple):
 class GpuTime:
     """Single events cover only a part of a long run. `scale` extends their sums to all of it."""
 
-    def __init__(self, activity: DeviceActivity, scale: float) -> None:
+    def __init__(self, activity: DeviceActivity, observed_ns: int, whole_ns: int) -> None:
         self.activity = activity
-        self.scale = scale
+        self.observed_ns = observed_ns
+        self.scale = whole_ns / observed_ns
         self.gaps = activity.gaps
         self.gap_lengths_ns = self.gaps.ends_ns - self.gaps.starts_ns
         self.timeline = activity.process.timeline
@@ -77,11 +79,12 @@ class GpuTime:
         name, _, framework = self.timeline.labels[label]
         return None if (op := OpName(name, framework)) in CALL_ROWS else op
 
-    def recur(self, times_ns: Times) -> bool:
-        """Whether something happened in each third of the GPU's work, and so is not set-up."""
-        busy = self.activity.busy
-        thirds, _ = np.histogram(times_ns, 3, (int(busy.starts_ns[0]), int(busy.ends_ns.max())))
-        return bool(thirds.all())
+    def recur(self, starts_ns: Times, durations_ns: Times) -> bool:
+        """Whether each third of the observed time has a fair part of these, unlike set-up."""
+        last_ns = int(self.activity.busy.ends_ns.max())
+        span_ns = (last_ns - self.observed_ns, last_ns)
+        thirds_ns, _ = np.histogram(starts_ns, 3, span_ns, weights=durations_ns)
+        return bool(thirds_ns.min() > _MIN_SHARE_OF_A_THIRD * thirds_ns.sum())
 
     def _calls(self, is_wanted: Callable[[str], bool]) -> Calls:
         labels = self.timeline.labels
@@ -102,7 +105,7 @@ def gpu_time(profile: Profile) -> GpuTime | None:
     if not observed:
         return None
     usage, activity = max(observed, key=lambda each: each[0].busy_share)
-    return GpuTime(activity, wall_ns(profile) / usage.observed_ns)
+    return GpuTime(activity, usage.observed_ns, wall_ns(profile))
 
 
 def while_gpu_is_idle(profile: Profile, costs_ns: Mapping[Place, float]) -> Mapping[Place, float]:

@@ -18,7 +18,7 @@ def find(profile: Profile) -> Proposal | None:
     is_free = np.array(["Free" in label.name for label in gpu.timeline.labels], bool)
     frees, allocations = calls[is_free[calls["label"]]], calls[~is_free[calls["label"]]]
     # A cache that only grows is warming up.
-    if not (gpu.recur(frees["start_ns"]) and gpu.recur(allocations["start_ns"])):
+    if not all(gpu.recur(each["start_ns"], each["duration_ns"]) for each in (frees, allocations)):
         return None
     cost_ns = int((gpu.gap_lengths_ns - gpu.free_lengths_ns).sum()) * gpu.scale
     op = gpu.main_op(allocations, allocations["duration_ns"])

@@ -26,10 +26,10 @@ def find(profile: Profile) -> Proposal | None:
     if (gpu := gpu_time(profile)) is None:
         return None
     follows_a_wait = gpu.wait_before_gap != NONE
-    if not gpu.recur(gpu.gaps.starts_ns[follows_a_wait]):
-        return None
     indexes = gpu.wait_before_gap[follows_a_wait]
     gaps_ns = gpu.free_lengths_ns[follows_a_wait]
+    if not gpu.recur(gpu.gaps.starts_ns[follows_a_wait], gaps_ns):
+        return None
     waits = gpu.waits.events.take(np.unique(indexes))
     # Without a wait, the program runs ahead by as long as the GPU worked meanwhile, and no more.
     edges_ns = np.stack([waits["start_ns"], waits["start_ns"] + waits["duration_ns"]], axis=1)

@@ -31,7 +31,7 @@ def find(profile: Profile) -> Proposal | None:
     is_pageable = np.array([each.kind == "memcpy" and "Pageable" in each.name for each in works])
     is_kernel = np.array([each.kind == "kernel" for each in works])
     copies = events[is_pageable[events["work"]]]
-    if not gpu.recur(copies["start_ns"]):
+    if not gpu.recur(copies["start_ns"], copies["duration_ns"]):
         return None
     kernels = events[is_kernel[events["work"]]]
     both = events[(is_pageable | is_kernel)[events["work"]]]
