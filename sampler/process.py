@@ -18,6 +18,7 @@ from opprof.model.keys import OpKey, RangeKey
 from opprof.model.process import Process
 from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
+from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.events import EventReader
@@ -62,6 +63,8 @@ class ProcessSampler:
         self.thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._op_counters = read_op_counters(segment)
         self._slicer = Slicer()
+        self._checkpointer = Checkpointer(self._measurements)
+        self._watched_from_ns = self._now_ns()
         self._end_ns = 0
         self._has_stopped_counting = False
         self.had_last_poll = False
@@ -127,6 +130,8 @@ class ProcessSampler:
             self._slicer.add(self._end_ns, self._rows.sums())
         if self._stacks is not None:
             self._stacks.poll(batches, is_final=is_final)
+        if self.started_ns and not is_final and self.pid != os.getpid():
+            self._checkpointer.poll(self.started_ns, self._end_ns, self._activity())
         self.had_last_poll = is_final
 
     def collect_last_stacks(self) -> bool:
@@ -135,6 +140,19 @@ class ProcessSampler:
 
     def totals(self) -> Process:
         """Returns the process as of the last poll, without the slices and the timeline."""
+        process = self._measurements()
+        return replace(
+            process,
+            startup_ns=max(process.start_ns - self._watched_from_ns, 0),
+            checkpoints=self._checkpointer.checkpoints(process),
+        )
+
+    def _activity(self) -> Activity:
+        steps = self.segment.part("steps")
+        first_step_ns, last_step_ns = int(steps["first_start_ns"]), int(steps["last_end_ns"])
+        return Activity(len(self._rows.keys), self._rows.calls(), first_step_ns, last_step_ns)
+
+    def _measurements(self) -> Process:
         process = replace(self._cpu_totals(), thread_times=self.thread_times.times())
         process = self.gpu.added_to(process)
         if self._stacks is not None:

@@ -41,6 +41,10 @@ class RowReader:
         sums[rows["epoch"] != self._epoch] = 0
         return sums
 
+    def calls(self) -> int:
+        rows = self._copies.summaries
+        return int(rows["whole"]["calls"][rows["epoch"] == self._epoch].sum())
+
     def totals(self) -> tuple[dict[OpKey, Totals], dict[RangeKey, Totals]]:
         self._rebuild_changed_rows()
         # Two byte strings can decode to the same text, so a key may come twice.

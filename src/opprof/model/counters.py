@@ -30,4 +30,8 @@ class CounterSeries:
         first = self.times_ns.searchsorted(time_ns, "right")
         return replace(self, times_ns=self.times_ns[first:], values=self.values[first:])
 
+    def until(self, time_ns: int) -> CounterSeries:
+        count = self.times_ns.searchsorted(time_ns, "right")
+        return replace(self, times_ns=self.times_ns[:count], values=self.values[:count])
+
     __eq__ = have_equal_fields

@@ -39,11 +39,20 @@ class Slices:
     ops: Mapping[OpName, OpSlices] = field(default_factory=dict)
 
 
+class Checkpoints(NamedTuple):
+    """Earlier readings of a process, without events. Subtracting one gives a part of the run."""
+
+    steady_start: Process | None = None  # None if the steady state begins with the recording
+    steady_end: Process | None = None  # None if it lasts to the last op
+    at_round_times: tuple[Process, ...] = ()  # for `report --warmup`
+
+
 # The fields that hold for any part of a recording. All others are measurements.
 _DESCRIPTION = (
     *("id", "pid", "host", "command", "epoch", "rank", "exit_code", "frameworks", "complete"),
     *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
     *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
+    "startup_ns",
 )
 
 
@@ -87,6 +96,8 @@ class Process:
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
     # Whether its recording reached the end that it was meant to have; None if that is not known.
     complete: bool | None = None
+    startup_ns: int = 0  # how long it was watched before `start_ns`, as during its imports
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     def __post_init__(self) -> None:
         # Every source of processes comes through here: recordings, snapshots and traces.
@@ -113,6 +124,7 @@ class Process:
         return replace(
             self.without_measurements(),
             start_ns=max(self.start_ns, earlier.end_ns),
+            startup_ns=self.startup_ns if earlier.end_ns <= self.start_ns else 0,
             ops=totals_since(self.ops, earlier.ops),
             ranges=totals_since(self.ranges, earlier.ranges),
             timeline=later.timeline,
@@ -127,6 +139,32 @@ class Process:
                 for thread, time in self.thread_times.items()
             },
             lost_events=self.lost_events - earlier.lost_events,
+        )
+
+    def until(self, earlier: Process) -> Process:
+        """Returns an earlier reading of this process, with the events that had ended by then."""
+        end_ns = earlier.end_ns
+        events = self.timeline.events.compress(self.timeline.ends_ns <= end_ns)
+        gpu, stacks, steps = earlier.gpu, earlier.stacks, earlier.steps
+        if gpu and self.gpu:
+            work = self.gpu.events.compress(self.gpu.ends_ns <= end_ns)
+            gpu = replace(gpu, works=self.gpu.works, origins=self.gpu.origins, events=work)
+        if stacks and self.stacks:
+            samples = self.stacks.intervals
+            samples = samples.compress(samples["start_ns"] < end_ns)
+            tables = {name: getattr(self.stacks, name) for name in ("frames", "nodes", "threads")}
+            stacks = replace(stacks, **tables, intervals=samples)
+        if steps and self.steps:
+            slowest = tuple(step for step in self.steps.slowest if step.end_ns <= end_ns)
+            steps = replace(steps, slowest=slowest, typical=self.steps.typical)
+        return replace(
+            earlier,
+            **{name: getattr(self, name) for name in _DESCRIPTION if name != "end_ns"},
+            timeline=replace(self.timeline, events=events),
+            counters=tuple(counter.until(end_ns) for counter in self.counters),
+            gpu=gpu,
+            stacks=stacks,
+            steps=steps,
         )
 
     def expired_until(self, time_ns: int) -> Process:

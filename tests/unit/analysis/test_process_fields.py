@@ -11,7 +11,7 @@ from opprof.analysis.steps.as_profile import step_profile
 from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
 from opprof.model.keys import OpName
-from opprof.model.process import Process
+from opprof.model.process import Checkpoints, Process
 from tests.support import builders
 from tests.support.helpers import ROOT
 
@@ -44,6 +44,8 @@ def full():
         exit_code=1,
         complete=True,
         lost_events=5,
+        startup_ns=7,
+        checkpoints=Checkpoints(stored, stored, (stored,)),
         ranges=on_gpu.ranges,
         gpu=on_gpu.gpu,
         gpu_is_partial=True,
@@ -65,7 +67,9 @@ def test_a_snapshot_keeps_every_field(full, snapshot):
 
 
 def test_subtracting_nothing_keeps_all_but_the_slices(full):
-    assert full.since(replace(BLANK, end_ns=-1)) == replace(full, slices=BLANK.slices)
+    assert full.since(replace(BLANK, end_ns=-1)) == replace(
+        full, slices=BLANK.slices, checkpoints=BLANK.checkpoints
+    )
 
 
 def test_subtracting_everything_leaves_no_sums(full):

@@ -28,6 +28,11 @@ class Verdict(Finding):
     most_gain: float | None = None  # how many times faster, with the limit gone altogether
     wall_time: WallTime | None = None
 
+    @property
+    def startup_ns(self) -> int:
+        """The time before the steady state, which the verdict leaves out."""
+        return self.wall_time.process.startup_ns if self.wall_time else 0
+
 
 def judge(processes: Iterable[Process]) -> Verdict:
     """Returns the verdict of the first rule that applies to the busiest thread."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from opprof.analysis.profile import Profile
@@ -38,7 +39,7 @@ from opprof.formats.snapshot.totals import (
     write_totals,
 )
 from opprof.model.keys import OpName, RangeKey
-from opprof.model.process import OpSlices, Process, Slices
+from opprof.model.process import Checkpoints, OpSlices, Process, Slices
 from opprof.model.totals import MAX_TIME_NS
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.version import VERSION
@@ -51,6 +52,7 @@ FORMAT_VERSION = 1
 _PLAIN_FIELDS = (
     *("id", "epoch", "pid", "host", "rank", "exit_code", "complete", "wall_offset_ns", "start_ns"),
     *("end_ns", "lost_events", "why_no_gpu", "gpu_is_partial", "gpu_was_interrupted"),
+    "startup_ns",
 )
 
 
@@ -60,7 +62,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
         format_version=FORMAT_VERSION,
         opprof_version=VERSION,
         nested=profile.nested,
-        processes=map(_write_process, profile.processes),
+        processes=map(_write_with_checkpoints, profile.processes),
         **_write_warnings(profile.run_warnings),
         exit_code=profile.exit_code,
         end_marker=END_MARKER,
@@ -69,9 +71,29 @@ def to_message(profile: Profile) -> pb.Snapshot:
 
 def from_message(snapshot: pb.Snapshot) -> Profile:
     """Builds the profile. Raises ValueError if the message contradicts itself."""
-    processes = tuple(map(_read_process, snapshot.processes))
+    processes = tuple(map(_read_with_checkpoints, snapshot.processes))
     exit_code = optional(snapshot, "exit_code")
     return Profile(processes, snapshot.nested, _read_warnings(snapshot), exit_code)
+
+
+def _write_with_checkpoints(process: Process) -> pb.Process:
+    message = _write_process(process)
+    start, end, at_round_times = process.checkpoints
+    if start is not None:
+        message.steady_start.CopyFrom(_write_process(start))
+    if end is not None:
+        message.steady_end.CopyFrom(_write_process(end))
+    message.at_round_times.extend(map(_write_process, at_round_times))
+    return message
+
+
+def _read_with_checkpoints(message: pb.Process) -> Process:
+    checkpoints = Checkpoints(
+        _read_process(message.steady_start) if message.HasField("steady_start") else None,
+        _read_process(message.steady_end) if message.HasField("steady_end") else None,
+        tuple(map(_read_process, message.at_round_times)),
+    )
+    return replace(_read_process(message), checkpoints=checkpoints)
 
 
 def _write_process(process: Process) -> pb.Process:
