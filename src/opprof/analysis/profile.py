@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
+from opprof.analysis.steady.state import steady_part
 from opprof.analysis.steps.summary import StepSummary, step_summary
 from opprof.analysis.verdict.rules import Verdict, judge
 from opprof.errors import OpprofError
@@ -78,15 +80,23 @@ class Profile:
         return collective_stats(self.processes)
 
     @cached_property
+    def steady(self) -> Profile:
+        """The run without its start-up and its tail, or itself if they cannot be told apart."""
+        parts = tuple(map(steady_part, self.processes))
+        is_whole = all(map(operator.is_, parts, self.processes))
+        return self if is_whole else replace(self, processes=parts)
+
+    @cached_property
     def verdict(self) -> Verdict:
-        """What limits the thread with the most time in ops."""
-        return judge(self.processes)
+        """What limits the thread that drives the program, in the steady state."""
+        return judge(self.steady.processes)
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
         """The verdict, whether a rank lags, and how busy each GPU was."""
         verdicts = [self.verdict] if self.verdict.wall_time else []
-        return [*verdicts, *rank_findings(self.processes), *gpu_findings(self.processes)]
+        steady = self.steady.processes
+        return [*verdicts, *rank_findings(steady), *gpu_findings(steady)]
 
     @cached_property
     def advice(self) -> Sequence[Advice]:
