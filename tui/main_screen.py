@@ -17,6 +17,9 @@ from opprof.formats import text
 from opprof.instrument.options import GPU_COUNTERS
 from opprof.session.feed import Feed, SavedFeed
 from opprof.tui import palette
+from opprof.tui.advice.adviser import Adviser
+from opprof.tui.advice.line import AdviceLine
+from opprof.tui.advice.tab import AdviceTab
 from opprof.tui.dialogs import GpuCountersDialog, HelpDialog
 from opprof.tui.export import export_snapshot
 from opprof.tui.header.gpu import GpuHeader
@@ -66,19 +69,21 @@ class MainScreen(Screen[None]):
         self._header = Header(feed)
         self._gpu_header = GpuHeader()
         self._verdict = VerdictLines()
+        self._adviser = Adviser(self._view)
+        self._advice_line = AdviceLine()
         self._tab_bar = HintBar(id="tabs")
         self._keys = HintBar(id="keys")
         navigator = Navigator(self._view)
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
-        tabs += StacksTab(self._view), StepsTab(self._view)
+        tabs += StacksTab(self._view), StepsTab(self._view), AdviceTab(self._view, self._adviser)
         self._tabs = {tab.KEY: tab for tab in tabs}
         self._tab = tabs[0]
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._gpu_header, self._verdict, self._tab_bar)
-        yield from (*self._tabs.values(), self._keys)
+        yield from (self._header, self._gpu_header, self._verdict, self._advice_line)
+        yield from (self._tab_bar, *self._tabs.values(), self._keys)
 
     def on_mount(self) -> None:
         self._bring_to_front(self._tab)
@@ -216,6 +221,8 @@ class MainScreen(Screen[None]):
         self._header.show(view.narrowed(view.history.latest), view.shown, view.rates)
         self._gpu_header.show(view.narrowed(view.history.latest))
         self._show_verdict()
+        self._adviser.update(lambda: self.call_later(self._show_advice))
+        self._show_advice()
         self._tab.show()
         self._show_bars()
 
@@ -235,6 +242,12 @@ class MainScreen(Screen[None]):
         # The Output tab has as many lines as the program was told that its terminal has.
         self._verdict.display = not isinstance(self._tab, OutputTab)
         self._verdict.show(self._view.shown.verdict)
+
+    def _show_advice(self) -> None:
+        is_hidden = isinstance(self._tab, OutputTab | AdviceTab)
+        self._advice_line.show(() if is_hidden else self._adviser.advice)
+        if isinstance(self._tab, AdviceTab):
+            self._tab.show()
 
     def _settings(self) -> Text:
         parts = self._tab.settings()
@@ -282,6 +295,9 @@ class _StepScreen(MainScreen):
 
     def _show_verdict(self) -> None:
         """Shows nothing: the scheduler is not read often enough to judge one step."""
+
+    def _show_advice(self) -> None:
+        """Shows nothing: advice is about what a program repeats."""
 
     def _settings(self) -> Text:
         return (

@@ -22,16 +22,19 @@ def headline(advice: Advice) -> str:
     return text.printable(f"▸ {where}{advice.action} {describe_gain(advice)}".rstrip())
 
 
-def describe_advice(advice: Advice, width: int) -> list[str]:
-    """Returns the headline and the evidence, wrapped, and then the code, which is never wrapped."""
+def wrapped_evidence(advice: Advice, width: int) -> list[str]:
     caution = " The fix can change the results." if advice.changes_results else ""
-    evidence = text.printable(f"{advice.evidence}{caution} [{advice.rule}]")
-    lines = textwrap.wrap(headline(advice), width, subsequent_indent=_INDENT)
-    lines += textwrap.wrap(
-        evidence, width, initial_indent=_INDENT, subsequent_indent=_INDENT, break_on_hyphens=False
-    )
-    if advice.source:
-        lines.append(f"{_INDENT}Now:  {text.printable(advice.source)}")
+    return textwrap.wrap(text.printable(advice.evidence + caution), width, break_on_hyphens=False)
+
+
+def source_and_fix(advice: Advice) -> list[str]:
+    """Returns lines of code, which must not be wrapped."""
+    lines = [f"Now:  {text.printable(advice.source)}"] if advice.source else []
     for number, code in enumerate(advice.fix.split("\n")):
-        lines.append(f"{_INDENT}{'      ' if number else 'Fix:  '}{text.printable(code)}".rstrip())
+        lines.append(f"{'      ' if number else 'Fix:  '}{text.printable(code)}".rstrip())
     return lines
+
+
+def describe_advice(advice: Advice, width: int) -> list[str]:
+    details = [*wrapped_evidence(advice, width - len(_INDENT)), *source_and_fix(advice)]
+    return [f"{headline(advice)}  [{advice.rule}]", *(_INDENT + line for line in details)]
