@@ -9,7 +9,7 @@ from ... import _native
 from ...hooking.library import Library
 from ...hooking.patches import Patches
 from .entries import add_entry_hooks
-from .phases import add_phase_hooks
+from .phases import add_phase_hooks, exclude_from_compute
 
 _ADD_GLOBAL_CALLBACK = "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
 _ADD_LOCAL_CALLBACK = "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE"
@@ -88,6 +88,7 @@ def _prepare() -> _Hooks:
     with_kernels = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
     warnings = add_phase_hooks(with_kernels, phases)
     if python_bindings := Library.if_loaded("libtorch_python.so"):
+        exclude_from_compute([*with_kernels, python_bindings], phases)
         add_entry_hooks(python_bindings, entries)
         _add_callback_filter([*with_kernels, python_bindings], filters)
     return _Hooks(phases, entries, filters, warnings)

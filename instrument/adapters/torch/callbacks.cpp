@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <new>
 
+#include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
 #include "core/breakdowns.h"
 #include "core/op_stack.h"
@@ -134,7 +135,10 @@ Op identify(ThreadState& thread, const RecordFunction* function) {
   const auto [name, is_aten] = identify(*thread, function);
   // An asynchronous function ends on some other thread, and would stay on this one's stack.
   if (rarely(!is_aten) && call<bool>(library.is_async, function)) return {nullptr};
-  begin_op(*thread, key_of(function), name, is_aten ? OpRole::kOperator : OpRole::kContainer);
+  const OpRole role = is_aten ? OpRole::kOperator : OpRole::kContainer;
+  if (begin_op(*thread, key_of(function), name, role) && rarely(!is_aten)) {
+    time_library_kernel(*thread, name_of(function));
+  }
   return {nullptr};
 }
 

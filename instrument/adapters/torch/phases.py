@@ -9,21 +9,34 @@ from ...hooking.patches import Patches
 from ...hooking.phase_hooks import PhaseRules, hook_phases
 from ...layout import Phase
 
+# ATen names the kernel that it registers for a backend after that backend. A function that only
+# calls other ops, such as at::native::linear, has no such word in its name.
+_BACKENDS = r"cpu|mkldnn|mkl|nnpack|quantized|fbgemm|sparse|QConvoneDNN|QLinearOnednn"
+# These have the name of a backend too, but they touch no elements.
+_BOOKKEEPING = (
+    r"empty|resize|set_|is_|_is|new_|scalar_dense|assert|dep_token|_to_cpu|available|_args|_unsafe"
+    r"|view|reshape|transpose_?\b|squeeze|permute|_dim_sparse|nnz|indices_sparse|values_sparse"
+    r"|coalesced|tensor_from|from_mkldnn|get_|check|_default|cpublas"
+)
+# The kernels whose names do not follow that convention.
+_OTHER_KERNELS = (
+    r"cudnn_convolution(_transpose|_relu|_add_relu)?|convolution_backward|copy_|dot|vdot"
+    r"|(arange|range|linspace|logspace)_out"
+)
 _CXX_FUNCTIONS = {
     Phase.INFERSHAPE: re.compile(
         r"at::(meta::structured_\w+::meta|TensorIteratorBase::build|infer_size\w*"
         r"|detail::computeStride|inferExpandGeometry\w*)"
     ),
-    Phase.COMPUTE: re.compile(
-        r"at::(native::structured_\w+::impl"
-        r"|TensorIteratorBase::(for_each|serial_for_each|parallel_reduce)"
-        # Kernels that torch calls directly, not through a dispatch stub.
-        r"|native::(mkldnn_(convolution|matmul|rnn_layer(_backward)?)"
-        r"|cudnn_convolution(_transpose|_relu|_add_relu)?"
-        r"|index_select_out_cpu_|embedding_dense_backward_cpu))"
-    ),
     Phase.ALLOC: re.compile(
         r"at::(detail::empty(_strided)?_(cpu|cuda)|native::resize_bytes_(cpu|cuda))"
+    ),
+    Phase.COMPUTE: re.compile(
+        r"at::native::structured_\w+::impl"
+        r"|at::TensorIteratorBase::(for_each|serial_for_each|parallel_reduce)"
+        rf"|at::native::(?!.*({_BOOKKEEPING}))\w*({_BACKENDS})[\w:]*"
+        rf"|at::native::({_OTHER_KERNELS})"
+        r"|at::Tensor&? Packed\w+::apply\w*<\w+>"  # quantized weights, as in an RNN
     ),
 }
 _CXX_PREFIXES = (
@@ -33,10 +46,11 @@ _CXX_PREFIXES = (
     "_ZN2at18TensorIteratorBase",
     "_ZNK2at18TensorIteratorBase",
     *(f"_ZN2at{length}infer" for length in range(10, 40)),
+    *(f"_ZN{length}Packed" for length in range(10, 40)),
 )
 _CANDIDATE = re.compile(
-    "structured_|TensorIteratorBase|infer|computeStride|[0-9]empty_|resize_bytes"
-    "|mkldnn_|cudnn_convolution|index_select_out|embedding_dense"
+    "structured_|TensorIteratorBase|infer|computeStride|[0-9]empty_|resize_bytes|Packed"
+    f"|{_BACKENDS}|[0-9]({_OTHER_KERNELS})E"
 )
 _C_KERNELS = {
     **dict.fromkeys(("sgemm_", "dgemm_", "cgemm_", "zgemm_", "sgemv_", "dgemv_"), 15),
@@ -46,6 +60,13 @@ _C_KERNELS = {
     "cudaLaunchKernelExC": 3,
 }
 _RULES = PhaseRules(_CXX_PREFIXES, _CANDIDATE, _CXX_FUNCTIONS, _C_KERNELS)
+
+# A custom op or a tensor subclass runs Python, and a copy waits for the GPU. CUPTI marks such a
+# wait as one, if it is on. All of these take their arguments in registers.
+_NOT_COMPUTE = (
+    *("PyObject_Call", "PyObject_CallObject", "PyObject_Vectorcall"),
+    *("cudaMemcpyAsync", "cudaStreamSynchronize"),
+)
 
 _GET_CALL_PTR = "_ZN2at6native16DispatchStubImpl12get_call_ptrE"
 _STUB_VARIABLES = "_ZN2at6native12DispatchStubIPF"
@@ -65,6 +86,15 @@ def add_phase_hooks(libraries: list[Library], patches: Patches) -> list[str]:
             )
     _hook_stub_kernels(libraries[0], patches)
     return warnings
+
+
+def exclude_from_compute(libraries: list[Library], patches: Patches) -> None:
+    """Hooks the calls with which a kernel can spend time on something other than its own work."""
+    for library in libraries:
+        for slot in library.call_slots(_NOT_COMPUTE):
+            callee = library.callee(slot) if slot.symbol in _NOT_COMPUTE else 0
+            if callee and (trampoline := _native.trampolines.for_phase(callee, Phase.OTHER, 0)):
+                patches.add(slot, trampoline)
 
 
 def _hook_stub_kernels(cpu: Library, patches: Patches) -> None:
