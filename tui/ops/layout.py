@@ -37,6 +37,7 @@ _MIN_WIDTHS: dict[Unit, int] = {
     "change": 8,
 }
 _ROOMY_NAME_WIDTH = 32
+_ROOMY_NAME_PRIORITY = 100  # whole names matter more than the bars
 _MAX_NAME_WIDTH = 72
 _HIGH_INFERSHAPE_SHARE = 0.25
 _NOT_REVERSED = "not reverse"  # in a selected row, a reversed bar would read as its opposite
@@ -54,15 +55,17 @@ class TableLayout:
                 if bar.column == key:
                     candidates[name] = bar.priority, bar.min_width
         widths = {key: candidates[key][1] for key in ("name", listing.sort)}
-        for key in sorted(candidates.keys() - widths, key=lambda key: (candidates[key], key)):
-            if sum(widths.values()) + candidates[key][1] > width:
-                break
-            widths[key] = candidates[key][1]
 
         def widen(key: str, by: int) -> None:
             if key in widths:
                 widths[key] += max(min(by, width - sum(widths.values())), 0)
 
+        for key in sorted(candidates.keys() - widths, key=lambda key: (candidates[key], key)):
+            if candidates[key][0] >= _ROOMY_NAME_PRIORITY:
+                widen("name", min(longest_name + 2, _ROOMY_NAME_WIDTH) - widths["name"])
+            if sum(widths.values()) + candidates[key][1] > width:
+                break
+            widths[key] = candidates[key][1]
         widen("name", min(longest_name + 2, _ROOMY_NAME_WIDTH) - widths["name"])
         figures = [key for key in widths if key != "name"]
         if width - sum(widths.values()) >= len(figures):

@@ -14,6 +14,7 @@ from opprof.formats import text
 from opprof.instrument.options import SHAPES, SITES
 from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
+from opprof.tui.ops.ranges import RangeTable
 from opprof.tui.ops.rows import Listing
 from opprof.tui.ops.table import OpTable
 from opprof.tui.timeline.navigator import Navigator
@@ -26,6 +27,7 @@ from opprof.tui.widgets.searchable_tab import SEARCH_BINDING, SEARCH_HINTS, Sear
 _LINES_FOR_DETAIL = 36
 _LINES_PER_LANE = 8
 _MAX_LANES = 6
+_LINES_PER_RANGE = 10
 
 
 class OpsTab(SearchableTab):
@@ -36,6 +38,7 @@ class OpsTab(SearchableTab):
         ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
         ("/", "Filter by name. Esc clears the filter"),
         ("g", "Group by thread, range, process, line, layer, shape or kernel"),
+        ("n", "List all ranges in place of the ops, and back"),
         ("b  B", "Make these figures the baseline, and reset; drop it"),
         ("t  +  -", "Hide or show the timeline's strip; zoom it"),
     )
@@ -45,6 +48,7 @@ class OpsTab(SearchableTab):
         Binding("S,left", "sort(-1)"),
         Binding("i", "sort(0)"),
         Binding("g", "group"),
+        Binding("n", "ranges"),
         Binding("b", "baseline"),
         Binding("B", "clear_baseline"),
         Binding("enter", "open"),
@@ -57,11 +61,12 @@ class OpsTab(SearchableTab):
         self._listing = Listing()
         self._listing.set_baseline(baseline)
         self._table = OpTable(self._listing)
+        self._ranges = RangeTable()
         self._detail = DetailPane()
         self._notices = Notices()
         self._strip = Strip(navigator)
         self._requested_breakdowns = False
-        panes = (self._table, self._detail, self._strip, self._notices)
+        panes = (self._table, self._ranges, self._detail, self._strip, self._notices)
         super().__init__(navigator.view, *panes, verb="Filter")
 
     def on_mount(self) -> None:
@@ -70,6 +75,7 @@ class OpsTab(SearchableTab):
     def on_resize(self) -> None:
         self._detail.set_class(self.app.size.height >= _LINES_FOR_DETAIL, "tall")
         self._fit_detail()
+        self._show_ranges()
         self._show_strip()
 
     def show(self) -> None:
@@ -77,6 +83,7 @@ class OpsTab(SearchableTab):
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
         self._size_detail()
         self._show_detail()
+        self._show_ranges()
         self._show_strip()
         lag = lag_finding(self.view.lag).text if self.view.lag else None
         self._notices.show(
@@ -90,6 +97,7 @@ class OpsTab(SearchableTab):
             Hint("/", "filter", "search"),
             Hint("s", "sort", "sort(1)"),
             Hint("g", "group", "group"),
+            *([Hint("n", "ops", "ranges")] if self._ranges.is_open else []),
             Hint("w", "window", "screen.window"),
             self.pause_hint(),
             Hint("⏎", "detail", "open"),
@@ -116,6 +124,8 @@ class OpsTab(SearchableTab):
         if self._search.display or self._listing.filter:
             self._search.value = ""
             self.on_input_submitted()
+        elif self._ranges.is_open:
+            self.action_ranges()
         elif self._detail.is_open:
             self.action_open()
         elif self._detail.display and self.view.only is None:
@@ -125,6 +135,8 @@ class OpsTab(SearchableTab):
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self._ranges.is_open and action in ("sort", "group", "open", "detail", "baseline"):
+            return False
         if action == "baseline":
             return self.view.feed.is_live
         return super().check_action(action, parameters)
@@ -136,6 +148,16 @@ class OpsTab(SearchableTab):
     def action_group(self) -> None:
         self._listing.next_grouping(self.view.narrowed(self.view.history.latest))
         self._table.back_to_top()
+        self.changed()
+
+    def action_ranges(self) -> None:
+        is_open = self._ranges.is_open = not self._ranges.is_open
+        self._table.display = not is_open
+        self._detail.display = not is_open and self.app.size.height >= _LINES_FOR_DETAIL
+        self._detail.is_open = False
+        self._show_ranges()
+        self.main_widget = self._ranges if is_open else self._table
+        self.screen.set_focus(self.main_widget)
         self.changed()
 
     async def action_baseline(self) -> None:
@@ -178,7 +200,7 @@ class OpsTab(SearchableTab):
         self._show_detail()
 
     def on_row_list_opened(self) -> None:
-        self._detail.display = True
+        self._detail.display = not self._ranges.is_open
         self.changed()
 
     def on_op_table_header_clicked(self, message: OpTable.HeaderClicked) -> None:
@@ -208,11 +230,18 @@ class OpsTab(SearchableTab):
         has_more = (has_breakdowns or self._listing.has_gpu) and not self._listing.lists_kernels
         self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
 
+    def _show_ranges(self) -> None:
+        max_rows = self._spare_lines() // _LINES_PER_RANGE
+        self._ranges.show(self.view.shown.ranges, self._listing.filter, max_rows)
+
     def _show_strip(self) -> None:
-        """Shows the timeline's strip, unless the detail pane needs the room."""
+        self._strip.show(min(self._spare_lines() // _LINES_PER_LANE, _MAX_LANES))
+
+    def _spare_lines(self) -> int:
+        """Returns the height that the lesser panes get a share of: 0 if the detail needs it."""
         height = self.app.size.height
         is_crowded = self._detail.is_open or (self._detail.display and height < _LINES_FOR_DETAIL)
-        self._strip.show(0 if is_crowded else min(height // _LINES_PER_LANE, _MAX_LANES))
+        return 0 if is_crowded else height
 
     def _sort_by(self, key: str) -> None:
         self._listing.sort_by(key)

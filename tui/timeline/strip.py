@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from opprof.formats.text.summaries import why_no_gpu
-from opprof.tui import palette
 from opprof.tui.timeline.gpu_text import describe_usage
 from opprof.tui.timeline.lane_area import LaneArea
 from opprof.tui.timeline.lanes import DeviceLane, Lane
@@ -44,10 +42,9 @@ class Strip(LaneArea):
 
     def draw(self, width: int, height: int) -> list[Text]:
         navigator = self.navigator
-        if (device := navigator.device) is None:
-            about = Text(why_no_gpu(navigator.chart.profile), palette.FAINT)
-        else:
+        parts = [self.scale()]
+        if (device := navigator.device) is not None:
             interval = navigator.visible_interval(device.process.wall_offset_ns)
-            about = describe_usage(device, *interval, with_cause=True)
-        title = ruled(Text("   ").join([self.scale(), about]), width)
+            parts.append(describe_usage(device, *interval, with_cause=True))
+        title = ruled(Text("   ").join(parts), width)
         return [title, *self.lane_lines(self._lanes, 1)]

@@ -68,7 +68,7 @@ METRICS = (
     Metric("max_ns", "max", "Max", priority=150, is_extreme=True),
     Metric("ave_ns", "ave", "Ave", priority=30),
     Metric("p50_ns", "p50", "p50", priority=140),
-    Metric("p99_ns", "p99", "p99", priority=130),
+    Metric("p99_ns", "p99", "p99", priority=40),
     Metric("ratio", "ratio", "Ratio", "percent", priority=10, help="The op's Self over all Self"),
     Metric(
         field="",

@@ -27,7 +27,8 @@ async def test_a_wide_screen_has_every_column(viewer):
 
 @on_screen()
 async def test_a_narrow_screen_keeps_the_essentials_and_the_sorted_column(viewer):
-    assert " ".join((await viewer.table())[0].split()) == "Op Calls Total Ave ▼Ratio Infer Phases"
+    titles = (await viewer.table())[0]
+    assert " ".join(titles.split()) == "Op Calls Total Ave p99 ▼Ratio Infer Phases"
     await viewer.press("S", "S", "S", "S")
     assert "▼Max" in (await viewer.table())[0]
 

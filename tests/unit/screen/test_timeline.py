@@ -147,6 +147,7 @@ def crowded():
 @on_screen(crowded)
 async def test_crowded_cells_are_shaded_and_missing_intervals_marked(viewer):
     assert re.search(r"ops [▆▇]{25,}.?[▁▂]{15,}.?╱+ lost ╱+", await viewer.text())
+    assert "No GPU" not in await viewer.text()
     await viewer.press("2", "0")
     assert re.search("╱ expired ╱.*╱ lost ╱", await viewer.text())
     assert (await viewer.line_with("dense")).split()[:2] == ["dense", "54%"]  # of what was observed
