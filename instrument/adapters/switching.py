@@ -37,8 +37,7 @@ def add_breakdowns(*, sites: bool, shapes: bool) -> None:
     if sites:
         _try_once("", "Lines and layers", _switch_on_sites)
     for framework in sorted(_switched_on):
-        if _has_sites:
-            _try_once(framework, "layers", _watch_layers)
+        _try_once(framework, "layers", _watch_layers)
         if shapes:
             _try_once(framework, "shapes", _record_shapes)
 
@@ -81,7 +80,7 @@ def switch_off() -> None:
     if _has_sites:
         _has_sites = False
         _native.sites.switch(False)
-        _native.layers.unhook_all()
+    _native.layers.unhook_all()
     _tried.clear()
     while _switched_on:
         _adapter(_switched_on.pop()).switch_off()

@@ -44,6 +44,12 @@ _is_exiting = False
 
 def switch_on() -> None:
     """Starts recording each op's line. Raises if this Python's frames cannot be read."""
+    prepare()
+    _native.sites.switch(not _is_exiting)
+
+
+def prepare() -> None:
+    """Tells the native code how to read this Python's frames. Raises if they cannot be read."""
     global _has_passed_self_test
     if not _has_passed_self_test:
         _self_test()
@@ -51,7 +57,6 @@ def switch_on() -> None:
         for part, rank in _rules():
             _add_rule(part, rank)
         atexit.register(_before_exit)
-    _native.sites.switch(not _is_exiting)
 
 
 def skip_package(name: str) -> None:

@@ -68,6 +68,18 @@ class Rival(nn.Module):
         return checkpoint(self.shared, x, use_reentrant=True)
 
 
+class Direct(nn.Module):
+    """It calls `forward` itself, and so does its caller."""
+
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList([nn.Sequential(Applies(torch.expm1)), Applies(torch.log1p)])
+
+    def forward(self, x):
+        (x,) = [self.blocks[0].forward(x) for _ in range(1)]
+        return torch.exp2(self.blocks[1].forward(Applies(torch.asinh).forward(x)))
+
+
 def layers():
     x, odd, churning = torch.ones(2), Odd(), Churning()
     threads = [threading.Thread(target=odd, args=(x,)) for _ in range(3)]
@@ -77,6 +89,9 @@ def layers():
         thread.join()
     for turn in range(300):
         churning(x, f"name{turn % 3}")
+    direct = Direct()
+    direct(x)
+    direct.forward(x)
     result = nn.Softsign()(Rival()(torch.ones(2, requires_grad=True)))
     nn.MSELoss()(result, x).backward()
 

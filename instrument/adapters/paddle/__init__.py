@@ -52,8 +52,8 @@ def switch_on(*, nested: bool) -> list[str]:
 def watch_layers() -> None:
     from ...features import layers
 
-    call = sys.modules["paddle"].nn.Layer.__call__
-    layers.watch(call, children="_sub_layers", parameters="_parameters")
+    layer = sys.modules["paddle"].nn.Layer
+    layers.watch(layer, layer.__call__, children="_sub_layers", parameters="_parameters")
 
 
 def switch_off() -> None:

@@ -54,7 +54,7 @@ def watch_layers() -> None:
     module = sys.modules["torch"].nn.Module
     # torch.fx replaces __call__ while it traces.
     call = getattr(module, "_wrapped_call_impl", module.__call__)
-    layers.watch(call, children="_modules", parameters="_parameters")
+    layers.watch(module, call, children="_modules", parameters="_parameters")
 
 
 def record_shapes() -> None:

@@ -1,15 +1,14 @@
-// Tracks the path of the layer that is running, and makes a step of each call of the outermost
-// model.
-//
 // CPython calls a function through a pointer in its object. The hook replaces that pointer in the
 // function behind Module.__call__. It adds no frame and runs no Python, so tracers and compilers do
-// not see it. Paths are looked up on each call, so no layer is kept alive and no address is cached.
+// not see it. A direct call of `forward` bypasses the hook, and is found among the Python frames.
 
-#include "base/text_buffer.h"
+#include "call_sites/layers.h"
+
+#include <algorithm>
+
 #include "base/vectorcall.h"
+#include "call_sites/layer_paths.h"
 #include "call_sites/python_frames.h"
-#include "call_sites/sites.h"
-#include "core/breakdowns.h"
 #include "core/overhead_timer.h"
 #include "module_parts.h"
 #include "steps/models.h"
@@ -17,10 +16,13 @@
 namespace opprof {
 namespace {
 
+using Frame = PythonFrame<TrustedMemory>;
+
 // Describes one framework's base class of layers. Its references are never released.
 struct LayerClass {
   PyObject* function;
   PyObject* code;
+  PyObject* base;
   PyObject* children_attribute;
   PyObject* parameters_attribute;
   Vectorcall original;
@@ -29,210 +31,120 @@ struct LayerClass {
 LayerClass classes[kFrameworkCount];
 size_t class_count = 0;
 
-// The offset of tp_name in a type object. layers.py tests it, and that of the call pointer.
-constexpr uintptr_t kTypeName = 24;
+PyObject* forward_name;  // interned, as the name in a code object is
 
-std::string_view class_name(PyObject* object) {
-  return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
+// Offsets in a code object, which features/layers.py finds.
+struct {
+  uint32_t name, argument_count;
+} code_layout;
+
+// The offset of the object in a cell. features/layers.py tests it.
+constexpr uintptr_t kCellContents = 16;
+PyTypeObject* cell_type;
+
+bool is_hooked_call(Frame frame) {
+  const auto* code = reinterpret_cast<PyObject*>(frame.code());
+  auto has_code = [code](const LayerClass& kind) { return kind.code == code; };
+  return std::any_of(classes, classes + load(class_count), has_code);
 }
 
-// Returns a new reference to the attribute, or null unless that is a dict with items. The class's
-// __getattr__ is bypassed.
-PyObject* filled_dict(PyObject* layer, PyObject* attribute) {
-  PyObject* dict = PyObject_GenericGetAttr(layer, attribute);
-  if (dict == nullptr) PyErr_Clear();
-  if (dict != nullptr && !(PyDict_Check(dict) && PyDict_Size(dict) > 0)) Py_CLEAR(dict);
-  return dict;
+// Returns the frame's first argument if that is a layer.
+PyObject* layer_as_self(Frame frame) {
+  if (read_at<int>(frame.code() + code_layout.argument_count) == 0) return nullptr;
+  uintptr_t self = frame.first_argument();
+  if (self == 0) return nullptr;
+  // An argument that a comprehension or an inner function uses is kept in a cell.
+  if (Py_TYPE(reinterpret_cast<PyObject*>(self)) == cell_type) {
+    self = read_at<uintptr_t>(self + kCellContents);
+  }
+  auto* object = reinterpret_cast<PyObject*>(self);
+  auto is_base = [object](const LayerClass& kind) {
+    return PyType_IsSubtype(Py_TYPE(object), reinterpret_cast<PyTypeObject*>(kind.base)) != 0;
+  };
+  const bool is_layer = self != 0 && std::any_of(classes, classes + load(class_count), is_base);
+  return is_layer ? object : nullptr;
 }
 
-constexpr int kNearLevels = 2, kFarLevels = 8;
-
-// Looks for one layer among the descendants of others.
-class Search {
- public:
-  Search(const LayerClass& kind, PyObject* wanted) : kind_(kind), wanted_(wanted) {}
-
-  ~Search() {
-    for (int index = 0; index < key_count_; ++index) Py_DECREF(keys_[index]);
-  }
-
-  bool finds_below(PyObject* layer, int levels) {
-    PyObject* children =
-        --visits_left_ > 0 ? filled_dict(layer, kind_.children_attribute) : nullptr;
-    if (children == nullptr) return false;
-    const bool found = finds_child(children) || (levels > 1 && finds_deeper(children, levels - 1));
-    Py_DECREF(children);
-    return found;
-  }
-
-  void add_route(TextBuffer& path) const {
-    for (int index = key_count_; index-- > 0;) {
-      Py_ssize_t size;
-      const char* key = PyUnicode_AsUTF8AndSize(keys_[index], &size);
-      if (key == nullptr) PyErr_Clear();
-      path.add(key != nullptr ? std::string_view(key, static_cast<size_t>(size)) : "?");
-      if (index > 0) path.add('.');
-    }
-  }
-
- private:
-  bool finds_child(PyObject* children) {
-    PyObject *key, *child;
-    for (Py_ssize_t at = 0; PyDict_Next(children, &at, &key, &child);) {
-      if (child != wanted_) continue;
-      keys_[key_count_++] = Py_NewRef(key);
-      return true;
-    }
-    return false;
-  }
-
-  bool finds_deeper(PyObject* children, int levels) {
-    PyObject *key, *child;
-    for (Py_ssize_t at = 0; PyDict_Next(children, &at, &key, &child);) {
-      if (child == Py_None) continue;
-      Py_INCREF(key);
-      Py_INCREF(child);
-      const bool found = finds_below(child, levels);
-      Py_DECREF(child);
-      if (found) {
-        keys_[key_count_++] = key;
-        return true;
-      }
-      Py_DECREF(key);
-    }
-    return false;
-  }
-
-  const LayerClass& kind_;
-  PyObject* wanted_;
-  PyObject* keys_[kFarLevels];  // innermost first
-  int key_count_ = 0;
-  int visits_left_ = 1 << 15;
-};
-
-// Interns a path directly below a model. Two models may both have a layer "0", so the model that
-// comes second gets its class name as a prefix.
-BreakdownId claim(std::string_view path, PyObject* model) {
-  static struct {
-    uint32_t epoch, model;
-  } claims[kBreakdownValues * kBreakdownCount];
-  const BreakdownId id = intern_breakdown(Breakdown::kModule, path);
-  const auto claimant = static_cast<uint32_t>(hash_of(class_name(model)) >> 32);
-  if (claims[id].epoch != breakdown_epoch()) claims[id] = {breakdown_epoch(), claimant};
-  if (claims[id].model == claimant || id == overflow_breakdown(Breakdown::kModule)) return id;
-  TextBuffer longer;
-  longer.add(class_name(model));
-  longer.add(':');
-  longer.add(path);
-  return intern_breakdown(Breakdown::kModule, longer.text());
+PyObject* layer_running_forward(Frame frame) {
+  const bool is_forward = read_at<PyObject*>(frame.code() + code_layout.name) == forward_name;
+  return is_forward ? layer_as_self(frame) : nullptr;
 }
 
-void add_class_name(TextBuffer& path, PyObject* layer) {
-  path.add('(');
-  path.add(class_name(layer));
-  path.add(')');
-}
-
-// Builds a layer's path. If `search` is null, the layer is named after its class.
-BreakdownId path_below(const OpenLayer& outer, bool outer_is_model, PyObject* layer,
-                       const Search* search) {
-  if (outer.path == overflow_breakdown(Breakdown::kModule)) return outer.path;
-  TextBuffer path;
-  if (!outer_is_model) {
-    path.add(text_of_breakdown(outer.path));
-    path.add('.');
-  }
-  search != nullptr ? search->add_route(path) : add_class_name(path, layer);
-  return outer_is_model ? claim(path.text(), outer.object)
-                        : intern_breakdown(Breakdown::kModule, path.text());
-}
-
-BreakdownId path_within(const LayerClass& kind, const OpenLayer* open, uint32_t count,
-                        PyObject* layer) {
-  const OpenLayer& parent = open[count - 1];
-  Search search(kind, layer);
-  if (search.finds_below(parent.object, kNearLevels)) {
-    return path_below(parent, count == 1, layer, &search);
-  }
-  // A layer that is in no model, such as one made on the spot, would cost a whole search each time.
-  static uint64_t unowned_layers[256];
-  const uint64_t unowned = hash_of(class_name(layer)) ^ reinterpret_cast<uintptr_t>(layer) ^
-                           (uint64_t{breakdown_epoch()} << 16 | parent.path) << 32;
-  uint64_t& remembered = unowned_layers[hash_word(unowned) >> 56];
-  for (uint32_t level = count; remembered != unowned && level-- > 0;) {
-    if (open[level].object == layer) return open[level].path;
-    if (search.finds_below(open[level].object, kFarLevels)) {
-      return path_below(open[level], level == 0, layer, &search);
-    }
-  }
-  remembered = unowned;
-  return path_below(parent, count == 1, layer, nullptr);
-}
-
-// Returns the outermost layer whose call began before the hook was installed, or null.
-PyObject* running_model(const LayerClass& kind) {
-  uintptr_t model = 0;
-  auto frame = PythonFrame<TrustedMemory>::innermost();
+// Returns the outermost layer that is running although the hook has not seen its call, or null.
+// Either its `forward` was called directly, or the call began before the hook was installed.
+PyObject* unseen_model() {
+  PyObject* model = nullptr;
+  Frame frame = Frame::innermost();
   for (int left = kMaxPythonFrames; frame.exists() && left > 0; --left, frame = frame.caller()) {
-    if (frame.code() == reinterpret_cast<uintptr_t>(kind.code)) model = frame.first_argument();
+    PyObject* layer = is_hooked_call(frame) ? layer_as_self(frame) : layer_running_forward(frame);
+    if (layer != nullptr) model = layer;
   }
-  return reinterpret_cast<PyObject*>(model);
+  return model;
+}
+
+void push_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+  const BreakdownId path = path_of_call(thread, layer, kind.children_attribute);
+  thread.layers[thread.open_layers++] = {layer, path};
+}
+
+// A new recording may have emptied the stack, and raising the depth would bring ended calls back.
+void pop_layers(ThreadState& thread, uint32_t depth) {
+  if (&thread == opprof_thread) thread.open_layers = std::min(thread.open_layers, depth);
 }
 
 // Returns whether the layer is the outermost.
-[[gnu::noinline]] bool enter_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+bool push_first_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
   const OverheadTimer timer(thread);
-  const uint32_t depth = thread.open_layers;
-  BreakdownId path;
-  if (depth > 0) {
-    path = path_within(kind, thread.layers, depth, layer);
-  } else if (PyObject* model = running_model(kind)) {
-    TextBuffer name;
-    add_class_name(name, model);
-    thread.layers[0] = {model, intern_breakdown(Breakdown::kModule, name.text())};
-    thread.layers[1] = {layer, path_within(kind, thread.layers, 1, layer)};
-    thread.open_layers = 2;
-    return false;
-  } else {
-    TextBuffer name;
-    add_class_name(name, layer);
-    path = intern_breakdown(Breakdown::kModule, name.text());
+  thread.layers_epoch = breakdown_epoch();
+  thread.open_layers = 0;
+  PyObject* model = unseen_model();
+  if (model != nullptr) push_layer(thread, kind, model);
+  push_layer(thread, kind, layer);
+  return model == nullptr;
+}
+
+[[gnu::noinline]] PyObject* call_first_layer(const LayerClass& kind, PyObject* const* arguments,
+                                             size_t count_and_flag, PyObject* keywords) {
+  ThreadState* thread = this_thread();
+  if (thread == nullptr) return kind.original(kind.function, arguments, count_and_flag, keywords);
+  ModelCall model_call;
+  if (push_first_layer(*thread, kind, arguments[0])) {
+    model_call = begin_model_call(*thread, {arguments, count_and_flag, keywords,
+                                            kind.children_attribute, kind.parameters_attribute});
   }
-  thread.layers[depth] = {layer, path};
-  thread.open_layers = depth + 1;
-  return depth == 0;
+  PyObject* result = kind.original(kind.function, arguments, count_and_flag, keywords);
+  pop_layers(*thread, 0);
+  end_model_call(model_call);
+  return result;
 }
 
 PyObject* call_layer(PyObject* function, PyObject* const* arguments, size_t count_and_flag,
                      PyObject* keywords) {
   const LayerClass* kind = classes;
-  while (kind->function != function) ++kind;
-  const bool has_self = positional_count(count_and_flag) != 0;
-  ThreadState* thread = has_self && load(records_sites) && is_recording() ? this_thread() : nullptr;
-  if (thread != nullptr && thread->layers_epoch != breakdown_epoch()) {
-    thread->layers_epoch = breakdown_epoch();
-    thread->open_layers = 0;
-  }
-  if (thread == nullptr || thread->open_layers == kMaxOpenLayers) {
+  while (rarely(kind->function != function)) ++kind;
+  if (rarely(positional_count(count_and_flag) == 0 || !is_recording())) {
     return kind->original(function, arguments, count_and_flag, keywords);
   }
-  const uint32_t depth = thread->open_layers;
-  ModelCall model_call;
-  if (enter_layer(*thread, *kind, arguments[0])) {
-    model_call = begin_model_call(*thread, {arguments, count_and_flag, keywords,
-                                            kind->children_attribute, kind->parameters_attribute});
+  ThreadState* thread = opprof_thread;
+  if (rarely(thread == nullptr || thread->open_layers == 0 ||
+             thread->layers_epoch != breakdown_epoch())) {
+    return call_first_layer(*kind, arguments, count_and_flag, keywords);
   }
+  const uint32_t depth = thread->open_layers;
+  if (rarely(depth == kMaxOpenLayers)) {
+    return kind->original(function, arguments, count_and_flag, keywords);
+  }
+  push_layer(*thread, *kind, arguments[0]);
   PyObject* result = kind->original(function, arguments, count_and_flag, keywords);
-  // A new recording may have emptied the stack, and raising the depth would bring ended calls back.
-  if (thread == opprof_thread) thread->open_layers = std::min(thread->open_layers, depth);
-  end_model_call(model_call);
+  pop_layers(*thread, depth);
   return result;
 }
 
 PyObject* py_hook(PyObject*, PyObject* arguments) {
   LayerClass kind;
-  if (!PyArg_ParseTuple(arguments, "OOUU", &kind.function, &kind.code, &kind.children_attribute,
-                        &kind.parameters_attribute)) {
+  if (!PyArg_ParseTuple(arguments, "OOOUUUOII", &kind.function, &kind.code, &kind.base,
+                        &kind.children_attribute, &kind.parameters_attribute, &forward_name,
+                        &cell_type, &code_layout.name, &code_layout.argument_count)) {
     return nullptr;
   }
   Vectorcall& pointer = vectorcall_of(kind.function);
@@ -241,7 +153,8 @@ PyObject* py_hook(PyObject*, PyObject* arguments) {
   if (known == classes + class_count && class_count < kFrameworkCount) {
     Py_INCREF(arguments);
     kind.original = pointer;
-    classes[class_count++] = kind;
+    classes[class_count] = kind;
+    publish(class_count, class_count + 1);
   }
   // Another tool's hook may call ours, so replacing it could make an endless loop.
   if (known != classes + class_count && pointer == known->original) pointer = call_layer;
@@ -253,6 +166,7 @@ PyObject* py_unhook_all(PyObject*, PyObject*) {
     Vectorcall& pointer = vectorcall_of(kind->function);
     if (pointer == call_layer) pointer = kind->original;
   }
+  forget_layer_paths();
   Py_RETURN_NONE;
 }
 
@@ -265,4 +179,21 @@ PyMethodDef functions[] = {
 const NativePart part("layers", functions);
 
 }  // namespace
+
+BreakdownId current_layer(ThreadState& thread) {
+  const bool is_in_call = thread.open_layers > 0 && thread.layers_epoch == breakdown_epoch();
+  const OpenLayer called = is_in_call ? thread.layers[thread.open_layers - 1] : OpenLayer{};
+  if (load(class_count) == 0) return called.path;
+  for (auto [frame, left] = std::pair(Frame::innermost(), kMaxPythonFrames);
+       frame.exists() && left > 0; --left, frame = frame.caller()) {
+    if (is_in_call && is_hooked_call(frame)) break;
+    PyObject* layer = layer_running_forward(frame);
+    if (layer == nullptr) continue;
+    if (layer == called.object) break;
+    const BreakdownId known = last_known_path(layer);
+    return known != kNoBreakdown ? known : path_by_class(called.path, layer);
+  }
+  return called.path;
+}
+
 }  // namespace opprof

@@ -1,6 +1,7 @@
 #include "call_sites/sites.h"
 
 #include "base/text_buffer.h"
+#include "call_sites/layers.h"
 #include "call_sites/python_frames.h"
 #include "core/breakdowns.h"
 #include "module_parts.h"
@@ -228,12 +229,9 @@ void locate_op(ThreadState& thread, OpFrame& frame) {
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (load(records_sites) && Py_IsInitialized()) {
     frame.breakdowns[static_cast<uint8_t>(Breakdown::kSite)] = current_site();
+    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] = current_layer(thread);
   }
   publish(thread.is_reading_frames, false);
-  if (thread.open_layers > 0 && thread.layers_epoch == breakdown_epoch()) {
-    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] =
-        thread.layers[thread.open_layers - 1].path;
-  }
 }
 
 }  // namespace opprof

@@ -81,6 +81,10 @@ def test_a_librarys_ops_are_at_the_users_line_and_in_their_layers(torch_profile)
         ("acos", {"(Odd)": 3}),
         ("erf", {"name0": 100, "name1": 100, "name2": 100}),
         ("tan", {"Rival:shared": 1, "(Applies)": 1}),
+        ("expm1", {"blocks.0.0": 2}),
+        ("log1p", {"blocks.1": 2}),
+        ("asinh", {"(Applies)": 2}),
+        ("exp2", {"(Direct)": 2}),
         ("sort", {None: TOKENS}),
     ],
 )
@@ -90,7 +94,14 @@ def test_layer_paths(torch_profile, op, layers):
 
 def test_only_outermost_models_are_steps(torch_profile):
     steps = {name: timing.calls for name, timing in torch_profile.ranges.items()}
-    assert set(steps) == {"GPT2LMHeadModel", "Odd", "Churning", "Rival", "OptimizedModule"}
+    assert set(steps) == {
+        "GPT2LMHeadModel",
+        "Odd",
+        "Churning",
+        "Direct",
+        "Rival",
+        "OptimizedModule",
+    }
     assert (steps["GPT2LMHeadModel"], steps["Odd"], steps["Rival"]) == (TOKENS, 3, 1)
 
 
