@@ -59,7 +59,7 @@ class StepReader:
             self._read(slot, with_events=with_events) for slot in range(layout.SLOWEST_STEPS + 1)
         )
         return Steps(
-            source == layout.StepSource.MARK,
+            "marked" if source == layout.StepSource.MARK else "model",
             totals,
             min(int(self._part["first_start_ns"]), MAX_TIME_NS),
             min(int(self._part["last_end_ns"]), MAX_TIME_NS),

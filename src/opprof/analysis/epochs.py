@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opprof.model.gpu import Collective, Gpu
+from opprof.model.loaders import summed_waits
 from opprof.model.op_counters import summed_counters
 from opprof.model.process import Process
 from opprof.model.totals import combined_by_key
@@ -35,6 +36,7 @@ def _sum(epochs: Sequence[Process]) -> Process:
         start_ns=newest.end_ns - sum(each.end_ns - each.start_ns for each in epochs),
         ops=combined_by_key(row for each in epochs for row in each.ops.items()),
         ranges=combined_by_key(row for each in epochs for row in each.ranges.items()),
+        loaders=summed_waits(row for each in epochs for row in each.loaders.items()),
         gpu=_sum_of_gpus(gpus) if gpus else None,
         gpu_is_partial=any(each.gpu_is_partial for each in epochs),
         gpu_was_interrupted=any(each.gpu_was_interrupted for each in epochs),

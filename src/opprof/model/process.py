@@ -13,6 +13,7 @@ from opprof.model.breakdowns import Breakdowns
 from opprof.model.counters import CounterSeries
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.loaders import Loaders, waits_since
 from opprof.model.masking import masked
 from opprof.model.op_counters import OpCounters, counters_since
 from opprof.model.stacks import Stacks
@@ -93,6 +94,7 @@ class Process:
     op_counters: OpCounters = field(default_factory=dict)
     stacks: Stacks | None = None
     steps: Steps | None = None
+    loaders: Loaders = field(default_factory=dict)
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
     # Whether its recording reached the end that it was meant to have; None if that is not known.
     complete: bool | None = None
@@ -134,6 +136,7 @@ class Process:
             op_counters=counters_since(self.op_counters, earlier.op_counters),
             stacks=later.stacks.since(earlier.stacks) if later.stacks else None,
             steps=self.steps.since(earlier.steps) if self.steps else None,
+            loaders=waits_since(self.loaders, earlier.loaders),
             thread_times={
                 thread: time.since(earlier.thread_times.get(thread))
                 for thread, time in self.thread_times.items()

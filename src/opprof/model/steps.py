@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpName
@@ -12,6 +12,19 @@ from opprof.model.timeline import Timeline
 from opprof.model.totals import Totals
 
 SLOWEST_KEPT = 10
+
+# What a step is. Where a program has several kinds, only the last in this order is counted.
+StepKind = Literal["model", "batch", "backward", "training", "marked"]
+STEP_KINDS: tuple[StepKind, ...] = ("model", "batch", "backward", "training", "marked")
+
+StepPart = Literal["input", "forward", "backward", "optimizer", "communication", "other"]
+STEP_PARTS: tuple[StepPart, ...] = (
+    *("input", "forward", "backward"),
+    *("optimizer", "communication", "other"),
+)
+
+# The time in each part that occurred, but for "other", which is the rest of a step.
+PartTimes = Mapping[StepPart, int]
 
 
 class OpSum(NamedTuple):
@@ -39,6 +52,7 @@ class KeptStep:
     duration_ns: int
     timeline: Timeline = field(default_factory=Timeline)
     gpu: Gpu | None = None
+    parts_ns: PartTimes | None = None  # None where the parts were not measured
 
     @property
     def end_ns(self) -> int:
@@ -47,24 +61,46 @@ class KeptStep:
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    are_marked: bool  # by opprof.step(); otherwise they are calls of the model
+    kind: StepKind
     totals: Totals
     start_ns: int
     end_ns: int
     ops: Mapping[OpName, OpSum] = field(default_factory=dict)  # the calls that ended in a step
     slowest: tuple[KeptStep, ...] = ()
     typical: KeptStep | None = None
+    parts_ns: PartTimes | None = None  # summed over all steps; None where not measured
+    thread: int | None = None  # that of the last step, as an index into Process.threads
+    # In generation, `totals` is the sum of these two. `slowest` then has no prefill.
+    prefill: Totals | None = None
+    decode: Totals | None = None
+    # The first iteration of a loop is known for one only when it ends, so `ops` lacks its calls.
+    steps_without_ops: int = 0
+
+    @property
+    def are_marked(self) -> bool:
+        return self.kind == "marked"
 
     def since(self, earlier: Steps | None) -> Steps | None:
-        if earlier is None or earlier.are_marked != self.are_marked:
+        # When the kind of step changes, counting starts again.
+        if earlier is None or earlier.kind != self.kind or earlier.end_ns <= self.start_ns:
             return self
         if (totals := self.totals.since(earlier.totals)) is None:
             return None
         later = {op: sums.plus(earlier.ops.get(op, OpSum()), -1) for op, sums in self.ops.items()}
+        # All steps before the first token were prefills.
+        earlier_prefill = earlier.prefill if earlier.decode else earlier.totals
         return replace(
             self,
             totals=totals,
             start_ns=earlier.end_ns,
             ops={op: sums for op, sums in later.items() if sums.calls > 0},
             slowest=tuple(step for step in self.slowest if step.end_ns > earlier.end_ns),
+            parts_ns=self.parts_ns and _parts_since(self.parts_ns, earlier.parts_ns or {}),
+            prefill=self.prefill.since(earlier_prefill) if self.prefill else None,
+            decode=self.decode.since(earlier.decode) if self.decode else None,
+            steps_without_ops=max(self.steps_without_ops - earlier.steps_without_ops, 0),
         )
+
+
+def _parts_since(now: PartTimes, earlier: PartTimes) -> PartTimes:
+    return {part: later for part, ns in now.items() if (later := ns - earlier.get(part, 0)) > 0}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,8 +14,21 @@ from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
 from opprof.model.arrays import groups
 from opprof.model.keys import OpName
 from opprof.model.process import Process
-from opprof.model.steps import SLOWEST_KEPT, KeptStep, OpSum, summed_by_op
+from opprof.model.steps import (
+    SLOWEST_KEPT,
+    STEP_KINDS,
+    STEP_PARTS,
+    KeptStep,
+    OpSum,
+    PartTimes,
+    StepKind,
+    StepPart,
+    summed_by_op,
+)
 from opprof.model.totals import Totals
+
+# The time in each of STEP_PARTS, with None for one that did not occur. They add up to the step.
+Split = Mapping[StepPart, float | None]
 
 
 class Excess(NamedTuple):
@@ -34,6 +47,10 @@ class StepStats:
     @property
     def is_whole(self) -> bool:
         return not self.step.timeline.missing
+
+    @property
+    def split_ns(self) -> Split:
+        return _split([self.step.parts_ns], self.step.duration_ns, 1)
 
     @cached_property
     def ops(self) -> Mapping[OpName, OpSum]:
@@ -101,12 +118,19 @@ class StepStats:
 
 @dataclass(frozen=True)
 class StepSummary:
-    are_marked: bool
+    kind: StepKind
     totals: Totals
     per_second: float
     per_step: Mapping[OpName, OpSum]  # on average
     slowest: tuple[StepStats, ...]
     typicals: Mapping[tuple[str, int], StepStats]  # by process and epoch
+    split_ns: Split  # on average
+    prefill: Totals | None = None  # in generation, these two add up to `totals`
+    decode: Totals | None = None
+
+    @property
+    def are_marked(self) -> bool:
+        return self.kind == "marked"
 
     @property
     def count(self) -> int:
@@ -128,27 +152,48 @@ class StepSummary:
 
 
 def step_summary(processes: Iterable[Process]) -> StepSummary | None:
-    """Sums the steps of all processes. If any are marked, calls of models are left out."""
+    """Sums the steps of all processes. Of several kinds, only the last in STEP_KINDS counts."""
     found = [(process, process.steps) for process in processes if process.steps]
     if not found:
         return None
-    are_marked = any(steps.are_marked for _, steps in found)
-    found = [(process, steps) for process, steps in found if steps.are_marked == are_marked]
+    kind = max((steps.kind for _, steps in found), key=STEP_KINDS.index)
+    found = [(process, steps) for process, steps in found if steps.kind == kind]
     totals = Totals.combined([steps.totals for _, steps in found])
     count = totals.whole.calls
     first_ns = min(steps.start_ns + process.wall_offset_ns for process, steps in found)
     last_ns = max(steps.end_ns + process.wall_offset_ns for process, steps in found)
     sums = summed_by_op(item for _, steps in found for item in steps.ops.items())
+    with_ops = max(count - sum(steps.steps_without_ops for _, steps in found), 1)
     kept = (StepStats(process, step) for process, steps in found for step in steps.slowest)
     return StepSummary(
-        are_marked=are_marked,
+        kind=kind,
         totals=totals,
         per_second=count * 1e9 / max(last_ns - first_ns, 1),
-        per_step={op: OpSum(each.calls / count, each.self_ns / count) for op, each in sums.items()},
+        per_step={
+            op: OpSum(each.calls / with_ops, each.self_ns / with_ops) for op, each in sums.items()
+        },
         slowest=tuple(sorted(kept, key=lambda each: -each.step.duration_ns)[:SLOWEST_KEPT]),
         typicals={
             (process.id, process.epoch): StepStats(process, steps.typical)
             for process, steps in found
             if steps.typical
         },
+        split_ns=_split([steps.parts_ns for _, steps in found], totals.whole.total_ns, count),
+        prefill=_combined([steps.prefill for _, steps in found]),
+        decode=_combined([steps.decode for _, steps in found]),
     )
+
+
+def _split(sums: Sequence[PartTimes | None], total_ns: int, count: int) -> Split:
+    """Divides the sums by the number of steps. If any was not measured, no part is known."""
+    measured = [each for each in sums if each is not None]
+    if len(measured) < len(sums):
+        return dict.fromkeys(STEP_PARTS)
+    parts_ns = {part: sum(each.get(part, 0) for each in measured) for part in STEP_PARTS}
+    split = {part: ns / count if ns else None for part, ns in parts_ns.items()}
+    return split | {"other": max(total_ns - sum(parts_ns.values()), 0) / count}
+
+
+def _combined(parts: Sequence[Totals | None]) -> Totals | None:
+    known = [each for each in parts if each]
+    return Totals.combined(known) if known else None

@@ -21,6 +21,7 @@ from opprof.formats import text
 from opprof.formats.report.kernels import as_op_row
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
+from opprof.model.totals import Totals
 
 SCHEMA = 1
 
@@ -155,13 +156,28 @@ def _steps_record(steps: StepSummary) -> Record:
     return {
         "count": steps.count,
         "marked": steps.are_marked,
+        "kind": steps.kind,
         "per_second": steps.per_second,
         "ave_ns": steps.totals.whole.ave_ns,
         "p50_ns": steps.p50_ns,
         "p99_ns": steps.p99_ns,
+        "split_ns": steps.split_ns,
+        "prefill": _stage_record(steps.prefill),
+        "decode": _stage_record(steps.decode),
         "per_step": [op._asdict() | sums._asdict() for op, sums in per_step],
         "slowest": [_step_record(each, steps.excess_of(each)) for each in steps.slowest],
         "typical": [_step_record(each, None) for each in steps.typicals.values()],
+    }
+
+
+def _stage_record(totals: Totals | None) -> Record | None:
+    if totals is None:
+        return None
+    return {
+        "count": totals.whole.calls,
+        "ave_ns": totals.whole.ave_ns,
+        "p50_ns": totals.percentile(50),
+        "p99_ns": totals.percentile(99),
     }
 
 
@@ -171,6 +187,7 @@ def _step_record(kept: StepStats, excess: Excess | None) -> Record:
         "pid": kept.process.pid,
         "number": kept.step.number,
         "duration_ns": kept.step.duration_ns,
+        "split_ns": kept.split_ns,
         "between_ops_ns": kept.between_ops_ns,
         "ops": [op._asdict() | sums._asdict() for op, sums in ops] if kept.is_whole else None,
         "excess": {"op": _name(excess.op), "ns": excess.ns} if excess else None,

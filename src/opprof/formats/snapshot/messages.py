@@ -24,8 +24,10 @@ from opprof.formats.snapshot.events import (
 )
 from opprof.formats.snapshot.stacks import read_stacks, write_stacks
 from opprof.formats.snapshot.steps import (
+    read_loaders,
     read_steps,
     read_thread_times,
+    write_loaders,
     write_steps,
     write_thread_times,
 )
@@ -129,6 +131,7 @@ def _write_process(process: Process) -> pb.Process:
         op_counters=write_op_counters(process.op_counters),
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
+        loaders=write_loaders(process.loaders),
         thread_times=write_thread_times(process.thread_times),
     )
 
@@ -169,6 +172,7 @@ def _read_process(process: pb.Process) -> Process:
         steps=read_steps(process.steps, len(process.threads))
         if process.HasField("steps")
         else None,
+        loaders=read_loaders(process.loaders, len(process.threads)),
         thread_times=read_thread_times(process.thread_times),
     )
 

@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "startup_ns", "steady_start", "steady_end", "at_round_times"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "startup_ns", "steady_start", "steady_end", "at_round_times", "loaders"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,7 @@ class Process(_message.Message):
     STEADY_START_FIELD_NUMBER: _ClassVar[int]
     STEADY_END_FIELD_NUMBER: _ClassVar[int]
     AT_ROUND_TIMES_FIELD_NUMBER: _ClassVar[int]
+    LOADERS_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -104,7 +105,8 @@ class Process(_message.Message):
     steady_start: Process
     steady_end: Process
     at_round_times: _containers.RepeatedCompositeFieldContainer[Process]
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ...) -> None: ...
+    loaders: _containers.RepeatedCompositeFieldContainer[Loader]
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ...) -> None: ...
 
 class WarningCode(_message.Message):
     __slots__ = ["code", "framework"]
@@ -495,7 +497,7 @@ class TensorMemory(_message.Message):
     def __init__(self, rows: _Optional[_Iterable[_Union[TensorMemory.Row, _Mapping]]] = ...) -> None: ...
 
 class Steps(_message.Message):
-    __slots__ = ["are_marked", "totals", "start_ns", "end_ns", "ops", "slowest", "typical"]
+    __slots__ = ["are_marked", "totals", "start_ns", "end_ns", "ops", "slowest", "typical", "kind", "parts", "thread", "prefill", "decode", "steps_without_ops"]
     class Op(_message.Message):
         __slots__ = ["name", "framework", "calls", "self_ns"]
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -508,20 +510,35 @@ class Steps(_message.Message):
         self_ns: int
         def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., calls: _Optional[int] = ..., self_ns: _Optional[int] = ...) -> None: ...
     class Kept(_message.Message):
-        __slots__ = ["number", "thread", "start_ns", "duration_ns", "timeline", "gpu"]
+        __slots__ = ["number", "thread", "start_ns", "duration_ns", "timeline", "gpu", "parts"]
         NUMBER_FIELD_NUMBER: _ClassVar[int]
         THREAD_FIELD_NUMBER: _ClassVar[int]
         START_NS_FIELD_NUMBER: _ClassVar[int]
         DURATION_NS_FIELD_NUMBER: _ClassVar[int]
         TIMELINE_FIELD_NUMBER: _ClassVar[int]
         GPU_FIELD_NUMBER: _ClassVar[int]
+        PARTS_FIELD_NUMBER: _ClassVar[int]
         number: int
         thread: int
         start_ns: int
         duration_ns: int
         timeline: Timeline
         gpu: Gpu
-        def __init__(self, number: _Optional[int] = ..., thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., duration_ns: _Optional[int] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ...) -> None: ...
+        parts: Steps.Parts
+        def __init__(self, number: _Optional[int] = ..., thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., duration_ns: _Optional[int] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., parts: _Optional[_Union[Steps.Parts, _Mapping]] = ...) -> None: ...
+    class Parts(_message.Message):
+        __slots__ = ["input", "forward", "backward", "optimizer", "communication"]
+        INPUT_FIELD_NUMBER: _ClassVar[int]
+        FORWARD_FIELD_NUMBER: _ClassVar[int]
+        BACKWARD_FIELD_NUMBER: _ClassVar[int]
+        OPTIMIZER_FIELD_NUMBER: _ClassVar[int]
+        COMMUNICATION_FIELD_NUMBER: _ClassVar[int]
+        input: int
+        forward: int
+        backward: int
+        optimizer: int
+        communication: int
+        def __init__(self, input: _Optional[int] = ..., forward: _Optional[int] = ..., backward: _Optional[int] = ..., optimizer: _Optional[int] = ..., communication: _Optional[int] = ...) -> None: ...
     ARE_MARKED_FIELD_NUMBER: _ClassVar[int]
     TOTALS_FIELD_NUMBER: _ClassVar[int]
     START_NS_FIELD_NUMBER: _ClassVar[int]
@@ -529,6 +546,12 @@ class Steps(_message.Message):
     OPS_FIELD_NUMBER: _ClassVar[int]
     SLOWEST_FIELD_NUMBER: _ClassVar[int]
     TYPICAL_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    PREFILL_FIELD_NUMBER: _ClassVar[int]
+    DECODE_FIELD_NUMBER: _ClassVar[int]
+    STEPS_WITHOUT_OPS_FIELD_NUMBER: _ClassVar[int]
     are_marked: bool
     totals: Totals
     start_ns: int
@@ -536,7 +559,33 @@ class Steps(_message.Message):
     ops: _containers.RepeatedCompositeFieldContainer[Steps.Op]
     slowest: _containers.RepeatedCompositeFieldContainer[Steps.Kept]
     typical: Steps.Kept
-    def __init__(self, are_marked: bool = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[Steps.Op, _Mapping]]] = ..., slowest: _Optional[_Iterable[_Union[Steps.Kept, _Mapping]]] = ..., typical: _Optional[_Union[Steps.Kept, _Mapping]] = ...) -> None: ...
+    kind: str
+    parts: Steps.Parts
+    thread: int
+    prefill: Totals
+    decode: Totals
+    steps_without_ops: int
+    def __init__(self, are_marked: bool = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[Steps.Op, _Mapping]]] = ..., slowest: _Optional[_Iterable[_Union[Steps.Kept, _Mapping]]] = ..., typical: _Optional[_Union[Steps.Kept, _Mapping]] = ..., kind: _Optional[str] = ..., parts: _Optional[_Union[Steps.Parts, _Mapping]] = ..., thread: _Optional[int] = ..., prefill: _Optional[_Union[Totals, _Mapping]] = ..., decode: _Optional[_Union[Totals, _Mapping]] = ..., steps_without_ops: _Optional[int] = ...) -> None: ...
+
+class Loader(_message.Message):
+    __slots__ = ["thread", "site", "workers", "is_persistent", "batches", "wait_ns", "epochs", "turnover_ns"]
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    IS_PERSISTENT_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    WAIT_NS_FIELD_NUMBER: _ClassVar[int]
+    EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    TURNOVER_NS_FIELD_NUMBER: _ClassVar[int]
+    thread: int
+    site: str
+    workers: int
+    is_persistent: bool
+    batches: int
+    wait_ns: int
+    epochs: int
+    turnover_ns: int
+    def __init__(self, thread: _Optional[int] = ..., site: _Optional[str] = ..., workers: _Optional[int] = ..., is_persistent: bool = ..., batches: _Optional[int] = ..., wait_ns: _Optional[int] = ..., epochs: _Optional[int] = ..., turnover_ns: _Optional[int] = ...) -> None: ...
 
 class ThreadTime(_message.Message):
     __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns", "hook_ns"]
