@@ -119,6 +119,9 @@ class _Sites:
     def switch(self, on: bool, /) -> None: ...
     def wait_for_readers(self) -> None: ...
 
+class _Sampling:
+    def set_exact(self, lines: bool, shapes: bool, /) -> None: ...
+
 class _Layers:
     def hook(
         self, function: object, code: object, base: type, /, *names_and_layout: object
@@ -134,7 +137,10 @@ class _TensorMemory:
 
 class _Reading:
     def copy_changed_rows(
-        self, rows: int, summaries: int, count: int, writer_is_dead: bool, /
+        self, segment: int, summaries: int, count: int, writer_is_dead: bool, /
+    ) -> list[tuple[int, tuple[int, bytes]]]: ...
+    def copy_changed_breakdowns(
+        self, segment: int, summaries: int, count: int, writer_is_dead: bool, /
     ) -> list[tuple[int, tuple[int, bytes]]]: ...
     def order_reads(self) -> None: ...
 
@@ -223,6 +229,7 @@ viewer_socket: _ViewerSocket
 tasks: _Tasks
 generators: _Generators
 sites: _Sites
+sampling: _Sampling
 layers: _Layers
 tensor_memory: _TensorMemory
 reading: _Reading

@@ -37,13 +37,17 @@ STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
 
 # Each kind of breakdown has its own quota. Only rows in use are resident.
 BREAKDOWN_VALUES = 8192
-BREAKDOWN_POOL_BYTES = 1 << 20
+BREAKDOWN_POOL_BYTES = 1 << 19
 SITE_ROWS = 3072
 MODULE_ROWS = 6144
 SHAPE_ROWS = 3072
 SHAPES_PER_OP = 128
-BREAKDOWN_OVERFLOW_ROWS = 512
+BREAKDOWN_OVERFLOW_ROWS = 2048  # for the reserved ids
 MAX_BREAKDOWN_ROWS = SITE_ROWS + MODULE_ROWS + SHAPE_ROWS + BREAKDOWN_OVERFLOW_ROWS
+# A histogram takes 5 kB. Without --sites or --shapes, only these first rows can have one.
+DEFAULT_HISTOGRAMS = 1024
+SIZE_RANGES = 256
+VARYING_SIZES = 24  # in one family of shapes
 
 NO_DEVICE = 0xFFFF
 
@@ -120,9 +124,11 @@ MODEL_STEPS = 2
 MARKED_STEPS = 3
 OTHER_OPS = 4
 
-# Reserved breakdown ids. Each kind's overflow value is OTHER_BREAKDOWNS + its number.
+# Reserved breakdown ids. To each but the first, a kind's number is added.
 NO_BREAKDOWN = 0
-OTHER_BREAKDOWNS = 1
+OTHER_BREAKDOWNS = 1  # there was no room for the value
+UNREAD_BREAKDOWNS = OTHER_BREAKDOWNS + BREAKDOWN_COUNT  # a long call was not chosen at its start
+EMPTY_BREAKDOWNS = UNREAD_BREAKDOWNS + BREAKDOWN_COUNT  # a chosen call had no value
 
 
 class Header(Structure):
@@ -219,7 +225,53 @@ class Row(Structure):
         ("range", c_uint64),
         ("in_steps", InSteps),
         ("padding", c_uint64 * 6),
-        ("histogram", c_uint64 * HISTOGRAM_BUCKETS),
+        ("histogram", c_uint32 * HISTOGRAM_BUCKETS),  # continued in Segment.histogram_carries
+    )
+
+
+class Unseen(Structure):
+    """Estimates of the calls that a row's calls stand for. See native/call_sites/sampling.h."""
+
+    _fields_ = (
+        ("millicalls", c_uint64),
+        ("total_ns", c_uint64),
+        ("phases_ns", c_uint64 * PHASE_COUNT),
+    )
+
+
+class BreakdownRow(Structure):
+    """Totals of an op's chosen calls at one line, in one layer or with one shape, on any thread."""
+
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("epoch", c_uint64),
+        ("name", c_uint32),
+        ("value", c_uint32),
+        ("whole", Timing),
+        ("phases", Timing * PHASE_COUNT),
+        ("unseen_short", Unseen),
+        ("unseen_long", Unseen),
+        ("lead_ns", c_uint64),  # an estimate of the time between ops just before all its calls
+        ("histogram_calls", c_uint64),
+    )
+
+
+class SizeRange(Structure):
+    """The sizes that vary in a family of an op's shapes. See native/call_sites/shapes.h."""
+
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("name", c_uint16),
+        ("value", c_uint16),
+        ("line", c_uint16),  # the one that leads the vote
+        ("has_one_variable", c_uint16),
+        ("line_votes", c_uint64),
+        ("reads", c_uint64),
+        ("last_sum", c_uint64),  # of the varying sizes
+        ("rises", c_uint64),
+        ("falls", c_uint64),
+        ("lowest", c_uint64 * VARYING_SIZES),
+        ("highest", c_uint64 * VARYING_SIZES),
     )
 
 
@@ -232,17 +284,18 @@ class BreakdownValue(Structure):
 
 
 class Breakdowns(Structure):
-    """Totals by site, module and shape, emptied for each epoch.
-
-    All threads share a row, and its `range` is a breakdown id.
-    """
+    """Totals by line, layer and shape, emptied for each epoch."""
 
     _fields_ = (
         ("value_count", c_uint64),
         ("row_count", c_uint64),
         ("left_out", c_uint64),  # calls for which not even an overflow row was left
-        ("padding", c_uint64 * 5),
-        ("rows", Row * MAX_BREAKDOWN_ROWS),
+        ("size_range_count", c_uint64),
+        ("padding", c_uint64 * 4),
+        ("sampled", c_uint8 * MAX_NAMES),  # by op, a bit for each kind that has skipped a call
+        ("size_ranges", SizeRange * SIZE_RANGES),
+        ("rows", BreakdownRow * MAX_BREAKDOWN_ROWS),
+        ("histograms", c_uint64 * HISTOGRAM_BUCKETS * MAX_BREAKDOWN_ROWS),  # by row
         ("values", BreakdownValue * (BREAKDOWN_VALUES * BREAKDOWN_COUNT)),
         ("pool", c_uint8 * (BREAKDOWN_POOL_BYTES * BREAKDOWN_COUNT)),
     )
@@ -305,6 +358,8 @@ class Segment(Structure):
         ("names", Name * MAX_NAMES),
         ("name_pool", c_uint8 * NAME_POOL_BYTES),
         ("rows", Row * MAX_ROWS),
+        # The upper halves of the rows' buckets, which are resident only once one has overflowed.
+        ("histogram_carries", c_uint32 * HISTOGRAM_BUCKETS * MAX_ROWS),
         ("events", Event * BLOCK_EVENTS * POOL_BLOCKS),
         ("steps", Steps),
         ("op_counters", CounterSums * len(OpCounter)),

@@ -69,10 +69,14 @@ FLAGS = {
         metavar="SECONDS",
     ),
     "sites": Flag(
-        "--sites", "keep totals for each line of your code, and each layer of the model", bit=SITES
+        "--sites",
+        "record the line and layer of every call, not of a sample of short ones",
+        bit=SITES,
     ),
     "shapes": Flag(
-        "--shapes", "keep totals for each op's input shapes and dtypes (torch)", bit=SHAPES
+        "--shapes",
+        "record the input shapes of every call, not of a sample of short ones",
+        bit=SHAPES,
     ),
     "memory": Flag(
         "--memory", "count the tensor memory that each op allocates and frees (torch, Paddle)"

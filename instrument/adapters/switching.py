@@ -33,13 +33,15 @@ def switch_on(framework: str, *, nested: bool) -> None:
 
 
 def add_breakdowns(*, sites: bool, shapes: bool) -> None:
-    """Adds lines, layers or shapes for every hooked framework, trying each only once."""
-    if sites:
-        _try_once("", "Lines and layers", _switch_on_sites)
+    """Adds lines, layers and shapes for every hooked framework, trying each only once.
+
+    The arguments say which are recorded for every call. The others are sampled.
+    """
+    _native.sampling.set_exact(sites, shapes)
+    _try_once("", "Lines and layers", _switch_on_sites)
     for framework in sorted(_switched_on):
         _try_once(framework, "layers", _watch_layers)
-        if shapes:
-            _try_once(framework, "shapes", _record_shapes)
+        _try_once(framework, "shapes", _record_shapes)
 
 
 def _try_once(framework: str, part: str, function: "Callable[[str], None]") -> None:

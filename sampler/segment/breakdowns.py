@@ -1,36 +1,44 @@
-"""Reads the totals for each site, module and shape."""
+"""Reads the totals for each line, layer and shape."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterator
 
 from opprof.instrument import layout
 from opprof.instrument.options import FLAGS
 from opprof.model.breakdowns import (
     BREAKDOWN_KINDS,
+    NO_VALUE,
     OPTION_FOR,
     OVERFLOW,
+    UNREAD,
     BreakdownKey,
     BreakdownKind,
     Breakdowns,
-    LazyTotals,
+    LazyRows,
 )
-from opprof.model.histogram import Histogram
 from opprof.model.keys import OpName
-from opprof.model.totals import MAX_FIGURE, Totals, combined_by_key
+from opprof.model.shapes import Size, SizeRange
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.mapping import Segment, decode
-from opprof.sampler.segment.row_copies import RowCopies
-from opprof.sampler.segment.totals import totals_of_row
+from opprof.sampler.segment.packed_rows import PackedRows
+from opprof.sampler.segment.row_copies import BREAKDOWN_ROWS, RowCopies
 from opprof.sampler.system.source_lines import read_source_lines
 
 _LIMITS: dict[BreakdownKind, str] = {
     "site": f"{layout.SITE_ROWS:,} pairs of an op and a line",
     "module": f"{layout.MODULE_ROWS:,} pairs of an op and a layer",
     "shape": f"{layout.SHAPES_PER_OP} shapes of one op, and {layout.SHAPE_ROWS:,} in all",
+}
+_RESERVED_VALUES = {
+    first + number: (kind, text)
+    for number, kind in enumerate(BREAKDOWN_KINDS)
+    for first, text in (
+        (layout.OTHER_BREAKDOWNS, OVERFLOW[kind]),
+        (layout.UNREAD_BREAKDOWNS, UNREAD),
+        (layout.EMPTY_BREAKDOWNS, NO_VALUE),
+    )
 }
 
 
@@ -41,9 +49,12 @@ class BreakdownReader:
         self._table = segment.part("breakdowns")
         self._epoch = segment.header("epoch")
         self._options = self._left_out = 0
-        self._copies = RowCopies()
+        self._copies = RowCopies(segment, BREAKDOWN_ROWS)
         self._keys: list[BreakdownKey | None] = []  # None for a row that is corrupt
-        self._totals: Mapping[BreakdownKey, Totals] | None = {}  # None when they are out of date
+        self._reading: PackedRows | None = None  # None when it is out of date
+        self._sampled: frozenset[tuple[OpName, BreakdownKind]] = frozenset()
+        self._sampled_bits = b""
+        self._size_ranges: dict[BreakdownKey, SizeRange] = {}
         self._kinds: set[BreakdownKind] = set()
         self._overflowed: set[BreakdownKind] = set()
         self._sites: set[str] = set()
@@ -56,17 +67,24 @@ class BreakdownReader:
         self._left_out = int(self._table["left_out"])
         rows = self._table["rows"][: int(self._table["row_count"])]
         if self._copies.update(rows, writer_is_dead=writer_is_dead):
-            self._totals = None
+            self._reading = None
+            self._read_size_ranges()
         self._add_keys()
+        self._read_sampled()
 
     def breakdowns(self) -> Breakdowns:
-        if self._totals is None:
-            reading = _PackedRows(self._copies, self._epoch, self._keys)
-            self._totals = LazyTotals(reading.totals)
-        asked_for = {
-            kind for kind in BREAKDOWN_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit
-        }
-        return Breakdowns(frozenset(asked_for | self._kinds), self._totals, self._source_lines)
+        if not self._keys:
+            return Breakdowns(self._recorded_kinds())
+        if self._reading is None:
+            self._reading = PackedRows(self._copies, self._epoch, self._keys)
+        return Breakdowns(
+            kinds=self._recorded_kinds(),
+            totals=LazyRows(self._reading.totals),
+            source_lines=self._source_lines,
+            weights=LazyRows(self._reading.weights),
+            sampled=self._sampled,
+            size_ranges=self._size_ranges,
+        )
 
     def warnings(self) -> Iterator[CodedWarning]:
         for kind in sorted(self._overflowed):
@@ -74,17 +92,56 @@ class BreakdownReader:
         if self._left_out:
             yield Warn.BREAKDOWN_LOST.of(count=self._left_out)
 
+    def _recorded_kinds(self) -> frozenset[BreakdownKind]:
+        asked_for = {
+            kind for kind in BREAKDOWN_KINDS if self._options & FLAGS[OPTION_FOR[kind]].bit
+        }
+        return frozenset(asked_for | self._kinds)
+
+    def _read_sampled(self) -> None:
+        names = self._segment.names()
+        bits = self._table["sampled"][: len(names)].tobytes()
+        if bits != self._sampled_bits:
+            self._sampled_bits = bits
+            self._sampled = frozenset(
+                (OpName(name.text, name.framework), kind)
+                for name, kinds in zip(names, bits, strict=True)
+                for number, kind in enumerate(BREAKDOWN_KINDS if kinds else ())
+                if kinds >> number & 1
+            )
+
+    def _read_size_ranges(self) -> None:
+        """Reads without a lock, as each figure makes sense by itself."""
+        names, self._size_ranges = self._segment.names(), {}
+        for each in self._table["size_ranges"][: int(self._table["size_range_count"])].copy():
+            family, line = self._value(int(each["value"])), self._value(int(each["line"]))
+            if family is None or each["name"] >= len(names) or not each["reads"]:
+                continue
+            name, text = names[each["name"]], decode(family[1])
+            bounds = tuple(map(Size, each["lowest"].tolist(), each["highest"].tolist()))
+            if text.count("*") <= len(bounds):
+                key = BreakdownKey(OpName(name.text, name.framework), "shape", text)
+                self._size_ranges[key] = SizeRange(
+                    bounds[: text.count("*")],
+                    bool(each["has_one_variable"]),
+                    *each[["rises", "falls"]].tolist(),
+                    line=decode(line[1]) if line else None,
+                )
+
     def _add_keys(self) -> None:
         names = self._segment.names()
         new_sites: dict[str, str] = {}  # by their spelling for the file system
-        for name, index in self._copies.summaries[["name", "range"]][len(self._keys) :].tolist():
+        for name, index in self._copies.summaries[["name", "value"]][len(self._keys) :].tolist():
             key = None
             if name < len(names) and (found := self._value(index)):
                 kind, text = found
                 key = BreakdownKey(
                     OpName(names[name].text, names[name].framework), kind, decode(text)
                 )
-                self._kinds.add(key.kind)
+                if key.value not in (NO_VALUE, UNREAD):
+                    self._kinds.add(kind)
+                if key.value == OVERFLOW[kind]:
+                    self._overflowed.add(kind)
                 if kind == "site" and key.value not in self._sites:
                     self._sites.add(key.value)
                     new_sites[os.fsdecode(text)] = key.value
@@ -95,48 +152,12 @@ class BreakdownReader:
             self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
     def _value(self, index: int) -> tuple[BreakdownKind, bytes] | None:
-        if 0 <= index - layout.OTHER_BREAKDOWNS < layout.BREAKDOWN_COUNT:
-            overflowed = BREAKDOWN_KINDS[index - layout.OTHER_BREAKDOWNS]
-            self._overflowed.add(overflowed)
-            return overflowed, OVERFLOW[overflowed].encode()
+        if index in _RESERVED_VALUES:
+            kind, name = _RESERVED_VALUES[index]
+            return kind, name.encode()
         values = self._table["values"][: int(self._table["value_count"])]
         if not layout.NO_BREAKDOWN < index < len(values):
             return None
-        offset, length, kind = values[index].tolist()
+        offset, length, number = values[index].tolist()
         text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
-        return (BREAKDOWN_KINDS[kind], text) if kind < layout.BREAKDOWN_COUNT else None
-
-
-class _PackedRows:
-    """The rows at one moment. To save memory, only the histogram buckets in use are kept."""
-
-    def __init__(self, copies: RowCopies, epoch: int, keys: Sequence[BreakdownKey | None]) -> None:
-        summaries = copies.summaries
-        self._keys = keys  # the list may grow meanwhile
-        self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
-        timings = np.concatenate([summaries["whole"][:, None], summaries["phases"]], axis=1)
-        self._timings = timings.view(np.int64).reshape(len(summaries), -1, 4)
-        joined = np.frombuffer(b"".join(each.counts for each in copies.buckets), np.uint64)
-        starts = np.cumsum([0, *(len(each.counts) // joined.itemsize for each in copies.buckets)])
-        firsts = np.array([each.first for each in copies.buckets])
-        used = np.flatnonzero(joined)
-        counts = joined[used].clip(max=MAX_FIGURE)
-        self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-        self._starts = used.searchsorted(starts)
-        shifts = (firsts - starts[:-1]).repeat(np.diff(self._starts))
-        self._buckets = (used + shifts).astype(np.uint16)
-
-    def totals(self, op: OpName | None) -> dict[BreakdownKey, Totals]:
-        # Two byte strings can decode to the same text, so a key may have several rows.
-        return combined_by_key(
-            (key, self._totals_of(row))
-            for row in np.flatnonzero(self._is_used).tolist()
-            if (key := self._keys[row]) is not None and op in (None, key.op)
-        )
-
-    def _totals_of(self, row: int) -> Totals:
-        whole, *by_index = self._timings[row].tolist()
-        own = slice(self._starts[row], self._starts[row + 1])
-        counts = np.zeros(layout.HISTOGRAM_BUCKETS, np.int64)
-        counts[self._buckets[own]] = self._counts[own]
-        return totals_of_row(whole, by_index, Histogram.of(counts))
+        return (BREAKDOWN_KINDS[number], text) if number < layout.BREAKDOWN_COUNT else None

@@ -30,11 +30,11 @@ _FILE_LOCK = struct.Struct("hhqqi4x")
 # Keeps the reads before it ahead of those after it, which Arm processors do not do by themselves.
 order_reads: Callable[[], None] = _native.reading.order_reads
 
-# Takes the address of the rows and of their summaries, the count of each, and whether the writer is
-# dead. Updates the summaries that differ, and returns those rows' numbers and buckets.
-copy_changed_rows: Callable[[int, int, int, bool], list[tuple[int, tuple[int, bytes]]]] = (
-    _native.reading.copy_changed_rows
-)
+# Takes the addresses of the segment and of the rows' summaries, their count, and whether the writer
+# is dead. Updates the summaries that differ, and returns those rows' numbers and buckets.
+RowCopier = Callable[[int, int, int, bool], list[tuple[int, tuple[int, bytes]]]]
+copy_changed_rows: RowCopier = _native.reading.copy_changed_rows
+copy_changed_breakdowns: RowCopier = _native.reading.copy_changed_breakdowns
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +161,10 @@ class Segment:
         skipped = int(numbers[0]) * size
         # A view would keep whole blocks alive for the few events that a quiet thread adds.
         return joined([copy[first - skipped : written - skipped]], pool.dtype), written
+
+    @property
+    def address(self) -> int:
+        return int(self.part("notes").ctypes.data) - layout.Segment.notes.offset
 
     def part(self, field: str) -> Any:  # noqa: ANN401
         """Returns a view of a field of layout.Segment."""

@@ -10,13 +10,29 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.histogram import Histogram
 from opprof.model.totals import MAX_FIGURE
-from opprof.sampler.segment.mapping import copy_changed_rows, order_reads
+from opprof.sampler.segment.mapping import (
+    RowCopier,
+    Segment,
+    copy_changed_breakdowns,
+    copy_changed_rows,
+    order_reads,
+)
 
 _ROW: Any = np.dtype(layout.Row)
 
-# A row without its padding and its histogram.
-_SUMMARY = np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]])
-_SUMMARY_WORDS = _SUMMARY.itemsize // 8
+
+class Table(NamedTuple):
+    summary: np.dtype[np.void]  # the part of a row that is copied, besides its histogram
+    key_fields: tuple[str, ...]
+    copy_changed: RowCopier
+
+
+OP_ROWS = Table(
+    np.dtype([(name, _ROW[name]) for name in _ROW.names[:-2]]),
+    ("thread", "name", "range"),
+    copy_changed_rows,
+)
+BREAKDOWN_ROWS = Table(np.dtype(layout.BreakdownRow), ("name", "value"), copy_changed_breakdowns)
 
 
 class Buckets(NamedTuple):
@@ -31,8 +47,10 @@ class Buckets(NamedTuple):
 
 
 class RowCopies:
-    def __init__(self) -> None:
-        self.summaries: NDArray[np.void] = np.zeros(0, _SUMMARY)
+    def __init__(self, segment: Segment, table: Table) -> None:
+        self._segment = segment
+        self._table = table
+        self.summaries: NDArray[np.void] = np.zeros(0, table.summary)
         self.buckets: list[Buckets] = []
 
     def update(self, rows: NDArray[np.void], *, writer_is_dead: bool) -> list[int]:
@@ -45,13 +63,13 @@ class RowCopies:
             return []
         if len(rows) > len(self.summaries):
             self._add(rows[len(self.summaries) :])
-        copied = copy_changed_rows(
-            rows.ctypes.data, self.summaries.ctypes.data, len(rows), writer_is_dead
+        copied = self._table.copy_changed(
+            self._segment.address, self.summaries.ctypes.data, len(rows), writer_is_dead
         )
         for row, buckets in copied:
             self.buckets[row] = Buckets(*buckets)
         changed = np.array([row for row, _ in copied], np.intp)
-        words = self.summaries.view(np.uint64).reshape(-1, _SUMMARY_WORDS)
+        words = self.summaries.view(np.uint64).reshape(-1, self._table.summary.itemsize // 8)
         corrupt = changed[words[changed].max(axis=1) >= MAX_FIGURE]
         self.summaries["epoch"][corrupt] = 0  # which leaves them out
         return [row for row, _ in copied]
@@ -59,8 +77,8 @@ class RowCopies:
     def _add(self, new_rows: NDArray[np.void]) -> None:
         """Copies the keys of new rows. A key is written before its row is counted."""
         order_reads()
-        added = np.zeros(len(new_rows), _SUMMARY)
-        for field in ("thread", "name", "range"):
+        added = np.zeros(len(new_rows), self._table.summary)
+        for field in self._table.key_fields:
             added[field] = new_rows[field]
         self.summaries = np.concatenate([self.summaries, added])
         self.buckets += [Buckets(0, b"")] * len(added)

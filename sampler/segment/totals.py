@@ -13,9 +13,9 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.steps import OpSum, summed_by_op
 from opprof.model.totals import PHASES, Timing, Totals, combined_by_key
 from opprof.sampler.segment.mapping import Segment
-from opprof.sampler.segment.row_copies import RowCopies
+from opprof.sampler.segment.row_copies import OP_ROWS, RowCopies
 
-_PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
+PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
 _OF_STEPS = (layout.MODEL_STEPS, layout.MARKED_STEPS)
 
 
@@ -23,7 +23,7 @@ class RowReader:
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
         self._epoch = segment.header("epoch")
-        self._copies = RowCopies()
+        self._copies = RowCopies(segment, OP_ROWS)
         self._built: dict[int, Totals] = {}
         self._changed: set[int] = set()  # since they were built
         self.keys: list[OpKey | RangeKey | None] = []  # None for a row that is corrupt
@@ -99,5 +99,5 @@ class RowReader:
 def totals_of_row(
     whole: Sequence[int], phases: Sequence[Sequence[int]], histogram: Histogram
 ) -> Totals:
-    seen = {phase: Timing(*phases[at]) for phase, at in _PHASE_INDEXES.items() if phases[at][0]}
+    seen = {phase: Timing(*phases[at]) for phase, at in PHASE_INDEXES.items() if phases[at][0]}
     return Totals(Timing(*whole), seen, histogram)

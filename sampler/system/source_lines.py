@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from importlib.util import decode_source
 
 from opprof import log, procfs
+from opprof.model.masking import masked_source
 
 _MAX_FILE_BYTES = 4 << 20
 _MAX_LINE_LENGTH = 200
@@ -23,7 +24,9 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
         for site in within:
             number = site.rpartition(":")[2]
             if number.isdecimal() and len(number) < 10 and 0 < int(number) <= len(lines):
-                yield site, lines[int(number) - 1].strip()[:_MAX_LINE_LENGTH]
+                # A secret that the cut goes through is masked only if its end is seen.
+                text = lines[int(number) - 1].strip()[: 5 * _MAX_LINE_LENGTH]
+                yield site, masked_source(text)[:_MAX_LINE_LENGTH]
 
 
 def lines_of(pid: int, path: str) -> list[str]:

@@ -5,19 +5,11 @@ from __future__ import annotations
 from rich.cells import cell_len
 from rich.text import Text
 
-from opprof.analysis.op_table import OpStats
+from opprof.analysis.op_table import OpStats, op_stats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.instrument.frameworks import FRAMEWORKS
-from opprof.model.breakdowns import (
-    BREAKDOWN_KINDS,
-    OPTION_FOR,
-    BreakdownKey,
-    BreakdownKind,
-    Breakdowns,
-    described_sites,
-)
-from opprof.model.totals import Timing, Totals
+from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKind
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import in_cells
 
@@ -27,26 +19,18 @@ _FIGURES = ("Share", "Total", "Calls", "Ave")
 _WIDTH_FOR_ALL_FIGURES = 110
 _MIN_ROWS = 2
 
-_Row = tuple[str, Timing]
-
 
 class BreakdownTables:
-    def __init__(self, profile: Profile, op: OpStats, *, is_recording: bool) -> None:
+    def __init__(self, profile: Profile, op: OpStats) -> None:
         """Collects the op's rows from all groups."""
         self._op = op
-        self._is_recording = is_recording
+        self._profile = profile
         self._all_calls = sum(row.calls for row in profile.ops.values() if row.op == op.op)
-        self._tables = [process.breakdowns for process in profile.processes]
-        parts: dict[BreakdownKey, list[Timing]] = {}
-        for table in self._tables:
-            for key, totals in table.of_op(op.op).items():
-                parts.setdefault(key, []).append(totals.whole)
-        self._rows: dict[BreakdownKind, list[_Row]] = {kind: [] for kind in BREAKDOWN_KINDS}
-        for key, timings in parts.items():
-            whole = timings[0] if len(timings) == 1 else Timing.combined(timings)
-            self._rows[key.kind].append((key.value, whole))
-        for rows in self._rows.values():
-            rows.sort(key=lambda row: -row[1].total_ns)
+        self._rows: dict[BreakdownKind, list[OpStats]] = {}
+        for kind in BREAKDOWN_KINDS:
+            rows = op_stats(profile.processes, kind, only=op.op)
+            with_value = (row for row in rows if row.group is not None and row.calls)
+            self._rows[kind] = sorted(with_value, key=lambda row: -row.total_ns)
 
     @property
     def max_lines(self) -> int:
@@ -78,40 +62,38 @@ class BreakdownTables:
         if not rows:
             title = f" {_TITLES[kind]}: "
             return [Text.assemble((title, "bold"), (self._why_empty(kind), palette.FAINT))]
-        all_ns = sum(whole.total_ns for _, whole in rows) or 1
+        all_ns = sum(row.total_ns for row in rows) or 1
         titles = f"{_cells(_FIGURES, columns)}  {_TITLES[kind]}"
         lines = [Text.assemble((titles, "bold"), (self._remarks(rows, count), palette.FAINT))]
         rows = rows[:count]
-        for (_, whole), label in zip(rows, self._labels(kind, rows), strict=True):
+        for row, label in zip(rows, self._labels(kind, rows), strict=True):
             figures = (
-                *(text.percent(whole.total_ns / all_ns), text.duration(whole.total_ns)),
-                *(text.count(whole.calls), text.duration(whole.ave_ns)),
+                *(text.percent(row.total_ns / all_ns), text.duration(row.total_ns)),
+                *(text.count(row.calls), text.duration(row.ave_ns)),
             )
-            lines.append(Text.assemble(_cells(figures, columns), "  ", label))
+            marked = tuple("≈" * row.sampled + figure for figure in figures)
+            lines.append(Text.assemble(_cells(marked, columns), "  ", label))
         return lines
 
-    def _labels(self, kind: BreakdownKind, rows: list[_Row]) -> list[Text]:
+    def _labels(self, kind: BreakdownKind, rows: list[OpStats]) -> list[Text]:
         if kind != "site":
-            return [Text(text.printable(value)) for value, _ in rows]
-        own = {BreakdownKey(self._op.op, kind, value): Totals(whole) for value, whole in rows}
-        sources = [Breakdowns(source_lines=table.source_lines) for table in self._tables]
-        sites = described_sites([Breakdowns(totals=own), *sources])
-        labels = {value: text.printable(sites[value].label) for value, _ in rows}
-        width = max(map(cell_len, labels.values()), default=0)
+            return [Text(text.printable(str(row.group))) for row in rows]
+        sites = [self._profile.sites[str(row.group)] for row in rows]
+        width = max((cell_len(text.printable(site.label)) for site in sites), default=0)
         return [
             Text.assemble(
-                (text.fit(label, width), palette.ACCENT),
-                f"  {text.printable(sites[value].source or '')}",
+                (text.fit(text.printable(site.label), width), palette.ACCENT),
+                f"  {text.printable(site.source or '')}",
             )
-            for value, label in labels.items()
+            for site in sites
         ]
 
-    def _remarks(self, rows: list[_Row], count: int) -> str:
+    def _remarks(self, rows: list[OpStats], count: int) -> str:
         remarks = []
         if self._all_calls != self._op.calls:
             remarks.append("in all groups")
-        # The other calls came before recording was switched on, or ran outside any layer.
-        share = sum(whole.calls for _, whole in rows) / (self._all_calls or 1)
+        # The other calls have no value, as those outside any layer.
+        share = sum(row.calls for row in rows) / (self._all_calls or 1)
         if share < 0.99:
             remarks.append(f"for {text.percent(share, 0)} of the calls")
         if count < len(rows):
@@ -123,16 +105,11 @@ class BreakdownTables:
             return f"recorded only for the ops of {' and '.join(_WITH_SHAPES)}."
         if kind == "module" and self._rows["site"]:
             return "none was seen around its calls."
-        if kind == "shape" and self._rows["site"] and self._was_recorded(kind):
-            return "torch does not report them for this op."
-        if self._is_recording:
-            return "recording; waiting for the op's next call."
-        if self._was_recorded(kind):
+        if kind == "shape" and self._rows["site"]:
+            return f"{self._op.framework} does not report them for this op."
+        if any(kind in each.breakdowns.kinds for each in self._profile.processes):
             return "none for these calls."
-        return f"not recorded. Record with --{OPTION_FOR[kind]}."
-
-    def _was_recorded(self, kind: BreakdownKind) -> bool:
-        return any(kind in table.kinds for table in self._tables)
+        return "not recorded."
 
 
 def _cells(figures: tuple[str, ...], columns: int) -> str:

@@ -35,13 +35,11 @@ _MAX_SUMMARY_HEIGHT = 12
 class DetailPane(Lines):
     _line: OpLine | None = None
     _profile = Profile()
-    _is_recording = False
     is_open = False  # whether it has the op's lines, layers and shapes too
 
-    def show(self, line: OpLine | None, profile: Profile, *, is_recording: bool) -> None:
+    def show(self, line: OpLine | None, profile: Profile) -> None:
         self._line = line
         self._profile = profile
-        self._is_recording = is_recording
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -51,12 +49,10 @@ class DetailPane(Lines):
             return _about_kernel(self._line, self._line.kernel, width)
         if not self.is_open or self._line.row.op in CALL_ROWS:
             return self._summary(self._line, width, height)
-        if not (
-            self._is_recording or any(each.breakdowns.kinds for each in self._profile.processes)
-        ):
-            title = _title(self._line, width, "─ for its lines, record with --sites --shapes ")
+        if not any(each.breakdowns.kinds for each in self._profile.processes):
+            title = _title(self._line, width, "─ no lines, layers or shapes were recorded ")
             return [title, *self._summary(self._line, width, height)[1:]]
-        tables = BreakdownTables(self._profile, self._line.row, is_recording=self._is_recording)
+        tables = BreakdownTables(self._profile, self._line.row)
         own_height = max(min(height - tables.max_lines, _MAX_SUMMARY_HEIGHT), _MIN_SUMMARY_HEIGHT)
         if height - own_height < tables.min_lines:
             summary = self._brief_summary(self._line, width, height - tables.min_lines)

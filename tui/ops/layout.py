@@ -39,6 +39,7 @@ _MIN_WIDTHS: dict[Unit, int] = {
 _ROOMY_NAME_WIDTH = 32
 _ROOMY_NAME_PRIORITY = 100  # whole names matter more than the bars
 _MAX_NAME_WIDTH = 72
+_PLACE_PRIORITY, _MIN_PLACE_WIDTH, _MAX_PLACE_WIDTH = 135, 18, 40
 _HIGH_INFERSHAPE_SHARE = 0.25
 _NOT_REVERSED = "not reverse"  # in a selected row, a reversed bar would read as its opposite
 
@@ -54,13 +55,19 @@ class TableLayout:
             for name, bar in _BARS.items():
                 if bar.column == key:
                     candidates[name] = bar.priority, bar.min_width
+        if listing.places:
+            candidates["place"] = _PLACE_PRIORITY, _MIN_PLACE_WIDTH
         widths = {key: candidates[key][1] for key in ("name", listing.sort)}
+        longest_place = max(map(len, listing.places.values()), default=0)
+        place_width = min(longest_place + 2, _MAX_PLACE_WIDTH)
 
         def widen(key: str, by: int) -> None:
             if key in widths:
                 widths[key] += max(min(by, width - sum(widths.values())), 0)
 
         for key in sorted(candidates.keys() - widths, key=lambda key: (candidates[key], key)):
+            if candidates[key][0] > _PLACE_PRIORITY:
+                widen("place", place_width - widths.get("place", 0))
             if candidates[key][0] >= _ROOMY_NAME_PRIORITY:
                 widen("name", min(longest_name + 2, _ROOMY_NAME_WIDTH) - widths["name"])
             if sum(widths.values()) + candidates[key][1] > width:
@@ -81,7 +88,8 @@ class TableLayout:
     def sort_key_at(self, x: int) -> str | None:
         for key, width in self._widths.items():
             if (x := x - width) < 0:
-                return _BARS[key].column if key in _BARS else key
+                column = _BARS[key].column if key in _BARS else key
+                return column if column in self._columns else None
         return None
 
     def header(self) -> Text:
@@ -89,7 +97,7 @@ class TableLayout:
         ascending = self._listing.reverse != (sort == "name")
         result = Text()
         for key, width in self._widths.items():
-            title = "Phases" if key == "phase_bar" else ""
+            title = {"phase_bar": "Phases", "place": " Mostly in"}.get(key, "")
             if key in self._columns:
                 title = self._columns[key].title
             if key == sort:
@@ -110,6 +118,9 @@ class TableLayout:
         for key, width in self._widths.items():
             if key == "name":
                 yield " " + text.fit(line.label, width - 1), ""
+            elif key == "place":
+                place = text.printable(self._listing.places.get(row.op, ""))
+                yield "  " + _tail(place, width - 2), palette.FAINT
             elif key == "ratio_bar":
                 yield " " + charts.bar(row.ratio, width - 1), f"{_NOT_REVERSED} {palette.ACCENT}"
             elif key == "gpu_bar":
@@ -130,6 +141,11 @@ class TableLayout:
                 if key == "infershape" and (row.infershape_share or 0) >= _HIGH_INFERSHAPE_SHARE:
                     style = f"bold {palette.PHASE_COLOURS['infershape']}"
                 yield cell.rjust(width), style
+
+
+def _tail(place: str, width: int) -> str:
+    """Cuts the start off, since the end of a layer's or a file's path tells the most."""
+    return text.fit(place if len(place) <= width else "…" + place[1 - width :], width)
 
 
 def _room(widths: dict[str, int], bar: str) -> int:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from opprof.analysis.epochs import process_count
 from opprof.analysis.gpu.summary import KernelStats
 from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import Grouping, GroupValue, OpStats, display_names
+from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.columns import group_label, sort_rows
 from opprof.formats.report.kernels import NO_OP, as_op_row, sort_kernels
 from opprof.formats.text.kernel_names import short_name
 from opprof.model.breakdowns import BREAKDOWN_KINDS
+from opprof.model.keys import OpName
 from opprof.model.totals import RangeStats
 from opprof.tui.ops.baseline import Baseline
 
@@ -46,6 +49,7 @@ class Listing:
     baseline: Baseline | None = None
     has_gpu: bool = False
     lists_kernels: bool = False
+    places: Mapping[OpName, str] = field(default_factory=dict)  # for the column "Mostly in"
     hidden: frozenset[str] = frozenset()  # the keys of the columns that say nothing about the rows
 
     @property
@@ -89,6 +93,7 @@ class Listing:
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Builds the table's lines. Ratios are of the whole profile, whatever the filter."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
+        self.places = main_places(profile.processes, profile.sites) if self.grouping == "op" else {}
         if self.grouping == "kernel" or (profile.gpu and not profile.ops):
             return self._kernel_lines(profile)
         self.lists_kernels = False
@@ -145,8 +150,9 @@ class Listing:
 
     def _heading(self, profile: Profile, members: list[OpLine]) -> GroupLine:
         value = members[0].row.group
-        in_ops = text.duration(sum(line.row.self_ns for line in members))
-        summary = f"{text.percent(_ratio(members))}, {in_ops} in these ops"
+        about = "≈" * any(line.row.sampled for line in members)
+        in_ops = about + text.duration(sum(line.row.self_ns for line in members))
+        summary = f"{about}{text.percent(_ratio(members))}, {in_ops} in these ops"
         if self.grouping == "site" and isinstance(value, str):
             site = profile.sites[value]
             source = text.printable(site.source or "")

@@ -9,9 +9,9 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from opprof.analysis.findings import lag_finding
+from opprof.analysis.op_table import word_for
 from opprof.analysis.profile import Profile
 from opprof.formats import text
-from opprof.instrument.options import SHAPES, SITES
 from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
 from opprof.tui.ops.ranges import RangeTable
@@ -34,7 +34,7 @@ class OpsTab(SearchableTab):
     KEY, LABEL = "1", "Ops"
     KEY_HELP = (
         ("↑ ↓ PgUp PgDn", "Select an op. d or a click shows its details"),
-        ("Enter", "Record and show the op's lines, layers and shapes"),
+        ("Enter", "Show the op's lines, layers and shapes"),
         ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
         ("/", "Filter by name. Esc clears the filter"),
         ("g", "Group by thread, range, process, line, layer, shape or kernel"),
@@ -65,7 +65,6 @@ class OpsTab(SearchableTab):
         self._detail = DetailPane()
         self._notices = Notices()
         self._strip = Strip(navigator)
-        self._requested_breakdowns = False
         panes = (self._table, self._ranges, self._detail, self._strip, self._notices)
         super().__init__(navigator.view, *panes, verb="Filter")
 
@@ -115,7 +114,7 @@ class OpsTab(SearchableTab):
         if listing.lists_kernels:
             parts.append(Text("kernels, with their time on the GPU"))
         elif listing.grouping != "op":
-            parts.append(Text(f"by {listing.grouping}"))
+            parts.append(Text(f"by {word_for(listing.grouping)}"))
         if listing.filter:
             parts.append(Text(f"filter: {text.printable(listing.filter)}", palette.WARNING))
         return parts
@@ -183,8 +182,6 @@ class OpsTab(SearchableTab):
     def action_open(self) -> None:
         is_open = self._detail.is_open = not self._detail.is_open
         self._detail.display = is_open or self.app.size.height >= _LINES_FOR_DETAIL
-        if is_open:
-            self._requested_breakdowns |= self.view.feed.switch_on(SITES | SHAPES)
         self._fit_detail()
         self.changed()
 
@@ -215,8 +212,7 @@ class OpsTab(SearchableTab):
         self.changed()
 
     def _show_detail(self) -> None:
-        is_recording = self._requested_breakdowns and self.view.feed.is_running
-        self._detail.show(self._table.selected, self.view.shown, is_recording=is_recording)
+        self._detail.show(self._table.selected, self.view.shown)
 
     def _fit_detail(self) -> None:
         self._size_detail()
@@ -224,9 +220,7 @@ class OpsTab(SearchableTab):
             self._table.keep_selection()
 
     def _size_detail(self) -> None:
-        has_breakdowns = self._requested_breakdowns or any(
-            each.breakdowns.kinds for each in self.view.shown.processes
-        )
+        has_breakdowns = any(each.breakdowns.kinds for each in self.view.shown.processes)
         has_more = (has_breakdowns or self._listing.has_gpu) and not self._listing.lists_kernels
         self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
 

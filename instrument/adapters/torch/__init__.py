@@ -61,7 +61,6 @@ def record_shapes() -> None:
     from . import shapes
 
     shapes.switch_on()
-    _prepare().entries.revert()  # only the callback is told an op's inputs
 
 
 def switch_off() -> None:

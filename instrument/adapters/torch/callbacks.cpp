@@ -8,7 +8,7 @@
 
 #include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
-#include "core/breakdowns.h"
+#include "call_sites/sampling.h"
 #include "core/op_stack.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
@@ -149,14 +149,17 @@ ContextPointer start_backward_node(const RecordFunction* function) {
   return {nullptr};
 }
 
-// This callback runs after the one that begins the op, so adding it changes no count.
+// This callback runs after the one that begins the op, so adding it changes no count. An op that
+// has begun in an entry slot gets here only if it was chosen there.
 ContextPointer note_shapes(const RecordFunction* function) {
   ThreadState* thread = opprof_thread;
-  if (thread != nullptr && thread->depth > 0 && load(thread->top().key) == key_of(function)) {
-    const OverheadTimer timer(*thread);
-    set_breakdown(*thread, Breakdown::kShape,
-                  shape_of_inputs(key_of(function), thread->top().name));
-    restart_op(*thread);
+  if (thread == nullptr || thread->depth == 0) return {nullptr};
+  const bool began_in_callback = load(thread->top().key) == key_of(function);
+  if (began_in_callback ? !choose_shapes(*thread) : !awaits_shapes(*thread)) return {nullptr};
+  const OverheadTimer timer(*thread);
+  set_breakdown(*thread, Breakdown::kShape, empty_breakdown(Breakdown::kShape));
+  if (began_in_callback || name_of(function) == text_of(thread->top().name)) {
+    read_shapes(*thread, key_of(function));
   }
   return {nullptr};
 }
@@ -197,7 +200,7 @@ StepCallbacks step_callbacks(Scope scope) {
 
 [[gnu::noinline]] StepCallbacks check_for_other_callbacks(ThreadState& thread) {
   StepCallbacks result = step_callbacks(Scope::kFunction);
-  if (result.engaged && result.pairs == result.inline_pairs &&
+  if (!awaits_shapes(thread) && result.engaged && result.pairs == result.inline_pairs &&
       result.pairs[0].start == start_function &&
       (result.count == 1 || (result.count == 2 && result.pairs[1].start == note_shapes))) {
     result.engaged = false;

@@ -2,8 +2,7 @@
 
 #include "adapters/torch/callbacks.h"
 #include "base/memory_access.h"
-#include "base/text_buffer.h"
-#include "core/breakdowns.h"
+#include "call_sites/shapes.h"
 #include "module_parts.h"
 
 namespace opprof::torch {
@@ -18,7 +17,6 @@ struct Value {
 // Offsets in a c10::detail::ListImpl.
 constexpr uintptr_t kListBegin = 16, kListEnd = 24;
 constexpr uint64_t kInlineDimensions = 5;
-constexpr size_t kListedTensors = 4;
 
 struct InputLayout {
   uintptr_t inputs;  // the offset of a pointer and a count
@@ -45,42 +43,27 @@ bool is_tensor(const Value& value) {
   return value.tag == input_layout.tensor_tag && value.payload != tensor_layout.undefined;
 }
 
-void add_tensor(TextBuffer& text, uintptr_t tensor) {
-  const auto dtype = read_at<uint16_t>(tensor + tensor_layout.dtype);
-  text.add(dtype < kDtypes && !dtype_names[dtype].empty() ? dtype_names[dtype] : "?");
+void add_tensor(ShapeText& shape, uintptr_t tensor) {
+  const auto number = read_at<uint16_t>(tensor + tensor_layout.dtype);
+  const bool has_name = number < kDtypes && !dtype_names[number].empty();
+  const std::string_view dtype = has_name ? dtype_names[number] : "?";
   if (read_at<uint8_t>(tensor + tensor_layout.custom_sizes_byte) & tensor_layout.custom_sizes_bit) {
-    return text.add("[?]");
+    return shape.add_tensor_of_unknown_size(dtype);
   }
   const auto count = read_at<uint64_t>(tensor + tensor_layout.sizes);
   uintptr_t sizes = tensor + tensor_layout.sizes + sizeof count;
   if (count > kInlineDimensions) sizes = read_at<uintptr_t>(sizes);
-  text.add('[');
-  for (uint64_t index = 0; index < count; ++index) {
-    if (index > 0) text.add(',');
-    text.add_number(read_at<uint64_t>(sizes + index * sizeof(uint64_t)));
-  }
-  text.add(']');
+  shape.add_tensor(dtype, count,
+                   [=](size_t index) { return read_at<uint64_t>(sizes + index * sizeof count); });
 }
 
-void add_separator(TextBuffer& text) {
-  if (!text.text().empty()) text.add(", ");
-}
-
-void add_list(TextBuffer& text, uintptr_t list) {
+void add_list(ShapeText& shape, uintptr_t list) {
+  shape.begin_list();
   const auto* end = read_at<const Value*>(list + kListEnd);
-  size_t count = 0;
   for (const auto* each = read_at<const Value*>(list + kListBegin); each != end; ++each) {
-    if (!is_tensor(*each) || ++count > kListedTensors) continue;
-    add_separator(text);
-    if (count == 1) text.add('(');
-    add_tensor(text, each->payload);
+    if (is_tensor(*each)) add_tensor(shape, each->payload);
   }
-  if (count > kListedTensors) {
-    text.add(", ");
-    text.add_number(count - kListedTensors);
-    text.add(" more");
-  }
-  if (count > 0) text.add(')');
+  shape.end_list();
 }
 
 template <typename Field>
@@ -156,24 +139,19 @@ const NativePart part("torch_shapes", functions);
 
 }  // namespace
 
-BreakdownId shape_of_inputs(uintptr_t function, NameId op) {
+void read_shapes(ThreadState& thread, uintptr_t function) {
   const auto* inputs = read_at<const Value*>(function + input_layout.inputs);
   const auto count = read_at<size_t>(function + input_layout.inputs + sizeof inputs);
-  if (count == 0) return kNoBreakdown;  // some kinds of op report no inputs
-  TextBuffer text;
+  if (count == 0) return;  // some kinds of op report no inputs
+  ShapeText shape;
   for (const Value* each = inputs; each != inputs + count; ++each) {
     if (is_tensor(*each)) {
-      add_separator(text);
-      add_tensor(text, each->payload);
+      add_tensor(shape, each->payload);
     } else if (each->tag == input_layout.list_tag) {
-      add_list(text, each->payload);
+      add_list(shape, each->payload);
     }
   }
-  if (text.text().empty()) text.add("(no tensors)");
-  if (has_room_for_shape(op)) return intern_breakdown(Breakdown::kShape, text.text());
-  // One op whose shapes never repeat must not use up the room for the others' texts.
-  const BreakdownId known = find_breakdown(Breakdown::kShape, text.text());
-  return known != kNoBreakdown ? known : overflow_breakdown(Breakdown::kShape);
+  set_shape(thread, shape);
 }
 
 void probe_inputs(uintptr_t function) {

@@ -10,7 +10,7 @@
 namespace opprof::torch {
 
 // `function` is the address of a RecordFunction during its start callbacks.
-BreakdownId shape_of_inputs(uintptr_t function, NameId op);
+void read_shapes(ThreadState& thread, uintptr_t function);
 void probe_inputs(uintptr_t function);
 
 }  // namespace opprof::torch

@@ -222,16 +222,28 @@ PyMethodDef functions[] = {
 
 const NativePart part("sites", functions);
 
-}  // namespace
-
-void locate_op(ThreadState& thread, OpFrame& frame) {
+// Calls the function unless the interpreter may be freeing the thread's frames.
+template <typename Function>
+void with_frames(ThreadState& thread, Function read) {
   publish(thread.is_reading_frames, true);
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
-  if (load(records_sites) && Py_IsInitialized()) {
+  if (load(records_sites) && Py_IsInitialized()) read();
+  publish(thread.is_reading_frames, false);
+}
+
+}  // namespace
+
+BreakdownId current_line(ThreadState& thread) {
+  BreakdownId line = kNoBreakdown;
+  with_frames(thread, [&] { line = current_site(); });
+  return line;
+}
+
+void locate_op(ThreadState& thread, OpFrame& frame) {
+  with_frames(thread, [&] {
     frame.breakdowns[static_cast<uint8_t>(Breakdown::kSite)] = current_site();
     frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] = current_layer(thread);
-  }
-  publish(thread.is_reading_frames, false);
+  });
 }
 
 }  // namespace opprof

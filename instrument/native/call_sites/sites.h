@@ -1,4 +1,4 @@
-// Finds the call site: the line of the user's code that an op is called from.
+// Finds the line of the user's code that an op is called from.
 #pragma once
 
 #include "core/threads.h"
@@ -8,7 +8,10 @@ namespace opprof {
 // True only once the frames' layout has passed its self-test.
 inline bool records_sites = false;
 
-// Sets the site and the layer of an op that is about to begin.
+// Returns the calling thread's line, or kNoBreakdown. It needs no GIL, and takes about 0.2 µs.
+BreakdownId current_line(ThreadState& thread);
+
+// Sets the line and the layer of the thread's op, which is about to begin or has just ended.
 [[gnu::noinline]] void locate_op(ThreadState& thread, OpFrame& frame);
 
 }  // namespace opprof

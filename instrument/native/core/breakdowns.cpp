@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "call_sites/sampling.h"
+#include "call_sites/shapes.h"
 #include "core/segment.h"
 
 namespace opprof {
@@ -9,7 +11,13 @@ namespace {
 
 static_assert(kBreakdownCount == 3);
 constexpr uint64_t kRowLimits[kBreakdownCount] = {kSiteRows, kModuleRows, kShapeRows};
-constexpr BreakdownId kFirstOwnId = kOtherBreakdowns + kBreakdownCount;
+constexpr BreakdownId kFirstOwnId = kEmptyBreakdowns + kBreakdownCount;
+
+// An op's shapes form a list, from the newest. Entry 0 stands for its end.
+struct ShapeLink {
+  BreakdownId id;
+  uint16_t earlier;
+};
 
 // The writer keeps its own counts, because another process could change those in the segment.
 struct Tables {
@@ -21,6 +29,8 @@ struct Tables {
   uint32_t pool_bytes_of[kBreakdownCount];
   uint32_t rows_of[kBreakdownCount];
   uint16_t shapes_of_op[kMaxNames];
+  uint16_t newest_shape_of_op[kMaxNames];
+  ShapeLink shape_links[1 + kShapeRows];
   HashIndex<BreakdownId, kBreakdownValues * kBreakdownCount> value_index;
   RowIndex<kMaxBreakdownRows> row_index;
 } used;
@@ -58,45 +68,74 @@ bool has_room_for_value(uint8_t kind, size_t length) {
 
 uint64_t pack(NameId op, BreakdownId id) { return uint64_t{op} << 16 | id; }
 
-Row* existing_row(NameId op, BreakdownId id) {
+BreakdownRow* existing_row(NameId op, BreakdownId id) {
   return used.row_index.find(pack(op, id), segment->breakdowns.rows);
 }
 
 bool has_room_for_row(NameId op, Breakdown kind, BreakdownId id) {
-  if (id == overflow_breakdown(kind)) return load(used.overflow_rows) < kBreakdownOverflowRows;
-  if (kind == Breakdown::kShape) return has_room_for_shape(op);
+  if (id < kFirstOwnId) return load(used.overflow_rows) < kBreakdownOverflowRows;
+  if (kind == Breakdown::kShape) return has_room_for_shape(op, kShapesPerOp);
   const auto number = static_cast<uint8_t>(kind);
   return load(used.rows_of[number]) < kRowLimits[number];
 }
 
 void count_up(uint32_t& count) { publish(count, count + 1); }
 
-Row* row_if_room(NameId op, Breakdown kind, BreakdownId id) {
+void link_shape(NameId op, BreakdownId id) {
+  const uint32_t link = used.rows_of[static_cast<uint8_t>(Breakdown::kShape)];
+  used.shape_links[link] = {id, used.newest_shape_of_op[op]};
+  publish(used.newest_shape_of_op[op], link);
+  publish(used.shapes_of_op[op], used.shapes_of_op[op] + 1);
+}
+
+BreakdownRow* row_if_room(NameId op, Breakdown kind, BreakdownId id) {
   if (!has_room_for_row(op, kind, id)) return existing_row(op, id);
   TableLock lock;
-  if (Row* row = existing_row(op, id)) return row;
+  if (BreakdownRow* row = existing_row(op, id)) return row;
   if (!has_room_for_row(op, kind, id)) return nullptr;
   const uint32_t number = used.rows++;
-  Row& row = segment->breakdowns.rows[number];
+  BreakdownRow& row = segment->breakdowns.rows[number];
   row.name = op;
-  row.range = id;
+  row.value = id;
   used.row_index.add(pack(op, id), number);
-  if (id == overflow_breakdown(kind)) {
+  if (id < kFirstOwnId) {
     count_up(used.overflow_rows);
   } else {
     count_up(used.rows_of[static_cast<uint8_t>(kind)]);
-    if (kind == Breakdown::kShape) publish(used.shapes_of_op[op], used.shapes_of_op[op] + 1);
+    if (kind == Breakdown::kShape) link_shape(op, id);
   }
   publish(segment->breakdowns.row_count, used.rows);
   return &row;
 }
 
-[[gnu::cold, gnu::noinline]] Row* closest_row(NameId op, Breakdown kind, BreakdownId id) {
-  Row* row = row_if_room(op, kind, id);
-  if (row == nullptr) row = existing_row(op, overflow_breakdown(kind));
-  if (row == nullptr) row = row_if_room(op, kind, overflow_breakdown(kind));
+[[gnu::cold, gnu::noinline]] BreakdownRow* closest_row(NameId op, Breakdown kind, BreakdownId id) {
+  BreakdownRow* row = row_if_room(op, kind, id);
+  if (row != nullptr || id == empty_breakdown(kind)) return row;
+  row = row_if_room(op, kind, overflow_breakdown(kind));
   if (row == nullptr) __atomic_fetch_add(&segment->breakdowns.left_out, 1, __ATOMIC_RELAXED);
   return row;
+}
+
+auto& histogram_of(const BreakdownRow& row) {
+  return segment->breakdowns.histograms[&row - segment->breakdowns.rows];
+}
+
+[[gnu::cold, gnu::noinline]] void start_epoch(BreakdownRow& row, uint32_t epoch) {
+  // Writing zeros to a histogram that was never used would make its pages resident.
+  if (row.histogram_calls != 0) memset(histogram_of(row), 0, sizeof histogram_of(row));
+  memset(&row.whole, 0, sizeof row - offsetof(BreakdownRow, whole));
+  row.epoch = epoch;
+}
+
+uint64_t times(double weight, uint64_t amount) {
+  return static_cast<uint64_t>(weight * static_cast<double>(amount));
+}
+
+void add(Unseen& unseen, double calls, uint64_t duration_ns, const PhaseTimes& phases) {
+  if (calls == 0) return;
+  unseen.millicalls += times(calls, 1000);
+  unseen.total_ns += times(calls, duration_ns);
+  for (size_t at = 0; at < kPhaseCount; ++at) unseen.phases_ns[at] += times(calls, phases.ns[at]);
 }
 
 }  // namespace
@@ -116,24 +155,45 @@ std::string_view text_of_breakdown(BreakdownId id) {
   return {reinterpret_cast<const char*>(segment->breakdowns.pool) + value.offset, value.length};
 }
 
-void add_to_breakdowns(const OpFrame& frame, uint64_t duration_ns) {
-  const TableUse use(opprof_thread->is_using_tables);
-  if (use.is_refused()) return;
-  for (uint8_t kind = 0; kind < kBreakdownCount; ++kind) {
-    const BreakdownId id = frame.breakdowns[kind];
-    if (id == kNoBreakdown) continue;
-    Row* row = existing_row(frame.name, id);
-    if (row == nullptr) row = closest_row(frame.name, Breakdown{kind}, id);
-    if (row != nullptr) add_to_breakdown_row(*row, frame.epoch, duration_ns, frame.phases);
+void add_to_breakdown(const OpFrame& frame, Breakdown kind, BreakdownId id,
+                      const SampledCall& call) {
+  if (id == kNoBreakdown) id = empty_breakdown(kind);
+  BreakdownRow* row = existing_row(frame.name, id);
+  if (row == nullptr && (row = closest_row(frame.name, kind, id)) == nullptr) return;
+  const uint64_t unlocked = lock_row(row->sequence);
+  if (row->epoch != frame.epoch) start_epoch(*row, frame.epoch);
+  add_to_timings(*row, call.duration_ns, frame.phases);
+  add(row->unseen_short, call.unseen_short_calls, call.duration_ns, frame.phases);
+  add(row->unseen_long, call.unseen_long_calls, call.duration_ns, frame.phases);
+  const double weight = 1 + call.unseen_short_calls + call.unseen_long_calls;
+  row->lead_ns += times(weight, call.lead_ns);
+  const bool has_room = is_exact(kind) || row < segment->breakdowns.rows + kDefaultHistograms;
+  if (call.wants_histogram && has_room) {
+    histogram_of(*row)[histogram_bucket(call.duration_ns)] += 1;
+    row->histogram_calls += 1;
   }
+  publish(row->sequence, unlocked);
 }
 
-bool has_room_for_shape(NameId op) {
-  return load(used.shapes_of_op[op]) < kShapesPerOp &&
+bool has_breakdown_row(NameId op, BreakdownId id) { return existing_row(op, id) != nullptr; }
+
+bool has_room_for_shape(NameId op, size_t limit) {
+  return load(used.shapes_of_op[op]) < limit &&
          load(used.rows_of[static_cast<uint8_t>(Breakdown::kShape)]) < kShapeRows;
 }
 
+size_t list_shapes(NameId op, BreakdownId (&ids)[kShapesPerOp]) {
+  size_t count = 0;
+  for (uint16_t link = load(used.newest_shape_of_op[op]); link != 0 && count < kShapesPerOp;
+       link = used.shape_links[link].earlier) {
+    ids[count++] = used.shape_links[link].id;
+  }
+  return count;
+}
+
 void forget_breakdowns() {
+  forget_op_sampling();
+  forget_size_ranges();
   // Clearing unused tables would make their pages resident.
   if (used.values == 0 && used.rows == 0) return;
   memset(&used, 0, sizeof used);

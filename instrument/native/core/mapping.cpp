@@ -20,7 +20,7 @@ struct Gap {
   size_t size;
 };
 
-Gap gaps[5];
+Gap gaps[8];
 size_t gap_count = 0;
 bool is_read_in_process = false;
 
@@ -103,7 +103,9 @@ void unmap_tables() {
   if (!wait_for_writers()) return;
   unmap(segment->rows);
   unmap(segment->steps.events);
+  unmap(segment->histogram_carries);
   unmap(segment->breakdowns.rows);
+  unmap(segment->breakdowns.histograms);
   if (!has_cuda()) unmap(segment->gpu.records);
 }
 

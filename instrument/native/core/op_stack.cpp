@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "call_sites/sites.h"
-#include "core/breakdowns.h"
+#include "call_sites/sampling.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
 #include "core/recording.h"
@@ -103,6 +102,7 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
 
 [[gnu::cold, gnu::noinline]] void note_first_op(ThreadState& thread, const OpFrame& frame) {
   thread.record->hook_ns = thread.hook_calls = 0;
+  thread.previous_end_ns = UINT64_MAX;
   publish(thread.record->first_op_ns, frame.start_ns);
 }
 
@@ -110,7 +110,9 @@ void add_to_totals(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
   const uint64_t duration_ns = end_ns - frame.start_ns;
   if (rarely(thread.record->first_op_ns == 0)) note_first_op(thread, frame);
   add_call({thread.slot, frame.name, frame.range}, frame.epoch, duration_ns, frame.phases);
-  if (rarely(has_breakdowns(frame))) add_to_breakdowns(frame, duration_ns);
+  const uint64_t previous_end_ns = &frame == thread.frames ? thread.previous_end_ns : UINT64_MAX;
+  sample_call(thread, frame, duration_ns,
+              frame.start_ns - std::min(frame.start_ns, previous_end_ns));
 }
 
 void write_event(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
@@ -184,11 +186,16 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.marked_phase = 0;
   frame.role = role;
   std::fill_n(frame.breakdowns, kBreakdownCount, kNoBreakdown);
-  if (rarely(load(records_sites))) locate_op(thread, frame);
+  frame.start_odds = 0;
+  if (role == OpRole::kMark) choose_mark(thread, frame);
 
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = checked_now(thread);
-  if (rarely(thread.depth > 0)) now_ns = charge(thread, thread.top(), now_ns);
+  if (rarely(thread.depth > 0)) {
+    now_ns = charge(thread, thread.top(), now_ns);
+  } else {
+    thread.previous_end_ns = thread.charged_until_ns;
+  }
   frame.start_ns = frame.resumed_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
   if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
@@ -201,6 +208,8 @@ void restart_op(ThreadState& thread) {
   const uint64_t now_ns = thread.depth > 1
                               ? charge(thread, thread.frames[thread.depth - 2], thread.clock.now())
                               : std::max(thread.clock.now(), thread.charged_until_ns);
+  // The time that is left out must not count as the program's time before the op either.
+  if (thread.depth == 1) thread.previous_end_ns += now_ns - thread.top().start_ns;
   thread.top().start_ns = thread.top().resumed_ns = thread.charged_until_ns = now_ns;
 }
 

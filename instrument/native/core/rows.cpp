@@ -61,22 +61,16 @@ Row& closest_row(RowKey key) {
   return row ? *row : *row_within(kMaxRows, {kSharedThread, overflow_name(key.name), kNoRange});
 }
 
-size_t histogram_bucket(uint64_t ns) {
-  const auto top_bit = static_cast<uint64_t>(63 - __builtin_clzll(ns | 1 << kSubBucketBits));
-  const uint64_t shift = top_bit - kSubBucketBits;
-  return std::min((shift << kSubBucketBits) + (ns >> shift), kHistogramBuckets - 1);
-}
+auto& carries_of(const Row& row) { return segment->histogram_carries[&row - segment->rows]; }
 
-void add(Timing& timing, uint64_t ns) {
-  timing.min_ns = timing.calls == 0 ? ns : std::min(timing.min_ns, ns);
-  timing.max_ns = std::max(timing.max_ns, ns);
-  timing.total_ns += ns;
-  timing.calls += 1;
+[[gnu::cold, gnu::noinline]] void carry(const Row& row, size_t bucket) {
+  carries_of(row)[bucket] += 1;
 }
 
 [[gnu::cold, gnu::noinline]] void start_epoch(Row& row, uint32_t epoch) {
   // A row that was never used is zero already, and writing zeros would make its pages resident.
   if (row.epoch != 0) {
+    if (row.whole.calls > UINT32_MAX) memset(carries_of(row), 0, sizeof carries_of(row));
     row.whole = {};
     row.in_steps = {};
     memset(row.phases, 0, sizeof row.phases);
@@ -89,29 +83,16 @@ void add(Timing& timing, uint64_t ns) {
 void update(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {
   __atomic_thread_fence(__ATOMIC_RELEASE);
   if (row.epoch != epoch) start_epoch(row, epoch);
-  row.histogram[histogram_bucket(duration_ns)] += 1;
-  for (uint32_t left = phases.seen; left != 0; left &= left - 1) {
-    const int phase = __builtin_ctz(left);
-    add(row.phases[phase], phases.ns[phase]);
-  }
-  add(row.whole, duration_ns);
-}
-
-// Locks a shared row by making its sequence odd. Returns the value that unlocks it.
-uint64_t lock(Row& row) {
-  uint64_t sequence;
-  while (sequence = load(row.sequence) & ~uint64_t{1},
-         rarely(!replace(row.sequence, sequence, sequence + 1))) {
-    sched_yield();
-  }
-  return sequence + 2;
+  const size_t bucket = histogram_bucket(duration_ns);
+  if (rarely(++row.histogram[bucket] == 0)) carry(row, bucket);
+  add_to_timings(row, duration_ns, phases);
 }
 
 [[gnu::cold, gnu::noinline]] void add_to_closest_row(RowKey key, uint32_t epoch,
                                                      uint64_t duration_ns,
                                                      const PhaseTimes& phases) {
   Row& row = closest_row(key);
-  const uint64_t unlocked = lock(row);
+  const uint64_t unlocked = lock_row(row.sequence);
   update(row, epoch, duration_ns, phases);
   if (is_any_step_open()) add_to_steps(row.in_steps, phases);
   publish(row.sequence, unlocked);
@@ -119,11 +100,14 @@ uint64_t lock(Row& row) {
 
 }  // namespace
 
-void add_to_breakdown_row(Row& row, uint32_t epoch, uint64_t duration_ns,
-                          const PhaseTimes& phases) {
-  const uint64_t unlocked = lock(row);
-  update(row, epoch, duration_ns, phases);
-  publish(row.sequence, unlocked);
+uint64_t lock_row(uint64_t& row_sequence) {
+  uint64_t sequence;
+  while (sequence = load(row_sequence) & ~uint64_t{1},
+         rarely(!replace(row_sequence, sequence, sequence + 1))) {
+    sched_yield();
+  }
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  return sequence + 2;
 }
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases) {

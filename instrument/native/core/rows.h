@@ -2,6 +2,8 @@
 // shared.
 #pragma once
 
+#include <algorithm>
+
 #include "core/names.h"
 #include "layout.h"
 
@@ -28,7 +30,8 @@ class RowIndex {
   HashIndex<uint64_t, kMaxEntries> index_;
 
  public:
-  Row* find(uint64_t key, Row* rows) {
+  template <typename AnyRow>
+  AnyRow* find(uint64_t key, AnyRow* rows) {
     const uint64_t entry = look_up(key).entry;
     return entry != 0 ? &rows[static_cast<uint16_t>(entry)] : nullptr;
   }
@@ -41,8 +44,30 @@ class RowIndex {
 
 void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
 
-// Adds a call to a breakdown's row, which all threads share.
-void add_to_breakdown_row(Row& row, uint32_t epoch, uint64_t duration_ns, const PhaseTimes& phases);
+// Locks a shared row by making its sequence odd. Returns the value that unlocks it.
+uint64_t lock_row(uint64_t& row_sequence);
+
+inline size_t histogram_bucket(uint64_t ns) {
+  const auto top_bit = static_cast<uint64_t>(63 - __builtin_clzll(ns | 1 << kSubBucketBits));
+  const uint64_t shift = top_bit - kSubBucketBits;
+  return std::min((shift << kSubBucketBits) + (ns >> shift), kHistogramBuckets - 1);
+}
+
+inline void add_to_timing(Timing& timing, uint64_t ns) {
+  timing.min_ns = timing.calls == 0 ? ns : std::min(timing.min_ns, ns);
+  timing.max_ns = std::max(timing.max_ns, ns);
+  timing.total_ns += ns;
+  timing.calls += 1;
+}
+
+template <typename AnyRow>
+void add_to_timings(AnyRow& row, uint64_t duration_ns, const PhaseTimes& phases) {
+  for (uint32_t left = phases.seen; left != 0; left &= left - 1) {
+    const int phase = __builtin_ctz(left);
+    add_to_timing(row.phases[phase], phases.ns[phase]);
+  }
+  add_to_timing(row.whole, duration_ns);
+}
 
 bool rows_are_filling_up();
 

@@ -42,6 +42,7 @@ struct OpFrame {
   uint8_t marked_phase;  // the Phase plus 1, or 0
   OpRole role;
   BreakdownId breakdowns[kBreakdownCount];
+  uint16_t start_odds;  // see choose_at_start()
   uint64_t padding[2];
 };
 
@@ -87,6 +88,8 @@ struct alignas(64) ThreadState {
   uint32_t depth;
   uint32_t hook_calls;
   uint64_t charged_until_ns;
+  uint64_t previous_end_ns;  // of the outermost op before the open one
+  uint64_t random;
   ThreadClock clock;
   Thread* record;
   Event* next_event;

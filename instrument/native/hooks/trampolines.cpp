@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "call_sites/sampling.h"
 #include "core/op_stack.h"
 #include "core/recording.h"
 #include "module_parts.h"
@@ -101,7 +102,7 @@ extern "C" {
 [[gnu::used, gnu::flatten]] void opprof_enter_op(ThreadState* thread, Hook* hook) {
   if (rarely(!is_recording())) return;
   if (load(hook->name) == 0) give_name(*hook);
-  begin_op(*thread, kHookedOp, load(hook->name), OpRole::kOperator);
+  if (begin_op(*thread, kHookedOp, load(hook->name), OpRole::kOperator)) choose_shapes(*thread);
 }
 
 [[gnu::used, gnu::flatten]] void opprof_leave_op() {

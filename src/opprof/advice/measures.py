@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from opprof.analysis.op_table import op_stats
 from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
 from opprof.model.breakdowns import OVERFLOW
 from opprof.model.keys import OpName
 from opprof.model.process import Process
-from opprof.model.totals import Phase, Timing
+from opprof.model.totals import Phase
 
 
 def judged(profile: Profile) -> WallTime:
@@ -42,8 +43,8 @@ def main_line(profile: Profile, op: OpName | None, phase: Phase | None = None) -
     if op is None:
         return None
     times_ns = {
-        key.value: totals.phases.get(phase, Timing(0, 0)).total_ns if phase else totals.self_ns
-        for key, totals in judged_process(profile).breakdowns.of_op(op).items()
-        if key.kind == "site" and key.value != OVERFLOW["site"]
+        row.group: (row.phase_ns(phase) or 0) if phase else row.self_ns
+        for row in op_stats([judged_process(profile)], "line", only=op)
+        if isinstance(row.group, str) and row.group != OVERFLOW["site"]
     }
     return max(times_ns, key=times_ns.__getitem__, default=None)

@@ -38,6 +38,10 @@ def _has_children(profile: Profile, rows: Sequence[OpStats]) -> bool:
     return any(row.self_ns != row.total_ns for row in rows)
 
 
+def _has_percentiles(profile: Profile, rows: Sequence[OpStats]) -> bool:
+    return not rows or any(len(row.totals.histogram.counts) for row in rows)
+
+
 def _has_gpu(profile: Profile, rows: Sequence[OpStats]) -> bool:
     return any(process.gpu for process in profile.processes)
 
@@ -67,8 +71,8 @@ METRICS = (
     Metric("min_ns", "min", "Min", priority=160, is_extreme=True),
     Metric("max_ns", "max", "Max", priority=150, is_extreme=True),
     Metric("ave_ns", "ave", "Ave", priority=30),
-    Metric("p50_ns", "p50", "p50", priority=140),
-    Metric("p99_ns", "p99", "p99", priority=40),
+    Metric("p50_ns", "p50", "p50", priority=140, is_shown=_has_percentiles),
+    Metric("p99_ns", "p99", "p99", is_shown=_has_percentiles, priority=40),
     Metric("ratio", "ratio", "Ratio", "percent", priority=10, help="The op's Self over all Self"),
     Metric(
         field="",
@@ -117,6 +121,7 @@ METRICS = (
     ),
     _counted(Metric("frees")),
     _counted(Metric("freed_bytes")),
+    Metric("sampled"),
 )
 
 COLUMNS = {metric.key: metric for metric in METRICS if metric.key}

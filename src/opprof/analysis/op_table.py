@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from opprof.analysis.metrics import FIELDS
-from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKind
+from opprof.model.breakdowns import BREAKDOWN_KINDS, WORD_FOR, BreakdownKind
+from opprof.model.estimates import Estimate, split_ops
 from opprof.model.gpu import OTHER_RANGES, Gpu
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
-from opprof.model.totals import Phase, Timing, Totals, combined_by_key, totals_since
+from opprof.model.shapes import SizeRange, TensorShape, parse_shape
+from opprof.model.totals import Phase, Timing, Totals, combined_by_key
 
 Grouping = Literal["op", "thread", "process", "range"] | BreakdownKind
 GroupValue = int | str | None
@@ -26,6 +28,7 @@ _GROUP_OF: dict[Grouping, Callable[[Process, OpKey], tuple[str, GroupValue]]] = 
     "range": lambda process, key: ("", key.range),
 }
 GROUPINGS: tuple[Grouping, ...] = (*_GROUP_OF, *BREAKDOWN_KINDS)
+_KIND_FOR = {word: kind for kind, word in WORD_FOR.items()}
 _NO_CALLS = Totals(Timing(0, 0))
 
 
@@ -46,6 +49,11 @@ class OpStats:
     gpu_ns: int | None = None  # None unless a GPU was observed in a process that ran the op
     gpu_ratio: float | None = None  # of all GPU time, including what no op launched
     counters: Mapping[str, int] = field(default_factory=dict)  # only those that were measured
+    # The rest is for rows by line, layer or shape.
+    sampled: bool = False  # whether its figures are estimates
+    lead_ns: int = 0  # an estimate of the time between ops that came just before its calls
+    inputs: tuple[TensorShape, ...] = ()  # the dtypes and sizes of a row by shape
+    size_range: SizeRange | None = None  # set if those sizes vary
 
     @property
     def op(self) -> OpName:
@@ -113,14 +121,40 @@ for _metric in FIELDS.values():
         setattr(OpStats, _metric.field, property(_metric.derive))
 
 
-def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]:
+def grouping_named(name: str) -> Grouping:
+    """Returns the grouping for a user's word. Raises ValueError for an unknown one."""
+    for grouping in GROUPINGS:
+        if _KIND_FOR.get(name, name) == grouping:
+            return grouping
+    known = ", ".join((*_GROUP_OF, *_KIND_FOR))
+    raise ValueError(f"rows cannot be grouped by {name!r}. Choose from {known}.")
+
+
+def word_for(grouping: str) -> str:
+    """Returns what users call a grouping."""
+    return next((word for word, kind in _KIND_FOR.items() if kind == grouping), grouping)
+
+
+def op_stats(
+    processes: Iterable[Process], by: str = "op", *, only: OpName | None = None
+) -> list[OpStats]:
     """Returns one row for each op and group, the largest Ratio first."""
+    by = grouping_named(by)
+    estimates: dict[_RowKey, list[Estimate]] = {}
+    sampled: set[OpName] = set()
     parts: dict[_RowKey, list[Totals]] = {}
     gpu_ns: dict[_RowKey, int] = {}
     counters: dict[_RowKey, Counter[str]] = {}
     all_gpu_ns = 0
     for process in processes:
-        own = list(_rows(process, by))
+        own = []
+        for row, estimate in _rows(process, by, only):
+            own.append((row, estimate.totals))
+            estimates.setdefault(row, []).append(estimate)
+        breakdowns = process.breakdowns
+        sampled.update(
+            op for op, kind in breakdowns.sampled if kind == by and by in breakdowns.kinds
+        )
         for row, totals in own:
             parts.setdefault(row, []).append(totals)
         # Counters are kept for each op of a process, and cannot be split any further.
@@ -139,6 +173,7 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
     def stats(row: _RowKey, totals: Totals) -> OpStats:
         op, process_id, value = row
         on_gpu = gpu_ns.get(row)
+        own = estimates.get(row, [])
         return OpStats(
             name=op.name,
             framework=op.framework,
@@ -149,27 +184,27 @@ def op_stats(processes: Iterable[Process], by: Grouping = "op") -> list[OpStats]
             gpu_ns=on_gpu,
             gpu_ratio=None if on_gpu is None else on_gpu / (all_gpu_ns or 1),
             counters=dict(counters.get(row, {})),
+            sampled=op in sampled,
+            lead_ns=sum(each.lead_ns for each in own),
+            inputs=parse_shape(str(value)) if by == "shape" else (),
+            size_range=own[0].size_range if own else None,
         )
 
-    return sorted(map(stats, sums, sums.values()), key=lambda row: (-row.ratio, row.name))
+    rows = (stats(row, totals) for row, totals in sums.items() if only in (None, row[0]))
+    return sorted(rows, key=lambda row: (-row.ratio, row.name))
 
 
-def _rows(process: Process, by: Grouping) -> Iterator[tuple[_RowKey, Totals]]:
-    if by in _GROUP_OF:
-        for key, totals in process.ops.items():
-            yield (key.op, *_GROUP_OF[by](process, key)), totals
+def _rows(
+    process: Process, by: Grouping, only: OpName | None
+) -> Iterator[tuple[_RowKey, Estimate]]:
+    ops = [(key, totals) for key, totals in process.ops.items() if only in (None, key.op)]
+    if by == "site" or by == "module" or by == "shape":
+        wholes = combined_by_key((key.op, totals) for key, totals in ops)
+        for op, value, estimate in split_ops(process.breakdowns, by, wholes):
+            yield (op, "", value), estimate
     else:
-        for op, value, totals in _split_by_breakdown(process, by):
-            yield (op, "", value), totals
-
-
-def _split_by_breakdown(process: Process, kind: str) -> Iterator[tuple[OpName, str | None, Totals]]:
-    """Yields each op's totals by value. The rest comes under None, so that the rows add up."""
-    split = [(key, totals) for key, totals in process.breakdowns.totals.items() if key.kind == kind]
-    yield from ((key.op, key.value, totals) for key, totals in split)
-    with_value = combined_by_key((key.op, totals) for key, totals in split)
-    whole = combined_by_key((key.op, totals) for key, totals in process.ops.items())
-    yield from ((op, None, rest) for op, rest in totals_since(whole, with_value).items())
+        for key, totals in ops:
+            yield (key.op, *_GROUP_OF[by](process, key)), Estimate(totals)
 
 
 def _gpu_ns_by_row(

@@ -8,7 +8,8 @@ from opprof.analysis.metrics import COLUMNS
 from opprof.cli import values
 
 # Spelled out, so that `--help` need not import the model. A test keeps them in step.
-GROUPINGS = ("op", "thread", "process", "range", "site", "module", "shape")
+GROUPINGS = ("op", "thread", "process", "range", "line", "layer", "shape")
+_SYNONYMS = {"site": "line", "module": "layer"}  # their keys in JSON
 REPORT_FORMATS = ("table", "classic", "json", "csv")
 
 
@@ -27,6 +28,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by",
         choices=(*GROUPINGS, "kernel"),
+        type=lambda word: _SYNONYMS.get(word, word),
         default="op",
         help="one row for each op and each of these",
     )

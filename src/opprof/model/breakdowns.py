@@ -6,13 +6,17 @@ from collections import Counter
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from operator import sub
+from typing import Literal, NamedTuple, TypeVar
 
 from opprof.model.keys import OpName
-from opprof.model.totals import Totals, totals_since
+from opprof.model.shapes import SizeRange
+from opprof.model.totals import PHASES, Totals, totals_since
 
 BreakdownKind = Literal["site", "module", "shape"]
 BREAKDOWN_KINDS: tuple[BreakdownKind, ...] = ("site", "module", "shape")
+# Users read these words. The kinds themselves are the keys in JSON and snapshots.
+WORD_FOR: Mapping[BreakdownKind, str] = {"site": "line", "module": "layer", "shape": "shape"}
 OPTION_FOR: Mapping[BreakdownKind, str] = {"site": "sites", "module": "sites", "shape": "shapes"}
 
 # The value under which calls are counted when there is no room for their own.
@@ -21,6 +25,8 @@ OVERFLOW: Mapping[BreakdownKind, str] = {
     "module": "(other layers)",
     "shape": "(other shapes)",
 }
+NO_VALUE = ""  # for calls that were found to have none, as outside any layer
+UNREAD = "(not read)"  # for long calls whose value could have been read only when they began
 
 
 class BreakdownKey(NamedTuple):
@@ -29,22 +35,59 @@ class BreakdownKey(NamedTuple):
     value: str  # a site is "PATH:LINE"
 
 
-Builder = Callable[[OpName | None], Mapping[BreakdownKey, Totals]]  # for one op, or for all
+class Unseen(NamedTuple):
+    """Estimates of the calls that were not sampled, and that a row's calls stand for."""
+
+    millicalls: int = 0
+    total_ns: int = 0
+    phases_ns: tuple[int, ...] = (0,) * len(PHASES)  # in the order of PHASES
+
+    def since(self, earlier: Unseen) -> Unseen:
+        phases_ns = tuple(map(sub, self.phases_ns, earlier.phases_ns))
+        millicalls = self.millicalls - earlier.millicalls
+        return Unseen(millicalls, self.total_ns - earlier.total_ns, phases_ns)
 
 
-class LazyTotals(Mapping[BreakdownKey, Totals]):
+class Weights(NamedTuple):
+    """What estimates.py needs besides a row's totals. It is much cheaper to build than those."""
+
+    seen_ns: int = 0  # the row's Total
+    lead_ns: int = 0  # an estimate of the time between ops that came just before its calls
+    short: Unseen = Unseen()
+    long: Unseen = Unseen()
+
+    @property
+    def total_ns(self) -> int:
+        return self.seen_ns + self.short.total_ns + self.long.total_ns
+
+    def since(self, earlier: Weights | None) -> Weights:
+        if earlier is None:
+            return self
+        return Weights(
+            self.seen_ns - earlier.seen_ns,
+            self.lead_ns - earlier.lead_ns,
+            self.short.since(earlier.short),
+            self.long.since(earlier.long),
+        )
+
+
+_Row = TypeVar("_Row")
+Builder = Callable[[OpName | None], Mapping[BreakdownKey, _Row]]  # for one op, or for all
+
+
+class LazyRows(Mapping[BreakdownKey, _Row]):
     """Builds rows on demand: the screen keeps many readings, but looks at only one op's rows."""
 
-    def __init__(self, build: Builder) -> None:
+    def __init__(self, build: Builder[_Row]) -> None:
         self._build = build
 
-    def of_op(self, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
+    def of_op(self, op: OpName | None) -> Mapping[BreakdownKey, _Row]:
         return _built(self._build, op)
 
-    def items(self) -> ItemsView[BreakdownKey, Totals]:
+    def items(self) -> ItemsView[BreakdownKey, _Row]:
         return self.of_op(None).items()
 
-    def __getitem__(self, key: BreakdownKey) -> Totals:
+    def __getitem__(self, key: BreakdownKey) -> _Row:
         return self.of_op(None)[key]
 
     def __iter__(self) -> Iterator[BreakdownKey]:
@@ -58,27 +101,55 @@ class LazyTotals(Mapping[BreakdownKey, Totals]):
 
 
 @lru_cache(maxsize=8)
-def _built(build: Builder, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
+def _built(build: Builder[_Row], op: OpName | None) -> Mapping[BreakdownKey, _Row]:
     return build(op)
+
+
+def _of_op(rows: Mapping[BreakdownKey, _Row], op: OpName | None) -> Mapping[BreakdownKey, _Row]:
+    if isinstance(rows, LazyRows):
+        return rows.of_op(op)
+    return rows if op is None else {key: row for key, row in rows.items() if key.op == op}
 
 
 @dataclass(frozen=True, slots=True)
 class Breakdowns:
-    """Totals by site, layer and shape. A call has at most one value of each kind."""
+    """The calls that were seen, by line, layer and shape. Profile.rows() has the estimates."""
 
     kinds: frozenset[BreakdownKind] = frozenset()  # those that were recorded
     totals: Mapping[BreakdownKey, Totals] = field(default_factory=dict)
     source_lines: Mapping[str, str] = field(default_factory=dict)  # by site
+    weights: Mapping[BreakdownKey, Weights] = field(default_factory=dict)
+    sampled: frozenset[tuple[OpName, BreakdownKind]] = frozenset()  # where calls were skipped
+    size_ranges: Mapping[BreakdownKey, SizeRange] = field(default_factory=dict)
 
     def since(self, earlier: Breakdowns) -> Breakdowns:
-        later = LazyTotals(lambda op: totals_since(self.of_op(op), earlier.of_op(op)))
-        return replace(self, totals=later)
+        def weights(op: OpName | None) -> dict[BreakdownKey, Weights]:
+            before, now = earlier.weights_of(op), self.weights_of(op)
+            return {
+                key: each.since(before.get(key))
+                for key, each in now.items()
+                if each != before.get(key)
+            }
+
+        return replace(
+            self,
+            totals=LazyRows(lambda op: totals_since(self.of_op(op), earlier.of_op(op))),
+            weights=LazyRows(weights),
+            size_ranges={
+                key: each.since(earlier.size_ranges.get(key))
+                for key, each in self.size_ranges.items()
+            },
+        )
 
     def of_op(self, op: OpName | None) -> Mapping[BreakdownKey, Totals]:
         """Returns the rows of one op, or of all ops for None."""
-        if isinstance(self.totals, LazyTotals):
-            return self.totals.of_op(op)
-        return {key: totals for key, totals in self.totals.items() if op in (None, key.op)}
+        return _of_op(self.totals, op)
+
+    def weights_of(self, op: OpName | None) -> Mapping[BreakdownKey, Weights]:
+        return _of_op(self.weights, op)
+
+    def is_sampled(self, op: OpName, kind: BreakdownKind) -> bool:
+        return kind in self.kinds and (op, kind) in self.sampled
 
 
 class Site(NamedTuple):
@@ -88,10 +159,10 @@ class Site(NamedTuple):
 
 
 def described_sites(tables: Sequence[Breakdowns]) -> dict[str, Site]:
+    keys = (key for each in tables for key in each.weights or each.totals)
+    sites = {key.value for key in keys if key.kind == "site"} - {NO_VALUE, UNREAD}
     sources = {site: line for each in tables for site, line in each.source_lines.items()}
-    labels = _short_labels(
-        key.value for each in tables for key in each.totals if key.kind == "site"
-    )
+    labels = _short_labels(sorted(sites))
     return {
         site: Site(label, site.rpartition(":")[0], sources.get(site))
         for site, label in labels.items()

@@ -1,4 +1,4 @@
-"""Masks the secrets in a command line, and leaves the script and ordinary arguments readable."""
+"""Masks the secrets in a command line or a line of source, and leaves the rest readable."""
 
 from __future__ import annotations
 
@@ -48,6 +48,7 @@ _USER_OPTIONS = ("-u", "--user", "--proxy-user", "--login")
 _USER_OPTION = re.compile(rf"""(?<!\S)((?:{"|".join(_USER_OPTIONS)})[ =]["']?[\w.@-]*:)[^\s"']+""")
 _BEARER = re.compile(r"\b(Bearer\s+)[\w.~+/=-]+")
 _AFTER_LOGIN = re.compile(r"\b(login\s+)[\w-]{32,}")
+_START_OF_LITERAL = re.compile("[\"'#]")
 
 
 class _Masked(tuple[str, ...]):
@@ -58,6 +59,13 @@ class _Masked(tuple[str, ...]):
 
 def masked(command: Iterable[str]) -> tuple[str, ...]:
     return command if isinstance(command, _Masked) else _mask_command(tuple(command))
+
+
+def masked_source(line: str) -> str:
+    """Only literals and comments can hold a secret, so `attention(key=key)` stays as it is."""
+    literal = _START_OF_LITERAL.search(line)
+    code_end = len(line) if literal is None else literal.start()
+    return _mask_text(line, code_end)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,9 +101,9 @@ def _mask_argument(previous: str, argument: str) -> str:
     return _mask_text(argument)
 
 
-def _mask_text(text: str) -> str:
+def _mask_text(text: str, code_end: int = 0) -> str:
     """The text may be a shell command, Python code, JSON, a header or a URL."""
-    text = _mask_named_values(_URL_USER.sub(_mask_url_user, text))
+    text = _mask_named_values(_URL_USER.sub(_mask_url_user, text), code_end)
     for pattern in (_BARE_USER, _ORACLE_USER):
         text = pattern.sub(rf"\1{MASK}@", text)
     for pattern in (_USER_OPTION, _BEARER, _AFTER_LOGIN):
@@ -113,11 +121,14 @@ def _mask_url_user(found: re.Match[str]) -> str:
     return f"{scheme}{user}:{MASK}@" if password else found[0]
 
 
-def _mask_named_values(text: str) -> str:
+def _mask_named_values(text: str, code_end: int) -> str:
+    """Before `code_end`, a value that begins with a letter is the name of a variable."""
     pieces: list[str] = []
     done = 0
     for found in _NAME.finditer(text):
         if found.start() >= done and is_secret_name(found["name"]) and (span := _value(found)):
+            if span[1] <= code_end and text[span[0]].isidentifier():
+                continue
             pieces += text[done : span[0]], MASK
             done = span[1]
     return "".join(pieces) + text[done:]

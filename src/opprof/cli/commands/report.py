@@ -5,13 +5,20 @@ from __future__ import annotations
 import argparse
 
 from opprof.analysis.metrics import COLUMNS
+from opprof.analysis.op_table import grouping_named
 from opprof.analysis.profile import Profile
 from opprof.cli.console import say, show
 from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
 from opprof.formats.report.render import FORMATS, Report
-from opprof.model.breakdowns import OPTION_FOR
+from opprof.model.breakdowns import WORD_FOR
 from opprof.model.totals import PHASES
+
+_WHO_HAS = {
+    "site": "Ops that Python calls have a line",
+    "module": "The ops within a torch, Paddle or ONNX model have a layer",
+    "shape": "The ops of torch have shapes",
+}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -22,8 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
             f"the classic table is by thread. For --by {arguments.by}, use another format."
         )
     profile = open_files(arguments.files, nested=arguments.nested)
-    _require_recorded(profile, arguments.by)
-    report = Report(profile, arguments.by, COLUMNS[arguments.sort], arguments.limit, phases)
+    by = "kernel" if arguments.by == "kernel" else grouping_named(arguments.by)
+    _require_recorded(profile, by)
+    report = Report(profile, by, COLUMNS[arguments.sort], arguments.limit, phases)
     show(FORMATS[format_name].render(report))
     if not FORMATS[format_name].has_warnings:
         say(*profile.warnings)
@@ -31,10 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _require_recorded(profile: Profile, by: str) -> None:
-    for kind, option in OPTION_FOR.items():
+    for kind, word in WORD_FOR.items():
         if by == kind and not any(kind in each.breakdowns.kinds for each in profile.processes):
             raise OpprofError(
-                f"--by {kind} needs {kind}s, and none were recorded. Record again with --{option}."
+                f"--by {word} needs {word}s, and no op here has one. "
+                f"{_WHO_HAS[kind]}, unless they come from a trace or from opprof 0.1."
             )
     if by == "kernel" and profile.gpu is None:
         raise OpprofError(

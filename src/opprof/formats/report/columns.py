@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from opprof.analysis.metrics import Metric, Unit
-from opprof.analysis.op_table import Grouping, GroupValue, OpStats
+from opprof.analysis.op_table import Grouping, GroupValue, OpStats, word_for
 from opprof.formats import text
 
 _FORMATTERS: dict[Unit, Callable[[Any], str]] = {
@@ -25,7 +25,8 @@ def format_value(metric: Metric, value: object) -> str:
 
 def format_cell(metric: Metric, row: OpStats) -> str:
     value = metric.value(row)
-    about = "≈" if metric.is_extreme and row.totals.approximate and value is not None else ""
+    is_estimate = row.sampled or (metric.is_extreme and row.totals.approximate)
+    about = "≈" if is_estimate and metric.unit != "text" and value is not None else ""
     return about + format_value(metric, value)
 
 
@@ -40,5 +41,5 @@ def sort_rows(rows: Iterable[OpStats], metric: Metric, *, reverse: bool = False)
 
 def group_label(by: Grouping, value: GroupValue) -> str:
     if value is None:
-        return "(several)" if by == "thread" else f"(no {by})"
+        return "(several)" if by == "thread" else f"(no {word_for(by)})"
     return text.printable(str(value))

@@ -13,6 +13,7 @@ from opprof.analysis.epochs import summed
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, allocation_stats
 from opprof.analysis.metrics import FIELDS
 from opprof.analysis.op_table import Grouping, OpStats
+from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
 from opprof.analysis.verdict.rules import Verdict
@@ -48,7 +49,10 @@ def op_record(row: OpStats) -> Record:
 def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
     """Makes the records. With several processes, a thread or process has its host and rank."""
     if by == "op":
-        return Records((), list(map(op_record, rows)))
+        places = main_places(profile.processes, profile.sites)
+        return Records((), [op_record(row) | {"mostly_in": places.get(row.op)} for row in rows])
+    if by == "shape":
+        return Records((by,), list(map(_shape_record, rows)))
     if by == "site":
         return Records(_SITE_FIELDS, [_site_record(profile, row) for row in rows])
     if by == "range":
@@ -68,6 +72,18 @@ def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Recor
 def _site_record(profile: Profile, row: OpStats) -> Record:
     site = profile.sites.get(str(row.group), (None, None, None))
     return op_record(row) | dict(zip(_SITE_FIELDS, site, strict=True))
+
+
+def _shape_record(row: OpStats) -> Record:
+    """Adds the inputs as numbers. A size that varies is a pair of its bounds."""
+    inputs = [
+        {
+            "dtype": dtype or None,
+            "sizes": sizes and [low if low == high else [low, high] for low, high in sizes],
+        }
+        for dtype, sizes in row.inputs
+    ]
+    return op_record(row) | {"shape": row.group, "inputs": inputs}
 
 
 def _range_record(profile: Profile, row: OpStats) -> Record:

@@ -6,38 +6,109 @@ from collections.abc import Iterator
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import read_totals, require, write_totals
-from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, BreakdownKind, Breakdowns
+from opprof.model.breakdowns import (
+    BREAKDOWN_KINDS,
+    BreakdownKey,
+    BreakdownKind,
+    Breakdowns,
+    Unseen,
+    Weights,
+)
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
+from opprof.model.masking import masked_source
 from opprof.model.op_counters import OpCounters
+from opprof.model.shapes import Size, SizeRange
+from opprof.model.totals import PHASES, Totals
 
 
 def write_breakdowns(breakdowns: Breakdowns) -> pb.Breakdowns:
+    weights = breakdowns.weights_of(None)
     return pb.Breakdowns(
         kinds=[kind.upper() for kind in BREAKDOWN_KINDS if kind in breakdowns.kinds],
         rows=[
-            pb.Breakdowns.Row(
-                **op._asdict(), kind=kind.upper(), value=value, totals=write_totals(totals)
-            )
-            for (op, kind, value), totals in breakdowns.totals.items()
+            _write_row(key, totals, weights.get(key, Weights()))
+            for key, totals in breakdowns.totals.items()
         ],
         source_lines=[
             pb.Breakdowns.SourceLine(site=site, text=text)
             for site, text in breakdowns.source_lines.items()
         ],
+        sampled=[
+            pb.Breakdowns.Sampled(**op._asdict(), kind=kind.upper())
+            for op, kind in sorted(breakdowns.sampled)
+        ],
+        size_ranges=[_write_size_range(key, each) for key, each in breakdowns.size_ranges.items()],
+    )
+
+
+def _write_row(key: BreakdownKey, totals: Totals, weights: Weights) -> pb.Breakdowns.Row:
+    short, long = (
+        pb.Breakdowns.Unseen(**each._asdict()) if each.millicalls else None
+        for each in (weights.short, weights.long)
+    )
+    return pb.Breakdowns.Row(
+        **key.op._asdict(),
+        kind=key.kind.upper(),
+        value=key.value,
+        totals=write_totals(totals),
+        lead_ns=weights.lead_ns,
+        unseen_short=short,
+        unseen_long=long,
+    )
+
+
+def _write_size_range(key: BreakdownKey, size_range: SizeRange) -> pb.Breakdowns.SizeRange:
+    return pb.Breakdowns.SizeRange(
+        **key.op._asdict(),
+        family=key.value,
+        lowest=[size.lowest for size in size_range.bounds],
+        highest=[size.highest for size in size_range.bounds],
+        has_one_variable=size_range.has_one_variable,
+        rises=size_range.rises,
+        falls=size_range.falls,
+        line=size_range.line,
     )
 
 
 def read_breakdowns(breakdowns: pb.Breakdowns) -> Breakdowns:
-    totals = {
-        BreakdownKey(OpName(row.name, row.framework), _kind(row.kind), row.value): read_totals(
-            row.totals
-        )
+    rows = {
+        BreakdownKey(OpName(row.name, row.framework), _kind(row.kind), row.value): row
         for row in breakdowns.rows
     }
-    require(len(totals) == len(breakdowns.rows), "a row is repeated")
-    lines = {line.site: line.text for line in breakdowns.source_lines}
-    return Breakdowns(frozenset(map(_kind, breakdowns.kinds)), totals, lines)
+    require(len(rows) == len(breakdowns.rows), "a row is repeated")
+    totals = {key: read_totals(row.totals) for key, row in rows.items()}
+    return Breakdowns(
+        kinds=frozenset(map(_kind, breakdowns.kinds)),
+        totals=totals,
+        source_lines={line.site: masked_source(line.text) for line in breakdowns.source_lines},
+        weights={key: _read_weights(row, totals[key]) for key, row in rows.items()},
+        sampled=frozenset(
+            (OpName(each.name, each.framework), _kind(each.kind)) for each in breakdowns.sampled
+        ),
+        size_ranges=dict(map(_read_size_range, breakdowns.size_ranges)),
+    )
+
+
+def _read_weights(row: pb.Breakdowns.Row, totals: Totals) -> Weights:
+    short, long = map(_read_unseen, (row.unseen_short, row.unseen_long))
+    return Weights(totals.whole.total_ns, row.lead_ns, short, long)
+
+
+def _read_unseen(unseen: pb.Breakdowns.Unseen) -> Unseen:
+    if not unseen.millicalls:
+        return Unseen()
+    require(len(unseen.phases_ns) == len(PHASES), "a row's weights lack a phase")
+    return Unseen(unseen.millicalls, unseen.total_ns, tuple(unseen.phases_ns))
+
+
+def _read_size_range(message: pb.Breakdowns.SizeRange) -> tuple[BreakdownKey, SizeRange]:
+    counts = {len(message.lowest), len(message.highest), message.family.count("*")}
+    require(len(counts) == 1, "a range of sizes lacks a bound")
+    key = BreakdownKey(OpName(message.name, message.framework), "shape", message.family)
+    bounds = tuple(map(Size, message.lowest, message.highest))
+    line = message.line or None
+    return key, SizeRange(bounds, message.has_one_variable, message.rises, message.falls, line)
 
 
 def _kind(number: int) -> BreakdownKind:

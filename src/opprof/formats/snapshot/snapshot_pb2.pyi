@@ -421,7 +421,7 @@ class Counter(_message.Message):
     def __init__(self, name: _Optional[str] = ..., unit: _Optional[str] = ..., device: _Optional[int] = ..., time_deltas_ns: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class Breakdowns(_message.Message):
-    __slots__ = ["kinds", "rows", "source_lines"]
+    __slots__ = ["kinds", "rows", "source_lines", "sampled", "size_ranges"]
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
         SITE: _ClassVar[Breakdowns.Kind]
@@ -430,19 +430,64 @@ class Breakdowns(_message.Message):
     SITE: Breakdowns.Kind
     MODULE: Breakdowns.Kind
     SHAPE: Breakdowns.Kind
+    class Unseen(_message.Message):
+        __slots__ = ["millicalls", "total_ns", "phases_ns"]
+        MILLICALLS_FIELD_NUMBER: _ClassVar[int]
+        TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+        PHASES_NS_FIELD_NUMBER: _ClassVar[int]
+        millicalls: int
+        total_ns: int
+        phases_ns: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, millicalls: _Optional[int] = ..., total_ns: _Optional[int] = ..., phases_ns: _Optional[_Iterable[int]] = ...) -> None: ...
     class Row(_message.Message):
-        __slots__ = ["name", "framework", "kind", "value", "totals"]
+        __slots__ = ["name", "framework", "kind", "value", "totals", "lead_ns", "unseen_short", "unseen_long"]
         NAME_FIELD_NUMBER: _ClassVar[int]
         FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
         KIND_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
         TOTALS_FIELD_NUMBER: _ClassVar[int]
+        LEAD_NS_FIELD_NUMBER: _ClassVar[int]
+        UNSEEN_SHORT_FIELD_NUMBER: _ClassVar[int]
+        UNSEEN_LONG_FIELD_NUMBER: _ClassVar[int]
         name: str
         framework: str
         kind: Breakdowns.Kind
         value: str
         totals: Totals
-        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ...) -> None: ...
+        lead_ns: int
+        unseen_short: Breakdowns.Unseen
+        unseen_long: Breakdowns.Unseen
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., lead_ns: _Optional[int] = ..., unseen_short: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., unseen_long: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ...) -> None: ...
+    class Sampled(_message.Message):
+        __slots__ = ["name", "framework", "kind"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        kind: Breakdowns.Kind
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ...) -> None: ...
+    class SizeRange(_message.Message):
+        __slots__ = ["name", "framework", "family", "lowest", "highest", "has_one_variable", "rises", "falls", "line"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        FAMILY_FIELD_NUMBER: _ClassVar[int]
+        LOWEST_FIELD_NUMBER: _ClassVar[int]
+        HIGHEST_FIELD_NUMBER: _ClassVar[int]
+        HAS_ONE_VARIABLE_FIELD_NUMBER: _ClassVar[int]
+        RISES_FIELD_NUMBER: _ClassVar[int]
+        FALLS_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        framework: str
+        family: str
+        lowest: _containers.RepeatedScalarFieldContainer[int]
+        highest: _containers.RepeatedScalarFieldContainer[int]
+        has_one_variable: bool
+        rises: int
+        falls: int
+        line: str
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., family: _Optional[str] = ..., lowest: _Optional[_Iterable[int]] = ..., highest: _Optional[_Iterable[int]] = ..., has_one_variable: bool = ..., rises: _Optional[int] = ..., falls: _Optional[int] = ..., line: _Optional[str] = ...) -> None: ...
     class SourceLine(_message.Message):
         __slots__ = ["site", "text"]
         SITE_FIELD_NUMBER: _ClassVar[int]
@@ -453,10 +498,14 @@ class Breakdowns(_message.Message):
     KINDS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_LINES_FIELD_NUMBER: _ClassVar[int]
+    SAMPLED_FIELD_NUMBER: _ClassVar[int]
+    SIZE_RANGES_FIELD_NUMBER: _ClassVar[int]
     kinds: _containers.RepeatedScalarFieldContainer[Breakdowns.Kind]
     rows: _containers.RepeatedCompositeFieldContainer[Breakdowns.Row]
     source_lines: _containers.RepeatedCompositeFieldContainer[Breakdowns.SourceLine]
-    def __init__(self, kinds: _Optional[_Iterable[_Union[Breakdowns.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Breakdowns.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Breakdowns.SourceLine, _Mapping]]] = ...) -> None: ...
+    sampled: _containers.RepeatedCompositeFieldContainer[Breakdowns.Sampled]
+    size_ranges: _containers.RepeatedCompositeFieldContainer[Breakdowns.SizeRange]
+    def __init__(self, kinds: _Optional[_Iterable[_Union[Breakdowns.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Breakdowns.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Breakdowns.SourceLine, _Mapping]]] = ..., sampled: _Optional[_Iterable[_Union[Breakdowns.Sampled, _Mapping]]] = ..., size_ranges: _Optional[_Iterable[_Union[Breakdowns.SizeRange, _Mapping]]] = ...) -> None: ...
 
 class OpCounter(_message.Message):
     __slots__ = ["name", "rows"]
