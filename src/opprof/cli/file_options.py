@@ -30,7 +30,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
         choices=(*GROUPINGS, "kernel"),
         type=lambda word: _SYNONYMS.get(word, word),
         default="op",
-        help="one row for each op and each of these",
+        help="one row for each op and each of these; site and module also mean line and layer",
     )
     parser.add_argument(
         "--sort",

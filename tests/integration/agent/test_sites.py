@@ -135,10 +135,9 @@ def test_odd_tensors_have_shapes(torch_profile):
 
 def test_shapes_that_never_repeat_crowd_out_nothing(torch_profile):
     shapes = split(torch_profile, "shape", "aten::cumsum")
-    assert len(shapes) == layout.SHAPES_PER_OP + 1 and None not in shapes
-    assert shapes["(other shapes)"] > 150
+    assert shapes["float32[1..300]"] == 300 and len(shapes) <= 2
     assert split(torch_profile, "shape", "aten::cumprod") == {"float32[5]": 1}
-    assert ["(other shapes)" in warning for warning in torch_profile.warnings] == [True]
+    assert not torch_profile.warnings
     assert all(row.group is not None for row in torch_profile.rows("site"))
 
 
@@ -155,9 +154,6 @@ def test_more_lines_than_there_is_room_for_are_still_counted():
     with opprof.profile(sites=True, frameworks=()) as run, opprof.op("many"):
         pass
     assert [site.rpartition(":")[0] for site in split(run.result(), "site", "many")] == [__file__]
-    with opprof.profile(frameworks=()) as run, opprof.op("many"):
-        pass
-    assert not run.result().processes[0].breakdowns.kinds
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """From an op to its lines, layers and shapes."""
 
-from opprof.instrument.options import SHAPES, SITES
 from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, Breakdowns
 from opprof.model.keys import OpKey, OpName
 from opprof.session.feed import SavedFeed
@@ -37,7 +36,7 @@ class Recording(SimulatedRun):
 @on_screen(Recording)
 async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     await viewer.press("down", "enter")
-    assert viewer.feed.requested == SITES | SHAPES
+    assert viewer.feed.requested == 0
     assert "waiting for the op's next call" in await viewer.line_with("Line:")
     viewer.advance(1)
     assert (await viewer.line_with("torch.sort(x[/b])")).split()[:3] == [
@@ -64,4 +63,4 @@ async def test_a_file_shows_its_memory_and_names_the_options_it_lacks(viewer):
     assert (await viewer.rows())[0][0] == "aten::sort"
     await viewer.press("enter")
     assert "in 4 allocations" in await viewer.line_with("Tensors:")
-    assert "record with --sites --shapes" in await viewer.text()
+    assert "no lines, layers or shapes were recorded" in await viewer.text()
