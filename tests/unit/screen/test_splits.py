@@ -22,22 +22,15 @@ BREAKDOWNS = Breakdowns(
 
 
 class Recording(SimulatedRun):
-    requested = 0
-
-    def switch_on(self, requested):
-        self.requested = requested
-        return True
-
     def totals(self):
-        breakdowns = BREAKDOWNS if self.requested and self.seconds > 1 else Breakdowns()
+        breakdowns = BREAKDOWNS if self.seconds > 1 else Breakdowns()
         return builders.profile(OPS, breakdowns=breakdowns, end_ns=self.seconds * 10**9)
 
 
 @on_screen(Recording)
 async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     await viewer.press("down", "enter")
-    assert viewer.feed.requested == 0
-    assert "waiting for the op's next call" in await viewer.line_with("Line:")
+    assert "no lines, layers or shapes were recorded" in await viewer.text()
     viewer.advance(1)
     assert (await viewer.line_with("torch.sort(x[/b])")).split()[:3] == [
         *("100.0%", "3", "[red]\\x1b.py:14")
@@ -47,7 +40,7 @@ async def test_two_keys_lead_from_an_op_to_its_line(viewer):
     await viewer.press("up")
     assert "of 3,000; g lists all" in await viewer.line_with("Layer")
     await viewer.press("escape", "g", "g")
-    assert "(no site)" in await viewer.text()
+    assert "(no line)" in await viewer.text()
     assert "torch.sort(x[/b])" in await viewer.line_with(".py:14")
 
 
@@ -58,7 +51,7 @@ MEMORY = {"allocations": {SORT: 4}, "allocated_bytes": {SORT: 8000}, "frees": {}
     lambda: SavedFeed(builders.profile(OPS, op_counters=MEMORY)),
     size=(100, 24),
 )
-async def test_a_file_shows_its_memory_and_names_the_options_it_lacks(viewer):
+async def test_a_file_shows_its_memory_and_says_what_it_lacks(viewer):
     await viewer.click_on("Allocated")
     assert (await viewer.rows())[0][0] == "aten::sort"
     await viewer.press("enter")
