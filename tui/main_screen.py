@@ -241,7 +241,7 @@ class MainScreen(Screen[None]):
     def _show_verdict(self) -> None:
         # The Output tab has as many lines as the program was told that its terminal has.
         self._verdict.display = not isinstance(self._tab, OutputTab)
-        self._verdict.show(self._view.shown.verdict)
+        self._verdict.show(self._view.shown)
 
     def _show_advice(self) -> None:
         is_hidden = isinstance(self._tab, OutputTab | AdviceTab)

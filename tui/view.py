@@ -62,7 +62,8 @@ class View:
         # From the whole run: in a short window a rank may show none of the signs that it is one.
         self.ranks = {each.id for each in ranks_of(self.history.latest.processes)}
         self.listed = summed(self.every_process.processes)
-        self.lag = find_lag([each for each in self.listed if each.id in self.ranks])
+        steady = summed(self.every_process.steady.processes)
+        self.lag = find_lag([each for each in steady if each.id in self.ranks])
 
     def is_worker(self, process: Process) -> bool:
         return process.rank is not None and process.id not in self.ranks

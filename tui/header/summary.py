@@ -1,4 +1,4 @@
-"""The two lines on top: what is running, and where its op time goes."""
+"""The two lines on top: what is running, and where its time in ops or in a step goes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from opprof.formats.report.table import describe_processes, phase_shares
 from opprof.formats.text.summaries import describe_overhead
 from opprof.session.feed import Feed
 from opprof.tui import palette
+from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar
 from opprof.tui.widgets import charts
 from opprof.tui.widgets.drawing import Lines, spread
 
@@ -19,6 +20,7 @@ _GAP = "   "
 _MIN_COMMAND_WIDTH = 16
 _WIDTH_FOR_OVERHEAD = 80
 _WIDTH_FOR_STEPS = 120
+_WIDTH_FOR_TIMES = 100
 _BRIEF_NS = 60 * 10**9
 
 
@@ -36,6 +38,10 @@ class Header(Lines):
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
+        steps = self._shown.steady.steps
+        is_low = self.app.size.height < HEIGHT_FOR_OWN_LINE
+        if is_low and steps and has_parts(steps) and not self._shown.gpu:
+            return [self._identity(width), step_bar(steps, width)]
         return [self._identity(width), self._time_in_ops(width)]
 
     def _identity(self, width: int) -> Text:
@@ -47,7 +53,7 @@ class Header(Lines):
             recent = list(self._rates)[-(6 if width < 120 else 20) :]
             right.append(f"{text.count(recent[-1])} ops/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
-        if width >= _WIDTH_FOR_STEPS and (steps := self._shown.steps):
+        if width >= _WIDTH_FOR_STEPS and (steps := self._shown.steady.steps):
             right.append(f"{text.amount(steps.per_second)} steps/s{_GAP}")
         if width >= _WIDTH_FOR_OVERHEAD and (overhead := self._shown.overhead) is not None:
             right.append(describe_overhead(overhead) + _GAP, palette.FAINT)
@@ -90,11 +96,18 @@ class Header(Lines):
         if not (ops or self._shown.gpu):
             return Text()
         line = Text.assemble(" ", (text.duration(sum(op.self_ns for op in ops)), "bold"), " in ops")
-        shares = phase_shares(ops)
+        times_ns = {
+            phase: share * sum(op.self_ns for op in ops)
+            for phase, share in phase_shares(ops).items()
+        }
         gpu = self._shown.gpu
-        for phase, share in shares.items() if gpu is None or len(shares) > 1 else ():
-            line.append(f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
-            line.append(f"{phase} {text.percent(share, 0 if width < 100 else 1)}")
+        # Times, because percentages would have another base than the verdict's.
+        for phase, ns in times_ns.items() if gpu is None or len(times_ns) > 1 else ():
+            part = Text.assemble(
+                (f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
+            )
+            part.append(f"{phase} {text.duration(ns)}" if width >= _WIDTH_FOR_TIMES else phase)
+            line.append(part)
         if gpu is not None:
             line.append(_GAP).append(text.duration(gpu.total_ns), "bold").append(" on the GPU")
             kinds = {"kernel": gpu.kernels, "memcpy": gpu.memcpys, "memset": gpu.memsets}

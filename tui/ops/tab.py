@@ -8,7 +8,6 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from opprof.analysis.findings import lag_finding
 from opprof.analysis.op_table import word_for
 from opprof.analysis.profile import Profile
 from opprof.formats import text
@@ -84,10 +83,7 @@ class OpsTab(SearchableTab):
         self._show_detail()
         self._show_ranges()
         self._show_strip()
-        lag = lag_finding(self.view.lag).text if self.view.lag else None
-        self._notices.show(
-            whole.warnings if whole.ops or whole.gpu else (), lag, self.view.feed.program
-        )
+        self._notices.show(whole.warnings if whole.ops or whole.gpu else (), self.view.feed.program)
 
     def hints(self) -> list[Hint]:
         if self.takes_typing:

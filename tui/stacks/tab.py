@@ -75,7 +75,7 @@ class StacksTab(SearchableTab):
             f"sampled at {rates} Hz",
             has_more_frames=self._detail.frames != "none",
         )
-        self._notices.show(self.view.history.latest.warnings, None, None)
+        self._notices.show(self.view.history.latest.warnings, None)
 
     def hints(self) -> list[Hint]:
         graph = self._graph

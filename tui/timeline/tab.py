@@ -68,7 +68,7 @@ class TimelineTab(Tab):
         self._inspector.set_class(not self._navigator.chart.devices, "low")
         self._canvas.redraw()
         self._inspector.redraw()
-        self._notices.show(self.view.history.latest.warnings, None, None)
+        self._notices.show(self.view.history.latest.warnings, None)
 
     def hints(self) -> list[Hint]:
         navigator = self._navigator

@@ -1,4 +1,4 @@
-"""The lines above the keys: a lagging rank, a warning, and what the program last printed."""
+"""The lines above the keys: a warning, and what the program last printed."""
 
 from __future__ import annotations
 
@@ -19,10 +19,8 @@ _TAIL_BYTES = 2048
 class Notices(Lines):
     _lines: Sequence[tuple[Text, Text]] = ()
 
-    def show(self, warnings: Sequence[str], lag: str | None, program: Program | None) -> None:
+    def show(self, warnings: Sequence[str], program: Program | None) -> None:
         lines = []
-        if lag:
-            lines.append((Text(f" ! {lag}", palette.WARNING), Text("  3 shows it ", palette.FAINT)))
         if warnings:
             more = f"  ? shows {'all ' + str(len(warnings)) if len(warnings) > 1 else 'it'} "
             warning = Text(f" ! {text.printable(warnings[0])}", palette.WARNING)

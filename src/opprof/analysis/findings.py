@@ -1,4 +1,4 @@
-"""Findings: conclusions about a profile, as data. formats/text/findings.py words them."""
+"""Findings: conclusions about a profile, as data. formats/text words them."""
 
 from __future__ import annotations
 
@@ -30,13 +30,17 @@ class Finding:
         return describe_finding(self)
 
 
-def rank_findings(processes: Sequence[Process]) -> Iterator[Finding]:
-    """Says whether a rank lags, if there are several."""
+def rank_totals(processes: Sequence[Process]) -> list[Process]:
+    """Returns the processes that are ranks, each with its epochs summed."""
     ids = {each.id for each in ranks_of(processes)}
-    ranks = [each for each in summed(processes) if each.id in ids]
-    if len(ranks) > 1:
-        lag = find_lag(ranks)
-        yield lag_finding(lag) if lag else no_lag_finding(ranks)
+    return [each for each in summed(processes) if each.id in ids]
+
+
+def rank_findings(processes: Sequence[Process]) -> Iterator[Finding]:
+    """Says that none of several ranks lags. One that does is the verdict."""
+    ranks = rank_totals(processes)
+    if len(ranks) > 1 and find_lag(ranks) is None:
+        yield no_lag_finding(ranks)
 
 
 def lag_finding(lag: Lag) -> Finding:

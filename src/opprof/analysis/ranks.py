@@ -25,7 +25,7 @@ LAUNCHING_SPANS = ("nccl:", "xccl:")  # the wait is inside their kernels
 _COLLECTIVE_SPANS = _WAITING_SPANS + LAUNCHING_SPANS
 # Calls that only hand a collective to its backend are neither waiting nor the rank's own work.
 _COLLECTIVE_CALLS = ("c10d::", "_c10d_functional::", "record_param_comms")
-_LOADER_RANGE = "enumerate(DataLoader)"
+LOADER_RANGE = "enumerate(DataLoader)"
 
 Sign = Literal["waits least", "slower ops", "fewer calls"]
 
@@ -219,7 +219,7 @@ def _rank_first(process: Process) -> tuple[bool, bool, int, int]:
     """Sorts a rank before its workers: it has collectives and a loader, and began first."""
     names = _names(process)
     has_collectives = any(name.startswith(_COLLECTIVE_SPANS + _COLLECTIVE_CALLS) for name in names)
-    has_loader = any(name.startswith(_LOADER_RANGE) for name in names)
+    has_loader = any(name.startswith(LOADER_RANGE) for name in names)
     return (
         not has_collectives,
         not has_loader,

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import opprof
-from opprof.analysis.verdict.figures import figures_of
 from tests.programs import onnx_models
 from tests.support.helpers import assert_adds_up, calls, program_command, python
 
@@ -127,7 +126,7 @@ def test_the_executor_is_not_taken_for_python():
     with profiled() as run:
         for _ in range(50):
             session.run(None, ONES)
-    assert figures_of(run.result().verdict.wall_time).reclassified["executor"] >= 0.005
+    assert run.result().verdict.causes["executor"] >= 0.005
 
 
 def test_nested_gives_nodes_within_a_mark_rows():

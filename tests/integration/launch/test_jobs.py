@@ -47,7 +47,7 @@ def port(monkeypatch):
         return probe.getsockname()[1]
 
 
-def test_a_planted_slow_rank_is_found_and_its_workers_are_no_ranks(record, port):
+def test_a_planted_slow_rank_is_found_and_its_workers_are_no_ranks(record, port, snapshot):
     profile = record(torchrun(port, "--nproc-per-node", "2", slow_rank=["1"])).profile
     assert sorted(process.rank for process in profile.processes) == [0, 0, 1, 1]
     assert calls_by_process(profile, "aten::cumsum") == [STEPS, STEPS]  # in the workers
@@ -56,6 +56,10 @@ def test_a_planted_slow_rank_is_found_and_its_workers_are_no_ranks(record, port)
     assert {rank.pid for rank in ranks} == trainers
     lag = find_lag(ranks)
     assert (lag.process.rank, lag.sign, lag.excess.name) == (1, "waits least", "augment")
+    verdict = report_json(snapshot)["verdict"]
+    assert (verdict["kind"], verdict["rank"], verdict["pid"]) == ("straggler", 1, ranks[1].pid)
+    assert verdict["text"].startswith("Rank 1 lags") and verdict["second"]["name"] == "asleep"
+    assert verdict["text"] in cli("report", snapshot).stdout
 
 
 def as_host(name):

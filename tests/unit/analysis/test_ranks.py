@@ -110,13 +110,13 @@ def test_workers_that_inherit_a_rank_are_not_ranks():
 
 def test_every_output_names_the_lagging_rank_and_why_the_gpu_was_idle():
     profile = Profile((in_step(0, 5), in_step(1, 9), builders.gpu_process()))
-    verdict, lag, first_gpu, _ = profile.findings
-    assert verdict is profile.verdict
+    lag, first_gpu, _ = profile.findings
+    assert lag is profile.verdict and (lag.kind, lag.rank) == ("straggler", 1)
     assert lag.text.startswith("Rank 1 lags: it spends 100 ms in collectives")
     assert "busy 39% of 100 µs" in first_gpu.text and "13% in aten::linear" in first_gpu.text
     table = as_table(profile, profile.rows(), "op")
     assert all(table.count(each.text) == 1 for each in profile.findings)
     records = json.loads(as_json(profile, op_records(profile, [], "op")))["findings"]
-    assert [each["code"] for each in records[1:]] == ["lagging-rank", "gpu-usage", "gpu-usage"]
-    assert records[1]["evidence"]["figures"] == {"own": 100 * MS, "others": 500 * MS}
-    assert records[2]["evidence"]["idle_causes"][1]["op"] == "aten::linear"
+    assert [each["code"] for each in records] == ["lagging-rank", "gpu-usage", "gpu-usage"]
+    assert records[0]["evidence"]["figures"] == {"own": 100 * MS, "others": 500 * MS}
+    assert records[1]["evidence"]["idle_causes"][1]["op"] == "aten::linear"

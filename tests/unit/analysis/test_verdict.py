@@ -53,18 +53,18 @@ def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
 @pytest.mark.parametrize(
     ("process", "kind", "words"),
     [
-        (one_op(0.8, compute=0.95), "compute", "76% of wall time. With faster kernels "),
-        (one_op(0.8, compute=0.2), "overhead", "64% of wall time is framework"),
-        (one_op(0.8), "unknown", "80% of wall time is unclassified"),
+        (one_op(0.8, compute=0.95), "compute", "76% of the time. With faster kernels "),
+        (one_op(0.8, compute=0.2), "overhead", "the framework takes 64%"),
+        (one_op(0.8), "unknown", "80% of the time is unclassified"),
         (one_op(0.3), "overhead", "Python-bound"),
-        (one_op(0.4, asleep=0.58, compute=1), "waiting", "is blocked for 58%"),
-        (one_op(1, asleep=0.9), "waiting", "is blocked for 90%"),
+        (one_op(0.4, asleep=0.58, compute=1), "waiting", "is blocked 58%"),
+        (one_op(1, asleep=0.9), "waiting", "is blocked 90%"),
         (one_op(1, asleep=0.9, compute=1), "compute", "kernels take 100%"),
         (one_op(0.9, runnable=0.5, compute=1), "starved", "at most 2.0×"),
         (one_op(0.1, asleep=0.85, runnable=None, compute=1), "unknown", "was not measured"),
         (one_op(0.1, runnable=None, compute=1), "overhead", "Python-bound"),
         (one_op(0.1, streams=[0.9], compute=1), "gpu", "at least 90%"),
-        (one_op(0.9, streams=[0.1], compute=1), "overhead", "launches"),
+        (one_op(0.9, streams=[0.1], compute=1), "overhead", "launching GPU work"),
         (one_op(0.9, streams=[0.4, 0.4], compute=1), "unknown", "between 40% and 80%"),
         (one_op(0.9, streams=[0.4, 0.4], wait=0.9), "gpu", "waits for it"),
         (replace(one_op(0.9, streams=[0.1], compute=1), gpu_is_partial=True), "unknown", "part"),
@@ -81,10 +81,10 @@ def test_the_rules(process, kind, words):
     ("framework", "call_ns", "in_runs", "words"),
     [
         ("torch", 900, 0, "Compute-bound: kernels take 90%"),
-        ("numpy", 900, 0, "Overhead-bound: 90% of wall time is framework overhead (with tiny ops)"),
+        ("numpy", 900, 0, "Overhead-bound: the framework takes 90% of the time, mostly for tiny"),
         ("numpy", 9000, 0, "Compute-bound"),
         ("numpy", 2000, 0, "Perhaps Python-bound: 80%"),
-        ("onnxruntime", 2000, 0.9, "Overhead-bound: 70% of wall time is framework overhead (with"),
+        ("onnxruntime", 2000, 0.9, "Overhead-bound: the framework takes 70% of the time, mostly"),
         ("onnxruntime", 2000, 0.25, "Python-bound: 75%"),
         ("onnxruntime", 2000, 0, "Perhaps Python-bound"),
     ],
@@ -104,7 +104,7 @@ def test_a_near_tie_is_not_blamed_on_an_op():
     unseen = {OpKey(OpName("view", "torch"), 1): totals([400] * 100)}
     verdict = judge([replace(known, ops=known.ops | unseen)])
     assert verdict.kind == "unknown" and "view" not in verdict.text
-    assert verdict.text.startswith("Undecided: overhead takes 49% of wall time and compute 47%")
+    assert verdict.text.startswith("Undecided: overhead takes 49% of the time and compute 47%")
 
 
 def test_a_small_kernel_does_not_make_the_rest_of_a_long_op_dispatch():
@@ -120,6 +120,4 @@ def test_a_window_is_judged_by_its_own_time():
         ops={OP: totals([9000] * 101, compute=1)},
         thread_times={1: ThreadTime(0, 2 * WALL_NS, 2 * WALL_NS, WALL_NS + 9000, 0)},
     )
-    assert judge([later.since(earlier)]).text.startswith(
-        "Waiting: outside compute, the thread sleeps or is blocked for 99%"
-    )
+    assert judge([later.since(earlier)]).text.startswith("Waiting: the thread is blocked 99%")

@@ -21,8 +21,7 @@ def recorded_spike():
 async def test_a_slow_step_is_compared_with_a_typical_one_and_opens_as_a_timeline(viewer):
     verdict = viewer.feed.latest.totals.verdict.text
     assert verdict[:40] in (await viewer.lines())[2]
-    await viewer.line_with("on CPU")
-    await viewer.line_with(" wall ")
+    await viewer.line_with(" main thread: ")
     await viewer.press("6")
     await viewer.line_with("200 steps")
     assert (await viewer.line_with("in [b]fetch")).split()[0] == "42"

@@ -12,13 +12,14 @@ from opprof.model.process import Process
 
 # So many first steps may be slow because they compile, tune or fill caches.
 MAX_FIRST_STEPS = 4
+# With more of the work after the last step, what follows is no tail.
+MAX_WORK_AFTER_STEPS = 1 / 3
 
 _MIN_STEPS = 3
 _MIN_CALLS = 3
 _MIN_WORK_IN_STEPS = 0.1
 _MAX_WORK_IN_START_UP = 0.05
 _MAX_WORK_IN_TAIL = 0.02
-_MAX_WORK_AFTER_STEPS = 1 / 3
 _MIN_DELAY_NS = 20_000_000
 _SLOW_FACTOR = 3
 
@@ -45,13 +46,13 @@ class _Point(NamedTuple):
 
 def find_bounds(readings: Sequence[Process], whole: Process) -> Bounds:
     """Chooses among earlier readings of a process, which are in the order of time."""
-    work = _Work(whole)
+    work = Work(whole)
     steps = whole.steps
-    if steps and steps.totals.whole.calls >= _MIN_STEPS and work.in_steps >= _MIN_WORK_IN_STEPS:
+    if steps and goes_by_steps(whole, work):
         count = steps.totals.whole.calls
         points = _points(readings, whole, lambda reading: _steps_done(reading, whole))
         end = next((each.reading for each in points[:-1] if each.done == 1), None)
-        if end and 1 - work.done(end) > _MAX_WORK_AFTER_STEPS:
+        if end and 1 - work.done(end) > MAX_WORK_AFTER_STEPS:
             end = None
         first_steps = min(MAX_FIRST_STEPS - 1, count // 4)
         return Bounds(_start(points, (first_steps + 0.5) / count, 1 - 1.5 / count), end)
@@ -62,6 +63,12 @@ def find_bounds(readings: Sequence[Process], whole: Process) -> Bounds:
     points = points[: next(ends, len(points)) + 1]
     end = None if points[-1].reading is whole else points[-1].reading
     return Bounds(_start(points, _MAX_WORK_IN_START_UP, 0.75), end)
+
+
+def goes_by_steps(process: Process, work: Work) -> bool:
+    """Returns whether the steps are the main loop, rather than a few calls beside it."""
+    count = process.steps.totals.whole.calls if process.steps else 0
+    return count >= _MIN_STEPS and work.in_steps >= _MIN_WORK_IN_STEPS
 
 
 def last_op_ns(process: Process) -> int:
@@ -101,7 +108,7 @@ def _start(points: Sequence[_Point], early: float, latest: float) -> Process | N
     return start
 
 
-class _Work:
+class Work:
     """The calls of the ops that recur and do more than set up tensors."""
 
     def __init__(self, whole: Process) -> None:
@@ -113,12 +120,12 @@ class _Work:
         self.calls = sum(calls[op] for op in ops)
         all_ns = sum(self_ns[op] for op in ops) or 1
         # Count and time weigh alike, so that neither tiny ops nor a few long ones are overlooked.
-        self._weights = {op: (1 / self.calls + self_ns[op] / calls[op] / all_ns) / 2 for op in ops}
+        self.weights = {op: (1 / self.calls + self_ns[op] / calls[op] / all_ns) / 2 for op in ops}
         in_steps = whole.steps.ops if whole.steps else {}
-        self.in_steps = sum(self._weights.get(op, 0) * each.calls for op, each in in_steps.items())
+        self.in_steps = sum(self.weights.get(op, 0) * each.calls for op, each in in_steps.items())
 
     def done(self, reading: Process) -> float:
-        return sum(self._weights.get(op, 0) * calls for op, calls in _calls(reading).items())
+        return sum(self.weights.get(op, 0) * calls for op, calls in _calls(reading).items())
 
 
 def _calls(process: Process) -> Counter[OpName]:

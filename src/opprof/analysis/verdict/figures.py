@@ -6,16 +6,16 @@ from collections import Counter
 from typing import NamedTuple
 
 from opprof.analysis.spans.index import Track
+from opprof.analysis.verdict.causes import FRAMEWORK_CAUSES, Cause, Split, split_of
+from opprof.analysis.verdict.op_time import op_time, rows_of
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.model.gpu import UNKNOWN_STREAM, Gpu, Stream
-from opprof.model.keys import OpName, RangeKey
 
-# In these frameworks, compute may include parsing arguments and allocating, which is all that a
-# tiny op does. They also work between their ops: in indexing, random numbers or the executor.
-_COARSELY_HOOKED = ("numpy", "onnxruntime")
-_TINY_OP_NS = 2000
-_TINY_OP_COMPUTE_SHARE = 0.8
-_SESSION_RUN = "InferenceSession.run"
+# These causes are weighed together. Every other cause is a limit by itself.
+_LIMIT_OF: dict[Cause, str] = {
+    **dict.fromkeys((*FRAMEWORK_CAUSES, "python"), "overhead"),
+    **dict.fromkeys(("ranks", "device", "asleep"), "waiting"),
+}
 
 
 class GpuBusy(NamedTuple):
@@ -27,85 +27,55 @@ class GpuBusy(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """The thread's time, with its sleep moved from where it fell to `waiting`."""
-
     wall: WallTime
-    compute: float
-    framework: float
-    python: float
-    waiting: float
-    unclassified: float
-    # The parts of `framework` that the wall time's split shows as compute or as between ops.
-    reclassified: dict[str, float]
+    split: Split
+    # What can limit the thread, the largest first: "overhead", "waiting" and the other causes.
+    limits: dict[str, float]
+    waiting_for_cpu: float  # it lies within the causes, and slows them all
     is_python_doubtful: bool
     gpu: GpuBusy | None
     gpu_unobserved: float  # the GPU may have worked all through this time
 
     @property
-    def overhead(self) -> float:
-        return self.framework + self.python
+    def largest(self) -> str:
+        return next(iter(self.limits))
 
     @property
-    def limits(self) -> list[tuple[str, float]]:
-        """The three things that can limit a thread, the largest first."""
-        shares = {"compute": self.compute, "waiting": self.waiting, "overhead": self.overhead}
-        return sorted(shares.items(), key=lambda item: -item[1])
+    def framework(self) -> float:
+        return self.split.of(*FRAMEWORK_CAUSES)
+
+    @property
+    def python(self) -> float:
+        return self.split.of("python")
+
+    @property
+    def unclassified(self) -> float:
+        return self.split.of("unclassified")
 
 
-class _CoarseOp(NamedTuple):
-    whole: float
-    tiny_compute: float
+def limit_of(cause: Cause) -> str:
+    return _LIMIT_OF.get(cause, cause)
 
 
 def figures_of(wall: WallTime) -> Figures:
-    between = wall.share("between_ops")
-    unclassified = wall.share("unclassified")
-    all_sleep = (wall.scheduling.asleep or 0) if wall.scheduling else 0
-    asleep = max(all_sleep - wall.share("wait"), 0)
-    # Sleep is most likely between ops. In a kernel it is a wait for other threads, and so compute.
-    asleep_between = min(asleep, between)
-    asleep_in_ops = min(asleep - asleep_between, unclassified)
-    coarse = _coarse_ops(wall)
-    tiny = sum(op.tiny_compute for op in coarse.values())
-    executor = min(_in_executor(wall, coarse), between - asleep_between)
-    reclassified = {"launches": wall.launching, "tiny_ops": tiny, "executor": executor}
-    is_mostly_coarse = sum(op.whole for op in coarse.values()) * 2 > 1 - between
+    split = split_of(wall)
+    limits = dict.fromkeys(("compute", "waiting", "overhead"), 0.0)
+    for cause, share in split.as_mapping().items():
+        if cause != "unclassified":
+            limits[limit_of(cause)] = limits.get(limit_of(cause), 0) + share
+    own = op_time(wall.process, rows_of(wall.process, wall.thread).items())
+    is_mostly_coarse = own.coarse.total() * 2 > own.parts.total()
+    without_cpu = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling else 0
     unobserved = _gpu_unobserved(wall)
     return Figures(
         wall=wall,
-        compute=max(wall.share("compute") - wall.launching - tiny, 0),
-        framework=wall.share("infershape", "alloc", "dispatch") + sum(reclassified.values()),
-        python=between - asleep_between - executor,
-        waiting=asleep_between + asleep_in_ops + wall.share("wait"),
-        unclassified=unclassified - asleep_in_ops,
-        reclassified=reclassified,
-        is_python_doubtful=is_mostly_coarse and not executor,
+        split=split,
+        limits=dict(sorted(limits.items(), key=lambda item: -item[1])),
+        waiting_for_cpu=without_cpu + split.others_waiting_for_cpu,
+        is_python_doubtful=is_mostly_coarse and not split.of("executor"),
         gpu=_gpu_busy(wall, wall.process.gpu, unobserved) if wall.process.gpu else None,
         gpu_unobserved=unobserved,
     )
-
-
-def _coarse_ops(wall: WallTime) -> dict[OpName, _CoarseOp]:
-    calls, self_ns, compute_ns = Counter[OpName](), Counter[OpName](), Counter[OpName]()
-    for (op, thread, _), totals in wall.process.ops.items():
-        if thread == wall.thread and op.framework in _COARSELY_HOOKED:
-            calls[op] += totals.whole.calls
-            self_ns[op] += totals.self_ns
-            if compute := totals.phases.get("compute"):
-                compute_ns[op] += compute.total_ns
-    shares = {}
-    for op, ns in self_ns.items():
-        # If so short an op is nearly all compute, the hook has timed its argument parsing too.
-        is_tiny = ns < calls[op] * _TINY_OP_NS and compute_ns[op] > ns * _TINY_OP_COMPUTE_SHARE
-        shares[op] = _CoarseOp(ns / wall.wall_ns, compute_ns[op] / wall.wall_ns if is_tiny else 0)
-    return shares
-
-
-def _in_executor(wall: WallTime, coarse: dict[OpName, _CoarseOp]) -> float:
-    """Returns the time of ONNX Runtime's runs outside their nodes, where both were recorded."""
-    runs = wall.process.ranges.get(RangeKey(_SESSION_RUN, wall.thread))
-    in_nodes = sum(shares.whole for op, shares in coarse.items() if op.framework == "onnxruntime")
-    return max(runs.whole.total_ns / wall.wall_ns - in_nodes, 0) if runs and in_nodes else 0
 
 
 def _gpu_busy(wall: WallTime, gpu: Gpu, unobserved: float) -> GpuBusy:

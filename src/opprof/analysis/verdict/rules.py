@@ -1,25 +1,46 @@
 """The rules that decide what limits a program. docs/verdict.md explains them.
 
-To add one, write a function, put it in RULES, and word its code in formats/text/findings.py.
+To add one, write a function, put it in RULES, and word its code in formats/text/verdicts.py.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
-from opprof.analysis.findings import Finding
-from opprof.analysis.verdict.figures import Figures, figures_of
-from opprof.analysis.verdict.wall_time import WallTime, busiest_thread
+from opprof.analysis.findings import Finding, lag_finding, rank_totals
+from opprof.analysis.ranks import Lag, find_lag
+from opprof.analysis.verdict.causes import Cause
+from opprof.analysis.verdict.driver import find_driver
+from opprof.analysis.verdict.figures import Figures, figures_of, limit_of
+from opprof.analysis.verdict.wall_time import WallTime, wall_time_of
 from opprof.model.process import Process
 
-Kind = Literal["compute", "overhead", "waiting", "starved", "gpu", "unknown"]
+Kind = Literal[
+    "compute",
+    "overhead",
+    "waiting",
+    "starved",
+    "gpu",
+    "input",
+    "idle",
+    "straggler",
+    "unknown",
+]
 
 _STARVED_SHARE = 0.25
+_SECOND_CAUSE_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
+# Where these kinds apply, the thread's time says nothing more about what limits the program.
+_WITHOUT_SECOND_CAUSE = ("gpu", "unknown")
+
+
+class SecondCause(NamedTuple):
+    name: str  # a cause, "framework" for all of the framework's overhead, or "starved"
+    share: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +48,16 @@ class Verdict(Finding):
     kind: Kind = "unknown"
     most_gain: float | None = None  # how many times faster, with the limit gone altogether
     wall_time: WallTime | None = None
+    causes: Mapping[Cause, float] = field(default_factory=dict)  # of the wall time; they sum to 1
+    second: SecondCause | None = None
+    rank: int | None = None  # the one that holds the others up
+    waiting_for_cpu: float = 0  # the share of the thread, and of those that worked for it
+    in_other_threads: float = 0  # the share in which it slept, and their work is counted instead
+
+    @property
+    def is_worth_stating(self) -> bool:
+        """Where no op was recorded, a warning says why."""
+        return self.code != "no-ops"
 
     @property
     def startup_ns(self) -> int:
@@ -35,12 +66,51 @@ class Verdict(Finding):
 
 
 def judge(processes: Iterable[Process]) -> Verdict:
-    """Returns the verdict of the first rule that applies to the busiest thread."""
-    if (wall := busiest_thread(processes)) is None:
+    """Returns the verdict of the first rule that applies to the thread that drives the program."""
+    processes = list(processes)
+    lag = find_lag(rank_totals(processes))
+    judged = [each for each in processes if lag is None or each.id == lag.process.id]
+    if (driver := find_driver(judged)) is None:
         return Verdict("no-ops", {})
-    figures = figures_of(wall)
-    verdict = next(filter(None, (rule(figures) for rule in RULES)))
-    return replace(verdict, wall_time=wall)
+    figures = figures_of(wall_time_of(driver))
+    verdict = _straggler(lag) if lag else next(filter(None, (rule(figures) for rule in RULES)))
+    return replace(
+        verdict,
+        wall_time=figures.wall,
+        causes=figures.split.as_mapping(),
+        second=_second_cause(verdict, figures),
+        waiting_for_cpu=figures.waiting_for_cpu,
+        in_other_threads=figures.split.in_other_threads,
+    )
+
+
+def _straggler(lag: Lag) -> Verdict:
+    finding = lag_finding(lag)
+    return Verdict(finding.code, finding.evidence, "straggler", rank=lag.process.rank)
+
+
+def _second_cause(verdict: Verdict, figures: Figures) -> SecondCause | None:
+    """Returns the largest cause that the verdict does not name, if it is large enough."""
+    if verdict.kind in _WITHOUT_SECOND_CAUSE:
+        return None
+    named = {"idle": "requests"}.get(verdict.kind, verdict.kind)
+    causes = figures.split.as_mapping()
+    others: dict[str, float] = {
+        cause: share
+        for cause, share in causes.items()
+        if named not in (cause, limit_of(cause)) and limit_of(cause) != "overhead"
+    }
+    if named != "overhead":
+        others |= {"python": figures.python, "framework": figures.framework}
+    else:
+        others.pop("compute", None)  # the sentence compares overhead with it already
+    if verdict.kind == "idle":
+        return SecondCause(*max(others.items(), key=lambda item: item[1]))
+    others.pop("unclassified", None)
+    if verdict.kind != "starved" and figures.waiting_for_cpu >= _STARVED_SHARE:
+        others["starved"] = figures.waiting_for_cpu
+    second = max(map(SecondCause._make, others.items()), key=lambda each: each.share, default=None)
+    return second if second and second.share >= _SECOND_CAUSE_SHARE else None
 
 
 def _gpu_not_recorded(figures: Figures) -> Verdict | None:
@@ -71,41 +141,65 @@ def _maybe_gpu_bound(figures: Figures) -> Verdict | None:
     return Verdict("maybe-gpu-bound", {"gpu_at_least": gpu.at_least, "gpu_at_most": gpu.at_most})
 
 
+def _idle(figures: Figures) -> Verdict | None:
+    if figures.largest != "requests":
+        return None
+    return Verdict("idle", {"requests": figures.limits["requests"]}, "idle")
+
+
+def _input_bound(figures: Figures) -> Verdict | None:
+    share = figures.split.of("input")
+    if figures.largest != "input" or share < figures.unclassified:
+        return None
+    steps = figures.wall.process.steps
+    in_steps_ns = (steps.parts_ns or {}).get("input") if steps else None
+    evidence: dict[str, float | None] = {"input": share, "step_ns": None, "step_input_ns": None}
+    if steps and in_steps_ns:
+        whole = steps.totals.whole
+        evidence |= {"step_ns": whole.ave_ns, "step_input_ns": in_steps_ns / whole.calls}
+    return Verdict("input-bound", evidence, "input", _gain(share))
+
+
 def _starved(figures: Figures) -> Verdict | None:
-    scheduling = figures.wall.scheduling
-    share = scheduling.waiting_for_cpu if scheduling else None
-    if share is None or share < max(_STARVED_SHARE, figures.waiting):
+    share, overhead = figures.waiting_for_cpu, figures.limits["overhead"]
+    if share < max(_STARVED_SHARE, figures.limits["waiting"]):
+        return None
+    # Overhead comes first if it would be most of the time even with a core of its own.
+    if overhead - share > 1 - overhead:
         return None
     return Verdict("cpu-starved", {"waiting_for_cpu": share}, "starved", _gain(share))
 
 
 def _too_close_to_call(figures: Figures) -> Verdict | None:
-    first, second, _ = figures.limits
+    limits = figures.limits
     # Unclassified time is either compute or overhead, never waiting.
-    rival = max(share for name, share in figures.limits[1:] if name != "waiting")
-    if rival + figures.unclassified <= first[1]:
+    rival = max(limits[name] for name in ("compute", "overhead") if name != figures.largest)
+    if rival + figures.unclassified <= limits[figures.largest]:
         return None
     if figures.unclassified < _MINOR_UNCLASSIFIED_SHARE:
-        evidence = {"largest": dict([first, second]), "unclassified": figures.unclassified}
+        evidence = {"largest": dict([*limits.items()][:2]), "unclassified": figures.unclassified}
         return Verdict("near-tie", evidence)
-    share, op = figures.wall.share("unclassified"), figures.wall.most_unclassified
-    return Verdict("unclassified", {"unclassified": share, "op": op.name if op else None})
+    op = figures.wall.most_unclassified if figures.wall.share("unclassified") else None
+    return Verdict("unclassified", {"unclassified": figures.unclassified, "op": op and op.name})
 
 
 def _compute_bound(figures: Figures) -> Verdict | None:
-    if figures.compute < max(figures.overhead, figures.waiting):
+    if figures.largest != "compute":
         return None
-    gain = _gain(figures.compute + figures.unclassified)
-    return Verdict("compute-bound", {"compute": figures.compute}, "compute", gain)
+    share = figures.limits["compute"]
+    gain = _gain(share + figures.unclassified)
+    return Verdict("compute-bound", {"compute": share}, "compute", gain)
 
 
 def _waiting(figures: Figures) -> Verdict | None:
-    if figures.waiting < figures.overhead:
+    if figures.largest != "waiting":
         return None
-    wait, gain = figures.wall.share("wait"), _gain(figures.waiting)
-    if wait * 2 > figures.waiting:
-        return Verdict("device-wait", {"wait": wait}, "waiting", gain)
-    return Verdict("sleeping", {"waiting": figures.waiting}, "waiting", gain)
+    device, ranks, asleep = map(figures.split.of, ("device", "ranks", "asleep"))
+    if device > max(ranks, asleep):
+        return Verdict("device-wait", {"wait": device}, "waiting", _gain(device))
+    if ranks > asleep:
+        return Verdict("communication", {"ranks": ranks}, "waiting", _gain(ranks))
+    return Verdict("sleeping", {"waiting": asleep}, "waiting", _gain(asleep))
 
 
 def _sleep_not_measured(figures: Figures) -> Verdict | None:
@@ -113,11 +207,14 @@ def _sleep_not_measured(figures: Figures) -> Verdict | None:
     scheduling = figures.wall.scheduling
     if scheduling and scheduling.asleep is not None:
         return None
+    overhead, compute, waiting = (
+        figures.limits[name] for name in ("overhead", "compute", "waiting")
+    )
     maybe_asleep = min(1 - scheduling.on_cpu if scheduling else 1, figures.python)
-    lead = figures.overhead - max(figures.compute, figures.waiting) - figures.unclassified
-    if maybe_asleep <= min(lead, (figures.overhead - figures.waiting) / 2):
+    lead = overhead - max(compute, waiting) - figures.unclassified
+    if maybe_asleep <= min(lead, (overhead - waiting) / 2):
         return None
-    return Verdict("sleep-not-measured", {"between_ops": figures.wall.share("between_ops")})
+    return Verdict("sleep-not-measured", {"between_ops": figures.python})
 
 
 def _overhead_bound(figures: Figures) -> Verdict:
@@ -127,11 +224,13 @@ def _overhead_bound(figures: Figures) -> Verdict:
     evidence = {
         "framework": figures.framework,
         "python": figures.python,
-        "compute": figures.compute,
+        "compute": figures.limits["compute"],
         "gpu_at_most": figures.gpu.at_most if figures.gpu else None,
-        **figures.reclassified,
+        "launches": figures.split.of("launches"),
+        "tiny_ops": figures.split.of("tiny_ops"),
+        "executor": figures.split.of("executor"),
     }
-    removable = figures.overhead + figures.unclassified
+    removable = figures.limits["overhead"] + figures.unclassified
     if figures.gpu:
         removable = min(removable, 1 - figures.gpu.stream_mean)
     return Verdict(code, evidence, "overhead", _gain(removable))
@@ -147,6 +246,8 @@ RULES: tuple[Callable[[Figures], Verdict | None], ...] = (
     _gpu_bound,
     _gpu_partly_recorded,
     _maybe_gpu_bound,
+    _idle,
+    _input_bound,
     _starved,
     _too_close_to_call,
     _compute_bound,

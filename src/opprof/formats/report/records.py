@@ -16,8 +16,8 @@ from opprof.analysis.op_table import Grouping, OpStats
 from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
+from opprof.analysis.verdict.op_time import PARTS
 from opprof.analysis.verdict.rules import Verdict
-from opprof.analysis.verdict.wall_time import PARTS
 from opprof.formats import text
 from opprof.formats.report.kernels import as_op_row
 from opprof.model.gpu import Allocations
@@ -159,8 +159,12 @@ def _verdict_record(verdict: Verdict) -> Record:
         "kind": verdict.kind,
         "text": verdict.text,
         "most_gain": verdict.most_gain,
+        "startup_ns": verdict.startup_ns,
+        "rank": verdict.rank,
+        "second": verdict.second._asdict() if verdict.second else None,
+        "causes": verdict.causes if wall else None,
         "pid": wall.process.pid if wall else None,
-        "thread": wall.process.threads[wall.thread] if wall else None,
+        "thread": wall.tid if wall else None,
         "wall_ns": wall.wall_ns if wall else None,
         "shares": {part: wall.shares.get(part) for part in PARTS} if wall else None,
         "scheduling": wall.scheduling._asdict() if wall and wall.scheduling else None,

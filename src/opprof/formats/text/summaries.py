@@ -2,10 +2,39 @@
 
 from __future__ import annotations
 
+from opprof.analysis.epochs import process_count
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepSummary
-from opprof.analysis.verdict.wall_time import Part, WallTime
+from opprof.analysis.verdict.op_time import Part
+from opprof.analysis.verdict.rules import Verdict
+from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
+
+_MIN_STATED_STARTUP_NS = 100_000_000
+_MIN_STATED_SHARE_OF_OTHERS = 0.05
+
+
+def describe_judged(profile: Profile, *, is_brief: bool = False) -> str:
+    """Names the thread that the verdict is about. Brief, it is only told from the others."""
+    wall = profile.verdict.wall_time
+    assert wall is not None
+    process = wall.process
+    thread = "main thread" if wall.tid == process.pid else f"thread {wall.tid}"
+    if wall.tid is None:
+        thread = "short-lived threads"
+    owner = f"pid {process.pid}" if process.rank is None else f"rank {process.rank}"
+    if not is_brief:
+        return f"{thread} of {owner}"
+    if process_count(profile.processes) == 1:
+        return thread
+    return owner if wall.tid == process.pid else f"{thread} of {owner}"
+
+
+def describe_startup(verdict: Verdict) -> str:
+    """Returns "" if there was too little to speak of."""
+    if verdict.startup_ns < _MIN_STATED_STARTUP_NS:
+        return ""
+    return f"after {text.duration(verdict.startup_ns)} of start-up"
 
 
 def part_name(part: Part) -> str:

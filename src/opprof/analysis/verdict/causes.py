@@ -1,0 +1,195 @@
+"""Divides the judged thread's wall time among causes. The verdict quotes and prints these shares.
+
+The time starts out as the phases of the thread's ops, "python" and "asleep". Each function in
+_EXPLANATIONS then moves some of it to a more exact cause. To add a cause, add it to Cause, write
+such a function, and give it a name in formats/text/causes.py.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, get_args
+
+from opprof.analysis.ranks import LOADER_RANGE, waiting_spans
+from opprof.analysis.verdict.op_time import OpTime, op_time, rows_of
+from opprof.analysis.verdict.wall_time import WallTime, scheduling_of
+from opprof.model.keys import OpKey
+from opprof.model.loaders import input_wait_ns
+from opprof.model.process import Process
+
+Cause = Literal[
+    "compute",
+    "infershape",
+    "alloc",
+    "dispatch",
+    "launches",
+    "tiny_ops",
+    "executor",
+    "python",
+    "input",
+    "requests",
+    "ranks",
+    "device",
+    "asleep",
+    "unclassified",
+]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+FRAMEWORK_CAUSES: tuple[Cause, ...] = (
+    *("infershape", "alloc", "dispatch"),
+    *("launches", "tiny_ops", "executor"),
+)
+
+# All the time in these ranges that is not in an op is the executor's.
+_RUN_RANGES = {
+    "onnxruntime": ("InferenceSession.run",),
+    "paddle": ("run_program", "while", "if", "pylayer"),
+}
+
+
+class Split:
+    """Shares of the wall time, which always add up to 1."""
+
+    def __init__(self, wall: WallTime) -> None:
+        self.wall = wall
+        self.shares: dict[Cause, float] = defaultdict(float)
+        self.in_other_threads = 0.0  # the share in which it slept while other threads worked
+        self.other_threads = 0
+        self.others_waiting_for_cpu = 0.0  # the part of that in which they had no core
+
+    def move(self, share: float, to: Cause, sources: Iterable[Cause]) -> None:
+        """Takes as much of the share as they have from the sources, in their order."""
+        for source in sources:
+            taken = min(max(share, 0), self.shares[source])
+            self.shares[source] -= taken
+            self.shares[to] += taken
+            share -= taken
+
+    def of(self, *causes: Cause) -> float:
+        return sum(self.shares[cause] for cause in causes)
+
+    def as_mapping(self) -> Mapping[Cause, float]:
+        return {cause: self.shares[cause] for cause in CAUSES if self.shares[cause] > 1e-9}
+
+
+def split_of(wall: WallTime) -> Split:
+    split = Split(wall)
+    rows = rows_of(wall.process, wall.thread).items()
+    in_loader = sum(totals.self_ns for key, totals in rows if _is_in_loader(key))
+    own = op_time(wall.process, (row for row in rows if not _is_in_loader(row[0])))
+    split.shares.update({cause: ns / wall.wall_ns for cause, ns in _in_ops(own).items()})
+    split.shares["input"] = in_loader / wall.wall_ns
+    split.shares["python"] = wall.share("between_ops")
+    for explain in _EXPLANATIONS:
+        explain(split)
+    return split
+
+
+def _sleep(split: Split) -> None:
+    """Sleep is most likely between ops. In a kernel it is a wait for other threads: compute."""
+    scheduling = split.wall.scheduling
+    asleep = (scheduling.asleep or 0) if scheduling else 0
+    split.move(asleep - split.of("device"), "asleep", ("python", "unclassified"))
+
+
+def _input(split: Split) -> None:
+    process, thread = split.wall.process, split.wall.thread
+    # A snapshot of opprof 0.1 has only the loader's range.
+    wait_ns = input_wait_ns(process.loaders, thread) or _in_ranges(process, thread, (LOADER_RANGE,))
+    outside_ops = wait_ns / split.wall.wall_ns - split.of("input")
+    split.move(outside_ops, "input", ("asleep", "python", "unclassified", "compute"))
+
+
+def _other_ranks(split: Split) -> None:
+    waits_ns = sum(totals.whole.total_ns for _, totals in waiting_spans(split.wall.process))
+    split.move(waits_ns / split.wall.wall_ns, "ranks", ("asleep",))
+
+
+def _own_executor(split: Split) -> None:
+    process, thread = split.wall.process, split.wall.thread
+    rows = rows_of(process, thread).items()
+    for framework, names in _RUN_RANGES.items():
+        runs = [
+            (key.name, totals.whole.total_ns)
+            for key, totals in process.ranges.items()
+            if key.thread == thread and key.name in names
+        ]
+        in_ops_ns = sum(totals.self_ns for key, totals in rows if key.op.framework == framework)
+        if runs and in_ops_ns:
+            # These ranges nest, so the longest stands for all.
+            outside_ops_ns = max(ns for _, ns in runs) - in_ops_ns
+            split.move(outside_ops_ns / split.wall.wall_ns, "executor", ("python",))
+
+
+def _other_threads(split: Split) -> None:
+    """Counts the sleep during other threads' work as that work, in its proportions."""
+    wall, process = split.wall, split.wall.process
+    work_ns: dict[Cause, float] = defaultdict(float)
+    without_cpu_ns = 0.0
+    threads = {key.thread for key in process.ops} - {wall.thread}
+    for thread in threads:
+        in_ops = _in_ops(op_time(process, rows_of(process, thread).items()))
+        for cause, ns in in_ops.items():
+            work_ns[cause] += ns
+        if (time := process.thread_times.get(thread)) and time.watched_ns > 0:
+            on_cpu, waiting_for_cpu, _ = scheduling_of(time)
+            awake_ns = (on_cpu + (waiting_for_cpu or 0)) * (time.end_ns - time.start_ns)
+            between: Cause = "executor" if _is_executor(process, thread) else "python"
+            work_ns[between] += max(awake_ns - sum(in_ops.values()), 0)
+            without_cpu_ns += (waiting_for_cpu or 0) * (time.end_ns - time.start_ns)
+    if not (all_ns := sum(work_ns.values())):
+        return
+    # A trace does not say when a thread slept. It does so while autograd's threads work.
+    source: Cause = "asleep" if wall.scheduling else "python"
+    share = min(split.of(source), all_ns / wall.wall_ns)
+    for cause, work in work_ns.items():
+        split.move(share * work / all_ns, cause, (source,))
+    split.in_other_threads, split.other_threads = share, len(threads)
+    split.others_waiting_for_cpu = share * min(without_cpu_ns / all_ns, 1)
+
+
+def _is_executor(process: Process, thread: int) -> bool:
+    """Returns whether the thread belongs to a framework, and so runs no Python between its ops."""
+    ops = [key.op for key in process.ops if key.thread == thread]
+    if any(op.framework == "paddle" for op in ops):
+        return any(key.name in _RUN_RANGES["paddle"] for key in process.ranges)
+    if any(op.framework == "onnxruntime" for op in ops):
+        return not _in_ranges(process, thread, _RUN_RANGES["onnxruntime"])
+    return any("Backward" in op.name for op in ops)
+
+
+def _in_ops(time: OpTime) -> dict[Cause, float]:
+    parts, not_compute = time.parts, time.not_compute
+    return {
+        "compute": parts["compute"] - not_compute.total(),
+        "infershape": parts["infershape"],
+        "alloc": parts["alloc"],
+        "dispatch": parts["dispatch"],
+        "launches": not_compute["launches"],
+        "tiny_ops": not_compute["tiny_ops"],
+        "executor": not_compute["executor"],
+        "device": parts["wait"],
+        "unclassified": parts["unclassified"],
+    }
+
+
+def _is_in_loader(key: OpKey) -> bool:
+    return key.range is not None and key.range.startswith(LOADER_RANGE)
+
+
+def _in_ranges(process: Process, thread: int, prefixes: tuple[str, ...]) -> int:
+    return sum(
+        totals.whole.total_ns
+        for key, totals in process.ranges.items()
+        if key.thread == thread and key.name.startswith(prefixes)
+    )
+
+
+# An earlier one has the first claim on the time.
+_EXPLANATIONS: tuple[Callable[[Split], None], ...] = (
+    _sleep,
+    _input,
+    _other_ranks,
+    _own_executor,
+    _other_threads,
+)
