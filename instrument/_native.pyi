@@ -163,6 +163,10 @@ class _Torch:
     def callback_filters(self) -> tuple[int, int, int]:
         """Return hooks for the two add...Callback functions and getStepCallbacksUnlessEmpty."""
 
+class _Collectives:
+    def count_from(self, made: int | None, /) -> None:
+        """Number the next collective after so many, or give none a number."""
+
 class _TorchKernels:
     def chooser(self, get_call_ptr: int, /) -> int: ...
     def add(self, kernel: int, trampoline: int, /) -> None: ...
@@ -234,6 +238,7 @@ layers: _Layers
 tensor_memory: _TensorMemory
 reading: _Reading
 cuda: _Cuda
+collectives: _Collectives
 torch: _Torch
 torch_kernels: _TorchKernels
 torch_shapes: _TorchShapes

@@ -7,6 +7,7 @@ VERSION: writer and reader refuse each other unless they agree.
 from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
+from .collective_layout import CollectiveTable
 from .gpu_layout import Gpu
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
@@ -50,6 +51,10 @@ SIZE_RANGES = 256
 VARYING_SIZES = 24  # in one family of shapes
 
 NO_DEVICE = 0xFFFF
+
+# An open op is one word: 32 bits of its start in ticks of about 1 ms, 16 of its line's id and 16 of
+# its name's id. A free entry is 0.
+OPEN_OP_TICK_BITS = 20
 
 
 class Phase(IntEnum):
@@ -363,6 +368,9 @@ class Segment(Structure):
         ("events", Event * BLOCK_EVENTS * POOL_BLOCKS),
         ("steps", Steps),
         ("op_counters", CounterSums * len(OpCounter)),
+        ("open_ops", c_uint64 * MAX_DEPTH * (1 + MAX_THREADS)),
+        ("waits_for_gpu", c_uint64 * (1 + MAX_THREADS + 7)),  # by thread; fills whole cache lines
+        ("collectives", CollectiveTable),
         ("gpu", Gpu),
         ("breakdowns", Breakdowns),
     )

@@ -1,4 +1,4 @@
-"""Build step: turn layout.py and gpu_layout.py into the C++ header named on the command line."""
+"""Build step: turn layout.py and its parts into the C++ header named on the command line."""
 
 import ctypes
 import enum
@@ -50,7 +50,7 @@ def header_lines() -> Iterator[str]:
     names = importlib.import_module("instrument.frameworks").NAME_BY_NUMBER
     members = ", ".join(f"{constant_name(name)} = {number}" for number, name in names.items())
     yield f"enum class Framework : uint8_t {{ {members} }};"
-    for module in ("instrument.gpu_layout", "instrument.layout"):
+    for module in ("instrument.gpu_layout", "instrument.collective_layout", "instrument.layout"):
         yield from definitions(vars(importlib.import_module(module)))
     yield "}  // namespace opprof\n"
 

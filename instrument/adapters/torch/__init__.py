@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ... import _native
 from ...hooking.library import Library
 from ...hooking.patches import Patches
+from .collectives import collectives_made
 from .entries import add_entry_hooks
 from .phases import add_phase_hooks, exclude_from_compute
 
@@ -44,7 +45,10 @@ def switch_on(*, nested: bool) -> list[str]:
         hooks.filters.revert()
         hooks.phases.revert()
         warnings = [f"torch's phases are not timed: its libraries cannot be patched ({error})."]
+    made = collectives_made()
     _native.torch.add_callbacks()
+    # A collective that was made meanwhile may or may not have been seen.
+    _native.collectives.count_from(made if made == collectives_made() else None)
     return warnings
 
 

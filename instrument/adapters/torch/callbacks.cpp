@@ -9,6 +9,7 @@
 #include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
 #include "call_sites/sampling.h"
+#include "collectives/open_collectives.h"
 #include "core/op_stack.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
@@ -26,6 +27,7 @@ struct RecordFunction;
 // Mirrors an at::ObserverContext, which torch deletes through its virtual destructor.
 struct RangeContext {
   RangeTicket ticket;
+  CollectiveTicket collective{};
   virtual ~RangeContext() = default;
   static void operator delete(void* memory) { free(memory); }
 };
@@ -138,6 +140,7 @@ Op identify(ThreadState& thread, const RecordFunction* function) {
   const OpRole role = is_aten ? OpRole::kOperator : OpRole::kContainer;
   if (begin_op(*thread, key_of(function), name, role) && rarely(!is_aten)) {
     time_library_kernel(*thread, name_of(function));
+    queue_if_collective(*thread, name);
   }
   return {nullptr};
 }
@@ -181,11 +184,16 @@ ContextPointer start_user_scope(const RecordFunction* function) {
   const bool is_async = call<bool>(library.is_async, function);
   context->ticket = begin_range(*thread, name_of(function),
                                 is_async ? RangeUse::kRunsInBackground : RangeUse::kLabelsOps);
+  if (const std::string_view name = name_of(function); is_collective(name)) {
+    context->collective = begin_collective(*thread, name);
+  }
   return {context};
 }
 
 void end_user_scope(const RecordFunction*, RangeContext* context) {
-  if (context != nullptr) end_range(context->ticket);
+  if (context == nullptr) return;
+  end_range(context->ticket);
+  end_collective(context->collective);
 }
 
 Callback callback_for(StartCallback start, EndCallback end, std::initializer_list<Scope> scopes) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "call_sites/sites.h"
+#include "core/open_ops.h"
 #include "core/segment.h"
 #include "module_parts.h"
 
@@ -108,6 +109,7 @@ void record_breakdowns(ThreadState& thread, const OpFrame& frame, uint64_t durat
   if (use.is_refused()) return;
   if (!load(has_sampled)) publish(has_sampled, true);
   OpSampling& op = op_sampling[frame.name];
+  if (duration_ns >= kLongCallNs) note_long_call(frame.name);
   const uint64_t time_ns = duration_ns + lead_ns;
   const bool is_certain =
       time_ns >= kLongCallNs || is_exact(Breakdown::kSite) || is_among_first_calls(op);

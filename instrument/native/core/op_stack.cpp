@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "call_sites/sampling.h"
+#include "core/open_ops.h"
 #include "core/overhead_timer.h"
 #include "core/ranges.h"
 #include "core/recording.h"
@@ -132,15 +133,17 @@ uint64_t earliest_end_ns(const OpFrame& frame) {
   return std::accumulate(frame.phases.ns, frame.phases.ns + kPhaseCount, frame.start_ns);
 }
 
-[[gnu::cold, gnu::noinline]] void remove_frame_below_top(OpFrame* frame, OpFrame* stack_end) {
+[[gnu::cold, gnu::noinline]] void remove_frame_below_top(ThreadState& thread, OpFrame* frame) {
   if (is_counting(frame->epoch) && load(frame[1].key) != kAbandoned) count_loss(Loss::kInterleaved);
-  std::copy(frame + 1, stack_end, frame);
+  std::copy(frame + 1, thread.frames + thread.depth, frame);
+  shift_open_ops(thread, static_cast<size_t>(frame - thread.frames));
 }
 
 [[gnu::cold, gnu::noinline]] void drop_abandoned_ops(ThreadState& thread) {
   while (thread.depth > 0 && load(thread.top().key) == kAbandoned) {
     charge_before_beginning(thread);
     --thread.depth;
+    withdraw_open_op(thread);
     follow_top_frame(thread);
   }
 }
@@ -188,6 +191,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   std::fill_n(frame.breakdowns, kBreakdownCount, kNoBreakdown);
   frame.start_odds = 0;
   if (role == OpRole::kMark) choose_mark(thread, frame);
+  const BreakdownId line = line_if_it_may_last(thread, name);
 
   // The clock is read last, so that the work above is no part of the op's time.
   uint64_t now_ns = checked_now(thread);
@@ -199,6 +203,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.start_ns = frame.resumed_ns = thread.charged_until_ns = now_ns;
   frame.epoch = load(recording.counting_epoch);
   if (frame.epoch == 0) frame.epoch = epoch_after_warmup(now_ns);
+  publish_open_op(thread, frame, line);
   publish(thread.depth, thread.depth + 1);
   follow_top_frame(thread);
   return true;
@@ -227,8 +232,9 @@ void end_op(ThreadState& thread, OpKey key) {
       const uint64_t now_ns = thread.clock.now();
       apply_phase_log(thread);
       record(thread, *frame, charge(thread, thread.top(), now_ns));
-      if (rarely(frame + 1 != stack_end)) remove_frame_below_top(frame, stack_end);
+      if (rarely(frame + 1 != stack_end)) remove_frame_below_top(thread, frame);
       --thread.depth;
+      withdraw_open_op(thread);
     } else {
       continue;
     }
@@ -241,6 +247,7 @@ OpFrame suspend_op(ThreadState& thread, uint64_t now_ns) {
   now_ns = charge(thread, frame, now_ns);
   if (is_counting(frame.epoch) && frame.key != kAbandoned) write_event(thread, frame, now_ns);
   publish(thread.depth, thread.depth - 1);
+  withdraw_open_op(thread);
   follow_top_frame(thread);
   return frame;
 }
@@ -250,6 +257,7 @@ bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns) {
   now_ns = thread.depth > 0 ? charge(thread, thread.top(), now_ns) : now_ns;
   OpFrame& frame = thread.frames[thread.depth] = suspended;
   frame.resumed_ns = thread.charged_until_ns = std::max(now_ns, earliest_end_ns(frame));
+  publish_open_op(thread, frame, breakdown_of(frame, Breakdown::kSite));
   publish(thread.depth, thread.depth + 1);
   follow_top_frame(thread);
   return true;
@@ -263,7 +271,9 @@ void end_suspended_op(const OpFrame& frame) {
 
 void abandon_op(ThreadState& owner, OpKey key) {
   OpFrame* frame = find_frame(owner, key);
-  if (frame != nullptr) replace(frame->key, key, kAbandoned);
+  if (frame != nullptr && replace(frame->key, key, kAbandoned)) {
+    publish(open_op_entries(owner)[frame - owner.frames], 0);
+  }
 }
 
 uint8_t mark_phase(ThreadState& thread, OpKey key, uint8_t marked_phase) {

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/open_ops.h"
 #include "core/segment.h"
 #include "core/steps.h"
 #include "lifecycle/leases.h"
@@ -29,6 +30,7 @@ uint64_t entries_by_tid[kRememberedThreads];
 void release_thread(void* state) {
   if (state != opprof_thread) return;  // left over from before a fork
   cancel_step(opprof_thread->step_until_next);
+  std::fill_n(open_op_entries(*opprof_thread), opprof_thread->depth, 0);
   opprof_thread = nullptr;
   TableLock lock;
   static_cast<ThreadState*>(state)->in_use = false;

@@ -11,6 +11,8 @@
 
 #include "base/atomics.h"
 #include "base/clock.h"
+#include "collectives/open_collectives.h"
+#include "core/recording.h"
 #include "cuda/ring.h"
 #include "hooks/got.h"
 #include "hooks/loaded_libraries.h"
@@ -104,6 +106,18 @@ Collective kind_of(const Launch& launch) {
   return is_with_all ? Collective::kAllToAll : Collective::kSendRecv;
 }
 
+// The call that launches a collective can block while NCCL connects to the other ranks.
+CollectiveTicket begin_launch(const Launch& launch) {
+  constexpr std::string_view kNames[] = {
+      // by Collective
+      "nccl:all_reduce", "nccl:all_gather", "nccl:reduce_scatter", "nccl:all_to_all",
+      "nccl:gather",     "nccl:scatter",    "nccl:broadcast",      "nccl:reduce",
+      "nccl:send",       "nccl:recv",       "nccl:send_recv"};
+  ThreadState* thread = launch.calls != 0 && is_recording() ? this_thread() : nullptr;
+  if (thread == nullptr) return {};
+  return begin_collective(*thread, kNames[static_cast<size_t>(kind_of(launch))]);
+}
+
 // Marks the start of a collective's launch on this thread. An empty Launch marks the end.
 void write_record(const Launch& launch) {
   const uint64_t now_ns = monotonic_ns();
@@ -138,11 +152,13 @@ int forward_call(size_t index, const Arguments& arguments) {
   if (caller.is_inside_nccl) return call_nccl();
   const Launch launch = track_call(caller, kFunctions[index], arguments);
   const bool is_described = launch.calls != 0 && !launch.is_unknown;
+  const CollectiveTicket ticket = begin_launch(launch);
   if (is_described) write_record(launch);
   caller.is_inside_nccl = true;
   const int result = call_nccl();
   caller.is_inside_nccl = false;
   if (is_described) write_record({});
+  end_collective(ticket);
   return result;
 }
 

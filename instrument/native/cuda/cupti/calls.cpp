@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/op_stack.h"
+#include "core/segment.h"
 #include "cuda/cupti/library.h"
 
 namespace opprof {
@@ -136,10 +137,12 @@ void on_waiting_call(bool is_driver, CUpti_CallbackId id, const CUpti_CallbackDa
   if (call.callbackSite == CUPTI_API_EXIT) publish(has_waited, true);
   ThreadState* thread = opprof_thread;
   if (thread == nullptr) return;
+  const bool waits = call.callbackSite == CUPTI_API_ENTER && would_wait(known, call.functionParams);
+  publish(segment->waits_for_gpu[thread->slot], waits);
   // A runtime call may contain a driver call, and an enter or exit callback may come without the
   // other.
   if (call.callbackSite == CUPTI_API_ENTER) {
-    if (!is_armed(*thread, Phase::kWait) || !would_wait(known, call.functionParams)) return;
+    if (!waits || !is_armed(*thread, Phase::kWait)) return;
     thread->waiting_call = &known;
     enter_phase(*thread, Phase::kWait);
   } else if (thread->waiting_call == &known) {
