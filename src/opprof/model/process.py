@@ -17,6 +17,7 @@ from opprof.model.loaders import Loaders, waits_since
 from opprof.model.masking import masked
 from opprof.model.op_counters import OpCounters, counters_since
 from opprof.model.stacks import Stacks
+from opprof.model.stalls import BegunCall, Stall
 from opprof.model.steps import Steps
 from opprof.model.thread_time import ThreadTime
 from opprof.model.timeline import MAX_EVENTS, Missing, Timeline
@@ -96,6 +97,9 @@ class Process:
     steps: Steps | None = None
     loaders: Loaders = field(default_factory=dict)
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
+    open_calls: tuple[BegunCall, ...] = ()  # at `end_ns`
+    collectives_made: int | None = None  # since it started; None if some may have been missed
+    stall: Stall | None = None  # if no op had ended for a while
     # Whether its recording reached the end that it was meant to have; None if that is not known.
     complete: bool | None = None
     startup_ns: int = 0  # how long it was watched before `start_ns`, as during its imports
@@ -142,6 +146,9 @@ class Process:
                 for thread, time in self.thread_times.items()
             },
             lost_events=self.lost_events - earlier.lost_events,
+            open_calls=self.open_calls,
+            collectives_made=self.collectives_made,
+            stall=self.stall,
         )
 
     def until(self, earlier: Process) -> Process:

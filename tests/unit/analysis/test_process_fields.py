@@ -12,11 +12,18 @@ from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
 from opprof.model.keys import OpName
 from opprof.model.process import Checkpoints, Process
+from opprof.model.stacks import Frame
+from opprof.model.stalls import BegunCall, Child, Stall, StalledThread
 from tests.support import builders
 from tests.support.helpers import ROOT
 
 BLANK = Process("", 0, "", ())
 MM = OpName("aten::mm", "torch")
+CALLS = (BegunCall("gloo:barrier", "collective", 7, 1, "/a.py:2", 3), BegunCall("f", "op", None, 1))
+THREAD = StalledThread(7, "lock", 2, True, 64, True, "main", True, (Frame("f", "/a.py", 2),))
+STALL = Stall(
+    1, 9, (THREAD,), CALLS, (Child(8, "sh", "dead", 1),), True, True, 4, True, "No.", "died"
+)
 
 
 def filled_fields(process):
@@ -45,6 +52,9 @@ def full():
         complete=True,
         lost_events=5,
         startup_ns=7,
+        open_calls=CALLS,
+        collectives_made=3,
+        stall=STALL,
         checkpoints=Checkpoints(stored, stored, (stored,)),
         ranges=on_gpu.ranges,
         gpu=on_gpu.gpu,

@@ -23,6 +23,7 @@ from opprof.formats.snapshot.events import (
     write_timeline,
 )
 from opprof.formats.snapshot.stacks import read_stacks, write_stacks
+from opprof.formats.snapshot.stalls import read_calls, read_stall, write_calls, write_stall
 from opprof.formats.snapshot.steps import (
     read_loaders,
     read_steps,
@@ -55,6 +56,7 @@ _PLAIN_FIELDS = (
     *("id", "epoch", "pid", "host", "rank", "exit_code", "complete", "wall_offset_ns", "start_ns"),
     *("end_ns", "lost_events", "why_no_gpu", "gpu_is_partial", "gpu_was_interrupted"),
     "startup_ns",
+    "collectives_made",
 )
 
 
@@ -131,6 +133,8 @@ def _write_process(process: Process) -> pb.Process:
         op_counters=write_op_counters(process.op_counters),
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
+        open_calls=write_calls(process.open_calls),
+        stall=write_stall(process.stall) if process.stall else None,
         loaders=write_loaders(process.loaders),
         thread_times=write_thread_times(process.thread_times),
     )
@@ -172,6 +176,8 @@ def _read_process(process: pb.Process) -> Process:
         steps=read_steps(process.steps, len(process.threads))
         if process.HasField("steps")
         else None,
+        open_calls=read_calls(process.open_calls),
+        stall=read_stall(process.stall) if process.HasField("stall") else None,
         loaders=read_loaders(process.loaders, len(process.threads)),
         thread_times=read_thread_times(process.thread_times),
     )

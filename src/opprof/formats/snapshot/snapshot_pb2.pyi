@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "startup_ns", "steady_start", "steady_end", "at_round_times", "loaders"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "startup_ns", "steady_start", "steady_end", "at_round_times", "loaders", "open_calls", "collectives_made", "stall"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,9 @@ class Process(_message.Message):
     STEADY_END_FIELD_NUMBER: _ClassVar[int]
     AT_ROUND_TIMES_FIELD_NUMBER: _ClassVar[int]
     LOADERS_FIELD_NUMBER: _ClassVar[int]
+    OPEN_CALLS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVES_MADE_FIELD_NUMBER: _ClassVar[int]
+    STALL_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -106,7 +109,84 @@ class Process(_message.Message):
     steady_end: Process
     at_round_times: _containers.RepeatedCompositeFieldContainer[Process]
     loaders: _containers.RepeatedCompositeFieldContainer[Loader]
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ...) -> None: ...
+    open_calls: _containers.RepeatedCompositeFieldContainer[OpenCall]
+    collectives_made: int
+    stall: Stall
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ...) -> None: ...
+
+class OpenCall(_message.Message):
+    __slots__ = ["name", "kind", "tid", "start_ns", "site", "number"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TID_FIELD_NUMBER: _ClassVar[int]
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    tid: int
+    start_ns: int
+    site: str
+    number: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., tid: _Optional[int] = ..., start_ns: _Optional[int] = ..., site: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
+
+class Stall(_message.Message):
+    __slots__ = ["start_ns", "seen_ns", "threads", "calls", "children", "is_busy", "are_children_busy", "usual_ns", "began_unseen", "why_no_stacks", "outcome"]
+    class Thread(_message.Message):
+        __slots__ = ["tid", "wait", "since_ns", "is_main", "lock", "is_lock_shared", "name", "holds_gil", "frames"]
+        TID_FIELD_NUMBER: _ClassVar[int]
+        WAIT_FIELD_NUMBER: _ClassVar[int]
+        SINCE_NS_FIELD_NUMBER: _ClassVar[int]
+        IS_MAIN_FIELD_NUMBER: _ClassVar[int]
+        LOCK_FIELD_NUMBER: _ClassVar[int]
+        IS_LOCK_SHARED_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        HOLDS_GIL_FIELD_NUMBER: _ClassVar[int]
+        FRAMES_FIELD_NUMBER: _ClassVar[int]
+        tid: int
+        wait: str
+        since_ns: int
+        is_main: bool
+        lock: int
+        is_lock_shared: bool
+        name: str
+        holds_gil: bool
+        frames: _containers.RepeatedCompositeFieldContainer[Stacks.Frame]
+        def __init__(self, tid: _Optional[int] = ..., wait: _Optional[str] = ..., since_ns: _Optional[int] = ..., is_main: bool = ..., lock: _Optional[int] = ..., is_lock_shared: bool = ..., name: _Optional[str] = ..., holds_gil: bool = ..., frames: _Optional[_Iterable[_Union[Stacks.Frame, _Mapping]]] = ...) -> None: ...
+    class Child(_message.Message):
+        __slots__ = ["pid", "name", "state", "exit_code"]
+        PID_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        STATE_FIELD_NUMBER: _ClassVar[int]
+        EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+        pid: int
+        name: str
+        state: str
+        exit_code: int
+        def __init__(self, pid: _Optional[int] = ..., name: _Optional[str] = ..., state: _Optional[str] = ..., exit_code: _Optional[int] = ...) -> None: ...
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    SEEN_NS_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    IS_BUSY_FIELD_NUMBER: _ClassVar[int]
+    ARE_CHILDREN_BUSY_FIELD_NUMBER: _ClassVar[int]
+    USUAL_NS_FIELD_NUMBER: _ClassVar[int]
+    BEGAN_UNSEEN_FIELD_NUMBER: _ClassVar[int]
+    WHY_NO_STACKS_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    start_ns: int
+    seen_ns: int
+    threads: _containers.RepeatedCompositeFieldContainer[Stall.Thread]
+    calls: _containers.RepeatedCompositeFieldContainer[OpenCall]
+    children: _containers.RepeatedCompositeFieldContainer[Stall.Child]
+    is_busy: bool
+    are_children_busy: bool
+    usual_ns: int
+    began_unseen: bool
+    why_no_stacks: str
+    outcome: str
+    def __init__(self, start_ns: _Optional[int] = ..., seen_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Stall.Thread, _Mapping]]] = ..., calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., children: _Optional[_Iterable[_Union[Stall.Child, _Mapping]]] = ..., is_busy: bool = ..., are_children_busy: bool = ..., usual_ns: _Optional[int] = ..., began_unseen: bool = ..., why_no_stacks: _Optional[str] = ..., outcome: _Optional[str] = ...) -> None: ...
 
 class WarningCode(_message.Message):
     __slots__ = ["code", "framework"]
