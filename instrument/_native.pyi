@@ -63,6 +63,10 @@ class _Slots:
     def free(self, memory: int, /) -> None:
         """Call the `free` that libraries link to. With glibc's heap checks, dlsym finds another."""
 
+class _ThreadCounts:
+    def set_getter(self, framework: int, getter: int, /) -> None:
+        """Set the C function that returns the framework's thread count, or 0 for none."""
+
 class _Trampolines:
     def for_phase(self, target: int, phase: int, stack_words: int, /) -> int:
         """Return a function that times `target` as a phase, or 0 if none is available.
@@ -225,6 +229,7 @@ class _Numpy:
         """Return the result, and how many hooks the call has passed through."""
 
 slots: _Slots
+thread_counts: _ThreadCounts
 trampolines: _Trampolines
 shield: _Shield
 followers: _Followers

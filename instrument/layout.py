@@ -187,7 +187,8 @@ class Thread(Structure):
         ("first_op_ns", c_uint64),  # when its first counted op began, or 0
         # The estimated overhead since then, or 0 before the first sample. See overhead_timer.h.
         ("hook_ns", c_uint64),
-        ("padding", c_uint64 * 8),
+        ("thread_counts", c_uint16 * FRAMEWORK_COUNT),  # 0 if unknown. See thread_counts.h.
+        ("padding", c_uint64 * 4),
         ("blocks", c_uint16 * RING_BLOCKS),  # event N is in entry N // BLOCK_EVENTS % RING_BLOCKS
     )
 

@@ -47,6 +47,7 @@ class JobSampler:
     ) -> None:
         self._listener = listener
         self._is_attached = attached
+        self._has_warmup = bool(options.warmup_s)
         self._root = Process(
             uuid.uuid4().hex, pid, socket.gethostname(), tuple(map(valid_text, command))
         )
@@ -116,7 +117,8 @@ class JobSampler:
 
     def set_exit_code(self, exit_code: int) -> None:
         """Records the command's exit, and gives the processes under it a moment to end too."""
-        self._root = replace(self._root, exit_code=exit_code)
+        is_whole_run = not (self.is_finished or self._is_attached or self._has_warmup)
+        self._root = replace(self._root, exit_code=exit_code, is_whole_run=is_whole_run)
         self.poll()
         survivors = self._survivors()
         deadline = time.monotonic() + _EXIT_GRACE_S

@@ -30,8 +30,13 @@ class JobCapture:
     def with_events(self) -> Profile:
         """Builds the whole profile, with slices and timelines. This can take a while."""
         shown = self._shown([_with_events(each) for each in self._live])
+        is_whole_run = bool(self._job.processes[0].is_whole_run)
         processes = tuple(
-            replace(each, complete=self._complete and each.complete is not False)
+            replace(
+                each,
+                complete=self._complete and each.complete is not False,
+                is_whole_run=is_whole_run,
+            )
             for each in with_newest_events(shown)
         )
         return replace(self._job, processes=processes)

@@ -28,6 +28,7 @@ from opprof.sampler.segment.steps import StepReader
 from opprof.sampler.segment.time_slices import Slicer
 from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.stacks.sampler import StackSampler
+from opprof.sampler.system.environment import EnvironmentReader
 from opprof.sampler.system.scheduler import ThreadTimes
 
 _LIMITS = {
@@ -62,6 +63,7 @@ class ProcessSampler:
         self._steps = StepReader(segment, self._rows, self._events.labels, self.gpu.work_between)
         self.thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._op_counters = read_op_counters(segment)
+        self._environment = EnvironmentReader(segment, pid)
         self._slicer = Slicer()
         self._checkpointer = Checkpointer(self._measurements)
         self._watched_from_ns = self._now_ns()
@@ -115,6 +117,8 @@ class ProcessSampler:
         is_final = is_last or not alive
         self.gpu.process_events(batches, self._events.labels, is_final=is_final)
         self.thread_times.poll(batches, alive=alive)
+        if alive:
+            self._environment.poll()
         if self.gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
@@ -197,6 +201,7 @@ class ProcessSampler:
             epoch=self._epoch,
             rank=ranks[-1] if ranks else None,
             frameworks={name: version for name, _, version in versions},
+            environment=self._environment.environment(dict(notes), ops),
             wall_offset_ns=wall_offset_ns() - self._clock_lead_ns,
             start_ns=min(self.started_ns or self._end_ns, self._end_ns),
             end_ns=self._end_ns,

@@ -3,6 +3,7 @@
 import sys
 
 from .. import _native, notes
+from ..features import thread_counts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def switch_on(framework: str, *, nested: bool) -> None:
         for limitation in _adapter(framework).switch_on(nested=nested):
             notes.keep(f"partly_hooked:{framework}", limitation)
         _switched_on.add(framework)
+        notes.describe_variables()  # a program may set them just before its imports
+        thread_counts.switch_on(framework)
     except Exception as error:
         notes.keep(
             f"not_hooked:{framework}",

@@ -9,6 +9,7 @@
 #include "core/ranges.h"
 #include "core/recording.h"
 #include "core/segment.h"
+#include "core/thread_counts.h"
 #include "lifecycle/leases.h"
 
 namespace opprof {
@@ -104,6 +105,7 @@ OpFrame* find_frame(ThreadState& thread, OpKey key) {
 [[gnu::cold, gnu::noinline]] void note_first_op(ThreadState& thread, const OpFrame& frame) {
   thread.record->hook_ns = thread.hook_calls = 0;
   thread.previous_end_ns = UINT64_MAX;
+  read_thread_count(thread, frame.name);
   publish(thread.record->first_op_ns, frame.start_ns);
 }
 
@@ -159,6 +161,8 @@ uint64_t checked_now(ThreadState& thread) {
   const uint64_t now_ns = thread.clock.now();
   if (!thread.clock.is_stale(now_ns)) return now_ns;
   check_viewers(now_ns);
+  // This frame is that of the op that is beginning, or of the one that ended last.
+  if (thread.depth < kMaxDepth) read_thread_count(thread, thread.frames[thread.depth].name);
   thread.clock.correct(thread.depth == 0);
   return thread.clock.now();
 }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from opprof.model.breakdowns import Breakdowns
 from opprof.model.counters import CounterSeries
+from opprof.model.environment import Environment
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.loaders import Loaders, waits_since
@@ -54,6 +55,7 @@ _DESCRIPTION = (
     *("id", "pid", "host", "command", "epoch", "rank", "exit_code", "frameworks", "complete"),
     *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
     *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
+    *("environment", "is_whole_run"),
     "startup_ns",
 )
 
@@ -73,6 +75,7 @@ class Process:
     rank: int | None = None
     exit_code: int | None = None
     frameworks: Mapping[str, str] = field(default_factory=dict)  # their versions
+    environment: Environment = field(default_factory=Environment)
     wall_offset_ns: int = 0
     start_ns: int = 0
     end_ns: int = 0
@@ -102,6 +105,8 @@ class Process:
     stall: Stall | None = None  # if no op had ended for a while
     # Whether its recording reached the end that it was meant to have; None if that is not known.
     complete: bool | None = None
+    # False if --warmup, --duration or attaching left out a part of the program; None if not known.
+    is_whole_run: bool | None = None
     startup_ns: int = 0  # how long it was watched before `start_ns`, as during its imports
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
 

@@ -119,6 +119,9 @@ class Run:
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)
         process = replace(process, start_ns=self._at_entry.end_ns, complete=is_last)
+        process = replace(
+            process, is_whole_run=is_last and not self._sampler.segment.header("warmup_ns")
+        )
         nested = bool(self._sampler.segment.header("nested"))
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 

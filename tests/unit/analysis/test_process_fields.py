@@ -10,6 +10,7 @@ from opprof.analysis.replay import Replay
 from opprof.analysis.steps.as_profile import step_profile
 from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
+from opprof.model.environment import Environment
 from opprof.model.keys import OpName
 from opprof.model.process import Checkpoints, Process
 from opprof.model.stacks import Frame
@@ -48,6 +49,8 @@ def full():
         stored,
         epoch=2,
         rank=3,
+        is_whole_run=True,
+        environment=Environment("3.12.1", "Xeon", 8, 1.5, {"torch": 4}, {"OMP_NUM_THREADS": "4"}),
         exit_code=1,
         complete=True,
         lost_events=5,

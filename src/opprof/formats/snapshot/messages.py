@@ -14,6 +14,7 @@ from opprof.formats.snapshot.breakdowns import (
     write_breakdowns,
     write_op_counters,
 )
+from opprof.formats.snapshot.environment import read_environment, write_environment
 from opprof.formats.snapshot.events import (
     read_counter,
     read_gpu,
@@ -55,6 +56,7 @@ FORMAT_VERSION = 1
 _PLAIN_FIELDS = (
     *("id", "epoch", "pid", "host", "rank", "exit_code", "complete", "wall_offset_ns", "start_ns"),
     *("end_ns", "lost_events", "why_no_gpu", "gpu_is_partial", "gpu_was_interrupted"),
+    "is_whole_run",
     "startup_ns",
     "collectives_made",
 )
@@ -105,6 +107,7 @@ def _write_process(process: Process) -> pb.Process:
         **{name: getattr(process, name) for name in _PLAIN_FIELDS},
         command=process.command,
         frameworks=[pb.Framework(name=name, version=v) for name, v in process.frameworks.items()],
+        environment=write_environment(process.environment),
         threads=[
             pb.Thread(tid=tid, name=process.thread_names.get(index))
             for index, tid in enumerate(process.threads)
@@ -155,6 +158,7 @@ def _read_process(process: pb.Process) -> Process:
         **read_fields(process, _PLAIN_FIELDS),
         command=tuple(process.command),
         frameworks={framework.name: framework.version for framework in process.frameworks},
+        environment=read_environment(process.environment),
         threads=tuple(optional(thread, "tid") for thread in process.threads),
         ops=ops,
         ranges=ranges,
