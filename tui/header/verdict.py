@@ -64,12 +64,8 @@ def _shares(verdict: Verdict, who: str, width: int) -> Text:
     notes = [describe_startup(verdict)]
     if verdict.waiting_for_cpu >= _MIN_STATED_WAIT_FOR_CPU:
         notes.insert(0, f"waits for a CPU {causes.share(verdict.waiting_for_cpu)}")
-    shares = causes.main_shares(verdict.causes)
-    parts = [causes.describe_share(name, share) for name, share in shares.items()]
-    details = causes.describe_framework(verdict.causes)
-    detailed = [
-        part + details * (name == "framework") for name, part in zip(shares, parts, strict=True)
-    ]
+    parts = causes.describe_shares(verdict.causes, with_details=False)
+    detailed = causes.describe_shares(verdict.causes, with_details=True)
     fewer = (parts[:count] for count in range(len(parts) - 1, _SHARES_ALWAYS_LISTED - 1, -1))
     choices = [detailed, parts, *fewer]
     for note in ("   ".join(filter(None, notes)), notes[0], ""):

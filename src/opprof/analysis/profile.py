@@ -14,7 +14,7 @@ from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
-from opprof.analysis.steady.state import steady_part
+from opprof.analysis.steady.state import steady_parts
 from opprof.analysis.steps.summary import StepSummary, step_summary
 from opprof.analysis.verdict.rules import Verdict, judge
 from opprof.errors import OpprofError
@@ -82,7 +82,7 @@ class Profile:
     @cached_property
     def steady(self) -> Profile:
         """The run without its start-up and its tail, or itself if they cannot be told apart."""
-        parts = tuple(map(steady_part, self.processes))
+        parts = steady_parts(self.processes)
         is_whole = all(map(operator.is_, parts, self.processes))
         return self if is_whole else replace(self, processes=parts)
 

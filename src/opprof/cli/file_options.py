@@ -43,6 +43,13 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=values.count, metavar="N", help="print the first N rows only"
     )
+    parser.add_argument(
+        "--warmup",
+        type=values.seconds,
+        default=0,
+        metavar="SECONDS",
+        help="leave out this much time, counted from each process's first op",
+    )
 
 
 def add_diff_options(parser: argparse.ArgumentParser) -> None:

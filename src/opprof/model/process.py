@@ -48,6 +48,7 @@ class Checkpoints(NamedTuple):
     steady_start: Process | None = None  # None if the steady state begins with the recording
     steady_end: Process | None = None  # None if it lasts to the last op
     at_round_times: tuple[Process, ...] = ()  # for `report --warmup`
+    is_steady: bool = False  # the process has been cut down to its steady state already
 
 
 # The fields that hold for any part of a recording. All others are measurements.
@@ -132,6 +133,7 @@ class Process:
     def since(self, earlier: Process) -> Process:
         """Returns what was measured after an earlier reading of this process."""
         later = self._with_events_after(earlier.end_ns)
+        start = self.checkpoints.steady_start
         return replace(
             self.without_measurements(),
             start_ns=max(self.start_ns, earlier.end_ns),
@@ -151,6 +153,9 @@ class Process:
                 for thread, time in self.thread_times.items()
             },
             lost_events=self.lost_events - earlier.lost_events,
+            checkpoints=Checkpoints(
+                start.since(earlier) if start and start.end_ns > earlier.end_ns else None
+            ),
             open_calls=self.open_calls,
             collectives_made=self.collectives_made,
             stall=self.stall,

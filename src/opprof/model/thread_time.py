@@ -15,6 +15,11 @@ class ThreadTime(NamedTuple):
     runnable_ns: int | None = None  # ready, but without a CPU; None where the kernel does not say
     hook_ns: int | None = None  # an estimate of the time that opprof has taken
 
+    def with_scheduling_of(self, other: ThreadTime) -> ThreadTime:
+        return self._replace(
+            watched_ns=other.watched_ns, on_cpu_ns=other.on_cpu_ns, runnable_ns=other.runnable_ns
+        )
+
     def since(self, earlier: ThreadTime | None) -> ThreadTime:
         if earlier is None:
             return self

@@ -57,6 +57,14 @@ class Warn(Enum):
     )
     OTHER_OPTIONS = "Process {pid} is shown as it was found: {cause}."
     JOINED_NESTING = "This block joined a running profile, which has nested={nested}."
+    WARMUP_MOVED = (
+        "The first {used:.1f} s are left out, because this file cannot be cut at {asked:g} s. "
+        "`opprof record --warmup` cuts at any time."
+    )
+    WARMUP_BY_EVENTS = (
+        "The ops after the warm-up were summed from the timeline, so steps, lines and layers may "
+        "be missing. A --warmup of 0.5, 1, 2, 5, 10, 30, 60 or 300 keeps them in a new recording."
+    )
     JOINED_WARMUP = (
         "This block joined a running profile that was not counting yet, because of its --warmup. "
         "Calls are missing."

@@ -80,9 +80,9 @@ def test_a_snapshot_keeps_every_field(full, snapshot):
 
 
 def test_subtracting_nothing_keeps_all_but_the_slices(full):
-    assert full.since(replace(BLANK, end_ns=-1)) == replace(
-        full, slices=BLANK.slices, checkpoints=BLANK.checkpoints
-    )
+    same = full.since(replace(BLANK, end_ns=-1))
+    assert same.checkpoints.steady_start.ops == full.checkpoints.steady_start.ops
+    assert replace(same, checkpoints=full.checkpoints) == replace(full, slices=BLANK.slices)
 
 
 def test_subtracting_everything_leaves_no_sums(full):

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from opprof.analysis.ranks import ranks_of
 from opprof.analysis.steady.bounds import last_op_ns
-from opprof.model.process import Process
+from opprof.analysis.steady.events import steady_by_events
+from opprof.analysis.verdict.driver import find_driver
+from opprof.model.process import Checkpoints, Process
 
 
-def steady_part(process: Process) -> Process:
-    """Returns the process itself if no start-up or tail can be told apart."""
-    start, end = process.checkpoints.steady_start, process.checkpoints.steady_end
-    if start is None and end is None:
-        return process
+def steady_parts(processes: Sequence[Process]) -> tuple[Process, ...]:
+    """Returns each process's steady state, or the process itself if none can be told apart."""
+    driver = find_driver(processes)
+    # Going by events is slow, so it is kept for the processes that conclusions are about.
+    judged = {each.id for each in (*ranks_of(processes), *([driver.process] if driver else []))}
+    return tuple(_steady_part(each, may_use_events=each.id in judged) for each in processes)
+
+
+def _steady_part(process: Process, *, may_use_events: bool) -> Process:
+    start, end, _, is_steady = process.checkpoints
+    part = None
+    if start is None and may_use_events and not is_steady:
+        part = steady_by_events(process)
+    if part is None and (start or end):
+        part = _between_checkpoints(process, start, end)
+    return process if part is None else replace(part, checkpoints=Checkpoints(is_steady=True))
+
+
+def _between_checkpoints(process: Process, start: Process | None, end: Process | None) -> Process:
     part = process if end is None else process.until(end)
     part = part if start is None else part.since(start)
     # A program's exit takes a while, but GPU work can go on after the last op.

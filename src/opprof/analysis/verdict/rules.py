@@ -194,7 +194,8 @@ def _compute_bound(figures: Figures) -> Verdict | None:
 def _waiting(figures: Figures) -> Verdict | None:
     if figures.largest != "waiting":
         return None
-    device, ranks, asleep = map(figures.split.of, ("device", "ranks", "asleep"))
+    split = figures.split
+    device, ranks, asleep = split.of("device"), split.of("ranks"), split.of("asleep")
     if device > max(ranks, asleep):
         return Verdict("device-wait", {"wait": device}, "waiting", _gain(device))
     if ranks > asleep:

@@ -7,6 +7,7 @@ import argparse
 from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.op_table import grouping_named
 from opprof.analysis.profile import Profile
+from opprof.analysis.steady.warmup import without_warmup
 from opprof.cli.console import say, show
 from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     profile = open_files(arguments.files, nested=arguments.nested)
     by = "kernel" if arguments.by == "kernel" else grouping_named(arguments.by)
+    profile = without_warmup(profile, arguments.warmup, needs_breakdowns=by in WORD_FOR)
     _require_recorded(profile, by)
     report = Report(profile, by, COLUMNS[arguments.sort], arguments.limit, phases)
     show(FORMATS[format_name].render(report))

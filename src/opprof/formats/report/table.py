@@ -16,14 +16,12 @@ from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.kernels import kernel_cells
+from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
 from opprof.formats.text.summaries import (
     describe_excess,
     describe_overhead,
-    describe_scheduling,
     describe_steps,
-    describe_thread,
-    part_name,
 )
 from opprof.model.gpu import CALL_ROWS
 from opprof.model.steps import OpSum
@@ -58,7 +56,7 @@ def as_kernel_table(
 def _page(profile: Profile, table: list[str], limit: int | None) -> str:
     sections = [
         _heading(profile) + _gpu_lines(profile),
-        _verdict_lines(profile),
+        verdict_lines(profile),
         [each.text for each in profile.findings if each is not profile.verdict],
         _advice_lines(profile),
         table,
@@ -126,22 +124,14 @@ def _heading(profile: Profile) -> list[str]:
     ops = profile.ops.values()
     if not any(op.calls for op in ops):
         return ["   ".join(facts)] if facts else []
-    shares = (f"{phase} {text.percent(share)}" for phase, share in phase_shares(ops).items())
+    in_ops_ns = sum(op.self_ns for op in ops)
+    # Times, because percentages would have another base than the verdict's.
+    phases = (
+        f"{name} {text.duration(part * in_ops_ns)}" for name, part in phase_shares(ops).items()
+    )
     calls = text.plural(sum(op.calls for op in ops), "call")
-    wall, in_ops = map(text.duration, (profile.duration_ns, sum(op.self_ns for op in ops)))
-    return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(shares)}"]
-
-
-def _verdict_lines(profile: Profile) -> list[str]:
-    if (wall := profile.verdict.wall_time) is None:
-        return []
-    shares = (f"{part_name(part)} {text.percent(share)}" for part, share in wall.shares.items())
-    who = f"{describe_thread(wall)} of pid {wall.process.pid}".capitalize()
-    lines = [text.printable(profile.verdict.text)]
-    lines.append(f"{who}, over {text.duration(wall.wall_ns)}: {', '.join(shares)}")
-    if wall.scheduling is not None:
-        lines.append(f"It was {describe_scheduling(wall)}")
-    return lines
+    wall, in_ops = map(text.duration, (profile.duration_ns, in_ops_ns))
+    return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(phases)}"]
 
 
 def _advice_lines(profile: Profile) -> list[str]:

@@ -84,7 +84,7 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
 
 def _write_with_checkpoints(process: Process) -> pb.Process:
     message = _write_process(process)
-    start, end, at_round_times = process.checkpoints
+    start, end, at_round_times, _ = process.checkpoints
     if start is not None:
         message.steady_start.CopyFrom(_write_process(start))
     if end is not None:

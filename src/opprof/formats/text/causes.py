@@ -51,14 +51,23 @@ def main_shares(causes: Mapping[Cause, float]) -> dict[str, float]:
     return dict(sorted(stated, key=lambda item: -item[1]))
 
 
-def describe_share(name: str, value: float) -> str:
+def describe_shares(causes: Mapping[Cause, float], *, with_details: bool) -> list[str]:
+    """Words each main share, the largest first. The details are the parts of "framework"."""
+    details = _framework_details(causes) if with_details else ""
+    return [
+        _describe_share(name, value) + (details if name == "framework" else "")
+        for name, value in main_shares(causes).items()
+    ]
+
+
+def _describe_share(name: str, value: float) -> str:
     return f"{CAUSE_NAMES[name].label} {share(value)}"
 
 
-def describe_framework(causes: Mapping[Cause, float]) -> str:
+def _framework_details(causes: Mapping[Cause, float]) -> str:
     """Returns the parts of the framework's overhead in brackets, or "" if all are too small."""
     parts = [
-        describe_share(cause, causes[cause])
+        _describe_share(cause, causes[cause])
         for cause in FRAMEWORK_CAUSES
         if causes.get(cause, 0) >= MIN_STATED_SHARE
     ]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from opprof.analysis.epochs import process_count
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepSummary
-from opprof.analysis.verdict.op_time import Part
 from opprof.analysis.verdict.rules import Verdict
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
+from opprof.formats.text.causes import share
 
 _MIN_STATED_STARTUP_NS = 100_000_000
 _MIN_STATED_SHARE_OF_OTHERS = 0.05
@@ -30,26 +30,31 @@ def describe_judged(profile: Profile, *, is_brief: bool = False) -> str:
     return owner if wall.tid == process.pid else f"{thread} of {owner}"
 
 
+def has_startup(verdict: Verdict) -> bool:
+    """Returns whether there was enough to speak of."""
+    return verdict.startup_ns >= _MIN_STATED_STARTUP_NS
+
+
 def describe_startup(verdict: Verdict) -> str:
-    """Returns "" if there was too little to speak of."""
-    if verdict.startup_ns < _MIN_STATED_STARTUP_NS:
+    return f"after {text.duration(verdict.startup_ns)} of start-up" if has_startup(verdict) else ""
+
+
+def describe_other_threads(verdict: Verdict) -> str:
+    """Returns a sentence, or "" if other threads did little for the judged one."""
+    if verdict.in_other_threads < _MIN_STATED_SHARE_OF_OTHERS:
         return ""
-    return f"after {text.duration(verdict.startup_ns)} of start-up"
+    return (
+        f"For {share(verdict.in_other_threads)} of the time it waited for other threads, "
+        "whose work is counted as its own."
+    )
 
 
-def part_name(part: Part) -> str:
-    return part.replace("_", " ")
-
-
-def describe_thread(wall: WallTime) -> str:
-    tid = wall.process.threads[wall.thread]
-    return "short-lived threads" if tid is None else f"thread {tid}"
-
-
-def describe_scheduling(wall: WallTime, decimals: int = 1) -> str:
+def describe_scheduling(wall: WallTime) -> str:
     """Returns "" where it was not measured."""
     shares = zip(("on CPU", "waiting for a CPU", "asleep"), wall.scheduling or (), strict=False)
-    return ", ".join(f"{name} {text.percent(share, decimals)}" for name, share in shares)
+    return ", ".join(
+        f"{name} {text.MISSING if value is None else share(value)}" for name, value in shares
+    )
 
 
 def describe_overhead(overhead: float) -> str:

@@ -1,0 +1,32 @@
+"""The verdict and its evidence, for the top of the report."""
+
+from __future__ import annotations
+
+from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.formats.text import causes
+from opprof.formats.text.summaries import (
+    describe_judged,
+    describe_other_threads,
+    describe_scheduling,
+    has_startup,
+)
+
+
+def verdict_lines(profile: Profile) -> list[str]:
+    verdict = profile.verdict
+    if not verdict.is_worth_stating:
+        return []
+    lines = [text.printable(verdict.text)]
+    if wall := verdict.wall_time:
+        who = describe_judged(profile).capitalize()
+        shares = ", ".join(causes.describe_shares(verdict.causes, with_details=True))
+        lines.append(f"{who}, over {text.duration(wall.wall_ns)}: {shares}")
+        own = f"It was {describe_scheduling(wall)}." if wall.scheduling else ""
+        lines.append(f"{own} {describe_other_threads(verdict)}".strip())
+    if has_startup(verdict):
+        lines.append(
+            f"Start-up took {text.duration(verdict.startup_ns)} (imports, loading, first calls), "
+            "and is not part of the verdict."
+        )
+    return list(filter(None, lines))
