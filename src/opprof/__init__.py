@@ -10,13 +10,15 @@ from opprof.version import VERSION as __version__
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from opprof.analysis.profile import Profile
-    from opprof.api import Run, load, profile
+    from opprof.api import Diff, Run, diff, load, profile
 
 __all__ = [
+    "Diff",
     "OpprofError",
     "Profile",
     "Run",
     "__version__",
+    "diff",
     "load",
     "op",
     "phase",

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from opprof.analysis.diff.compare import Diff, compare
 from opprof.analysis.profile import Profile
 from opprof.formats import loading
 from opprof.instrument.options import Options
 from opprof.session.in_process import Run
 
-__all__ = ["Profile", "Run", "load", "profile"]
+__all__ = ["Diff", "Profile", "Run", "diff", "load", "profile"]
 
 
 def load(
@@ -21,6 +22,11 @@ def load(
     `nested` gives a trace's inner ops rows of their own. Raises OpprofError for any other file.
     """
     return loading.load((path, *more_paths), nested=nested)
+
+
+def diff(before: Profile | str | os.PathLike[str], after: Profile | str | os.PathLike[str]) -> Diff:
+    """Compare two profiles, or the files that hold them, as `opprof diff` does."""
+    return compare(*(each if isinstance(each, Profile) else load(each) for each in (before, after)))
 
 
 def profile(

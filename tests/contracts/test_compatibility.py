@@ -22,7 +22,7 @@ WORDS_IN_HELP = {
     "--profile_compute --profile-compute --limit --by op thread process range site module shape "
     "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "
     "gpu gpu_ratio allocated",
-    "diff": "--nested --format table json --fail-above --ignore-drift",
+    "diff": "--nested --format table json --fail-above --ignore-drift --op --limit",
     "export": "--nested --format snapshot perfetto chrome pprof -o --output",
     "demo": "--cache-shapes --repeat -o --output",
     "doctor": "--pid",
@@ -111,7 +111,8 @@ def test_the_keys_of_sites_and_steps(printed, snapshot):
 
 def test_the_keys_of_a_diff(printed):
     diff = printed("diff", WITH_GPU, WITH_GPU, "--format", "json")
-    assert_has(diff, "complete schema drift work_ratio warnings ops")
+    assert_has(diff, "complete schema drift work_ratio warnings ops total environment")
+    assert_has(diff["total"], "basis before_ns after_ns change noise verdict")
     assert_has(
         diff["ops"][0],
         "name framework before after change verdict net_change noise effect cause calls_change "

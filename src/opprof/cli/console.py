@@ -23,6 +23,14 @@ def has_screen() -> bool:
         return False
 
 
+def output_width() -> int:
+    """Returns the terminal's columns, or 80 if there are fewer or stdout is no terminal."""
+    try:
+        return max(os.get_terminal_size(1).columns, 80)
+    except OSError:
+        return 80
+
+
 def say(*messages: str) -> None:
     """Prints each as a line on stderr. A closed stderr is ignored, so that opprof can finish."""
     from opprof.formats.text import printable

@@ -57,14 +57,18 @@ def add_diff_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("after", metavar="AFTER")
     _add_nested(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument("--op", metavar="NAME", help="show this op in full, and judge it alone")
+    parser.add_argument(
+        "--limit", type=values.count, metavar="N", help="print N ops (default: what fits a screen)"
+    )
     parser.add_argument(
         "--fail-above",
         type=values.percent,
         metavar="PERCENT",
-        help="exit with 1 if an op, or everything, is slower by more than this",
+        help="exit with 1 if the total, or the op of --op, is slower by more than this",
     )
     parser.add_argument(
-        "--ignore-drift", action="store_true", help="do not fail because all ops are slower alike"
+        "--ignore-drift", action="store_true", help="judge without the shift that all ops share"
     )
 
 

@@ -1,19 +1,25 @@
 import json
+import subprocess
 from dataclasses import replace
 
 import pytest
+from rich.cells import cell_len
 
+from opprof.cli import main
+from opprof.model.environment import Environment
+from opprof.model.warnings import Warn
 from tests.support import builders, published
 from tests.support.helpers import assert_one_message, cli, report_json
 
 
 @pytest.fixture
-def diff(tmp_path):
+def diff(tmp_path, capfd):
     def diff(before, after, *flags):
         before.save(tmp_path / "before")
         (tmp_path / "after").unlink(missing_ok=True)  # an empty profile replaces no file
         after.save(tmp_path / "after")
-        return cli("diff", "before", "after", *flags, cwd=tmp_path)
+        status = main(["diff", *map(str, (tmp_path / "before", tmp_path / "after", *flags))])
+        return subprocess.CompletedProcess(flags, status, *capfd.readouterr())
 
     return diff
 
@@ -32,41 +38,61 @@ def test_json_follows_the_contract(diff, tmp_path):
     document = json.loads(diff(scaled(1), after, "--format", "json").stdout)
     ops = {op["name"]: op for op in document["ops"]}
     assert document["schema"] == 1 and document["drift"] == pytest.approx(-0.02, abs=0.001)
-    assert ops["cos_sim"]["before"] == report_json(tmp_path / "before")["ops"][-1]
+    assert ops["cos_sim"]["before"].items() <= report_json(tmp_path / "before")["ops"][-1].items()
     assert ops["cos_sim"]["change"] == pytest.approx(3.66502 / 5.63966 - 1)
     assert (ops["cos_sim"]["framework"], ops["cos_sim"]["verdict"]) == ("user", "faster")
     assert [ops["new"][key] for key in ("before", "change", "verdict")] == [None, None, "added"]
 
 
-def test_the_table_has_calls_averages_phases_and_changed_counts(diff):
+def test_one_op_is_shown_with_its_phases(diff):
     table = published.PHASES
-    after = published.profile(table | {"sum": (20000, 91.3, 43.26), "fc": (40000, 694.3, 539.5)})
-    result = diff(published.profile(table), after)
+    after = published.profile(table | {"sum": (20000, 91.3, 43.26)})
+    result = diff(published.profile(table), after, "--op", "sum")
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert result.returncode == 0 and lines[0].startswith("Drift: +0.0%")
-    assert lines[1] == "Time in ops: +11.0%, the sum of Effect."
-    assert lines[4] == "fc 20,000 → 40,000 17.4 → 17.4 µs +0.0% +0.0% +13.7% same, calls changed"
-    assert lines[5] == "sum 20,000 8.06 → 4.57 µs -43.3% -43.3% -2.8% faster (infershape)"
-    assert "sum 3.49 µs → – 2.16 → 2.16 µs 2.40 → 2.40 µs" in lines
-    assert (
-        lines[-1]
-        == "Calls of fc for equal work: +100.0%. That alone changes the time in ops by +13.7%."
-    )
+    assert lines[0] == "The same: time per call 5.37 → 5.22 µs, -2.8%, noise ±10%."
+    assert lines[3] == "sum 20,000 8.06 → 4.57 µs -43.3% -2.8% faster (infershape)"
+    assert lines[-3:] == [
+        "infershape 3.49 µs → –",
+        "compute 2.16 → 2.16 µs",
+        "other 2.40 → 2.40 µs",
+    ]
+    assert_one_message(diff(after, after, "--op", "Soft"), "Did you mean softsign?")
+
+
+def test_the_default_output_fits_a_screen_and_a_limit_shows_more(diff):
+    def run(ns, note):
+        ops = {f"{'long_name_' * 9}{n}": builders.totals([ns * n] * ns) for n in range(1, 40)}
+        warnings = tuple(Warn.AGENT.of(note=f"{note} {n} " * 40) for n in range(5))
+        variables = {f"VARIABLE_{n}": note for n in range(30)}
+        environment = Environment(python=note, variables=variables)
+        return builders.profile(ops, warnings=warnings, environment=environment)
+
+    runs = run(900, "old"), run(20_000, "new")
+    lines = diff(*runs).stdout.splitlines()
+    assert len(lines) < 24 and max(map(cell_len, lines)) <= 80
+    assert any(line.startswith("Changed: python old → new; VARIABLE_0") for line in lines)
+    everything = diff(*runs, "--limit", 50).stdout
+    assert everything.count("long_") >= 39 and everything.count("Warning") == 10
+    assert len(json.loads(diff(*runs, "--limit", 3, "--format", "json").stdout)["ops"]) == 3
 
 
 @pytest.mark.parametrize(
     ("after", "flags", "status"),
     [
-        (scaled(1, fc=1.2), "", 0),
-        (scaled(1, fc=1.2), "--fail-above 10", 1),
-        (scaled(1, fc=1.2), "--fail-above 25%", 0),
+        (scaled(1, hash=1.6), "", 0),
+        (scaled(1, hash=1.6), "--fail-above 10", 1),
+        (scaled(1, hash=1.6), "--fail-above 25%", 0),
+        (scaled(1, cos_sim=2), "--fail-above 10", 0),
+        (scaled(1, cos_sim=2), "--fail-above 10 --op cos_sim", 1),
+        (scaled(1, hash=1.6), "--fail-above 10 --op user:fc", 0),
         (scaled(1, fc=0.5), "--fail-above 0", 0),
-        (scaled(1.04, fc=1.04), "--fail-above 1", 0),
-        (scaled(1.18, fc=1.18), "--fail-above 20", 1),
-        (scaled(1.18, fc=1.18), "--fail-above 20 --ignore-drift", 0),
+        (scaled(0.5, fc=2), "--fail-above 10", 0),
+        (scaled(1.04), "--fail-above 1", 0),
         (scaled(1.3), "--fail-above 10", 1),
+        (scaled(1.3), "--fail-above 10 --op fc", 1),
         (scaled(1.3), "--fail-above 10 --ignore-drift", 0),
-        (scaled(1.3, fc=1.2), "--fail-above 10 --ignore-drift", 1),
+        (scaled(1.3), "--fail-above 10 --ignore-drift --op fc", 0),
+        (scaled(1.3, hash=1.4), "--fail-above 10 --ignore-drift", 1),
     ],
 )
 def test_the_threshold(diff, after, flags, status):
@@ -79,6 +105,11 @@ def test_what_cannot_be_compared_is_an_error_not_a_pass(diff, tmp_path):
     started = cli("top", "--baseline", "after", "--", "echo", "started", cwd=tmp_path)
     assert_one_message(started, "--nested")
     assert_one_message(diff(scaled(1), builders.profile({}), "--fail-above", 5), "no ops")
+    other = builders.profile({"other": builders.totals([9] * 5)})
+    assert_one_message(diff(scaled(1), other), "cannot tell which run is faster")
+    mostly_new = published.profile(published.BEFORE | {"new": (10, 900)})
+    assert_one_message(diff(scaled(1), mostly_new, "--fail-above", 5), "too few ops")
+    assert_one_message(diff(other, other, "--op", "other", "--fail-above", 5), "10 calls")
     assert_one_message(diff(scaled(1), scaled(1), "--ignore-drift"), "--fail-above")
     assert_one_message(diff(scaled(1), scaled(1), "--fail-above", "much"), "percentage")
 

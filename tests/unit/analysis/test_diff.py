@@ -3,6 +3,7 @@ import random
 import pytest
 
 from opprof.analysis.diff.compare import compare
+from opprof.analysis.diff.student import THREE_SIGMA, quantile
 from opprof.model.keys import OpName
 from opprof.model.process import OpSlices, Slices
 from tests.support import builders, published
@@ -55,18 +56,24 @@ def test_the_published_fix_is_found_and_the_rest_is_drift():
     assert -0.033 < diff.drift < -0.017 and diff.ops[0].noise is None
 
 
-def test_a_slower_machine_is_drift_and_an_op_that_kept_its_time_is_then_faster():
+def test_ops_that_move_alike_are_drift_and_one_that_kept_its_time_is_the_same():
     diff = compare(simulated_run(0), simulated_run(1, pace=lambda _: 1.3, cost={"c": 1 / 1.3}))
-    assert diff.drift == pytest.approx(0.3, abs=0.02) and notable(diff) == {"c": "faster"}
-    assert by_name(diff)["c"].change == pytest.approx(0, abs=0.02)
+    assert diff.drift == pytest.approx(0.3, abs=0.02)
+    assert notable(diff) == dict.fromkeys("abdefg", "drift")
+    assert diff.total.change == pytest.approx(0.3 * 25 / 28, abs=0.02)
+
+
+def test_an_op_that_gained_less_than_the_others_is_not_slower():
+    diff = compare(simulated_run(0), simulated_run(1, pace=lambda _: 0.5, cost={"c": 1.5}))
+    assert notable(diff) == dict.fromkeys(AVERAGES, "drift")
 
 
 def test_a_machine_that_wavers_for_all_ops_alike_hides_no_change():
     def waver(generator):
         return generator.uniform(1, 3)
 
-    diff = compare(simulated_run(0, pace=waver), simulated_run(1, pace=waver, cost={"a": 1.1}))
-    assert notable(diff) == {"a": "slower"}
+    diff = compare(simulated_run(0, pace=waver), simulated_run(1, pace=waver, cost={"a": 1.4}))
+    assert notable(diff)["a"] == "slower" and by_name(diff)["a"].noise < 0.05
 
 
 def test_noisy_runs_are_inconclusive_rather_than_wrong():
@@ -136,17 +143,13 @@ def test_two_ops_whose_counts_disagree_are_pointed_out():
     assert any(each.calls_change for each in compare(run(1000), run(3000)).ops)
 
 
-def test_changed_calls_and_added_and_removed_ops_are_ordered_by_effect():
-    after = simulated_run(1, slices=80, calls={"g": 20, "e": 0, "new": 30})
+def test_a_rate_is_for_the_same_mix_of_the_shared_ops():
+    after = simulated_run(1, slices=80, calls={"g": 20, "e": 0, "new": 30}, cost={"a": 3.3})
     diff = compare(simulated_run(0), after)
-    assert [each.op.name for each in diff.ops[:3]] == ["g", "e", "new"]
-    assert notable(diff) == {"e": "removed", "new": "added"}
-    assert [each.effect for each in diff.ops[:3]] == pytest.approx(
-        [7 / 28, -5 / 28, 3 / 28], abs=0.01
-    )
-    assert (diff.ops[0].calls_change, diff.ops[0].calls_effect) == pytest.approx(
-        (1, 7 / 28), abs=0.01
-    )
+    assert notable(diff) == {"a": "slower", "e": "removed", "new": "added"}
+    assert diff.total.basis == "rate" and diff.total.change == pytest.approx(0.1, abs=0.01)
+    assert sum(each.effect for each in diff.ops) == pytest.approx(diff.total.change)
+    assert diff.ops[0].name == "a" and diff.op("g").calls_change == pytest.approx(1)
 
 
 def test_the_cause_is_the_phase_that_moved():
@@ -154,3 +157,14 @@ def test_the_cause_is_the_phase_that_moved():
     after = builders.profile({"a": builders.totals([600] * 20, compute=0.85)})
     [change] = compare(before, after).ops
     assert (change.verdict, change.cause) == ("faster", "infershape")
+
+
+@pytest.mark.parametrize(
+    ("confidence", "freedom", "tabulated"),
+    [
+        *((0.95, 1, 12.706), (0.95, 2, 4.303), (0.95, 5, 2.571), (0.95, 30, 2.042)),
+        *((0.99, 7, 3.499), (0.999, 120, 3.373), (THREE_SIGMA, 3, 9.219), (THREE_SIGMA, 4, 6.620)),
+    ],
+)
+def test_the_quantiles_of_students_t(confidence, freedom, tabulated):
+    assert quantile(confidence, freedom) == pytest.approx(tabulated, abs=0.001)

@@ -10,7 +10,7 @@ from opprof.analysis.diff.compare import compare
 from opprof.analysis.op_table import GROUPINGS
 from opprof.analysis.profile import Profile
 from opprof.formats.report.classic import as_classic
-from opprof.formats.report.diff import diff_as_table
+from opprof.formats.report.diff.table import diff_as_table
 from opprof.formats.report.records import as_csv, as_json, op_records
 from opprof.formats.report.table import as_table
 from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKey, Breakdowns

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.analysis.profile import Profile
+from opprof.analysis.diff.run import TimedRun
+from opprof.analysis.diff.student import Error
 from opprof.model.keys import OpName
 from opprof.model.totals import Totals
 
@@ -20,16 +20,10 @@ _BLOCKS = 16
 _MIN_BLOCKS = 4
 
 
-class Noise(NamedTuple):
-    error: float  # the standard error of Ave, as a share of it
-    samples: int
-
-
 class RunNoise:
-    def __init__(self, profile: Profile, drifting: Collection[OpName]) -> None:
+    def __init__(self, run: TimedRun, drifting: Collection[OpName]) -> None:
         """Removes from each block the shift that the `drifting` ops share, as a diff does."""
-        self._blocks = _blocks(profile)
-        self._has_slices = any(process.slices.ends_ns for process in profile.processes)
+        self._blocks = _blocks(run)
         self._relative_ave = np.ones(_BLOCKS)
         relative_aves = np.array(
             [_relative_ave(self._blocks[op]) for op in drifting if op in self._blocks]
@@ -38,9 +32,9 @@ class RunNoise:
             if len(known := column[column > 0]) >= MIN_OPS_FOR_DRIFT:
                 self._relative_ave[block] = np.median(known)
 
-    def of(self, op: OpName, totals: Totals) -> Noise | None:
-        """Returns the noise of the op's Ave, or None for a profile without slices."""
-        if not self._has_slices:
+    def of(self, op: OpName, totals: Totals) -> Error | None:
+        """Returns the relative error of the op's Ave, or None for a profile without slices."""
+        if not self._blocks:
             return None
         calls, total_ns = self._blocks.get(op, np.zeros((2, _BLOCKS)))
         blocks = int(np.count_nonzero(calls))
@@ -48,7 +42,7 @@ class RunNoise:
             return _from_histogram(totals)
         expected = calls * self._relative_ave
         residuals = total_ns / total_ns.sum() - expected / expected.sum()
-        return Noise(math.sqrt(blocks / (blocks - 1) * (residuals**2).sum()), blocks)
+        return Error(math.sqrt(blocks / (blocks - 1) * (residuals**2).sum()), blocks - 1)
 
     def runs_briefly(self, op: OpName) -> bool:
         """Returns whether the op ran in at most half of the blocks, as a set-up op does."""
@@ -58,14 +52,26 @@ class RunNoise:
         return bool(busy >= _MIN_BLOCKS and np.count_nonzero(self._blocks[op][0]) <= busy / 2)
 
 
-def _blocks(profile: Profile) -> dict[OpName, NDArray[np.float64]]:
-    """Returns each op's calls and total time in each block, over all processes."""
+def spread(totals: Totals) -> float:
+    """Returns the standard deviation of the calls' durations, or 0 for a single call."""
+    counts, latencies = totals.histogram.counts, totals.histogram.middles_ns
+    if (calls := int(counts.sum())) < 2:
+        return 0
+    variance = np.average((latencies - np.average(latencies, weights=counts)) ** 2, weights=counts)
+    return math.sqrt(variance * calls / (calls - 1))
+
+
+def _blocks(run: TimedRun) -> dict[OpName, NDArray[np.float64]]:
+    """Returns each op's calls and total time in each block of the steady state."""
     blocks: dict[OpName, NDArray[np.float64]] = {}
-    for process in profile.processes:
-        count = len(process.slices.ends_ns)
+    for process, part in zip(run.profile.processes, run.steady.processes, strict=True):
+        ends_ns = np.array(process.slices.ends_ns, np.int64)
+        is_steady = (ends_ns > part.start_ns) & (ends_ns <= part.end_ns) | (part is process)
+        count = int(is_steady.sum())
         block_of_slice = np.arange(count) * _BLOCKS // max(count, 1)
         for op, sums in process.slices.ops.items():
-            columns = [np.bincount(block_of_slice, each, _BLOCKS) for each in sums[:2]]
+            steady = np.array(sums[:2], np.float64)[:, is_steady]
+            columns = [np.bincount(block_of_slice, each, _BLOCKS) for each in steady]
             blocks[op] = blocks.get(op, 0) + np.array(columns, np.float64)
     return blocks
 
@@ -79,11 +85,9 @@ def _relative_ave(sums: NDArray[np.float64]) -> NDArray[np.float64]:
     return relative_ave
 
 
-def _from_histogram(totals: Totals) -> Noise:
-    """Estimates the noise of a run with too few slices, assuming that calls are independent."""
-    counts, latencies = totals.histogram.counts, totals.histogram.middles_ns
-    calls = int(counts.sum())
+def _from_histogram(totals: Totals) -> Error:
+    """Estimates the error in a run with too few slices, assuming that calls are independent."""
+    calls = int(totals.histogram.counts.sum())
     if calls < 2 or not totals.whole.total_ns:
-        return Noise(math.inf, 2)
-    variance = np.average((latencies - np.average(latencies, weights=counts)) ** 2, weights=counts)
-    return Noise(math.sqrt(variance / (calls - 1)) / totals.whole.ave_ns, calls)
+        return Error(math.inf, 1)
+    return Error(spread(totals) / math.sqrt(calls) / totals.whole.ave_ns, calls - 1)

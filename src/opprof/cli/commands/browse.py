@@ -13,7 +13,7 @@ from opprof.cli.console import has_screen, show
 from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile
-from opprof.formats.report.diff import diff_as_table
+from opprof.formats.report.diff.table import diff_as_table
 from opprof.formats.report.table import as_table
 from opprof.formats.snapshot import file
 from opprof.instrument.options import FLAGS

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import math
 
 from opprof.analysis.diff.compare import Diff, compare
-from opprof.cli.console import say, show
+from opprof.analysis.diff.gate import Check, check_op, check_total, nothing_in_common
+from opprof.analysis.diff.ops import OpChange
+from opprof.cli.console import output_width, say, show
 from opprof.cli.inputs import open_for_comparison
 from opprof.errors import OpprofError
 from opprof.formats import text
-from opprof.formats.report.diff import diff_as_json, diff_as_table
+from opprof.formats.report.diff.record import diff_as_json
+from opprof.formats.report.diff.sentences import SUBJECTS
+from opprof.formats.report.diff.table import diff_as_table, op_as_table
 
 _OVER_THRESHOLD = 1
 
@@ -19,21 +24,43 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("--ignore-drift only changes what --fail-above does. Give that too.")
     paths = arguments.before, arguments.after
     diff = compare(*(open_for_comparison(path, nested=arguments.nested) for path in paths))
-    show((diff_as_json if arguments.format == "json" else diff_as_table)(diff))
+    op = None if arguments.op is None else diff.op(arguments.op)
+    if diff.total is None and op is None:
+        raise nothing_in_common()
+    checks = _checks(diff, op, arguments)  # first, so that an error is all that is printed
+    if arguments.format == "json":
+        show(diff_as_json(diff, [op] if op else diff.ops[: arguments.limit]))
+    elif op:
+        show(op_as_table(diff, op, width=output_width()))
+    else:
+        show(diff_as_table(diff, limit=arguments.limit, width=output_width()))
+    return _judge(checks, arguments) if checks else 0
+
+
+def _checks(diff: Diff, op: OpChange | None, arguments: argparse.Namespace) -> dict[str, Check]:
+    """Returns what --fail-above judges, by the words for it."""
     if arguments.fail_above is None:
-        return 0
-    failures = _failures(diff, arguments.fail_above / 100, ignore_drift=arguments.ignore_drift)
-    if failures:
-        say(f"over the threshold of {arguments.fail_above:g}%: {', '.join(failures)}.")
-    return _OVER_THRESHOLD if failures else 0
+        return {}
+    ignore_drift = arguments.ignore_drift
+    if op:
+        checks = check_op(diff, op, ignore_drift=ignore_drift)
+        return {f"the {check.subject} of {op.name}": check for check in checks}
+    check = check_total(diff, arguments.fail_above / 100, ignore_drift=ignore_drift)
+    assert diff.total is not None
+    return {f"the {SUBJECTS[diff.total.basis]}": check}
 
 
-def _failures(diff: Diff, threshold: float, *, ignore_drift: bool) -> list[str]:
-    failures = [
-        f"{change.op.name} {text.signed_percent(change.change)} "
-        f"(net of drift {text.signed_percent(change.net_change)})"
-        for change in diff.regressions(threshold, ignore_drift=ignore_drift)
-    ]
-    if diff.drifted_slower(threshold) and not ignore_drift:
-        failures.append(f"all ops {text.signed_percent(diff.drift)} (--ignore-drift allows that)")
-    return failures
+def _judge(checks: dict[str, Check], arguments: argparse.Namespace) -> int:
+    threshold, limit = arguments.fail_above / 100, f"{arguments.fail_above:g}%"
+    for subject, check in checks.items():
+        rise = f"{subject} changed by {text.signed_percent(min(check.change, 1e12))}"
+        if check.change == math.inf:
+            rise = f"{subject} is new"
+        elif arguments.ignore_drift and check.subject != "GPU time":
+            rise += " beyond the drift"
+        if check.fails(threshold):
+            say(f"over the threshold of {limit}: {rise}.")
+        elif check.change > threshold:
+            noise = text.percent(check.noise, 0)
+            say(f"{rise}. That passes, as chance could explain {noise}.")
+    return _OVER_THRESHOLD if any(check.fails(threshold) for check in checks.values()) else 0

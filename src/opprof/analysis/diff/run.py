@@ -1,0 +1,128 @@
+"""One side of a comparison: the part of a profile that is compared, and how long it took."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from opprof.analysis.op_table import OpStats
+from opprof.analysis.profile import Profile
+from opprof.model.keys import OpName
+from opprof.model.process import Process
+
+Span = tuple[int, int]  # a start and an end in Unix time
+
+# A process with less than this share of the busiest one's time in ops does not set the wall time.
+_MIN_SHARE_OF_OPS = 0.2
+
+
+class TimedRun:
+    def __init__(self, profile: Profile, *, has_steady_state: bool = True) -> None:
+        self.profile = profile
+        self.steady = profile.steady if has_steady_state and profile.steady.ops else profile
+        self.rows = by_op(profile)
+        self.steady_rows = by_op(self.steady)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the recording holds the program from its first op to its own end."""
+        profile = self.profile
+        known = {process.is_whole_run for process in profile.processes}
+        # Older snapshots do not say. Those of an attached process have no exit code.
+        is_launched = profile.exit_code is not None or None not in known
+        return is_launched and False not in known and profile.complete is not False
+
+    @property
+    def is_from_older_version(self) -> bool:
+        return self.profile.exit_code is not None and any(
+            process.is_whole_run is None for process in self.profile.processes
+        )
+
+    @cached_property
+    def driver(self) -> tuple[Process, int] | None:
+        """The steady part of the process that drives the program, and that process's thread."""
+        if (judged := self.profile.verdict.wall_time) is None:
+            return None
+        return _same(self.steady, judged.process), judged.thread
+
+    @cached_property
+    def driving_process(self) -> Process:
+        return self.driver[0] if self.driver else max(self.steady.processes, key=_in_ops_ns)
+
+    @cached_property
+    def wall_ns(self) -> int:
+        """The time from the steady state's first op to its last, over the main processes."""
+        enough_ns = _MIN_SHARE_OF_OPS * max(map(_in_ops_ns, self.steady.processes))
+        return covered_ns(
+            active_span(process)
+            for process in self.steady.processes
+            if process.id == self.driving_process.id or _in_ops_ns(process) >= max(enough_ns, 1)
+        )
+
+    @cached_property
+    def steady_share(self) -> float:
+        """The share of the main loop's calls that the steady state holds.
+
+        Its bounds fall on polls, so they leave out more steps in one run than in another.
+        """
+        shares = sorted(
+            (row.calls / self.rows[op].calls, row.self_ns) for op, row in self.steady_rows.items()
+        )
+        remaining_ns = sum(ns for _, ns in shares) / 2
+        for share, ns in shares:
+            if (remaining_ns := remaining_ns - ns) <= 0:
+                return share
+        return 1.0
+
+    @property
+    def startup_ns(self) -> int | None:
+        """The time from the process's start to the steady state; None if it was not watched."""
+        process = self.driving_process
+        is_launched = self.profile.exit_code is not None and not self.is_from_older_version
+        return process.startup_ns if is_launched or self.whole_of(process).startup_ns else None
+
+    @property
+    def tail_ns(self) -> int:
+        """The time from the end of the steady state to the last op."""
+        process = self.driving_process
+        return max(active_span(self.whole_of(process))[1] - active_span(process)[1], 0)
+
+    @property
+    def waiting_for_cpu(self) -> float | None:
+        """The share of its time in which the driving thread was ready to run but had no CPU."""
+        judged = self.profile.verdict.wall_time
+        return judged.scheduling.waiting_for_cpu if judged and judged.scheduling else None
+
+    def whole_of(self, part: Process) -> Process:
+        return _same(self.profile, part)
+
+
+def by_op(profile: Profile) -> dict[OpName, OpStats]:
+    return {row.op: row for row in profile.ops.values() if row.calls}
+
+
+def active_span(process: Process) -> Span:
+    """Returns when the process's first op began, and when its last op or GPU work ended."""
+    times = process.thread_times.values()
+    start_ns = min((time.start_ns for time in times), default=process.start_ns)
+    end_ns = max((time.end_ns for time in times), default=process.end_ns)
+    if process.gpu and len(process.gpu.events):
+        end_ns = max(end_ns, int(process.gpu.ends_ns.max()))
+    return start_ns + process.wall_offset_ns, max(end_ns, start_ns) + process.wall_offset_ns
+
+
+def covered_ns(spans: Iterable[Span]) -> int:
+    total_ns, covered_until = 0, -(2**63)
+    for start_ns, end_ns in sorted(spans):
+        total_ns += max(end_ns - max(start_ns, covered_until), 0)
+        covered_until = max(covered_until, end_ns)
+    return total_ns
+
+
+def _in_ops_ns(process: Process) -> int:
+    return sum(totals.self_ns for totals in process.ops.values())
+
+
+def _same(profile: Profile, process: Process) -> Process:
+    key = process.id, process.epoch
+    return next(each for each in profile.processes if (each.id, each.epoch) == key)

@@ -1,0 +1,119 @@
+"""The total and its noise, on simulated timelines."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from opprof.analysis.diff.compare import compare
+from opprof.analysis.diff.gate import check_op, check_total
+from opprof.analysis.profile import Profile
+from opprof.formats.report.diff.table import diff_as_table
+from opprof.model.environment import Environment
+from opprof.model.steps import Steps
+from opprof.model.thread_time import ThreadTime
+from opprof.model.totals import Totals
+from tests.support import builders
+from tests.support.builders import OnGpu, Span
+
+MS = 1_000_000
+
+
+def run(durations_ns, *, pause_ns=0, helper=False, kernel_ns=None, **fields):
+    """Calls one op after another, with a pause half way. A helper thread may take turns with it."""
+    spans, now_ns = [], 0
+    for index, ns in enumerate(map(round, durations_ns)):
+        now_ns += pause_ns if index == len(durations_ns) // 2 else 0
+        is_helpers = helper and index % 2
+        spans.append(Span("backward" if is_helpers else "mm", now_ns, ns, thread=int(is_helpers)))
+        now_ns += ns
+    work = kernel_ns and [OnGpu("gemm", s.start_ns + 9, kernel_ns, s.start_ns + 1) for s in spans]
+    process = builders.traced_process(spans, work, **{"is_whole_run": True} | fields)
+    return Profile((process,), exit_code=0)
+
+
+def fails(before, after):
+    return check_total(compare(before, after), 0.1, ignore_drift=False).fails(0.1)
+
+
+def test_a_fifth_more_time_fails_even_if_the_steps_grow_tenfold_within_each_run():
+    growing = np.linspace(MS, 10 * MS, 80)
+    assert fails(run(growing), run(growing * 1.2)) and not fails(run(growing), run(growing * 1.05))
+
+
+def test_an_added_pause_is_a_change_and_not_noise():
+    diff = compare(run([MS] * 80), run([MS] * 80, pause_ns=80 * MS))
+    assert (diff.total.change, diff.total.verdict) == (pytest.approx(1), "slower")
+    assert diff.between_ops_effect == pytest.approx(1)
+
+
+def test_a_change_in_half_of_the_run_is_not_noise():
+    assert fails(run([MS] * 80), run([MS] * 40 + [1.5 * MS] * 40))
+
+
+def test_a_wait_for_the_cpu_is_noise_unless_the_program_has_more_threads():
+    def waiting(share, threads):
+        ns = round(80 * MS / (1 - share))
+        times = {0: ThreadTime(0, ns, ns, 80 * MS, ns - 80 * MS)}
+        environment = Environment(thread_counts={"torch": threads})
+        return run([ns / 80] * 80, thread_times=times, environment=environment)
+
+    assert not fails(waiting(0, 2), waiting(0.5, 2)) and fails(waiting(0, 2), waiting(0.5, 8))
+
+
+def test_a_machine_that_wavers_widens_the_noise():
+    def wavering(seed):
+        generator = random.Random(seed)
+        return run(np.repeat([MS * generator.lognormvariate(0, 0.2) for _ in range(8)], 5))
+
+    runs = list(map(wavering, range(61)))
+    diffs = list(map(compare, runs, runs[1:]))
+    assert sum(diff.total.change > 0.1 for diff in diffs) >= 6
+    assert sum(map(fails, runs, runs[1:])) <= 2
+
+
+def test_a_thread_that_takes_turns_with_the_main_one_explains_its_part():
+    diff = compare(run([4 * MS, MS] * 20, helper=True), run([4 * MS, 3 * MS] * 20, helper=True))
+    assert diff.total.change == pytest.approx(0.4)
+    assert diff.op("backward").effect == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_whole_run", "basis", "second"),
+    [
+        ("marked", True, "step", "wall"),
+        ("model", True, "wall", "step"),
+        ("model", False, "step", None),
+    ],
+)
+def test_the_order_of_the_bases(kind, is_whole_run, basis, second):
+    def with_steps(count, ns):
+        steps = Steps(kind, Totals.of(np.full(count, ns)), 0, count * ns)
+        return run([ns] * count, steps=steps, is_whole_run=is_whole_run)
+
+    diff = compare(with_steps(40, MS), with_steps(10, 2 * MS))
+    changes = {each.basis: each.change for each in (diff.total, diff.second_total) if each}
+    assert changes == {each: {"step": 1, "wall": -0.5}[each] for each in (basis, second) if each}
+    assert diff.total.basis == basis and ("40 → 10 steps" in diff_as_table(diff)) == bool(second)
+
+
+def test_older_snapshots_of_equal_length_were_cut_by_the_clock():
+    def basis(*runs):
+        return compare(*(run(each, is_whole_run=None) for each in runs)).total.basis
+
+    assert basis([10 * MS] * 60, [20 * MS] * 30) == "rate"
+    assert basis([10 * MS] * 60, [20 * MS] * 60) == "wall"
+
+
+def test_gpu_time_has_verdicts_and_fails_an_op_whose_cpu_time_is_the_same():
+    before, after = (run([MS] * 20, kernel_ns=ns) for ns in (400_000, 600_000))
+    diff = compare(before, after)
+    op = diff.op("mm")
+    assert (op.verdict, op.gpu.verdict, op.gpu.change) == ("same", "slower", 0.5)
+    assert (diff.total.verdict, diff.gpu_total.verdict) == ("same", "slower")
+    assert [check.fails(0.1) for check in check_op(diff, op, ignore_drift=False)] == [False, True]
+    assert "400 → 600 µs  +50.0%  slower" in diff_as_table(diff)
+    partial = replace(after, processes=(replace(after.processes[0], gpu_is_partial=True),))
+    diff = compare(before, partial)
+    assert diff.gpu_total is None and diff.op("mm").gpu.verdict == "inconclusive"
