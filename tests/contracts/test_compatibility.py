@@ -17,7 +17,7 @@ RECORDING = (
 )
 WORDS_IN_HELP = {
     "top": f"{RECORDING} --replay --baseline",
-    "record": f"{RECORDING} --duration",
+    "record": f"{RECORDING} --duration --metrics",
     "report": "--nested --format table classic json csv --profile_infershape --profile-infershape "
     "--profile_compute --profile-compute --limit --by op thread process range site module shape "
     "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "

@@ -67,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     top.add_argument("files", nargs="*", metavar="FILE", help="snapshots or traces to open")
     top.add_argument("--replay", action="store_true", help="play the files as if they were live")
     top.add_argument("--baseline", metavar="FILE", help="show each op's change from this snapshot")
-    _add_recording_options(top, output_is_required=False)
+    _add_recording_options(top)
 
     record = add(
         "record",
@@ -75,7 +75,13 @@ def _parser() -> argparse.ArgumentParser:
         "opprof record [options] -o FILE -- COMMAND...\n"
         "       opprof record [options] -o FILE --pid PID",
     )
-    _add_recording_options(record, output_is_required=True)
+    _add_recording_options(record)
+    record.add_argument(
+        "--metrics",
+        type=values.address,
+        metavar="[HOST:]PORT",
+        help="serve Prometheus metrics, on loopback unless HOST is given; -o is then optional",
+    )
     record.add_argument(
         "--duration",
         type=values.seconds,
@@ -93,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_required: bool) -> None:
+def _add_recording_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pid", type=values.pid, help="attach to this running process and the Pythons under it"
     )
@@ -102,7 +108,6 @@ def _add_recording_options(parser: argparse.ArgumentParser, *, output_is_require
         "--output",
         type=values.path_on_this_host,
         metavar="FILE",
-        required=output_is_required,
         help="write a snapshot here, every few seconds and at the end; {host} is the host's name",
     )
     on_the_gpu = parser.add_mutually_exclusive_group()

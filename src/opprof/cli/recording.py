@@ -7,7 +7,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from opprof.analysis.profile import Profile
@@ -16,6 +16,7 @@ from opprof.formats import text
 from opprof.instrument.options import Options
 from opprof.session.attached import AttachedSession
 from opprof.session.launched import LaunchedSession
+from opprof.session.session import Session
 from opprof.session.sinks.snapshot_file import SnapshotFile
 from opprof.target.launch.command import runnable
 from opprof.target.launch.foreground import ForegroundProgram
@@ -31,6 +32,7 @@ class Plan:
     options: Options
     sinks: Sequence[SnapshotFile]
     duration_s: float | None = None
+    on_start: Callable[[Session], object] = lambda session: None
 
     def exit_status(self, status: int) -> int:
         """Prints what went wrong with the closed sinks, and returns opprof's exit status."""
@@ -54,6 +56,7 @@ def record_command(command: Sequence[str], plan: Plan) -> tuple[Profile, int]:
     )
     with contextlib.closing(session.child):
         session.start()
+        plan.on_start(session)
         return_code = session.child.wait()
         session.close()
         return session.latest.profile(), plan.exit_status(return_code)
@@ -63,6 +66,7 @@ def record_process(pid: int, plan: Plan) -> tuple[Profile, int]:
     """Attaches until the job ends, the duration is over or a signal comes. Returns the same."""
     session = AttachedSession(pid, plan.options, sinks=plan.sinks, on_slow_answer=say)
     session.start()
+    plan.on_start(session)
     with _collecting_signals() as signals, contextlib.closing(session):
         session.wait_for_descendants(lambda: bool(signals))
         duration_s = math.inf if plan.duration_s is None else plan.duration_s

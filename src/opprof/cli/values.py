@@ -10,6 +10,7 @@ from opprof.instrument.options import MAX_RATE_HZ
 
 _MAX_AMOUNT = 1e9
 _MAX_COUNT = 10**18 - 1
+_MAX_PORT = 65535
 _MAX_PID = 2**31 - 1
 
 
@@ -41,6 +42,14 @@ def rate(text: str) -> int:
 
 def pid(text: str) -> int:
     return _whole_number(text, _MAX_PID, "a process id, such as 4121")
+
+
+def address(text: str) -> tuple[str, int]:
+    """Reads [HOST:]PORT. Port 0 asks for any free one."""
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= _MAX_PORT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port such as 9400, or HOST:PORT")
+    return host.removeprefix("[").removesuffix("]") or "127.0.0.1", int(port)
 
 
 def _whole_number(text: str, largest: int, expected: str) -> int:

@@ -1,0 +1,1 @@
+"""Serves a running job's figures to Prometheus."""
