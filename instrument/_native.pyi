@@ -115,6 +115,21 @@ class _Generators:
     def on_yield(self, *event: object) -> None: ...
     def on_return(self, *event: object) -> None: ...
 
+class _Collections:
+    def new_callback(
+        self, get_count: Callable[[], object], get_threshold: Callable[[], object], /
+    ) -> Callable[..., None]:
+        """Return an entry for gc.callbacks. Collections count as measured until it is freed."""
+    def is_callback(self, candidate: object, /) -> bool: ...
+
+class _Imports:
+    def timed(self, original: object, /) -> object: ...
+
+class _Gil:
+    def switch_on(self, switch_interval_us: int, /) -> None:
+        """Time the waits for the GIL, if it can be found. The interval helps to find it."""
+    def switch_off(self) -> None: ...
+
 class _Sites:
     def set_layout(self, offsets: bytes, /) -> None: ...
     def checked_frames(self) -> list[tuple[bytes, int, int, int, int]]: ...
@@ -237,6 +252,9 @@ forks: _Forks
 viewer_socket: _ViewerSocket
 tasks: _Tasks
 generators: _Generators
+collections: _Collections
+imports: _Imports
+gil: _Gil
 sites: _Sites
 sampling: _Sampling
 layers: _Layers

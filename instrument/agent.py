@@ -11,7 +11,7 @@ import os
 
 from . import _native, notes
 from .adapters import switching
-from .features import allow_ptrace, gpu, tasks, tensor_memory
+from .features import allow_ptrace, gpu, pauses, tasks, tensor_memory
 from .frameworks import FRAMEWORKS
 from .lifecycle import forks, gc_pause
 from .lifecycle.address_space import LimitWatch
@@ -176,6 +176,7 @@ def _start(options: Options, launcher: "Viewer | None" = None) -> None:
     _launcher = launcher
     _begin_epoch(options)
     tasks.switch_on()
+    pauses.switch_on()
     _import_watch.install()
     _limit_watch.install()
     _start_gpu(options)
@@ -207,6 +208,7 @@ def _stop() -> None:
         tensor_memory.switch_off()
         switching.switch_off()
         tasks.switch_off()
+        pauses.switch_off()
         notes.forget_kept()
         _viewers.clear()
 

@@ -50,6 +50,8 @@ DEFAULT_HISTOGRAMS = 1024
 SIZE_RANGES = 256
 VARYING_SIZES = 24  # in one family of shapes
 
+MAX_PAUSE_CAUSES = 1024
+
 NO_DEVICE = 0xFFFF
 
 # An open op is one word: 32 bits of its start in ticks of about 1 ms, 16 of its line's id and 16 of
@@ -89,6 +91,15 @@ class Span(IntEnum):
     PHASE = 2
     # Memory in use. The event's duration is the bytes, and its depth the device or NO_DEVICE.
     LEVEL = 3
+    PAUSE = 4  # the name has its Pause in place of a framework
+
+
+class Pause(IntEnum):
+    """What a thread does instead of running ops. See native/pauses/."""
+
+    GC = 0
+    GIL = 1
+    IMPORT = 2
 
 
 class Loss(IntEnum):
@@ -116,6 +127,7 @@ class OpCounter(IntEnum):
 
 
 PHASE_COUNT = len(Phase)
+PAUSE_KINDS = len(Pause)
 FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
 BREAKDOWN_COUNT = len(Breakdown)
 
@@ -355,6 +367,36 @@ class CounterSums(Structure):
     )
 
 
+class PauseRow(Structure):
+    """One thread's pauses of one cause.
+
+    A streak is a series of pauses with no other event between them. A reader leaves the newest one
+    out until an op follows it, because a thread's wall time ends with its last op.
+    """
+
+    _fields_ = (
+        ("total_ns", c_uint64),
+        ("streak_ns", c_uint64),
+        ("streak_start_ns", c_uint64),
+        ("epoch", c_uint32),
+        ("other_tid", c_uint32),  # the thread that caused them, or 0 if that is `thread`
+        ("thread", c_uint16),
+        ("name", c_uint16),
+        ("site", c_uint16),
+        ("kind", c_uint8),
+        ("padding", c_uint8),
+    )
+
+
+class Pauses(Structure):
+    _fields_ = (
+        ("measured", c_uint64),  # a bit for each Pause
+        ("cause_count", c_uint64),
+        ("causes", PauseRow * MAX_PAUSE_CAUSES),
+        ("others", PauseRow * PAUSE_KINDS * (1 + MAX_THREADS)),  # those that have no row above
+    )
+
+
 class Segment(Structure):
     _fields_ = (
         ("header", Header),
@@ -374,4 +416,5 @@ class Segment(Structure):
         ("collectives", CollectiveTable),
         ("gpu", Gpu),
         ("breakdowns", Breakdowns),
+        ("pauses", Pauses),
     )

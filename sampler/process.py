@@ -168,6 +168,7 @@ class ProcessSampler:
         totals = self.totals()
         build_slices = self._slicer.capture(self._end_ns, self._rows.sums(), self._rows.keys)
         events = self._events.capture()
+        of_kernel = self.thread_times.counters.series()
         add_gpu_events = self.gpu.capture_events()
         steps = self._steps.steps(with_events=True)
         stacks = totals.stacks
@@ -176,7 +177,9 @@ class ProcessSampler:
 
         def with_events() -> Process:
             process = replace(totals, slices=build_slices(), steps=steps, stacks=stacks)
-            process = replace(process, timeline=events.timeline(), counters=tuple(events.levels()))
+            process = replace(
+                process, timeline=events.timeline(), counters=(*events.levels(), *of_kernel)
+            )
             return add_gpu_events(process)
 
         return ProcessCapture(totals, with_events)

@@ -36,6 +36,7 @@ SPAN_COLOURS: dict[SpanKind, tuple[str, ...]] = {
     "range": ("#afaf87", "#d7d7af", "#d7af87", "#afafaf", "#d7afaf"),
     "call": ("#5fafaf", "#87d7d7", "#87afaf"),
     "phase": (FAINT,),
+    "pause": ("#ff875f", "#ffaf87", "#d7875f"),
 }
 WORK_COLOURS: dict[str, tuple[str, ...]] = {
     "kernel": ("#5faf5f", "#87d787", "#87af5f", "#afd787", "#5fd787"),

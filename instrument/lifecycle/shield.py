@@ -22,16 +22,11 @@ def shielded_method(function: "Function") -> "Function":
     return _native.shield.as_method(shielded(function))
 
 
-class AfterCall:
-    """Has `callback` called, with the same arguments, after each call of a function or method.
+class Wrapping:
+    """Replaces a function or method by what `wrap` makes of it, and puts it back."""
 
-    With `names`, that happens only if the first argument's `name` is in that set at the time.
-    """
-
-    def __init__(
-        self, attribute: str, callback: "Callable[..., None]", names: "set[str] | None" = None
-    ) -> None:
-        self._attribute, self._callback, self._names = attribute, callback, names
+    def __init__(self, attribute: str, wrap: "Callable[[Any], object]") -> None:
+        self._attribute, self._wrap = attribute, wrap
         self._owner: object = None
         self._original: Any = None
         self._wrapper: object = None
@@ -50,7 +45,20 @@ class AfterCall:
         if self._owner is not None and vars(self._owner).get(self._attribute) is self._wrapper:
             setattr(self._owner, self._attribute, self._original)
 
-    def _wrap(self, original: "Any") -> object:  # noqa: ANN401
+
+class AfterCall(Wrapping):
+    """Has `callback` called, with the same arguments, after each call of a function or method.
+
+    With `names`, that happens only if the first argument's `name` is in that set at the time.
+    """
+
+    def __init__(
+        self, attribute: str, callback: "Callable[..., None]", names: "set[str] | None" = None
+    ) -> None:
+        super().__init__(attribute, self._followed)
+        self._callback, self._names = callback, names
+
+    def _followed(self, original: "Any") -> object:  # noqa: ANN401
         module = getattr(original, "__module__", None) or ""
         wrapper = _native.followers.followed_by(
             original, self._callback, self._names, module, self._attribute

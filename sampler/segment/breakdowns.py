@@ -155,9 +155,5 @@ class BreakdownReader:
         if index in _RESERVED_VALUES:
             kind, name = _RESERVED_VALUES[index]
             return kind, name.encode()
-        values = self._table["values"][: int(self._table["value_count"])]
-        if not layout.NO_BREAKDOWN < index < len(values):
-            return None
-        offset, length, number = values[index].tolist()
-        text = self._table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
-        return (BREAKDOWN_KINDS[number], text) if number < layout.BREAKDOWN_COUNT else None
+        found = self._segment.breakdown_value(index)
+        return None if found is None else (BREAKDOWN_KINDS[found[0]], found[1])

@@ -137,13 +137,28 @@ def as_timeline_events(batches: Sequence[Batch], label_count: int) -> NDArray[np
     events["thread"] = threads.repeat([len(batch.events) for batch in batches])
     valid = (raw["span"] != layout.Span.LEVEL) & (events["label"] < label_count)
     valid &= (raw["duration_ns"] | raw["start_ns"]) < MAX_FIGURE
+    _join_pauses(events, np.flatnonzero(valid & (raw["span"] == layout.Span.PAUSE)), valid)
     return events if valid.all() else events.compress(valid)
 
 
+def _join_pauses(
+    events: NDArray[np.void], pauses: NDArray[np.intp], is_kept: NDArray[np.bool_]
+) -> None:
+    """Makes one event of the pieces of an import, which is cut at each module within it."""
+    pauses = pauses[events["thread"][pauses].argsort(kind="stable")]
+    pieces = events.take(pauses)
+    ends_ns = pieces["start_ns"] + pieces["duration_ns"]
+    continues = pieces["start_ns"][1:] == ends_ns[:-1]
+    for column in ("thread", "label"):
+        continues &= pieces[column][1:] == pieces[column][:-1]
+    if continues.any():
+        firsts = np.flatnonzero(np.append(True, ~continues))
+        events["duration_ns"][pauses[firsts]] = np.add.reduceat(pieces["duration_ns"], firsts)
+        is_kept[pauses[1:][continues]] = False
+
+
 def _labels(names: Sequence[DecodedName]) -> tuple[Label, ...]:
-    return _PHASE_LABELS + tuple(
-        Label(name.text, "range" if name.is_range else "op", name.framework) for name in names
-    )
+    return _PHASE_LABELS + tuple(Label(name.text, name.kind, name.framework) for name in names)
 
 
 def _joined(batches: Sequence[Batch]) -> NDArray[np.void]:

@@ -19,6 +19,8 @@ from opprof.errors import OpprofError
 from opprof.instrument import _native, layout
 from opprof.instrument.frameworks import MARKS, NAME_BY_NUMBER
 from opprof.model.arrays import joined
+from opprof.model.thread_time import PAUSE_KINDS
+from opprof.model.timeline import SpanKind
 from opprof.model.totals import MAX_FIGURE
 
 AGENT_VERSION = layout.VERSION
@@ -40,8 +42,12 @@ copy_changed_breakdowns: RowCopier = _native.reading.copy_changed_breakdowns
 @dataclass(frozen=True, slots=True)
 class DecodedName:
     text: str
-    framework: str
-    is_range: bool
+    framework: str  # of a pause, its kind
+    kind: SpanKind
+
+    @property
+    def is_range(self) -> bool:
+        return self.kind == "range"
 
 
 class Segment:
@@ -124,14 +130,23 @@ class Segment:
         for offset, length, framework, span in self._whole["names"][
             len(self._names) : self.header("name_count")
         ].tolist():
-            self._names.append(
-                DecodedName(
-                    decode(pool[offset : offset + length].tobytes()),
-                    NAME_BY_NUMBER.get(framework, MARKS),
-                    span == layout.Span.RANGE,
-                )
-            )
+            text = decode(pool[offset : offset + length].tobytes())
+            if span == layout.Span.PAUSE and framework < len(PAUSE_KINDS):
+                self._names.append(DecodedName(text, PAUSE_KINDS[framework], "pause"))
+            else:
+                kind: SpanKind = "range" if span == layout.Span.RANGE else "op"
+                self._names.append(DecodedName(text, NAME_BY_NUMBER.get(framework, MARKS), kind))
         return self._names
+
+    def breakdown_value(self, index: int) -> tuple[int, bytes] | None:
+        """Returns the kind and the text of a line, layer or shape, or None for a wrong index."""
+        table = self._whole["breakdowns"]
+        values = table["values"][: int(table["value_count"])]
+        if not layout.NO_BREAKDOWN < index < len(values):
+            return None
+        offset, length, kind = values[index].tolist()
+        text = table["pool"][offset : offset + min(length, layout.MAX_NAME_BYTES)].tobytes()
+        return (kind, text) if kind < layout.BREAKDOWN_COUNT else None
 
     def threads(self) -> NDArray[np.void]:
         threads: NDArray[np.void] = self._whole["threads"][: self.header("thread_count")].copy()

@@ -1,4 +1,4 @@
-"""Reads how long the threads that run ops were on a CPU, or waiting for one."""
+"""Reads what the threads that run ops did with their time, from the kernel and the segment."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opprof import log, procfs
-from opprof.model.thread_time import ThreadTime
+from opprof.instrument import layout
+from opprof.model.thread_time import PauseCause, ThreadTime, growth, pauses_since
 from opprof.model.totals import MAX_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.segment.pauses import PauseReader
+from opprof.sampler.system.kernel_counters import KernelCounters
 
 _MAX_READINGS_PER_POLL = 8
 
@@ -21,6 +24,8 @@ class _Reading(NamedTuple):
     time_ns: int
     on_cpu_ns: int
     runnable_ns: int | None
+    stat: procfs.Stat
+    throttled_ns: int | None
 
 
 class ThreadTimes:
@@ -37,6 +42,9 @@ class ThreadTimes:
         self._ends_ns: dict[int, int] = {}
         self._hooks_ns: dict[int, int] = {}
         self._earlier_hooks_ns: dict[int, int] = {}
+        self._pauses = PauseReader(segment)
+        self._earlier_pauses_ns: dict[int, dict[PauseCause, int]] = {}
+        self.counters = KernelCounters(pid)
         self._since_ns = 0
         self._first: dict[int, _Reading] = {}
         self._last: dict[int, _Reading] = {}
@@ -47,6 +55,9 @@ class ThreadTimes:
         """Leaves out what threads did so far, for a block that joins a running recording."""
         self._earlier_hooks_ns = self._read_hooks_ns()
         self._since_ns = self._now_ns()
+        self._pauses.poll()
+        all_threads = range(self._segment.header("thread_count"))
+        self._earlier_pauses_ns = self._pauses.sums(dict.fromkeys(all_threads, MAX_FIGURE))
 
     def begin_block(self) -> None:
         """Starts the calling thread's time now, rather than at its first op."""
@@ -58,18 +69,25 @@ class ThreadTimes:
             self._block_end = self._read(self._block_start.tid)
 
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
-        for batch in batches:
-            self._ends_ns[batch.thread] = end_ns(batch.events[-1])
+        ends_ns = {each.thread: ns for each in batches if (ns := _end_of_work_ns(each))}
+        self._ends_ns |= ends_ns
         self._hooks_ns = self._read_hooks_ns()
+        self._pauses.poll()
         threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
-        active = (each.thread for each in batches if alive and each.thread < len(threads))
+        active = (thread for thread in ends_ns if alive and thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
+        new_faults = 0
         for thread in longest_unread[:_MAX_READINGS_PER_POLL]:
             tid, first_op_ns = threads[thread]
             if first_op_ns and (reading := self._read(tid)):
                 if self._first.setdefault(thread, reading).tid != tid:
                     self._first[thread] = reading
+                elif last := self._last.get(thread):
+                    new_faults += reading.stat.minor_faults - last.stat.minor_faults
+                    new_faults += reading.stat.major_faults - last.stat.major_faults
                 self._last[thread] = reading
+        if longest_unread:
+            self.counters.add(self._now_ns(), new_faults)
         if (start := self._block_start) and (end := self._block_end):
             for thread, (tid, first_op_ns) in enumerate(threads):
                 if tid == start.tid and first_op_ns:
@@ -79,9 +97,12 @@ class ThreadTimes:
 
     def times(self) -> dict[int, ThreadTime]:
         starts_ns = self._segment.threads()["first_op_ns"].tolist()
+        pauses_ns = self._pauses.sums(self._ends_ns)
         return {
             thread: self._time(
                 thread, max(starts_ns[thread], min(self._since_ns, last_ns)), last_ns
+            )._replace(
+                pauses_ns=pauses_since(pauses_ns[thread], self._earlier_pauses_ns.get(thread, {}))
             )
             for thread, last_ns in self._ends_ns.items()
             if thread < len(starts_ns) and 0 < starts_ns[thread] <= last_ns
@@ -91,14 +112,17 @@ class ThreadTimes:
         if thread not in self._first:
             return ThreadTime(start_ns, last_ns, hook_ns=self._hooks_ns.get(thread))
         first, last = self._first[thread], self._last[thread]
-        runnable_ns = last.runnable_ns
         return ThreadTime(
             start_ns=first.time_ns if first is self._block_start else start_ns,
             end_ns=last_ns,
             watched_ns=last.time_ns - first.time_ns,
             on_cpu_ns=last.on_cpu_ns - first.on_cpu_ns,
-            runnable_ns=None if runnable_ns is None else runnable_ns - (first.runnable_ns or 0),
+            runnable_ns=growth(last.runnable_ns, first.runnable_ns),
             hook_ns=self._hooks_ns.get(thread),
+            minor_faults=last.stat.minor_faults - first.stat.minor_faults,
+            major_faults=last.stat.major_faults - first.stat.major_faults,
+            system_ns=last.stat.system_ns - first.stat.system_ns,
+            throttled_ns=growth(last.throttled_ns, first.throttled_ns),
         )
 
     def _read_hooks_ns(self) -> dict[int, int]:
@@ -114,13 +138,14 @@ class ThreadTimes:
     def _read(self, tid: int) -> _Reading | None:
         try:
             outer_tid = self._outer_tid(tid)
+            stat = procfs.thread_stat(self._pid, outer_tid)
+            times_ns: tuple[int, int | None] = stat.cpu_ns, None
             with contextlib.suppress(FileNotFoundError):
                 counts = procfs.read(f"{self._pid}/task/{outer_tid}/schedstat")
                 on_cpu_ns, runnable_ns, time_slices = map(int, counts.split())
                 if time_slices:  # all three are 0 where the kernel keeps no such counts
-                    return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns)
-            on_cpu_ns = procfs.thread_stat(self._pid, outer_tid).cpu_ns
-            return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns=None)
+                    times_ns = on_cpu_ns, runnable_ns
+            return _Reading(tid, self._now_ns(), *times_ns, stat, self.counters.throttled_ns())
         except (OSError, ValueError, LookupError) as error:
             log.exception(error)
             return None
@@ -135,3 +160,11 @@ class ThreadTimes:
                 with contextlib.suppress(OSError):  # the thread may have ended
                     self._outer_tids[procfs.namespace_ids(self._pid, outer_tid)[-1]] = outer_tid
         return self._outer_tids[tid]
+
+
+def _end_of_work_ns(batch: Batch) -> int:
+    """Returns the end of the last event that is not a pause, or 0."""
+    if batch.events[-1]["span"] != layout.Span.PAUSE:
+        return end_ns(batch.events[-1])
+    work = batch.events[batch.events["span"] != layout.Span.PAUSE]
+    return end_ns(work[-1]) if len(work) else 0

@@ -30,6 +30,9 @@ class Stat(NamedTuple):
     cpu_ns: int
     started_s: float  # since boot
     stack: int  # changes with exec
+    system_ns: int  # the part of `cpu_ns` that is in the kernel
+    minor_faults: int
+    major_faults: int
 
     @property
     def has_not_execed(self) -> bool:
@@ -116,6 +119,9 @@ def stat(pid: int | str) -> Stat:
         cpu_ns=(int(fields[11]) + int(fields[12])) * _TICK_NS,
         started_s=int(fields[19]) * _TICK_NS / 1e9,
         stack=int(fields[25]),
+        system_ns=int(fields[12]) * _TICK_NS,
+        minor_faults=int(fields[7]),
+        major_faults=int(fields[9]),
     )
 
 

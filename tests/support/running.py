@@ -16,7 +16,8 @@ from tests.support.helpers import OPPROF, python, run, wait_for
 
 NOBODY = 65534
 # Launching loads the installed file, and attaching loads a copy of it from memory.
-AGENT_LIBRARY = r"/opprof/instrument/_native\.[^/]*$|^/memfd:opprof-agent"
+# A Python without os.memfd_create, such as conda's, loads it from a file that has no name.
+AGENT_LIBRARY = r"/opprof/instrument/_native\.[^/]*$|^/memfd:opprof-agent|/#\d+ \(deleted\)$"
 _SEIZE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
 
 

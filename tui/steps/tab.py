@@ -182,8 +182,12 @@ def _compared(slow: StepStats, typical: StepStats | None) -> Iterator[list[str]]
     ]
     if (between_ns := slow.between_ops_ns) is not None:
         usual_ns = typical.between_ops_ns if typical else None
-        usual = None if usual_ns is None else OpSum(0, usual_ns)
-        rows.append(("(between ops)", OpSum(0, between_ns), usual, False))
+        paused_ns = typical.pauses_ns.total() if typical else 0
+        usual = None if usual_ns is None else OpSum(0, usual_ns - paused_ns)
+        rows.append(("(between ops)", OpSum(0, between_ns - slow.pauses_ns.total()), usual, False))
+        for pause, ns in slow.pauses_ns.items():
+            usual = OpSum(0, typical.pauses_ns[pause]) if typical and typical.is_whole else None
+            rows.append((f"({pause.name})", OpSum(0, ns), usual, False))
     rows.sort(key=lambda row: (row[2] or OpSum()).self_ns - row[1].self_ns)
     for name, own, usual, is_op in rows:
         calls = (text.count(each.calls) if each else text.MISSING for each in (own, usual))

@@ -18,14 +18,14 @@ from opprof.tui.timeline.stack_lanes import stack_lanes
 
 ChartLine = Heading | Lane
 
-_KINDS: tuple[SpanKind, ...] = ("range", "op", "phase", "call")
+_KINDS: tuple[SpanKind, ...] = ("range", "op", "phase", "call", "pause")
 _LEVELS = 1 << 8  # deeper events share the last lane
 _MAIN_THREADS = 4
 _MAIN_COUNTERS = 2
 # When there is no room for all lanes, the last are left out first, and deeper levels before those.
 _BY_IMPORTANCE = (
     *("essential", "op 0", "main stream", "range 0", "range 1", "call 0", "phase 0", "stacks"),
-    *("stream", "op 1", "counter", "minor"),
+    *("pause 0", "stream", "op 1", "counter", "minor"),
 )
 
 

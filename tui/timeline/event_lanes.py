@@ -100,7 +100,7 @@ class EventLane(Lane):
 
 
 class ThreadLane(EventLane):
-    """One level of a thread's ranges or ops, or all its phases, or its calls to the GPU."""
+    """One level of a thread's ranges or ops, or all its phases, pauses or calls to the GPU."""
 
     def __init__(
         self, process: Process, thread: int, kind: SpanKind, depth: int, rows: NDArray[np.intp]

@@ -233,6 +233,10 @@ void with_frames(ThreadState& thread, Function read) {
 
 }  // namespace
 
+BreakdownId site_under_gil() {
+  return load(records_sites) && Py_IsInitialized() ? current_site() : BreakdownId{kNoBreakdown};
+}
+
 BreakdownId current_line(ThreadState& thread) {
   BreakdownId line = kNoBreakdown;
   with_frames(thread, [&] { line = current_site(); });

@@ -14,4 +14,7 @@ BreakdownId current_line(ThreadState& thread);
 // Sets the line and the layer of the thread's op, which is about to begin or has just ended.
 [[gnu::noinline]] void locate_op(ThreadState& thread, OpFrame& frame);
 
+// Returns the calling thread's line, or kNoBreakdown. No other thread may be able to take the GIL.
+BreakdownId site_under_gil();
+
 }  // namespace opprof

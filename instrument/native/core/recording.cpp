@@ -11,6 +11,8 @@
 #include "hooks/trampolines.h"
 #include "lifecycle/forks.h"
 #include "lifecycle/leases.h"
+#include "pauses/gil.h"
+#include "pauses/pauses.h"
 
 namespace opprof {
 namespace {
@@ -33,7 +35,8 @@ constexpr struct {
     {forget_viewers, kForkedChild},     {forget_steps, kNewEpoch},
     {forget_breakdowns, kNewEpoch},     {forget_rows, kNewSegment | kFullTables},
     {forget_range_labels, kFullTables}, {forget_op_names, kFullTables},
-    {reset_names, kFullTables},
+    {reset_names, kFullTables},         {forget_pauses, kNewEpoch},
+    {forget_gil_waiters, kForkedChild},
 };
 
 void reset_state(Occasion occasion) {

@@ -12,21 +12,6 @@
 namespace opprof {
 namespace {
 
-int protection_of(uintptr_t* word) {
-  if (is_read_only(reinterpret_cast<const void**>(word))) return PROT_READ;
-  int protection = PROT_READ;
-  for_each_library([&](const dl_phdr_info& library) {
-    for (int index = 0; index < library.dlpi_phnum; ++index) {
-      const auto& area = library.dlpi_phdr[index];
-      const uintptr_t offset = reinterpret_cast<uintptr_t>(word) - library.dlpi_addr - area.p_vaddr;
-      if (area.p_type != PT_LOAD || offset >= area.p_memsz) continue;
-      if (area.p_flags & PF_W) protection |= PROT_WRITE;
-      if (area.p_flags & PF_X) protection |= PROT_EXEC;
-    }
-  });
-  return protection;
-}
-
 template <typename Visit>
 void for_each_entry(const dl_phdr_info& library, ElfW(Sxword) tag, Visit visit) {
   for (int index = 0; index < library.dlpi_phnum; ++index) {
@@ -53,12 +38,45 @@ const Item* table_of(const dl_phdr_info& library, ElfW(Sxword) tag) {
                                                                  : value);
 }
 
+// A library that was built without a PLT has the slot among its other relocations.
+template <typename Visit>
+void for_each_slot(const dl_phdr_info& library, const char* name, Visit visit) {
+  const char* names = table_of<char>(library, DT_STRTAB);
+  const auto* symbols = table_of<ElfW(Sym)>(library, DT_SYMTAB);
+  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+    const auto* slots = table_of<ElfW(Rela)>(library, table);
+    const size_t count = value_of(library, size) / sizeof *slots;
+    for (const auto* slot = slots; slot != slots + count; ++slot) {
+      if (strcmp(names + symbols[ELF64_R_SYM(slot->r_info)].st_name, name) != 0) continue;
+      visit(reinterpret_cast<uintptr_t*>(library.dlpi_addr + slot->r_offset));
+    }
+  }
+}
+
 }  // namespace
 
+int protection_of(uintptr_t* word) {
+  if (is_read_only(reinterpret_cast<const void**>(word))) return PROT_READ;
+  int protection = PROT_READ;
+  for_each_library([&](const dl_phdr_info& library) {
+    for (int index = 0; index < library.dlpi_phnum; ++index) {
+      const auto& area = library.dlpi_phdr[index];
+      const uintptr_t offset = reinterpret_cast<uintptr_t>(word) - library.dlpi_addr - area.p_vaddr;
+      if (area.p_type != PT_LOAD || offset >= area.p_memsz) continue;
+      if (area.p_flags & PF_W) protection |= PROT_WRITE;
+      if (area.p_flags & PF_X) protection |= PROT_EXEC;
+    }
+  });
+  return protection;
+}
+
 void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value) {
+  replace_word(word, expected, value, protection_of(word));
+}
+
+void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value, int protection) {
   const auto size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(word) & ~(size - 1));
-  const int protection = protection_of(word);
   const bool is_locked = !(protection & PROT_WRITE);
   if (is_locked && mprotect(page, size, protection | PROT_WRITE) != 0) return;
   replace(*word, expected, value);
@@ -74,19 +92,14 @@ bool is_linked_to(const dl_phdr_info& library, const char* prefix) {
   return is_linked;
 }
 
-// A library that was built without a PLT has the slot among its other relocations.
+uintptr_t* find_slot(const dl_phdr_info& library, const char* name) {
+  uintptr_t* found = nullptr;
+  for_each_slot(library, name, [&](uintptr_t* slot) { found = found != nullptr ? found : slot; });
+  return found;
+}
+
 void redirect_calls(const dl_phdr_info& library, const char* name, uintptr_t replacement) {
-  const char* names = table_of<char>(library, DT_STRTAB);
-  const auto* symbols = table_of<ElfW(Sym)>(library, DT_SYMTAB);
-  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
-    const auto* slots = table_of<ElfW(Rela)>(library, table);
-    const size_t count = value_of(library, size) / sizeof *slots;
-    for (const auto* slot = slots; slot != slots + count; ++slot) {
-      if (strcmp(names + symbols[ELF64_R_SYM(slot->r_info)].st_name, name) != 0) continue;
-      auto* word = reinterpret_cast<uintptr_t*>(library.dlpi_addr + slot->r_offset);
-      replace_word(word, *word, replacement);
-    }
-  }
+  for_each_slot(library, name, [&](uintptr_t* slot) { replace_word(slot, *slot, replacement); });
 }
 
 void redirect_bound_calls(const dl_phdr_info& library, uintptr_t original, uintptr_t replacement) {

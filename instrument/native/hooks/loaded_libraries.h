@@ -21,6 +21,13 @@ void for_each_library(Visit visit) {
 // be made writable.
 void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value);
 
+// Does the same without the loader's lock, given what protection_of() returned for the word.
+void replace_word(uintptr_t* word, uintptr_t expected, uintptr_t value, int protection);
+int protection_of(uintptr_t* word);
+
+// Returns the slot through which the library calls a function, or null.
+uintptr_t* find_slot(const dl_phdr_info& library, const char* name);
+
 // Whether the library depends on one whose name begins with `prefix`.
 bool is_linked_to(const dl_phdr_info& library, const char* prefix);
 

@@ -148,6 +148,9 @@ def _phases_ns(timeline: Timeline, thread: int, ops: Spans) -> Times:
     result = np.full((len(durations_ns) + 1, len(PHASES)), _NOT_SEEN)
     other_ns = np.append(durations_ns, 0)
     np.subtract.at(other_ns, ops.nesting.parents, durations_ns)
+    pauses = Spans(timeline, thread, "pause")
+    paused = ops.nesting.innermost(pauses.starts_ns, pauses.ends_ns)
+    np.subtract.at(other_ns, paused, pauses.ends_ns - pauses.starts_ns)
     spans = Spans(timeline, thread, "phase")
     owners = ops.nesting.innermost(spans.starts_ns, spans.ends_ns)
     for (label,), members in groups([spans.labels]):

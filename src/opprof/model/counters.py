@@ -14,6 +14,9 @@ SM, TENSOR, DRAM = "SM active", "Tensor pipe", "DRAM throughput"
 GPU_BUSY, MEMORY_BUSY, MEMORY_USED = "GPU busy", "Memory busy", "Memory used"
 DEVICE_COUNTERS = (SM, TENSOR, DRAM, GPU_BUSY, MEMORY_BUSY, MEMORY_USED)
 
+# The names of the kernel's counters for the threads that run ops.
+PAGE_FAULTS, THROTTLED = "Page faults/s", "CPU throttled"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CounterSeries:

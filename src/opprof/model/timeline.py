@@ -27,8 +27,9 @@ EVENT = np.dtype(
     ]
 )
 
-# A "call" is one into the GPU's runtime or driver, such as cudaLaunchKernel.
-SpanKind = Literal["op", "range", "phase", "call"]
+# A "call" is one into the GPU's runtime or driver, such as cudaLaunchKernel. The label of a "pause"
+# has its PauseKind in place of a framework.
+SpanKind = Literal["op", "range", "phase", "call", "pause"]
 
 
 class Label(NamedTuple):

@@ -47,7 +47,7 @@ def test_slow_steps_among_ten_thousand_are_kept_with_their_causes(record, snapsh
     assert {op.name: sums.calls for op, sums in first.ops.items()} == {"small": 3, "fetch": 1}
     fetch = OpName("fetch", "user")
     assert steps.excess_of(first).op == fetch and steps.excess_of(first).ns > 0.49e9
-    assert steps.excess_of(second)[::2] == (None, fetch)
+    assert steps.excess_of(second)[:3:2] == (None, fetch)
     assert steps.typical_for(first).step.duration_ns < steps.p99_ns
 
     document = report_json(snapshot)["steps"]

@@ -23,7 +23,7 @@ IN_OP, IN_COMPUTE = (Activity("op", OpName("mm", "torch"), phase) for phase in (
 
 class Segment:
     def names(self):
-        return [DecodedName("mm", "torch", False)]
+        return [DecodedName("mm", "torch", "op")]
 
     def threads(self):
         return np.array([(0, 0), (41, 0xABC)], [("tid", int), ("pthread", int)])

@@ -13,9 +13,10 @@ from opprof.analysis.event_sums import Player
 from opprof.analysis.steady.bounds import MAX_WORK_AFTER_STEPS, Work, goes_by_steps
 from opprof.analysis.steps.summary import StepStats
 from opprof.model.keys import OpName
+from opprof.analysis.steps.pauses import pauses_in
 from opprof.model.process import Process
 from opprof.model.steps import Steps
-from opprof.model.thread_time import ThreadTime
+from opprof.model.thread_time import PauseCause, ThreadTime
 from opprof.model.totals import Totals
 
 # Events lack some measurements, so they are used only where much is to be left out.
@@ -71,7 +72,9 @@ def between(process: Process, start_ns: int, end_ns: int) -> Process:
         part,
         breakdowns=replace(process.breakdowns, totals=rows),
         thread_times={
-            thread: _time_between(time, start_ns, end_ns)
+            thread: _time_between(time, start_ns, end_ns)._replace(
+                pauses_ns=_pauses_between(process, thread, start_ns, end_ns)
+            )
             for thread, time in process.thread_times.items()
             if time.start_ns < end_ns and time.end_ns > start_ns
         },
@@ -89,6 +92,22 @@ def _time_between(time: ThreadTime, start_ns: int, end_ns: int) -> ThreadTime:
     if maybe_asleep_ns > (part.end_ns - part.start_ns) * _MAX_SHARE_ASLEEP:
         return part
     return part.with_scheduling_of(time)
+
+
+def _pauses_between(
+    process: Process, thread: int, start_ns: int, end_ns: int
+) -> dict[PauseCause, int]:
+    """Events have no line, so each name's time is divided among its lines as in the whole run."""
+    whole_ns = process.thread_times[thread].pauses_ns
+    pauses_ns = {cause: 0 for cause in whole_ns if not cause.name}
+    for label, ns in pauses_in(process.timeline, thread, start_ns, end_ns).items():
+        causes = [cause for cause in whole_ns if cause.name == label.name]
+        named_ns = sum(whole_ns[cause] for cause in causes)
+        for cause in causes:
+            pauses_ns[cause] = round(whole_ns[cause] * min(ns / named_ns, 1))
+        for plain in (each for each in whole_ns if each[:2] == (label.framework, "")):
+            pauses_ns[plain] += max(ns - named_ns, 0)
+    return pauses_ns
 
 
 def _without_a_slow_first_step(process: Process) -> Steps | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from opprof.analysis.gpu.attribution import Spans
 from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
+from opprof.analysis.steps.pauses import extra_page_faults, pauses_in, throttled_ns
 from opprof.model.arrays import groups
 from opprof.model.keys import OpName
 from opprof.model.process import Process
@@ -25,6 +28,7 @@ from opprof.model.steps import (
     StepPart,
     summed_by_op,
 )
+from opprof.model.timeline import Label
 from opprof.model.totals import Totals
 
 # The time in each of STEP_PARTS, with None for one that did not occur. They add up to the step.
@@ -37,6 +41,10 @@ class Excess(NamedTuple):
     op: OpName | None  # None for between ops
     ns: int
     after: OpName | None = None  # between ops: the one before the longest gap, unless that is first
+    pause: Label | None = None  # between ops: the pause in which the time went, if it has a name
+    # Estimates for the whole step, which are 0 unless they can account for much of the excess.
+    throttled_ns: int = 0
+    page_faults: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +66,10 @@ class StepStats:
         self_ns = ends_ns - starts_ns
         inner = parents != NONE
         np.subtract.at(self_ns, parents[inner], (ends_ns - starts_ns)[inner])
+        pauses = Spans(self.step.timeline, self.step.thread, "pause")
+        paused = Nesting(starts_ns, ends_ns).innermost(pauses.starts_ns, pauses.ends_ns)
+        in_op = paused != NONE
+        np.subtract.at(self_ns, paused[in_op], (pauses.ends_ns - pauses.starts_ns)[in_op])
         return summed_by_op(
             (self._op(label), OpSum(len(calls), int(self_ns[calls].sum())))
             for (label,), calls in groups([labels])
@@ -70,6 +82,12 @@ class StepStats:
         in_ops_ns = round(sum(each.self_ns for each in self.ops.values()))
         return max(self.step.duration_ns - in_ops_ns, 0)
 
+    @cached_property
+    def pauses_ns(self) -> Counter[Label]:
+        """The parts of `between_ops_ns` that have a name."""
+        step = self.step
+        return pauses_in(step.timeline, step.thread, step.start_ns, step.end_ns)
+
     def excess_over(self, typical: StepStats | None) -> Excess | None:
         """Returns the largest excess, or None if there is none or a step cannot be split by op."""
         if typical is None or self.between_ops_ns is None or typical.between_ops_ns is None:
@@ -78,11 +96,20 @@ class StepStats:
             Excess(op, round(sums.self_ns - typical.ops.get(op, OpSum()).self_ns))
             for op, sums in self.ops.items()
         )
-        between = Excess(
-            None, self.between_ops_ns - typical.between_ops_ns, self._op_before_longest_gap()
+        paused = [
+            Excess(None, ns - typical.pauses_ns[pause], pause=pause)
+            for pause, ns in self.pauses_ns.items()
+        ]
+        between_ns = self.between_ops_ns - self.pauses_ns.total()
+        usual_ns = typical.between_ops_ns - typical.pauses_ns.total()
+        between = Excess(None, between_ns - usual_ns, self._op_before_longest_gap())
+        largest = max([between, *paused, *in_ops], key=lambda each: each.ns)
+        if largest.ns <= 0 or self.step.number == typical.step.number:
+            return None
+        return largest._replace(
+            throttled_ns=throttled_ns(self.process, self.step, largest.ns),
+            page_faults=extra_page_faults(self.process, self.step, largest.ns),
         )
-        largest = max([between, *in_ops], key=lambda each: each.ns)
-        return largest if largest.ns > 0 and self.step.number != typical.step.number else None
 
     @cached_property
     def _calls(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:

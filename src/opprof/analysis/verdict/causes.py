@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, get_args
 
 from opprof.analysis.ranks import LOADER_RANGE, waiting_spans
+from opprof.analysis.verdict.between_ops import time_of
 from opprof.analysis.verdict.op_time import OpTime, op_time, rows_of
 from opprof.analysis.verdict.wall_time import WallTime, scheduling_of
 from opprof.model.keys import OpKey
 from opprof.model.loaders import input_wait_ns
 from opprof.model.process import Process
+from opprof.model.thread_time import PAUSE_KINDS
 
 Cause = Literal[
     "compute",
@@ -27,6 +29,9 @@ Cause = Literal[
     "tiny_ops",
     "executor",
     "python",
+    "gc",
+    "gil",
+    "import",
     "input",
     "requests",
     "ranks",
@@ -85,10 +90,21 @@ def split_of(wall: WallTime) -> Split:
     return split
 
 
+def _pauses(split: Split) -> None:
+    """Pauses are in no op's Self, so even those within an op are in the time between ops."""
+    for kind in PAUSE_KINDS:
+        split.move(
+            (time_of(split.wall).paused_ns(kind) or 0) / split.wall.wall_ns, kind, ["python"]
+        )
+
+
 def _sleep(split: Split) -> None:
     """Sleep is most likely between ops. In a kernel it is a wait for other threads: compute."""
     scheduling = split.wall.scheduling
     asleep = (scheduling.asleep or 0) if scheduling else 0
+    pauses_ns = time_of(split.wall).pauses_ns.items()
+    for_gil_ns = sum(ns for cause, ns in pauses_ns if cause.kind == "gil" or cause.other_thread)
+    asleep -= for_gil_ns / split.wall.wall_ns
     split.move(asleep - split.of("device"), "asleep", ("python", "unclassified"))
 
 
@@ -97,7 +113,7 @@ def _input(split: Split) -> None:
     # A snapshot of opprof 0.1 has only the loader's range.
     wait_ns = input_wait_ns(process.loaders, thread) or _in_ranges(process, thread, (LOADER_RANGE,))
     outside_ops = wait_ns / split.wall.wall_ns - split.of("input")
-    split.move(outside_ops, "input", ("asleep", "python", "unclassified", "compute"))
+    split.move(outside_ops, "input", ("asleep", "python", *PAUSE_KINDS, "unclassified", "compute"))
 
 
 def _other_ranks(split: Split) -> None:
@@ -187,6 +203,7 @@ def _in_ranges(process: Process, thread: int, prefixes: tuple[str, ...]) -> int:
 
 # An earlier one has the first claim on the time.
 _EXPLANATIONS: tuple[Callable[[Split], None], ...] = (
+    _pauses,
     _sleep,
     _input,
     _other_ranks,

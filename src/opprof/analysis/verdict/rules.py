@@ -11,11 +11,18 @@ from typing import Literal, NamedTuple
 
 from opprof.analysis.findings import Finding, lag_finding, rank_totals
 from opprof.analysis.ranks import Lag, find_lag
+from opprof.analysis.verdict.between_ops import (
+    BetweenOps,
+    between_ops_of,
+    main_cause,
+    throttled_share,
+)
 from opprof.analysis.verdict.causes import Cause
 from opprof.analysis.verdict.driver import find_driver
 from opprof.analysis.verdict.figures import Figures, figures_of, limit_of
 from opprof.analysis.verdict.wall_time import WallTime, wall_time_of
 from opprof.model.process import Process
+from opprof.model.thread_time import PAUSE_KINDS
 
 Kind = Literal[
     "compute",
@@ -60,6 +67,10 @@ class Verdict(Finding):
         return self.code != "no-ops"
 
     @property
+    def between_ops(self) -> BetweenOps:
+        return between_ops_of(self.wall_time) if self.wall_time else BetweenOps()
+
+    @property
     def startup_ns(self) -> int:
         """The time before the steady state, which the verdict leaves out."""
         return self.wall_time.process.startup_ns if self.wall_time else 0
@@ -94,6 +105,8 @@ def _second_cause(verdict: Verdict, figures: Figures) -> SecondCause | None:
     if verdict.kind in _WITHOUT_SECOND_CAUSE:
         return None
     named = {"idle": "requests"}.get(verdict.kind, verdict.kind)
+    if verdict.code == "paused":
+        named = verdict.evidence["cause"].kind
     causes = figures.split.as_mapping()
     others: dict[str, float] = {
         cause: share
@@ -160,6 +173,16 @@ def _input_bound(figures: Figures) -> Verdict | None:
     return Verdict("input-bound", evidence, "input", _gain(share))
 
 
+def _paused(figures: Figures) -> Verdict | None:
+    for kind in PAUSE_KINDS:
+        if kind == figures.largest and (share := figures.split.of(kind)) >= figures.unclassified:
+            evidence = {"share": share, "cause": main_cause(figures.wall, kind)}
+            return Verdict(
+                "paused", evidence, "waiting" if kind == "gil" else "overhead", _gain(share)
+            )
+    return None
+
+
 def _starved(figures: Figures) -> Verdict | None:
     share, overhead = figures.waiting_for_cpu, figures.limits["overhead"]
     if share < max(_STARVED_SHARE, figures.limits["waiting"]):
@@ -167,6 +190,9 @@ def _starved(figures: Figures) -> Verdict | None:
     # Overhead comes first if it would be most of the time even with a core of its own.
     if overhead - share > 1 - overhead:
         return None
+    if 2 * (throttled := throttled_share(figures.wall)) > share:
+        evidence = {"waiting_for_cpu": share, "throttled": min(throttled, share)}
+        return Verdict("throttled", evidence, "starved", _gain(share))
     return Verdict("cpu-starved", {"waiting_for_cpu": share}, "starved", _gain(share))
 
 
@@ -249,6 +275,7 @@ RULES: tuple[Callable[[Figures], Verdict | None], ...] = (
     _maybe_gpu_bound,
     _idle,
     _input_bound,
+    _paused,
     _starved,
     _too_close_to_call,
     _compute_bound,

@@ -15,7 +15,7 @@ from opprof.model.gpu import HOST, UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 
-_OUTERMOST_FIRST = ("range", "op", "phase", "call")
+_OUTERMOST_FIRST = ("range", "op", "phase", "call", "pause")
 _ROWS_PER_CHUNK = 10_000
 
 

@@ -163,6 +163,7 @@ def _verdict_record(verdict: Verdict) -> Record:
         "rank": verdict.rank,
         "second": verdict.second._asdict() if verdict.second else None,
         "causes": verdict.causes if wall else None,
+        "between_ops": verdict.between_ops._asdict(),
         "pid": wall.process.pid if wall else None,
         "thread": wall.tid if wall else None,
         "wall_ns": wall.wall_ns if wall else None,
@@ -210,7 +211,18 @@ def _step_record(kept: StepStats, excess: Excess | None) -> Record:
         "split_ns": kept.split_ns,
         "between_ops_ns": kept.between_ops_ns,
         "ops": [op._asdict() | sums._asdict() for op, sums in ops] if kept.is_whole else None,
-        "excess": {"op": _name(excess.op), "ns": excess.ns} if excess else None,
+        "excess": _excess_record(excess) if excess else None,
+    }
+
+
+def _excess_record(excess: Excess) -> Record:
+    pause = {"kind": excess.pause.framework, "name": excess.pause.name} if excess.pause else None
+    return {
+        "op": _name(excess.op),
+        "ns": excess.ns,
+        "pause": pause,
+        "throttled_ns": excess.throttled_ns or None,
+        "page_faults": excess.page_faults or None,
     }
 
 

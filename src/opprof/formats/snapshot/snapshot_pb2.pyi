@@ -364,10 +364,12 @@ class Label(_message.Message):
         RANGE: _ClassVar[Label.Kind]
         PHASE: _ClassVar[Label.Kind]
         CALL: _ClassVar[Label.Kind]
+        PAUSE: _ClassVar[Label.Kind]
     OP: Label.Kind
     RANGE: Label.Kind
     PHASE: Label.Kind
     CALL: Label.Kind
+    PAUSE: Label.Kind
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
@@ -755,7 +757,20 @@ class Loader(_message.Message):
     def __init__(self, thread: _Optional[int] = ..., site: _Optional[str] = ..., workers: _Optional[int] = ..., is_persistent: bool = ..., batches: _Optional[int] = ..., wait_ns: _Optional[int] = ..., epochs: _Optional[int] = ..., turnover_ns: _Optional[int] = ...) -> None: ...
 
 class ThreadTime(_message.Message):
-    __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns", "hook_ns"]
+    __slots__ = ["thread", "start_ns", "end_ns", "watched_ns", "on_cpu_ns", "runnable_ns", "hook_ns", "minor_faults", "major_faults", "system_ns", "throttled_ns", "pauses"]
+    class Pause(_message.Message):
+        __slots__ = ["kind", "name", "site", "other_thread", "total_ns"]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        OTHER_THREAD_FIELD_NUMBER: _ClassVar[int]
+        TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+        kind: str
+        name: str
+        site: str
+        other_thread: int
+        total_ns: int
+        def __init__(self, kind: _Optional[str] = ..., name: _Optional[str] = ..., site: _Optional[str] = ..., other_thread: _Optional[int] = ..., total_ns: _Optional[int] = ...) -> None: ...
     THREAD_FIELD_NUMBER: _ClassVar[int]
     START_NS_FIELD_NUMBER: _ClassVar[int]
     END_NS_FIELD_NUMBER: _ClassVar[int]
@@ -763,6 +778,11 @@ class ThreadTime(_message.Message):
     ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
     RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
     HOOK_NS_FIELD_NUMBER: _ClassVar[int]
+    MINOR_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    MAJOR_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_NS_FIELD_NUMBER: _ClassVar[int]
+    THROTTLED_NS_FIELD_NUMBER: _ClassVar[int]
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
     thread: int
     start_ns: int
     end_ns: int
@@ -770,7 +790,12 @@ class ThreadTime(_message.Message):
     on_cpu_ns: int
     runnable_ns: int
     hook_ns: int
-    def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., hook_ns: _Optional[int] = ...) -> None: ...
+    minor_faults: int
+    major_faults: int
+    system_ns: int
+    throttled_ns: int
+    pauses: _containers.RepeatedCompositeFieldContainer[ThreadTime.Pause]
+    def __init__(self, thread: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., hook_ns: _Optional[int] = ..., minor_faults: _Optional[int] = ..., major_faults: _Optional[int] = ..., system_ns: _Optional[int] = ..., throttled_ns: _Optional[int] = ..., pauses: _Optional[_Iterable[_Union[ThreadTime.Pause, _Mapping]]] = ...) -> None: ...
 
 class Stacks(_message.Message):
     __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "interval_stacks", "interval_threads", "problem"]

@@ -10,8 +10,10 @@ from opprof.formats.snapshot.totals import read_fields, read_totals, require, wr
 from opprof.model.keys import OpName
 from opprof.model.loaders import Loader, Loaders, LoaderWait
 from opprof.model.steps import STEP_KINDS, STEP_PARTS, KeptStep, OpSum, PartTimes, Steps
-from opprof.model.thread_time import ThreadTime
+from opprof.model.thread_time import PAUSE_KINDS, PauseCause, ThreadTime
 from opprof.model.totals import MAX_TIME_NS
+
+_THREAD_FIGURES = tuple(name for name in ThreadTime._fields if name != "pauses_ns")
 
 
 def write_steps(steps: Steps) -> pb.Steps:
@@ -103,11 +105,30 @@ def read_loaders(loaders: Iterable[pb.Loader], thread_count: int) -> Loaders:
 
 
 def write_thread_times(times: Mapping[int, ThreadTime]) -> list[pb.ThreadTime]:
-    return [pb.ThreadTime(thread=thread, **time._asdict()) for thread, time in times.items()]
+    return [
+        pb.ThreadTime(
+            thread=thread,
+            **{name: getattr(time, name) for name in _THREAD_FIGURES},
+            pauses=[
+                pb.ThreadTime.Pause(**cause._asdict(), total_ns=ns)
+                for cause, ns in time.pauses_ns.items()
+            ],
+        )
+        for thread, time in times.items()
+    ]
 
 
 def read_thread_times(times: Iterable[pb.ThreadTime]) -> dict[int, ThreadTime]:
-    found = {each.thread: ThreadTime(**read_fields(each, ThreadTime._fields)) for each in times}
-    durations = (ns or 0 for time in found.values() for ns in time[2:])
-    require(min(durations, default=0) >= 0, "a thread's time is negative")
-    return found
+    return {each.thread: _read_thread_time(each) for each in times}
+
+
+def _read_thread_time(time: pb.ThreadTime) -> ThreadTime:
+    figures = read_fields(time, _THREAD_FIGURES)
+    pauses_ns = {
+        PauseCause(**read_fields(each, PauseCause._fields)): each.total_ns
+        for each in time.pauses
+        if each.kind in PAUSE_KINDS
+    }
+    amounts = [*(figures[name] or 0 for name in _THREAD_FIGURES[2:]), *pauses_ns.values()]
+    require(min(amounts) >= 0, "a thread's time is negative")
+    return ThreadTime(**figures, pauses_ns=pauses_ns)

@@ -9,6 +9,7 @@ from opprof.analysis.verdict.rules import Verdict
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
 from opprof.formats.text.causes import share
+from opprof.formats.text.pauses import describe_throttling
 
 _MIN_STATED_STARTUP_NS = 100_000_000
 _MIN_STATED_SHARE_OF_OTHERS = 0.05
@@ -52,9 +53,10 @@ def describe_other_threads(verdict: Verdict) -> str:
 def describe_scheduling(wall: WallTime) -> str:
     """Returns "" where it was not measured."""
     shares = zip(("on CPU", "waiting for a CPU", "asleep"), wall.scheduling or (), strict=False)
-    return ", ".join(
-        f"{name} {text.MISSING if value is None else share(value)}" for name, value in shares
-    )
+    parts = [f"{name} {text.MISSING if value is None else share(value)}" for name, value in shares]
+    if parts:
+        parts[1] += describe_throttling(wall)
+    return ", ".join(parts)
 
 
 def describe_overhead(overhead: float) -> str:
@@ -74,10 +76,16 @@ def describe_excess(excess: Excess | None) -> str:
         return text.MISSING
     if excess.op is not None:
         where = f"in {excess.op.name}"
+    elif excess.pause is not None:
+        where = excess.pause.name if excess.pause.framework == "gil" else f"in {excess.pause.name}"
     elif excess.after is None:
         where = "between ops, the longest gap before the first op"
     else:
         where = f"between ops, the longest gap after {excess.after.name}"
+    if excess.throttled_ns:
+        where += f"; throttled for ≈{text.duration(excess.throttled_ns)}"
+    if excess.page_faults:
+        where += f"; ≈{text.count(excess.page_faults)} more page faults"
     return f"+{text.duration(excess.ns)} {text.printable(where)}"
 
 

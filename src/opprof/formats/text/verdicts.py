@@ -8,6 +8,7 @@ from opprof.analysis.findings import Evidence
 from opprof.analysis.verdict.rules import SecondCause, Verdict
 from opprof.formats import text
 from opprof.formats.text.causes import CAUSE_NAMES, MIN_STATED_SHARE, share
+from opprof.formats.text.pauses import describe_page_faults, describe_paused
 
 # Each completes "… it would be at most 2× as fast."
 _REMEDIES = {
@@ -17,6 +18,9 @@ _REMEDIES = {
     "waiting": "Without the waiting",
     "input": "Without the waiting",
     "overhead": "Without overhead",
+    "gc": "Without collections",
+    "gil": "Without that wait",
+    "import": "Without imports",
 }
 _NOT_COMPUTE = ("executor", "launches", "tiny_ops")
 
@@ -30,10 +34,12 @@ def describe_verdict(verdict: Verdict) -> str:
         sentences = [wording(verdict.evidence)]
     if verdict.second:
         sentences.append(_second_cause(verdict, verdict.second))
+    is_paused = verdict.code == "paused"
     if (gain := verdict.most_gain) is not None:
         figure = f"{gain:.1f}" if gain < 9.95 else f"{gain:.0f}"
-        sentences.append(f"{_REMEDIES[verdict.kind]} it would be at most {figure}× as fast.")
-    return " ".join(sentences)
+        remedy = _REMEDIES[verdict.evidence["cause"].kind if is_paused else verdict.kind]
+        sentences.append(f"{remedy} it would be at most {figure}× as fast.")
+    return " ".join(filter(None, [*sentences, describe_page_faults(verdict.wall_time)]))
 
 
 def _second_cause(verdict: Verdict, second: SecondCause) -> str:
@@ -141,6 +147,9 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "idle": "Idle: the program waits for requests {requests} of the time.",
     "input-bound": _input_bound,
     "cpu-starved": "Starved of CPU: the program waits for a CPU {waiting_for_cpu} of the time.",
+    "throttled": "Throttled: the program waits for a CPU {waiting_for_cpu} of the time, and its "
+    "cgroup's quota holds it back for {throttled}.",
+    "paused": describe_paused,
     "near-tie": _near_tie,
     "unclassified": _unclassified,
     "compute-bound": "Compute-bound: kernels take {compute} of the time.",

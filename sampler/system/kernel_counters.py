@@ -1,0 +1,64 @@
+"""Follows a process's page faults and its cgroup's throttling over time, for the timeline."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections import deque
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from opprof.model.counters import PAGE_FAULTS, THROTTLED, CounterSeries
+from opprof.sampler.system import cgroups
+
+_MAX_SAMPLES = 4096
+# At about a microsecond each, fewer take no time that is worth a lane.
+_MIN_FAULTS_PER_SECOND = 20_000
+_MIN_FAULTS = 20_000
+
+
+class KernelCounters:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._samples: deque[tuple[int, int, int]] = deque(maxlen=_MAX_SAMPLES)
+
+    @cached_property
+    def _limited(self) -> list[Path] | None:
+        """The cgroups that have a quota at the first op, or None if none is mounted."""
+        folders = cgroups.cpu_folders(self._pid)
+        limited = [each for each in folders if cgroups.cpu_quota([each]) != math.inf]
+        return limited if folders else None
+
+    def throttled_ns(self) -> int | None:
+        """Returns for how long quotas have held the process's cgroups back, or None if unknown."""
+        with contextlib.suppress(OSError, ValueError, LookupError):  # it may have been removed
+            if self._limited is not None:
+                return sum(map(_throttled_ns, self._limited))
+        return None
+
+    def add(self, now_ns: int, new_faults: int) -> None:
+        self._samples.append((now_ns, new_faults, self.throttled_ns() or 0))
+
+    def series(self) -> list[CounterSeries]:
+        """Returns the rates in each interval between two samples, where they ever mattered."""
+        if len(self._samples) < 2:
+            return []
+        times_ns, faults, throttled_ns = np.array(self._samples, np.int64).T
+        lengths_ns = np.maximum(np.diff(times_ns), 1)
+        found = []
+        per_second = faults[1:] * 1e9 / lengths_ns
+        if faults[1:][per_second >= _MIN_FAULTS_PER_SECOND].sum() >= _MIN_FAULTS:
+            found.append(CounterSeries(PAGE_FAULTS, times_ns, np.append(per_second.round(), 0)))
+        shares = (np.diff(throttled_ns) / lengths_ns).clip(0, 1)
+        if shares.any():
+            found.append(CounterSeries(THROTTLED, times_ns, np.append(100 * shares, 0), "%"))
+        return found
+
+
+def _throttled_ns(cgroup: Path) -> int:
+    figures = dict(line.split() for line in (cgroup / "cpu.stat").read_text().splitlines())
+    if "throttled_usec" in figures:  # version 2
+        return int(figures["throttled_usec"]) * 1000
+    return int(figures["throttled_time"])
