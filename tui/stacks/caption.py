@@ -26,11 +26,6 @@ _MEANINGS: dict[BoxKind, str] = {
 }
 
 
-def estimate(share: float) -> str:
-    """Formats a share that comes from samples."""
-    return f"≈{text.percent(share, 0)}".replace("≈<", "<")
-
-
 class Caption(Lines):
     _shown: tuple[Box, Box, str] | None = None
     _has_more_frames = False
@@ -44,7 +39,7 @@ class Caption(Lines):
         if self._shown is None:
             return []
         box, root, sampling = self._shown
-        share = f"  {estimate(box.time_ns / root.time_ns)}  ≈{text.duration(box.time_ns)}"
+        share = f"  {text.estimate(box.time_ns / root.time_ns)}  ≈{text.duration(box.time_ns)}"
         room = max(width - len(share) - len(sampling) - 8, 8)
         title = Text.assemble(
             (
@@ -67,7 +62,7 @@ def _split(box: Box) -> Text:
     if box.name.kind in ("op", "phase"):
         return Text(_phases(box))
     parts = (
-        Text.assemble((f"{words} ", colour), estimate(ns / box.time_ns))
+        Text.assemble((f"{words} ", colour), text.estimate(ns / box.time_ns))
         for kind, words, colour in _KINDS
         if (ns := box.kinds_ns.get(kind))
     )
@@ -76,7 +71,8 @@ def _split(box: Box) -> Text:
 
 def _phases(box: Box) -> str:
     phases = (
-        f"{each.name.text} {estimate(each.time_ns / box.time_ns)}" for each in box.children.values()
+        f"{each.name.text} {text.estimate(each.time_ns / box.time_ns)}"
+        for each in box.children.values()
     )
     return "   ".join(phases) or "The Ops tab has the exact time."
 
@@ -90,6 +86,8 @@ def _location(box: Box, width: int) -> Text:
         return Text("The stack is too deep, or there are too many stacks.", palette.FAINT)
     line = Text()
     for number, ns in Counter(box.lines_ns).most_common(_MAX_SOURCE_LINES):
-        line.append(f"line {number} ").append(f"{estimate(ns / box.time_ns)}   ", palette.FAINT)
+        line.append(f"line {number} ").append(
+            f"{text.estimate(ns / box.time_ns)}   ", palette.FAINT
+        )
     path = text.fit(text.printable(box.name.origin), max(width - line.cell_len - 2, 1))
     return line.append(path.rstrip(), palette.FAINT)

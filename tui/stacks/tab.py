@@ -13,7 +13,7 @@ from opprof.formats import text
 from opprof.instrument.options import STACKS
 from opprof.model.stacks import Stacks
 from opprof.tui import palette
-from opprof.tui.stacks.caption import Caption, estimate
+from opprof.tui.stacks.caption import Caption
 from opprof.tui.stacks.flame_graph import FlameGraph
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
@@ -101,7 +101,7 @@ class StacksTab(SearchableTab):
         words += filter(None, [_FRAMES[self._detail.frames]])
         if graph.search and graph.root.time_ns:
             share = sum(box.time_ns for box in graph.found()) / graph.root.time_ns
-            words.insert(0, f"{text.printable(graph.search)}: {estimate(share)}")
+            words.insert(0, f"{text.printable(graph.search)}: {text.estimate(share)}")
         return [*(Text(each, palette.WARNING) for each in words), *super().settings()]
 
     def go_back(self) -> bool:

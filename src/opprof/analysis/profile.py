@@ -14,6 +14,7 @@ from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
+from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
 from opprof.analysis.steps.summary import StepSummary, step_summary
 from opprof.analysis.verdict.rules import Verdict, judge
@@ -116,6 +117,12 @@ class Profile:
     def steps(self) -> StepSummary | None:
         """None where no step has ended."""
         return step_summary(self.processes)
+
+    @cached_property
+    def functions(self) -> Sequence[FunctionTime] | None:
+        """The sampled Python functions, the longest first. None if recorded without --stacks."""
+        has_stacks = any(process.stacks for process in self.processes)
+        return top_functions(self.processes) if has_stacks else None
 
     @cached_property
     def sites(self) -> Mapping[str, Site]:

@@ -80,7 +80,10 @@ def test_a_librarys_frames_stay_until_they_are_dropped():
         ("step", "Block.forward", "Linear.forward", "op or not"): 8,
         ("step", "Block.forward", "aten::relu"): 2,
     }
-    assert graph(sampled, frames="none") == {("step", "aten::relu"): 6, ("step", "between ops"): 4}
+    assert graph(sampled, frames="none") == {
+        ("step", "Block.forward", "aten::relu"): 6,
+        ("step", "Block.forward", "between ops"): 4,
+    }
 
 
 def test_a_library_with_sites_of_its_own_has_its_ops_placed():

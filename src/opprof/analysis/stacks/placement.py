@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from opprof.instrument.frameworks import PACKAGES
@@ -38,6 +38,8 @@ _STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
 _MAX_SHARE_WITHOUT_SITE = 0.1
 # With more than this share of a line's time in libraries, it is not known where its ops are.
 _MAX_SHARE_IN_LIBRARIES = 0.05
+# Decorators and private functions say nothing about what a line has asked a library for.
+_WRAPPER = re.compile(r"<locals>|(^|\.)(_(?!_)\w*|__call__|wrapper|wrapped|inner)$")
 
 
 class _Context(NamedTuple):
@@ -49,12 +51,15 @@ class _Context(NamedTuple):
     is_in_library: bool = False  # whether there are frames above it that are no framework's
     passed: frozenset[str] = frozenset()  # all lines in the stack that run ops
     mark: Activity | None = None  # of the innermost marked line or block
+    call: int = ROOT  # the stack up to the library function that the caller calls, if any
+    is_call_final: bool = False  # false while that may be a wrapper of the function
 
 
 def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]:
     """Returns the sampled time with each "mixed" sample resolved, or else made "unknown".
 
-    The totals do not tell which of the frames above a line ran its ops, so those frames go.
+    The totals do not tell which of the frames above a line ran its ops, so those frames go. Without
+    `keep_libraries`, all frames above the user's own go, except the function that those call.
     """
     ops_at: dict[str, Counter[Activity]] = defaultdict(Counter)
     for (site, op, phase), ns in stacks.site_times_ns.items():
@@ -85,10 +90,14 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
         if doubtful_ns > _MAX_SHARE_IN_LIBRARIES * samples.total():
             kept = samples
         undivided.update(kept)
+        in_calls = {} if keep_libraries else _shares_in_calls(samples, ops.total(), contexts)
         for key, activity, ns in _divided(samples - kept, ops, stacks.rate_hz):
             context = contexts.of(key.stack)
             leaf = (context.mark or BETWEEN) if activity == BETWEEN else activity
-            result[SampleKey(key.thread, context.caller, leaf)] += ns
+            of_ops, of_the_rest = in_calls.get(context.call, (0, 0))
+            in_call_ns = round(ns * (of_ops if activity.kind == "op" else of_the_rest))
+            result[SampleKey(key.thread, context.call, leaf)] += in_call_ns
+            result[SampleKey(key.thread, context.caller, leaf)] += ns - in_call_ns
 
     knows_all_sites = _knows_all_sites(stacks)
     for key, ns in undivided.items():
@@ -102,8 +111,38 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
             activity = BETWEEN if runs_no_ops else context.mark or UNKNOWN
         elif activity.kind == "op" and runs_no_ops and not context.passed:
             activity = UNKNOWN  # py-spy was late in noting this sample
-        result[key._replace(activity=activity)] += ns
+        stack = key.stack if keep_libraries else context.call
+        result[key._replace(stack=stack, activity=activity)] += ns
     return +result
+
+
+def calling_lines(stacks: Stacks) -> Callable[[int], str]:
+    """Returns a function that gives the "PATH:LINE" of the user's innermost frame in a stack."""
+    contexts = _Contexts(stacks, {})
+    return lambda stack: contexts.frame(contexts.of(stack).caller).site
+
+
+def _shares_in_calls(
+    samples: Counter[SampleKey], ops_ns: int, contexts: _Contexts
+) -> dict[int, tuple[float, float]]:
+    """Returns, for each call, the shares of its ops and other time that are surely within it."""
+    calls_ns: Counter[int] = Counter()
+    functions_ns: Counter[tuple[str, str]] = Counter()  # a call has a stack for each of its lines
+    for key, ns in samples.items():
+        if (context := contexts.of(key.stack)).call != context.caller:
+            calls_ns[context.call] += ns
+            functions_ns[contexts.frame(context.call)[:2]] += ns
+    line_ns, shares = samples.total(), {}
+    for call in calls_ns:
+        # A framework's function adds nothing to the names of its ops, unless it mostly runs none.
+        if contexts.is_frameworks(call) and 2 * ops_ns >= line_ns:
+            continue
+        ns = functions_ns[contexts.frame(call)[:2]]
+        if ns >= (1 - _MAX_SHARE_IN_LIBRARIES) * line_ns:
+            shares[call] = 1.0, 1.0
+        elif ns > ops_ns:  # all the line's ops may be in this call, or none
+            shares[call] = 0.0, (1 - ops_ns / ns) / (1 - ops_ns / line_ns)
+    return shares
 
 
 def _knows_all_sites(stacks: Stacks) -> bool:
@@ -154,6 +193,9 @@ class _Contexts:
     def frame(self, stack: int) -> Frame:
         return self._stacks.frames[self._stacks.nodes[stack].frame]
 
+    def is_frameworks(self, stack: int) -> bool:
+        return self._ranks[self.frame(stack).path] == _FRAMEWORK
+
     def of(self, stack: int) -> _Context:
         unknown = []
         while stack not in self._known:
@@ -168,14 +210,22 @@ class _Contexts:
         frame = self.frame(stack)
         rank = self._ranks[frame.path]
         if rank < below.rank and (rank, below.rank) != (_FRAMEWORK, _STANDARD):
-            return below._replace(is_in_library=below.is_in_library or rank != _FRAMEWORK)
+            context = below._replace(is_in_library=below.is_in_library or rank != _FRAMEWORK)
+            if below.is_call_final:
+                return context
+            is_named = frame.path.startswith("<frozen import") or not _WRAPPER.search(
+                frame.function
+            )
+            if is_named or below.call == below.caller:
+                return context._replace(call=stack, is_call_final=is_named)
+            return context
         mark = self._marks.get((frame.path, frame.line))
         # A further mark begins or ends here, but the block around that is still an op.
         if mark == UNKNOWN and below.mark and below.mark.kind == "op":
             mark = Activity("op")
         site = frame.site if frame.site in self._ops_at else None
         passed = below.passed | {site} if site else below.passed
-        return _Context(stack, rank, site, False, passed, mark or below.mark)
+        return _Context(stack, rank, site, False, passed, mark or below.mark, call=stack)
 
 
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:

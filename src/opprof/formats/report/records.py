@@ -137,6 +137,7 @@ def as_json(profile: Profile, records: Records) -> str:
             for each in profile.findings
         ],
         "advice": list(map(dataclasses.asdict, profile.advice)),
+        "functions": None if profile.functions is None else _with_field_names([*profile.functions]),
         "overhead": profile.overhead,
         "steps": _steps_record(profile.steps) if profile.steps else None,
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),

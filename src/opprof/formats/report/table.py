@@ -15,6 +15,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
+from opprof.formats.report.functions import function_cells
 from opprof.formats.report.kernels import kernel_cells
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
@@ -59,6 +60,9 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         verdict_lines(profile),
         [each.text for each in profile.findings if each is not profile.verdict],
         _advice_lines(profile),
+        aligned(list(function_cells(profile.functions, limit)), (0, 4))
+        if profile.functions
+        else [],
         table,
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),

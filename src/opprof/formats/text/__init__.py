@@ -65,6 +65,11 @@ def percent(share: float | None, decimals: int = 1) -> str:
     return f"{share * 100:.{decimals}f}%"
 
 
+def estimate(share: float) -> str:
+    """Formats a share that comes from samples."""
+    return f"≈{percent(share, 0)}".replace("≈<", "<")
+
+
 def signed_percent(change: float | None) -> str:
     """Formats a relative change in at most seven characters."""
     if change is None:
