@@ -12,7 +12,7 @@ import os
 from . import _native, notes
 from .adapters import switching
 from .features import allow_ptrace, gpu, pauses, tasks, tensor_memory
-from .frameworks import FRAMEWORKS
+from .frameworks import FRAMEWORKS, UNSEEN_FRAMEWORKS
 from .lifecycle import forks, gc_pause
 from .lifecycle.address_space import LimitWatch
 from .lifecycle.import_watch import ImportWatch
@@ -218,11 +218,15 @@ def _on_import(framework: str) -> None:
         if _options is not None and _native.is_watched():
             if framework == tasks.GREENLET:
                 return tasks.follow_greenlets()
+            if framework in UNSEEN_FRAMEWORKS:
+                return notes.keep("unseen", UNSEEN_FRAMEWORKS[framework])
             if framework in _options.frameworks:
                 switching.switch_on(framework, nested=_options.nested)
                 _add_options()
                 if _options.memory:
                     tensor_memory.switch_on(framework)
+            elif framework in FRAMEWORKS and framework != "numpy":  # which all programs import
+                notes.keep("unseen", framework)
             if _options.gpu:
                 gpu.notice_import(framework)
 
@@ -268,5 +272,7 @@ def _register_once() -> None:
         atexit.register(_native.cuda.stop_collector)  # while CUDA still works
 
 
-_import_watch = ImportWatch((*FRAMEWORKS, tasks.GREENLET, gpu.PROTON), _on_import)
+_import_watch = ImportWatch(
+    (*FRAMEWORKS, *UNSEEN_FRAMEWORKS, tasks.GREENLET, gpu.PROTON), _on_import
+)
 _limit_watch = LimitWatch(_on_address_limit)

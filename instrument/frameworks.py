@@ -41,6 +41,24 @@ FRAMEWORKS = {
     "numpy": Framework(5),
 }
 
+# Modules that run models with no adapter to see their ops, and what the verdict calls them.
+UNSEEN_FRAMEWORKS = {
+    "jax": "JAX",
+    "tensorflow": "TensorFlow",
+    "tflite_runtime": "TensorFlow Lite",
+    "ai_edge_litert": "LiteRT",
+    "mxnet": "MXNet",
+    "mindspore": "MindSpore",
+    "oneflow": "OneFlow",
+    "mlx.core": "MLX",
+    "tinygrad": "tinygrad",
+    "openvino": "OpenVINO",
+    "tensorrt": "TensorRT",
+    "tvm": "TVM",
+    "llama_cpp": "llama.cpp",
+    "ctranslate2": "CTranslate2",
+}
+
 MARKS = "user"  # what stands in a framework's place for the program's own marks
 NAME_BY_NUMBER = {0: MARKS} | {each.number: name for name, each in FRAMEWORKS.items()}
 PACKAGES = (*FRAMEWORKS, *(name for each in FRAMEWORKS.values() for name in each.more_packages))

@@ -6,7 +6,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.breakdowns import BreakdownReader
-from opprof.sampler.segment.events import EventReader
+from opprof.sampler.segment.events import Batch, EventReader, end_ns
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.op_counters import read_op_counters
 from opprof.sampler.segment.steps import StepReader
@@ -29,6 +29,7 @@ from opprof.sampler.segment.time_slices import Slicer
 from opprof.sampler.segment.totals import RowReader
 from opprof.sampler.stacks.sampler import StackSampler
 from opprof.sampler.system.environment import EnvironmentReader
+from opprof.sampler.system.main_thread import MainThreadWatcher
 from opprof.sampler.system.scheduler import ThreadTimes
 
 _LIMITS = {
@@ -67,6 +68,8 @@ class ProcessSampler:
         self._slicer = Slicer()
         self._checkpointer = Checkpointer(self._measurements)
         self._watched_from_ns = self._now_ns()
+        self._main_thread = MainThreadWatcher(pid, self._watched_from_ns)
+        self._calls = 0
         self._end_ns = 0
         self._has_stopped_counting = False
         self.had_last_poll = False
@@ -118,6 +121,8 @@ class ProcessSampler:
         self.gpu.process_events(batches, self._events.labels, is_final=is_final)
         self.thread_times.poll(batches, alive=alive)
         if alive:
+            self._poll_main_thread(batches)
+        if alive:
             self._environment.poll()
         if self.gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
@@ -128,7 +133,7 @@ class ProcessSampler:
         ends_ns = self._events.last_end_ns, self.gpu.last_end_ns
         self._end_ns = max(
             [self._now_ns() if is_counting else self._end_ns]
-            + [end_ns for end_ns in ends_ns if end_ns < MAX_FIGURE]
+            + [each for each in ends_ns if each < MAX_FIGURE]
         )
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
@@ -145,16 +150,26 @@ class ProcessSampler:
     def totals(self) -> Process:
         """Returns the process as of the last poll, without the slices and the timeline."""
         process = self._measurements()
+        before_ns = process.start_ns - self._watched_from_ns - self._main_thread.idle_before_ns
         return replace(
             process,
-            startup_ns=max(process.start_ns - self._watched_from_ns, 0),
+            startup_ns=max(before_ns, 0),
             checkpoints=self._checkpointer.checkpoints(process),
         )
+
+    def _poll_main_thread(self, batches: Sequence[Batch]) -> None:
+        earlier_calls, self._calls = self._calls, self._rows.calls()
+        threads = enumerate(self.segment.threads()[["tid", "first_op_ns"]].tolist())
+        tids = {thread: tid for thread, (tid, first_op_ns) in threads if first_op_ns}
+        ends_ns = {tids[at]: end_ns(events[-1]) for at, events, _ in batches if at in tids}
+        latest = max(ends_ns, key=ends_ns.__getitem__, default=None)
+        has_new_ops = self._calls != earlier_calls
+        self._main_thread.poll(self._now_ns(), [*tids.values()], latest if has_new_ops else None)
 
     def _activity(self) -> Activity:
         steps = self.segment.part("steps")
         first_step_ns, last_step_ns = int(steps["first_start_ns"]), int(steps["last_end_ns"])
-        return Activity(len(self._rows.keys), self._rows.calls(), first_step_ns, last_step_ns)
+        return Activity(len(self._rows.keys), self._calls, first_step_ns, last_step_ns)
 
     def _measurements(self) -> Process:
         process = replace(self._cpu_totals(), thread_times=self.thread_times.times())
@@ -205,6 +220,8 @@ class ProcessSampler:
             rank=ranks[-1] if ranks else None,
             frameworks={name: version for name, _, version in versions},
             environment=self._environment.environment(dict(notes), ops),
+            unseen_frameworks=tuple(dict.fromkeys(noted("unseen"))),
+            main_thread=self._main_thread.figures,
             wall_offset_ns=wall_offset_ns() - self._clock_lead_ns,
             start_ns=min(self.started_ns or self._end_ns, self._end_ns),
             end_ns=self._end_ns,

@@ -143,8 +143,8 @@ def mappings(pid: int) -> list[Mapping]:
     return found
 
 
-def blocked_call(pid: int) -> BlockedCall | None:
-    """Returns the system call that the main thread is blocked in."""
+def blocked_call(pid: int | str) -> BlockedCall | None:
+    """Returns the system call that the main thread, or "PID/task/TID", is blocked in."""
     try:
         number, *arguments, stack, _ = (int(each, 0) for each in read(f"{pid}/syscall").split())
     except (OSError, ValueError):

@@ -90,6 +90,25 @@ def slow_disk():
     return _wait_for_batches(torch, lambda: time.sleep(0.02) or torch.zeros(32), workers=2)
 
 
+def ranks(store):
+    command = [sys.executable, __file__, "rank", store]
+    environments = (os.environ | {"RANK": each, "GLOO_SOCKET_IFNAME": "lo"} for each in "01")
+    for child in [subprocess.Popen(command, env=each, stdout=2) for each in environments]:
+        assert child.wait() == 0
+
+
+def rank(store):
+    """Rank 1 is late for every step."""
+    torch = import_torch()
+    number = int(os.environ["RANK"])
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=number, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(24, 24))
+    for _ in range(30):
+        time.sleep(0.08 * number)
+        model(torch.ones(2, 24)).sum().backward()
+    torch.distributed.destroy_process_group()
+
+
 def python_beside_a_hog():
     torch = import_torch()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -170,7 +189,7 @@ def pool():
 
 
 def server(kind):
-    """A client in another process sends a request every 50 ms."""
+    """A client in another process sends a request every 80 ms."""
     import socketserver
 
     import numpy as np
@@ -189,7 +208,7 @@ for _ in range(25):
     with socket.create_connection(({LOOPBACK!r}, int(sys.argv[1]))) as connection:
         connection.sendall(b"go\\n")
         connection.recv(1)
-    time.sleep(0.05)
+    time.sleep(0.08)
 """
     with getattr(socketserver, kind)((LOOPBACK, 0), Handler) as listener:
         command = [sys.executable, "-c", client, str(listener.server_address[1])]
@@ -199,17 +218,34 @@ for _ in range(25):
     return stopwatch.read()
 
 
+def unasked_server():
+    """Loads, and then waits in an event loop for a request that never comes."""
+    import asyncio
+
+    import numpy as np
+
+    np.ones((200, 200)) @ np.ones((200, 200))
+
+    async def serve():
+        async with await asyncio.start_server(print, LOOPBACK, 0):
+            await asyncio.sleep(1.5)
+
+    asyncio.run(serve())
+
+
 def client():
-    """It has no port of its own, and waits for answers."""
+    """It waits for answers. It has a port too, as for metrics, but does not wait on that."""
     import socket
 
     import numpy as np
 
     ours, theirs = socket.socketpair()
+    port = socket.create_server((LOOPBACK, 0))
+    threading.Thread(target=port.accept, daemon=True).start()
 
     def answer():
         for _ in range(20):
-            time.sleep(0.03)
+            time.sleep(0.06)
             theirs.send(b".")
 
     threading.Thread(target=answer).start()

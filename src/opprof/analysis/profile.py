@@ -95,7 +95,7 @@ class Profile:
     @cached_property
     def findings(self) -> Sequence[Finding]:
         """The verdict, whether a rank lags, and how busy each GPU was."""
-        verdicts = [self.verdict] if self.verdict.wall_time else []
+        verdicts = [self.verdict] if self.verdict.is_worth_stating else []
         steady = self.steady.processes
         return [*verdicts, *rank_findings(steady), *gpu_findings(steady)]
 

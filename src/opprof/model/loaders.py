@@ -43,6 +43,6 @@ def waits_since(now: Loaders, earlier: Loaders) -> Loaders:
     return {key: wait for key, wait in later.items() if wait.wait_ns}
 
 
-def input_wait_ns(loaders: Loaders, thread: int) -> int:
+def input_wait_ns(loaders: Loaders, thread: int | None) -> int:
     """Returns how long the thread waited in all its loaders."""
     return sum(wait.wait_ns for loader, wait in loaders.items() if loader.thread == thread)

@@ -15,6 +15,7 @@ from opprof.model.environment import Environment
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.loaders import Loaders, waits_since
+from opprof.model.main_thread import MainThread
 from opprof.model.masking import masked
 from opprof.model.op_counters import OpCounters, counters_since
 from opprof.model.stacks import Stacks
@@ -57,7 +58,7 @@ _DESCRIPTION = (
     *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
     *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
     *("environment", "is_whole_run"),
-    "startup_ns",
+    *("startup_ns", "unseen_frameworks"),
 )
 
 
@@ -110,6 +111,8 @@ class Process:
     is_whole_run: bool | None = None
     startup_ns: int = 0  # how long it was watched before `start_ns`, as during its imports
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    main_thread: MainThread = field(default_factory=MainThread)
+    unseen_frameworks: tuple[str, ...] = ()  # it imported them, and their ops are not recorded
 
     def __post_init__(self) -> None:
         # Every source of processes comes through here: recordings, snapshots and traces.
@@ -153,6 +156,9 @@ class Process:
                 for thread, time in self.thread_times.items()
             },
             lost_events=self.lost_events - earlier.lost_events,
+            main_thread=self.main_thread.since(
+                earlier.main_thread, duration_ns=self.end_ns - earlier.end_ns
+            ),
             checkpoints=Checkpoints(
                 start.since(earlier) if start and start.end_ns > earlier.end_ns else None
             ),

@@ -12,6 +12,7 @@ from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
 from opprof.model.environment import Environment
 from opprof.model.keys import OpName
+from opprof.model.main_thread import MainThread
 from opprof.model.process import Checkpoints, Process
 from opprof.model.stacks import Frame
 from opprof.model.stalls import BegunCall, Child, Stall, StalledThread
@@ -55,6 +56,8 @@ def full():
         complete=True,
         lost_events=5,
         startup_ns=7,
+        main_thread=MainThread(9, 4, 1, 3, 2, 1, 5),
+        unseen_frameworks=("JAX",),
         open_calls=CALLS,
         collectives_made=3,
         stall=STALL,

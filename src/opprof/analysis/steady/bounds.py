@@ -22,6 +22,7 @@ _MAX_WORK_IN_START_UP = 0.05
 _MAX_WORK_IN_TAIL = 0.02
 _MIN_DELAY_NS = 20_000_000
 _SLOW_FACTOR = 3
+_MIN_WAIT_FOR_REQUESTS = 0.1  # of the time in which it ran ops
 
 # These ops create, fill, move or describe tensors, which is all that loading or saving does.
 _SET_UP = re.compile(
@@ -73,6 +74,13 @@ def goes_by_steps(process: Process, work: Work) -> bool:
 
 def last_op_ns(process: Process) -> int:
     return max((time.end_ns for time in process.thread_times.values()), default=process.end_ns)
+
+
+def awaits_first_request(process: Process) -> bool:
+    """Returns whether the process is a server, and all its ops were its start-up."""
+    main, last_ns = process.main_thread, last_op_ns(process)
+    has_waited = main.idle_after_ns > (last_ns - process.start_ns) * _MIN_WAIT_FOR_REQUESTS
+    return has_waited and main.serving_from_ns > last_ns
 
 
 def _points(

@@ -11,9 +11,9 @@ import numpy as np
 
 from opprof.analysis.event_sums import Player
 from opprof.analysis.steady.bounds import MAX_WORK_AFTER_STEPS, Work, goes_by_steps
+from opprof.analysis.steps.pauses import pauses_in
 from opprof.analysis.steps.summary import StepStats
 from opprof.model.keys import OpName
-from opprof.analysis.steps.pauses import pauses_in
 from opprof.model.process import Process
 from opprof.model.steps import Steps
 from opprof.model.thread_time import PauseCause, ThreadTime

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opprof.analysis.ranks import ranks_of
-from opprof.analysis.steady.bounds import last_op_ns
+from opprof.analysis.steady.bounds import awaits_first_request, last_op_ns
 from opprof.analysis.steady.events import steady_by_events
 from opprof.analysis.verdict.driver import find_driver
 from opprof.model.process import Checkpoints, Process
@@ -22,12 +22,24 @@ def steady_parts(processes: Sequence[Process]) -> tuple[Process, ...]:
 
 def _steady_part(process: Process, *, may_use_events: bool) -> Process:
     start, end, _, is_steady = process.checkpoints
+    if is_steady or awaits_first_request(process):
+        return process
+    if end and _is_mostly_idle_after(end, start, process):
+        end = None
     part = None
-    if start is None and may_use_events and not is_steady:
+    # Events do not tell when a server was idle.
+    if start is None and may_use_events and not process.main_thread.is_serving:
         part = steady_by_events(process)
     if part is None and (start or end):
         part = _between_checkpoints(process, start, end)
     return process if part is None else replace(part, checkpoints=Checkpoints(is_steady=True))
+
+
+def _is_mostly_idle_after(end: Process, start: Process | None, process: Process) -> bool:
+    """Returns whether a server has since waited for longer than its burst of requests took."""
+    main = process.main_thread
+    idle_ns = main.idle_ns + main.idle_after_ns - end.main_thread.idle_ns
+    return idle_ns > end.end_ns - (start.end_ns if start else process.start_ns)
 
 
 def _between_checkpoints(process: Process, start: Process | None, end: Process | None) -> Process:
@@ -36,4 +48,6 @@ def _between_checkpoints(process: Process, start: Process | None, end: Process |
     # A program's exit takes a while, but GPU work can go on after the last op.
     if not part.gpu:
         part = replace(part, end_ns=max(min(last_op_ns(part), part.end_ns), part.start_ns))
-    return replace(part, startup_ns=process.startup_ns + part.start_ns - process.start_ns)
+    idle_ns = start.main_thread.idle_ns if start else 0
+    left_out_ns = max(part.start_ns - process.start_ns - idle_ns, 0)
+    return replace(part, startup_ns=process.startup_ns + left_out_ns)

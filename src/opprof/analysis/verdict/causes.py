@@ -7,18 +7,20 @@ such a function, and give it a name in formats/text/causes.py.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, get_args
 
 from opprof.analysis.ranks import LOADER_RANGE, waiting_spans
 from opprof.analysis.verdict.between_ops import time_of
+from opprof.analysis.verdict.executors import RUN_RANGES, is_executor
 from opprof.analysis.verdict.op_time import OpTime, op_time, rows_of
 from opprof.analysis.verdict.wall_time import WallTime, scheduling_of
 from opprof.model.keys import OpKey
 from opprof.model.loaders import input_wait_ns
 from opprof.model.process import Process
-from opprof.model.thread_time import PAUSE_KINDS
+from opprof.model.thread_time import PAUSE_KINDS, ThreadTime
 
 Cause = Literal[
     "compute",
@@ -45,11 +47,7 @@ FRAMEWORK_CAUSES: tuple[Cause, ...] = (
     *("launches", "tiny_ops", "executor"),
 )
 
-# All the time in these ranges that is not in an op is the executor's.
-_RUN_RANGES = {
-    "onnxruntime": ("InferenceSession.run",),
-    "paddle": ("run_program", "while", "if", "pylayer"),
-}
+_SAMPLING_PERIOD_NS = 40_000_000
 
 
 class Split:
@@ -79,7 +77,7 @@ class Split:
 
 def split_of(wall: WallTime) -> Split:
     split = Split(wall)
-    rows = rows_of(wall.process, wall.thread).items()
+    rows = rows_of(wall.process, wall.own_thread).items()
     in_loader = sum(totals.self_ns for key, totals in rows if _is_in_loader(key))
     own = op_time(wall.process, (row for row in rows if not _is_in_loader(row[0])))
     split.shares.update({cause: ns / wall.wall_ns for cause, ns in _in_ops(own).items()})
@@ -92,24 +90,21 @@ def split_of(wall: WallTime) -> Split:
 
 def _pauses(split: Split) -> None:
     """Pauses are in no op's Self, so even those within an op are in the time between ops."""
+    time = _own_time(split.wall)
     for kind in PAUSE_KINDS:
-        split.move(
-            (time_of(split.wall).paused_ns(kind) or 0) / split.wall.wall_ns, kind, ["python"]
-        )
+        split.move((time.paused_ns(kind) or 0) / split.wall.wall_ns, kind, ["python"])
 
 
 def _sleep(split: Split) -> None:
     """Sleep is most likely between ops. In a kernel it is a wait for other threads: compute."""
     scheduling = split.wall.scheduling
     asleep = (scheduling.asleep or 0) if scheduling else 0
-    pauses_ns = time_of(split.wall).pauses_ns.items()
-    for_gil_ns = sum(ns for cause, ns in pauses_ns if cause.kind == "gil" or cause.other_thread)
-    asleep -= for_gil_ns / split.wall.wall_ns
+    asleep -= _asleep_in_pauses_ns(_own_time(split.wall)) / split.wall.wall_ns
     split.move(asleep - split.of("device"), "asleep", ("python", "unclassified"))
 
 
 def _input(split: Split) -> None:
-    process, thread = split.wall.process, split.wall.thread
+    process, thread = split.wall.process, split.wall.own_thread
     # A snapshot of opprof 0.1 has only the loader's range.
     wait_ns = input_wait_ns(process.loaders, thread) or _in_ranges(process, thread, (LOADER_RANGE,))
     outside_ops = wait_ns / split.wall.wall_ns - split.of("input")
@@ -122,9 +117,9 @@ def _other_ranks(split: Split) -> None:
 
 
 def _own_executor(split: Split) -> None:
-    process, thread = split.wall.process, split.wall.thread
+    process, thread = split.wall.process, split.wall.own_thread
     rows = rows_of(process, thread).items()
-    for framework, names in _RUN_RANGES.items():
+    for framework, names in RUN_RANGES.items():
         runs = [
             (key.name, totals.whole.total_ns)
             for key, totals in process.ranges.items()
@@ -142,7 +137,7 @@ def _other_threads(split: Split) -> None:
     wall, process = split.wall, split.wall.process
     work_ns: dict[Cause, float] = defaultdict(float)
     without_cpu_ns = 0.0
-    threads = {key.thread for key in process.ops} - {wall.thread}
+    threads = {key.thread for key in process.ops} - {wall.own_thread}
     for thread in threads:
         in_ops = _in_ops(op_time(process, rows_of(process, thread).items()))
         for cause, ns in in_ops.items():
@@ -150,8 +145,13 @@ def _other_threads(split: Split) -> None:
         if (time := process.thread_times.get(thread)) and time.watched_ns > 0:
             on_cpu, waiting_for_cpu, _ = scheduling_of(time)
             awake_ns = (on_cpu + (waiting_for_cpu or 0)) * (time.end_ns - time.start_ns)
-            between: Cause = "executor" if _is_executor(process, thread) else "python"
-            work_ns[between] += max(awake_ns - sum(in_ops.values()), 0)
+            between: Cause = "executor" if is_executor(process, thread) else "python"
+            paused_ns = 0
+            if wall.is_stand_in:  # these threads do all the work, so what holds them up counts
+                for pause, ns in time.pauses_ns.items():
+                    work_ns[pause.kind] += ns
+                paused_ns = sum(time.pauses_ns.values()) - _asleep_in_pauses_ns(time)
+            work_ns[between] += max(awake_ns - sum(in_ops.values()) - paused_ns, 0)
             without_cpu_ns += (waiting_for_cpu or 0) * (time.end_ns - time.start_ns)
     if not (all_ns := sum(work_ns.values())):
         return
@@ -164,14 +164,27 @@ def _other_threads(split: Split) -> None:
     split.others_waiting_for_cpu = share * min(without_cpu_ns / all_ns, 1)
 
 
-def _is_executor(process: Process, thread: int) -> bool:
-    """Returns whether the thread belongs to a framework, and so runs no Python between its ops."""
-    ops = [key.op for key in process.ops if key.thread == thread]
-    if any(op.framework == "paddle" for op in ops):
-        return any(key.name in _RUN_RANGES["paddle"] for key in process.ranges)
-    if any(op.framework == "onnxruntime" for op in ops):
-        return not _in_ranges(process, thread, _RUN_RANGES["onnxruntime"])
-    return any("Backward" in op.name for op in ops)
+def _requests(split: Split) -> None:
+    """Divides a server's remaining sleep as the samples of its threads do."""
+    wall, main = split.wall, split.wall.process.main_thread
+    if not (blocked_ns := main.blocked_ns + wall.idle_after_ns):
+        return
+    # A thread that lives for one request is too brief to be timed, but the samples see it run.
+    sampling_error = math.sqrt(_SAMPLING_PERIOD_NS / wall.wall_ns)
+    at_most = blocked_ns / wall.wall_ns + sampling_error
+    split.move(split.of("asleep") - at_most, "python", ("asleep",))
+    idle_ns = main.idle_ns + wall.idle_after_ns
+    split.move(split.of("asleep") * idle_ns / blocked_ns, "requests", ("asleep",))
+
+
+def _own_time(wall: WallTime) -> ThreadTime:
+    """A main thread that runs no ops has no record of its pauses."""
+    return ThreadTime(0, 0) if wall.is_stand_in else time_of(wall)
+
+
+def _asleep_in_pauses_ns(time: ThreadTime) -> int:
+    pauses_ns = time.pauses_ns.items()
+    return sum(ns for cause, ns in pauses_ns if cause.kind == "gil" or cause.other_thread)
 
 
 def _in_ops(time: OpTime) -> dict[Cause, float]:
@@ -193,7 +206,7 @@ def _is_in_loader(key: OpKey) -> bool:
     return key.range is not None and key.range.startswith(LOADER_RANGE)
 
 
-def _in_ranges(process: Process, thread: int, prefixes: tuple[str, ...]) -> int:
+def _in_ranges(process: Process, thread: int | None, prefixes: tuple[str, ...]) -> int:
     return sum(
         totals.whole.total_ns
         for key, totals in process.ranges.items()
@@ -209,4 +222,5 @@ _EXPLANATIONS: tuple[Callable[[Split], None], ...] = (
     _other_ranks,
     _own_executor,
     _other_threads,
+    _requests,
 )

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from opprof.analysis.ranks import LOADER_RANGE
+from opprof.analysis.verdict.executors import is_executor
 from opprof.model.process import Process
 from opprof.model.steps import STEP_KINDS
 
@@ -26,11 +28,16 @@ def find_driver(processes: Iterable[Process]) -> Driver | None:
     return _driver_in(max(candidates, key=_claim))
 
 
-def _claim(process: Process) -> tuple[bool, int, int]:
+def _claim(process: Process) -> tuple[bool, int, bool, int]:
     """Sorts a loader's workers last: they read no loader, and have no steps but calls of layers."""
     kind = STEP_KINDS.index(process.steps.kind) if process.steps else -1
-    leads = bool(process.loaders) or kind > STEP_KINDS.index("model")
-    return leads, kind if leads else 0, _in_ops_by_thread(process).total()
+    has_loader = bool(process.loaders) or any(
+        key.name.startswith(LOADER_RANGE) for key in process.ranges
+    )
+    leads = has_loader or kind > STEP_KINDS.index("model")
+    # The parent that loaded a server's model may have spent longer in ops than its workers.
+    serves = process.main_thread.is_serving and process.main_thread.idle_ns > 0
+    return leads, kind if leads else 0, serves, _in_ops_by_thread(process).total()
 
 
 def _driver_in(process: Process) -> Driver:
@@ -38,14 +45,20 @@ def _driver_in(process: Process) -> Driver:
     [(busiest, _)] = in_ops.most_common(1)
     main = main_thread(process)
     others_ns = sum(ns for thread, ns in in_ops.items() if thread != main)
+
+    def works_alone(thread: int) -> bool:
+        is_sole = in_ops[thread] >= _SOLE_SHARE * others_ns
+        return is_sole and not process.main_thread.is_serving and not is_executor(process, thread)
+
     stepping = process.steps.thread if process.steps else None
     if stepping is not None and stepping in in_ops:
-        is_sole = in_ops[stepping] >= _SOLE_SHARE * others_ns
-        if stepping == main or is_sole or any(each.thread == stepping for each in process.loaders):
+        has_loader = any(each.thread == stepping for each in process.loaders)
+        if stepping == main or has_loader or works_alone(stepping):
             return Driver(process, stepping)
     if main is not None and main in in_ops and _span(process, main) * 2 >= _span(process, busiest):
         return Driver(process, main)
-    return Driver(process, busiest)
+    is_main_known = process.main_thread.watched_ns * 2 >= _span(process, busiest) > 0
+    return Driver(process, busiest, is_stand_in=is_main_known and not works_alone(busiest))
 
 
 def main_thread(process: Process) -> int | None:

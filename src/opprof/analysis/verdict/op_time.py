@@ -35,7 +35,7 @@ class OpTime(NamedTuple):
     coarse: Counter[str]  # by framework, for those that are hooked coarsely
 
 
-def rows_of(process: Process, thread: int) -> Mapping[OpKey, Totals]:
+def rows_of(process: Process, thread: int | None) -> Mapping[OpKey, Totals]:
     return {key: totals for key, totals in process.ops.items() if key.thread == thread}
 
 

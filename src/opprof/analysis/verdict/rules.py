@@ -5,12 +5,13 @@ To add one, write a function, put it in RULES, and word its code in formats/text
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from opprof.analysis.findings import Finding, lag_finding, rank_totals
 from opprof.analysis.ranks import Lag, find_lag
+from opprof.analysis.steady.bounds import awaits_first_request
 from opprof.analysis.verdict.between_ops import (
     BetweenOps,
     between_ops_of,
@@ -23,6 +24,7 @@ from opprof.analysis.verdict.figures import Figures, figures_of, limit_of
 from opprof.analysis.verdict.wall_time import WallTime, wall_time_of
 from opprof.model.process import Process
 from opprof.model.thread_time import PAUSE_KINDS
+from opprof.model.warnings import Warn
 
 Kind = Literal[
     "compute",
@@ -40,6 +42,7 @@ _STARVED_SHARE = 0.25
 _SECOND_CAUSE_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
+_MIN_HIDDEN_SHARE = 0.25
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
 # Where these kinds apply, the thread's time says nothing more about what limits the program.
 _WITHOUT_SECOND_CAUSE = ("gpu", "unknown")
@@ -60,6 +63,7 @@ class Verdict(Finding):
     rank: int | None = None  # the one that holds the others up
     waiting_for_cpu: float = 0  # the share of the thread, and of those that worked for it
     in_other_threads: float = 0  # the share in which it slept, and their work is counted instead
+    unseen_frameworks: tuple[str, ...] = ()  # imported, but their ops are not recorded
 
     @property
     def is_worth_stating(self) -> bool:
@@ -73,7 +77,9 @@ class Verdict(Finding):
     @property
     def startup_ns(self) -> int:
         """The time before the steady state, which the verdict leaves out."""
-        return self.wall_time.process.startup_ns if self.wall_time else 0
+        if self.wall_time is None:
+            return int(self.evidence.get("startup_ns", 0))
+        return self.wall_time.process.startup_ns
 
 
 def judge(processes: Iterable[Process]) -> Verdict:
@@ -82,7 +88,9 @@ def judge(processes: Iterable[Process]) -> Verdict:
     lag = find_lag(rank_totals(processes))
     judged = [each for each in processes if lag is None or each.id == lag.process.id]
     if (driver := find_driver(judged)) is None:
-        return Verdict("no-ops", {})
+        return _without_ops(processes)
+    if awaits_first_request(driver.process):
+        return _no_requests(driver.process)
     figures = figures_of(wall_time_of(driver))
     verdict = _straggler(lag) if lag else next(filter(None, (rule(figures) for rule in RULES)))
     return replace(
@@ -92,7 +100,30 @@ def judge(processes: Iterable[Process]) -> Verdict:
         second=_second_cause(verdict, figures),
         waiting_for_cpu=figures.waiting_for_cpu,
         in_other_threads=figures.split.in_other_threads,
+        unseen_frameworks=_unseen_frameworks([driver.process]),
     )
+
+
+def _without_ops(processes: Sequence[Process]) -> Verdict:
+    if names := _unseen_frameworks(processes):
+        return Verdict("unseen-framework", {}, unseen_frameworks=names)
+    if servers := [each for each in processes if each.main_thread.idle_after_ns]:
+        return _no_requests(max(servers, key=lambda each: each.main_thread.idle_after_ns))
+    return Verdict("no-ops", {})
+
+
+def _no_requests(process: Process) -> Verdict:
+    main = process.main_thread
+    startup_ns = process.startup_ns + main.serving_from_ns - process.start_ns if process.ops else 0
+    evidence = {"pid": process.pid, "idle_ns": main.idle_after_ns, "startup_ns": startup_ns}
+    return Verdict("no-requests", evidence, "idle")
+
+
+def _unseen_frameworks(processes: Sequence[Process]) -> tuple[str, ...]:
+    names = [name for process in processes for name in process.unseen_frameworks]
+    warnings = (warning for process in processes for warning in process.warnings)
+    names += (each.framework for each in warnings if each.code == Warn.NOT_HOOKED.code)
+    return tuple(dict.fromkeys(name for name in names if name and name != "numpy"))
 
 
 def _straggler(lag: Lag) -> Verdict:
@@ -118,7 +149,8 @@ def _second_cause(verdict: Verdict, figures: Figures) -> SecondCause | None:
     else:
         others.pop("compute", None)  # the sentence compares overhead with it already
     if verdict.kind == "idle":
-        return SecondCause(*max(others.items(), key=lambda item: item[1]))
+        busiest = SecondCause(*max(others.items(), key=lambda item: item[1]))
+        return busiest if busiest.share else None
     others.pop("unclassified", None)
     if verdict.kind != "starved" and figures.waiting_for_cpu >= _STARVED_SHARE:
         others["starved"] = figures.waiting_for_cpu
@@ -181,6 +213,21 @@ def _paused(figures: Figures) -> Verdict | None:
                 "paused", evidence, "waiting" if kind == "gil" else "overhead", _gain(share)
             )
     return None
+
+
+def _unseen_framework(figures: Figures) -> Verdict | None:
+    """Applies unless the time that such a framework could hide in is too short to matter."""
+    process = figures.wall.process
+    if not _unseen_frameworks([process]):
+        return None
+    # Its arrays are computed lazily, so NumPy's ops may wait for them.
+    in_numpy_ns = sum(
+        row.self_ns for key, row in process.ops.items() if key.op.framework == "numpy"
+    )
+    maybe_hidden = figures.split.of("python", "asleep", "unclassified")
+    if maybe_hidden + in_numpy_ns / figures.wall.wall_ns < _MIN_HIDDEN_SHARE:
+        return None
+    return Verdict("unseen-framework", {})
 
 
 def _starved(figures: Figures) -> Verdict | None:
@@ -276,6 +323,7 @@ RULES: tuple[Callable[[Figures], Verdict | None], ...] = (
     _idle,
     _input_bound,
     _paused,
+    _unseen_framework,
     _starved,
     _too_close_to_call,
     _compute_bound,

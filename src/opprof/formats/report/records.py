@@ -158,11 +158,13 @@ def _verdict_record(verdict: Verdict) -> Record:
     wall = verdict.wall_time
     return {
         "kind": verdict.kind,
+        "code": verdict.code,
         "text": verdict.text,
         "most_gain": verdict.most_gain,
         "startup_ns": verdict.startup_ns,
         "rank": verdict.rank,
         "second": verdict.second._asdict() if verdict.second else None,
+        "unseen_frameworks": verdict.unseen_frameworks,
         "causes": verdict.causes if wall else None,
         "between_ops": verdict.between_ops._asdict(),
         "pid": wall.process.pid if wall else None,

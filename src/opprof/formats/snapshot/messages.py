@@ -23,6 +23,7 @@ from opprof.formats.snapshot.events import (
     write_gpu,
     write_timeline,
 )
+from opprof.formats.snapshot.main_thread import read_main_thread, write_main_thread
 from opprof.formats.snapshot.stacks import read_stacks, write_stacks
 from opprof.formats.snapshot.stalls import read_calls, read_stall, write_calls, write_stall
 from opprof.formats.snapshot.steps import (
@@ -106,6 +107,8 @@ def _write_process(process: Process) -> pb.Process:
     return pb.Process(
         **{name: getattr(process, name) for name in _PLAIN_FIELDS},
         command=process.command,
+        main_thread=write_main_thread(process.main_thread),
+        unseen_frameworks=process.unseen_frameworks,
         frameworks=[pb.Framework(name=name, version=v) for name, v in process.frameworks.items()],
         environment=write_environment(process.environment),
         threads=[
@@ -157,6 +160,8 @@ def _read_process(process: pb.Process) -> Process:
     return Process(
         **read_fields(process, _PLAIN_FIELDS),
         command=tuple(process.command),
+        main_thread=read_main_thread(process.main_thread),
+        unseen_frameworks=tuple(process.unseen_frameworks),
         frameworks={framework.name: framework.version for framework in process.frameworks},
         environment=read_environment(process.environment),
         threads=tuple(optional(thread, "tid") for thread in process.threads),

@@ -27,6 +27,8 @@ _NOT_COMPUTE = ("executor", "launches", "tiny_ops")
 
 def describe_verdict(verdict: Verdict) -> str:
     """Returns the limit, then a second large cause, and then the most that could be gained."""
+    if verdict.code == "unseen-framework":
+        return f"No verdict: {_unseen(verdict)}. The time may be going there."
     wording = _WORDING[verdict.code]
     if isinstance(wording, str):
         sentences = [wording.format_map({k: share(v) for k, v in verdict.evidence.items()})]
@@ -39,7 +41,14 @@ def describe_verdict(verdict: Verdict) -> str:
         figure = f"{gain:.1f}" if gain < 9.95 else f"{gain:.0f}"
         remedy = _REMEDIES[verdict.evidence["cause"].kind if is_paused else verdict.kind]
         sentences.append(f"{remedy} it would be at most {figure}× as fast.")
+    if verdict.unseen_frameworks:
+        sentences.append(f"Note that {_unseen(verdict)}.")
     return " ".join(filter(None, [*sentences, describe_page_faults(verdict.wall_time)]))
+
+
+def _unseen(verdict: Verdict) -> str:
+    names = text.printable(" and ".join(verdict.unseen_frameworks))
+    return f"the program imports {names}, whose ops opprof does not see"
 
 
 def _second_cause(verdict: Verdict, second: SecondCause) -> str:
@@ -48,7 +57,7 @@ def _second_cause(verdict: Verdict, second: SecondCause) -> str:
         return f"It also waits for a CPU {figure} of the time."
     phrase = CAUSE_NAMES[second.name].phrase
     if verdict.kind == "idle":
-        return f"A request spends the most time on {phrase} ({figure})."
+        return f"Of the rest, the most goes on {phrase} ({figure})."
     if verdict.kind == "straggler":
         return f"It spends {figure} of its time on {phrase}."
     if verdict.kind == "starved":
@@ -145,6 +154,10 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "maybe-gpu-bound": "Perhaps GPU-bound: the GPU works for between {gpu_at_least} and "
     "{gpu_at_most} of the time.",
     "idle": "Idle: the program waits for requests {requests} of the time.",
+    "no-requests": lambda server: (
+        f"Idle: the program has waited {text.duration(server['idle_ns'])} for a request that runs "
+        "an op."
+    ),
     "input-bound": _input_bound,
     "cpu-starved": "Starved of CPU: the program waits for a CPU {waiting_for_cpu} of the time.",
     "throttled": "Throttled: the program waits for a CPU {waiting_for_cpu} of the time, and its "
