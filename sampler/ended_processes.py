@@ -17,7 +17,12 @@ _TRIM_AT_EVENTS = MAX_EVENTS * 3 // 2
 
 
 def has_figures(process: Process) -> bool:
-    return bool(process.ops or process.ranges or process.gpu)
+    return bool(process.ops or process.ranges or process.gpu or process.open_calls)
+
+
+def _most_telling_first(idle: Process) -> tuple[bool, ...]:
+    has_stacks = idle.stall is not None and any(each.frames for each in idle.stall.threads)
+    return not idle.warnings, not has_stacks, not idle.frameworks
 
 
 class EndedProcesses:
@@ -35,9 +40,9 @@ class EndedProcesses:
         yield from self._idle
 
     def add(self, process: Process) -> None:
-        if not has_figures(process):
+        if not has_figures(process) and not (process.stall and process.collectives_made):
             self._idle.append(process)
-            self._idle.sort(key=lambda idle: (not idle.warnings, not idle.frameworks))
+            self._idle.sort(key=_most_telling_first)
             del self._idle[_MAX_IDLE:]
             return
         number = len(self._kept) + self._left_out

@@ -12,6 +12,7 @@ from dataclasses import replace
 import psutil
 
 from opprof import log
+from opprof.analysis.hangs.search import find_hang
 from opprof.analysis.profile import Profile
 from opprof.instrument.options import Options
 from opprof.model.process import Process
@@ -22,6 +23,7 @@ from opprof.sampler.job_capture import JobCapture
 from opprof.sampler.job_problems import JobProblems, describe_error, describe_pids, valid_text
 from opprof.sampler.listener import Arrival, Listener
 from opprof.sampler.process import ProcessCapture, ProcessSampler
+from opprof.sampler.stalls.watcher import StallWatcher
 from opprof.sampler.system.liveness import find_process, is_alive, session_id
 from opprof.sampler.why_no_ops import explain_no_ops
 
@@ -63,6 +65,7 @@ class JobSampler:
         self._rate_hz = options.rate_hz
         self.root_pid = pid
         self.problems = JobProblems()
+        self.stalls = StallWatcher()
         self.nested = options.nested
         self.has_had_answer = False
         self.is_finished = False
@@ -90,6 +93,7 @@ class JobSampler:
                 sampler.switch_on(self._applied, self._rate_hz)
         for sampler, process in list(self._live.items()):
             self._poll_one(sampler, alive=is_alive(process))
+        self.stalls.poll()
 
     def finish(self, *, cut_short: bool = False) -> None:
         """Takes the last figures, and releases the processes that live on."""
@@ -98,6 +102,8 @@ class JobSampler:
         self._receive()
         self._listener.close()
         self.is_finished = True
+        with self.problems.catching_errors():
+            self.stalls.finish()
         while self._live:
             for sampler, process in list(self._live.items()):
                 self._poll_one(sampler, alive=is_alive(process))
@@ -131,7 +137,7 @@ class JobSampler:
     def capture(self) -> JobCapture:
         """Returns the job as of the last poll. It counts as partial until `finish`."""
         live = self._capture_live()  # first, as a failure in it adds to the ended processes
-        ended = list(self._ended)
+        ended = [*self._ended, *self.stalls.silent_processes()]
         warnings = self._warnings([*ended, *(each.totals for each in live)])
         job = Profile((self._root,), self.nested, warnings, self._root.exit_code)
         return JobCapture(job, ended, live, complete=self._is_complete)
@@ -181,6 +187,7 @@ class JobSampler:
         with self._isolating_errors(sampler):
             if not sampler.had_last_poll:
                 sampler.poll(alive=alive, is_last=self.is_finished)
+                self.stalls.follow(sampler)
             # The process's own start time may be on another clock, in a time namespace.
             if sampler.started_ns and self.started_ns is None:
                 self.started_ns = time.monotonic_ns()
@@ -190,7 +197,8 @@ class JobSampler:
                 self._ended_in_warmup |= sampler.is_warming_up
                 if sampler.has_missed_calls:
                     self.problems.has_missed_calls = True
-                self._retire(sampler, sampler.process(), release=self.is_finished and alive)
+                figures = self.stalls.retired(sampler.process(), alive=alive)
+                self._retire(sampler, figures, release=self.is_finished and alive)
 
     def _retire(self, sampler: ProcessSampler, figures: Process, *, release: bool) -> None:
         """Keeps a process's figures and stops reading it. `release` lets its agent switch off."""
@@ -211,6 +219,7 @@ class JobSampler:
         except Exception as error:
             log.exception(error)
             figures = self._salvage(sampler)
+            self.stalls.drop(sampler.pid)
             warning = Warn.UNREADABLE_PROCESS.of(pid=sampler.pid, error=describe_error(error))
             figures = replace(figures, complete=False, warnings=(warning, *figures.warnings))
             self._retire(sampler, figures, release=True)
@@ -229,7 +238,7 @@ class JobSampler:
         captures = []
         for sampler in list(self._live):
             with self._isolating_errors(sampler):
-                captures.append(sampler.capture())
+                captures.append(self.stalls.added_to_capture(sampler.capture()))
                 self._last_totals[sampler] = captures[-1].totals
         return captures
 
@@ -249,5 +258,7 @@ class JobSampler:
         warnings = (*self.problems.warnings(), *self._ended.warnings())
         if (warnings and not seen) or any(each.ops or each.gpu or each.warnings for each in seen):
             return warnings
+        if find_hang(seen, self._root.exit_code):
+            return warnings  # the verdict says why there are no ops
         warming_up = self._ended_in_warmup or any(each.is_warming_up for each in self._live)
         return *warnings, explain_no_ops(seen, warming_up=warming_up, running=not self.is_finished)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opprof import log
+from opprof.analysis.hangs.search import processes_in_doubt
 from opprof.analysis.profile import Profile
 from opprof.model.process import Process, with_newest_events
 from opprof.model.warnings import Warn
@@ -44,8 +45,10 @@ class JobCapture:
     def _shown(self, live: Sequence[Process]) -> tuple[Process, ...]:
         [root] = self._job.processes
         seen = [*self._ended, *live]
+        needed = processes_in_doubt(seen, root.exit_code)
         # A job's helpers, such as a resource tracker, would only clutter the list.
-        shown = [each for each in seen if has_figures(each) or each.warnings] or seen or [root]
+        shown = [each for each in seen if has_figures(each) or each.warnings or each.id in needed]
+        shown = shown or seen or [root]
         shown.sort(key=lambda process: (process.pid != root.pid, process.pid))
         # Only a parent learns an exit code, and opprof is the parent of the command alone.
         return tuple(

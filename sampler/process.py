@@ -24,6 +24,7 @@ from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.events import Batch, EventReader, end_ns
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.op_counters import read_op_counters
+from opprof.sampler.segment.open_calls import OpenCallReader
 from opprof.sampler.segment.steps import StepReader
 from opprof.sampler.segment.time_slices import Slicer
 from opprof.sampler.segment.totals import RowReader
@@ -60,6 +61,7 @@ class ProcessSampler:
         self._events = EventReader(segment)
         self.gpu = GpuSampler(segment, pid, self._now_ns)
         self._breakdowns = BreakdownReader(segment, pid)
+        self.open_calls = OpenCallReader(segment, self._breakdowns.site)
         self._stacks: StackSampler | None = None
         self._steps = StepReader(segment, self._rows, self._events.labels, self.gpu.work_between)
         self.thread_times = ThreadTimes(segment, pid, self._now_ns)
@@ -78,6 +80,11 @@ class ProcessSampler:
     def has_missed_calls(self) -> bool:
         """Whether the agent switched off while it was watched, or a forked child ran unrecorded."""
         return self._has_stopped_counting or layout.Loss.UNSEEN_CHILD in self.segment.losses()
+
+    @property
+    def events_ended(self) -> int | None:
+        """How many ops and ranges have ended. None once the agent has stopped telling."""
+        return None if self._has_stopped_counting else self._events.count
 
     @property
     def is_warming_up(self) -> bool:
@@ -154,6 +161,8 @@ class ProcessSampler:
         return replace(
             process,
             startup_ns=max(before_ns, 0),
+            open_calls=() if self._has_stopped_counting else self.open_calls.calls(self._now_ns()),
+            collectives_made=self.open_calls.collectives_made,
             checkpoints=self._checkpointer.checkpoints(process),
         )
 

@@ -241,7 +241,9 @@ class MainScreen(Screen[None]):
     def _show_verdict(self) -> None:
         # The Output tab has as many lines as the program was told that its terminal has.
         self._verdict.display = not isinstance(self._tab, OutputTab)
-        self._verdict.show(self._view.shown)
+        # Whether one process is stuck cannot be told without the others.
+        whole, shown = self._view.every_process, self._view.shown
+        self._verdict.show(whole if whole.hang or shown.hang else shown)
 
     def _show_advice(self) -> None:
         is_hidden = isinstance(self._tab, OutputTab | AdviceTab)

@@ -67,6 +67,10 @@ class GpuSampler:
     def last_end_ns(self) -> int:
         return max(self._work.last_end_ns, self._watermark_ns, self._last_sample_ns)
 
+    @property
+    def last_work_end_ns(self) -> int:
+        return self._work.last_end_ns
+
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
         self._counts_from_ns = self._now_ns()

@@ -86,6 +86,11 @@ class BreakdownReader:
             size_ranges=self._size_ranges,
         )
 
+    def site(self, index: int) -> str | None:
+        """Returns the "PATH:LINE" that has this id, or None if it stands for no line."""
+        found = None if index in _RESERVED_VALUES else self._value(index)
+        return decode(found[1]) if found and found[0] == "site" else None
+
     def warnings(self) -> Iterator[CodedWarning]:
         for kind in sorted(self._overflowed):
             yield Warn.BREAKDOWN_FULL.of(row=OVERFLOW[kind], limit=_LIMITS[kind])

@@ -75,6 +75,7 @@ class EventReader:
         self._read_until_ns: dict[int, int] = {}
         self._gaps: deque[Missing] = deque(maxlen=_MAX_GAPS)
         self._losing: set[int] = set()
+        self.count = 0  # with those that were lost
         self.lost = 0
         self.last_end_ns = 0
 
@@ -88,6 +89,7 @@ class EventReader:
             if written == cursor:
                 continue
             events, self._cursors[thread] = self._segment.events_since(thread, cursor)
+            self.count += self._cursors[thread] - cursor
             if lost := self._cursors[thread] - cursor - len(events):
                 self.lost += lost
                 self._losing.add(thread)

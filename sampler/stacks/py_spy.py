@@ -114,7 +114,7 @@ class PySpyRun:
         if disk.f_blocks and not disk.f_bavail and self._process.returncode:
             raise DiskFullError(f"{tempfile.gettempdir()} is full. Make room, or set TMPDIR.")
         if self._process.returncode or not (size := os.fstat(self._trace.fileno()).st_size):
-            raise _failure(printed, self._process.returncode)
+            raise failure(printed, self._process.returncode)
         if size > _MAX_TRACE_BYTES:
             raise TooLargeError("they are too deep and change too fast. Give a lower --rate.")
         if self.failed_samples and "Samples: 0 " in printed:
@@ -184,7 +184,8 @@ def _handles_interrupts(pid: int) -> bool:
         return True
 
 
-def _failure(printed: str, status: int) -> OpprofError:
+def failure(printed: str, status: int) -> OpprofError:
+    """Returns the cause and the remedy of a failed run, from what py-spy has printed."""
     if "permission denied" in printed.lower() or "not permitted" in printed:
         return RefusedError(f"py-spy may not read the program's memory. {_remedy_for_refusal()}")
     error = re.search(r"^[Ee]rror: (.{1,200})", printed, re.MULTILINE)
@@ -209,7 +210,7 @@ def _remedy_for_refusal() -> str:
     if os.geteuid() == 0:
         return "Grant the capability CAP_SYS_PTRACE, as with `docker run --cap-add SYS_PTRACE`."
     if scope:
-        launch = "have opprof launch the program, " if scope == 1 else ""
+        launch = "have opprof launch the program with --stacks, " if scope == 1 else ""
         return (
             f"kernel.yama.ptrace_scope is {scope}: {launch}run opprof as root, or "
             "`sudo sysctl kernel.yama.ptrace_scope=0`."

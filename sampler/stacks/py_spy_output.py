@@ -16,8 +16,14 @@ MAX_NODES = 40_000
 _MAX_REFUSED, _RECURRING = 2000, 4
 OUTER_FRAMES, INNER_FRAMES = 40, 80  # of a stack that is deeper than both together
 LEFT_OUT = Frame("(frames left out)", "", 0)
-_MAX_TEXT_LENGTH = 1024
+MAX_TEXT_LENGTH = 1024
 _THREAD = re.compile(r"thread \((?:(\d+)|\w+)\)(?:: (.*))?", re.DOTALL)
+
+
+def shortened(frames: list[Frame]) -> list[Frame]:
+    if len(frames) <= OUTER_FRAMES + INNER_FRAMES:
+        return frames
+    return [*frames[:OUTER_FRAMES], LEFT_OUT, *frames[-INNER_FRAMES:]]
 
 
 class StackTree:
@@ -32,10 +38,8 @@ class StackTree:
         self._refused: Counter[tuple[int, Frame]] = Counter()
 
     def number(self, frames: list[Frame]) -> int:
-        if len(frames) > OUTER_FRAMES + INNER_FRAMES:
-            frames = [*frames[:OUTER_FRAMES], LEFT_OUT, *frames[-INNER_FRAMES:]]
         stack = ROOT
-        for frame in frames:
+        for frame in shortened(frames):
             if (known := self._nodes.get((stack, self._frames.get(frame, -1)))) is not None:
                 stack = known
             elif self._has_room_for(stack, frame):
@@ -115,7 +119,7 @@ class _Reader:
         frames = self._open.setdefault(pthread, [])
         if event["ph"] == "B":
             path, line = event["args"]["filename"], min(int(event["args"]["line"] or 0), 2**31 - 1)
-            frames.append(Frame(event["name"][:_MAX_TEXT_LENGTH], path[:_MAX_TEXT_LENGTH], line))
+            frames.append(Frame(event["name"][:MAX_TEXT_LENGTH], path[:MAX_TEXT_LENGTH], line))
         else:
             frames.pop()
         return None

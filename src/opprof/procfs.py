@@ -33,6 +33,8 @@ class Stat(NamedTuple):
     system_ns: int  # the part of `cpu_ns` that is in the kernel
     minor_faults: int
     major_faults: int
+    name: str
+    wait_status: int  # of a process that has ended
 
     @property
     def has_not_execed(self) -> bool:
@@ -112,7 +114,8 @@ def signals_in(mask: str) -> set[int]:
 
 
 def stat(pid: int | str) -> Stat:
-    fields = read(f"{pid}/stat").rpartition(")")[2].split()
+    head, _, tail = read(f"{pid}/stat").rpartition(")")
+    fields = tail.split()
     return Stat(
         state=fields[0],
         flags=int(fields[6]),
@@ -122,6 +125,8 @@ def stat(pid: int | str) -> Stat:
         system_ns=int(fields[12]) * _TICK_NS,
         minor_faults=int(fields[7]),
         major_faults=int(fields[9]),
+        name=head.partition("(")[2],
+        wait_status=int(fields[49]),
     )
 
 

@@ -13,6 +13,7 @@ from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.table import aligned
 from opprof.tui import palette
+from opprof.tui.processes.stall import stall_text
 from opprof.tui.processes.table import ProcessTable
 from opprof.tui.view import View
 from opprof.tui.widgets.hints import Hint
@@ -31,11 +32,15 @@ class ProcessesTab(Tab):
         self._about = Static()
         self._lag = Static()
         self._collectives = Static(id="collectives")
-        super().__init__(view, self._table, self._collectives, self._about, self._lag)
+        self._stall = Static(id="stall")
+        self._stall.styles.max_height = "60%"
+        panes = self._stall, self._collectives, self._about, self._lag
+        super().__init__(view, self._table, *panes)
 
     def show(self) -> None:
         self._table.show(self.view)
         for line, content in (
+            (self._stall, stall_text(self.view, self._table.selected)),
             (self._collectives, self._collective_table()),
             (self._about, self._about_selected()),
             (self._lag, self._lag_line()),

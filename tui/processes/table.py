@@ -168,6 +168,9 @@ def _rank(view: View, process: Process) -> Text:
 def _state(view: View, process: Process) -> Text:
     if process.exit_code is not None:
         return Text(f"exited {process.exit_code}", palette.BAD if process.exit_code else "")
+    hang = view.every_process.hang
+    if hang and (process.pid, process.host) in {(each.pid, each.host) for each in hang.waiters}:
+        return Text("stuck", f"bold {palette.BAD}")
     if not view.feed.is_live:
         return Text(text.MISSING, palette.FAINT)
     if view.is_final or view.history.has_ended(key_of(process)):

@@ -13,6 +13,10 @@ from opprof.analysis.advice import Advice
 from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
+from opprof.analysis.hangs.open_calls import OpenCall, open_calls
+from opprof.analysis.hangs.parties import Hang
+from opprof.analysis.hangs.search import find_hang
+from opprof.analysis.hangs.verdict import stuck_verdict
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
@@ -47,7 +51,7 @@ class Profile:
 
     @property
     def has_data(self) -> bool:
-        return any(
+        return bool(self.hang or self.open_calls) or any(
             each.ops or each.ranges or each.gpu or (each.stacks and each.stacks.times_ns)
             for each in self.processes
         )
@@ -88,13 +92,25 @@ class Profile:
         return self if is_whole else replace(self, processes=parts)
 
     @cached_property
+    def open_calls(self) -> Sequence[OpenCall]:
+        """The ops and collectives that had begun and not ended; the oldest first."""
+        return open_calls(self.processes)
+
+    @cached_property
+    def hang(self) -> Hang | None:
+        """None unless the job is stuck, or was when it ended."""
+        return find_hang(self.processes, self.exit_code)
+
+    @cached_property
     def verdict(self) -> Verdict:
-        """What limits the thread that drives the program, in the steady state."""
-        return judge(self.steady.processes)
+        """Where the job is stuck, or else what limits its driving thread in the steady state."""
+        return stuck_verdict(self.hang) if self.hang else judge(self.steady.processes)
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
         """The verdict, whether a rank lags, and how busy each GPU was."""
+        if self.hang:
+            return [self.verdict]
         verdicts = [self.verdict] if self.verdict.is_worth_stating else []
         steady = self.steady.processes
         return [*verdicts, *rank_findings(steady), *gpu_findings(steady)]

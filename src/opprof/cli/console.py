@@ -11,7 +11,7 @@ from opprof.errors import OpprofError
 FAILURE = 2
 
 _PLAIN_SYMBOLS = str.maketrans(
-    {"µ": "u", "–": "-", "≈": "~", "…": "...", "→": "->", "±": "+-", "×": "x"}
+    {"µ": "u", "–": "-", "≈": "~", "…": "...", "→": "->", "±": "+-", "×": "x", "≥": ">="}
 )
 
 

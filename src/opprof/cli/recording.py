@@ -55,6 +55,7 @@ def record_command(command: Sequence[str], plan: Plan) -> tuple[Profile, int]:
         ForegroundProgram, command, plan.options, sinks=plan.sinks, duration_s=plan.duration_s
     )
     with contextlib.closing(session.child):
+        session.tell_of_hangs(say)
         session.start()
         plan.on_start(session)
         return_code = session.child.wait()
@@ -65,6 +66,7 @@ def record_command(command: Sequence[str], plan: Plan) -> tuple[Profile, int]:
 def record_process(pid: int, plan: Plan) -> tuple[Profile, int]:
     """Attaches until the job ends, the duration is over or a signal comes. Returns the same."""
     session = AttachedSession(pid, plan.options, sinks=plan.sinks, on_slow_answer=say)
+    session.tell_of_hangs(say)
     session.start()
     plan.on_start(session)
     with _collecting_signals() as signals, contextlib.closing(session):

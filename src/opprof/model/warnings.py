@@ -161,6 +161,12 @@ class Warn(Enum):
     STACKS_RATE_LOWERED = "The stacks are deep and change fast, so --rate is down to {rate_hz}."
     STACKS_MISSED = "{seconds:.0f} s have no stacks, as py-spy failed or lagged."
 
+    # Hangs
+    MAYBE_STUCK = (
+        "Process {pid} may be stuck: each of its threads waits for another. Only its stacks could "
+        "tell, and there are none: {cause}"
+    )
+
     # GPUs
     GPU_NOT_RECORDED = "{reason}"  # the process's `why_no_gpu`, where that is a fault
     GPU_CUT_OFF = "The process ended abruptly, so its last 0.1 s or so of GPU work is in no figure."

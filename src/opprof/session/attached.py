@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
+from opprof.analysis.hangs.search import find_hang
 from opprof.errors import OpprofError
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
@@ -18,6 +19,7 @@ from opprof.target.attach.interpreter import NotPythonError
 
 _WAITING_PERIOD_S = 0.01
 _SLOW_ANSWER_S = 3.0
+_HANG_CHECK_PERIOD_S = 0.5
 _ANSWER_TIMEOUT_S = 60.0
 _DESCENDANTS_TIMEOUT_S = 15.0
 _SWITCH_OFF_TIMEOUT_S = 0.2
@@ -40,16 +42,22 @@ class AttachedSession(Session):
         self._root = root
         self._options = options
         self._on_slow_answer = on_slow_answer
+        self._next_hang_check = 0.0
         self._attacher = ChildAttacher(root, listener, self._sampler)
 
     @property
     def descendant_count(self) -> int:
         return len(self._sampler.live_pids - {self._root.pid})
 
+    @property
+    def has_had_answer(self) -> bool:
+        """False while only a process that is too stuck to load the agent is seen, from outside."""
+        return self._sampler.has_had_answer
+
     def start(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Attaches. Raises OpprofError, with the job left as it was, if no process answers.
 
-        `meanwhile` is called once the injector is under way.
+        A stuck process need not answer. `meanwhile` is called once the injector is under way.
         """
         try:
             injection = self._attacher.inject(self._root.pid, self._options)
@@ -88,9 +96,10 @@ class AttachedSession(Session):
         try:
             self._wait_for_root(injection)
         except NotPythonError:
+            self._sampler.stalls.forget(self._root.pid)
             self._attacher.follow_descendants(self._options)
-            self._wait_for_answer(lambda: self._attacher.is_idle)
-            if not self._sampler.has_had_answer:
+            is_stuck = self._wait_for_answer(lambda: self._attacher.is_idle)
+            if not (self._sampler.has_had_answer or is_stuck):
                 raise
         else:
             self._attacher.follow_descendants(self._options.replace(nested=self._sampler.nested))
@@ -99,9 +108,13 @@ class AttachedSession(Session):
         pid = self._root.pid
         try:
             # The injector outlasts the thread that answers, so no answer can come after its end.
-            self._wait_for_answer(lambda: injection.is_over)
-        finally:
-            error = injection.finish()
+            is_stuck = self._wait_for_answer(lambda: injection.is_over)
+        except BaseException:
+            injection.finish()
+            raise
+        if is_stuck:
+            return self._attacher.adopt(injection)  # it answers if it ever goes on
+        error = injection.finish()
         if self._sampler.has_had_answer:
             return
         if error is not None:
@@ -110,21 +123,32 @@ class AttachedSession(Session):
             raise OpprofError(f"process {pid} has exited. Give a running one.")
         raise OpprofError(f"process {pid} has not answered, and may be exiting. Attach again.")
 
-    def _wait_for_answer(self, can_none_come: Callable[[], bool]) -> None:
-        """Waits for the first segment, and raises the first failure if none can come any more."""
+    def _is_stuck(self) -> bool:
+        if time.monotonic() < self._next_hang_check:
+            return False
+        self._next_hang_check = time.monotonic() + _HANG_CHECK_PERIOD_S
+        return find_hang(self._sampler.stalls.silent_processes(), None) is not None
+
+    def _wait_for_answer(self, can_none_come: Callable[[], bool]) -> bool:
+        """Waits for the first segment, and raises the first failure if none can come any more.
+
+        Returns true if it has stopped waiting because the job is stuck.
+        """
         began = time.monotonic()
         has_told_user = False
         while True:
             is_last_try = can_none_come()
             self._sampler.poll()
             if self._sampler.has_had_answer:
-                return
+                return False
             if is_last_try:
                 for pid, cause in self._sampler.problems.failures.copy().items():
                     if isinstance(cause, OpprofError):
                         raise cause
                     raise OpprofError(f"cannot attach to process {pid}: {cause}.")
-                return
+                return False
+            if self._is_stuck():
+                return True
             waited_s = time.monotonic() - began
             if waited_s > _ANSWER_TIMEOUT_S:
                 raise OpprofError(

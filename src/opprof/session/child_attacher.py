@@ -53,7 +53,12 @@ class ChildAttacher:
             if (namespace := network.namespace_of(pid)) not in self._namespaces:
                 self._listener.listen_on(network.socket_in_namespace_of(pid))
                 self._namespaces.add(namespace)
+        self._sampler.stalls.expect(pid)
         return Injection.to_attach(pid, AGENT_VERSION, self._listener.contact(uid), options)
+
+    def adopt(self, injection: Injection) -> None:
+        """Lets an injection go on until `stop`. Call it before `follow_descendants`."""
+        self._injections.append(injection)
 
     def follow_descendants(self, options: Options) -> None:
         self._thread = threading.Thread(target=self._follow, args=(options,), daemon=True)
@@ -66,9 +71,12 @@ class ChildAttacher:
 
     def _follow(self, options: Options) -> None:
         waiting: list[psutil.Process] = []
+        adopted = {each.pid for each in self._injections}
         while True:
             began_s = time.thread_time()
-            for pid in self._tree.new_pythons(self._sampler.live_pids):
+            connected = self._sampler.live_pids | adopted
+            adopted = set()
+            for pid in self._tree.new_pythons(connected):
                 with log.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
                     self._found_at[pid] = time.monotonic()
@@ -118,6 +126,7 @@ class ChildAttacher:
                 )
 
     def _give_up(self, pid: int, error: Exception) -> None:
+        self._sampler.stalls.forget(pid)
         if is_alive(self._awaited.pop(pid, None)) and not isinstance(error, NotPythonError):
             self._sampler.problems.add_failure(
                 pid, error if isinstance(error, OpprofError) else str(error)

@@ -14,6 +14,7 @@ from opprof.model.warnings import CodedWarning
 from opprof.sampler.job import JobSampler
 from opprof.sampler.system.liveness import is_stopped
 from opprof.session.feed import Feed, Reading
+from opprof.session.hang_notices import HangNotices
 
 _POLL_PERIOD_S = 0.04
 
@@ -46,6 +47,7 @@ class Session(Feed):
         self.is_running = True
         self._sampler = sampler
         self._sinks = sinks
+        self._notices: HangNotices | None = None
         self._closing = threading.Event()
         self._counting_stopped = threading.Event()
         self._lock = threading.Lock()  # for _waiting and is_running; never held during any work
@@ -61,6 +63,10 @@ class Session(Feed):
         self._publish()
         for thread in (*self._writers, self._poller):
             thread.start()
+
+    def tell_of_hangs(self, tell: Callable[[str], None]) -> None:
+        """Has `tell` called, on the poll thread, when the job gets stuck and when it goes on."""
+        self._notices = HangNotices(tell)
 
     def close(self) -> None:
         """Ends the recording, and waits until the sinks have written the last profile."""
@@ -102,6 +108,8 @@ class Session(Feed):
                 if self._has_job_ended():
                     break
                 self._after_poll()
+                if self._notices and (self._sampler.stalls.has_suspects or self._notices.is_stuck):
+                    self._notices.poll(lambda: self._sampler.capture().totals)
             if self._sampler.is_finished:
                 self._counting_stopped.set()
             if self._waiting:
@@ -110,6 +118,9 @@ class Session(Feed):
             self._finish()
         self._answer_readers(is_running=False)
         self._counting_stopped.set()
+        if self._notices:
+            with guard():
+                self._notices.check(self.latest.totals)
         for writer in self._writers:
             writer.join()
         for sink in self._sinks:

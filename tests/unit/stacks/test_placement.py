@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from opprof.analysis.stacks import placement
+from opprof.analysis.stacks import files, placement
 from opprof.analysis.stacks.flame import Detail, flame
 from opprof.instrument.features import call_sites as sites
 from opprof.model.keys import OpName
@@ -131,8 +131,8 @@ def test_files_are_ranked_as_the_agent_ranks_them(monkeypatch):
     code = sites.switch_on.__code__.replace(co_filename=installed)
     monkeypatch.setattr(sites.switch_on, "__code__", code)
     alike = {
-        sites._FRAMEWORK: {placement._FRAMEWORK, placement._STANDARD},
-        sites._INSTALLED: {placement._INSTALLED},
+        sites._FRAMEWORK: {files.FRAMEWORK, files.STANDARD},
+        sites._INSTALLED: {files.INSTALLED},
     }
     for part, rank in sites._rules():
         path = f"\0/some{part}file.py\0" if part[0] != "\0" else f"{part}file.py\0"

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from opprof.instrument.frameworks import PACKAGES
+from opprof.analysis.stacks.files import FRAMEWORK, INSTALLED_FILE, STANDARD, rank_of_file
 from opprof.model.stacks import (
     BETWEEN,
     ROOT,
@@ -25,15 +25,6 @@ from opprof.model.stacks import (
     Stacks,
 )
 
-# Code is ranked as in the agent: a site is the innermost frame of the highest rank. The agent's
-# rules cannot be imported here, so a test compares the two.
-_FRAMEWORK, _STANDARD, _INSTALLED, _OWN = range(4)
-_FRAMEWORK_FILE = re.compile(
-    rf"-packages/({'|'.join(PACKAGES)})/|/opprof/instrument/|/torchinductor_"
-    r"|^<(eval_with_key|__array_function__|opprof agent>)|^__init__$"
-)
-_INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
-_STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
 # With more op time than this share at no known line, any line may run ops.
 _MAX_SHARE_WITHOUT_SITE = 0.1
 # With more than this share of a line's time in libraries, it is not known where its ops are.
@@ -46,7 +37,7 @@ class _Context(NamedTuple):
     """What the frames of a stack say about it."""
 
     caller: int = ROOT  # the stack up to the frame that an op would have as its site
-    rank: int = _FRAMEWORK  # of that frame
+    rank: int = FRAMEWORK  # of that frame
     site: str | None = None  # its line, if that runs a framework's ops
     is_in_library: bool = False  # whether there are frames above it that are no framework's
     passed: frozenset[str] = frozenset()  # all lines in the stack that run ops
@@ -106,7 +97,7 @@ def placed(stacks: Stacks, *, keep_libraries: bool = True) -> Counter[SampleKey]
             context.mark or context.site or context.passed & calling_python
         )
         # py-spy may lose the outer frames of a stack that changes while it reads.
-        runs_no_ops &= context.rank != _FRAMEWORK and bool(contexts.frame(key.stack).path)
+        runs_no_ops &= context.rank != FRAMEWORK and bool(contexts.frame(key.stack).path)
         if activity.kind == "mixed":
             activity = BETWEEN if runs_no_ops else context.mark or UNKNOWN
         elif activity.kind == "op" and runs_no_ops and not context.passed:
@@ -194,7 +185,7 @@ class _Contexts:
         return self._stacks.frames[self._stacks.nodes[stack].frame]
 
     def is_frameworks(self, stack: int) -> bool:
-        return self._ranks[self.frame(stack).path] == _FRAMEWORK
+        return self._ranks[self.frame(stack).path] == FRAMEWORK
 
     def of(self, stack: int) -> _Context:
         unknown = []
@@ -209,8 +200,8 @@ class _Contexts:
     def _on_top_of(self, below: _Context, stack: int) -> _Context:
         frame = self.frame(stack)
         rank = self._ranks[frame.path]
-        if rank < below.rank and (rank, below.rank) != (_FRAMEWORK, _STANDARD):
-            context = below._replace(is_in_library=below.is_in_library or rank != _FRAMEWORK)
+        if rank < below.rank and (rank, below.rank) != (FRAMEWORK, STANDARD):
+            context = below._replace(is_in_library=below.is_in_library or rank != FRAMEWORK)
             if below.is_call_final:
                 return context
             is_named = frame.path.startswith("<frozen import") or not _WRAPPER.search(
@@ -231,17 +222,11 @@ class _Contexts:
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
     """Ranks each file. An installed package counts as the user's own if it has call sites."""
     with_sites = {key.site.rpartition(":")[0] for key in stacks.site_times_ns}
-    installed = filter(None, map(_INSTALLED_FILE.match, with_sites))
+    installed = filter(None, map(INSTALLED_FILE.match, with_sites))
     own_packages = {found[0] for found in installed}
-
-    def rank(path: str) -> int:
-        if not path or _FRAMEWORK_FILE.search(path):
-            return _FRAMEWORK
-        if package := _INSTALLED_FILE.match(path):
-            return _OWN if package[0] in own_packages else _INSTALLED
-        return _STANDARD if _STANDARD_FILE.search(path) else _OWN
-
-    return {path: rank(path) for path in {frame.path for frame in stacks.frames}}
+    return {
+        path: rank_of_file(path, own_packages) for path in {frame.path for frame in stacks.frames}
+    }
 
 
 def _marked_lines(stacks: Stacks) -> dict[tuple[str, int], Activity]:

@@ -35,6 +35,7 @@ Kind = Literal[
     "input",
     "idle",
     "straggler",
+    "stuck",
     "unknown",
 ]
 

@@ -19,6 +19,7 @@ from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
 from opprof.analysis.verdict.op_time import PARTS
 from opprof.analysis.verdict.rules import Verdict
 from opprof.formats import text
+from opprof.formats.report.hangs import stack_records
 from opprof.formats.report.kernels import as_op_row
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
@@ -127,6 +128,8 @@ def as_json(profile: Profile, records: Records) -> str:
         ],
         "gpu": _gpu_record(profile.gpu) | _allocations(profile) if profile.gpu else None,
         "collectives": list(map(dataclasses.asdict, profile.collectives)),
+        "open_calls": list(map(dataclasses.asdict, profile.open_calls)),
+        "stuck_threads": stack_records(profile.hang.processes) if profile.hang else [],
         "lost_events": profile.lost_events,
         "warnings": profile.warnings,
         "warning_codes": [warning.code for warning in profile.coded_warnings],

@@ -16,6 +16,7 @@ from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.functions import function_cells
+from opprof.formats.report.hangs import open_call_cells, stack_lines
 from opprof.formats.report.kernels import kernel_cells
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
@@ -59,6 +60,8 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         _heading(profile) + _gpu_lines(profile),
         verdict_lines(profile),
         [each.text for each in profile.findings if each is not profile.verdict],
+        _open_call_lines(profile, limit),
+        stack_lines(profile.hang.processes) if profile.hang else [],
         _advice_lines(profile),
         aligned(list(function_cells(profile.functions, limit)), (0, 4))
         if profile.functions
@@ -136,6 +139,11 @@ def _heading(profile: Profile) -> list[str]:
     calls = text.plural(sum(op.calls for op in ops), "call")
     wall, in_ops = map(text.duration, (profile.duration_ns, in_ops_ns))
     return ["   ".join(facts), f"{calls} in {wall}, {in_ops} inside ops: {', '.join(phases)}"]
+
+
+def _open_call_lines(profile: Profile, limit: int | None) -> list[str]:
+    cells = open_call_cells(profile.open_calls[:limit])
+    return aligned(cells, (0, len(cells[0]) - 1)) if cells else []
 
 
 def _advice_lines(profile: Profile) -> list[str]:

@@ -14,6 +14,8 @@ from opprof.formats.text.summaries import (
 
 
 def verdict_lines(profile: Profile) -> list[str]:
+    if profile.hang:
+        return [profile.verdict.text]
     verdict = profile.verdict
     if not verdict.is_worth_stating:
         return []

@@ -50,7 +50,9 @@ def read_stall(message: pb.Stall) -> Stall:
 
 def _write_thread(thread: StalledThread) -> pb.Stall.Thread:
     frames = [pb.Stacks.Frame(**each._asdict()) for each in thread.frames]
-    return pb.Stall.Thread(**thread._asdict() | {"frames": frames})
+    return pb.Stall.Thread(
+        **{name: getattr(thread, name) for name in _THREAD_FIELDS}, frames=frames
+    )
 
 
 def _read_thread(message: pb.Stall.Thread) -> StalledThread:

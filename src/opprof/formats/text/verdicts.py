@@ -8,6 +8,7 @@ from opprof.analysis.findings import Evidence
 from opprof.analysis.verdict.rules import SecondCause, Verdict
 from opprof.formats import text
 from opprof.formats.text.causes import CAUSE_NAMES, MIN_STATED_SHARE, share
+from opprof.formats.text.hangs import WORDING as HANG_WORDING
 from opprof.formats.text.pauses import describe_page_faults, describe_paused
 
 # Each completes "… it would be at most 2× as fast."
@@ -147,6 +148,7 @@ def _against(shares: Evidence) -> str:
 # In a template, each piece of evidence is a share, and is shown as a percentage.
 _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "no-ops": "No verdict: no op was recorded.",
+    **HANG_WORDING,
     "lagging-rank": describe_lag,
     "gpu-not-recorded": "No verdict: the program uses a GPU, whose work was not recorded.",
     "gpu-bound": _gpu_bound,

@@ -80,6 +80,9 @@ def _in_process(pid: int) -> Iterator[Check]:
         session.wait_for_descendants()
         time.sleep(_WATCH_S)
     profile = session.latest.profile()
+    if not session.has_had_answer:
+        yield Check("FAIL", "Attaching", f"The agent cannot load. {profile.verdict.text}")
+        return
     yield Check("ok", "Attaching", "   ".join(describe_processes(profile)[:2]))
     for framework in FRAMEWORKS:
         yield from _framework(profile, framework)

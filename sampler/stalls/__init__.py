@@ -1,0 +1,1 @@
+"""Looks at processes from outside while none of their ops ends."""

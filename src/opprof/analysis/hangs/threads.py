@@ -1,0 +1,92 @@
+"""Finds threads that are stuck within one process: in an op, on a lock, or with the GIL."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opprof.analysis.hangs.parties import (
+    ASLEEP_NS,
+    BUSY_NS,
+    CERTAIN_NS,
+    Hang,
+    Stalled,
+    can_wake_others,
+    runs_own_code,
+)
+from opprof.model.process import Process
+from opprof.model.stalls import UNTIMED, Stall, StalledThread
+
+
+def op_hang(stalled: Stalled) -> Hang | None:
+    """Finds an op whose thread waits for other threads, none of which works."""
+    stall = stalled.stall
+    is_in_collective = any(call.kind == "collective" for call in stall.calls)
+    if is_in_collective or any(each.wait == "gpu" for each in stall.threads):
+        return None
+    wakers = [each for each in stall.threads if can_wake_others(each) or each.wait == "io"]
+    if any(each.wait in ("input", "io") for each in wakers):
+        return None  # the op may be waiting for that thread's data
+    for thread in stall.threads:
+        if thread.wait not in UNTIMED or (op := stalled.innermost_op(thread)) is None:
+            continue
+        has_help = bool(wakers) or stall.are_children_busy or thread.is_lock_shared
+        least_ns = BUSY_NS if has_help or thread.wait == "event" else CERTAIN_NS
+        if stall.blocked_ns(thread) >= stalled.patience_ns(least_ns):
+            party = stalled.party(thread, op)._replace(is_lower_bound=False)
+            return Hang("stuck-in-op", [stalled.process], [party])
+    return None
+
+
+def deadlock(stalled: Stalled, processes: Sequence[Process]) -> Hang | None:
+    """Finds threads that wait for locks which no thread is left to release."""
+    stall = stalled.stall
+    kinds = ("lock", "thread") if stall.is_all_blocked else ("lock",)
+    waiting = [each for each in stall.threads if each.wait in kinds and each.frames]
+    others = [each for each in processes if each is not stalled.process]
+    is_shared = any(each.is_lock_shared for each in waiting)
+    if not waiting or (is_shared and any(_may_release(each, stalled) for each in others)):
+        return None
+    is_certain = not any(map(can_wake_others, stall.threads))
+    if is_certain:
+        # The thread that ran last may have only just given up its lock.
+        blocked = [each for each in stall.threads if each.frames and each.wait in UNTIMED]
+        has_lasted = min(map(stall.blocked_ns, blocked)) >= CERTAIN_NS
+    else:
+        # One lock may be held by a thread that sleeps or reads. Waits for two suggest a cycle.
+        waiting = [each for each in waiting if stall.blocked_ns(each) >= ASLEEP_NS]
+        has_lasted = len({each.lock for each in waiting if runs_own_code(each)}) > 1
+    if not has_lasted:
+        return None
+    parties = [stalled.party(each) for each in waiting]
+    return Hang(
+        "deadlock", [stalled.process, *(others if is_shared else ())], parties, (), is_certain
+    )
+
+
+def gil_hang(stalled: Stalled) -> Hang | None:
+    """Finds a thread that is blocked in native code and has kept the GIL."""
+    stall = stalled.stall
+    for thread in stall.threads:
+        if thread.holds_gil and thread.wait not in ("running", "gpu", "stopped"):
+            least_ns = CERTAIN_NS if thread.wait in UNTIMED else ASLEEP_NS
+            if stall.blocked_ns(thread) >= stalled.patience_ns(least_ns):
+                party = stalled.party(thread, stalled.innermost_op(thread))
+                return Hang("gil-held", [stalled.process], [party])
+    return None
+
+
+def _may_release(process: Process, waiter: Stalled) -> bool:
+    """Returns whether another process may be holding a shared lock, and go on to release it."""
+    if process.host != waiter.process.host or process.end_ns < waiter.stall.seen_ns - CERTAIN_NS:
+        return False
+    stall: Stall | None = process.stall
+    if stall is None or stall.is_busy or not any(each.frames for each in stall.threads):
+        return True
+    return any(_is_under_way(each) for each in stall.threads)
+
+
+def _is_under_way(thread: StalledThread) -> bool:
+    is_joining = thread.wait == "child" or any(
+        each.function.endswith("join") and "multiprocessing" in each.path for each in thread.frames
+    )
+    return can_wake_others(thread) and runs_own_code(thread) and not is_joining
