@@ -147,6 +147,14 @@ class _Layers:
     ) -> bool: ...
     def unhook_all(self) -> None: ...
 
+class _StepParts:
+    def hook(self, function: object, role: int, /) -> bool: ...
+    def unhook_all(self) -> None: ...
+
+class _Tokens:
+    def watch(self, *fields: object) -> None:
+        """The arguments are the fields of steps/tokens.cpp's TensorClass."""
+
 class _TensorMemory:
     def follow(self) -> None:
         """Forget all blocks, and keep track of new ones."""
@@ -196,6 +204,10 @@ class _TorchShapes:
     def end_probe(self) -> bool: ...
     def set_layout(self, *offsets_and_dtype_names: object) -> None: ...
     def add_callback(self) -> None: ...
+
+class _TorchSteps:
+    def set_step_code(self, code: object, /) -> None: ...
+    def reducer_hook(self, original: int, /) -> int: ...
 
 class _TorchMemory:
     def hook(self, which: int, original: int, /) -> int: ...
@@ -258,6 +270,8 @@ gil: _Gil
 sites: _Sites
 sampling: _Sampling
 layers: _Layers
+step_parts: _StepParts
+tokens: _Tokens
 tensor_memory: _TensorMemory
 reading: _Reading
 cuda: _Cuda
@@ -265,6 +279,7 @@ collectives: _Collectives
 torch: _Torch
 torch_kernels: _TorchKernels
 torch_shapes: _TorchShapes
+torch_steps: _TorchSteps
 torch_memory: _TorchMemory
 paddle: _Paddle
 paddle_memory: _PaddleMemory

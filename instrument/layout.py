@@ -35,6 +35,7 @@ HISTOGRAM_BUCKETS = 624
 # A kept step can be as long as the ring that it is copied from. Only what it fills is resident.
 SLOWEST_STEPS = 10
 STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
+MAX_LOADERS = 64
 
 # Each kind of breakdown has its own quota. Only rows in use are resident.
 BREAKDOWN_VALUES = 8192
@@ -80,7 +81,21 @@ class StepSource(IntEnum):
 
     NONE = 0
     MODEL = 1  # a call of the outermost model
-    MARK = 2
+    BATCH = 2  # from one batch of a data loader to the next
+    BACKWARD = 3  # a forward and a backward pass
+    TRAINING = 4  # from one update of an optimizer to the next
+    MARK = 5
+
+
+class StepPart(IntEnum):
+    """What a thread is doing in a step. OTHER is the rest, and has no sum of its own."""
+
+    INPUT = 0
+    FORWARD = 1
+    BACKWARD = 2
+    OPTIMIZER = 3
+    COMMUNICATION = 4
+    OTHER = 5
 
 
 class Span(IntEnum):
@@ -130,6 +145,7 @@ PHASE_COUNT = len(Phase)
 PAUSE_KINDS = len(Pause)
 FRAMEWORK_COUNT = 16  # with room to spare, so that a new framework needs no new VERSION
 BREAKDOWN_COUNT = len(Breakdown)
+STEP_PART_COUNT = len(StepPart) - 1
 
 # The first thread entry is not a real thread. Rows that several threads write to belong to it.
 SHARED_THREAD = 0
@@ -137,9 +153,7 @@ SHARED_THREAD = 0
 # Name ids that exist from the start. Each framework's overflow op is OTHER_OPS + its number.
 NO_RANGE = 0
 OTHER_RANGES = 1
-MODEL_STEPS = 2
-MARKED_STEPS = 3
-OTHER_OPS = 4
+OTHER_OPS = 2
 
 # Reserved breakdown ids. To each but the first, a kind's number is added.
 NO_BREAKDOWN = 0
@@ -338,25 +352,68 @@ class KeptStep(Structure):
         ("duration_ns", c_uint64),
         ("event_count", c_uint64),
         ("is_cut", c_uint64),  # whether its first events had left the ring
-        ("padding", c_uint64),
+        ("part_ns", c_uint64 * STEP_PART_COUNT),
+    )
+
+
+class StepTimes(Structure):
+    _fields_ = (
+        ("whole", Timing),
+        ("histogram", c_uint64 * HISTOGRAM_BUCKETS),
+    )
+
+
+class StepSums(Structure):
+    """Sums over the steps of the present source. `step_index` grows by one when a step ends."""
+
+    _fields_ = (
+        ("first_step_index", c_uint64),
+        ("step_index", c_uint64),
+        ("first_start_ns", c_uint64),
+        ("last_end_ns", c_uint64),
+        ("thread", c_uint64),  # of the last step
+        ("steps_without_ops", c_uint64),  # those that were known for steps only once they had ended
+        ("is_generating", c_uint64),
+        ("part_ns", c_uint64 * STEP_PART_COUNT),
+        ("decode", StepTimes),  # the steps that gave the model one token for each sequence
+        ("others", StepTimes),
     )
 
 
 class Steps(Structure):
-    """The state of steps. `step_index` grows by one when a step ends.
-
-    kept[:SLOWEST_STEPS] hold the slowest steps, and the last entry one near the median.
-    """
+    """kept[:SLOWEST_STEPS] hold the slowest steps, and the last entry one near the median."""
 
     _fields_ = (
+        ("sequence", c_uint64),  # odd during an update of the next two
         ("source", c_uint64),
-        ("first_step_index", c_uint64),  # of this source in this epoch
-        ("step_index", c_uint64),
-        ("first_start_ns", c_uint64),
-        ("last_end_ns", c_uint64),
-        ("padding", c_uint64 * 3),
+        ("sums", StepSums),
         ("kept", KeptStep * (SLOWEST_STEPS + 1)),
+        ("padding", c_uint64 * 6),  # fills whole cache lines
         ("events", Event * STEP_EVENTS * (SLOWEST_STEPS + 1)),
+    )
+
+
+class Loader(Structure):
+    """One thread's time in the data loaders that it loops over at one line."""
+
+    _fields_ = (
+        ("thread", c_uint64),
+        ("workers", c_uint64),
+        ("is_persistent", c_uint64),
+        ("batches", c_uint64),
+        ("wait_ns", c_uint64),  # during a wait, less the time at which that began
+        ("epochs", c_uint64),
+        ("turnover_ns", c_uint64),  # in starting an epoch, its first batch, and ending it
+        ("site_length", c_uint64),
+        ("site", c_uint8 * MAX_NAME_BYTES),
+    )
+
+
+class LoaderTable(Structure):
+    _fields_ = (
+        ("count", c_uint64),
+        ("padding", c_uint64 * 7),
+        ("entries", Loader * MAX_LOADERS),
     )
 
 
@@ -410,6 +467,7 @@ class Segment(Structure):
         ("histogram_carries", c_uint32 * HISTOGRAM_BUCKETS * MAX_ROWS),
         ("events", Event * BLOCK_EVENTS * POOL_BLOCKS),
         ("steps", Steps),
+        ("loaders", LoaderTable),
         ("op_counters", CounterSums * len(OpCounter)),
         ("open_ops", c_uint64 * MAX_DEPTH * (1 + MAX_THREADS)),
         ("waits_for_gpu", c_uint64 * (1 + MAX_THREADS + 7)),  # by thread; fills whole cache lines

@@ -15,6 +15,7 @@ from opprof import procfs
 from opprof.instrument import layout
 from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
+from opprof.model.loaders import Loaders
 from opprof.model.process import Process
 from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
@@ -22,6 +23,7 @@ from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.events import Batch, EventReader, end_ns
+from opprof.sampler.segment.loaders import read_loaders
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.op_counters import read_op_counters
 from opprof.sampler.segment.open_calls import OpenCallReader
@@ -67,6 +69,7 @@ class ProcessSampler:
         self.thread_times = ThreadTimes(segment, pid, self._now_ns)
         self._op_counters = read_op_counters(segment)
         self._environment = EnvironmentReader(segment, pid)
+        self._loaders: Loaders = {}
         self._slicer = Slicer()
         self._checkpointer = Checkpointer(self._measurements)
         self._watched_from_ns = self._now_ns()
@@ -121,6 +124,7 @@ class ProcessSampler:
     def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
         self.gpu.fetch(writer_is_dead=not alive)
         self._rows.poll(writer_is_dead=not alive)
+        self._steps.poll()
         self._breakdowns.poll(writer_is_dead=not alive)
         self._op_counters = read_op_counters(self.segment)
         batches = self._events.poll()
@@ -142,6 +146,8 @@ class ProcessSampler:
             [self._now_ns() if is_counting else self._end_ns]
             + [each for each in ends_ns if each < MAX_FIGURE]
         )
+        if self.segment.header("epoch") == self._epoch:
+            self._loaders = read_loaders(self.segment, self._end_ns)
         if alive and self.started_ns and self._slicer.is_due(self._end_ns):
             self._slicer.add(self._end_ns, self._rows.sums())
         if self._stacks is not None:
@@ -176,7 +182,7 @@ class ProcessSampler:
         self._main_thread.poll(self._now_ns(), [*tids.values()], latest if has_new_ops else None)
 
     def _activity(self) -> Activity:
-        steps = self.segment.part("steps")
+        steps = self.segment.part("steps")["sums"]
         first_step_ns, last_step_ns = int(steps["first_start_ns"]), int(steps["last_end_ns"])
         return Activity(len(self._rows.keys), self._calls, first_step_ns, last_step_ns)
 
@@ -186,7 +192,7 @@ class ProcessSampler:
         if self._stacks is not None:
             process = self._stacks.added_to(process)
         steps = self._steps.steps(with_events=False)
-        return replace(process, steps=steps)
+        return replace(process, steps=steps, loaders=self._loaders)
 
     def capture(self) -> ProcessCapture:
         totals = self.totals()

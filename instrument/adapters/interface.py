@@ -6,8 +6,8 @@ from typing import Protocol
 class Adapter(Protocol):
     """The functions of an adapter's package.
 
-    The package may also have `watch_layers()` and `record_shapes()`. Each is called at most once
-    after `switch_on`, and raises with the cause if it cannot do its part.
+    The package may also have `watch_layers()`, `watch_steps()` and `record_shapes()`. Each is
+    called at most once after `switch_on`, and raises with the cause if it cannot do its part.
     """
 
     def switch_on(self, *, nested: bool) -> list[str]:

@@ -36,7 +36,7 @@ def switch_on(framework: str, *, nested: bool) -> None:
 
 
 def add_breakdowns(*, sites: bool, shapes: bool) -> None:
-    """Adds lines, layers and shapes for every hooked framework, trying each only once.
+    """Adds lines, layers, steps and shapes for every hooked framework, trying each only once.
 
     The arguments say which are recorded for every call. The others are sampled.
     """
@@ -44,6 +44,7 @@ def add_breakdowns(*, sites: bool, shapes: bool) -> None:
     _try_once("", "Lines and layers", _switch_on_sites)
     for framework in sorted(_switched_on):
         _try_once(framework, "layers", _watch_layers)
+        _try_once(framework, "training steps", _watch_steps)
         _try_once(framework, "shapes", _record_shapes)
 
 
@@ -75,6 +76,11 @@ def _watch_layers(framework: str) -> None:
         watch()
 
 
+def _watch_steps(framework: str) -> None:
+    if watch := getattr(_adapter(framework), "watch_steps", None):
+        watch()
+
+
 def _record_shapes(framework: str) -> None:
     if record := getattr(_adapter(framework), "record_shapes", None):
         record()
@@ -86,6 +92,7 @@ def switch_off() -> None:
         _has_sites = False
         _native.sites.switch(False)
     _native.layers.unhook_all()
+    _native.step_parts.unhook_all()
     _tried.clear()
     while _switched_on:
         _adapter(_switched_on.pop()).switch_off()

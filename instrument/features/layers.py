@@ -22,7 +22,7 @@ def watch(base: type, call: "Any", *, children: str, parameters: str) -> None:  
     if "self" in call.__code__.co_cellvars:
         raise RuntimeError("its layers' __call__ keeps `self` in a closure")
     call_sites.prepare()
-    _self_test()
+    self_test()
     names = map(sys.intern, (children, parameters, "forward"))
     if not _native.layers.hook(
         call, call.__code__, base, *names, type(_cell(None)), *_code_offsets()
@@ -47,7 +47,7 @@ def _code_offsets() -> tuple[int, int]:
     return name, counts[-1]
 
 
-def _self_test() -> None:
+def self_test() -> None:
     function_type = type(watch)
     name = _native.sites.peek(_word_at(id(function_type) + _TYPE_NAME), len(b"function\0"))
     offset = _word_at(id(function_type) + _VECTORCALL_OFFSET)

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from opprof.instrument import layout
 from opprof.model.arrays import only_used
 from opprof.model.gpu import Gpu
-from opprof.model.steps import KeptStep, Steps
+from opprof.model.histogram import Histogram
+from opprof.model.steps import STEP_KINDS, STEP_PARTS, KeptStep, PartTimes, Steps
 from opprof.model.timeline import Label, Missing, Timeline
-from opprof.model.totals import MAX_TIME_NS
+from opprof.model.totals import MAX_FIGURE, MAX_TIME_NS, Timing, Totals
 from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns
 from opprof.sampler.segment.mapping import Segment, order_reads
 from opprof.sampler.segment.totals import RowReader
 
 _SEQLOCK_ATTEMPTS = 20
 _GPU_DELAY_NS = 300_000_000  # by when a step's work has arrived
-_NAME_FOR: dict[int, int] = {
-    layout.StepSource.MODEL: layout.MODEL_STEPS,
-    layout.StepSource.MARK: layout.MARKED_STEPS,
-}
+_KINDS = dict(enumerate(STEP_KINDS, start=layout.StepSource.MODEL))
 
 
 class StepReader:
@@ -40,6 +39,21 @@ class StepReader:
         self._gpu_work = gpu_work
         self._kept: dict[int, tuple[int, KeptStep]] = {}  # by slot, with its sequence
         self._gpu: dict[tuple[int, int], Gpu | None] = {}  # by a step's start and duration
+        self._epoch = segment.header("epoch")
+        self._source = 0
+        self._sums: Any = None
+
+    def poll(self) -> None:
+        """Copies the sums. Those of a writer that never rests may be off by a step."""
+        if self._segment.header("epoch") != self._epoch:
+            return
+        for _ in range(_SEQLOCK_ATTEMPTS):
+            sequence = int(self._part["sequence"])
+            order_reads()
+            self._source, self._sums = int(self._part["source"]), self._part["sums"].copy()
+            order_reads()
+            if sequence % 2 == 0 and sequence == self._part["sequence"]:
+                break
 
     def collect_gpu_work(self, now_ns: int, *, is_final: bool) -> None:
         """Copies the GPU events of the kept steps, before newer events push them out."""
@@ -51,23 +65,29 @@ class StepReader:
         }
 
     def steps(self, *, with_events: bool) -> Steps | None:
-        source = int(self._part["source"])
-        name = _NAME_FOR.get(source)
-        if name is None or (totals := self._rows.step_totals(name)) is None:
+        if (kind := _KINDS.get(self._source)) is None:
+            return None
+        sums = self._sums
+        others, decode = _totals(sums["others"]), _totals(sums["decode"])
+        if not (both := [each for each in (others, decode) if each]):
             return None
         *slowest, typical = (
             self._read(slot, with_events=with_events) for slot in range(layout.SLOWEST_STEPS + 1)
         )
+        thread = int(sums["thread"])
         return Steps(
-            "marked" if source == layout.StepSource.MARK else "model",
-            totals,
-            min(int(self._part["first_start_ns"]), MAX_TIME_NS),
-            min(int(self._part["last_end_ns"]), MAX_TIME_NS),
-            self._rows.sums_in_steps(
-                int(self._part["first_step_index"]), int(self._part["step_index"])
-            ),
+            kind,
+            Totals.combined(both),
+            min(int(sums["first_start_ns"]), MAX_TIME_NS),
+            min(int(sums["last_end_ns"]), MAX_TIME_NS),
+            self._rows.sums_in_steps(int(sums["first_step_index"]), int(sums["step_index"])),
             tuple(sorted(filter(None, slowest), key=lambda step: -step.duration_ns)),
             typical,
+            parts_ns=_parts(sums["part_ns"]),
+            thread=thread if thread < self._segment.header("thread_count") else None,
+            prefill=others if sums["is_generating"] else None,
+            decode=decode if sums["is_generating"] else None,
+            steps_without_ops=int(sums["steps_without_ops"]),
         )
 
     def _read(self, slot: int, *, with_events: bool) -> KeptStep | None:
@@ -97,7 +117,7 @@ class StepReader:
         is_valid = thread < len(self._segment.threads()) and start_ns + duration_ns < MAX_TIME_NS
         if not number or not is_valid:
             return None
-        step = KeptStep(number, thread, start_ns, duration_ns)
+        step = KeptStep(number, thread, start_ns, duration_ns, parts_ns=_parts(record["part_ns"]))
         if not with_events:
             return step
         raw = self._part["events"][slot][:count].view(np.uint8).copy().view(np.dtype(layout.Event))
@@ -107,3 +127,16 @@ class StepReader:
         missing = (Missing(start_ns, lost_until_ns, "lost", thread),) if is_cut else ()
         timeline = Timeline(only_used(labels, events, "label"), events, missing)
         return replace(step, timeline=timeline)
+
+
+def _totals(times: np.void) -> Totals | None:
+    whole = times["whole"].tolist()
+    if not whole[0] or max(whole) >= MAX_FIGURE:
+        return None
+    counts = times["histogram"].clip(max=MAX_FIGURE).astype(np.int64)
+    return Totals(Timing(*whole), histogram=Histogram.of(counts))
+
+
+def _parts(parts_ns: Sequence[int]) -> PartTimes:
+    times_ns = zip(STEP_PARTS, map(int, parts_ns), strict=False)
+    return {part: ns for part, ns in times_ns if 0 < ns < MAX_FIGURE}

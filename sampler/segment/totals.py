@@ -16,7 +16,6 @@ from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.row_copies import OP_ROWS, RowCopies
 
 PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
-_OF_STEPS = (layout.MODEL_STEPS, layout.MARKED_STEPS)
 
 
 class RowReader:
@@ -53,12 +52,6 @@ class RowReader:
         ranges = combined_by_key((key, each) for key, each in rows if isinstance(key, RangeKey))
         return ops, ranges
 
-    def step_totals(self, name: int) -> Totals | None:
-        """Returns the totals of the steps with this name, as of the last call of `totals`."""
-        rows = np.flatnonzero(self._copies.summaries["name"] == name).tolist()
-        parts = [self._built[row] for row in rows if row in self._built]
-        return Totals.combined(parts) if parts else None
-
     def sums_in_steps(self, first_step_index: int, present_step_index: int) -> dict[OpName, OpSum]:
         rows = self._copies.summaries
         counted = (rows["epoch"] == self._epoch) & (
@@ -77,7 +70,7 @@ class RowReader:
         names, thread_count = self._segment.names(), len(self._segment.threads())
         new_rows = self._copies.summaries[["thread", "name", "range"]][len(self.keys) :]
         for thread, name, label in new_rows.tolist():
-            if thread >= thread_count or max(name, label) >= len(names) or name in _OF_STEPS:
+            if thread >= thread_count or max(name, label) >= len(names):
                 self.keys.append(None)
             elif names[name].is_range:
                 self.keys.append(RangeKey(names[name].text, thread))

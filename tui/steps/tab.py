@@ -15,10 +15,16 @@ from opprof.analysis.steps.as_profile import step_profile
 from opprof.analysis.steps.summary import StepStats, StepSummary
 from opprof.formats import text
 from opprof.formats.report.table import aligned
-from opprof.formats.text.summaries import describe_excess, describe_steps
-from opprof.model.steps import OpSum
+from opprof.formats.text.steps import (
+    describe_slowness,
+    describe_stages,
+    describe_steps,
+    shown_parts,
+)
+from opprof.model.steps import STEP_PARTS, OpSum
 from opprof.tui import palette
 from opprof.tui.view import View
+from opprof.tui.widgets.charts import bar
 from opprof.tui.widgets.drawing import Lines, ruled, spread
 from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.row_list import RowList
@@ -27,11 +33,12 @@ from opprof.tui.widgets.tab import Tab
 _HOW_TO_GET_STEPS = (
     "No step has ended. A step is any of these:",
     "  a `with opprof.step():` block, or from one opprof.step() to the next",
-    "  a call of a torch or Paddle model, with --sites or after Enter on an op",
-    "  a run of an ONNX Runtime session",
+    "  an iteration of a torch or Paddle loop that trains, or that reads a data loader",
+    "  a call of a model, or a run of an ONNX Runtime session",
 )
 _IN_A_REPLAY = ("A replay has no steps. Open the file without --replay.",)
 _MAX_NAME_WIDTH = 32
+_BAR_WIDTH = 24
 
 
 class _StepList(RowList):
@@ -54,15 +61,15 @@ class _StepList(RowList):
 
 class _Comparison(Lines):
     _title = ""
+    _above: Sequence[Text] = ()
     _cells: Sequence[Sequence[str]] = (("",),)
 
-    def show(self, title: str, cells: list[list[str]]) -> None:
-        self._title, self._cells = title, cells
+    def show(self, title: str, cells: list[list[str]], above: Sequence[Text] = ()) -> None:
+        self._title, self._cells, self._above = title, cells, above
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
-        titles, *rows = aligned(self._cells[: max(height - 1, 1)])
-        lines = [Text(f" {titles}", palette.FAINT), *(Text(f" {row}") for row in rows)]
+        lines = [*self._above, *_table(self._cells[: max(height - 1 - len(self._above), 1)])]
         return [ruled(Text(self._title, "bold"), width), *lines] if self._title else []
 
 
@@ -103,7 +110,7 @@ class StepsTab(Tab):
                 self._name_of(each),
                 text.clock(max(each.step.start_ns - each.process.start_ns, 0)),
                 text.duration(each.step.duration_ns),
-                describe_excess(kept.excess_of(each)),
+                describe_slowness(kept, each),
             ]
             for each in kept.slowest
         )
@@ -112,9 +119,12 @@ class StepsTab(Tab):
         if chosen := self._chosen():
             cut = "" if chosen.is_whole else ", whose first events were lost"
             title = f"Step {self._name_of(chosen)}{cut}, against a typical one"
-            self._comparison.show(title, list(_compared(chosen, kept.typical_for(chosen))))
+            typical = kept.typical_for(chosen)
+            parts = _compared_parts(chosen, typical)
+            self._comparison.show(title, list(_compared(chosen, typical)), parts)
         elif steps:
-            self._comparison.show(describe_steps(steps), list(_per_step(steps)))
+            above = [*(Text(f" {line}") for line in describe_stages(steps)), *_parts(steps)]
+            self._comparison.show(describe_steps(steps), list(_per_step(steps)), above)
         else:
             self._comparison.show("No step has ended in this window", [[""]])
 
@@ -161,6 +171,31 @@ class StepsTab(Tab):
         if identities != self._kept_identities:
             self._kept_identities = identities
             self._kept = view.narrowed(view.feed.latest.profile()).steps if identities else None
+
+
+def _table(cells: Sequence[Sequence[str]], left_aligned: tuple[int, ...] = (0,)) -> list[Text]:
+    titles, *rows = aligned(cells, left_aligned)
+    return [Text(f" {titles}", palette.FAINT), *(Text(f" {row}") for row in rows)]
+
+
+def _parts(steps: StepSummary) -> list[Text]:
+    cells = [["Part", "Time/step", "Of a step", ""]]
+    for part, ns in shown_parts(steps.split_ns).items():
+        share = ns / (steps.totals.whole.ave_ns or 1)
+        cells.append([part, text.duration(ns), text.percent(share), bar(share, _BAR_WIDTH)])
+    return _table(cells, (0, 3)) if len(cells) > 1 else []
+
+
+def _compared_parts(slow: StepStats, typical: StepStats | None) -> list[Text]:
+    """Lays the parts out side by side, to leave room for the ops."""
+    if not shown_parts(slow.split_ns):
+        return []
+    splits = {"This step": slow.split_ns} | ({"Typical": typical.split_ns} if typical else {})
+    parts = [part for part in STEP_PARTS if any(split[part] for split in splits.values())]
+    rows = (
+        [name, *(text.duration(split[part]) for part in parts)] for name, split in splits.items()
+    )
+    return _table([["", *parts], *rows])
 
 
 def _per_step(steps: StepSummary) -> Iterator[list[str]]:

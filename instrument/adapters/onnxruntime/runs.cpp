@@ -5,17 +5,20 @@
 #include <cstring>
 
 #include "core/recording.h"
-#include "core/steps.h"
 #include "module_parts.h"
+#include "steps/models.h"
 
 namespace opprof::onnxruntime {
 namespace {
 
 PyObject* run_as_step(PyObject* original, PyObject* arguments, PyObject* keywords) {
   ThreadState* thread = is_recording() ? this_thread() : nullptr;
-  Step* step = thread ? begin_step(*thread, StepSource::kModel, "InferenceSession.run") : nullptr;
+  ModelCall call;
+  if (thread != nullptr) {
+    call = begin_graph_run(*thread, original, StepPart::kForward, "InferenceSession.run");
+  }
   PyObject* result = PyObject_Call(original, arguments, keywords);
-  end_step(step);
+  end_model_call(call);
   return result;
 }
 

@@ -56,6 +56,12 @@ def watch_layers() -> None:
     layers.watch(layer, layer.__call__, children="_sub_layers", parameters="_parameters")
 
 
+def watch_steps() -> None:
+    from . import steps
+
+    steps.switch_on()
+
+
 def switch_off() -> None:
     ranges.switch_off()
     _prepare().others.revert()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ... import _native
 from ...hooking.library import Library
 from ...hooking.patches import Patches
+from . import steps
 from .collectives import collectives_made
 from .entries import add_entry_hooks
 from .phases import add_phase_hooks, exclude_from_compute
@@ -61,6 +62,10 @@ def watch_layers() -> None:
     layers.watch(module, call, children="_modules", parameters="_parameters")
 
 
+def watch_steps() -> None:
+    steps.switch_on()
+
+
 def record_shapes() -> None:
     from . import shapes
 
@@ -70,6 +75,7 @@ def record_shapes() -> None:
 def switch_off() -> None:
     hooks = _prepare()
     _native.torch.remove_callbacks()
+    steps.switch_off()
     hooks.entries.revert()
     hooks.filters.revert()
     hooks.phases.revert()

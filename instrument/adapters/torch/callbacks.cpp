@@ -8,6 +8,7 @@
 
 #include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
+#include "adapters/torch/steps.h"
 #include "call_sites/sampling.h"
 #include "collectives/open_collectives.h"
 #include "core/op_stack.h"
@@ -28,6 +29,7 @@ struct RecordFunction;
 struct RangeContext {
   RangeTicket ticket;
   CollectiveTicket collective{};
+  OptimizerScope optimizer{};
   virtual ~RangeContext() = default;
   static void operator delete(void* memory) { free(memory); }
 };
@@ -182,6 +184,7 @@ ContextPointer start_user_scope(const RecordFunction* function) {
   if (memory == nullptr) return {nullptr};
   auto* context = new (memory) RangeContext;
   const bool is_async = call<bool>(library.is_async, function);
+  context->optimizer = begin_optimizer_scope(*thread, name_of(function));
   context->ticket = begin_range(*thread, name_of(function),
                                 is_async ? RangeUse::kRunsInBackground : RangeUse::kLabelsOps);
   if (const std::string_view name = name_of(function); is_collective(name)) {
@@ -194,6 +197,7 @@ void end_user_scope(const RecordFunction*, RangeContext* context) {
   if (context == nullptr) return;
   end_range(context->ticket);
   end_collective(context->collective);
+  end_optimizer_scope(context->optimizer);
 }
 
 Callback callback_for(StartCallback start, EndCallback end, std::initializer_list<Scope> scopes) {

@@ -222,15 +222,6 @@ PyMethodDef functions[] = {
 
 const NativePart part("sites", functions);
 
-// Calls the function unless the interpreter may be freeing the thread's frames.
-template <typename Function>
-void with_frames(ThreadState& thread, Function read) {
-  publish(thread.is_reading_frames, true);
-  __atomic_signal_fence(__ATOMIC_SEQ_CST);
-  if (load(records_sites) && Py_IsInitialized()) read();
-  publish(thread.is_reading_frames, false);
-}
-
 }  // namespace
 
 BreakdownId site_under_gil() {

@@ -83,8 +83,6 @@ void reset_names() {
   names_used = pool_used = 0;
   append("", Framework::kUser, Span::kRange);
   append("(other ranges)", Framework::kUser, Span::kRange);
-  append("(model steps)", Framework::kUser, Span::kRange);
-  append("(marked steps)", Framework::kUser, Span::kRange);
   for (uint8_t framework = 0; framework < kFrameworkCount; ++framework) {
     append("(other ops)", Framework{framework}, Span::kOp);
   }

@@ -48,9 +48,6 @@ Row* row_within(uint64_t limit, RowKey key) {
 
 Row& closest_row(RowKey key) {
   if (Row* row = row_within(kLabelledRowLimit, key)) return *row;
-  if (key.name == kModelSteps || key.name == kMarkedSteps) {
-    return *row_within(kMaxRows, {kSharedThread, key.name, kNoRange});
-  }
   const NameId range = key.range == kNoRange ? kNoRange : kOtherRanges;
   Row* row = nullptr;
   if (Span{segment->names[key.name].span} == Span::kRange) {
@@ -120,6 +117,18 @@ void add_call(RowKey key, uint32_t epoch, uint64_t duration_ns, const PhaseTimes
   update(*row, epoch, duration_ns, phases);
   if (is_any_step_open()) add_to_steps(row->in_steps, phases);
   publish(row->sequence, sequence + 2);
+}
+
+void drop_calls_of_open_step(uint16_t thread) {
+  const TableUse use(opprof_thread->is_using_tables);
+  if (use.is_refused()) return;
+  const uint64_t step_index = load(segment->steps.sums.step_index);
+  for (Row *row = segment->rows, *end = row + load(rows_used); row != end; ++row) {
+    if (row->thread != thread || row->in_steps.newest_step_index != step_index) continue;
+    const uint64_t unlocked = lock_row(row->sequence);
+    row->in_steps.newest_calls = row->in_steps.newest_self_ns = 0;
+    publish(row->sequence, unlocked);
+  }
 }
 
 bool rows_are_filling_up() { return load(rows_used) > kLabelledRowLimit / 2; }

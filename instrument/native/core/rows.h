@@ -69,6 +69,9 @@ void add_to_timings(AnyRow& row, uint64_t duration_ns, const PhaseTimes& phases)
   add_to_timing(row.whole, duration_ns);
 }
 
+// Takes the calling thread's calls since the last step out of the sums over steps.
+void drop_calls_of_open_step(uint16_t thread);
+
 bool rows_are_filling_up();
 
 // Empties the index, so that rows are given out from the start again.

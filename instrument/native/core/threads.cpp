@@ -90,6 +90,7 @@ ThreadState* adopt_thread() {
   state->is_in_model = false;
   state->is_using_tables = false;
   state->step_until_next = nullptr;
+  state->steps = {};
   state->depth = 0;
   state->newest_range = nullptr;
   state->range_slots_used = 0;

@@ -7,6 +7,7 @@
 #include "core/names.h"
 #include "core/rings.h"
 #include "core/rows.h"
+#include "core/step_state.h"
 #include "hooks/phase_log.h"
 #include "layout.h"
 
@@ -107,6 +108,7 @@ struct alignas(64) ThreadState {
   uint32_t layers_epoch;
   uint32_t open_layers;
   OpenLayer layers[kMaxOpenLayers];
+  StepState steps;
 
   OpFrame& top() { return frames[depth - 1]; }
 

@@ -81,7 +81,7 @@ void end_range_mark(const MarkTicket* wrapped) { end_range(unwrap<RangeTicket>(w
 void next_step(const char* name, size_t length) {
   if (ThreadState* thread = recording_thread()) {
     end_step(thread->step_until_next);
-    thread->step_until_next = begin_step(*thread, StepSource::kMark, {name, length});
+    thread->step_until_next = begin_marked_step(*thread, {name, length});
   }
 }
 
@@ -92,7 +92,7 @@ void cancel_next_step() {
 bool begin_step_mark(const char* name, size_t length, MarkTicket* ticket) {
   cancel_next_step();
   ThreadState* thread = recording_thread();
-  return thread != nullptr && wrap(begin_step(*thread, StepSource::kMark, {name, length}), ticket);
+  return thread != nullptr && wrap(begin_marked_step(*thread, {name, length}), ticket);
 }
 
 void end_step_mark(const MarkTicket* wrapped) { end_step(unwrap<Step*>(wrapped)); }

@@ -4,13 +4,20 @@
 
 #include "base/memory_access.h"
 #include "base/owned_object.h"
-#include "core/recording.h"
+#include "steps/loops.h"
+#include "steps/tokens.h"
 
 namespace opprof {
 namespace {
 
 // The offset of tp_name in a type object. features/layers.py tests it.
 constexpr uintptr_t kTypeName = 24;
+
+// The bit of --sites in options.py.
+constexpr uint64_t kSitesOption = 1;
+
+// No model that generates is faster than this, and a faster one would feel a look at its input.
+constexpr uint64_t kShortestTokenNs = 100'000;
 
 std::string_view class_name(PyObject* object) {
   return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
@@ -33,27 +40,100 @@ bool is_named_as_loss(std::string_view name) {
 }
 
 // A single layer with weights is the model only until one with layers of its own has run.
-bool is_model(const ThreadState& thread, const LayerCall& call) {
+bool is_model(StepState& state, const LayerCall& call) {
   static uint32_t epoch_with_model = 0;
   PyObject* layer = call.arguments[0];
-  // Backward calls layers again, to recompute what a checkpoint has not kept.
-  auto is_framework_op = [](const OpFrame& frame) { return frame.role != OpRole::kMark; };
-  if (std::any_of(thread.frames, thread.frames + thread.depth, is_framework_op)) return false;
+  if (layer == state.known_model && Py_TYPE(layer) == state.known_model_type) return true;
   if (is_named_as_loss(class_name(layer))) return false;
   if (!has_any(layer, call.children_attribute)) {
-    return epoch_with_model != load(recording.epoch) && has_any(layer, call.parameters_attribute);
+    return epoch_with_model != state.epoch && has_any(layer, call.parameters_attribute);
   }
-  epoch_with_model = load(recording.epoch);
+  epoch_with_model = state.epoch;
+  state.known_model = layer;
+  state.known_model_type = Py_TYPE(layer);
   return true;
+}
+
+bool is_in_training_mode(PyObject* layer) {
+  static PyObject* name = nullptr;
+  if (name == nullptr) name = PyUnicode_InternFromString("training");
+  const OwnedObject mode(name != nullptr ? PyObject_GenericGetAttr(layer, name) : nullptr);
+  if (mode == nullptr) PyErr_Clear();
+  return mode != Py_False;
+}
+
+// Whether a model that is called now runs a forward pass of its own.
+bool is_outermost(const ThreadState& thread) {
+  // Backward calls layers again, to recompute what a checkpoint has not kept.
+  auto is_framework_op = [](const OpFrame& frame) { return frame.role != OpRole::kMark; };
+  if (thread.is_in_model ||
+      std::any_of(thread.frames, thread.frames + thread.depth, is_framework_op)) {
+    return false;
+  }
+  // The part is forward already while another greenlet is in a model.
+  const StepPart part = thread.steps.part;
+  return part == StepPart::kForward || can_enter(part, StepPart::kForward);
+}
+
+void begin_step(ThreadState& thread, ModelCall& call, std::string_view range_name) {
+  thread.is_in_model = true;
+  call.thread = &thread;
+  call.start = thread.steps.sums;
+  call.series = open_step(StepSource::kModel, call.start);
+  thread.steps.sums.model_calls += 1;
+  // A model's call must not replace the label of the program's own range.
+  call.is_a_range = !range_name.empty() && step_source() != StepSource::kMark &&
+                    current_range(thread) == kNoRange;
+  if (call.is_a_range) call.range = begin_range(thread, range_name, RangeUse::kLabelsOps);
 }
 
 }  // namespace
 
 ModelCall begin_model_call(ThreadState& thread, const LayerCall& call) {
-  if (!is_model(thread, call)) return {};
-  return {begin_step(thread, StepSource::kModel, class_name(call.arguments[0]))};
+  ModelCall model_call;
+  StepState& state = step_state(thread);
+  if (!is_outermost(thread)) return model_call;
+  PyObject* layer = call.arguments[0];
+  const bool is_a_model = is_model(state, call);
+  const bool trains = is_a_model && needs_model_mode() && is_in_training_mode(layer);
+  const bool may_generate = is_a_model && !needs_model_mode() &&
+                            (state.sums.model_calls == 0 || state.has_seen_prompt ||
+                             state.last_model_call_ns > kShortestTokenNs);
+  const bool is_decode = may_generate && is_decode_call(state, call);
+
+  model_call.part = enter_part(thread, StepPart::kForward);
+  if (!model_call.part.is_entered()) advance_to_now(thread);
+  note_forward(thread, is_a_model ? layer : nullptr, trains);
+  if (is_a_model) {
+    const bool is_a_range = (load(segment->header.options) & kSitesOption) != 0;
+    begin_step(thread, model_call, is_a_range ? class_name(layer) : std::string_view());
+    state.sums.decode_calls += is_decode;
+  }
+  return model_call;
 }
 
-void end_model_call(const ModelCall& call) { end_step(call.step); }
+ModelCall begin_graph_run(ThreadState& thread, const void* runner, StepPart part,
+                          std::string_view name) {
+  ModelCall call;
+  step_state(thread);
+  if (!is_outermost(thread)) return call;
+  if (part != StepPart::kOther) call.part = enter_part(thread, part);
+  if (!call.part.is_entered()) advance_to_now(thread);
+  note_forward(thread, runner, false);
+  begin_step(thread, call, name);
+  return call;
+}
+
+void end_model_call(const ModelCall& call) {
+  if (call.thread != nullptr && call.is_a_range) end_range(call.range);
+  const bool has_advanced = leave_part(call.part);
+  ThreadState* thread = call.thread;
+  if (thread == nullptr || thread != opprof_thread) return;
+  thread->is_in_model = false;
+  if (!is_counting(call.start.epoch)) return;
+  const Moment& end = has_advanced ? thread->steps.sums : advance_to_now(*thread);
+  thread->steps.last_model_call_ns = end.ns - call.start.ns;
+  close_step(call.series, *thread, call.start, end);
+}
 
 }  // namespace opprof

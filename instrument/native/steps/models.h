@@ -1,8 +1,9 @@
-// Decides which calls of layers are calls of a model.
+// Times the calls of outermost layers as the forward pass, and makes a step of each call of a
+// model.
 #pragma once
 
 #include "base/vectorcall.h"
-#include "core/steps.h"
+#include "steps/parts.h"
 
 namespace opprof {
 
@@ -17,10 +18,21 @@ struct LayerCall {
 
 // What is kept from the beginning of such a call in order to end it. An empty one may be ended.
 struct ModelCall {
-  Step* step = nullptr;
+  PartTicket part;
+  ThreadState* thread = nullptr;  // null unless it is a model's call, and the rest is set
+  bool is_a_range;
+  uint64_t series;
+  Moment start;
+  RangeTicket range;
 };
 
 ModelCall begin_model_call(ThreadState& thread, const LayerCall& call);
+
+// Begins a run of a whole graph by a session or an executor, which counts as a model's call. The
+// part is kOther if the graph may hold more than a forward pass. With no name, it is no range.
+ModelCall begin_graph_run(ThreadState& thread, const void* runner, StepPart part,
+                          std::string_view name = {});
+
 void end_model_call(const ModelCall& call);
 
 }  // namespace opprof

@@ -111,6 +111,15 @@ class StepStats:
             page_faults=extra_page_faults(self.process, self.step, largest.ns),
         )
 
+    def part_excess_over(self, typical: StepStats | None) -> tuple[StepPart, float] | None:
+        """Returns the part that took most time beyond the typical step's, with that time."""
+        if typical is None or self.step.number == typical.step.number or not self.step.parts_ns:
+            return None
+        usual = typical.split_ns
+        excess_ns = {part: (ns or 0) - (usual[part] or 0) for part, ns in self.split_ns.items()}
+        part = max(excess_ns, key=excess_ns.__getitem__)
+        return (part, excess_ns[part]) if excess_ns[part] > 0 else None
+
     @cached_property
     def _calls(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The label, start, end and parent of each op, the outer ones first."""

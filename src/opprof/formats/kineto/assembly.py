@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from opprof.analysis.gpu.attribution import LAUNCH, attribute
 from opprof.formats.kineto import fields
 from opprof.formats.kineto.events import Events, Identifier
+from opprof.formats.kineto.steps import loaders_of, steps_of
 from opprof.formats.kineto.threads import Labels, ThreadSpans
 from opprof.formats.text import plural
 from opprof.model.arrays import groups, indexes_in
@@ -58,7 +59,7 @@ class _ProcessBuilder:
         ]
         ops = {key: totals for each in threads for key, totals in each.op_totals().items()}
         ranges = {key: totals for each in threads for key, totals in each.range_totals().items()}
-        slices = _slices(threads, labels)
+        slices, steps = _slices(threads, labels), steps_of(threads, labels)
         self.launches = _joined([each.launches for each in threads], LAUNCH)
         columns = [
             column
@@ -84,6 +85,8 @@ class _ProcessBuilder:
             ops=ops,
             ranges=ranges,
             slices=slices,
+            steps=steps,
+            loaders=loaders_of(ranges),
             timeline=Timeline(labels.all, _joined(columns, EVENT)),
         )
 

@@ -20,10 +20,14 @@ from opprof.formats.report.hangs import open_call_cells, stack_lines
 from opprof.formats.report.kernels import kernel_cells
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
-from opprof.formats.text.summaries import (
-    describe_excess,
-    describe_overhead,
+from opprof.formats.text.steps import (
+    describe_slowness,
+    describe_split,
+    describe_stages,
     describe_steps,
+)
+from opprof.formats.text.summaries import (
+    describe_overhead,
 )
 from opprof.model.gpu import CALL_ROWS
 from opprof.model.steps import OpSum
@@ -158,11 +162,17 @@ def _step_lines(profile: Profile) -> list[str]:
         [
             f"step {each.step.number:,}",
             text.duration(each.step.duration_ns),
-            describe_excess(steps.excess_of(each)),
+            describe_slowness(steps, each),
         ]
         for each in steps.slowest[:_SLOWEST_STEPS_LISTED]
     )
-    return [describe_steps(steps), *(aligned(cells, (0, 2)) if steps.slowest else ())]
+    split = describe_split(steps.split_ns)
+    return [
+        describe_steps(steps),
+        *([f"Each step: {split}"] if split else ()),
+        *describe_stages(steps),
+        *(aligned(cells, (0, 2)) if steps.slowest else ()),
+    ]
 
 
 def _memory_lines(profile: Profile, limit: int | None) -> list[str]:

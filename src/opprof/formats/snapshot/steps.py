@@ -9,7 +9,7 @@ from opprof.formats.snapshot.events import read_gpu, read_timeline, write_gpu, w
 from opprof.formats.snapshot.totals import read_fields, read_totals, require, write_totals
 from opprof.model.keys import OpName
 from opprof.model.loaders import Loader, Loaders, LoaderWait
-from opprof.model.steps import STEP_KINDS, STEP_PARTS, KeptStep, OpSum, PartTimes, Steps
+from opprof.model.steps import STEP_KINDS, STEP_PARTS, KeptStep, OpSum, PartTimes, StepKind, Steps
 from opprof.model.thread_time import PAUSE_KINDS, PauseCause, ThreadTime
 from opprof.model.totals import MAX_TIME_NS
 
@@ -39,7 +39,7 @@ def write_steps(steps: Steps) -> pb.Steps:
 
 def read_steps(steps: pb.Steps, thread_count: int) -> Steps:
     require(not steps.thread or steps.thread < thread_count, "the steps' thread is not listed")
-    kind = next((each for each in STEP_KINDS if each == steps.kind), "model")
+    kind: StepKind = next((each for each in STEP_KINDS if each == steps.kind), "model")
     return Steps(
         **read_fields(steps, ("start_ns", "end_ns", "thread", "steps_without_ops")),
         kind="marked" if steps.are_marked else kind,

@@ -1,10 +1,9 @@
-"""A thread's time, the steps and a missing GPU in words, for the screen and the report."""
+"""A thread's time and a missing GPU in words, for the screen and the report."""
 
 from __future__ import annotations
 
 from opprof.analysis.epochs import process_count
 from opprof.analysis.profile import Profile
-from opprof.analysis.steps.summary import Excess, StepSummary
 from opprof.analysis.verdict.rules import Verdict
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
@@ -61,32 +60,6 @@ def describe_scheduling(wall: WallTime) -> str:
 
 def describe_overhead(overhead: float) -> str:
     return "overhead <1%" if overhead < 0.005 else f"overhead ≈{overhead:.0%}"
-
-
-def describe_steps(steps: StepSummary) -> str:
-    return (
-        f"{text.plural(steps.count, 'step')}{'' if steps.are_marked else ' (calls of the model)'}, "
-        f"{text.amount(steps.per_second)} a second, "
-        f"p50 {text.duration(steps.p50_ns)}, p99 {text.duration(steps.p99_ns)}"
-    )
-
-
-def describe_excess(excess: Excess | None) -> str:
-    if excess is None:
-        return text.MISSING
-    if excess.op is not None:
-        where = f"in {excess.op.name}"
-    elif excess.pause is not None:
-        where = excess.pause.name if excess.pause.framework == "gil" else f"in {excess.pause.name}"
-    elif excess.after is None:
-        where = "between ops, the longest gap before the first op"
-    else:
-        where = f"between ops, the longest gap after {excess.after.name}"
-    if excess.throttled_ns:
-        where += f"; throttled for ≈{text.duration(excess.throttled_ns)}"
-    if excess.page_faults:
-        where += f"; ≈{text.count(excess.page_faults)} more page faults"
-    return f"+{text.duration(excess.ns)} {text.printable(where)}"
 
 
 def why_no_gpu(profile: Profile) -> str:

@@ -1,0 +1,83 @@
+"""Steps in words, for the screen and the report."""
+
+from __future__ import annotations
+
+from opprof.analysis.steps.summary import Excess, Split, StepStats, StepSummary
+from opprof.formats import text
+from opprof.model.steps import StepKind
+
+_KINDS: dict[StepKind, str] = {
+    "model": " (calls of the model)",
+    "batch": " (batches)",
+    "backward": " (forward and backward passes)",
+    "training": " (training iterations)",
+    "marked": "",
+}
+
+
+def describe_steps(steps: StepSummary) -> str:
+    return (
+        f"{text.plural(steps.count, 'step')}{_KINDS[steps.kind]}, "
+        f"{text.amount(steps.per_second)} a second, "
+        f"p50 {text.duration(steps.p50_ns)}, p99 {text.duration(steps.p99_ns)}"
+    )
+
+
+def describe_stages(steps: StepSummary) -> list[str]:
+    """Returns a line each for prefill and decode, or nothing if the program does not generate."""
+    return [
+        f"{name}: {text.plural(totals.whole.calls, 'step')}, "
+        f"{text.percent(totals.whole.total_ns / max(steps.totals.whole.total_ns, 1), 0)} "
+        f"of their time, p50 {text.duration(totals.percentile(50))}, "
+        f"p99 {text.duration(totals.percentile(99))}"
+        for name, totals in (("Prefill", steps.prefill), ("Decode", steps.decode))
+        if totals
+    ]
+
+
+def shown_parts(split: Split) -> dict[str, float]:
+    """Returns the parts that occurred, or nothing if one of them is nearly the whole step."""
+    parts_ns = {str(part): ns for part, ns in split.items() if ns is not None}
+    is_plain = parts_ns.keys() <= {"forward", "other"} and (
+        min(parts_ns.get("forward", 0), parts_ns.get("other", 0)) <= sum(parts_ns.values()) / 200
+    )
+    return {} if is_plain else parts_ns
+
+
+def describe_split(split: Split) -> str:
+    parts_ns = shown_parts(split)
+    total_ns = sum(parts_ns.values()) or 1
+    return ", ".join(
+        f"{part} {text.duration(ns)} ({text.percent(ns / total_ns, 0)})"
+        for part, ns in parts_ns.items()
+    )
+
+
+def describe_slowness(steps: StepSummary, slow: StepStats) -> str:
+    """Says where a step lost most time against the typical one."""
+    excess = steps.excess_of(slow)
+    part, part_ns = slow.part_excess_over(steps.typical_for(slow)) or (None, 0)
+    # Waits for data and for other ranks lie between ops, and the part is the better name for them.
+    is_unnamed = excess is None or (excess.op is None and excess.pause is None)
+    is_a_wait = part in ("input", "communication") and is_unnamed
+    if part and (excess is None or (is_a_wait and part_ns > excess.ns / 2)):
+        return f"+{text.duration(part_ns)} in {'the rest of it' if part == 'other' else part}"
+    return describe_excess(excess)
+
+
+def describe_excess(excess: Excess | None) -> str:
+    if excess is None:
+        return text.MISSING
+    if excess.op is not None:
+        where = f"in {excess.op.name}"
+    elif excess.pause is not None:
+        where = excess.pause.name if excess.pause.framework == "gil" else f"in {excess.pause.name}"
+    elif excess.after is None:
+        where = "between ops, the longest gap before the first op"
+    else:
+        where = f"between ops, the longest gap after {excess.after.name}"
+    if excess.throttled_ns:
+        where += f"; throttled for ≈{text.duration(excess.throttled_ns)}"
+    if excess.page_faults:
+        where += f"; ≈{text.count(excess.page_faults)} more page faults"
+    return f"+{text.duration(excess.ns)} {text.printable(where)}"
