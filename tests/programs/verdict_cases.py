@@ -181,10 +181,10 @@ def pool():
 
     import numpy as np
 
-    matrix = np.ones((500, 500))
+    matrix = np.ones((900, 900))
     with ThreadPoolExecutor(3) as executor:
         list(executor.map(time.sleep, [0.01] * 3))
-        for _ in range(80):
+        for _ in range(24):
             executor.submit(lambda: matrix @ matrix).result()
 
 

@@ -57,8 +57,8 @@ class Split:
         self.wall = wall
         self.shares: dict[Cause, float] = defaultdict(float)
         self.in_other_threads = 0.0  # the share in which it slept while other threads worked
-        self.other_threads = 0
-        self.others_waiting_for_cpu = 0.0  # the part of that in which they had no core
+        # The share in which it, or the threads that worked for it, had no core.
+        self.waiting_for_cpu = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling else 0
 
     def move(self, share: float, to: Cause, sources: Iterable[Cause]) -> None:
         """Takes as much of the share as they have from the sources, in their order."""
@@ -157,11 +157,15 @@ def _other_threads(split: Split) -> None:
         return
     # A trace does not say when a thread slept. It does so while autograd's threads work.
     source: Cause = "asleep" if wall.scheduling else "python"
-    share = min(split.of(source), all_ns / wall.wall_ns)
+    # A thread that only hands out work delays nothing by waiting for a CPU while that work goes on.
+    own_wait = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling and wall.is_stand_in else 0
+    asleep = split.of(source)
+    share = min(asleep + min(own_wait, split.of("python")), all_ns / wall.wall_ns)
+    split.move(share - asleep, source, ("python",))
     for cause, work in work_ns.items():
         split.move(share * work / all_ns, cause, (source,))
-    split.in_other_threads, split.other_threads = share, len(threads)
-    split.others_waiting_for_cpu = share * min(without_cpu_ns / all_ns, 1)
+    split.in_other_threads = share
+    split.waiting_for_cpu += share * min(without_cpu_ns / all_ns, 1) - max(share - asleep, 0)
 
 
 def _requests(split: Split) -> None:

@@ -65,13 +65,12 @@ def figures_of(wall: WallTime) -> Figures:
             limits[limit_of(cause)] = limits.get(limit_of(cause), 0) + share
     own = op_time(wall.process, rows_of(wall.process, wall.thread).items())
     is_mostly_coarse = own.coarse.total() * 2 > own.parts.total()
-    without_cpu = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling else 0
     unobserved = _gpu_unobserved(wall)
     return Figures(
         wall=wall,
         split=split,
         limits=dict(sorted(limits.items(), key=lambda item: -item[1])),
-        waiting_for_cpu=without_cpu + split.others_waiting_for_cpu,
+        waiting_for_cpu=split.waiting_for_cpu,
         is_python_doubtful=is_mostly_coarse and not split.of("executor"),
         gpu=_gpu_busy(wall, wall.process.gpu, unobserved) if wall.process.gpu else None,
         gpu_unobserved=unobserved,
