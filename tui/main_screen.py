@@ -24,6 +24,7 @@ from opprof.tui.dialogs import GpuCountersDialog, HelpDialog
 from opprof.tui.export import export_snapshot
 from opprof.tui.header.gpu import GpuHeader
 from opprof.tui.header.summary import Header
+from opprof.tui.header.totals import TotalsLine
 from opprof.tui.header.verdict import VerdictLines
 from opprof.tui.ops.tab import OpsTab
 from opprof.tui.output.tab import OutputTab
@@ -69,6 +70,7 @@ class MainScreen(Screen[None]):
         self._header = Header(feed)
         self._gpu_header = GpuHeader()
         self._verdict = VerdictLines()
+        self._totals = TotalsLine()
         self._adviser = Adviser(self._view)
         self._advice_line = AdviceLine()
         self._tab_bar = HintBar(id="tabs")
@@ -82,7 +84,7 @@ class MainScreen(Screen[None]):
         self._tab = tabs[0]
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._gpu_header, self._verdict, self._advice_line)
+        yield from (self._header, self._verdict, self._advice_line, self._totals, self._gpu_header)
         yield from (self._tab_bar, *self._tabs.values(), self._keys)
 
     def on_mount(self) -> None:
@@ -219,6 +221,7 @@ class MainScreen(Screen[None]):
         view = self._view
         view.recompute()
         self._header.show(view.narrowed(view.history.latest), view.shown, view.rates)
+        self._totals.show(view.narrowed(view.history.latest), view.shown)
         self._gpu_header.show(view.narrowed(view.history.latest))
         self._show_verdict()
         self._adviser.update(lambda: self.call_later(self._show_advice))

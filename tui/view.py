@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from opprof.analysis.epochs import summed
@@ -10,7 +9,7 @@ from opprof.analysis.profile import Profile
 from opprof.analysis.ranks import Lag, find_lag, ranks_of
 from opprof.model.process import Process
 from opprof.session.feed import Feed
-from opprof.session.history import History, key_of
+from opprof.session.history import History, Rates, key_of
 
 _READING_PERIOD_S = 0.5
 # CUPTI adds 0.1 s, and GPU work is to be on screen within half a second.
@@ -48,10 +47,12 @@ class View:
         return max(chosen, key=lambda each: each.end_ns + each.wall_offset_ns, default=None)
 
     @property
-    def rates(self) -> Sequence[float]:
-        """Recent calls a second, of the chosen process or of all."""
+    def rates(self) -> Rates:
+        """Recent steps a second while the job makes steps, and otherwise calls a second."""
         process = self.chosen_process
-        return self.history.rates_of(key_of(process) if process else None)
+        if process is None and (step_rates := self.history.step_rates):
+            return Rates(step_rates, "steps")
+        return Rates(self.history.rates_of(key_of(process) if process else None), "ops")
 
     def recompute(self) -> None:
         """Updates the derived fields. Call it after any change, before the tabs read the view."""

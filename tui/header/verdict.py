@@ -17,6 +17,7 @@ from opprof.tui.widgets.drawing import Lines, spread
 
 # The height does not depend on the sentence, so that the table does not jump as figures change.
 _WIDTH_FOR_ONE_LINE = 190
+_WIDTH_FOR_FULL_NAME = 130
 _MIN_SCREEN_HEIGHT = 20
 _MIN_STATED_WAIT_FOR_CPU = 0.1
 _SHARES_ALWAYS_LISTED = 2
@@ -46,7 +47,8 @@ class VerdictLines(Lines):
         colour = palette.FAINT if verdict.kind in ("unknown", "idle") else palette.WARNING
         lines[0].stylize(f"bold {colour}", 1, min(sentence.find(":") + 2, len(lines[0])))
         if verdict.wall_time:
-            lines.append(_shares(verdict, describe_judged(self._profile, is_brief=True), width))
+            who = describe_judged(self._profile, is_brief=width < _WIDTH_FOR_FULL_NAME)
+            lines.append(_shares(verdict, who, width))
         if steps and self._has_step_bar:
             lines.append(step_bar(steps, width))
         return lines
@@ -61,14 +63,14 @@ def _wrapped(sentences: str, width: int, room: int) -> list[str]:
 
 def _shares(verdict: Verdict, who: str, width: int) -> Text:
     """Lists the shares of the thread's time, without the smallest if there is no room for all."""
-    notes = [describe_startup(verdict)]
+    startup, without_cpu = describe_startup(verdict), ""
     if verdict.waiting_for_cpu >= _MIN_STATED_WAIT_FOR_CPU:
-        notes.insert(0, f"waits for a CPU {causes.share(verdict.waiting_for_cpu)}")
+        without_cpu = f"waits for a CPU {causes.share(verdict.waiting_for_cpu)}"
     parts = causes.describe_shares(verdict.causes, with_details=False)
     detailed = causes.describe_shares(verdict.causes, with_details=True)
     fewer = (parts[:count] for count in range(len(parts) - 1, _SHARES_ALWAYS_LISTED - 1, -1))
     choices = [detailed, parts, *fewer]
-    for note in ("   ".join(filter(None, notes)), notes[0], ""):
+    for note in (f"{without_cpu}   {startup}".strip(), startup or without_cpu, ""):
         for listed in choices:
             line = Text.assemble((f" {who}: ", palette.FAINT), ", ".join(listed))
             if line.cell_len + len(note) + 3 <= width:

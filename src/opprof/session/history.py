@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
+from opprof.analysis.verdict.driver import find_driver
 from opprof.formats import text
 from opprof.model.process import Process
+from opprof.model.steps import Steps
 
 WINDOWS_S = (None, 10, 60)
 
 _RATES_KEPT = 60
 _MIN_RATE_SPAN_S = 0.25
 _MIN_SPACING_S = 0.5
+# Steps have stopped if none has ended for this many of the last one's time, and for this long.
+_STOPPED_STEPS, _STOPPED_NS = 3, 2 * 10**9
 
 
 ProcessKey = tuple[str, int]
@@ -22,6 +26,11 @@ ProcessKey = tuple[str, int]
 
 def key_of(process: Process) -> ProcessKey:
     return process.id, process.epoch
+
+
+class Rates(NamedTuple):
+    per_second: Sequence[float]  # the newest last
+    unit: Literal["ops", "steps"]
 
 
 class _Entry(NamedTuple):
@@ -36,6 +45,8 @@ class History:
         self._min_rate_span_s = _MIN_RATE_SPAN_S * pace
         self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
         self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
+        self.step_rates: deque[float] = deque(maxlen=_RATES_KEPT)  # of the driving process
+        self._stepped: tuple[ProcessKey, Steps] | None = None
         self._ended: set[ProcessKey] = set()
         self._readings: deque[_Entry] = deque()
         self._paused: tuple[_Entry, ...] | None = None
@@ -108,6 +119,7 @@ class History:
             for each in profile.processes
         }
         self._counted = time_s, now
+        self._add_step_rate(profile)
         if then_s is None:
             return
         # A process's end is when it was last seen alive, so it stands still only for a dead one.
@@ -122,6 +134,24 @@ class History:
         }
         for key, rates in self._rates.items():
             rates.append(made[key] / (time_s - then_s))
+
+    def _add_step_rate(self, profile: Profile) -> None:
+        """Goes by the ends of whole steps, so that steps longer than a reading have a rate too."""
+        driver = find_driver(each for each in profile.processes if each.steps)
+        if driver is None or (steps := driver.process.steps) is None:
+            return
+        key, before = self._stepped or (None, None)
+        self._stepped = key_of(driver.process), steps
+        # Ranks take turns at having the most time in ops.
+        same = (each.steps for each in profile.processes if key_of(each) == key)
+        if before is None or (now := next(same, None)) is None:
+            return
+        if (new := now.since(before)) and new.end_ns > new.start_ns:
+            self.step_rates.append(new.totals.whole.calls * 1e9 / (new.end_ns - new.start_ns))
+        elif self.step_rates:
+            longest_ns = max(_STOPPED_STEPS * 1e9 / self.step_rates[-1], _STOPPED_NS)
+            if driver.process.end_ns - steps.end_ns > longest_ns:
+                self.step_rates.clear()
 
     def _ends(self) -> tuple[_Entry, _Entry | None]:
         readings = self._paused or self._readings

@@ -20,7 +20,7 @@ def recorded_spike():
 @on_screen(recorded_spike, size=(100, 32))
 async def test_a_slow_step_is_compared_with_a_typical_one_and_opens_as_a_timeline(viewer):
     verdict = viewer.feed.latest.totals.verdict.text
-    assert verdict[:40] in (await viewer.lines())[2]
+    assert verdict[:40] in (await viewer.lines())[1]
     await viewer.line_with(" main thread: ")
     await viewer.press("6")
     await viewer.line_with("200 steps")

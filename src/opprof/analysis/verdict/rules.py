@@ -44,6 +44,7 @@ _SECOND_CAUSE_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
 _MIN_HIDDEN_SHARE = 0.25
+_MIN_WORK_WHILE_IDLE = 0.005
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
 # Where these kinds apply, the thread's time says nothing more about what limits the program.
 _WITHOUT_SECOND_CAUSE = ("gpu", "unknown")
@@ -151,7 +152,7 @@ def _second_cause(verdict: Verdict, figures: Figures) -> SecondCause | None:
         others.pop("compute", None)  # the sentence compares overhead with it already
     if verdict.kind == "idle":
         busiest = SecondCause(*max(others.items(), key=lambda item: item[1]))
-        return busiest if busiest.share else None
+        return busiest if busiest.share >= _MIN_WORK_WHILE_IDLE else None
     others.pop("unclassified", None)
     if verdict.kind != "starved" and figures.waiting_for_cpu >= _STARVED_SHARE:
         others["starved"] = figures.waiting_for_cpu

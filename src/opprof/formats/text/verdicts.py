@@ -29,7 +29,7 @@ _NOT_COMPUTE = ("executor", "launches", "tiny_ops")
 def describe_verdict(verdict: Verdict) -> str:
     """Returns the limit, then a second large cause, and then the most that could be gained."""
     if verdict.code == "unseen-framework":
-        return f"No verdict: {_unseen(verdict)}. The time may be going there."
+        return f"No verdict: {_unseen(verdict)}. They may take most of the time."
     wording = _WORDING[verdict.code]
     if isinstance(wording, str):
         sentences = [wording.format_map({k: share(v) for k, v in verdict.evidence.items()})]
@@ -43,7 +43,7 @@ def describe_verdict(verdict: Verdict) -> str:
         remedy = _REMEDIES[verdict.evidence["cause"].kind if is_paused else verdict.kind]
         sentences.append(f"{remedy} it would be at most {figure}× as fast.")
     if verdict.unseen_frameworks:
-        sentences.append(f"Note that {_unseen(verdict)}.")
+        sentences.append(f"However, {_unseen(verdict)}.")
     return " ".join(filter(None, [*sentences, describe_page_faults(verdict.wall_time)]))
 
 
@@ -57,12 +57,10 @@ def _second_cause(verdict: Verdict, second: SecondCause) -> str:
     if second.name == "starved":
         return f"It also waits for a CPU {figure} of the time."
     phrase = CAUSE_NAMES[second.name].phrase
-    if verdict.kind == "idle":
-        return f"Of the rest, the most goes on {phrase} ({figure})."
     if verdict.kind == "straggler":
         return f"It spends {figure} of its time on {phrase}."
     if verdict.kind == "starved":
-        return f"With that wait included, {figure} goes on {phrase}."
+        return f"Including that wait, {figure} goes on {phrase}."
     return f"Another {figure} goes on {phrase}."
 
 
@@ -97,11 +95,14 @@ def _gpu_bound(shares: Evidence) -> str:
     sentence = f"GPU-bound: the GPU works for at least {share(shares['gpu_at_least'])} of the time"
     if shares["wait"] is None:
         return f"{sentence}."
-    return f"{sentence}, and the thread waits for it for {share(shares['wait'])}."
+    return f"{sentence}. The thread waits for it {share(shares['wait'])} of the time."
 
 
 def _near_tie(shares: Evidence) -> str:
     (first, largest), (second, next_largest) = shares["largest"].items()
+    first, second = (
+        CAUSE_NAMES[each].label if each in CAUSE_NAMES else each for each in (first, second)
+    )
     return (
         f"Undecided: {first} takes {share(largest)} of the time and {second} "
         f"{share(next_largest)}. The unclassified {share(shares['unclassified'])} could decide it."
