@@ -21,7 +21,8 @@ from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
 from opprof.analysis.steps.summary import StepSummary, step_summary
-from opprof.analysis.verdict.rules import Verdict, judge
+from opprof.analysis.verdict.judge import judge
+from opprof.analysis.verdict.rules import Verdict
 from opprof.errors import OpprofError
 from opprof.model.breakdowns import Site, described_sites
 from opprof.model.gpu import Allocations

@@ -118,7 +118,7 @@ class Run:
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)
-        process = replace(process, start_ns=self._at_entry.end_ns, complete=is_last)
+        process = replace(process, start_ns=self._at_entry.end_ns, startup_ns=0, complete=is_last)
         process = replace(
             process, is_whole_run=is_last and not self._sampler.segment.header("warmup_ns")
         )

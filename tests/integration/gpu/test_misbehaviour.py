@@ -4,7 +4,7 @@ import pytest
 
 import opprof
 from opprof.analysis.gpu.activity import device_activities
-from opprof.analysis.verdict.rules import judge
+from opprof.analysis.verdict.judge import judge
 from tests.support.gpu.building import PRELUDE, environment
 from tests.support.helpers import python, run, wait_for
 

@@ -4,7 +4,7 @@ from time import monotonic_ns
 import pytest
 
 import opprof
-from opprof.analysis.verdict.rules import judge
+from opprof.analysis.verdict.judge import judge
 from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.thread_time import ThreadTime

@@ -10,6 +10,8 @@ from opprof.analysis.verdict.causes import FRAMEWORK_CAUSES, Cause, Split, split
 from opprof.analysis.verdict.op_time import op_time, rows_of
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.model.gpu import UNKNOWN_STREAM, Gpu, Stream
+from opprof.model.process import Process
+from opprof.model.warnings import Warn
 
 # These causes are weighed together. Every other cause is a limit by itself.
 _LIMIT_OF: dict[Cause, str] = {
@@ -55,6 +57,13 @@ class Figures(NamedTuple):
 
 def limit_of(cause: Cause) -> str:
     return _LIMIT_OF.get(cause, cause)
+
+
+def unseen_in(process: Process) -> tuple[str, ...]:
+    """Returns the frameworks that it imported and whose ops are not recorded."""
+    failed = (each.framework for each in process.warnings if each.code == Warn.NOT_HOOKED.code)
+    # Nearly every program imports NumPy.
+    return (*process.unseen_frameworks, *(name for name in failed if name not in ("", "numpy")))
 
 
 def figures_of(wall: WallTime) -> Figures:

@@ -5,13 +5,11 @@ To add one, write a function, put it in RULES, and word its code in formats/text
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from opprof.analysis.findings import Finding, lag_finding, rank_totals
-from opprof.analysis.ranks import Lag, find_lag
-from opprof.analysis.steady.bounds import awaits_first_request
+from opprof.analysis.findings import Finding
 from opprof.analysis.verdict.between_ops import (
     BetweenOps,
     between_ops_of,
@@ -19,12 +17,9 @@ from opprof.analysis.verdict.between_ops import (
     throttled_share,
 )
 from opprof.analysis.verdict.causes import Cause
-from opprof.analysis.verdict.driver import find_driver
-from opprof.analysis.verdict.figures import Figures, figures_of, limit_of
-from opprof.analysis.verdict.wall_time import WallTime, wall_time_of
-from opprof.model.process import Process
+from opprof.analysis.verdict.figures import Figures, unseen_in
+from opprof.analysis.verdict.wall_time import WallTime
 from opprof.model.thread_time import PAUSE_KINDS
-from opprof.model.warnings import Warn
 
 Kind = Literal[
     "compute",
@@ -39,15 +34,11 @@ Kind = Literal[
     "unknown",
 ]
 
-_STARVED_SHARE = 0.25
-_SECOND_CAUSE_SHARE = 0.25
+STARVED_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
 _MIN_HIDDEN_SHARE = 0.25
-_MIN_WORK_WHILE_IDLE = 0.005
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
-# Where these kinds apply, the thread's time says nothing more about what limits the program.
-_WITHOUT_SECOND_CAUSE = ("gpu", "unknown")
 
 
 class SecondCause(NamedTuple):
@@ -82,82 +73,6 @@ class Verdict(Finding):
         if self.wall_time is None:
             return int(self.evidence.get("startup_ns", 0))
         return self.wall_time.process.startup_ns
-
-
-def judge(processes: Iterable[Process]) -> Verdict:
-    """Returns the verdict of the first rule that applies to the thread that drives the program."""
-    processes = list(processes)
-    lag = find_lag(rank_totals(processes))
-    judged = [each for each in processes if lag is None or each.id == lag.process.id]
-    if (driver := find_driver(judged)) is None:
-        return _without_ops(processes)
-    if awaits_first_request(driver.process):
-        return _no_requests(driver.process)
-    figures = figures_of(wall_time_of(driver))
-    verdict = _straggler(lag) if lag else next(filter(None, (rule(figures) for rule in RULES)))
-    return replace(
-        verdict,
-        wall_time=figures.wall,
-        causes=figures.split.as_mapping(),
-        second=_second_cause(verdict, figures),
-        waiting_for_cpu=figures.waiting_for_cpu,
-        in_other_threads=figures.split.in_other_threads,
-        unseen_frameworks=_unseen_frameworks([driver.process]),
-    )
-
-
-def _without_ops(processes: Sequence[Process]) -> Verdict:
-    if names := _unseen_frameworks(processes):
-        return Verdict("unseen-framework", {}, unseen_frameworks=names)
-    if servers := [each for each in processes if each.main_thread.idle_after_ns]:
-        return _no_requests(max(servers, key=lambda each: each.main_thread.idle_after_ns))
-    return Verdict("no-ops", {})
-
-
-def _no_requests(process: Process) -> Verdict:
-    main = process.main_thread
-    startup_ns = process.startup_ns + main.serving_from_ns - process.start_ns if process.ops else 0
-    evidence = {"pid": process.pid, "idle_ns": main.idle_after_ns, "startup_ns": startup_ns}
-    return Verdict("no-requests", evidence, "idle")
-
-
-def _unseen_frameworks(processes: Sequence[Process]) -> tuple[str, ...]:
-    names = [name for process in processes for name in process.unseen_frameworks]
-    warnings = (warning for process in processes for warning in process.warnings)
-    names += (each.framework for each in warnings if each.code == Warn.NOT_HOOKED.code)
-    return tuple(dict.fromkeys(name for name in names if name and name != "numpy"))
-
-
-def _straggler(lag: Lag) -> Verdict:
-    finding = lag_finding(lag)
-    return Verdict(finding.code, finding.evidence, "straggler", rank=lag.process.rank)
-
-
-def _second_cause(verdict: Verdict, figures: Figures) -> SecondCause | None:
-    """Returns the largest cause that the verdict does not name, if it is large enough."""
-    if verdict.kind in _WITHOUT_SECOND_CAUSE:
-        return None
-    named = {"idle": "requests"}.get(verdict.kind, verdict.kind)
-    if verdict.code == "paused":
-        named = verdict.evidence["cause"].kind
-    causes = figures.split.as_mapping()
-    others: dict[str, float] = {
-        cause: share
-        for cause, share in causes.items()
-        if named not in (cause, limit_of(cause)) and limit_of(cause) != "overhead"
-    }
-    if named != "overhead":
-        others |= {"python": figures.python, "framework": figures.framework}
-    else:
-        others.pop("compute", None)  # the sentence compares overhead with it already
-    if verdict.kind == "idle":
-        busiest = SecondCause(*max(others.items(), key=lambda item: item[1]))
-        return busiest if busiest.share >= _MIN_WORK_WHILE_IDLE else None
-    others.pop("unclassified", None)
-    if verdict.kind != "starved" and figures.waiting_for_cpu >= _STARVED_SHARE:
-        others["starved"] = figures.waiting_for_cpu
-    second = max(map(SecondCause._make, others.items()), key=lambda each: each.share, default=None)
-    return second if second and second.share >= _SECOND_CAUSE_SHARE else None
 
 
 def _gpu_not_recorded(figures: Figures) -> Verdict | None:
@@ -220,7 +135,7 @@ def _paused(figures: Figures) -> Verdict | None:
 def _unseen_framework(figures: Figures) -> Verdict | None:
     """Applies unless the time that such a framework could hide in is too short to matter."""
     process = figures.wall.process
-    if not _unseen_frameworks([process]):
+    if not unseen_in(process):
         return None
     # Its arrays are computed lazily, so NumPy's ops may wait for them.
     in_numpy_ns = sum(
@@ -234,7 +149,7 @@ def _unseen_framework(figures: Figures) -> Verdict | None:
 
 def _starved(figures: Figures) -> Verdict | None:
     share, overhead = figures.waiting_for_cpu, figures.limits["overhead"]
-    if share < max(_STARVED_SHARE, figures.limits["waiting"]):
+    if share < max(STARVED_SHARE, figures.limits["waiting"]):
         return None
     # Overhead comes first if it would be most of the time even with a core of its own.
     if overhead - share > 1 - overhead:

@@ -44,8 +44,8 @@ def describe_other_threads(verdict: Verdict) -> str:
     if verdict.in_other_threads < _MIN_STATED_SHARE_OF_OTHERS:
         return ""
     return (
-        f"For {share(verdict.in_other_threads)} of the time it waited for other threads, "
-        "whose work is counted as its own."
+        f"For {share(verdict.in_other_threads)} of the time it ran no op, and the work of other "
+        "threads is counted instead."
     )
 
 

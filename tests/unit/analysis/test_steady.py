@@ -1,0 +1,90 @@
+"""The steady state and `--warmup` where there are only events, or only checkpoints."""
+
+from dataclasses import replace
+
+import pytest
+
+import opprof
+from opprof.analysis.steady.warmup import without_warmup
+from opprof.errors import OpprofError
+from opprof.model.main_thread import MainThread
+from opprof.model.process import Checkpoints
+from opprof.model.steps import Steps
+from opprof.model.thread_time import ThreadTime
+from opprof.session.history import History
+from tests.support import builders, traces
+from tests.support.builders import totals
+
+S = 10**9
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """It loads for 3 s, multiplies for 1 s, and ends 2 s later."""
+    loading = [traces.op("aten::copy_", at * 10**6, 1000) for at in range(3)]
+    loop = [traces.op("aten::mm", 3 * 10**6 + at * 10**4, 9000) for at in range(100)]
+    traces.write(tmp_path / "t.json", [*loading, *loop, traces.op("aten::sum", 6 * 10**6, 10)])
+    return opprof.load(tmp_path / "t.json")
+
+
+def reading(seconds, **fields):
+    """A process on one thread, which has made ten calls of 80 ms in each second."""
+    end_ns = round(seconds * S)
+    return builders.process(
+        {"mm": totals([80_000_000] * round(seconds * 10), compute=1)},
+        end_ns=end_ns,
+        thread_times={0: ThreadTime(0, end_ns, end_ns, end_ns, 0)},
+        **fields,
+    )
+
+
+def test_a_trace_is_cut_down_to_its_loop(trace):
+    assert list(trace.steady.ops) == ["aten::mm"] and trace.steady.ops["aten::mm"].calls == 99
+    assert trace.verdict.startup_ns == pytest.approx(3 * S, rel=0.01)
+    assert trace.steady.steady is trace.steady and trace.ops["aten::copy_"].calls == 3
+
+
+def test_a_warm_up_cuts_a_trace_at_any_time(trace):
+    rest = without_warmup(trace, 3.5)
+    assert {name: op.calls for name, op in rest.ops.items()} == {"aten::mm": 50, "aten::sum": 1}
+    assert rest.verdict.startup_ns == 3.5 * S and rest.warnings == trace.warnings
+
+
+@pytest.mark.parametrize(("asked", "calls", "is_moved"), [(2, 80, 0), (3, 50, 1), (7, 50, 1)])
+def test_without_events_a_warm_up_cuts_at_a_checkpoint(asked, calls, is_moved):
+    whole = reading(10, checkpoints=Checkpoints(at_round_times=(reading(2), reading(5))))
+    rest = without_warmup(opprof.Profile((whole,)), asked)
+    assert rest.ops["mm"].calls == calls and rest.verdict.startup_ns == (100 - calls) * S / 10
+    assert [each.code for each in rest.coded_warnings] == ["warmup-moved"] * is_moved
+
+
+@pytest.mark.parametrize(("asked", "words"), [(1, "has neither"), (1e300, "leaves nothing")])
+def test_a_warm_up_that_cannot_be_cut_is_refused(asked, words):
+    with pytest.raises(OpprofError, match=words):
+        without_warmup(opprof.Profile((reading(10),)), asked)
+
+
+def test_a_window_that_begins_in_the_start_up_leaves_it_out():
+    whole = opprof.Profile((reading(10, checkpoints=Checkpoints(reading(4))),))
+    assert whole.since(opprof.Profile((reading(1),))).verdict.wall_time.wall_ns == 6 * S
+    assert whole.since(opprof.Profile((reading(7),))).verdict.wall_time.wall_ns == 3 * S
+
+
+@pytest.mark.parametrize(("idle_s", "kind", "wall_s"), [(3, "compute", 10), (30, "idle", 40)])
+def test_a_server_is_idle_once_it_has_waited_longer_than_it_worked(idle_s, kind, wall_s):
+    main = MainThread(10 * S, 10 * S, idle_after_ns=idle_s * S, serving_from_ns=1)
+    server = replace(reading(10, main_thread=main), end_ns=(10 + idle_s) * S)
+    verdict = opprof.Profile((server,)).verdict
+    assert (verdict.kind, verdict.wall_time.wall_ns) == (kind, wall_s * S)
+
+
+def test_steps_that_outlast_a_reading_have_a_rate_until_they_stop():
+    history = History()
+
+    def rates_at(seconds, count):
+        steps = Steps("training", totals([2 * S] * count), 0, 2 * S * count)
+        history.add(seconds, opprof.Profile((reading(seconds, steps=steps),)))
+        return list(history.step_rates)
+
+    assert [rates_at(*each) for each in ((2, 1), (3, 1), (4, 2), (5, 2))] == [[], [], [0.5], [0.5]]
+    assert rates_at(11, 2) == []
