@@ -156,8 +156,13 @@ class _Tokens:
         """The arguments are the fields of steps/tokens.cpp's TensorClass."""
 
 class _TensorMemory:
-    def follow(self) -> None:
+    def follow(self, is_leak_check: bool, counts_ops: bool, /) -> None:
         """Forget all blocks, and keep track of new ones."""
+    def follow_in_child(self) -> None: ...
+    def is_following(self) -> bool: ...
+    def freeze(self) -> None:
+        """Leave the live bytes of each line as they are now."""
+    def take_check_request(self) -> bool: ...
     def stop_following(self) -> None: ...
     def start_counting(self) -> None:
         """Tell readers that the bytes per op are measured in this epoch."""
@@ -218,6 +223,9 @@ class _Paddle:
 
 class _PaddleMemory:
     def hook(self, original: int, /) -> int: ...
+
+class _NumpyMemory:
+    def hooks(self, track: int, untrack: int, /) -> tuple[int, int]: ...
 
 class _Cupy:
     def hook(self, target: int, role: int, name: str, name_getter: object, /) -> int:
@@ -287,3 +295,4 @@ cupy: _Cupy
 onnxruntime_kernels: _OnnxruntimeKernels
 onnxruntime_runs: _OnnxruntimeRuns
 numpy: _Numpy
+numpy_memory: _NumpyMemory

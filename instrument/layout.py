@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from .collective_layout import CollectiveTable
 from .gpu_layout import Gpu
+from .memory_layout import TensorTable
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
 VERSION = 6
@@ -189,7 +190,8 @@ class Control(Structure):
         ("stop_requested", c_uint64),  # used only where leases cannot be checked
         ("requested_options", c_uint64),
         ("wants_gpu_counters", c_uint64),
-        ("padding", c_uint64 * 509),
+        ("wants_leak_check", c_uint64),  # the agent clears it
+        ("padding", c_uint64 * 508),
     )
 
 
@@ -472,6 +474,7 @@ class Segment(Structure):
         ("open_ops", c_uint64 * MAX_DEPTH * (1 + MAX_THREADS)),
         ("waits_for_gpu", c_uint64 * (1 + MAX_THREADS + 7)),  # by thread; fills whole cache lines
         ("collectives", CollectiveTable),
+        ("tensors", TensorTable),
         ("gpu", Gpu),
         ("breakdowns", Breakdowns),
         ("pauses", Pauses),

@@ -8,7 +8,7 @@ from .frameworks import FRAMEWORKS
 DEFAULT_RATE_HZ, MAX_RATE_HZ = 100, 1000
 
 # The options that are on, or that a viewer requests, are these bits of a word in the segment.
-SITES, SHAPES, STACKS, GPU_COUNTERS = 1, 2, 8, 16
+SITES, SHAPES, MEMORY, STACKS, GPU_COUNTERS = 1, 2, 4, 8, 16
 
 
 class Options:
@@ -79,7 +79,9 @@ FLAGS = {
         bit=SHAPES,
     ),
     "memory": Flag(
-        "--memory", "count the tensor memory that each op allocates and frees (torch, Paddle)"
+        "--memory",
+        "follow the tensor memory of each op, line and layer (torch, Paddle, NumPy)",
+        bit=MEMORY,
     ),
     "stacks": Flag("--stacks", "sample Python stacks with py-spy; implies --sites", bit=STACKS),
     "rate_hz": Flag(

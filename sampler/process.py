@@ -21,6 +21,7 @@ from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
+from opprof.sampler.memory import MemorySampler
 from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.events import Batch, EventReader, end_ns
 from opprof.sampler.segment.loaders import read_loaders
@@ -70,6 +71,7 @@ class ProcessSampler:
         self._op_counters = read_op_counters(segment)
         self._environment = EnvironmentReader(segment, pid)
         self._loaders: Loaders = {}
+        self._memory = MemorySampler(segment, pid, self._breakdowns)
         self._slicer = Slicer()
         self._checkpointer = Checkpointer(self._measurements)
         self._watched_from_ns = self._now_ns()
@@ -135,6 +137,7 @@ class ProcessSampler:
             self._poll_main_thread(batches)
         if alive:
             self._environment.poll()
+        self._memory.poll(self._now_ns(), alive=alive, has_run_ops=bool(batches))
         if self.gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
         if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
@@ -169,6 +172,7 @@ class ProcessSampler:
             startup_ns=max(before_ns, 0),
             open_calls=() if self._has_stopped_counting else self.open_calls.calls(self._now_ns()),
             collectives_made=self.open_calls.collectives_made,
+            memory=self._memory.memory(),
             checkpoints=self._checkpointer.checkpoints(process),
         )
 

@@ -28,6 +28,7 @@ _KEYS = (
     ("a", "Show all processes again, after choosing one"),
     ("<  >", "Replay more slowly, or faster"),
     ("e", "Export the whole run as a snapshot in this folder"),
+    ("m", "Follow every tensor from now on, and show the Memory tab"),
     ("C", "Sample the GPU's counters, which locks its clocks. Asks first"),
     ("Esc", "Step back: drop a filter, a selection or a chosen process"),
     ("q", "Quit. Asks first if the program is still running"),

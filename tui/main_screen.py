@@ -26,6 +26,7 @@ from opprof.tui.header.gpu import GpuHeader
 from opprof.tui.header.summary import Header
 from opprof.tui.header.totals import TotalsLine
 from opprof.tui.header.verdict import VerdictLines
+from opprof.tui.memory.tab import MemoryTab
 from opprof.tui.ops.tab import OpsTab
 from opprof.tui.output.tab import OutputTab
 from opprof.tui.processes.tab import ProcessesTab
@@ -56,6 +57,7 @@ class MainScreen(Screen[None]):
         Binding("r", "reset"),
         Binding("R", "undo_reset"),
         Binding("e", "export"),
+        Binding("m", "memory"),
         Binding("C", "gpu_counters"),
         Binding("greater_than_sign", "speed(1)"),
         Binding("less_than_sign", "speed(-1)"),
@@ -80,6 +82,8 @@ class MainScreen(Screen[None]):
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
         tabs += StacksTab(self._view), StepsTab(self._view), AdviceTab(self._view, self._adviser)
+        self._memory_tab = MemoryTab(self._view)
+        tabs.append(self._memory_tab)
         self._tabs = {tab.KEY: tab for tab in tabs}
         self._tab = tabs[0]
 
@@ -151,6 +155,10 @@ class MainScreen(Screen[None]):
             self.app.push_screen(GpuCountersDialog(), answer)
         else:
             self.notify("Counters can be sampled only while a program's GPU work is recorded.")
+
+    def action_memory(self) -> None:
+        self._memory_tab.follow_tensors()
+        self.action_open_tab(MemoryTab.KEY)
 
     def action_open_tab(self, key: str) -> None:
         if key in self._tabs:
@@ -236,8 +244,10 @@ class MainScreen(Screen[None]):
         ]
         settings = self._settings()
         # A filter or a pause that is out of sight would make the figures look wrong.
-        if sum(tab.text().cell_len for tab in tabs) + settings.cell_len >= self.size.width:
-            tabs = [tab if tab.active else tab._replace(label="") for tab in tabs]
+        for at in reversed(range(len(tabs))):
+            width = sum(tab.text().cell_len for tab in tabs) + settings.cell_len
+            if width >= self.size.width and not tabs[at].active:
+                tabs[at] = tabs[at]._replace(label="")
         self._tab_bar.show(tabs, settings)
         self._keys.show(self._key_hints())
 

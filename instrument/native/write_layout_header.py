@@ -50,8 +50,8 @@ def header_lines() -> Iterator[str]:
     names = importlib.import_module("instrument.frameworks").NAME_BY_NUMBER
     members = ", ".join(f"{constant_name(name)} = {number}" for number, name in names.items())
     yield f"enum class Framework : uint8_t {{ {members} }};"
-    for module in ("instrument.gpu_layout", "instrument.collective_layout", "instrument.layout"):
-        yield from definitions(vars(importlib.import_module(module)))
+    for module in ("gpu_layout", "collective_layout", "memory_layout", "layout"):
+        yield from definitions(vars(importlib.import_module(f"instrument.{module}")))
     yield "}  // namespace opprof\n"
 
 

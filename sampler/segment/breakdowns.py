@@ -119,7 +119,7 @@ class BreakdownReader:
         """Reads without a lock, as each figure makes sense by itself."""
         names, self._size_ranges = self._segment.names(), {}
         for each in self._table["size_ranges"][: int(self._table["size_range_count"])].copy():
-            family, line = self._value(int(each["value"])), self._value(int(each["line"]))
+            family, line = self.value(int(each["value"])), self.value(int(each["line"]))
             if family is None or each["name"] >= len(names) or not each["reads"]:
                 continue
             name, text = names[each["name"]], decode(family[1])
@@ -138,7 +138,7 @@ class BreakdownReader:
         new_sites: dict[str, str] = {}  # by their spelling for the file system
         for name, index in self._copies.summaries[["name", "value"]][len(self._keys) :].tolist():
             key = None
-            if name < len(names) and (found := self._value(index)):
+            if name < len(names) and (found := self.value(index)):
                 kind, text = found
                 key = BreakdownKey(
                     OpName(names[name].text, names[name].framework), kind, decode(text)
@@ -156,7 +156,7 @@ class BreakdownReader:
             texts = {new_sites[site]: text for site, text in lines}
             self._source_lines = self._source_lines | texts  # earlier readings share the old one
 
-    def _value(self, index: int) -> tuple[BreakdownKind, bytes] | None:
+    def value(self, index: int) -> tuple[BreakdownKind, bytes] | None:
         if index in _RESERVED_VALUES:
             kind, name = _RESERVED_VALUES[index]
             return kind, name.encode()

@@ -120,6 +120,16 @@ class Segment:
             offset = layout.Segment.control.offset + layout.Control.wants_gpu_counters.offset
             self._control[offset] = 1
 
+    def request_leak_check(self) -> None:
+        """Asks the agent to follow tensors for a short time."""
+        if self._control is not None:
+            offset = layout.Segment.control.offset + layout.Control.wants_leak_check.offset
+            self._control[offset] = 1
+
+    def allocated_bytes(self) -> int:
+        """Returns how much of the segment takes memory, or 0 for a reader inside the process."""
+        return 0 if self._lease is None else os.fstat(self._lease).st_blocks * 512
+
     def notes(self) -> list[tuple[str, str]]:
         text = decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
         pairs = (note.partition("=") for note in text.split("\0")[:-1])

@@ -1,4 +1,4 @@
-"""Reads the CPU quota that a process's cgroups give it, in version 1 and version 2."""
+"""Finds a process's cgroups, in version 1 and version 2, and reads their CPU quota."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ from opprof import procfs
 
 
 def cpu_folders(pid: int) -> list[Path]:
-    """Returns the folder of the process's CPU cgroup, then those above it that are mounted here."""
+    return cgroup_folders(pid, "cpu")
+
+
+def cgroup_folders(pid: int, controller: str) -> list[Path]:
+    """Returns the folder of the process's cgroup, then those above it that are mounted here."""
     entries = (line.split(":", 2) for line in procfs.read(f"{pid}/cgroup").splitlines())
     paths = {name: path for _, names, path in entries for name in names.split(",")}
     # A machine may mount both versions. Only version 1 names its controllers.
-    is_version_1 = "cpu" in paths
-    path = PurePosixPath(paths.get("cpu" if is_version_1 else "", "/"))
+    is_version_1 = controller in paths
+    path = PurePosixPath(paths.get(controller if is_version_1 else "", "/"))
     for line in procfs.read("self/mountinfo").splitlines():
         mount, _, filesystem = line.partition(" - ")
         kind, *_, options = filesystem.split(" ")
-        has_cpu = kind == "cgroup" and "cpu" in options.split(",")
+        has_controller = kind == "cgroup" and controller in options.split(",")
         root, mount_point = map(_unescaped, mount.split(" ")[3:5])
-        if (has_cpu if is_version_1 else kind == "cgroup2") and path.is_relative_to(root):
+        if (has_controller if is_version_1 else kind == "cgroup2") and path.is_relative_to(root):
             inner = path.relative_to(root)
             if ".." not in inner.parts:
                 return [Path(mount_point, each) for each in (inner, *inner.parents)]

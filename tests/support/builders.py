@@ -10,6 +10,7 @@ from opprof.model.counters import CounterSeries
 from opprof.model.gpu import HOST, UNKNOWN, Work, blank_gpu_events
 from opprof.model.histogram import Histogram
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.memory import Level, Memory, Period, TensorBytes, TensorKey, Tensors
 from opprof.model.process import Process
 from opprof.model.timeline import EVENT, Label, Timeline
 from opprof.model.totals import Timing, Totals
@@ -61,6 +62,47 @@ def process(ops, **fields):
 
 def profile(ops, **fields):
     return Profile((process(ops, **fields),))
+
+
+def levels(megabytes, reserved=None):
+    """Spreads the sizes over one second, with ten steps between each two."""
+    sizes = [round(each * 10**6) for each in megabytes]
+    return tuple(
+        Level(10**9 * at // len(sizes), 10 * at, size, size, reserved or size)
+        for at, size in enumerate(sizes)
+    )
+
+
+def tensors(megabytes, line="/app/train.py:7", **fields):
+    """The line keeps these sizes, and line 3 has 5 MB that stay as they are."""
+    series = levels(megabytes)
+    kept = TensorKey(None, line, "blocks.0")
+    weights = TensorKey(None, "/app/train.py:3", None)
+    sizes = tuple(each.low_bytes for each in series)
+    return Tensors(
+        start_ns=0,
+        groups={
+            kept: TensorBytes(sizes[-1], max(sizes)),
+            weights: TensorBytes(5 * 10**6, 5 * 10**6),
+        },
+        periods=(*(Period(*each[:2]) for each in series), Period(10**9, 10 * len(series))),
+        floors={kept: sizes, weights: (5 * 10**6,) * len(sizes)},
+        source_lines={kept.line: "losses[step] = model(x)  # [bold]"},
+        **fields,
+    )
+
+
+def memory(**fields):
+    """A leak of 1 MB a step and 400 MB a second, with 48 GB left."""
+    leaking = {
+        "rss_bytes": 700 * 10**6,
+        "peak_rss_bytes": 710 * 10**6,
+        "held": levels(range(200, 600, 10)),
+        "available_bytes": 48 * 10**9,
+        "limit": "cgroup",
+        "tensors": tensors(range(0, 400, 10)),
+    }
+    return Memory(**leaking | fields)
 
 
 class Span(NamedTuple):

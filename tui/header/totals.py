@@ -1,17 +1,20 @@
-"""The line under the verdict: where the time in ops, or in a step, goes."""
+"""The line under the verdict: where the time in ops, or in a step, goes, and the memory."""
 
 from __future__ import annotations
 
 from rich.text import Text
 
+from opprof.analysis.memory.summary import is_leak
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.table import phase_shares
+from opprof.formats.text.memory import rate
 from opprof.tui import palette
 from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar
 from opprof.tui.widgets.drawing import Lines, spread
 
 _GAP = "   "
+_WIDTH_FOR_MEMORY = 80
 _WIDTH_FOR_TIMES = 100
 
 
@@ -25,11 +28,24 @@ class TotalsLine(Lines):
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
+        memory = self._memory(width)
+        return [spread(self._split_of_time(width - memory.cell_len), memory, width)]
+
+    def _memory(self, width: int) -> Text:
+        """Shows the largest process, because a sum would count shared pages more than once."""
+        use = next(iter(self._whole.memory_use), None)
+        if use is None or use.rss_bytes is None or width < _WIDTH_FOR_MEMORY:
+            return Text()
+        growth = f" {rate(use.growth)}" if use.growth else ""
+        style = palette.WARNING if is_leak(use.growth) and use.leak else palette.FAINT
+        return Text(f"  RSS {text.size(use.rss_bytes)}{growth} ", style)
+
+    def _split_of_time(self, width: int) -> Text:
         steps = self._shown.steady.steps
         is_low = self.app.size.height < HEIGHT_FOR_OWN_LINE
         if is_low and steps and has_parts(steps) and not self._shown.gpu:
-            return [step_bar(steps, width)]
-        return [self._time_in_ops(width)]
+            return step_bar(steps, width)
+        return self._time_in_ops(width)
 
     def _time_in_ops(self, width: int) -> Text:
         ops = self._shown.ops.values()

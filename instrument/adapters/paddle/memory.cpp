@@ -27,9 +27,9 @@ void on_event(uintptr_t event, uintptr_t address, const Place* place, uint64_t b
   if (!is_on_host && (place->kind != kGpu || place->device >= kMaxDevices)) return;
   const uint16_t device = is_on_host ? uint16_t{kNoDevice} : uint16_t{place->device};
   if (type == kAllocate) {
-    tensor_allocated(levels, device, address, bytes);
+    tensor_allocated(&levels, device, address, bytes);
   } else if (type == kFree && load(follows_tensors) && address != 0 && bytes != 0) {
-    tensor_freed(levels, device, address);
+    tensor_freed(&levels, device, address);
     count_tensor_bytes(-static_cast<int64_t>(bytes));
   }
 }

@@ -18,14 +18,14 @@ uintptr_t originals[kHookedCount];
 // The hooks for c10::ProfiledCPUMemoryReporter::New and Delete.
 void on_new(uintptr_t reporter, uintptr_t address, uint64_t bytes) {
   call<void>(originals[kNew], reporter, address, bytes);
-  tensor_allocated(levels, kNoDevice, address, bytes);
+  tensor_allocated(&levels, kNoDevice, address, bytes);
 }
 
 void on_delete(uintptr_t reporter, uintptr_t address) {
   if (load(follows_tensors) && address != 0) {
-    if (const uint64_t bytes = tensor_freed(levels, kNoDevice, address)) {
+    if (const uint64_t bytes = tensor_freed(&levels, kNoDevice, address)) {
       count_tensor_bytes(-static_cast<int64_t>(bytes));
-    } else if (levels.is_partial && is_counting_now()) {
+    } else if (levels.is_partial && load(counts_tensor_bytes) && is_counting_now()) {
       count_loss(Loss::kUnsizedFree);
     }
   }
@@ -41,7 +41,12 @@ void on_report(uintptr_t address, int64_t change, uint64_t in_use, uint64_t rese
   const auto index = static_cast<uint8_t>(device >> 8);
   if (static_cast<uint8_t>(device) != kCuda || index >= kMaxDevices) return;
   if (!load(follows_tensors) || change == 0) return;
-  count_tensor_bytes(change);
+  if (change > 0) {
+    tensor_allocated(nullptr, index, address, static_cast<uint64_t>(change));
+  } else {
+    tensor_freed(nullptr, index, address);
+    count_tensor_bytes(change);
+  }
   record_tensor_level(levels.whole_name, index, in_use);
 }
 

@@ -13,6 +13,7 @@
 #include "core/recording.h"
 #include "core/segment.h"
 #include "lifecycle/callback_thread.h"
+#include "memory/tensor_memory.h"
 
 namespace opprof {
 namespace {
@@ -118,7 +119,10 @@ void check_viewers(uint64_t now_ns) {
   const uint64_t due_ns = load(next_check_ns);
   if (now_ns < due_ns || !replace(next_check_ns, due_ns, now_ns + kCheckPeriodNs)) return;
   const int programs_errno = errno;
-  if (stop_recording_if_unwatched() || has_new_requested_options()) run_agent_callback();
+  if (stop_recording_if_unwatched() || has_new_requested_options() ||
+      leak_check_needs_agent(now_ns)) {
+    run_agent_callback();
+  }
   errno = programs_errno;
 }
 

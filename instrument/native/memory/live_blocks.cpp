@@ -11,12 +11,18 @@ namespace {
 // The table is sharded, so that threads that allocate at the same moment seldom wait for each
 // other.
 constexpr size_t kShardBits = 5;
+constexpr size_t kSmallShardBits = 2;
 constexpr int kSlotBits = 13;
 constexpr size_t kBlocksPerShard = kMaxTensorBlocks >> kShardBits;
 
 struct Block {
   uintptr_t address;
-  uint64_t bytes;
+  uint64_t bytes_and_group;
+
+  LiveBlock live() const {
+    constexpr GroupTag kGroupMask = (1 << kGroupTagBits) - 1;
+    return {bytes_and_group >> kGroupTagBits, static_cast<GroupTag>(bytes_and_group) & kGroupMask};
+  }
 
   explicit operator bool() const { return address != 0; }
 };
@@ -28,6 +34,7 @@ struct alignas(64) Shard {
 };
 
 Shard shards[1 << kShardBits];
+size_t shard_mask = 0;
 bool survives_forks = false;
 
 // Blocks are aligned and evenly spaced, so their addresses are mixed twice.
@@ -42,7 +49,7 @@ uint64_t hash_in_shard(uintptr_t address) { return hash_block(address) << kShard
 class LockedShard {
  public:
   explicit LockedShard(uintptr_t address)
-      : shard(shards[hash_block(address) >> (64 - kShardBits)]) {
+      : shard(shards[hash_block(address) >> (64 - kShardBits) & load(shard_mask)]) {
     pthread_mutex_lock(&shard.mutex);
   }
   ~LockedShard() { pthread_mutex_unlock(&shard.mutex); }
@@ -65,31 +72,32 @@ void unlock_all() {
 
 }  // namespace
 
-bool add_live_block(uintptr_t address, uint64_t bytes, uint64_t& replaced_bytes) {
+bool add_live_block(uintptr_t address, LiveBlock live, LiveBlock& replaced) {
   const LockedShard locked(address);
   Block& block = slot_of(locked.shard, address);
-  replaced_bytes = block.bytes;
+  replaced = block.live();
   if (block.address == 0) {
     if (locked.shard.count == kBlocksPerShard) return false;
     ++locked.shard.count;
   }
-  block = {address, bytes};
+  block = {address, live.bytes << kGroupTagBits | live.group};
   return true;
 }
 
-uint64_t take_live_block(uintptr_t address) {
+LiveBlock take_live_block(uintptr_t address) {
   const LockedShard locked(address);
   Block& block = slot_of(locked.shard, address);
-  const uint64_t bytes = block.bytes;
-  if (bytes == 0) return 0;
+  const LiveBlock live = block.live();
+  if (live.bytes == 0) return {};
   locked.shard.blocks.remove(block, [](Block other) { return hash_in_shard(other.address); });
   --locked.shard.count;
-  return bytes;
+  return live;
 }
 
-void forget_live_blocks() {
+void forget_live_blocks(bool use_small_table) {
   if (!survives_forks) survives_forks = pthread_atfork(lock_all, unlock_all, unlock_all) == 0;
   lock_all();
+  publish(shard_mask, (size_t{1} << (use_small_table ? kSmallShardBits : kShardBits)) - 1);
   for (Shard& shard : shards) {
     if (shard.count != 0) shard.blocks.clear();
     shard.count = 0;

@@ -1,19 +1,26 @@
-// The sizes of the blocks of memory that are in use, by address. Any thread may call these.
+// The blocks of memory that are in use, by address. Any thread may call these functions.
 #pragma once
 
 #include <cstdint>
 
+#include "memory/tensor_groups.h"
+
 namespace opprof {
 
+struct LiveBlock {
+  uint64_t bytes;  // 0 for a block that is not known
+  GroupTag group;
+};
+
 // Adds a block, and returns false if there is no room. If the address is known already, its free
-// was missed, and `replaced_bytes` becomes the old size.
-bool add_live_block(uintptr_t address, uint64_t bytes, uint64_t& replaced_bytes);
+// was missed, and `replaced` becomes the old block.
+bool add_live_block(uintptr_t address, LiveBlock live, LiveBlock& replaced);
 
-// Removes a block and returns its size, or 0 if it is not known.
-uint64_t take_live_block(uintptr_t address);
+// Removes a block and returns it.
+LiveBlock take_live_block(uintptr_t address);
 
-// Empties the table. Call it once before the other functions. A forked child keeps the table, as it
-// keeps the blocks.
-void forget_live_blocks();
+// Empties the table. Call it once before the other functions. A small table is an eighth of the
+// whole. A forked child keeps the table, as it keeps the blocks.
+void forget_live_blocks(bool use_small_table);
 
 }  // namespace opprof

@@ -17,6 +17,7 @@ from opprof.analysis.hangs.open_calls import OpenCall, open_calls
 from opprof.analysis.hangs.parties import Hang
 from opprof.analysis.hangs.search import find_hang
 from opprof.analysis.hangs.verdict import stuck_verdict
+from opprof.analysis.memory.summary import MemoryUse, memory_use
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
@@ -145,6 +146,11 @@ class Profile:
     def sites(self) -> Mapping[str, Site]:
         """By the "PATH:LINE" that is a row's group under `rows("site")`."""
         return described_sites([process.breakdowns for process in self.processes])
+
+    @cached_property
+    def memory_use(self) -> Sequence[MemoryUse]:
+        """Each process's memory, and its growth in the steady state; the largest first."""
+        return memory_use(self.steady.processes)
 
     @cached_property
     def tensor_memory(self) -> Mapping[OpName | None, Allocations] | None:

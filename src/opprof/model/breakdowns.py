@@ -162,14 +162,14 @@ def described_sites(tables: Sequence[Breakdowns]) -> dict[str, Site]:
     keys = (key for each in tables for key in each.weights or each.totals)
     sites = {key.value for key in keys if key.kind == "site"} - {NO_VALUE, UNREAD}
     sources = {site: line for each in tables for site, line in each.source_lines.items()}
-    labels = _short_labels(sorted(sites))
+    labels = short_labels(sorted(sites))
     return {
         site: Site(label, site.rpartition(":")[0], sources.get(site))
         for site, label in labels.items()
     }
 
 
-def _short_labels(sites: Iterable[str]) -> dict[str, str]:
+def short_labels(sites: Iterable[str]) -> dict[str, str]:
     """Shortens each site to as few folders as it takes to tell the files apart."""
     parts = {site: site.rpartition(":") for site in sites}
     folders = {path: path.split("/") for path, _, _ in parts.values()}

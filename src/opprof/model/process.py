@@ -17,6 +17,7 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.loaders import Loaders, waits_since
 from opprof.model.main_thread import MainThread
 from opprof.model.masking import masked
+from opprof.model.memory import Memory
 from opprof.model.op_counters import OpCounters, counters_since
 from opprof.model.stacks import Stacks
 from opprof.model.stalls import BegunCall, Stall
@@ -98,6 +99,7 @@ class Process:
     thread_names: Mapping[int, str] = field(default_factory=dict)  # by index into `threads`
     breakdowns: Breakdowns = field(default_factory=Breakdowns)
     op_counters: OpCounters = field(default_factory=dict)
+    memory: Memory | None = None
     stacks: Stacks | None = None
     steps: Steps | None = None
     loaders: Loaders = field(default_factory=dict)
@@ -148,6 +150,7 @@ class Process:
             counters=later.counters,
             breakdowns=self.breakdowns.since(earlier.breakdowns),
             op_counters=counters_since(self.op_counters, earlier.op_counters),
+            memory=self.memory,
             stacks=later.stacks.since(earlier.stacks) if later.stacks else None,
             steps=self.steps.since(earlier.steps) if self.steps else None,
             loaders=waits_since(self.loaders, earlier.loaders),
@@ -188,6 +191,7 @@ class Process:
             **{name: getattr(self, name) for name in _DESCRIPTION if name != "end_ns"},
             timeline=replace(self.timeline, events=events),
             counters=tuple(counter.until(end_ns) for counter in self.counters),
+            memory=self.memory,
             gpu=gpu,
             stacks=stacks,
             steps=steps,

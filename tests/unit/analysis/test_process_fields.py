@@ -55,6 +55,7 @@ def full():
         exit_code=1,
         complete=True,
         lost_events=5,
+        memory=builders.memory(),
         startup_ns=7,
         main_thread=MainThread(9, 4, 1, 3, 2, 1, 5),
         unseen_frameworks=("JAX",),

@@ -124,7 +124,7 @@ class Work:
         for key, totals in whole.ops.items():
             self_ns[key.op] += totals.self_ns
         recurring = [op for op in calls if calls[op] >= _MIN_CALLS]
-        ops = [op for op in recurring if not _is_set_up(op)] or recurring
+        ops = [op for op in recurring if not is_set_up(op)] or recurring
         self.calls = sum(calls[op] for op in ops)
         all_ns = sum(self_ns[op] for op in ops) or 1
         # Count and time weigh alike, so that neither tiny ops nor a few long ones are overlooked.
@@ -143,5 +143,5 @@ def _calls(process: Process) -> Counter[OpName]:
     return calls
 
 
-def _is_set_up(op: OpName) -> bool:
+def is_set_up(op: OpName) -> bool:
     return bool(_SET_UP.match(re.split(r"::|\.", op.name)[-1]))

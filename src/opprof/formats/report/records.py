@@ -21,6 +21,7 @@ from opprof.analysis.verdict.rules import Verdict
 from opprof.formats import text
 from opprof.formats.report.hangs import stack_records
 from opprof.formats.report.kernels import as_op_row
+from opprof.formats.report.memory import memory_record
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.totals import Totals
@@ -143,6 +144,7 @@ def as_json(profile: Profile, records: Records) -> str:
         "functions": None if profile.functions is None else _with_field_names([*profile.functions]),
         "overhead": profile.overhead,
         "steps": _steps_record(profile.steps) if profile.steps else None,
+        "memory_use": list(map(memory_record, profile.memory_use)),
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }
     return json.dumps(document, indent=2) + "\n"

@@ -18,6 +18,7 @@ from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.functions import function_cells
 from opprof.formats.report.hangs import open_call_cells, stack_lines
 from opprof.formats.report.kernels import kernel_cells
+from opprof.formats.report.memory import memory_parts
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
 from opprof.formats.text.steps import (
@@ -73,7 +74,8 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         table,
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),
-        _memory_lines(profile, limit),
+        list(_memory_lines(profile, limit)),
+        _allocation_lines(profile, limit),
         _range_lines(profile, limit),
         list(_footnotes(profile)),
     ]
@@ -175,7 +177,12 @@ def _step_lines(profile: Profile) -> list[str]:
     ]
 
 
-def _memory_lines(profile: Profile, limit: int | None) -> list[str]:
+def _memory_lines(profile: Profile, limit: int | None) -> Iterator[str]:
+    for line, cells in memory_parts(profile, limit):
+        yield from (line, *aligned(cells, (0, 1, 5)))
+
+
+def _allocation_lines(profile: Profile, limit: int | None) -> list[str]:
     if not (memory := profile.tensor_memory):
         return []
     names = display_names(filter(None, memory))

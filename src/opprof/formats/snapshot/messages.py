@@ -24,6 +24,7 @@ from opprof.formats.snapshot.events import (
     write_timeline,
 )
 from opprof.formats.snapshot.main_thread import read_main_thread, write_main_thread
+from opprof.formats.snapshot.memory import read_memory, write_memory
 from opprof.formats.snapshot.stacks import read_stacks, write_stacks
 from opprof.formats.snapshot.stalls import read_calls, read_stall, write_calls, write_stall
 from opprof.formats.snapshot.steps import (
@@ -137,6 +138,7 @@ def _write_process(process: Process) -> pb.Process:
         devices=[pb.Device(index=index, name=name) for index, name in process.device_names.items()],
         breakdowns=write_breakdowns(process.breakdowns) if process.breakdowns.kinds else None,
         op_counters=write_op_counters(process.op_counters),
+        memory=write_memory(process.memory) if process.memory else None,
         stacks=write_stacks(process.stacks) if process.stacks else None,
         steps=write_steps(process.steps) if process.steps else None,
         open_calls=write_calls(process.open_calls),
@@ -181,6 +183,7 @@ def _read_process(process: pb.Process) -> Process:
         },
         breakdowns=read_breakdowns(process.breakdowns),
         op_counters=read_op_counters(process),
+        memory=read_memory(process.memory) if process.HasField("memory") else None,
         stacks=read_stacks(process.stacks) if process.HasField("stacks") else None,
         steps=read_steps(process.steps, len(process.threads))
         if process.HasField("steps")

@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +75,7 @@ class Process(_message.Message):
     OPEN_CALLS_FIELD_NUMBER: _ClassVar[int]
     COLLECTIVES_MADE_FIELD_NUMBER: _ClassVar[int]
     STALL_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -120,7 +121,8 @@ class Process(_message.Message):
     open_calls: _containers.RepeatedCompositeFieldContainer[OpenCall]
     collectives_made: int
     stall: Stall
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ...) -> None: ...
+    memory: Memory
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
 
 class OpenCall(_message.Message):
     __slots__ = ["name", "kind", "tid", "start_ns", "site", "number"]
@@ -648,6 +650,73 @@ class Breakdowns(_message.Message):
     sampled: _containers.RepeatedCompositeFieldContainer[Breakdowns.Sampled]
     size_ranges: _containers.RepeatedCompositeFieldContainer[Breakdowns.SizeRange]
     def __init__(self, kinds: _Optional[_Iterable[_Union[Breakdowns.Kind, str]]] = ..., rows: _Optional[_Iterable[_Union[Breakdowns.Row, _Mapping]]] = ..., source_lines: _Optional[_Iterable[_Union[Breakdowns.SourceLine, _Mapping]]] = ..., sampled: _Optional[_Iterable[_Union[Breakdowns.Sampled, _Mapping]]] = ..., size_ranges: _Optional[_Iterable[_Union[Breakdowns.SizeRange, _Mapping]]] = ...) -> None: ...
+
+class Memory(_message.Message):
+    __slots__ = ["rss_bytes", "peak_rss_bytes", "held", "available_bytes", "is_limited_by_cgroup", "tensors"]
+    class Level(_message.Message):
+        __slots__ = ["time_ns", "step_index", "low_bytes", "high_bytes", "reserved_bytes"]
+        TIME_NS_FIELD_NUMBER: _ClassVar[int]
+        STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
+        LOW_BYTES_FIELD_NUMBER: _ClassVar[int]
+        HIGH_BYTES_FIELD_NUMBER: _ClassVar[int]
+        RESERVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        time_ns: int
+        step_index: int
+        low_bytes: int
+        high_bytes: int
+        reserved_bytes: int
+        def __init__(self, time_ns: _Optional[int] = ..., step_index: _Optional[int] = ..., low_bytes: _Optional[int] = ..., high_bytes: _Optional[int] = ..., reserved_bytes: _Optional[int] = ...) -> None: ...
+    RSS_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PEAK_RSS_BYTES_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
+    AVAILABLE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    IS_LIMITED_BY_CGROUP_FIELD_NUMBER: _ClassVar[int]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    rss_bytes: int
+    peak_rss_bytes: int
+    held: _containers.RepeatedCompositeFieldContainer[Memory.Level]
+    available_bytes: int
+    is_limited_by_cgroup: bool
+    tensors: Tensors
+    def __init__(self, rss_bytes: _Optional[int] = ..., peak_rss_bytes: _Optional[int] = ..., held: _Optional[_Iterable[_Union[Memory.Level, _Mapping]]] = ..., available_bytes: _Optional[int] = ..., is_limited_by_cgroup: bool = ..., tensors: _Optional[_Union[Tensors, _Mapping]] = ...) -> None: ...
+
+class Tensors(_message.Message):
+    __slots__ = ["start_ns", "is_partial", "is_leak_check", "periods", "groups"]
+    class Period(_message.Message):
+        __slots__ = ["start_ns", "step_index"]
+        START_NS_FIELD_NUMBER: _ClassVar[int]
+        STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
+        start_ns: int
+        step_index: int
+        def __init__(self, start_ns: _Optional[int] = ..., step_index: _Optional[int] = ...) -> None: ...
+    class Group(_message.Message):
+        __slots__ = ["device", "line", "layer", "source", "live_bytes", "bytes_at_peak", "floors"]
+        DEVICE_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        LAYER_FIELD_NUMBER: _ClassVar[int]
+        SOURCE_FIELD_NUMBER: _ClassVar[int]
+        LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
+        BYTES_AT_PEAK_FIELD_NUMBER: _ClassVar[int]
+        FLOORS_FIELD_NUMBER: _ClassVar[int]
+        device: int
+        line: str
+        layer: str
+        source: str
+        live_bytes: int
+        bytes_at_peak: int
+        floors: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, device: _Optional[int] = ..., line: _Optional[str] = ..., layer: _Optional[str] = ..., source: _Optional[str] = ..., live_bytes: _Optional[int] = ..., bytes_at_peak: _Optional[int] = ..., floors: _Optional[_Iterable[int]] = ...) -> None: ...
+    START_NS_FIELD_NUMBER: _ClassVar[int]
+    IS_PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    IS_LEAK_CHECK_FIELD_NUMBER: _ClassVar[int]
+    PERIODS_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    start_ns: int
+    is_partial: bool
+    is_leak_check: bool
+    periods: _containers.RepeatedCompositeFieldContainer[Tensors.Period]
+    groups: _containers.RepeatedCompositeFieldContainer[Tensors.Group]
+    def __init__(self, start_ns: _Optional[int] = ..., is_partial: bool = ..., is_leak_check: bool = ..., periods: _Optional[_Iterable[_Union[Tensors.Period, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[Tensors.Group, _Mapping]]] = ...) -> None: ...
 
 class OpCounter(_message.Message):
     __slots__ = ["name", "rows"]

@@ -1,0 +1,1 @@
+"""How much memory each process holds, and whether that keeps growing."""

@@ -1,0 +1,122 @@
+"""The tab with each process's memory, and the lines and layers whose tensors hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from opprof.analysis.memory.summary import LiveTensors, MemoryUse
+from opprof.formats import text
+from opprof.formats.text.memory import (
+    TENSOR_TITLES,
+    describe_device,
+    describe_rss,
+    describe_time_left,
+    tensor_cells,
+)
+from opprof.instrument.options import MEMORY
+from opprof.tui import palette
+from opprof.tui.view import View
+from opprof.tui.widgets import charts
+from opprof.tui.widgets.hints import Hint
+from opprof.tui.widgets.row_list import RowList
+from opprof.tui.widgets.tab import Tab
+
+_FIGURE_WIDTHS = (9, 9, 15)
+_TREND_WIDTH = 16
+
+
+class MemoryTab(Tab):
+    KEY, LABEL = "8", "Memory"
+    KEY_HELP = (("↑ ↓ PgUp PgDn", "Scroll"),)
+
+    def __init__(self, view: View) -> None:
+        self._table = _MemoryTable()
+        self._has_requested = False
+        super().__init__(view, self._table)
+
+    def follow_tensors(self) -> None:
+        self._has_requested |= self.view.feed.switch_on(MEMORY)
+
+    def show(self) -> None:
+        uses = self.view.narrowed(self.view.history.latest).memory_use
+        rows = [row for use in uses for row in self._rows(use)]
+        if not uses:
+            rows.append(Text(" No process's memory has been read.", palette.FAINT))
+        elif not self._are_tensors_followed():
+            rows += Text(), Text(f" {self._how_to_follow()}", palette.FAINT)
+        self._table.show(rows)
+
+    def hints(self) -> list[Hint]:
+        may_follow = self.view.feed.is_recording and not self._are_tensors_followed()
+        return [Hint("m", "follow tensors", "screen.memory")] * may_follow + [self.pause_hint()]
+
+    def settings(self) -> list[Text]:
+        """Shows nothing, as neither the window nor a reset applies to levels."""
+        return []
+
+    def _rows(self, use: MemoryUse) -> Iterator[Text | LiveTensors]:
+        name = (f" {self.view.name_of(use.process)}  ", f"bold {palette.ACCENT}")
+        yield Text.assemble(name, describe_rss(use), "  ", (_trend(use), palette.ACCENT))
+        if use.leak and (time_left := describe_time_left(use.memory, use.leak.bytes_per_second)):
+            yield Text(f" {time_left}", palette.WARNING)
+        if tensors := use.tensors:
+            for device in tensors.devices:
+                yield Text(f" {describe_device(device, tensors)}", palette.FAINT)
+                yield from (each for each in tensors.lines if each.device == device.device)
+
+    def _are_tensors_followed(self) -> bool:
+        uses = self.view.history.latest.memory_use
+        return any(use.tensors and not use.tensors.is_leak_check for use in uses)
+
+    def _how_to_follow(self) -> str:
+        if not self.view.feed.is_recording:
+            return "Record with --memory to see which lines' tensors hold the memory."
+        if self._has_requested:
+            return "Tensors are followed from now on. None has been made yet."
+        return "m follows every tensor from now on, to show which lines hold the memory."
+
+
+class _MemoryTable(RowList):
+    """Rows of tensors, under lines of text about their process and device."""
+
+    _rows: Sequence[Text | LiveTensors] = ()
+    _longest_line = _longest_layer = 0
+    _has_tensors = False
+
+    def show(self, rows: Sequence[Text | LiveTensors]) -> None:
+        self._rows = rows
+        tensors = {at: row for at, row in enumerate(rows) if isinstance(row, LiveTensors)}
+        self._longest_line = max((cell_len(row.site or "") for row in tensors.values()), default=0)
+        self._longest_layer = max(
+            (cell_len(row.layer or "") for row in tensors.values()), default=0
+        )
+        self._has_tensors = bool(tensors)
+        # Where there are no tensors, the cursor scrolls the processes.
+        self.set_rows(len(rows), {at: at for at in tensors or range(len(rows))})
+
+    def titles(self) -> Text:
+        return self._line(TENSOR_TITLES, "bold") if self._has_tensors else Text(" Process", "bold")
+
+    def row(self, index: int) -> Text:
+        row = self._rows[index]
+        if isinstance(row, Text):
+            return row
+        return self._line(tensor_cells(row), palette.WARNING if row.keeps_growing else "")
+
+    def _line(self, cells: Sequence[str], style: str) -> Text:
+        line, layer, *figures, source = cells
+        room = max(self.size.width - sum(_FIGURE_WIDTHS) - 4, 2)
+        line_width = min(max(self._longest_line, len("(no line)")), room // 2)
+        layer_width = min(max(self._longest_layer, len("Layer")), room - line_width)
+        names = f" {text.fit(line, line_width)}  {text.fit(layer, layer_width)}"
+        numbers = "".join(map(str.rjust, figures, _FIGURE_WIDTHS))
+        return Text.assemble((names + numbers, style), (f"  {source}", style or palette.FAINT))
+
+
+def _trend(use: MemoryUse) -> str:
+    levels = use.memory.held
+    stride = max(-(-len(levels) // _TREND_WIDTH), 1)
+    return charts.sparkline([each.low_bytes for each in levels[::stride]]) if levels else ""
