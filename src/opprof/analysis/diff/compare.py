@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opprof.analysis.diff.costs import costs
 from opprof.analysis.diff.environment import Difference, differences
 from opprof.analysis.diff.gpu import GpuWork, gpu_total
+from opprof.analysis.diff.memory import MemoryChange, memory_change
 from opprof.analysis.diff.ops import OpChange, OpJudge
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.total import Total, headline, work_ratio
@@ -38,6 +39,7 @@ class Diff:
     between_ops: Times | None  # the part of the total that is in no op
     ops: tuple[OpChange, ...]  # the largest effect first
     environment: tuple[Difference, ...]
+    memory: MemoryChange | None  # None unless it was read in both runs
     drift: float | None  # None with too few ops to tell
     between_runs: float  # the part of the noise that no single run shows, as a logarithm
     work_ratio: float  # how many times the first run's work the second did
@@ -103,6 +105,7 @@ def compare(before: Profile, after: Profile) -> Diff:
         between_ops=_times(*(each.between_ns for each in split)),
         ops=tuple(sorted(changes, key=lambda change: -abs(change.effect))),
         environment=differences(old, new),
+        memory=memory_change(before, after),
         drift=judge.drift,
         between_runs=between_runs(old, new),
         work_ratio=work,

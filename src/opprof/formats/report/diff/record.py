@@ -9,6 +9,7 @@ from opprof.analysis.diff.compare import Diff, Times
 from opprof.analysis.diff.ops import OpChange
 from opprof.analysis.diff.total import Total
 from opprof.analysis.metrics import COMPARED
+from opprof.formats.report.diff.memory import memory_change_record
 from opprof.formats.report.records import SCHEMA, Record, op_record
 
 _TOTAL_FIELDS = ("basis", "before_ns", "after_ns", "change", "noise", "verdict")
@@ -28,6 +29,7 @@ def diff_as_json(diff: Diff, ops: Sequence[OpChange]) -> str:
         "startup": _times(diff.startup),
         "tail": _times(diff.tail),
         "environment": [difference._asdict() for difference in diff.environment],
+        "memory": memory_change_record(diff.memory) if diff.memory else None,
         "drift": diff.drift,
         "work_ratio": diff.work_ratio,
         "between_ops": between_ops and between_ops | {"effect": diff.between_ops_effect},

@@ -15,6 +15,7 @@ from opprof.analysis.op_table import display_names
 from opprof.formats import text
 from opprof.formats.report.columns import format_value
 from opprof.formats.report.diff import sentences
+from opprof.formats.report.diff.memory import memory_sentence, tensor_cells
 from opprof.formats.report.diff.sentences import durations, pair
 from opprof.formats.report.table import aligned
 from opprof.model.keys import OpName
@@ -43,7 +44,8 @@ def diff_as_table(diff: Diff, *, limit: int | None = None, width: int = WIDTH) -
         metric_rows = limit or min(rows, _MAX_METRIC_ROWS)
         metrics = (_metric_lines(each, diff.ops, labels, metric_rows, width) for each in COMPARED)
         ops = _op_lines(diff, _chosen(diff, rows), labels, width)
-        return _joined(head, ops, *metrics, warnings)
+        tensors = tensor_cells(diff.memory, metric_rows)
+        return _joined(head, ops, *metrics, _fitted(tensors, width) if tensors else [], warnings)
 
     fitting = (each for rows in range(_MAX_ROWS, 0, -1) if len(each := lines(rows)) <= _HEIGHT)
     return "\n".join(lines(limit) if limit else next(fitting, lines(1))) + "\n"
@@ -80,7 +82,7 @@ def _wrapped(sentence: str, width: int, is_brief: bool) -> list[str]:
 
 
 def _head(diff: Diff, width: int, *, is_brief: bool) -> list[str]:
-    said = (*sentences.summary(diff), sentences.environment(diff))
+    said = (*sentences.summary(diff), memory_sentence(diff.memory), sentences.environment(diff))
     return [line for sentence in said for line in _wrapped(sentence, width, is_brief)]
 
 
