@@ -40,6 +40,7 @@ class Proposal:
     action: str  # what to do, in one short sentence that makes sense after "train.py:41: "
     fix: str  # code or a command to paste
     line: str | None = None  # "PATH:LINE"
+    source: str | None = None  # the text of a line that may have run no op
     # The most time that the fix could save the judged thread, over the whole steady state.
     # None is for memory that will run out, which is reported whatever time it costs.
     costs_ns: Mapping[Place, float] | None

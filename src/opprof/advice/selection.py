@@ -61,7 +61,7 @@ def _as_advice(profile: Profile, rule: str, proposal: Proposal, cost_ns: float |
     if proposal.line is not None:
         known = profile.sites.get(proposal.line)
         site = known.label if known else proposal.line.rpartition("/")[2]
-        source = known.source if known else None
+        source = known.source if known else proposal.source
     caution = " This can change the results." if proposal.changes_results else ""
     return Advice(
         rule=rule,

@@ -112,6 +112,25 @@ def test_threads_that_trade_blocks_lose_none():
     assert lane(run.result().processes[0], PARTIAL)[-1] == 0
 
 
+def test_the_lines_and_layers_that_are_alive_at_the_peak():
+    model, rows = torch.nn.Sequential(torch.nn.Linear(10, 50)), torch.ones(4, 10)
+    with profiled() as run, torch.no_grad():
+        block(3000)
+        output = model(rows)
+        scratch = block(5000)
+        del scratch
+        late = block(70)
+    tensors = run.result().memory_use[0].tensors
+    assert [
+        (row.source, row.layer, row.bytes_at_peak, row.live_bytes) for row in tensors.lines
+    ] == [
+        ("return torch.empty(size, dtype=torch.uint8)", None, 5000, late.nbytes),
+        ("output = model(rows)", "0", output.nbytes, output.nbytes),
+    ]
+    [cpu] = tensors.devices
+    assert (cpu.peak_bytes, cpu.live_bytes) == (5800, 870)
+
+
 def test_blocks_past_the_limit_are_counted_as_a_loss():
     count = layout.MAX_TENSOR_BLOCKS + 5000
     with profiled() as run:
@@ -145,11 +164,12 @@ def test_nothing_is_hooked_unless_asked_for():
     assert slots() == before
 
 
-def test_asking_in_the_middle_of_a_recording_says_that_it_is_too_late():
+def test_asking_in_the_middle_of_a_recording_follows_tensors_but_not_ops():
     with opprof.profile(gpu=False, frameworks="torch"), profiled() as run:
         block(1)
     [warning] = run.result().warnings
-    assert run.result().tensor_memory is None and "--memory to the first" in warning
+    assert run.result().tensor_memory is None and "not counted for each op" in warning
+    assert run.result().memory_use[0].tensors.devices[0].peak_bytes == 1
 
 
 def test_an_allocator_that_cannot_be_followed_shows_no_bytes_and_says_why(monkeypatch):
@@ -164,9 +184,10 @@ def test_an_allocator_that_cannot_be_followed_shows_no_bytes_and_says_why(monkey
     assert "torch's tensor memory is not followed" in warning and "c10::Renamed" in warning
 
 
-@pytest.fixture
-def cuda_allocator(tmp_path):
-    library, root = tmp_path / "libc10_cuda.so", Path(torch.__file__).parent
+@pytest.fixture(scope="module")
+def cuda_allocator(tmp_path_factory):
+    library = tmp_path_factory.mktemp("cuda") / "libc10_cuda.so"
+    root = Path(torch.__file__).parent
     source = PROGRAMS / "simulated_cuda_allocator.cpp"
     flags = [
         "-std=c++20",
@@ -196,9 +217,24 @@ def test_a_launched_program_with_a_warm_up_a_fork_a_gpu_and_paddle(record, cuda_
     assert lane(parent, "torch tensors", device=1) == [4096, 3072]
     assert by_name(opprof.Profile((child,))) == {"in the child": (1, 300, 1, 50_000)}
     assert lane(child, "torch tensors") == [50_300, 300]
+    in_child = opprof.Profile((child,)).memory_use[0].tensors.lines
+    on_cpu = [
+        (row.site, row.bytes_at_peak, row.live_bytes) for row in in_child if row.device is None
+    ]
+    assert on_cpu == [(None, 50_000, 0), ("tensor_memory_cases.py:32", 300, 300)]
 
     own = json.loads(stdout.splitlines()[-1])
     assert all(own["net"].values())
     assert {name: sums[name][1] - sums[name][3] for name in own["net"]} == own["net"]
     assert lane(parent, "Paddle tensors")[-1] == own["in_use"]
     assert not profile.warnings
+
+
+def test_tensors_that_stay_on_a_simulated_gpu_get_advice(record, cuda_allocator):
+    if torch.version.cuda:
+        pytest.skip("this torch has a CUDA allocator of its own")
+    command = program_command("memory_cases", "on_a_gpu", cuda_allocator)
+    profile = record(command, "--memory", "--no-gpu").profile
+    [advice] = [each for each in profile.advice if each.rule == "memory-growth"]
+    assert advice.evidence.startswith("The tensors on GPU 0 grow by 1.00 MB a step.")
+    assert "report_block(step, 1_000_000)" in advice.source

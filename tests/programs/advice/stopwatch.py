@@ -14,11 +14,11 @@ import time
 _MIN_LAPS = 5
 
 
-def laps(seconds=0.8):
+def laps(seconds=0.8, at_least=_MIN_LAPS):
     """Yields until the time is up, and prints the mean time of a lap. The first is not timed."""
     yield 0
     start, count = time.perf_counter(), 0
-    while count < _MIN_LAPS or time.perf_counter() - start < seconds:
+    while count < at_least or time.perf_counter() - start < seconds:
         count += 1
         yield count
     print("seconds per lap:", (time.perf_counter() - start) / count)

@@ -9,12 +9,14 @@ from opprof.advice.rules import (
     allocator_churn,
     gpu_sync,
     launch_bound,
+    memory_growth,
     pageable_copy,
 )
 from opprof.analysis.profile import Profile
 
 # Where two rules claim the same time the earlier one gets it, so causes come before symptoms.
 RULES: dict[str, Callable[[Profile], Proposal | None]] = {
+    "memory-growth": memory_growth.find,
     # Causes that slow down everything else
     # Time between ops
     # Slow ops
