@@ -88,7 +88,7 @@ class BreakdownReader:
 
     def site(self, index: int) -> str | None:
         """Returns the "PATH:LINE" that has this id, or None if it stands for no line."""
-        found = None if index in _RESERVED_VALUES else self._value(index)
+        found = None if index in _RESERVED_VALUES else self.value(index)
         return decode(found[1]) if found and found[0] == "site" else None
 
     def warnings(self) -> Iterator[CodedWarning]:
