@@ -252,6 +252,7 @@ class ProcessSampler:
             ranges=ranges,
             breakdowns=self._breakdowns.breakdowns(),
             op_counters=self._op_counters,
+            cpu_use=self.thread_times.cpu_use.total,
             lost_events=self._events.lost,
             warnings=(
                 *_agent_warnings(notes),

@@ -14,6 +14,7 @@ from opprof.model.totals import MAX_FIGURE
 from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.pauses import PauseReader
+from opprof.sampler.system.cpu_use import CpuUseReader
 from opprof.sampler.system.kernel_counters import KernelCounters
 
 _MAX_READINGS_PER_POLL = 8
@@ -45,6 +46,7 @@ class ThreadTimes:
         self._pauses = PauseReader(segment)
         self._earlier_pauses_ns: dict[int, dict[PauseCause, int]] = {}
         self.counters = KernelCounters(pid)
+        self.cpu_use = CpuUseReader(pid)
         self._since_ns = 0
         self._first: dict[int, _Reading] = {}
         self._last: dict[int, _Reading] = {}
@@ -61,12 +63,14 @@ class ThreadTimes:
 
     def begin_block(self) -> None:
         """Starts the calling thread's time now, rather than at its first op."""
+        self.cpu_use.read()
         self._block_start = self._read(threading.get_native_id())
 
     def mark_block_end(self) -> None:
         """Ends that thread's time. Call it before polling, which would count as the program's."""
         if self._block_start is not None:
             self._block_end = self._read(self._block_start.tid)
+            self.cpu_use.read()
 
     def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
         ends_ns = {each.thread: ns for each in batches if (ns := _end_of_work_ns(each))}
@@ -88,6 +92,8 @@ class ThreadTimes:
                 self._last[thread] = reading
         if longest_unread:
             self.counters.add(self._now_ns(), new_faults)
+            if self._block_end is None:
+                self.cpu_use.poll()
         if (start := self._block_start) and (end := self._block_end):
             for thread, (tid, first_op_ns) in enumerate(threads):
                 if tid == start.tid and first_op_ns:
@@ -139,12 +145,7 @@ class ThreadTimes:
         try:
             outer_tid = self._outer_tid(tid)
             stat = procfs.thread_stat(self._pid, outer_tid)
-            times_ns: tuple[int, int | None] = stat.cpu_ns, None
-            with contextlib.suppress(FileNotFoundError):
-                counts = procfs.read(f"{self._pid}/task/{outer_tid}/schedstat")
-                on_cpu_ns, runnable_ns, time_slices = map(int, counts.split())
-                if time_slices:  # all three are 0 where the kernel keeps no such counts
-                    times_ns = on_cpu_ns, runnable_ns
+            times_ns = procfs.scheduler_times(self._pid, outer_tid) or (stat.cpu_ns, None)
             return _Reading(tid, self._now_ns(), *times_ns, stat, self.counters.throttled_ns())
         except (OSError, ValueError, LookupError) as error:
             log.exception(error)

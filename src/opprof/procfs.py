@@ -49,6 +49,11 @@ class Stat(NamedTuple):
         return float(read("uptime").split()[0]) - self.started_s
 
 
+class SchedulerTimes(NamedTuple):
+    on_cpu_ns: int
+    runnable_ns: int  # ready, but without a CPU
+
+
 class BlockedCall(NamedTuple):
     number: int
     arguments: tuple[int, ...]
@@ -132,6 +137,21 @@ def stat(pid: int | str) -> Stat:
 
 def thread_stat(pid: int, tid: int) -> Stat:
     return stat(f"{pid}/task/{tid}")
+
+
+def scheduler_times(pid: int, tid: int) -> SchedulerTimes | None:
+    """Returns None where the kernel keeps no such counts."""
+    try:
+        on_cpu_ns, runnable_ns, time_slices = map(int, read(f"{pid}/task/{tid}/schedstat").split())
+    except FileNotFoundError:
+        return None
+    return SchedulerTimes(on_cpu_ns, runnable_ns) if time_slices else None
+
+
+def idle_times_ns() -> dict[int, int]:
+    """Returns for how long each CPU has had nothing to run."""
+    lines = re.findall(r"^cpu(\d+) \d+ \d+ \d+ (\d+) (\d+)", read("stat"), re.MULTILINE)
+    return {int(cpu): (int(idle) + int(for_disks)) * _TICK_NS for cpu, idle, for_disks in lines}
 
 
 def namespace_ids(pid: int, tid: int) -> list[int]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from opprof.model.breakdowns import Breakdowns
 from opprof.model.counters import CounterSeries
+from opprof.model.cpu_use import CpuUse
 from opprof.model.environment import Environment
 from opprof.model.gpu import Gpu
 from opprof.model.keys import OpKey, OpName, RangeKey
@@ -104,6 +105,7 @@ class Process:
     steps: Steps | None = None
     loaders: Loaders = field(default_factory=dict)
     thread_times: Mapping[int, ThreadTime] = field(default_factory=dict)  # by index too
+    cpu_use: CpuUse = field(default_factory=CpuUse)
     open_calls: tuple[BegunCall, ...] = ()  # at `end_ns`
     collectives_made: int | None = None  # since it started; None if some may have been missed
     stall: Stall | None = None  # if no op had ended for a while
@@ -158,6 +160,7 @@ class Process:
                 thread: time.since(earlier.thread_times.get(thread))
                 for thread, time in self.thread_times.items()
             },
+            cpu_use=self.cpu_use.since(earlier.cpu_use),
             lost_events=self.lost_events - earlier.lost_events,
             main_thread=self.main_thread.since(
                 earlier.main_thread, duration_ns=self.end_ns - earlier.end_ns

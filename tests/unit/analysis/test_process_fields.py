@@ -10,6 +10,7 @@ from opprof.analysis.replay import Replay
 from opprof.analysis.steps.as_profile import step_profile
 from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
+from opprof.model.cpu_use import CpuUse
 from opprof.model.environment import Environment
 from opprof.model.keys import OpName
 from opprof.model.main_thread import MainThread
@@ -52,6 +53,7 @@ def full():
         rank=3,
         is_whole_run=True,
         environment=Environment("3.12.1", "Xeon", 8, 1.5, {"torch": 4}, {"OMP_NUM_THREADS": "4"}),
+        cpu_use=CpuUse(9, 8, 7, 6),
         exit_code=1,
         complete=True,
         lost_events=5,

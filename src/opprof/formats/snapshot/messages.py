@@ -44,6 +44,7 @@ from opprof.formats.snapshot.totals import (
     write_op_row,
     write_totals,
 )
+from opprof.model.cpu_use import CpuUse
 from opprof.model.keys import OpName, RangeKey
 from opprof.model.process import Checkpoints, OpSlices, Process, Slices
 from opprof.model.totals import MAX_TIME_NS
@@ -111,6 +112,7 @@ def _write_process(process: Process) -> pb.Process:
         main_thread=write_main_thread(process.main_thread),
         unseen_frameworks=process.unseen_frameworks,
         frameworks=[pb.Framework(name=name, version=v) for name, v in process.frameworks.items()],
+        cpu_use=pb.CpuUse(**process.cpu_use._asdict()) if process.cpu_use.watched_ns else None,
         environment=write_environment(process.environment),
         threads=[
             pb.Thread(tid=tid, name=process.thread_names.get(index))
@@ -165,6 +167,7 @@ def _read_process(process: pb.Process) -> Process:
         main_thread=read_main_thread(process.main_thread),
         unseen_frameworks=tuple(process.unseen_frameworks),
         frameworks={framework.name: framework.version for framework in process.frameworks},
+        cpu_use=CpuUse(**read_fields(process.cpu_use, CpuUse._fields)),
         environment=read_environment(process.environment),
         threads=tuple(optional(thread, "tid") for thread in process.threads),
         ops=ops,

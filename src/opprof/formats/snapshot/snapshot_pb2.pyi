@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "cpu_use", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,7 @@ class Process(_message.Message):
     GPU_WAS_INTERRUPTED_FIELD_NUMBER: _ClassVar[int]
     WARNING_CODES_FIELD_NUMBER: _ClassVar[int]
     OP_COUNTERS_FIELD_NUMBER: _ClassVar[int]
+    CPU_USE_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     IS_WHOLE_RUN_FIELD_NUMBER: _ClassVar[int]
     STARTUP_NS_FIELD_NUMBER: _ClassVar[int]
@@ -109,6 +110,7 @@ class Process(_message.Message):
     gpu_was_interrupted: bool
     warning_codes: _containers.RepeatedCompositeFieldContainer[WarningCode]
     op_counters: _containers.RepeatedCompositeFieldContainer[OpCounter]
+    cpu_use: CpuUse
     environment: Environment
     is_whole_run: bool
     startup_ns: int
@@ -122,7 +124,7 @@ class Process(_message.Message):
     collectives_made: int
     stall: Stall
     memory: Memory
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., cpu_use: _Optional[_Union[CpuUse, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
 
 class OpenCall(_message.Message):
     __slots__ = ["name", "kind", "tid", "start_ns", "site", "number"]
@@ -257,6 +259,18 @@ class Environment(_message.Message):
     are_variables_known: bool
     variables: _containers.RepeatedCompositeFieldContainer[Variable]
     def __init__(self, python: _Optional[str] = ..., cpu: _Optional[str] = ..., affinity: _Optional[int] = ..., cpu_quota: _Optional[float] = ..., thread_counts: _Optional[_Iterable[_Union[ThreadCount, _Mapping]]] = ..., are_variables_known: bool = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ...) -> None: ...
+
+class CpuUse(_message.Message):
+    __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "idle_ns"]
+    WATCHED_NS_FIELD_NUMBER: _ClassVar[int]
+    ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
+    RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_NS_FIELD_NUMBER: _ClassVar[int]
+    watched_ns: int
+    on_cpu_ns: int
+    runnable_ns: int
+    idle_ns: int
+    def __init__(self, watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., idle_ns: _Optional[int] = ...) -> None: ...
 
 class ThreadCount(_message.Message):
     __slots__ = ["framework", "count"]
