@@ -28,19 +28,24 @@ void keep_if_long() {
   last_long = present;
 }
 
-// Returns what a function of the gc module gives for the oldest generation.
-long of_oldest_generation(PyObject* function) {
+// Returns what a function of the gc module gives for a generation.
+long of_generation(PyObject* function, long generation) {
   PyObject* figures = PyObject_CallNoArgs(function);
-  PyObject* figure = figures != nullptr ? PyTuple_GetItem(figures, kOldestGeneration) : nullptr;
+  PyObject* figure = figures != nullptr ? PyTuple_GetItem(figures, generation) : nullptr;
   const long value = figure != nullptr ? PyLong_AsLong(figure) : 0;
   Py_XDECREF(figures);
   return value;
 }
 
-// The collector starts a full collection by itself only once that generation is over its threshold.
+// The collector starts a full collection by itself only when the youngest and the oldest generation
+// are both over their thresholds. Since 3.12, a few objects may be freed before it begins.
 bool is_full_collection_due(PyObject* functions) {
-  return PyGC_IsEnabled() && of_oldest_generation(PyTuple_GetItem(functions, 0)) >
-                                 of_oldest_generation(PyTuple_GetItem(functions, 1));
+  PyObject* counts = PyTuple_GetItem(functions, 0);
+  PyObject* thresholds = PyTuple_GetItem(functions, 1);
+  const long young_threshold = of_generation(thresholds, 0);
+  return PyGC_IsEnabled() && young_threshold > 0 &&
+         of_generation(counts, 0) > young_threshold - young_threshold / 16 &&
+         of_generation(counts, kOldestGeneration) > of_generation(thresholds, kOldestGeneration);
 }
 
 PauseKey key_of(PyObject* functions, PyObject* details) {
