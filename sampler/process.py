@@ -191,7 +191,10 @@ class ProcessSampler:
         return Activity(len(self._rows.keys), self._calls, first_step_ns, last_step_ns)
 
     def _measurements(self) -> Process:
-        process = replace(self._cpu_totals(), thread_times=self.thread_times.times())
+        times = self.thread_times.times()
+        causes = (cause for each in times.values() for cause in each.pauses_ns)
+        self._breakdowns.add_sources(cause.site for cause in causes if cause.site)
+        process = replace(self._cpu_totals(), thread_times=times)
         process = self.gpu.added_to(process)
         if self._stacks is not None:
             process = self._stacks.added_to(process)

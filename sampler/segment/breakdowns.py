@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from opprof.instrument import layout
 from opprof.instrument.options import FLAGS
@@ -151,6 +151,15 @@ class BreakdownReader:
                     self._sites.add(key.value)
                     new_sites[os.fsdecode(text)] = key.value
             self._keys.append(key)
+        self._read_sources(new_sites)
+
+    def add_sources(self, sites: Iterable[str]) -> None:
+        """Also reads the text of these lines, which need not run any op."""
+        new_sites = {site: site for site in sites if site not in self._sites}
+        self._sites.update(new_sites)
+        self._read_sources(new_sites)
+
+    def _read_sources(self, new_sites: dict[str, str]) -> None:
         if self._pid is not None and new_sites:
             lines = read_source_lines(self._pid, new_sites)
             texts = {new_sites[site]: text for site, text in lines}

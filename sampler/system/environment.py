@@ -6,8 +6,9 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 
 from opprof import log, procfs
 from opprof.instrument.frameworks import FRAMEWORKS
@@ -25,6 +26,7 @@ class EnvironmentReader:
         self._segment = segment
         self._pid = pid
         self._affinity: int | None = None
+        self._cores: int | None = None
         self._quota: float | None = None
         self._first_op_s: float | None = None
         self._next_reading_s = 0.0
@@ -50,6 +52,7 @@ class EnvironmentReader:
             cpu_quota=self._quota,
             thread_counts=self._thread_counts(ops),
             variables=variables,
+            cores=self._cores,
         )
 
     def _thread_counts(self, ops: Mapping[OpKey, Totals]) -> dict[str, int]:
@@ -73,10 +76,24 @@ class EnvironmentReader:
                 with contextlib.suppress(ProcessLookupError):  # the thread has ended
                     cpus |= os.sched_getaffinity(tid)
             self._affinity = len(cpus) or self._affinity
+            self._cores = count_cores(cpus) or self._cores
             # A process that is ending has been moved to the root cgroup.
             quota = cgroups.cpu_quota(cgroups.cpu_folders(self._pid))
             if self._quota is None or procfs.stat(self._pid).stack:
                 self._quota = quota
+
+
+def count_cores(cpus: Iterable[int]) -> int | None:
+    """Returns how many physical cores the CPUs are, or None if the kernel does not say."""
+    cores = set(map(_siblings_of, cpus))
+    return None if None in cores else len(cores)
+
+
+@cache
+def _siblings_of(cpu: int) -> str | None:
+    with log.suppress(OSError):
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    return None
 
 
 @cache

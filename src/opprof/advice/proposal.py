@@ -46,3 +46,8 @@ class Proposal:
     costs_ns: Mapping[Place, float] | None
     changes_results: bool = False
     settings: tuple[Setting, ...] = ()  # for `opprof try`
+
+
+def as_export(setting: Setting) -> str:
+    """Returns the shell command that makes the setting."""
+    return " ".join(["export", *(f"{name}={value}" for name, value in setting.items())])

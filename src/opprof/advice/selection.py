@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from opprof.advice.gpu_time import while_gpu_is_idle
-from opprof.advice.measures import wall_ns
+from opprof.advice.measures import judged_process, wall_ns
 from opprof.advice.proposal import Place, Proposal
 from opprof.advice.rules import RULES
 from opprof.analysis.advice import Advice
@@ -61,7 +61,8 @@ def _as_advice(profile: Profile, rule: str, proposal: Proposal, cost_ns: float |
     if proposal.line is not None:
         known = profile.sites.get(proposal.line)
         site = known.label if known else proposal.line.rpartition("/")[2]
-        source = known.source if known else proposal.source
+        source_lines = judged_process(profile).breakdowns.source_lines
+        source = known.source if known else proposal.source or source_lines.get(proposal.line)
     caution = " This can change the results." if proposal.changes_results else ""
     return Advice(
         rule=rule,

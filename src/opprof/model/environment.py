@@ -16,6 +16,7 @@ class Environment:
     cpu_quota: float | None = None  # in CPUs, from its cgroup; infinite where there is none
     thread_counts: Mapping[str, int] = field(default_factory=dict)  # in effect, by framework
     variables: Mapping[str, str] | None = None  # those of instrument/notes.py's list that are set
+    cores: int | None = None  # how many physical cores the CPUs of its affinity are
 
     @property
     def usable_cpus(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from stopwatch import laps, main
 
-ENVIRONMENTS = {"cure_1": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4294967296"}}
+ENVIRONMENTS = {"cure_2": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4294967296"}}
 
 
 def slow_1():
@@ -13,7 +13,12 @@ def slow_1():
         activations.relu()  # blamed: slow_1
 
 
-cure_1 = slow_1
+def cure_1():
+    import torch
+
+    activations, result = torch.ones(2, 10_000_000)
+    for _ in laps():
+        torch.clamp_min(activations, 0, out=result)
 
 
 def slow_2():
@@ -24,14 +29,6 @@ def slow_2():
         (np.abs(a) + np.abs(b), np.sqrt(a), np.square(b))  # blamed: slow_2
 
 
-def cure_2():
-    import numpy as np
-
-    a, b, first, second, third = np.ones((5, 400_000))
-    for _ in laps():
-        np.add(np.abs(a, out=first), np.abs(b, out=second), out=first)
-        np.sqrt(a, out=second)
-        np.square(b, out=third)
-
+cure_2 = slow_2
 
 main(globals())

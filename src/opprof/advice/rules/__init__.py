@@ -7,10 +7,15 @@ from collections.abc import Callable
 from opprof.advice.proposal import Proposal
 from opprof.advice.rules import (
     allocator_churn,
+    gc_pauses,
+    gil_contention,
     gpu_sync,
     launch_bound,
     memory_growth,
+    page_faults,
     pageable_copy,
+    threads_oversubscribed,
+    threads_unused,
 )
 from opprof.analysis.profile import Profile
 
@@ -18,9 +23,15 @@ from opprof.analysis.profile import Profile
 RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "memory-growth": memory_growth.find,
     # Causes that slow down everything else
+    "threads-oversubscribed": threads_oversubscribed.find,
     # Time between ops
+    "gil-contention": gil_contention.find,
+    "gc-pauses": gc_pauses.find,
     # Slow ops
     # Too many ops
+    # Settings, for the time that no mistake in the code explains
+    "page-faults": page_faults.find,
+    "threads-unused": threads_unused.find,
     # The GPU
     "allocator-churn": allocator_churn.find,
     "pageable-copy": pageable_copy.find,

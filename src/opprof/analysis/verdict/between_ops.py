@@ -68,3 +68,13 @@ def main_cause(wall: WallTime, kind: PauseKind) -> PauseCause:
     """Returns the cause with the most time, which may be that of the short pauses."""
     times_ns = {cause: ns for cause, ns in time_of(wall).pauses_ns.items() if cause.kind == kind}
     return max(times_ns, key=times_ns.__getitem__, default=PauseCause(kind))
+
+
+def holder_of(wall: WallTime, cause: PauseCause) -> str | None:
+    """Names the other thread that held the GIL. Python's name for it is known only from stacks."""
+    if (tid := cause.other_thread) is None:
+        return None
+    if tid == wall.process.pid:
+        return "the main thread"
+    sampled = wall.process.stacks.threads if wall.process.stacks else ()
+    return next((each.label for each in sampled if each.tid == tid), f"thread {tid}")

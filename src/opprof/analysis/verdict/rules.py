@@ -13,6 +13,7 @@ from opprof.analysis.findings import Finding
 from opprof.analysis.verdict.between_ops import (
     BetweenOps,
     between_ops_of,
+    holder_of,
     main_cause,
     throttled_share,
 )
@@ -125,7 +126,8 @@ def _input_bound(figures: Figures) -> Verdict | None:
 def _paused(figures: Figures) -> Verdict | None:
     for kind in PAUSE_KINDS:
         if kind == figures.largest and (share := figures.split.of(kind)) >= figures.unclassified:
-            evidence = {"share": share, "cause": main_cause(figures.wall, kind)}
+            cause = main_cause(figures.wall, kind)
+            evidence = {"share": share, "cause": cause, "holder": holder_of(figures.wall, cause)}
             return Verdict(
                 "paused", evidence, "waiting" if kind == "gil" else "overhead", _gain(share)
             )

@@ -6,7 +6,7 @@ from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import read_fields, require
 from opprof.model.environment import Environment
 
-_PLAIN_FIELDS = ("python", "cpu", "affinity", "cpu_quota")
+_PLAIN_FIELDS = ("python", "cpu", "affinity", "cpu_quota", "cores")
 
 
 def write_environment(environment: Environment) -> pb.Environment | None:

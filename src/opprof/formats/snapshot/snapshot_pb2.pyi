@@ -243,7 +243,7 @@ class Framework(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ["python", "cpu", "affinity", "cpu_quota", "thread_counts", "are_variables_known", "variables"]
+    __slots__ = ["python", "cpu", "affinity", "cpu_quota", "thread_counts", "are_variables_known", "variables", "cores"]
     PYTHON_FIELD_NUMBER: _ClassVar[int]
     CPU_FIELD_NUMBER: _ClassVar[int]
     AFFINITY_FIELD_NUMBER: _ClassVar[int]
@@ -251,6 +251,7 @@ class Environment(_message.Message):
     THREAD_COUNTS_FIELD_NUMBER: _ClassVar[int]
     ARE_VARIABLES_KNOWN_FIELD_NUMBER: _ClassVar[int]
     VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
     python: str
     cpu: str
     affinity: int
@@ -258,7 +259,8 @@ class Environment(_message.Message):
     thread_counts: _containers.RepeatedCompositeFieldContainer[ThreadCount]
     are_variables_known: bool
     variables: _containers.RepeatedCompositeFieldContainer[Variable]
-    def __init__(self, python: _Optional[str] = ..., cpu: _Optional[str] = ..., affinity: _Optional[int] = ..., cpu_quota: _Optional[float] = ..., thread_counts: _Optional[_Iterable[_Union[ThreadCount, _Mapping]]] = ..., are_variables_known: bool = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ...) -> None: ...
+    cores: int
+    def __init__(self, python: _Optional[str] = ..., cpu: _Optional[str] = ..., affinity: _Optional[int] = ..., cpu_quota: _Optional[float] = ..., thread_counts: _Optional[_Iterable[_Union[ThreadCount, _Mapping]]] = ..., are_variables_known: bool = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., cores: _Optional[int] = ...) -> None: ...
 
 class CpuUse(_message.Message):
     __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "idle_ns"]

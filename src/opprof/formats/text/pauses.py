@@ -16,8 +16,9 @@ def describe_paused(evidence: Evidence) -> str:
     cause: PauseCause = evidence["cause"]
     figure, where = share(evidence["share"]), describe_place(cause)
     if cause.kind == "gil":
-        holder = f" Thread {cause.other_thread} holds it most{where}." if cause.other_thread else ""
-        return f"Waiting: the thread waits for the GIL {figure} of the time.{holder}"
+        thread = text.printable(evidence["holder"] or "")
+        holder = f", mostly while {thread} runs{where}" if thread else ""
+        return f"Waiting: the thread waits for the GIL {figure} of the time{holder}."
     if cause.kind == "import":
         name = text.printable(cause.name.removeprefix("import").strip())
         largest = f", above all {name}{where}" if name else ""
