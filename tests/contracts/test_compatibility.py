@@ -23,6 +23,7 @@ WORDS_IN_HELP = {
     "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "
     "gpu gpu_ratio allocated",
     "diff": "--nested --format table json --fail-above --ignore-drift --op --limit",
+    "try": "--env --runs --duration --format table json",
     "export": "--nested --format snapshot perfetto chrome pprof -o --output",
     "demo": "--cache-shapes --repeat -o --output",
     "doctor": "--pid",

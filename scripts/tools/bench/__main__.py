@@ -23,6 +23,7 @@ from tools.bench import (
     screen,
     small_calls,
     traces,
+    trials,
     verdicts,
 )
 from tools.bench.figure import Figure
@@ -34,7 +35,8 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     "bottlenecks": accuracy.measure_bottlenecks,
     "collector": collector.measure,
     "coverage": coverage.measure,
-    "diff_identical": diffs.measure_identical,
+    "diff_identical_numpy": diffs.measure_identical_numpy,
+    "diff_identical_torch": diffs.measure_identical_torch,
     "diff_totals": diffs.measure_totals,
     "first_table": first_table.measure,
     "healthy": healthy.measure,
@@ -50,6 +52,8 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Figure]]] = {
     "stack_shares": accuracy.measure_stack_shares,
     "torch_phases": accuracy.measure_torch_phases,
     "traces": traces.measure,
+    "try_identical": trials.measure_identical,
+    "try_threads": trials.measure_threads,
     "verdicts": verdicts.measure,
 }
 

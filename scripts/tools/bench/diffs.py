@@ -8,16 +8,15 @@ import contextlib
 import itertools
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import opprof
 from opprof.analysis.diff.gate import check_total
-from tests.support.helpers import OPPROF
+from opprof.session.trial import run_once
 from tools.bench.figure import Figure
 
 # Each variant is compared with one shared run of its program.
@@ -29,9 +28,11 @@ _VARIANTS = {
     "loading": ("slow_disk", "augmented", "small_batches"),
     "generation": ("int8", "no_cache"),
 }
-# Each run is compared with the next, in both directions: 5 programs, 10 neighbours, 2 directions.
-_REPEATED = ("embedding", "training", "encoder", "sampling", "loading")
-_REPEATS = 11
+_NUMPY_PROGRAMS = ("perceptron", "neighbours")
+_NUMPY_PAIRS = 50  # of each program
+# Importing torch is too slow for 200 runs. Five runs of a program give 20 ordered pairs.
+_TORCH_PROGRAMS = ("embedding", "training", "encoder", "sampling", "loading")
+_TORCH_RUNS = 5
 _TOLERANCE = 0.05
 _THRESHOLD = 0.1
 
@@ -66,15 +67,33 @@ def measure_totals() -> Iterator[Figure]:
     yield Figure("20% slower, and passed", passed, "", f"of {large} pairs", 0, decimals=0)
 
 
-def measure_identical() -> Iterator[Figure]:
-    diffs, changes = [], []
+def measure_identical_numpy() -> Iterator[Figure]:
+    """Compares 100 independent pairs, from 200 runs."""
     with _folder() as folder:
-        for program in _REPEATED:
-            runs = [_run(folder, program, "plain", repeat) for repeat in range(_REPEATS)]
-            for neighbours in itertools.pairwise(runs):
-                for before, after in itertools.permutations(neighbours):
-                    diffs.append(opprof.diff(before.profile, after.profile))
-                    changes.append(after.stopwatch_ns / before.stopwatch_ns - 1)
+        yield from _of_identical(
+            [_run(folder, program, "plain", 2 * pair + side) for side in (0, 1)]
+            for program in _NUMPY_PROGRAMS
+            for pair in range(_NUMPY_PAIRS)
+        )
+
+
+def measure_identical_torch() -> Iterator[Figure]:
+    """Compares 100 pairs that are not independent, as they are drawn from 25 runs."""
+    with _folder() as folder:
+        yield from _of_identical(
+            pair
+            for program in _TORCH_PROGRAMS
+            for pair in itertools.permutations(
+                [_run(folder, program, "plain", repeat) for repeat in range(_TORCH_RUNS)], 2
+            )
+        )
+
+
+def _of_identical(pairs: Iterable[Sequence[_Run]]) -> Iterator[Figure]:
+    diffs, changes = [], []
+    for before, after in pairs:
+        diffs.append(opprof.diff(before.profile, after.profile))
+        changes.append(after.stopwatch_ns / before.stopwatch_ns - 1)
     of_pairs = f"of {len(diffs)} pairs"
     yield Figure("fail --fail-above 10", sum(map(_fails, diffs)), "", of_pairs, 2, decimals=0)
     slower = sum(change > _THRESHOLD for change in changes)
@@ -103,8 +122,10 @@ def _run(folder: Path, program: str, variant: str, repeat: int | None = None) ->
     name = f"{program}-{variant if repeat is None else repeat}"
     snapshot, stopwatch = folder / f"{name}.opprof", folder / f"{name}.txt"
     if not stopwatch.exists():
-        script = Path(__file__).with_name("timed_programs.py")
-        command = [*OPPROF, "record", "-o", snapshot, "--", sys.executable, script]
-        printed = subprocess.run([*command, program, variant], check=True, stdout=subprocess.PIPE)
-        stopwatch.write_bytes(printed.stdout)
+        script = "timed_numpy.py" if program in _NUMPY_PROGRAMS else "timed_programs.py"
+        command = [sys.executable, str(Path(__file__).with_name(script)), program, variant]
+        result = run_once(command, {"OMP_NUM_THREADS": "1"}, None, lambda: None)
+        assert result.exit_code == 0, result.last_output
+        result.profile.save(snapshot)
+        stopwatch.write_text(result.last_output.split()[-1])
     return _Run(opprof.load(snapshot), int(stopwatch.read_text()))

@@ -30,14 +30,13 @@ def embedding(variant: str) -> Loop:
     )
     batches = torch.randn(256, 128).split({"batched": 64, "one_by_one": 1}.get(variant, 4))
 
-    @torch.inference_mode(variant != "autograd")
     def iteration() -> None:
         for batch in batches:
             result = model(batch)
             if variant == "python":
                 sum(value * value for row in result.tolist() for value in row)
 
-    return iteration, 100
+    return torch.inference_mode(variant != "autograd")(iteration), 100
 
 
 def training(variant: str) -> Loop:
@@ -75,7 +74,6 @@ def sampling(variant: str) -> Loop:
     """Samples tokens from a recurrent network."""
     cell, head, state = nn.GRUCell(64, 64), nn.Linear(64, 8000), torch.zeros(1, 64)
 
-    @torch.inference_mode()
     def iteration() -> None:
         logits = head(cell(torch.randn(1, 64), state))[0]
         best = logits.topk(40)[0] if variant == "topk" else logits.sort(descending=True)[0][:40]
@@ -83,7 +81,7 @@ def sampling(variant: str) -> Loop:
         if variant == "logging":
             [best[index].item() for index in range(40) for _ in range(4)]
 
-    return iteration, 1000
+    return torch.inference_mode()(iteration), 1000
 
 
 def loading(variant: str) -> Loop:

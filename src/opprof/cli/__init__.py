@@ -47,6 +47,8 @@ def _load(subcommand: str) -> Callable[[argparse.Namespace], int]:
                 from opprof.cli.commands.report import run
             case "diff":
                 from opprof.cli.commands.diff import run
+            case "try":
+                from opprof.cli.commands.try_settings import run
             case "export":
                 from opprof.cli.commands.export import run
             case "demo":

@@ -12,7 +12,8 @@ from opprof.errors import OpprofError
 from opprof.instrument.options import FLAGS, Options
 from opprof.version import VERSION
 
-_LAUNCHING = ("top", "record")
+_RECORDING = ("top", "record")
+_LAUNCHING = (*_RECORDING, "try")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +29,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         own, command = own[: own.index("--")], own[own.index("--") + 1 :]
     arguments, unknown = _parser().parse_known_args(own)
     arguments.command = command
-    if arguments.subcommand in _LAUNCHING:
+    if arguments.subcommand in _RECORDING:
         given = {name: value for name, value in vars(arguments).items() if name in FLAGS}
         arguments.options = Options(**given)
     if unknown:
@@ -91,6 +92,13 @@ def _parser() -> argparse.ArgumentParser:
 
     add_report_options(add("report", "print the op table of snapshots"))
     add_diff_options(add("diff", "compare two snapshots, telling changes from noise"))
+    _add_try_options(
+        add(
+            "try",
+            "time a program under other settings, such as thread counts, and name the best",
+            "opprof try [options] -- COMMAND...",
+        )
+    )
     add_export_options(add("export", "merge files, or convert them for another viewer"))
     _add_demo_options(add("demo", "watch a small built-in model, which needs no framework"))
     add("doctor", "check what works here, and say how to fix what does not").add_argument(
@@ -118,6 +126,30 @@ def _add_recording_options(parser: argparse.ArgumentParser) -> None:
         (on_the_gpu if name in ("gpu", "gpu_counters") else parser).add_argument(
             flag.text, dest=name, help=flag.summary, default=argparse.SUPPRESS, **reading
         )
+
+
+def _add_try_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env",
+        action="append",
+        type=values.variable,
+        metavar="NAME=A,B,...",
+        help="try these values of a variable; several are combined (default: what the advice says)",
+    )
+    parser.add_argument(
+        "--runs",
+        type=values.count,
+        default=5,
+        metavar="N",
+        help="runs of each setting (default: 5)",
+    )
+    parser.add_argument(
+        "--duration",
+        type=values.seconds,
+        metavar="SECONDS",
+        help="end each run this long after its first op",
+    )
+    parser.add_argument("--format", choices=("table", "json"), default="table")
 
 
 def _add_demo_options(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,14 @@
-"""A progress bar for files that take a while to read."""
+"""Progress bars, for files that take a while to read and for the runs of `opprof try`."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
+from opprof.cli.console import say
 from opprof.formats import text
 from opprof.formats.loading import Progress
 
@@ -17,7 +19,7 @@ _CLEAR_LINE = "\r\x1b[K"
 @contextlib.contextmanager
 def reading_progress() -> Iterator[Progress | None]:
     """Yields a callback that draws the bar on stderr, if that is a terminal, and then clears it."""
-    if sys.stderr is None or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    if not _can_draw():
         yield None
         return
     shown = ""
@@ -25,7 +27,7 @@ def reading_progress() -> Iterator[Progress | None]:
     def show(name: str, done: int, size: int) -> None:
         nonlocal shown
         if shown or done < size:  # a file that is read in one piece needs no bar
-            line = _line(name, done, size)
+            line = _line(f"Reading {name}", done, size)
             if line != shown:
                 _draw(shown := line)
 
@@ -36,7 +38,39 @@ def reading_progress() -> Iterator[Progress | None]:
             _draw("")
 
 
-def _line(name: str, done: int, size: int) -> str:
+class RunProgress:
+    """Shows which run is under way: with a bar on a terminal, and otherwise with a line."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self._done = 0
+
+    @contextlib.contextmanager
+    def running(self, name: str) -> Iterator[Callable[[], None]]:
+        """Yields a callback that keeps the run's clock going."""
+        label, started_ns = f"run {self._done + 1} of {self.total}", time.monotonic_ns()
+
+        def tick() -> None:
+            if _can_draw():
+                clock = text.clock(time.monotonic_ns() - started_ns)
+                _draw(_line(f"{label.capitalize()}  {clock}  {name}", self._done, self.total))
+
+        if not _can_draw():
+            say(f"{label}: {name}")
+        try:
+            tick()
+            yield tick
+        finally:
+            self._done += 1
+            if _can_draw():
+                _draw("")
+
+
+def _can_draw() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _line(label: str, done: int, size: int) -> str:
     percent = min(100 * done // (size or 1), 100)
     bar = f" [{'#' * (percent * _BAR_WIDTH // 100):<{_BAR_WIDTH}}] {percent:3}%"
     try:
@@ -44,7 +78,7 @@ def _line(name: str, done: int, size: int) -> str:
     except OSError:
         columns = 80
     # A line that wraps could not be cleared.
-    label = text.fit(f"Reading {text.printable(name)}", max(columns - len(bar) - 1, 1)).rstrip()
+    label = text.fit(text.printable(label), max(columns - len(bar) - 1, 1)).rstrip()
     return (label + bar)[: columns - 1]
 
 

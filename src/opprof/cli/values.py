@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 
 from opprof.instrument.frameworks import chosen_frameworks
 from opprof.instrument.options import MAX_RATE_HZ
@@ -64,6 +65,16 @@ def frameworks(text: str) -> tuple[str, ...]:
         return chosen_frameworks(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def variable(text: str) -> tuple[str, list[str]]:
+    """Reads NAME=A,B. A comma within a value has a backslash before it."""
+    name, equals, given = text.partition("=")
+    if not (equals and name.isascii() and name.isidentifier()):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a variable with its values, such as OMP_NUM_THREADS=1,2,4"
+        )
+    return name, [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", given)]
 
 
 def output_path(text: str) -> str:

@@ -31,10 +31,12 @@ class LaunchedSession(Session, Generic[Child]):
         *,
         sinks: Sequence[Sink] = (),
         duration_s: float | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         """Starts the command by calling `launch` with its arguments and its environment."""
         listener = Listener()
-        self.child = launch(runnable(command), agent_environment(listener.contact(), options))
+        environment = agent_environment(listener.contact(), options, variables)
+        self.child = launch(runnable(command), environment)
         super().__init__(JobSampler(listener, self.child.pid, command, options), sinks)
         self._duration_s = duration_s
         self._next_search = 0.0

@@ -73,6 +73,10 @@ class Session(Feed):
         self._closing.set()
         self._poller.join()
 
+    def wait_until_counted(self, timeout_s: float) -> bool:
+        """Returns whether counting has stopped, at the job's end or after the duration."""
+        return self._counting_stopped.wait(timeout_s)
+
     def refresh(self, then: Callable[[], object]) -> None:
         with self._lock:
             if self.is_running:

@@ -91,6 +91,7 @@ def test_the_time_per_marked_step(recorded, gate, change, verdict, cause):
     assert_agrees(diff, before, after)
     assert cause in (None, largest_effect(diff)["name"])
     for op in diff["ops"]:
+        assert op["calls_change"] in (None, 2, 7)
         assert {"slower": 1, "faster": -1}.get(op["verdict"], 0) * (op["change"] or 0) >= 0
 
 

@@ -103,7 +103,7 @@ def compare(before: Profile, after: Profile) -> Diff:
         startup=_times(old.startup_ns, new.startup_ns),
         tail=Times(old.tail_ns, new.tail_ns),
         between_ops=_times(*(each.between_ns for each in split)),
-        ops=tuple(sorted(changes, key=lambda change: -abs(change.effect))),
+        ops=tuple(sorted(changes, key=_importance, reverse=True)),
         environment=differences(old, new),
         memory=memory_change(before, after),
         drift=judge.drift,
@@ -124,6 +124,10 @@ def _timed_alike(*profiles: Profile) -> Sequence[TimedRun]:
     if any(run.is_from_older_version and run.steady is run.profile for run in runs):
         return [TimedRun(profile, has_steady_state=False) for profile in profiles]
     return runs
+
+
+def _importance(change: OpChange) -> tuple[float, int]:
+    return abs(change.effect), max(row.self_ns for row in change.steady if row)
 
 
 def _times(before_ns: float | None, after_ns: float | None) -> Times | None:

@@ -9,6 +9,7 @@ from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.threads import wall_shares
 from opprof.analysis.diff.total import Total, mix_of, per_call_ns
 from opprof.model.keys import OpName
+from opprof.model.steps import OpSum
 
 
 class Costs(NamedTuple):
@@ -29,11 +30,22 @@ def costs(total: Total | None, runs: Sequence[TimedRun]) -> list[Costs]:
 
 
 def _of_step(run: TimedRun, total_ns: float) -> Costs:
-    assert run.steady.steps is not None
-    per_step, counted = run.steady.steps.per_step, wall_shares(run).counted
+    per_step, counted = _per_step(run), wall_shares(run).counted
     ops_ns = {op: sums.self_ns * counted[op] for op, sums in per_step.items() if op in counted}
     calls = {op: sums.calls for op, sums in per_step.items()}
     return Costs(*_fitted(ops_ns, total_ns), calls)
+
+
+def _per_step(run: TimedRun) -> dict[OpName, OpSum]:
+    """The steady state can begin in mid-step, and then lacks a few of that step's calls."""
+    steady, whole = run.steady.steps, run.profile.steps
+    assert steady is not None and whole is not None
+    per_step = dict(steady.per_step)
+    for op, sums in steady.per_step.items():
+        usual = whole.per_step.get(op, sums).calls
+        if usual % 1 == 0 and 0 < (usual - sums.calls) * steady.count <= usual * 1.001:
+            per_step[op] = OpSum(usual, sums.self_ns * usual / sums.calls)
+    return per_step
 
 
 def _of_wall_time(run: TimedRun, total_ns: float) -> Costs:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opprof.analysis.diff.noise import spread
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.student import THREE_SIGMA, Error, bound
-from opprof.analysis.diff.total import MIN_CHANGE, Total, TotalVerdict, exceeds, units_of
+from opprof.analysis.diff.total import MIN_CHANGE, Total, TotalVerdict, units_of, verdict_of
 from opprof.model.keys import OpName
 from opprof.model.totals import Totals
 
@@ -59,9 +59,7 @@ def op_change(op: OpName, before: GpuWork, after: GpuWork) -> GpuChange | None:
         is_same = change is not None and abs(change) < MIN_CHANGE
         return GpuChange(change, None, "same" if is_same else "inconclusive")
     noise = max(math.expm1(log_noise), MIN_CHANGE)
-    if change is None or exceeds(change, noise):
-        return GpuChange(change, noise, "slower" if new_ns > old_ns else "faster")
-    return GpuChange(change, noise, "same" if abs(change) < MIN_CHANGE else "inconclusive")
+    return GpuChange(change, noise, "slower" if change is None else verdict_of(change, noise))
 
 
 def gpu_total(total: Total, runs: Sequence[TimedRun], gpus: Sequence[GpuWork]) -> Total | None:

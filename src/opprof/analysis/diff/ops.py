@@ -117,7 +117,8 @@ def verdict_of(
         return "same"
     net_change = without_drift(change, drift)
     stands_out = net_change * change > 0 and abs(net_change) >= MIN_CHANGE
-    if stands_out and exceeds(net_change, noise or 0):
+    # The change itself must be beyond the noise too, as the drift may be the others' own gain.
+    if stands_out and exceeds(net_change, noise or 0) and exceeds(change, noise or 0):
         return "slower" if change > 0 else "faster"
     if drift is not None and drift * change > 0 and abs(drift) >= abs(change) / 2:
         return "drift"

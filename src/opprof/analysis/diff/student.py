@@ -22,8 +22,10 @@ class Error(NamedTuple):
     freedom: float
 
     @classmethod
-    def of_mean(cls, samples: Sequence[float]) -> Error:
-        return cls(statistics.stdev(samples) / math.sqrt(len(samples)), len(samples) - 1)
+    def of_difference(cls, first: Sequence[float], second: Sequence[float]) -> Error:
+        """Returns the error of the difference between the means of two samples of one size."""
+        variance = statistics.variance(first) + statistics.variance(second)
+        return cls(math.sqrt(variance / len(first)), 2 * len(first) - 2)
 
 
 def bound(errors: Sequence[Error], confidence: float) -> float:

@@ -39,9 +39,7 @@ class Total:
 
     @property
     def verdict(self) -> TotalVerdict:
-        if exceeds(self.change, self.noise):
-            return "slower" if self.change > 0 else "faster"
-        return "same" if abs(self.change) < MIN_CHANGE else "inconclusive"
+        return verdict_of(self.change, self.noise)
 
 
 class Headline(NamedTuple):
@@ -52,6 +50,12 @@ class Headline(NamedTuple):
 def exceeds(change: float, noise: float) -> bool:
     """Returns whether a change is beyond the noise. Halving counts as much as doubling."""
     return change <= -1 or abs(math.log1p(change)) > math.log1p(noise)
+
+
+def verdict_of(change: float, noise: float) -> TotalVerdict:
+    if exceeds(change, noise):
+        return "slower" if change > 0 else "faster"
+    return "same" if abs(change) < MIN_CHANGE else "inconclusive"
 
 
 def headline(before: TimedRun, after: TimedRun) -> Headline:

@@ -7,7 +7,7 @@ import marshal
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from opprof import log, procfs
@@ -54,8 +54,10 @@ def exit_status(return_code: int) -> int:
     return return_code if return_code >= 0 else 128 - return_code
 
 
-def agent_environment(viewer_contact: str, options: Options) -> dict[str, str]:
-    """Our own environment, plus what the agent's sitecustomize.py and lifecycle/launch.py read."""
+def agent_environment(
+    viewer_contact: str, options: Options, variables: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Our own environment with these variables, plus what the agent reads at its launch."""
     # In an editable install, the native core is not beside the Python files.
     python_folder, native = agent_file("agent").parent, agent_file("_native")
     if os.pathsep in str(python_folder):
@@ -63,7 +65,7 @@ def agent_environment(viewer_contact: str, options: Options) -> dict[str, str]:
             f"opprof is installed in {python_folder}, and PYTHONPATH cannot hold a path with a "
             "colon. Install it elsewhere."
         )
-    environment = _environment_as_received()
+    environment = _environment_as_received() | dict(variables or {})
     search_path = (str(python_folder / "boot"), environment.get("PYTHONPATH"))
     # Where another tool has this variable, the agent watches for CUDA by itself.
     if options.gpu and os.path.basename(environment.get(_INJECTION, "")) in ("", _INJECTED_FILE):

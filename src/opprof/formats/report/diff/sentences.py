@@ -17,6 +17,7 @@ SUBJECTS: dict[Basis, str] = {
 _GPU_SUBJECTS: dict[Basis, str] = {"step": " per step", "work": " for equal work"}
 _VERDICTS = {"faster": "Faster", "slower": "Slower", "same": "The same", "inconclusive": "Unclear"}
 
+_SHORTEST_START_UP_NS = 100_000_000  # it is known only to within a poll or two
 _MIN_TAIL_SHARE = 0.1
 _MIN_TAIL_NS = 100_000_000
 _MIN_CHANGE_IN_WAITING = 0.1
@@ -61,7 +62,7 @@ def summary(diff: Diff) -> Iterator[str]:
     if gpu := diff.gpu_total:
         yield f"GPU time{_GPU_SUBJECTS.get(gpu.basis, '')}: {figures(gpu)}: {gpu.verdict}."
     if diff.startup:
-        yield f"Start-up: {_times(diff.startup)}."
+        yield f"Start-up: {_startup(diff.startup)}."
     if _is_tail_notable(diff):
         yield f"After the steady state: {_times(diff.tail)}."
     yield from _conditions(diff)
@@ -76,6 +77,14 @@ def environment(diff: Diff) -> str:
 
 def _setting(value: str | None) -> str:
     return "unset" if value is None else value or '""'
+
+
+def _startup(times: Times) -> str:
+    if min(times) >= _SHORTEST_START_UP_NS:
+        return _times(times)
+    short = f"under {text.duration(_SHORTEST_START_UP_NS)}"
+    before, after = (short if ns < _SHORTEST_START_UP_NS else text.duration(ns) for ns in times)
+    return f"{short} in both runs" if before == after else f"{before} → {after}"
 
 
 def _times(times: Times) -> str:
