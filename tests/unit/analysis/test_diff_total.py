@@ -98,6 +98,19 @@ def test_the_order_of_the_bases(kind, is_whole_run, basis, second):
     assert diff.total.basis == basis and ("40 → 10 steps" in diff_as_table(diff)) == bool(second)
 
 
+@pytest.mark.parametrize(("awake", "change"), [(1, 2), (0.5, 0)], ids=["loop", "server"])
+def test_the_work_between_calls_of_a_model_counts_unless_the_thread_rests(awake, change):
+    def cut_short(after_ns):
+        ns = 40 * (MS + after_ns)
+        steps = Steps("model", Totals.of(np.full(40, MS)), 0, ns)
+        times = {0: ThreadTime(0, ns, ns, round(ns * awake), 0)}
+        return run([MS, after_ns] * 40, steps=steps, thread_times=times, is_whole_run=False)
+
+    diff = compare(cut_short(MS), cut_short(5 * MS))
+    assert (diff.total.basis, diff.total.change) == ("step", pytest.approx(change))
+    assert diff.op("mm").effect == pytest.approx(change)
+
+
 def test_older_snapshots_of_equal_length_were_cut_by_the_clock():
     def basis(*runs):
         return compare(*(run(each, is_whole_run=None) for each in runs)).total.basis

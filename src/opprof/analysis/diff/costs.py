@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.threads import wall_shares
-from opprof.analysis.diff.total import Total, mix_of, per_call_ns
+from opprof.analysis.diff.total import Total, mix_of, per_call_ns, steps_in_a_row
 from opprof.model.keys import OpName
 from opprof.model.steps import OpSum
 
@@ -25,8 +25,18 @@ def costs(total: Total | None, runs: Sequence[TimedRun]) -> list[Costs]:
     if total is None or total.basis == "rate":
         mix = mix_of(runs) if total else {}
         return [Costs(per_call_ns(run, mix), None, _all_calls(run)) for run in runs]
-    split = _of_step if total.basis == "step" else _of_wall_time
-    return list(map(split, runs, (total.before_ns, total.after_ns)))
+    totals_ns = total.before_ns, total.after_ns
+    if total.basis == "step" and (counts := steps_in_a_row(runs)):
+        return list(map(_of_loop, runs, totals_ns, counts))
+    return list(map(_of_step if total.basis == "step" else _of_wall_time, runs, totals_ns))
+
+
+def _of_loop(run: TimedRun, total_ns: float, steps: int) -> Costs:
+    """Counts the ops between the steps too."""
+    assert run.steady.steps is not None
+    ops_ns = {op: ns / steps for op, ns in wall_shares(run).wall_ns.items()}
+    calls = {op: row.calls / run.steady.steps.count for op, row in run.steady_rows.items()}
+    return Costs(*_fitted(ops_ns, total_ns), calls)
 
 
 def _of_step(run: TimedRun, total_ns: float) -> Costs:

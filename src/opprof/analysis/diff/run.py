@@ -14,6 +14,8 @@ Span = tuple[int, int]  # a start and an end in Unix time
 
 # A process with less than this share of the busiest one's time in ops does not set the wall time.
 _MIN_SHARE_OF_OPS = 0.2
+_MIN_AWAKE = 0.9
+_MIN_STEPS = 20  # so that a part of a step at each end hardly matters
 
 
 class TimedRun:
@@ -73,6 +75,18 @@ class TimedRun:
             if (remaining_ns := remaining_ns - ns) <= 0:
                 return share
         return 1.0
+
+    @cached_property
+    def steps_in_a_row(self) -> int | None:
+        """How many calls of its model the driving thread made, if it never rests between them."""
+        process, thread = self.driver or (self.driving_process, -1)
+        steps, time = process.steps, process.thread_times.get(thread)
+        if steps is None or time is None or steps.kind not in ("model", "backward"):
+            return None
+        whole = steps.totals.whole
+        is_awake = time.on_cpu_ns + (time.runnable_ns or 0) >= _MIN_AWAKE * time.watched_ns > 0
+        do_overlap = whole.total_ns > self.wall_ns * 1.05  # as on several threads
+        return whole.calls if is_awake and not do_overlap and whole.calls >= _MIN_STEPS else None
 
     @property
     def startup_ns(self) -> int | None:

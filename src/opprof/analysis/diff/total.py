@@ -82,12 +82,24 @@ def bases(runs: Sequence[TimedRun]) -> list[Basis]:
 
 def times_ns(basis: Basis, runs: Sequence[TimedRun]) -> list[float]:
     """Returns each run's time on a basis, or 0. The first run gives the mix of ops, or the work."""
+    if basis == "step" and (counts := steps_in_a_row(runs)):
+        return [run.wall_ns / count for run, count in zip(runs, counts, strict=True)]
     if basis == "step":
         return [run.steady.steps.totals.whole.ave_ns if run.steady.steps else 0 for run in runs]
     if basis == "rate":
         mix = mix_of(runs)
         return [sum(per_call_ns(run, mix).values()) for run in runs]
     return [run.wall_ns / each for run, each in zip(runs, units_of(basis, runs), strict=True)]
+
+
+def steps_in_a_row(runs: Sequence[TimedRun]) -> list[int] | None:
+    """Returns the runs' numbers of steps if a step's time is to include the work until the next.
+
+    A stopwatch round a loop also times what is done with a model's result. A server's wait for the
+    next request is no part of a step.
+    """
+    counts = [count for run in runs if (count := run.steps_in_a_row)]
+    return counts if len(counts) == len(runs) else None
 
 
 def units_of(basis: Basis, runs: Sequence[TimedRun]) -> list[float]:
@@ -132,7 +144,7 @@ def _total(basis: Basis, before: TimedRun, after: TimedRun) -> Total | None:
 def _steps_fill(*runs: TimedRun) -> bool:
     """Returns whether the runs are in a step nearly all the time, unlike a server that idles."""
     steps = ((run.steady.steps, run.wall_ns) for run in runs)
-    return all(each and each.totals.whole.total_ns >= 0.8 * wall_ns for each, wall_ns in steps)
+    return bool(steps_in_a_row(runs)) or all(each and each.totals.whole.total_ns >= 0.8 * wall_ns for each, wall_ns in steps)
 
 
 def _disagree(first: Total, second: Total) -> bool:
