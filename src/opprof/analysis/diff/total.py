@@ -144,7 +144,9 @@ def _total(basis: Basis, before: TimedRun, after: TimedRun) -> Total | None:
 def _steps_fill(*runs: TimedRun) -> bool:
     """Returns whether the runs are in a step nearly all the time, unlike a server that idles."""
     steps = ((run.steady.steps, run.wall_ns) for run in runs)
-    return bool(steps_in_a_row(runs)) or all(each and each.totals.whole.total_ns >= 0.8 * wall_ns for each, wall_ns in steps)
+    return bool(steps_in_a_row(runs)) or all(
+        each and each.totals.whole.total_ns >= 0.8 * wall_ns for each, wall_ns in steps
+    )
 
 
 def _disagree(first: Total, second: Total) -> bool:

@@ -90,7 +90,7 @@ def main() -> None:
             request["command"],
             env=request["environment"],
             stdin=subprocess.DEVNULL,
-            preexec_fn=os.setpgrp,  # noqa: PLW1509 (there is no other thread yet)
+            preexec_fn=os.setpgrp,  # safe, as there is no other thread yet
         )
     except OSError as error:
         send_event(error=error.strerror)
