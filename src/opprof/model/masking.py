@@ -48,7 +48,14 @@ _USER_OPTIONS = ("-u", "--user", "--proxy-user", "--login")
 _USER_OPTION = re.compile(rf"""(?<!\S)((?:{"|".join(_USER_OPTIONS)})[ =]["']?[\w.@-]*:)[^\s"']+""")
 _BEARER = re.compile(r"\b(Bearer\s+)[\w.~+/=-]+")
 _AFTER_LOGIN = re.compile(r"\b(login\s+)[\w-]{32,}")
-_START_OF_LITERAL = re.compile("[\"'#]")
+_STRING_OR_COMMENT = re.compile(r"""#.*|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?""")
+# In source, a secret can also follow an annotation, a comparison, or a user's name in a pair.
+_BEFORE_STRING = re.compile(
+    r"""\b(?P<name>\w+) (?P<between> \s*:\s*[\w.\[\]|][\w.\[\]| ]{0,40}=\s* | \s*[=!]=\s*
+                                   | \s*=\s*\([^(),]+,\s* )
+        (?P<quote>["']) (?:\\.|(?!(?P=quote))[^\\])+""",
+    re.VERBOSE,
+)
 
 
 class _Masked(tuple[str, ...]):
@@ -63,9 +70,12 @@ def masked(command: Iterable[str]) -> tuple[str, ...]:
 
 def masked_source(line: str) -> str:
     """Only literals and comments can hold a secret, so `attention(key=key)` stays as it is."""
-    literal = _START_OF_LITERAL.search(line)
-    code_end = len(line) if literal is None else literal.start()
-    return _mask_text(line, code_end)
+    return _mask_text(_BEFORE_STRING.sub(_mask_string, line), is_source=True)
+
+
+def _mask_string(found: re.Match[str]) -> str:
+    name, between, quote = found.groups()
+    return name + between + quote + MASK if is_secret_name(name) else found[0]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -101,9 +111,9 @@ def _mask_argument(previous: str, argument: str) -> str:
     return _mask_text(argument)
 
 
-def _mask_text(text: str, code_end: int = 0) -> str:
+def _mask_text(text: str, *, is_source: bool = False) -> str:
     """The text may be a shell command, Python code, JSON, a header or a URL."""
-    text = _mask_named_values(_URL_USER.sub(_mask_url_user, text), code_end)
+    text = _mask_named_values(_URL_USER.sub(_mask_url_user, text), is_source=is_source)
     for pattern in (_BARE_USER, _ORACLE_USER):
         text = pattern.sub(rf"\1{MASK}@", text)
     for pattern in (_USER_OPTION, _BEARER, _AFTER_LOGIN):
@@ -121,17 +131,22 @@ def _mask_url_user(found: re.Match[str]) -> str:
     return f"{scheme}{user}:{MASK}@" if password else found[0]
 
 
-def _mask_named_values(text: str, code_end: int) -> str:
-    """Before `code_end`, a value that begins with a letter is the name of a variable."""
+def _mask_named_values(text: str, *, is_source: bool) -> str:
     pieces: list[str] = []
     done = 0
     for found in _NAME.finditer(text):
         if found.start() >= done and is_secret_name(found["name"]) and (span := _value(found)):
-            if span[1] <= code_end and text[span[0]].isidentifier():
+            if is_source and _is_expression(text, span[0]):
                 continue
             pieces += text[done : span[0]], MASK
             done = span[1]
     return "".join(pieces) + text[done:]
+
+
+def _is_expression(line: str, at: int) -> bool:
+    """Whether the source here is code, such as a variable, and no string, comment or number."""
+    literals = _STRING_OR_COMMENT.finditer(line)
+    return not line[at].isdigit() and not any(each.start() <= at < each.end() for each in literals)
 
 
 def _value(found: re.Match[str]) -> tuple[int, int] | None:

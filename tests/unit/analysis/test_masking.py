@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from opprof.model.masking import masked
+from opprof.model.masking import masked, masked_source
 
 SECRET = "hunter2"
 
@@ -98,3 +98,31 @@ def test_tokens_are_known_by_their_prefix_or_their_look():
     assert masked([f"https://hooks.example.com/T01/{word(32)}"])[0].endswith("/T01/***")
     for make in (lambda: word(32), lambda: base64.b64encode(generator.randbytes(30)).decode()):
         assert sum(masked([make()]) == ("***",) for _ in range(500)) >= 490
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ["API_KEY"] = "{}"',
+        'password: str | None = "{}"',
+        'reply = get(url, auth=("bob", "{}"))',
+        "client = Client(api_key=f'{}', key=keys[0])",
+        'if token == "{}": run(x)',
+        'db = connect("postgres://bob:{}@db")',
+        "y = model(x)  # password: {}",
+    ],
+)
+def test_a_secret_in_a_line_of_source_is_masked(line):
+    assert masked_source(line.format("hunter2")) == line.format("***")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'y = attend(q, "causal", key=keys[0], token=self.token)',
+        "key = (x @ w).view(2, 3)",
+        'if mode == "train": token = logits.argmax(-1)',
+    ],
+)
+def test_ordinary_source_stays_as_it_is(line):
+    assert masked_source(line) == line
