@@ -22,6 +22,9 @@ class step(_Mark):
 
 VERSION: int
 
+def shapes(*shapes: tuple[int | None, ...] | list[int]) -> None:
+    """Tell the running op mark the shapes of its inputs."""
+
 def open_segment() -> bool:
     """Make sure that this process has a segment with a descriptor. Returns whether it is new."""
 
@@ -140,6 +143,8 @@ class _Sites:
 
 class _Sampling:
     def set_exact(self, lines: bool, shapes: bool, /) -> None: ...
+    def set_paused(self, is_paused: bool, /) -> None:
+        """Stop choosing calls, so that a benchmark can measure what that costs."""
 
 class _Layers:
     def hook(

@@ -38,7 +38,7 @@ FRAMEWORKS = {
     "paddle": Framework(2, library="libpaddle", has_memory=True),
     "cupy": Framework(3, library="_cub_reduction", more_packages=("cupyx",)),
     "onnxruntime": Framework(4, library="onnxruntime_pybind11_state", probe=_ONNXRUNTIME_PROBE),
-    "numpy": Framework(5, has_memory=True),
+    "numpy": Framework(5, has_shapes=True, has_memory=True),
 }
 
 # Modules that run models with no adapter to see their ops, and what the verdict calls them.

@@ -273,6 +273,21 @@ class Unseen(Structure):
     )
 
 
+class Denormals(Structure):
+    """A row's calls that met denormal numbers. See native/call_sites/denormals.h.
+
+    A sum of histogram buckets gives a geometric mean, which one interrupted call hardly moves.
+    """
+
+    _fields_ = (
+        ("total_ns", c_uint64),  # an estimate, for all such calls
+        ("calls", c_uint64),  # those that were watched
+        ("bucket_sum", c_uint64),
+        ("other_calls", c_uint64),  # those that were watched and met none; only in rows by shape
+        ("other_bucket_sum", c_uint64),
+    )
+
+
 class BreakdownRow(Structure):
     """Totals of an op's chosen calls at one line, in one layer or with one shape, on any thread."""
 
@@ -286,6 +301,7 @@ class BreakdownRow(Structure):
         ("unseen_short", Unseen),
         ("unseen_long", Unseen),
         ("lead_ns", c_uint64),  # an estimate of the time between ops just before all its calls
+        ("denormals", Denormals),
         ("histogram_calls", c_uint64),
     )
 

@@ -129,7 +129,8 @@ class BreakdownReader:
                 self._size_ranges[key] = SizeRange(
                     bounds[: text.count("*")],
                     bool(each["has_one_variable"]),
-                    *each[["rises", "falls"]].tolist(),
+                    rises=int(each["rises"]),
+                    falls=int(each["falls"]),
                     line=decode(line[1]) if line else None,
                 )
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.breakdowns import (
     BreakdownKey,
+    Denormals,
     Unseen,
     Weights,
 )
@@ -54,7 +55,9 @@ class PackedRows:
         keys, _, rows = self._rows_of(op)
         seen_ns, lead_ns = rows["whole"]["total_ns"].tolist(), rows["lead_ns"].tolist()
         short, long = _unseen(rows["unseen_short"]), _unseen(rows["unseen_long"])
-        return dict(zip(keys, map(Weights, seen_ns, lead_ns, short, long), strict=True))
+        denormals = map(Denormals._make, rows["denormals"].tolist())
+        weights = map(Weights, seen_ns, lead_ns, short, long, denormals)
+        return dict(zip(keys, weights, strict=True))
 
     def _rows_of(self, op: OpName | None) -> tuple[list[BreakdownKey], list[int], NDArray[np.void]]:
         keys = {

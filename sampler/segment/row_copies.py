@@ -19,6 +19,7 @@ from opprof.sampler.segment.mapping import (
 )
 
 _ROW: Any = np.dtype(layout.Row)
+_BREAKDOWN_ROW: Any = np.dtype(layout.BreakdownRow)
 
 
 class Table(NamedTuple):
@@ -32,7 +33,7 @@ OP_ROWS = Table(
     ("thread", "name", "range"),
     copy_changed_rows,
 )
-BREAKDOWN_ROWS = Table(np.dtype(layout.BreakdownRow), ("name", "value"), copy_changed_breakdowns)
+BREAKDOWN_ROWS = Table(_BREAKDOWN_ROW, ("name", "value"), copy_changed_breakdowns)
 
 
 class Buckets(NamedTuple):

@@ -4,7 +4,7 @@ Importing this package is cheap, and its marks do nothing unless the process is 
 """
 
 from opprof.errors import OpprofError
-from opprof.instrument._native import op, phase, range, step
+from opprof.instrument._native import op, phase, range, shapes, step
 from opprof.version import VERSION as __version__
 
 TYPE_CHECKING = False
@@ -24,6 +24,7 @@ __all__ = [
     "phase",
     "profile",
     "range",
+    "shapes",
     "step",
 ]
 

@@ -1,6 +1,6 @@
 """Source code of programs for measuring how much the profiled process grows."""
 
-# Fills every thread slot, ring, stack level, row and name.
+# Fills every thread slot, ring, stack level, row and name, and the rows by line and by shape.
 EVERY_TABLE_FULL = """
 import threading, opprof
 def nest(depth):
@@ -13,6 +13,9 @@ def work(number):
     nest(130)
     ready.release()
     done.wait()
+for index in range(9000):
+    code = "with opprof.op(f'{index % 3000:0130}'): opprof.shapes([index] * 12)"
+    exec(compile(code, f"<{index:060}>", "exec"))
 ready, done = threading.Semaphore(0), threading.Event()
 for number in range(520):
     threading.Thread(target=work, args=(number,), daemon=True).start()

@@ -8,7 +8,7 @@ from rich.text import Text
 from opprof.analysis.op_table import OpStats, op_stats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
-from opprof.instrument.frameworks import FRAMEWORKS
+from opprof.instrument.frameworks import FRAMEWORKS, MARKS
 from opprof.model.breakdowns import BREAKDOWN_KINDS, BreakdownKind
 from opprof.tui import palette
 from opprof.tui.widgets.drawing import in_cells
@@ -101,6 +101,8 @@ class BreakdownTables:
         return f"  ({', '.join(remarks)})" if remarks else ""
 
     def _why_empty(self, kind: BreakdownKind) -> str:
+        if kind == "shape" and self._op.framework == MARKS:
+            return "a mark has them if it calls opprof.shapes()."
         if kind == "shape" and self._op.framework not in _WITH_SHAPES:
             return f"recorded only for the ops of {' and '.join(_WITH_SHAPES)}."
         if kind == "module" and self._rows["site"]:

@@ -135,6 +135,8 @@ bool set_environment(const Environment& given) {
   return true;
 }
 
+bool is_array(PyObject* object) { return is_a(object, known.array_type); }
+
 bool is_importing() { return rarely(PyDict_Size(known.module_locks) != 0) && owns_a_module_lock(); }
 
 bool is_called_by_opprof() {

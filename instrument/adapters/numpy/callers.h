@@ -25,6 +25,8 @@ bool is_importing();
 // process.
 bool is_called_by_opprof();
 
+bool is_array(PyObject* object);
+
 enum class Override { kUfunc, kFunction };
 
 // Whether NumPy will only hand the call to an array of another library, such as CuPy's.

@@ -6,7 +6,10 @@
 #include <utility>
 
 #include "adapters/numpy/callers.h"
+#include "adapters/numpy/shapes.h"
+#include "base/items.h"
 #include "base/vectorcall.h"
+#include "call_sites/sampling.h"
 #include "core/op_stack.h"
 #include "core/recording.h"
 #include "hooks/got.h"
@@ -116,11 +119,30 @@ PyObject* run_as_compute(const Call& forward) {
   return result;
 }
 
-PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
+// `convention` has the METH_ flags that say how the call's arguments are passed.
+[[gnu::noinline]] void read_shapes(ThreadState& thread, Call forward, int convention) {
+  ShapeText shape;
+  if (forward.self != nullptr) add_argument(shape, forward.self);
+  auto* only_argument = reinterpret_cast<PyObject*>(as_word(forward.arguments));
+  if ((convention & METH_FASTCALL) != 0) {
+    for (size_t index = 0; index < positional_count(forward.count); ++index) {
+      add_argument(shape, forward.arguments[index]);
+    }
+  } else if ((convention & METH_VARARGS) != 0) {
+    const Items arguments(only_argument);
+    for (size_t index = 0; index < arguments.size(); ++index) add_argument(shape, arguments[index]);
+  } else if ((convention & METH_O) != 0) {
+    add_argument(shape, only_argument);
+  }
+  set_shape(thread, shape);
+}
+
+PyObject* run_as_op(NameId name, const Call& forward, int convention, bool computes = false) {
   ThreadState* thread = this_thread();
   if (thread == nullptr) return forward();
   const OpKey key = thread->new_op_key();
   const bool has_row = begin_op(*thread, key, name, OpRole::kOperator);
+  if (has_row && choose_shapes(*thread)) read_shapes(*thread, forward, convention);
   if (computes && has_row) make_all_compute(*thread);
   PyObject* result = computes && !has_row ? run_as_compute(forward) : forward();
   if (opprof_thread == thread) end_op(*thread, key);  // false if the call forked
@@ -137,7 +159,7 @@ PyObject* run_as_op(NameId name, const Call& forward, bool computes = false) {
       is_dispatched_elsewhere(callable.protocol, arguments, positional_count(count))) {
     return forward();
   }
-  return run_as_op(id_of(callable.ids[0], callable.name), forward);
+  return run_as_op(id_of(callable.ids[0], callable.name), forward, METH_FASTCALL);
 }
 
 PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
@@ -149,7 +171,8 @@ PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
     return forward();
   }
   KnownName& known = ufunc->ids[method.ufunc_method];
-  return run_as_op(id_of(known, ufunc->name, method.definition->ml_name), forward);
+  return run_as_op(id_of(known, ufunc->name, method.definition->ml_name), forward,
+                   method.definition->ml_flags);
 }
 
 [[gnu::noinline, gnu::flatten]] PyObject* run_routine(PyObject* self, PyObject* const* arguments,
@@ -160,7 +183,8 @@ PyObject* run_ufunc_method(const Routine& method, const Call& forward) {
   if (rarely(due == Treatment::kUnrecorded)) return run_unrecorded(forward);
   if (due == Treatment::kNoRow) return routine.computes ? run_as_compute(forward) : forward();
   if (routine.ufunc_method != 0) return run_ufunc_method(routine, forward);
-  return run_as_op(id_of(routine.id, routine.name), forward, routine.computes);
+  return run_as_op(id_of(routine.id, routine.name), forward, routine.definition->ml_flags,
+                   routine.computes);
 }
 
 template <size_t kIndex>

@@ -50,6 +50,27 @@ void add_by_start(const OpFrame& frame, Breakdown kind, SampledCall call) {
   add_to_breakdown(frame, kind, breakdown_of(frame, kind), call);
 }
 
+void add_shape(const OpFrame& frame, SampledCall call) {
+  call.wants_histogram = is_exact(Breakdown::kShape);
+  if (call.wants_histogram) {
+    return add_to_breakdown(frame, Breakdown::kShape, breakdown_of(frame, Breakdown::kShape), call);
+  }
+  add_by_start(frame, Breakdown::kShape, call);
+}
+
+// A `with` block ends on the line on which it began, and a decorated function under the same
+// caller. So a long mark that was not chosen is still located, if it ends on a line where others
+// have begun.
+void add_mark(ThreadState& thread, const OpFrame& frame, SampledCall call) {
+  OpFrame located = frame;
+  if (frame.start_odds == 0 && call.duration_ns >= kLongCallNs) {
+    locate_op(thread, located);
+    located.start_odds = has_breakdown_row(frame.name, breakdown_of(located, Breakdown::kSite));
+  }
+  add_by_start(located, Breakdown::kSite, call);
+  add_by_start(located, Breakdown::kModule, call);
+}
+
 // Records a framework op's line and layer. `weight` is 1 over its probability, or 0 if not chosen.
 void add_by_end(ThreadState& thread, const OpFrame& frame, SampledCall call, double weight) {
   OpFrame located = frame;
@@ -57,7 +78,8 @@ void add_by_end(ThreadState& thread, const OpFrame& frame, SampledCall call, dou
   for (const Breakdown kind : {Breakdown::kSite, Breakdown::kModule}) {
     // A value that an adapter has set for every call costs too little to need sampling.
     if (const BreakdownId id = breakdown_of(frame, kind); id != kNoBreakdown) {
-      add_to_breakdown(frame, kind, id, {call.duration_ns, call.lead_ns, true});
+      add_to_breakdown(frame, kind, id,
+                       {call.duration_ns, call.lead_ns, true, call.denormal_calls});
     } else if (weight != 0) {
       call.unseen_short_calls = weight - 1;
       add_to_breakdown(frame, kind, breakdown_of(located, kind), call);
@@ -75,7 +97,16 @@ PyObject* py_set_exact(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
-PyMethodDef functions[] = {{"set_exact", py_set_exact, METH_VARARGS, nullptr}, {}};
+PyObject* py_set_paused(PyObject*, PyObject* is_paused) {
+  publish(is_sampling_paused, is_paused == Py_True);
+  Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"set_exact", py_set_exact, METH_VARARGS, nullptr},
+    {"set_paused", py_set_paused, METH_O, nullptr},
+    {},
+};
 
 const NativePart part("sampling", functions);
 
@@ -84,7 +115,6 @@ const NativePart part("sampling", functions);
 uint16_t odds_of_unusual_start(ThreadState& thread, NameId name, Breakdown kind) {
   OpSampling& op = op_sampling[name];
   publish(has_sampled, true);
-  publish(op.has_start_choice, true);
   if (const uint8_t earned = load(op.earned_reads); earned != 0) {
     publish(op.earned_reads, earned - 1);
     return 1;
@@ -103,27 +133,42 @@ void choose_mark(ThreadState& thread, OpFrame& frame) {
   if (frame.start_odds != 0) locate_op(thread, frame);
 }
 
+void note_has_shapes(NameId name) {
+  publish(has_sampled, true);
+  publish(op_sampling[name].has_shapes, true);
+}
+
+bool choose_shapes_of_mark(const OpFrame& frame) {
+  if (frame.role != OpRole::kMark || !is_counting(frame.epoch)) return false;
+  if (!load(op_sampling[frame.name].has_shapes)) note_has_shapes(frame.name);
+  if (frame.start_odds != 0 || is_exact(Breakdown::kShape)) return true;
+  note_skipped(frame.name, Breakdown::kShape);
+  return false;
+}
+
+void discard_call(const OpFrame& frame) { const FloatFlags restored_at_once(frame); }
+
 void record_breakdowns(ThreadState& thread, const OpFrame& frame, uint64_t duration_ns,
                        uint64_t lead_ns, bool is_drawn) {
+  const FloatFlags flags(frame);
   const TableUse use(thread.is_using_tables);
   if (use.is_refused()) return;
   if (!load(has_sampled)) publish(has_sampled, true);
   OpSampling& op = op_sampling[frame.name];
   if (duration_ns >= kLongCallNs) note_long_call(frame.name);
   const uint64_t time_ns = duration_ns + lead_ns;
-  const bool is_certain =
-      time_ns >= kLongCallNs || is_exact(Breakdown::kSite) || is_among_first_calls(op);
+  const bool is_certain = time_ns >= kLongCallNs || is_exact(Breakdown::kSite) ||
+                          is_among_first_calls(op) || flags.met_denormals();
   const double weight = is_certain ? 1 : is_drawn ? double(kLongCallNs) / double(time_ns) : 0;
+  SampledCall call{duration_ns, lead_ns, is_exact(Breakdown::kSite)};
+  if (flags.met_denormals()) call.denormal_calls = frame.start_odds;
   if (frame.role == OpRole::kMark) {
-    const SampledCall call{duration_ns, lead_ns, is_exact(Breakdown::kSite)};
-    add_by_start(frame, Breakdown::kSite, call);
-    add_by_start(frame, Breakdown::kModule, call);
+    add_mark(thread, frame, call);
   } else {
-    add_by_end(thread, frame, {duration_ns, lead_ns, is_exact(Breakdown::kSite)}, weight);
-    if (frame.start_odds != 0 || load(op.has_start_choice)) {
-      add_by_start(frame, Breakdown::kShape, {duration_ns, lead_ns, is_exact(Breakdown::kShape)});
-    }
+    add_by_end(thread, frame, call, weight);
   }
+  call.is_free_of_denormals = flags.is_watched() && !flags.met_denormals();
+  if (load(op.has_shapes)) add_shape(frame, call);
   if (weight == 0) {
     if (!load(op.was_skipped_end)) publish(op.was_skipped_end, true);
   } else if (is_drawn || is_among_first_calls(op)) {

@@ -8,6 +8,7 @@
 // mark's line and layer, must be read when it begins. They are chosen by the op's recent calls.
 #pragma once
 
+#include "call_sites/denormals.h"
 #include "core/breakdowns.h"
 
 namespace opprof {
@@ -22,7 +23,7 @@ struct OpSampling {
   uint16_t odds;           // one in this many calls is chosen at its start
   uint8_t first_calls;     // counts the first calls, which are all chosen
   uint8_t earned_reads;    // this many further calls are chosen, which a long one has paid for
-  bool has_start_choice;   // whether its calls are offered to choose_at_start()
+  bool has_shapes;         // whether its calls are offered for their shapes
   bool was_skipped_start;  // whether the segment says so already
   bool was_skipped_end;
 };
@@ -31,6 +32,9 @@ inline OpSampling op_sampling[kMaxNames];
 
 // The bits of those kinds of Breakdown that are recorded for every call.
 inline uint8_t exact_breakdowns = 0;
+
+// Set only by scripts/bench, to measure what sampling costs.
+inline bool is_sampling_paused = false;
 
 constexpr uint8_t bit_of(Breakdown kind) { return uint8_t(1 << static_cast<uint8_t>(kind)); }
 
@@ -57,12 +61,21 @@ inline uint16_t choose_at_start(ThreadState& thread, NameId name, Breakdown kind
   return rarely(draw(thread, odds) == 0) ? odds : 0;
 }
 
+[[gnu::cold, gnu::noinline]] void note_has_shapes(NameId name);
+
 // Decides whether the adapter should read the shapes of the op that has just begun.
 inline bool choose_shapes(ThreadState& thread) {
+  if (rarely(load(is_sampling_paused))) return false;
   OpFrame& frame = thread.top();
   frame.start_odds = choose_at_start(thread, frame.name, Breakdown::kShape);
-  return frame.start_odds != 0;
+  if (!rarely(frame.start_odds != 0)) return false;
+  if (!load(op_sampling[frame.name].has_shapes)) note_has_shapes(frame.name);
+  watch_denormals(frame);
+  return true;
 }
+
+// The same for an op that the program tells its shapes. Only a mark takes them.
+bool choose_shapes_of_mark(const OpFrame& frame);
 
 // Whether the innermost op was chosen for its shapes, and has not been given them yet.
 inline bool awaits_shapes(ThreadState& thread) {
@@ -80,12 +93,16 @@ inline bool awaits_shapes(ThreadState& thread) {
 // Offers a call that has ended. `lead_ns` is the time between the thread's previous op and it.
 inline void sample_call(ThreadState& thread, const OpFrame& frame, uint64_t duration_ns,
                         uint64_t lead_ns) {
+  if (rarely(load(is_sampling_paused))) return;
   const bool is_drawn = draw(thread, kLongCallNs) < duration_ns + lead_ns;
   const bool has_more = (frame.start_odds | load(exact_breakdowns)) != 0 || has_breakdowns(frame);
   if (rarely(is_drawn | has_more | !load(op_sampling[frame.name].was_skipped_end))) {
     record_breakdowns(thread, frame, duration_ns, lead_ns, is_drawn);
   }
 }
+
+// Takes the place of sample_call() for a call that is not counted.
+[[gnu::cold, gnu::noinline]] void discard_call(const OpFrame& frame);
 
 void forget_op_sampling();
 

@@ -214,7 +214,7 @@ void ShapeText::end_list() {
 
 void set_shape(ThreadState& thread, const ShapeText& shape) {
   set_breakdown(thread, Breakdown::kShape, id_of_shape(thread, thread.top().name, shape.text()));
-  restart_op(thread);
+  if (thread.top().role != OpRole::kMark) restart_op(thread);
 }
 
 void forget_size_ranges() {

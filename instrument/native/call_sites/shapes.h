@@ -41,7 +41,7 @@ class ShapeText {
   size_t listed_ = 0;
 };
 
-// Sets the shape of the op that has just begun, and leaves the time so far out of the op's.
+// Sets the innermost op's shape. A framework's op has just begun, and its time starts again.
 void set_shape(ThreadState& thread, const ShapeText& shape);
 
 void forget_size_ranges();

@@ -138,6 +138,17 @@ void add(Unseen& unseen, double calls, uint64_t duration_ns, const PhaseTimes& p
   for (size_t at = 0; at < kPhaseCount; ++at) unseen.phases_ns[at] += times(calls, phases.ns[at]);
 }
 
+void add(Denormals& denormals, const SampledCall& call) {
+  if (call.denormal_calls != 0) {
+    denormals.total_ns += call.denormal_calls * call.duration_ns;
+    denormals.calls += 1;
+    denormals.bucket_sum += histogram_bucket(call.duration_ns);
+  } else if (call.is_free_of_denormals) {
+    denormals.other_calls += 1;
+    denormals.other_bucket_sum += histogram_bucket(call.duration_ns);
+  }
+}
+
 }  // namespace
 
 BreakdownId find_breakdown(Breakdown kind, std::string_view text) {
@@ -165,6 +176,7 @@ void add_to_breakdown(const OpFrame& frame, Breakdown kind, BreakdownId id,
   add_to_timings(*row, call.duration_ns, frame.phases);
   add(row->unseen_short, call.unseen_short_calls, call.duration_ns, frame.phases);
   add(row->unseen_long, call.unseen_long_calls, call.duration_ns, frame.phases);
+  add(row->denormals, call);
   const double weight = 1 + call.unseen_short_calls + call.unseen_long_calls;
   row->lead_ns += times(weight, call.lead_ns);
   const bool has_room = is_exact(kind) || row < segment->breakdowns.rows + kDefaultHistograms;

@@ -52,6 +52,8 @@ struct SampledCall {
   uint64_t duration_ns;
   uint64_t lead_ns;  // the time between the thread's previous op and this one
   bool wants_histogram;
+  uint16_t denormal_calls = 0;  // if it met denormals, the calls that it stands for, with itself
+  bool is_free_of_denormals = false;  // whether it was watched, and met none
   // The calls that were not chosen, and that this one stands for. See call_sites/sampling.h.
   double unseen_short_calls = 0;
   double unseen_long_calls = 0;

@@ -125,7 +125,7 @@ void write_event(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
 }
 
 void record(ThreadState& thread, const OpFrame& frame, uint64_t end_ns) {
-  if (rarely(!is_counting(frame.epoch))) return;
+  if (rarely(!is_counting(frame.epoch))) return discard_call(frame);
   add_to_totals(thread, frame, end_ns);
   write_event(thread, frame, end_ns);
 }

@@ -43,7 +43,8 @@ struct OpFrame {
   uint8_t marked_phase;  // the Phase plus 1, or 0
   OpRole role;
   BreakdownId breakdowns[kBreakdownCount];
-  uint16_t start_odds;  // see choose_at_start()
+  uint16_t start_odds;     // see choose_at_start()
+  bool had_denormal_flag;  // see call_sites/denormals.h
   uint64_t padding[2];
 };
 

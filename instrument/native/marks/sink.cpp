@@ -8,6 +8,7 @@
 #include "core/recording.h"
 #include "core/segment.h"
 #include "core/steps.h"
+#include "marks/shapes.h"
 #include "marks/tickets.h"
 #include "tasks/generators.h"
 #include "tasks/tasks.h"
@@ -132,7 +133,7 @@ const StepSink step_sink = {
     {begin_step_mark, end_step_mark},
 };
 
-const ExtensionSink extension_sink = {sizeof(ExtensionSink), running_task_id};
+const ExtensionSink extension_sink = {sizeof(ExtensionSink), running_task_id, set_shapes_of_mark};
 
 template <typename Sink>
 void connect(const Sink& ours, bool connected) {

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+struct _object;
+
 namespace opprof {
 
 // Holds what a sink needs to end a mark. Only the sink that filled it in knows the contents.
@@ -39,6 +41,7 @@ struct ExtensionSink {
   static constexpr const char* kCapsuleName = "opprof.extension_switchboard";
   size_t size;
   uintptr_t (*running_task_id)();  // lets a mark that many tasks share end the right block
+  void (*set_shapes)(_object* const* shapes, size_t count);
 };
 
 // The pointer in a capsule, which is null while no agent records. Whichever installation is

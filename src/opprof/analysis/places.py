@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
 def main_places(processes: Iterable[Process], sites: Mapping[str, Site]) -> dict[OpName, str]:
     """Returns a layer, or a pattern such as `h.*.mlp`, with half of the op's time; or a line."""
     times_ns: dict[tuple[OpName, str], Counter[str]] = defaultdict(Counter)
-    sampled = set()
+    sampled: set[tuple[OpName, str]] = set()
     for process in processes:
         sampled |= process.breakdowns.sampled
         for (op, kind, value), weights in process.breakdowns.weights.items():

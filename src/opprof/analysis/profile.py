@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opprof.analysis.advice import Advice
 from opprof.analysis.findings import Finding, gpu_findings, rank_findings
@@ -144,7 +144,7 @@ class Profile:
 
     @cached_property
     def sites(self) -> Mapping[str, Site]:
-        """By the "PATH:LINE" that is a row's group under `rows("site")`."""
+        """By the "PATH:LINE" that is a row's group under `rows("line")`."""
         return described_sites([process.breakdowns for process in self.processes])
 
     @cached_property
@@ -201,7 +201,7 @@ class Profile:
         # By text, as the same warning has no code in an older snapshot.
         return tuple({warning.text: warning for warning in warnings}.values())
 
-    def rows(self, by: Grouping = "op") -> list[OpStats]:
+    def rows(self, by: Grouping | Literal["line", "layer"] = "op") -> list[OpStats]:
         """One row for each op, or each op and value of `by`; the largest Ratio first."""
         return op_stats(self.processes, by)
 

@@ -48,6 +48,20 @@ class Unseen(NamedTuple):
         return Unseen(millicalls, self.total_ns - earlier.total_ns, phases_ns)
 
 
+class Denormals(NamedTuple):
+    """The calls that met denormal numbers. Only calls whose shapes are read are watched for it."""
+
+    total_ns: int = 0  # an estimate, for all such calls
+    calls: int = 0  # those that were watched
+    bucket_sum: int = 0  # of the indexes of their durations in a histogram
+    # The same for the calls that met none, in rows by shape.
+    other_calls: int = 0
+    other_bucket_sum: int = 0
+
+    def since(self, earlier: Denormals) -> Denormals:
+        return Denormals(*map(sub, self, earlier))
+
+
 class Weights(NamedTuple):
     """What estimates.py needs besides a row's totals. It is much cheaper to build than those."""
 
@@ -55,6 +69,7 @@ class Weights(NamedTuple):
     lead_ns: int = 0  # an estimate of the time between ops that came just before its calls
     short: Unseen = Unseen()
     long: Unseen = Unseen()
+    denormals: Denormals = Denormals()
 
     @property
     def total_ns(self) -> int:
@@ -68,6 +83,7 @@ class Weights(NamedTuple):
             self.lead_ns - earlier.lead_ns,
             self.short.since(earlier.short),
             self.long.since(earlier.long),
+            self.denormals.since(earlier.denormals),
         )
 
 
@@ -160,7 +176,7 @@ class Site(NamedTuple):
 
 def described_sites(tables: Sequence[Breakdowns]) -> dict[str, Site]:
     keys = (key for each in tables for key in each.weights or each.totals)
-    sites = {key.value for key in keys if key.kind == "site"} - {NO_VALUE, UNREAD}
+    sites = {key.value for key in keys if key.kind == "site"} - {NO_VALUE}
     sources = {site: line for each in tables for site, line in each.source_lines.items()}
     labels = short_labels(sorted(sites))
     return {

@@ -67,6 +67,8 @@ def _split(
     long = {value: each.long for value, each in weights.items() if each.long.millicalls}
     if is_sampled and not short:
         short = _weights_of_first_calls(seen, rest)
+    if unread and not _can_stand_for(long, unread):
+        parts[UNREAD], unread = [unread], None
     for unseen, by_value in ((rest, short), (unread, long)):
         for value, share in _shares(unseen, by_value).items() if unseen else ():
             parts.setdefault(value, []).append(share)
@@ -74,6 +76,12 @@ def _split(
         value: Estimate(_joined(each), weights.get(value, Weights()).lead_ns)
         for value, each in parts.items()
     }
+
+
+def _can_stand_for(long: Mapping[str, Unseen], unread: Totals) -> bool:
+    """Whether the long calls that were read predict about as many unread ones as there were."""
+    predicted = sum(each.millicalls for each in long.values()) / 1000
+    return unread.whole.calls / 2 <= predicted <= unread.whole.calls * 2
 
 
 def _weights_of_first_calls(seen: Mapping[str, Totals], rest: Totals | None) -> dict[str, Unseen]:

@@ -16,6 +16,20 @@ constexpr const char* kClockSource = "tsc\n";
 
 inline uint64_t ticks() { return __rdtsc(); }
 
+// The bit of MXCSR that an instruction sets if one of its operands is denormal.
+constexpr uint32_t kDenormalFlag = _MM_EXCEPT_DENORM;
+
+// The clobbers keep the compiler from moving these past arithmetic whose result is stored.
+inline uint32_t float_status() {
+  uint32_t status;
+  asm volatile("stmxcsr %0" : "=m"(status) : : "memory");
+  return status;
+}
+
+inline void set_float_status(uint32_t status) {
+  asm volatile("ldmxcsr %0" : : "m"(status) : "memory");
+}
+
 inline const void* trampoline(uint32_t index) {
   if (index < OPPROF_MAX_PHASE_HOOKS) {
     return opprof_phase_trampolines + OPPROF_PHASE_TRAMPOLINE_BYTES * index;

@@ -18,7 +18,7 @@ from opprof.model.totals import PHASES
 _WHO_HAS = {
     "site": "Ops that Python calls have a line",
     "module": "The ops within a torch, Paddle or ONNX model have a layer",
-    "shape": "The ops of torch have shapes",
+    "shape": "The ops of torch and NumPy have shapes",
 }
 
 

@@ -10,7 +10,8 @@ from rich.cells import cell_len
 from opprof.analysis.epochs import process_count
 from opprof.analysis.gpu.summary import KernelStats
 from opprof.analysis.metrics import COLUMNS
-from opprof.analysis.op_table import Grouping, OpStats, display_names
+from opprof.analysis.op_table import Grouping, OpStats, display_names, word_for
+from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
@@ -230,7 +231,7 @@ def _group_columns(profile: Profile, by: Grouping) -> _Columns:
         if any(getattr(each, field) not in (None, "") for each in processes.values()):
             columns["Process" if field == "pid" else field.title()] = partial(process_cell, field)
     if by != "op":
-        columns[by.title()] = group_cell
+        columns[word_for(by).title()] = group_cell
     return columns
 
 
@@ -243,16 +244,17 @@ def _op_lines(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> list[s
         if key not in ("name", "calls") and metric.is_shown(profile, rows)
     ]
     labels = {"Op": lambda row: text.printable(names[row.op])} | _group_columns(profile, by)
+    remarks = _remarks(profile, by)
     columns = [
         *labels.items(),
-        ("Calls", lambda row: f"{row.calls:,}"),
+        ("Calls", lambda row: f"{'≈' * row.sampled}{row.calls:,}"),
         *((metric.title, partial(format_cell, metric)) for metric in metrics),
-        *_last_columns(profile, by).items(),
+        *(_step_columns(profile) if by == "op" else {}).items(),
+        *remarks.items(),
     ]
     cells = [[title for title, _ in columns]]
     cells += ([cell(row) for _, cell in columns] for row in rows)
-    source = [len(columns) - 1] if by == "site" else []
-    return aligned(cells, [*range(len(labels)), *source])
+    return aligned(cells, [*range(len(labels)), *range(len(columns) - len(remarks), len(columns))])
 
 
 def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
@@ -262,11 +264,18 @@ def _unlisted_gpu_time(profile: Profile, rows: Sequence[OpStats]) -> list[str]:
     return [f"Further rows have {text.duration(unlisted_ns)} of GPU time."] if unlisted_ns else []
 
 
-def _last_columns(profile: Profile, by: Grouping) -> _Columns:
+def _remarks(profile: Profile, by: Grouping) -> _Columns:
+    """Returns the column of text that ends each row, if there is one."""
     if by == "site":
         sources = {key: site.source or "" for key, site in profile.sites.items()}
         return {"Source": lambda row: text.printable(sources.get(str(row.group), ""))}
-    if by != "op" or profile.steps is None:
+    if by == "op" and (places := main_places(profile.processes, profile.sites)):
+        return {"Mostly in": lambda row: text.printable(places.get(row.op, ""))}
+    return {}
+
+
+def _step_columns(profile: Profile) -> _Columns:
+    if profile.steps is None:
         return {}
     per_step = profile.steps.per_step
 

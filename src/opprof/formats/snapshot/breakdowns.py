@@ -11,6 +11,7 @@ from opprof.model.breakdowns import (
     BreakdownKey,
     BreakdownKind,
     Breakdowns,
+    Denormals,
     Unseen,
     Weights,
 )
@@ -55,6 +56,7 @@ def _write_row(key: BreakdownKey, totals: Totals, weights: Weights) -> pb.Breakd
         lead_ns=weights.lead_ns,
         unseen_short=short,
         unseen_long=long,
+        denormals=weights.denormals._asdict() if any(weights.denormals) else None,
     )
 
 
@@ -92,7 +94,8 @@ def read_breakdowns(breakdowns: pb.Breakdowns) -> Breakdowns:
 
 def _read_weights(row: pb.Breakdowns.Row, totals: Totals) -> Weights:
     short, long = map(_read_unseen, (row.unseen_short, row.unseen_long))
-    return Weights(totals.whole.total_ns, row.lead_ns, short, long)
+    denormals = Denormals(*(getattr(row.denormals, name) for name in Denormals._fields))
+    return Weights(totals.whole.total_ns, row.lead_ns, short, long, denormals)
 
 
 def _read_unseen(unseen: pb.Breakdowns.Unseen) -> Unseen:

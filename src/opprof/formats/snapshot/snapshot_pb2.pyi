@@ -599,8 +599,21 @@ class Breakdowns(_message.Message):
         total_ns: int
         phases_ns: _containers.RepeatedScalarFieldContainer[int]
         def __init__(self, millicalls: _Optional[int] = ..., total_ns: _Optional[int] = ..., phases_ns: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Denormals(_message.Message):
+        __slots__ = ["total_ns", "calls", "bucket_sum", "other_calls", "other_bucket_sum"]
+        TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+        CALLS_FIELD_NUMBER: _ClassVar[int]
+        BUCKET_SUM_FIELD_NUMBER: _ClassVar[int]
+        OTHER_CALLS_FIELD_NUMBER: _ClassVar[int]
+        OTHER_BUCKET_SUM_FIELD_NUMBER: _ClassVar[int]
+        total_ns: int
+        calls: int
+        bucket_sum: int
+        other_calls: int
+        other_bucket_sum: int
+        def __init__(self, total_ns: _Optional[int] = ..., calls: _Optional[int] = ..., bucket_sum: _Optional[int] = ..., other_calls: _Optional[int] = ..., other_bucket_sum: _Optional[int] = ...) -> None: ...
     class Row(_message.Message):
-        __slots__ = ["name", "framework", "kind", "value", "totals", "lead_ns", "unseen_short", "unseen_long"]
+        __slots__ = ["name", "framework", "kind", "value", "totals", "lead_ns", "unseen_short", "unseen_long", "denormals"]
         NAME_FIELD_NUMBER: _ClassVar[int]
         FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
         KIND_FIELD_NUMBER: _ClassVar[int]
@@ -609,6 +622,7 @@ class Breakdowns(_message.Message):
         LEAD_NS_FIELD_NUMBER: _ClassVar[int]
         UNSEEN_SHORT_FIELD_NUMBER: _ClassVar[int]
         UNSEEN_LONG_FIELD_NUMBER: _ClassVar[int]
+        DENORMALS_FIELD_NUMBER: _ClassVar[int]
         name: str
         framework: str
         kind: Breakdowns.Kind
@@ -617,7 +631,8 @@ class Breakdowns(_message.Message):
         lead_ns: int
         unseen_short: Breakdowns.Unseen
         unseen_long: Breakdowns.Unseen
-        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., lead_ns: _Optional[int] = ..., unseen_short: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., unseen_long: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ...) -> None: ...
+        denormals: Breakdowns.Denormals
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., lead_ns: _Optional[int] = ..., unseen_short: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., unseen_long: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., denormals: _Optional[_Union[Breakdowns.Denormals, _Mapping]] = ...) -> None: ...
     class Sampled(_message.Message):
         __slots__ = ["name", "framework", "kind"]
         NAME_FIELD_NUMBER: _ClassVar[int]
