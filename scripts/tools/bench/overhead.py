@@ -4,9 +4,12 @@ Each mode has its own process, under the real `opprof record` where that applies
 in a shuffled order, and each block is compared with the unprofiled one of the same round.
 A process's memory layout shifts its speed by a few percent, so the whole set is started afresh
 several times, and the interval is taken over those sets.
+
+If the variable BESIDE names another installation's `opprof` command, that takes turns too.
 """
 
 import contextlib
+import os
 import random
 import statistics
 import subprocess
@@ -22,6 +25,7 @@ from tools.bench.figure import Figure, mean_ratio
 
 _BASELINE = "no profiler"
 _NESTED = "opprof --nested"
+_OTHER = "the other opprof"
 UNTIMED_ROUNDS = 3
 
 
@@ -34,11 +38,12 @@ class Comparison(NamedTuple):
     nested_at_most: float | None = None
     flags: tuple[str, ...] = ()
     share_at_most: float | None = None  # of the time that the peer adds
+    beside_at_most: float | None = None  # for what is on by default, and was not in release 0.1
 
 
 COMPARISONS = {
     "tiny_mlp": Comparison(
-        "torch.profiler", steps=2, rounds=30, sets=10, at_most=1.05, nested_at_most=1.20
+        "torch.profiler", steps=2, rounds=30, sets=10, at_most=1.05, nested_at_most=1.20, beside_at_most=1.02
     ),
     "sites": Comparison(
         "torch.profiler, stacks and shapes",
@@ -51,7 +56,7 @@ COMPARISONS = {
     "stacks": Comparison(
         "torch.profiler, stacks and shapes", steps=8, rounds=8, sets=4, flags=("--stacks",)
     ),
-    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01),
+    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01, beside_at_most=1.005),
     "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
     "paddle_predictor_without_onednn": Comparison(
         "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05
@@ -80,8 +85,11 @@ def measure(name: str) -> Iterator[Figure]:
         if mode in sets[0].estimates:
             estimate = statistics.mean(each.estimates[mode] for each in sets)
             yield estimate_error(estimate, measured.value)
+    ours = _named(comparison.flags)
+    if _OTHER in sets[0].blocks_ns:
+        ratios = [1 + each.ratio(ours) - each.ratio(_OTHER) for each in sets]
+        yield mean_ratio("what ours adds to the other's", ratios, comparison.beside_at_most)
     if comparison.share_at_most is not None:
-        ours = _named(comparison.flags)
         shares = [(each.ratio(ours) - 1) / (each.ratio(comparison.peer) - 1) for each in sets]
         yield mean_ratio("share of what that profiler adds", shares, comparison.share_at_most)
 
@@ -113,6 +121,8 @@ def _run_set(name: str, comparison: Comparison) -> _Set:
         for mode, flags in recorded.items():
             record = [sys.executable, "-m", "opprof", "record", "-o", f"{folder}/{mode}"]
             commands[mode] = [*record, *flags, "--", *worker]
+        if other := os.environ.get("BESIDE"):
+            commands[_OTHER] = [other, "record", "-o", os.devnull, *comparison.flags, "--", *worker]
         commands[comparison.peer] = [*worker, "own"]
         times = take_turns(commands, comparison.rounds, Path(folder, "log"))
         profiles = {mode: opprof.load(f"{folder}/{mode}") for mode in recorded}
