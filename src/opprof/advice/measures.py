@@ -8,7 +8,7 @@ from opprof.analysis.op_table import op_stats
 from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
-from opprof.model.breakdowns import OVERFLOW
+from opprof.model.breakdowns import OVERFLOW, UNREAD
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.totals import Phase
@@ -45,6 +45,6 @@ def main_line(profile: Profile, op: OpName | None, phase: Phase | None = None) -
     times_ns = {
         row.group: (row.phase_ns(phase) or 0) if phase else row.self_ns
         for row in op_stats([judged_process(profile)], "line", only=op)
-        if isinstance(row.group, str) and row.group != OVERFLOW["site"]
+        if isinstance(row.group, str) and row.group not in (OVERFLOW["site"], UNREAD)
     }
     return max(times_ns, key=times_ns.__getitem__, default=None)

@@ -51,6 +51,7 @@ class Operator(ABC):
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         with opprof.op(self.name):
+            opprof.shapes(*[tensor.data.shape for tensor in inputs])
             if self._meta is None or not self._cache_shapes:
                 with opprof.phase("infershape"):
                     self._meta = self.infer_shape(*inputs)

@@ -50,7 +50,7 @@ class Tower:
 class Matcher:
     def __init__(self, random: np.random.Generator, *, cache_shapes: bool) -> None:
         self._tower = Tower(random)
-        # Texts differ in length, but their vectors do not, so only this op can cache its shapes.
+        # Texts differ in length, but their vectors do not, so this op can cache its shapes.
         self._cos_sim = operators.CosSim(cache_shapes=cache_shapes)
 
     def __call__(self, queries: list[Tensor], titles: list[Tensor]) -> Tensor:

@@ -95,8 +95,9 @@ class Sum(Operator):
 
     def infer_shape(self, *inputs: Tensor) -> Meta:
         self.require(len(inputs) >= 2, "two inputs or more")
-        shape = np.broadcast_shapes(*(tensor.data.shape for tensor in inputs))
-        return Meta(shape, np.result_type(*(tensor.data for tensor in inputs)))
+        first = inputs[0].data
+        self.require(all(each.data.shape == first.shape for each in inputs), "inputs of one shape")
+        return Meta(first.shape, first.dtype)
 
     def compute(self, out: NDArray[Any], *inputs: Tensor) -> None:
         np.add(inputs[0].data, inputs[1].data, out=out)
@@ -109,7 +110,7 @@ class Softsign(Operator):
 
     def infer_shape(self, *inputs: Tensor) -> Meta:
         (x,) = inputs
-        self.require(np.issubdtype(x.data.dtype, np.floating), "floating-point input")
+        self.require(x.data.dtype.kind == "f", "floating-point input")
         return Meta(x.data.shape, x.data.dtype, x.offsets)
 
     def compute(self, out: NDArray[Any], *inputs: Tensor) -> None:
@@ -144,10 +145,12 @@ class CosSim(Operator):
 
     def infer_shape(self, *inputs: Tensor) -> Meta:
         x, y = (tensor.data for tensor in inputs)
+        # As in many frameworks, each message is built whether or not its check fails.
         for side in (x, y):
-            self.require(side.ndim >= 2, "a batch of vectors")
-            self.require(np.issubdtype(side.dtype, np.floating), "floating-point input")
-        self.require(x.shape[-1] == y.shape[-1], "vectors of one length")
+            self.require(side.ndim >= 2, f"a batch of vectors, {_given(x, y)}")
+            self.require(side.shape[-1] > 0, f"vectors that are not empty, {_given(x, y)}")
+            self.require(side.dtype.kind == "f", f"floating-point input, {_given(x, y)}")
+        self.require(x.shape[-1] == y.shape[-1], f"vectors of one length, {_given(x, y)}")
         batch = np.broadcast_shapes(x.shape[:-1], y.shape[:-1])
         return Meta((*batch, 1), np.result_type(x, y))
 
@@ -155,6 +158,10 @@ class CosSim(Operator):
         x, y = (tensor.data for tensor in inputs)
         squared_norms = _row_products(x, x) * _row_products(y, y)
         np.divide(_row_products(x, y), np.sqrt(squared_norms + _SMALLEST_NORM), out=out)
+
+
+def _given(*arrays: NDArray[Any]) -> str:
+    return "but has " + " and ".join(f"{each.dtype} {list(each.shape)}" for each in arrays)
 
 
 def _row_products(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:

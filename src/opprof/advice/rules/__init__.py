@@ -7,13 +7,17 @@ from collections.abc import Callable
 from opprof.advice.proposal import Proposal
 from opprof.advice.rules import (
     allocator_churn,
+    denormals,
+    element_loop,
     gc_pauses,
     gil_contention,
     gpu_sync,
+    growing_concat,
     launch_bound,
     memory_growth,
     page_faults,
     pageable_copy,
+    repeated_infershape,
     threads_oversubscribed,
     threads_unused,
 )
@@ -28,7 +32,11 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "gil-contention": gil_contention.find,
     "gc-pauses": gc_pauses.find,
     # Slow ops
+    "denormals": denormals.find,
+    "growing-concat": growing_concat.find,
+    "repeated-infershape": repeated_infershape.find,
     # Too many ops
+    "element-loop": element_loop.find,
     # Settings, for the time that no mistake in the code explains
     "page-faults": page_faults.find,
     "threads-unused": threads_unused.find,
