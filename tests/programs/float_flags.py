@@ -3,7 +3,6 @@
 import ctypes
 import json
 
-import numpy as np
 import torch
 
 torch.set_num_threads(1)
@@ -32,5 +31,7 @@ seen = {}
 for name, function in functions.items():
     function()
     for before in (0, DENORMAL):
-        seen[f"{name}, from {before}"] = sorted({flags_after(function, before) for _ in range(3000)})
+        seen[f"{name}, from {before}"] = sorted(
+            {flags_after(function, before) for _ in range(3000)}
+        )
 print(json.dumps(seen))

@@ -43,7 +43,13 @@ class Comparison(NamedTuple):
 
 COMPARISONS = {
     "tiny_mlp": Comparison(
-        "torch.profiler", steps=2, rounds=30, sets=10, at_most=1.05, nested_at_most=1.20, beside_at_most=1.02
+        "torch.profiler",
+        steps=2,
+        rounds=30,
+        sets=10,
+        at_most=1.05,
+        nested_at_most=1.20,
+        beside_at_most=1.02,
     ),
     "sites": Comparison(
         "torch.profiler, stacks and shapes",
@@ -56,7 +62,9 @@ COMPARISONS = {
     "stacks": Comparison(
         "torch.profiler, stacks and shapes", steps=8, rounds=8, sets=4, flags=("--stacks",)
     ),
-    "distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01, beside_at_most=1.005),
+    "distilgpt2": Comparison(
+        "torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01, beside_at_most=1.005
+    ),
     "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
     "paddle_predictor_without_onednn": Comparison(
         "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05

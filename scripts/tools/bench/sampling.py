@@ -40,7 +40,9 @@ def measure_bias() -> Iterator[Figure]:
     runs = [(_shares(is_exact=False), _shares(is_exact=True)) for _ in range(_RUNS)]
     for by in _KINDS:
         rows = {row for _, exact in runs for row in exact if row[0] == by}
-        errors = [[100 * (ours.get(row, 0) - exact.get(row, 0)) for ours, exact in runs] for row in rows]
+        errors = [
+            [100 * (ours.get(row, 0) - exact.get(row, 0)) for ours, exact in runs] for row in rows
+        ]
         bias = max(abs(statistics.mean(each)) for each in errors)
         yield Figure(f"by {by}, the largest bias", bias, " pt", at_most=3)
         yield Figure("  the largest error of one run", max(max(map(abs, e)) for e in errors), " pt")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from opprof.analysis.op_table import GROUPINGS
+from opprof.analysis.op_table import GROUPINGS, word_for
 from opprof.cli import file_options
 from opprof.formats.report.render import FORMATS
 from opprof.model.keys import OpKey, OpName, RangeKey
@@ -73,6 +73,8 @@ def test_json_follows_the_contract(saved):
                 "allocated_bytes": None,
                 "frees": None,
                 "freed_bytes": None,
+                "sampled": False,
+                "mostly_in": None,
             }
         ],
         "ranges": [
@@ -153,4 +155,5 @@ def test_a_closed_pipe_or_a_full_disk_is_no_traceback(snapshot):
 
 
 def test_the_choices_are_the_models():
-    assert (GROUPINGS, tuple(FORMATS)) == (file_options.GROUPINGS, file_options.REPORT_FORMATS)
+    assert tuple(map(word_for, GROUPINGS)) == file_options.GROUPINGS
+    assert tuple(FORMATS) == file_options.REPORT_FORMATS

@@ -269,6 +269,8 @@ def as_csv(records: Records) -> str:
     """Formats the records. A figure that was not measured is an empty cell."""
     fields = list(FIELDS)
     fields[_GROUP_POSITION:_GROUP_POSITION] = records.group_fields
+    if any("mostly_in" in row for row in records.rows):
+        fields.append("mostly_in")
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(fields)
