@@ -26,13 +26,11 @@ def _steady_part(process: Process, *, may_use_events: bool) -> Process:
         return process
     if end and _is_mostly_idle_after(end, start, process):
         end = None
-    part = None
+    part = _between_checkpoints(process, start, end) if start or end else process
     # Events do not tell when a server was idle.
     if start is None and may_use_events and not process.main_thread.is_serving:
-        part = steady_by_events(process)
-    if part is None and (start or end):
-        part = _between_checkpoints(process, start, end)
-    return process if part is None else replace(part, checkpoints=Checkpoints(is_steady=True))
+        part = steady_by_events(part) or part
+    return process if part is process else replace(part, checkpoints=Checkpoints(is_steady=True))
 
 
 def _is_mostly_idle_after(end: Process, start: Process | None, process: Process) -> bool:

@@ -86,5 +86,5 @@ def _by_events(process: Process, time_ns: int, later: Process | None) -> _Cut:
         for thread, time in times.items():
             if not time.watched_ns:
                 times[thread] = time.with_scheduling_of(known.thread_times[thread])
-        rest = replace(rest, steps=known.steps, thread_times=times)
+        rest = replace(rest, steps=known.steps, thread_times=times, main_thread=known.main_thread)
     return _Cut(replace(rest, startup_ns=process.startup_ns + at_ns), at_ns, is_by_events=True)

@@ -39,6 +39,7 @@ STARVED_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
 _MIN_HIDDEN_SHARE = 0.25
+_MUCH_IN_OTHER_THREADS = 0.1
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
 
 
@@ -212,7 +213,11 @@ def _sleep_not_measured(figures: Figures) -> Verdict | None:
 
 def _overhead_bound(figures: Figures) -> Verdict:
     code = "overhead-bound"
-    if figures.python > 2 * figures.framework:
+    python, scheduling = figures.python, figures.wall.scheduling
+    # A thread that others keep waking waits for a CPU each time, and runs no Python meanwhile.
+    if scheduling and figures.split.in_other_threads > _MUCH_IN_OTHER_THREADS:
+        python -= scheduling.waiting_for_cpu or 0
+    if python > 2 * figures.framework:
         code = "maybe-python-bound" if figures.is_python_doubtful else "python-bound"
     evidence = {
         "framework": figures.framework,
