@@ -68,6 +68,11 @@ class StallTracker:
     def is_active(self) -> bool:
         return self.stall is None or self.stall.is_busy
 
+    @property
+    def has_tried_stacks(self) -> bool:
+        """Whether py-spy was started during this stall."""
+        return self._stacks_taken_ns > self._quiet_since_ns
+
     def note_progress(self, events: int, gpu_end_ns: int) -> None:
         """Takes the number of ops and ranges that have ended, and the last end of GPU work."""
         if (events, gpu_end_ns) == (self._events, self._gpu_end_ns):
@@ -132,7 +137,7 @@ class StallTracker:
         self, stacks: Sequence[ThreadStack], before: Mapping[int, ThreadReading]
     ) -> None:
         self._why_no_stacks = ""
-        if self._quiet_since_ns < self._stacks_taken_ns:
+        if self.has_tried_stacks:
             self._stacks = TakenStacks(self.pid, stacks, before)
             self._looked_ns = 0
 

@@ -27,6 +27,8 @@ from opprof.sampler.system.liveness import find_process, is_alive
 _MAX_CPU_SHARE = 0.05
 _LOOKS_PER_POLL = 8
 _LAST_DUMP_TIMEOUT_S = 1.0
+# While other processes work, one that seems idle has its stacks taken once, after this long.
+_IDLE_STACKS_AFTER_NS = 10 * 10**9
 _WARN_AFTER_NS = 3 * 10**9
 # A process that has not answered by then is listed, with what can be seen from outside.
 _SILENT_AFTER_NS = 3 * 10**9
@@ -175,9 +177,14 @@ class StallWatcher:
         calls = (call for each in everyone if each.stall for call in each.stall.calls)
         if any(call.kind == "collective" for call in calls):
             return True
-        if stall.is_busy:
-            return False
-        is_blocked = stall.main_thread is not None and stall.main_thread.wait in UNTIMED
+        if stall.is_busy:  # only the stack can tell the line of an op that was short before
+            return any(call.site is None for call in stall.calls)
+        if stall.length_ns >= _IDLE_STACKS_AFTER_NS and not tracker.has_tried_stacks:
+            return True
+        is_blocked = any(
+            (each.is_main and each.wait in UNTIMED) or each.wait == "lock" or each.holds_gil
+            for each in stall.threads
+        )
         return bool(is_blocked or stall.calls or not any(each.is_active for each in everyone))
 
     def _collect(self, dump: _Dump) -> None:

@@ -79,7 +79,8 @@ def server():
 
 
 def prompt():
-    os.read(os.pipe()[0], 1)
+    sys.stdin = open(os.pipe()[0])  # noqa: SIM115
+    input()
 
 
 def sleep():
@@ -121,6 +122,36 @@ def lock_held_by_another_process():
 
 def waits_for_a_child():
     os.system("sleep 3600")
+
+
+def long_op():
+    np.convolve(np.ones(10**7), np.ones(10**7))  # one op for hours
+
+
+def python_loop():
+    while True:
+        pass
+
+
+def download():
+    """Another thread fetches under a lock, and the main thread waits for the lock."""
+    ours, theirs = socket.socketpair()
+    if os.fork() == 0:
+        while True:
+            theirs.send(b"weights")
+            time.sleep(0.5)
+    lock, is_held = threading.Lock(), threading.Event()
+
+    def fetch():
+        with lock:
+            is_held.set()
+            while ours.recv(64):
+                pass
+
+    start(fetch)
+    is_held.wait()
+    with lock:
+        pass
 
 
 def deadlock_that_ends():

@@ -74,5 +74,6 @@ def is_long_blocked(profile):
 def _has_lasted(stall):
     if stall is None or not (thread := stall.main_thread).frames:
         return False
-    # A loader's idle worker wakes every 5 s.
-    return (stall.length_ns if thread.wait == "input" else stall.blocked_ns(thread)) > 6e9
+    # A loader's idle worker wakes every 5 s, and a sender more often.
+    may_wake = thread.wait in ("input", "sleep") and not thread.holds_gil
+    return (stall.length_ns if may_wake else stall.blocked_ns(thread)) > 6e9

@@ -33,17 +33,18 @@ class ProcessesTab(Tab):
         self._lag = Static()
         self._collectives = Static(id="collectives")
         self._stall = Static(id="stall")
-        self._stall.styles.max_height = "60%"
+        self._stall.styles.max_height = "50%"
         panes = self._stall, self._collectives, self._about, self._lag
         super().__init__(view, self._table, *panes)
 
     def show(self) -> None:
         self._table.show(self.view)
+        is_stuck = self.view.every_process.hang is not None  # then the stacks need the room
         for line, content in (
             (self._stall, stall_text(self.view, self._table.selected)),
-            (self._collectives, self._collective_table()),
+            (self._collectives, Text() if is_stuck else self._collective_table()),
             (self._about, self._about_selected()),
-            (self._lag, self._lag_line()),
+            (self._lag, Text() if is_stuck else self._lag_line()),
         ):
             line.display = bool(content)
             line.update(content)

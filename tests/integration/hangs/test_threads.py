@@ -23,7 +23,7 @@ from tests.support.running import require_ptrace, wait_until_asleep
 STUCK = ("deadlock_in_a_server", "lock_held_across_a_fork", "gil_held")
 HEALTHY = (
     *("server", "prompt", "parked", "consumer", "idle_pool", "waits_for_a_child"),
-    *("lock_held_by_a_sleeper", "lock_held_by_another_process", "sleep"),
+    *("lock_held_by_a_sleeper", "lock_held_by_another_process", "download", "sleep"),
 )
 
 
@@ -70,6 +70,19 @@ def test_a_child_that_has_run_no_op_is_stuck_on_its_parents_lock(cases):
 def test_a_blocked_call_that_keeps_the_gil_is_stuck(cases):
     text = cases["gil_held"].verdict.text
     assert f"gil_held() at {site_of('hangs', 'keeps the GIL')}. It holds the GIL" in text
+
+
+def test_long_work_is_not_stuck(snapshot):
+    def has_lasted(profile):
+        stalls = [each.stall for each in profile.processes]
+        return len(stalls) == 2 and all(each and each.length_ns > 5.5e9 for each in stalls)
+
+    with recording(snapshot, program_command("hangs", "python_loop", "long_op")):
+        profile = wait_for_snapshot(snapshot, has_lasted)
+    assert not is_stuck(profile)
+    [call] = profile.open_calls
+    assert (call.name, call.site) == ("numpy.convolve", site_of("hangs", "one op for hours"))
+    assert "numpy.convolve" in cli("report", snapshot).stdout
 
 
 def test_record_tells_once_and_the_verdict_outlasts_ctrl_c(snapshot):

@@ -10,7 +10,7 @@ from opprof.analysis.hangs.parties import Stalled, short_site
 from opprof.analysis.hangs.search import newest_epochs
 from opprof.analysis.stacks.files import calling_frame
 from opprof.model.process import Process
-from opprof.model.stalls import BegunCall
+from opprof.model.stalls import BegunCall, Stall
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,19 +28,31 @@ class OpenCall:
 
 def open_calls(processes: Sequence[Process]) -> list[OpenCall]:
     """Returns the open calls, the oldest first."""
-    calls = (call for process in newest_epochs(processes) for call in _calls_of(process))
-    return sorted(calls, key=lambda each: -each.age_ns)
+    # Processes are read at slightly different times, so ages would not give a steady order.
+    calls = [
+        (_read_at_ns(process) + process.wall_offset_ns - call.age_ns, call)
+        for process in newest_epochs(processes)
+        for call in _calls_of(process)
+    ]
+    return [call for _, call in sorted(calls, key=lambda each: each[0])]
+
+
+def _interrupted_stall(process: Process) -> Stall | None:
+    """Returns the stall whose calls a shutdown broke off, which say more than what was left."""
+    stall = process.stall
+    if stall is None or stall.outcome != "moved" or process.open_calls or process.exit_code == 0:
+        return None
+    return stall
+
+
+def _read_at_ns(process: Process) -> int:
+    return stall.seen_ns if (stall := _interrupted_stall(process)) else process.end_ns
 
 
 def _calls_of(process: Process) -> Iterator[OpenCall]:
-    stall = process.stall
-    if stall is not None and stall.outcome == "moved":
-        # What its shutdown broke off is of more use than the nothing that was left.
-        calls, end_ns = [each for each in stall.calls if each.kind != "launched"], stall.seen_ns
-        if process.open_calls or process.exit_code == 0:
-            calls, end_ns = list(process.open_calls), process.end_ns
-    else:
-        calls, end_ns = list(process.open_calls), process.end_ns
+    stall, calls, end_ns = process.stall, process.open_calls, _read_at_ns(process)
+    if interrupted := _interrupted_stall(process):
+        calls = tuple(each for each in interrupted.calls if each.kind != "launched")
     for call in calls:
         yield _described(process, call, end_ns, is_lower_bound=False)
     if stall is not None and stall.outcome != "moved" and stall.began_unseen and not calls:

@@ -152,7 +152,7 @@ def _doing(party: Party) -> str:
 def _place(party: Party, word: str = "in") -> str:
     if party.function in (None, "<module>"):
         return _line(party)
-    return f" {word} {party.function}(){_line(party)}"
+    return f" {word} {party.function.rpartition('<locals>.')[2]}(){_line(party)}"
 
 
 def _line(party: Party) -> str:

@@ -1,0 +1,105 @@
+"""The rules for hangs, on made-up stalls. The real ones are in tests/integration/hangs."""
+
+from dataclasses import replace
+
+import pytest
+
+from opprof import Profile
+from opprof.formats.report.hangs import stack_lines
+from opprof.model.stacks import Frame
+from opprof.model.stalls import BegunCall, Stall, StalledThread
+from tests.support import builders
+
+S = 10**9
+NOW = 1000 * S
+
+
+def rank(number, seconds, call=None, *, wait="event", made=7, function="train", **stall):
+    """A rank in which no op has ended for so many seconds."""
+    pid, start_ns = 100 + number, NOW - seconds * S
+    thread = StalledThread(pid, wait, start_ns, True, frames=(Frame(function, "/job/a.py", 8),))
+    calls = (BegunCall(f"gloo:{call}", "collective", pid, start_ns, None, made),) if call else ()
+    return builders.process(
+        {"step": builders.totals([1000])},
+        id=str(number),
+        pid=pid,
+        rank=number,
+        end_ns=NOW,
+        collectives_made=made,
+        open_calls=calls,
+        stall=Stall(start_ns, NOW, (thread,), calls, **stall),
+    )
+
+
+def verdict(*processes, exit_code=None):
+    return Profile(processes, exit_code=exit_code).verdict
+
+
+def saving(seconds, **fields):
+    return rank(0, seconds, made=6, function="save", wait="running", is_busy=True, **fields)
+
+
+def test_a_busy_rank_is_given_half_a_minute():
+    assert verdict(saving(20), rank(1, 20, "all_reduce")).kind != "stuck"
+    found = verdict(saving(40), rank(1, 40, "all_reduce"))
+    assert (found.kind, found.rank) == ("stuck", 0)
+    assert found.text == (
+        "Stuck: Rank 1 has waited 40 s in all_reduce 7 at a.py:8. "
+        "Rank 0 made 6, and is in save() at a.py:8."
+    )
+
+
+def test_a_wait_as_long_as_earlier_ones_is_not_stuck():
+    assert verdict(saving(70), rank(1, 70, "all_reduce", usual_ns=40 * S)).kind != "stuck"
+    assert verdict(saving(90), rank(1, 90, "all_reduce", usual_ns=40 * S)).kind == "stuck"
+
+
+def test_waiting_for_a_rank_that_runs_ops_is_not_stuck():
+    evaluating = replace(saving(0), stall=None)
+    assert verdict(evaluating, rank(1, 500, "barrier")).kind != "stuck"
+
+
+def test_one_node_alone_cannot_soon_tell():
+    assert verdict(rank(2, 20, "all_reduce"), rank(3, 20, "all_reduce")).kind != "stuck"
+    text = verdict(rank(2, 40, "all_reduce"), rank(3, 40, "all_reduce")).text
+    assert text.startswith("Stuck: Ranks 2 and 3 have waited 40 s") and "other nodes" in text
+
+
+def test_the_stages_of_a_pipeline_are_no_mismatch():
+    assert verdict(rank(0, 10, "send"), rank(1, 10, "recv")).kind != "stuck"
+    assert "different collectives" in verdict(rank(0, 4, "barrier"), rank(1, 4, "gather")).text
+
+
+def test_a_rank_that_has_exited_is_named():
+    gone = replace(saving(0), stall=None, end_ns=NOW - 9 * S, exit_code=1)
+    found = verdict(gone, rank(1, 9, "all_reduce"))
+    assert found.rank == 0 and "has exited with status 1" in found.text
+
+
+def test_the_ranks_of_an_earlier_attempt_are_not_waited_for():
+    earlier = replace(saving(0), id="earlier", pid=5, stall=None, end_ns=100 * S)
+    later = [replace(each, start_ns=200 * S) for each in (saving(40), rank(1, 40, "all_reduce"))]
+    assert [each.pid for each in verdict(earlier, *later).evidence["awaited"]] == [100]
+
+
+@pytest.mark.parametrize(("exit_code", "is_stuck"), [(0, False), (130, True)])
+def test_a_job_that_came_out_of_its_wait_was_stuck_only_if_it_failed(exit_code, is_stuck):
+    waiter = replace(rank(1, 40, "all_reduce", outcome="moved"), open_calls=())
+    found = verdict(saving(40, outcome="moved"), waiter, exit_code=exit_code)
+    assert found.text.startswith("Stuck when it ended: Rank 1 had waited") == is_stuck
+
+
+def test_many_ranks_give_a_short_sentence():
+    text = verdict(saving(40), *(rank(each, 40, "all_reduce") for each in range(1, 512))).text
+    assert text.startswith("Stuck: Ranks 1, 2, 3 and 508 more have waited") and len(text) < 160
+
+
+def test_the_window_of_the_screen_keeps_the_verdict():
+    profile = Profile((saving(40), rank(1, 40, "all_reduce")))
+    assert profile.since(profile).verdict.text == profile.verdict.text
+
+
+def test_a_functions_name_cannot_control_the_terminal():
+    awaited = rank(0, 9, wait="sleep", function="\x1b[2Jsave")
+    text = verdict(awaited, rank(1, 9, "barrier")).text
+    assert "save" in text and "\x1b" not in "".join([text, *stack_lines([awaited])])
