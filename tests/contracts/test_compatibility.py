@@ -67,7 +67,7 @@ def test_the_python_api():
     assert_has(
         dir(profile),
         "ops ranges rows gpu kernels duration_ns nested lost_events warnings processes save since "
-        "complete exit_code sites verdict steps tensor_memory overhead collectives",
+        "complete exit_code sites verdict steps tensor_memory overhead collectives open_calls",
     )
     assert_has(dir(profile.rows()[0]), f"{OP_KEYS} infershape_share phases group")
     assert_has(dir(profile.gpu), "kernels memcpys memsets streams unattributed_ns")
@@ -79,7 +79,7 @@ def test_the_keys_of_a_report(printed):
     assert_has(
         report,
         "schema duration_ns nested processes ops ranges gpu lost_events warnings exit_code verdict "
-        "complete steps memory overhead collectives",
+        "complete steps memory overhead collectives open_calls stuck_threads",
     )
     assert_has(report["processes"][0], "pid host rank command exit_code")
     assert_has(report["ops"][0], OP_KEYS)
