@@ -14,6 +14,7 @@ from opprof.model.process import Process
 
 _MIN_THREADS_PER_CPU = 1.25
 _MIN_POOL_THREADS = 0.5  # with fewer, it is the program's own threads or processes that compete
+_MIN_SPIN_FACTOR = 3
 _MIN_THROTTLED_SHARE = 0.05
 # In a call with more CPU time the threads just take turns, which costs little.
 _MAX_SHORT_CALL_NS = 10_000_000
@@ -28,15 +29,20 @@ def find(profile: Profile) -> Proposal | None:
     environment = wall.process.environment
     if framework is None or wall.scheduling is None or not (cpus := environment.usable_cpus):
         return None
-    # Only the job's own threads count, so busy neighbours are not mistaken for this.
     weighted = [(each, _overlap(each, wall.process)) for each in profile.steady.processes]
     wanted = sum(weight * each.cpu_use.cpus_wanted for each, weight in weighted)
-    callers = sum(weight * _callers(each) for each, weight in weighted)
-    if wanted < cpus * _MIN_THREADS_PER_CPU or wanted - callers < _MIN_POOL_THREADS:
-        return None
     used = sum(weight * each.cpu_use.cpus_used for each, weight in weighted)
-    left_by_neighbours = round(used + wall.process.cpu_use.cpus_idle)
-    fitting = max(int(min(cpus, left_by_neighbours) / max(round(callers), 1)), 1)
+    callers = sum(weight * _callers(each) for each, weight in weighted)
+    left = min(used + wall.process.cpu_use.cpus_idle, cpus)  # by other programs
+    if wanted - callers < _MIN_POOL_THREADS:
+        return None
+    if wanted >= cpus * _MIN_THREADS_PER_CPU:
+        supply = f"{'a quota of ' * (cpus != environment.affinity)}{cpus:g} CPU{'s' * (cpus != 1)}"
+    elif wanted >= left * _MIN_THREADS_PER_CPU and _mostly_spins(wall):
+        supply = f"the {left:.1f} of {cpus:g} CPUs that other programs leave"
+    else:
+        return None
+    fitting = max(int(min(cpus, round(left)) / max(round(callers), 1)), 1)
     count = environment.thread_counts.get(framework)
     if count is None or count > fitting:
         action = f"Use {text.plural(fitting, 'thread')} for each kernel."
@@ -47,23 +53,40 @@ def find(profile: Profile) -> Proposal | None:
             settings += (_PASSIVE,)
     else:  # this pool fits, so it is another library's that spins meanwhile
         action, fix, settings = "Let idle threads sleep.", as_export(_PASSIVE), (_PASSIVE,)
-    limit = "a quota of " if cpus != environment.affinity else ""
     processes = sum(weight * each.cpu_use.cpus_wanted > 0.5 for each, weight in weighted)
-    throttled = throttled_share(wall)
+    owners = f" of {processes} processes" if processes > 1 else ""
     return Proposal(
         evidence=(
-            f"On average {wanted:.1f} threads{f' of {processes} processes' * (processes > 1)} "
-            f"compete for {limit}{cpus:g} CPU{'s' * (cpus != 1)}. The thread that calls the ops "
-            f"is on one for {text.percent(wall.scheduling.on_cpu, 0)} of the time"
-            + f", and throttled for {text.percent(throttled, 0)}"
-            * (throttled >= _MIN_THROTTLED_SHARE)
-            + (f". {framework} uses {text.plural(count, 'thread')}." if count else ".")
+            f"On average {wanted:.1f} threads{owners} compete for {supply}. "
+            + _describe_caller(wall)
+            + (f" {framework} uses {text.plural(count, 'thread')}." if count else "")
         ),
         action=action,
         fix=fix,
         costs_ns={Place("thread"): _most_saved_ns(wall)},
         settings=settings,
     )
+
+
+def _describe_caller(wall: WallTime) -> str:
+    assert wall.scheduling is not None
+    on_cpu = text.percent(wall.scheduling.on_cpu, 0)
+    sentence = f"The thread that calls the ops is on one for {on_cpu} of the time"
+    if (throttled := throttled_share(wall)) >= _MIN_THROTTLED_SHARE:
+        sentence += f", and throttled for {text.percent(throttled, 0)}"
+    return f"{sentence}."
+
+
+def _mostly_spins(wall: WallTime) -> bool:
+    """Whether the ops use far more CPU time than their typical calls take.
+
+    Busy neighbours alone make a call longer, but do not make it use more of a CPU.
+    """
+    assert wall.scheduling is not None
+    rows = rows_of(wall.process, wall.thread).values()
+    typical_ns = sum(totals.whole.calls * (totals.percentile(50) or 0) for totals in rows)
+    on_cpu_ns = sum(totals.self_ns for totals in rows) * wall.scheduling.on_cpu
+    return on_cpu_ns > _MIN_SPIN_FACTOR * typical_ns
 
 
 def _overlap(process: Process, judged_process: Process) -> float:
