@@ -1,6 +1,8 @@
 """Collections, imports and waits for the GIL, against the program's own stopwatch."""
 
+import gc
 import json
+import time
 from typing import NamedTuple
 
 import pytest
@@ -105,6 +107,22 @@ for _ in range(2):
 """
     [time] = record(python(code)).profile.processes[0].thread_times.values()
     assert (time.paused_ns("gc"), time.paused_ns("gil")) == (None, 0)
+
+
+def test_a_block_has_its_own_pauses_and_leaves_no_hook():
+    before = list(gc.callbacks)
+    for _ in range(2):
+        with opprof.profile() as block:
+            with opprof.op("first"):
+                pass
+            start_ns = time.monotonic_ns()
+            gc.collect()
+            own_ns = time.monotonic_ns() - start_ns
+        [thread] = block.result().processes[0].thread_times.values()
+        [ns] = (ns for cause, ns in thread.pauses_ns.items() if cause.name == "gc.collect()")
+        assert 0 < ns <= own_ns
+        assert block.result().verdict.between_ops.gc_ns >= ns
+        assert gc.callbacks == before
 
 
 def test_a_finaliser_that_runs_an_op_is_not_counted_twice(record):
