@@ -39,6 +39,7 @@ from opprof.tui.widgets.hints import Hint, HintBar
 from opprof.tui.widgets.tab import Tab
 
 _LINES_AROUND_A_TAB = 4
+_LESSER = (MemoryTab.LABEL, StacksTab.LABEL)
 _LIVE_ONLY = ("window", "pause", "reset", "undo_reset")
 
 
@@ -244,7 +245,8 @@ class MainScreen(Screen[None]):
         ]
         settings = self._settings()
         # A filter or a pause that is out of sight would make the figures look wrong.
-        for at in reversed(range(len(tabs))):
+        # The labels of lesser tabs go first, and otherwise those on the right.
+        for at in sorted(range(len(tabs)), key=lambda at: (tabs[at].label not in _LESSER, -at)):
             width = sum(tab.text().cell_len for tab in tabs) + settings.cell_len
             if width >= self.size.width and not tabs[at].active:
                 tabs[at] = tabs[at]._replace(label="")
