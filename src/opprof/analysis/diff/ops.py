@@ -69,7 +69,10 @@ class OpChange:
     def values_of(self, metric: Metric) -> list[float | None]:
         """Returns the metric before and after, without start-up. A sum is given per call."""
         values = []
-        for row in self.steady:
+        for steady, whole in zip(self.steady, (self.before, self.after), strict=True):
+            # A steady state that was cut out by events has no bytes.
+            lacks_bytes = metric.key == "allocated" and steady and metric.value(steady) is None
+            row = whole if lacks_bytes else steady
             value = metric.value(row) if row else None
             values.append(value / row.calls if row and value and metric.is_sum else value)
         return values
