@@ -40,9 +40,8 @@ class TensorReader:
         for _ in range(_SEQLOCK_ATTEMPTS):
             sequence = int(table["sequence"])
             order_reads()
-            if sequence % 2 or {int(table["epoch"]), self._segment.header("epoch")} != {
-                self._epoch
-            }:
+            is_same_epoch = int(table["epoch"]) == self._segment.header("epoch") == self._epoch
+            if sequence % 2 or not is_same_epoch:
                 continue
             groups = table["groups"][: int(table["group_count"])].copy()
             peak_numbers = table["devices"]["peak_number"].copy()
@@ -50,12 +49,13 @@ class TensorReader:
             start_ns = min(int(table["start_ns"]), MAX_FIGURE)
             kind = bool(table["is_partial"]), bool(table["is_leak_check"])
             order_reads()
-            if sequence == table["sequence"] and len(groups):
+            if sequence > 0 and sequence == table["sequence"]:
                 groups = groups[groups["device"] < len(peak_numbers)]
                 keys = self._keys(groups)
                 self._tensors = Tensors(
                     start_ns,
                     *kind,
+                    end_ns=min(int(table["end_ns"]), MAX_FIGURE),
                     groups=_sizes(keys, groups, peak_numbers),
                     periods=tuple(Period(*(min(n, MAX_FIGURE) for n in each)) for each in periods),
                     # The screen keeps many readings, which share the floors while those stay alike.

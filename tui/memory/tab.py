@@ -69,13 +69,17 @@ class MemoryTab(Tab):
 
     def _are_tensors_followed(self) -> bool:
         uses = self.view.history.latest.memory_use
-        return any(use.tensors and not use.tensors.is_leak_check for use in uses)
+        followed = (use.tensors for use in uses if use.tensors and use.tensors.devices)
+        return any(not each.is_leak_check for each in followed)
 
     def _how_to_follow(self) -> str:
+        uses = self.view.history.latest.memory_use
+        if self._has_requested or any(
+            use.tensors and not use.tensors.is_leak_check for use in uses
+        ):
+            return "Tensors are followed, and none has been seen."
         if not self.view.feed.is_recording:
             return "Record with --memory to see which lines' tensors hold the memory."
-        if self._has_requested:
-            return "Tensors are followed from now on. None has been made yet."
         return "m follows every tensor from now on, to show which lines hold the memory."
 
 

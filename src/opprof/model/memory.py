@@ -42,6 +42,7 @@ class Tensors:
     start_ns: int
     is_partial: bool = False  # whether there may be older tensors, which were not followed
     is_leak_check: bool = False  # whether opprof followed them by itself, for a short time
+    end_ns: int = 0  # 0 while they are followed
     groups: Mapping[TensorKey, TensorBytes] = field(default_factory=dict)
     periods: tuple[Period, ...] = ()  # the last one is open, and has no floors
     # The fewest bytes that were live in each period. A group is absent if they are all 0.

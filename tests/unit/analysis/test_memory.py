@@ -101,6 +101,15 @@ def test_the_advice_has_the_line_the_layer_and_the_time_left():
     )
 
 
+def test_tensors_are_ruled_out_only_after_they_were_followed_for_a_while():
+    def fix(followed):
+        return proposal(process(memory=memory(tensors=followed))).fix
+
+    assert "tracemalloc" in fix(tensors(FLAT, is_leak_check=True))
+    assert "--memory" in fix(tensors(FLAT, is_leak_check=True, end_ns=10**6))
+    assert "--memory" in fix(None)
+
+
 def test_processes_on_one_host_share_the_memory_that_is_left():
     one = process()
     assert "in 60 seconds" in proposal(one, replace(one, id="two", pid=42)).evidence

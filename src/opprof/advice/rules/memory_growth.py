@@ -9,12 +9,13 @@ from opprof.advice.proposal import Proposal
 from opprof.analysis.memory.growth import Growth
 from opprof.analysis.memory.summary import LiveTensors, MemoryUse
 from opprof.analysis.profile import Profile
-from opprof.analysis.steady.bounds import is_set_up
+from opprof.analysis.steady.bounds import is_set_up, last_op_ns
 from opprof.formats import text
 from opprof.formats.text.memory import describe_time_left, rate_in_words
 from opprof.model.process import Process
 
 _MAX_SECONDS_LEFT = 24 * 3600
+_MIN_FOLLOWED_NS = 300_000_000
 _MIN_SHARE_IN_TENSORS = 0.05  # a graph of tiny tensors takes far more than their bytes
 _MAX_SHARE_IN_TENSORS = 2  # tensors that grow faster than the process are freed again later
 _MAX_SHARE_AFTER_EXIT = 0.1
@@ -56,6 +57,13 @@ def _on_the_cpu(uses: list[MemoryUse], judged: Process) -> Proposal | None:
     evidence += f". {describe_time_left(use.memory, all_rates)}"
     if rows := _kept_tensors(use, None, leak):
         return _for_tensors(evidence, use, rows)
+    if not _were_tensors_followed(use):
+        return Proposal(
+            evidence=f"{evidence} Tensors were not followed for long enough to name a line.",
+            action="Memory keeps growing. Record with --memory to see which line's tensors stay.",
+            fix="opprof record --memory -o run.opprof -- COMMAND  # in top, press m",
+            costs_ns=None,
+        )
     return Proposal(
         evidence=f"{evidence} No line's tensors were seen to grow with it.",
         action="Find the list, dict or cache that keeps growing.",
@@ -108,6 +116,13 @@ def _kept_tensors(use: MemoryUse, device: int | None, leak: Growth) -> list[Live
     if sum(fitting.values()) < _MIN_SHARE_IN_TENSORS:
         return []
     return rows[max(fitting, key=fitting.__getitem__)]
+
+
+def _were_tensors_followed(use: MemoryUse) -> bool:
+    if (tensors := use.memory.tensors) is None:
+        return False
+    start_ns, end_ns = max(tensors.start_ns, use.process.start_ns), last_op_ns(use.process)
+    return min(end_ns, tensors.end_ns or end_ns) - start_ns >= _MIN_FOLLOWED_NS
 
 
 def _is_loading(process: Process) -> bool:

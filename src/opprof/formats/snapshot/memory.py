@@ -34,6 +34,7 @@ def read_memory(message: pb.Memory) -> Memory:
 def _write_tensors(tensors: Tensors) -> pb.Tensors:
     return pb.Tensors(
         start_ns=tensors.start_ns,
+        end_ns=tensors.end_ns,
         is_partial=tensors.is_partial,
         is_leak_check=tensors.is_leak_check,
         periods=[pb.Tensors.Period(**each._asdict()) for each in tensors.periods],
@@ -59,6 +60,7 @@ def _read_tensors(message: pb.Tensors) -> Tensors:
     require(are_whole, "the floors of its tensors do not match their periods")
     return Tensors(
         start_ns=message.start_ns,
+        end_ns=message.end_ns,
         is_partial=message.is_partial,
         is_leak_check=message.is_leak_check,
         groups={

@@ -712,7 +712,7 @@ class Memory(_message.Message):
     def __init__(self, rss_bytes: _Optional[int] = ..., peak_rss_bytes: _Optional[int] = ..., held: _Optional[_Iterable[_Union[Memory.Level, _Mapping]]] = ..., available_bytes: _Optional[int] = ..., is_limited_by_cgroup: bool = ..., tensors: _Optional[_Union[Tensors, _Mapping]] = ...) -> None: ...
 
 class Tensors(_message.Message):
-    __slots__ = ["start_ns", "is_partial", "is_leak_check", "periods", "groups"]
+    __slots__ = ["start_ns", "is_partial", "is_leak_check", "periods", "groups", "end_ns"]
     class Period(_message.Message):
         __slots__ = ["start_ns", "step_index"]
         START_NS_FIELD_NUMBER: _ClassVar[int]
@@ -742,12 +742,14 @@ class Tensors(_message.Message):
     IS_LEAK_CHECK_FIELD_NUMBER: _ClassVar[int]
     PERIODS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
+    END_NS_FIELD_NUMBER: _ClassVar[int]
     start_ns: int
     is_partial: bool
     is_leak_check: bool
     periods: _containers.RepeatedCompositeFieldContainer[Tensors.Period]
     groups: _containers.RepeatedCompositeFieldContainer[Tensors.Group]
-    def __init__(self, start_ns: _Optional[int] = ..., is_partial: bool = ..., is_leak_check: bool = ..., periods: _Optional[_Iterable[_Union[Tensors.Period, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[Tensors.Group, _Mapping]]] = ...) -> None: ...
+    end_ns: int
+    def __init__(self, start_ns: _Optional[int] = ..., is_partial: bool = ..., is_leak_check: bool = ..., periods: _Optional[_Iterable[_Union[Tensors.Period, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[Tensors.Group, _Mapping]]] = ..., end_ns: _Optional[int] = ...) -> None: ...
 
 class OpCounter(_message.Message):
     __slots__ = ["name", "rows"]

@@ -60,13 +60,13 @@ def line_name(site: str | None) -> str:
 
 
 def describe_device(device: DeviceTensors, tensors: TensorUse) -> str:
-    place = device_name(device.device)
+    subject = f"Tensors on {device_name(device.device)}"
     if tensors.is_leak_check:
-        place += " that were made during a leak check"
+        subject += ", new in a leak check"
     elif tensors.is_partial:
-        place += " that were made while they were followed"
+        subject += ", without older ones"
     sizes = f"{text.size(device.live_bytes)} live, peak {text.size(device.peak_bytes)}"
-    return f"Tensors on {place}: {sizes}, growth {rate(device.growth)}"
+    return f"{subject}: {sizes}, growth {rate(device.growth)}"
 
 
 def tensor_cells(row: LiveTensors) -> list[str]:
