@@ -204,6 +204,14 @@ class _Collectives:
     def count_from(self, made: int | None, /) -> None:
         """Number the next collective after so many, or give none a number."""
 
+class _TorchAutograd:
+    def hook(self, *functions: int) -> int:
+        """Returns the hook for the next sequence number, or 0 if the self-test fails."""
+
+class _TorchFlops:
+    def hook(self, function: int, formula: int, stack_words: int, /) -> int:
+        """Returns a hook that counts the function's FLOPs, or 0."""
+
 class _TorchKernels:
     def chooser(self, get_call_ptr: int, /) -> int: ...
     def add(self, kernel: int, trampoline: int, /) -> None: ...
@@ -223,6 +231,7 @@ class _TorchMemory:
     def hook(self, which: int, original: int, /) -> int: ...
 
 class _Paddle:
+    def node_hooks(self, *functions: int) -> tuple[int, ...]: ...
     def hooks(self, *functions: int) -> tuple[int, int, int, int]:
         """Return hooks for the first four fields of paddle::Functions, given all five."""
 
@@ -290,6 +299,8 @@ reading: _Reading
 cuda: _Cuda
 collectives: _Collectives
 torch: _Torch
+torch_autograd: _TorchAutograd
+torch_flops: _TorchFlops
 torch_kernels: _TorchKernels
 torch_shapes: _TorchShapes
 torch_steps: _TorchSteps

@@ -55,6 +55,7 @@ VARYING_SIZES = 24  # in one family of shapes
 MAX_PAUSE_CAUSES = 1024
 
 NO_DEVICE = 0xFFFF
+LOWER_FLOPS_BITS = 16
 
 # An open op is one word: 32 bits of its start in ticks of about 1 ms, 16 of its line's id and 16 of
 # its name's id. A free entry is 0.
@@ -140,6 +141,8 @@ class OpCounter(IntEnum):
     ALLOCATED_BYTES = 1
     FREES = 2
     FREED_BYTES = 3
+    NODES_MADE = 4  # of autograd graphs
+    NODES_RUN = 5
 
 
 PHASE_COUNT = len(Phase)
@@ -155,6 +158,9 @@ SHARED_THREAD = 0
 NO_RANGE = 0
 OTHER_RANGES = 1
 OTHER_OPS = 2
+
+# A row for calls within backward nodes has this added to its line or layer.
+IN_BACKWARD = 1 << 15
 
 # Reserved breakdown ids. To each but the first, a kind's number is added.
 NO_BREAKDOWN = 0
@@ -230,6 +236,15 @@ class Timing(Structure):
     )
 
 
+class Flops(Structure):
+    """The upper and the lower bits of each call's FLOPs. One word would last a GPU for hours."""
+
+    _fields_ = (
+        ("upper", c_uint64),
+        ("lower", c_uint64),
+    )
+
+
 class InSteps(Structure):
     """A row's calls that ended during a step. The newest count only once their step has ended."""
 
@@ -258,7 +273,8 @@ class Row(Structure):
         ("name", c_uint64),
         ("range", c_uint64),
         ("in_steps", InSteps),
-        ("padding", c_uint64 * 6),
+        ("flops", Flops),
+        ("padding", c_uint64 * 4),
         ("histogram", c_uint32 * HISTOGRAM_BUCKETS),  # continued in Segment.histogram_carries
     )
 
@@ -298,6 +314,7 @@ class BreakdownRow(Structure):
         ("value", c_uint32),
         ("whole", Timing),
         ("phases", Timing * PHASE_COUNT),
+        ("flops", Flops),
         ("unseen_short", Unseen),
         ("unseen_long", Unseen),
         ("lead_ns", c_uint64),  # an estimate of the time between ops just before all its calls

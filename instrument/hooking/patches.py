@@ -19,6 +19,10 @@ class Patches:
         if (page := slot.address & -_PAGE_BYTES) not in self._is_read_only:
             self._is_read_only[page] = _native.slots.is_read_only(slot.address)
 
+    def replacement(self, slot: Slot) -> int:
+        """Returns what has been added for a slot, or 0, so that a further hook can call it."""
+        return self._replacements.get(slot.address, 0)
+
     def apply(self) -> None:
         """Redirects all the slots in the order of adding, or none. Does nothing a second time."""
         if not self._originals:

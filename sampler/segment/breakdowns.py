@@ -139,11 +139,9 @@ class BreakdownReader:
         new_sites: dict[str, str] = {}  # by their spelling for the file system
         for name, index in self._copies.summaries[["name", "value"]][len(self._keys) :].tolist():
             key = None
-            if name < len(names) and (found := self.value(index)):
-                kind, text = found
-                key = BreakdownKey(
-                    OpName(names[name].text, names[name].framework), kind, decode(text)
-                )
+            if name < len(names) and (found := self.value(index & ~layout.IN_BACKWARD)):
+                op, (kind, text) = OpName(names[name].text, names[name].framework), found
+                key = BreakdownKey(op, kind, decode(text), bool(index & layout.IN_BACKWARD))
                 if key.value not in (NO_VALUE, UNREAD):
                     self._kinds.add(kind)
                 if key.value == OVERFLOW[kind]:

@@ -48,7 +48,7 @@ class PackedRows:
             for number, has_any in zip(numbers, rows["histogram_calls"].tolist(), strict=True)
         ]
         # Two byte strings can decode to the same text, so a key may have several rows.
-        totals = map(totals_of_row, wholes, phases, histograms)
+        totals = map(totals_of_row, wholes, phases, histograms, rows["flops"].tolist())
         return combined_by_key(zip(keys, totals, strict=True))
 
     def weights(self, op: OpName | None) -> dict[BreakdownKey, Weights]:

@@ -85,12 +85,17 @@ class RowReader:
         changed = [row for row in in_use.tolist() if row in self._changed]
         self._changed.clear()
         wholes, phases = rows["whole"][changed].tolist(), rows["phases"][changed].tolist()
-        for row, whole, by_index in zip(changed, wholes, phases, strict=True):
-            self._built[row] = totals_of_row(whole, by_index, self._copies.buckets[row].histogram())
+        histograms = (self._copies.buckets[row].histogram() for row in changed)
+        built = map(totals_of_row, wholes, phases, histograms, rows["flops"][changed].tolist())
+        self._built.update(zip(changed, built, strict=True))
 
 
 def totals_of_row(
-    whole: Sequence[int], phases: Sequence[Sequence[int]], histogram: Histogram
+    whole: Sequence[int],
+    phases: Sequence[Sequence[int]],
+    histogram: Histogram,
+    flops: Sequence[int],
 ) -> Totals:
     seen = {phase: Timing(*phases[at]) for phase, at in PHASE_INDEXES.items() if phases[at][0]}
-    return Totals(Timing(*whole), seen, histogram)
+    upper, lower = flops
+    return Totals(Timing(*whole), seen, histogram, flops=(upper << layout.LOWER_FLOPS_BITS) + lower)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from opprof.instrument.options import SITES
-from opprof.model.stacks import UNKNOWN_END, SiteKey
+from opprof.model.stacks import IN_BACKWARD, UNKNOWN_END, SiteKey
 from opprof.model.totals import Phase
 from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.mapping import Segment
@@ -36,12 +36,14 @@ class SiteTimes:
         self._read_at_ns = now_ns
         self._of_sites = Counter()
         self._of_threads = Counter()
-        for (op, kind, site), totals in self._breakdowns.breakdowns().totals.items():
+        for (op, kind, line, is_backward), totals in self._breakdowns.breakdowns().totals.items():
+            # A backward op has the line of its forward op, which is not the one that is running.
+            site = IN_BACKWARD if is_backward else line
             for phase, timing in totals.phases.items() if kind == "site" else ():
                 known_phase: Phase | None = (
                     phase if len(totals.phases) > 1 or phase != "other" else None
                 )
-                self._of_sites[SiteKey(site, op, known_phase)] = timing.total_ns
+                self._of_sites[SiteKey(site, op, known_phase)] += timing.total_ns
         for key, totals in self._rows.totals()[0].items():
             self._of_threads[key.thread] += totals.self_ns
 
@@ -53,10 +55,11 @@ class SiteTimes:
         share = 1 if share > _NEARLY_ALL else share
         sited_ns = 0
         for key, ns in (self._of_sites - sites_before).items():
-            if key.site.rpartition(":")[2].isdecimal():  # the table's overflow is no line
+            # The table's overflow is no line.
+            if key.site == IN_BACKWARD or key.site.rpartition(":")[2].isdecimal():
                 self.times_ns[key] += round(ns * share)
                 sited_ns += ns
-                if key.op.framework == "user" and key.site not in self._marked:
+                if key.op.framework == "user" and key.site not in (IN_BACKWARD, *self._marked):
                     self._find_block(key.site)
         ops_ns = sum(self._of_threads[each] - threads_before[each] for each in threads)
         self.unsited_ns += round(max(ops_ns - sited_ns, 0) * share)

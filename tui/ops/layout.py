@@ -30,6 +30,7 @@ _BARS = {
 # Widths include the gap before the column.
 _MIN_WIDTHS: dict[Unit, int] = {
     "text": 20,
+    "amount": 8,
     "count": 8,
     "duration": 9,
     "bytes": 9,

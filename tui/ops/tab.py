@@ -13,6 +13,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.tui import palette
 from opprof.tui.ops.detail import DetailPane
+from opprof.tui.ops.layers import LayerTable
 from opprof.tui.ops.ranges import RangeTable
 from opprof.tui.ops.rows import Listing
 from opprof.tui.ops.table import OpTable
@@ -37,6 +38,7 @@ class OpsTab(SearchableTab):
         ("s  S  i", "Sort: next column, previous, invert. Or click a title"),
         ("/", "Filter by name. Esc clears the filter"),
         ("g", "Group by thread, range, process, line, layer, shape or kernel"),
+        ("l  u", "Show the tree of layers, and back; unroll repeated blocks"),
         ("n", "List all ranges in place of the ops, and back"),
         ("b  B", "Make these figures the baseline, and reset; drop it"),
         ("t  +  -", "Hide or show the timeline's strip; zoom it"),
@@ -47,6 +49,8 @@ class OpsTab(SearchableTab):
         Binding("S,left", "sort(-1)"),
         Binding("i", "sort(0)"),
         Binding("g", "group"),
+        Binding("l", "layers"),
+        Binding("u", "unroll"),
         Binding("n", "ranges"),
         Binding("b", "baseline"),
         Binding("B", "clear_baseline"),
@@ -60,11 +64,12 @@ class OpsTab(SearchableTab):
         self._listing = Listing()
         self._listing.set_baseline(baseline)
         self._table = OpTable(self._listing)
+        self._layers = LayerTable()
         self._ranges = RangeTable()
         self._detail = DetailPane()
         self._notices = Notices()
         self._strip = Strip(navigator)
-        panes = (self._table, self._ranges, self._detail, self._strip, self._notices)
+        panes = (self._table, self._layers, self._ranges, self._detail, self._strip, self._notices)
         super().__init__(navigator.view, *panes, verb="Filter")
 
     def on_mount(self) -> None:
@@ -78,6 +83,8 @@ class OpsTab(SearchableTab):
 
     def show(self) -> None:
         whole = self.view.history.latest
+        if self._layers.display:
+            self._layers.show(self.view.shown, self._listing.filter)
         self._table.show(self._listing.lines(self.view.shown), self._why_empty())
         self._size_detail()
         self._show_detail()
@@ -88,11 +95,19 @@ class OpsTab(SearchableTab):
     def hints(self) -> list[Hint]:
         if self.takes_typing:
             return SEARCH_HINTS
+        if self._layers.display:
+            return [
+                Hint("/", "filter", "search"),
+                Hint("u", "unroll" if self._layers.rolls_up else "roll up", "unroll"),
+                Hint("l", "ops", "layers"),
+                Hint("w", "window", "screen.window"),
+                self.pause_hint(),
+            ]
         return [
             Hint("/", "filter", "search"),
             Hint("s", "sort", "sort(1)"),
             Hint("g", "group", "group"),
-            *([Hint("n", "ops", "ranges")] if self._ranges.is_open else []),
+            Hint("n", "ops", "ranges") if self._ranges.is_open else Hint("l", "layers", "layers"),
             Hint("w", "window", "screen.window"),
             self.pause_hint(),
             Hint("⏎", "detail", "open"),
@@ -119,6 +134,8 @@ class OpsTab(SearchableTab):
         if self._search.display or self._listing.filter:
             self._search.value = ""
             self.on_input_submitted()
+        elif self._layers.display:
+            self.action_layers()
         elif self._ranges.is_open:
             self.action_ranges()
         elif self._detail.is_open:
@@ -130,8 +147,10 @@ class OpsTab(SearchableTab):
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if self._ranges.is_open and action in ("sort", "group", "open", "detail", "baseline"):
+        if not self._table.display and action in ("sort", "group", "open", "detail", "baseline"):
             return False
+        if action == "unroll":
+            return self._layers.display
         if action == "baseline":
             return self.view.feed.is_live
         return super().check_action(action, parameters)
@@ -146,13 +165,13 @@ class OpsTab(SearchableTab):
         self.changed()
 
     def action_ranges(self) -> None:
-        is_open = self._ranges.is_open = not self._ranges.is_open
-        self._table.display = not is_open
-        self._detail.display = not is_open and self.app.size.height >= _LINES_FOR_DETAIL
-        self._detail.is_open = False
-        self._show_ranges()
-        self.main_widget = self._ranges if is_open else self._table
-        self.screen.set_focus(self.main_widget)
+        self._toggle(self._ranges)
+
+    def action_layers(self) -> None:
+        self._toggle(self._layers)
+
+    def action_unroll(self) -> None:
+        self._layers.rolls_up = not self._layers.rolls_up
         self.changed()
 
     async def action_baseline(self) -> None:
@@ -193,7 +212,7 @@ class OpsTab(SearchableTab):
         self._show_detail()
 
     def on_row_list_opened(self) -> None:
-        self._detail.display = not self._ranges.is_open
+        self._detail.display = self._table.display
         self.changed()
 
     def on_op_table_header_clicked(self, message: OpTable.HeaderClicked) -> None:
@@ -205,6 +224,17 @@ class OpsTab(SearchableTab):
 
     def on_input_submitted(self) -> None:
         self.close_search()
+        self.changed()
+
+    def _toggle(self, table: LayerTable | RangeTable) -> None:
+        """Puts a table in the op table's place, or the op table back."""
+        front = self.main_widget = self._table if self.main_widget is table else table
+        self._table.display, self._layers.display = front is self._table, front is self._layers
+        self._ranges.is_open = front is self._ranges
+        self._detail.display = self._table.display and self.app.size.height >= _LINES_FOR_DETAIL
+        self._detail.is_open = False
+        self._show_ranges()
+        self.screen.set_focus(front)
         self.changed()
 
     def _show_detail(self) -> None:

@@ -20,6 +20,12 @@ _BEGIN_WITH_STRING = f"_ZN3phi11RecordEventC1E{_STRING}{_EVENT_ARGUMENTS}"
 _END = "_ZN3phi11RecordEvent3EndEv"
 _REPLACED = (_BEGIN_WITH_TEXT, _BEGIN_WITH_STRING, _END, "_ZN3phi11RecordEvent9IsEnabledEv")
 _MODERN_NAME = f"_ZN3phi20TransToPhiKernelNameE{_STRING}"
+_OF_NODES = (
+    "_ZN3egr12GradNodeBaseC2Emm",
+    "_ZN3egr23EnforceGradNodeHasInputEPNS_12GradNodeBaseE",
+    "_ZN3egr11GeneralGrad17CopyBackwardGraphERKSt5dequeIPNS_12GradNodeBaseESaIS3_EE",
+    "_ZN3egr11GeneralGrad5ClearEv",
+)
 
 # The ops that Paddle gives no inner events: oneDNN's, and a few with hand-written dispatch.
 _WITHOUT_EVENTS = PhaseRules(
@@ -86,12 +92,24 @@ def _prepare() -> _Hooks:
             (hooks.ends if slot.symbol == _END else hooks.others).add(
                 slot, replacements[slot.symbol]
             )
+    hooks.warnings.extend(_add_node_hooks(bindings, hooks.others))
     if (machine := os.uname().machine) == "x86_64":
         for library in libraries:
             hook_phases(library, _WITHOUT_EVENTS, hooks.others)
     else:
         hooks.warnings.append(f"The phases of Paddle's oneDNN ops are not timed on {machine}.")
     return hooks
+
+
+def _add_node_hooks(bindings: Library, patches: Patches) -> list[str]:
+    """Hooks the making and running of backward nodes, and returns warnings."""
+    slots = list(bindings.call_slots(_OF_NODES))
+    if {slot.symbol for slot in slots} != set(_OF_NODES):
+        return ["Paddle's backward ops have no lines or layers: this build has unknown nodes."]
+    hooks = _native.paddle.node_hooks(*map(bindings.require, _OF_NODES))
+    for slot in slots:
+        patches.add(slot, hooks[_OF_NODES.index(slot.symbol)])
+    return []
 
 
 def _event_slots(library: Library, *, required: bool) -> list[Slot]:

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "call_sites/backward.h"
 #include "core/overhead_timer.h"
 #include "core/recording.h"
 #include "core/scopes.h"
@@ -37,6 +38,15 @@ struct Functions {
 };
 
 Functions library;
+
+struct {
+  uintptr_t construct, check, copy_graph, clear_copies;
+} nodes;
+
+// paddle.grad() runs copies of the nodes, which are made where no hook can see it. A copy may have
+// the address of an earlier node, and must not get that one's line and layer.
+[[gnu::tls_model("initial-exec")]] __thread bool runs_copies = false;
+constexpr NodeKey kUnknownNode = 0;
 
 bool remove_prefix(string_view& text, string_view prefix) {
   if (text.size() < prefix.size() || memcmp(text.data(), prefix.data(), prefix.size()) != 0) {
@@ -110,13 +120,21 @@ bool repeats_open_op(ThreadState& thread, string_view name) {
   return open == name || open == modern_name(name);
 }
 
+void open_node_scope(ThreadState& thread, OpKey key, string_view name) {
+  const uint32_t depth = thread.depth;
+  open_op_scope(thread, key, backward_node_name(name), OpRole::kBackwardNode);
+  // The node of a parameter is made with the parameter, not by a forward op.
+  if (thread.depth > depth && name != "GradNodeAccumulation")
+    join_node(thread, thread.backward.next_node);
+}
+
 // Handles the rarer kinds of event: subgraphs, backward nodes and ops with legacy names.
 [[gnu::cold, gnu::noinline]] void open_unusual_op(ThreadState& thread, OpKey key,
                                                   string_view name) {
   if (const string_view subgraph = subgraph_name(name); !subgraph.empty()) {
     open_range_scope(thread, key, subgraph);
   } else if (remove_prefix(name, "Global_")) {
-    open_op_scope(thread, key, backward_node_name(name), OpRole::kContainer);
+    open_node_scope(thread, key, name);
   } else if (repeats_open_op(thread, name)) {
     thread.top().name = intern(modern_name(name));
   } else if (!thread.inside_operator && !name.empty()) {
@@ -196,6 +214,42 @@ void end(OpKey event) {
 // A dynamic graph brackets its phases only if this returns true.
 bool is_enabled() { return is_recording() || call<bool>(library.is_enabled); }
 
+// A node is known by its address. Each takes hundreds of bytes.
+NodeKey key_of_node(uintptr_t node) { return node >> 6; }
+
+void construct_node(uintptr_t node, size_t inputs, size_t outputs) {
+  call<void>(nodes.construct, node, inputs, outputs);
+  if (ThreadState* thread = is_recording() ? opprof_thread : nullptr) {
+    note_new_node(*thread, key_of_node(node));
+  }
+}
+
+void copy_graph(uintptr_t general_grad, uintptr_t first_nodes) {
+  runs_copies = true;
+  call<void>(nodes.copy_graph, general_grad, first_nodes);
+}
+
+void clear_copies(uintptr_t general_grad) {
+  runs_copies = false;
+  call<void>(nodes.clear_copies, general_grad);
+}
+
+// The engine checks each node just before it begins that node's event.
+void check_node(uintptr_t node) {
+  if (opprof_thread != nullptr)
+    opprof_thread->backward.next_node = runs_copies ? kUnknownNode : key_of_node(node);
+  call<void>(nodes.check, node);
+}
+
+PyObject* py_node_hooks(PyObject*, PyObject* arguments) {
+  if (!PyArg_ParseTuple(arguments, "kkkk", &nodes.construct, &nodes.check, &nodes.copy_graph,
+                        &nodes.clear_copies)) {
+    return nullptr;
+  }
+  return Py_BuildValue("NNNN", address_as_int(construct_node), address_as_int(check_node),
+                       address_as_int(copy_graph), address_as_int(clear_copies));
+}
+
 PyObject* py_hooks(PyObject*, PyObject* arguments) {
   if (!PyArg_ParseTuple(arguments, "kkkkk", &library.begin_with_text, &library.begin_with_string,
                         &library.end, &library.is_enabled, &library.modern_name)) {
@@ -207,6 +261,7 @@ PyObject* py_hooks(PyObject*, PyObject* arguments) {
 
 PyMethodDef functions[] = {
     {"hooks", py_hooks, METH_VARARGS, nullptr},
+    {"node_hooks", py_node_hooks, METH_VARARGS, nullptr},
     {},
 };
 

@@ -9,8 +9,10 @@ from ... import _native
 from ...hooking.library import Library
 from ...hooking.patches import Patches
 from . import steps
+from .autograd import add_node_hooks
 from .collectives import collectives_made
 from .entries import add_entry_hooks
+from .flops import add_flop_hooks
 from .phases import add_phase_hooks, exclude_from_compute
 
 _ADD_GLOBAL_CALLBACK = "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
@@ -91,12 +93,15 @@ def _prepare() -> _Hooks:
         raise RuntimeError("this build lays out its profiling callbacks in an unknown way")
 
     phases, entries, filters = Patches(), Patches(), Patches()
+    with_kernels = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
+    python_bindings = Library.if_loaded("libtorch_python.so")
+    warnings = add_node_hooks([*with_kernels, *filter(None, [python_bindings])], phases)
     if (machine := os.uname().machine) != "x86_64":
         warning = f"torch's phases are not timed on {machine}: the hooks exist for x86-64 only."
-        return _Hooks(phases, entries, filters, [warning])
-    with_kernels = [cpu, *filter(None, [Library.if_loaded("libtorch_cuda.so")])]
-    warnings = add_phase_hooks(with_kernels, phases)
-    if python_bindings := Library.if_loaded("libtorch_python.so"):
+        return _Hooks(phases, entries, filters, [*warnings, warning])
+    warnings += add_phase_hooks(with_kernels, phases)
+    add_flop_hooks(with_kernels, phases)
+    if python_bindings:
         exclude_from_compute([*with_kernels, python_bindings], phases)
         add_entry_hooks(python_bindings, entries)
         _add_callback_filter([*with_kernels, python_bindings], filters)

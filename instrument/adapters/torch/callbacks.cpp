@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <new>
 
+#include "adapters/torch/autograd.h"
 #include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
 #include "adapters/torch/steps.h"
@@ -121,25 +122,35 @@ OpKey key_of(const RecordFunction* function) { return reinterpret_cast<OpKey>(fu
 
 struct Op {
   NameId name;
-  bool is_aten;
+  OpRole role;
 };
+
+bool is_engine_scope(std::string_view name) {
+  return name.size() > kEngineScope.size() &&
+         memcmp(name.data(), kEngineScope.data(), kEngineScope.size()) == 0;
+}
 
 Op identify(ThreadState& thread, const RecordFunction* function) {
   // Measured with perf, torch's own work around a callback takes about twice as long as this
   // function.
   const OverheadTimer timer(thread, 3);
-  const std::string_view name = name_of(function);
+  std::string_view name = name_of(function);
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
-  return {intern_name(name, Framework::kTorch, Span::kOp), is_aten};
+  OpRole role = is_aten ? OpRole::kOperator : OpRole::kContainer;
+  if (!is_aten && is_engine_scope(name)) {
+    role = OpRole::kBackwardNode;
+    if (!recording.nested) name.remove_prefix(kEngineScope.size());
+  }
+  return {intern_name(name, Framework::kTorch, Span::kOp), role};
 }
 
 [[gnu::flatten]] ContextPointer start_function(const RecordFunction* function) {
   ThreadState* thread = recording_thread();
   if (thread == nullptr || thread->inside_operator) return {nullptr};
-  const auto [name, is_aten] = identify(*thread, function);
+  const auto [name, role] = identify(*thread, function);
+  const bool is_aten = role == OpRole::kOperator;
   // An asynchronous function ends on some other thread, and would stay on this one's stack.
   if (rarely(!is_aten) && call<bool>(library.is_async, function)) return {nullptr};
-  const OpRole role = is_aten ? OpRole::kOperator : OpRole::kContainer;
   if (begin_op(*thread, key_of(function), name, role) && rarely(!is_aten)) {
     time_library_kernel(*thread, name_of(function));
     queue_if_collective(*thread, name);
@@ -148,8 +159,16 @@ Op identify(ThreadState& thread, const RecordFunction* function) {
 }
 
 ContextPointer start_backward_node(const RecordFunction* function) {
-  if (ThreadState* thread = recording_thread()) {
-    begin_op(*thread, key_of(function), identify(*thread, function).name, OpRole::kContainer);
+  ThreadState* thread = recording_thread();
+  if (thread == nullptr) return {nullptr};
+  // By default the engine's scope is the node's row.
+  const bool is_in_scope = thread->depth > 0 && thread->top().role == OpRole::kBackwardNode &&
+                           !thread->backward.nodes[thread->depth - 1].is_joined;
+  if (is_in_scope) join_to_forward(*thread, key_of(function));
+  if (is_in_scope && !recording.nested) return {nullptr};
+  if (begin_op(*thread, key_of(function), identify(*thread, function).name,
+               OpRole::kBackwardNode)) {
+    join_to_forward(*thread, key_of(function));
   }
   return {nullptr};
 }
@@ -161,6 +180,8 @@ ContextPointer note_shapes(const RecordFunction* function) {
   if (thread == nullptr || thread->depth == 0) return {nullptr};
   const bool began_in_callback = load(thread->top().key) == key_of(function);
   if (began_in_callback ? !choose_shapes(*thread) : !awaits_shapes(*thread)) return {nullptr};
+  // Such a scope has no inputs, and takes those of its node.
+  if (began_in_callback && is_engine_scope(name_of(function))) return {nullptr};
   const OverheadTimer timer(*thread);
   set_breakdown(*thread, Breakdown::kShape, empty_breakdown(Breakdown::kShape));
   if (began_in_callback || name_of(function) == text_of(thread->top().name)) {

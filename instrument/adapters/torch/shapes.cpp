@@ -43,18 +43,18 @@ bool is_tensor(const Value& value) {
   return value.tag == input_layout.tensor_tag && value.payload != tensor_layout.undefined;
 }
 
+bool has_custom_sizes(uintptr_t tensor) {
+  return read_at<uint8_t>(tensor + tensor_layout.custom_sizes_byte) &
+         tensor_layout.custom_sizes_bit;
+}
+
 void add_tensor(ShapeText& shape, uintptr_t tensor) {
   const auto number = read_at<uint16_t>(tensor + tensor_layout.dtype);
   const bool has_name = number < kDtypes && !dtype_names[number].empty();
   const std::string_view dtype = has_name ? dtype_names[number] : "?";
-  if (read_at<uint8_t>(tensor + tensor_layout.custom_sizes_byte) & tensor_layout.custom_sizes_bit) {
-    return shape.add_tensor_of_unknown_size(dtype);
-  }
-  const auto count = read_at<uint64_t>(tensor + tensor_layout.sizes);
-  uintptr_t sizes = tensor + tensor_layout.sizes + sizeof count;
-  if (count > kInlineDimensions) sizes = read_at<uintptr_t>(sizes);
-  shape.add_tensor(dtype, count,
-                   [=](size_t index) { return read_at<uint64_t>(sizes + index * sizeof count); });
+  if (has_custom_sizes(tensor)) return shape.add_tensor_of_unknown_size(dtype);
+  const TensorSizes sizes = sizes_of(tensor);
+  shape.add_tensor(dtype, sizes.count, [=](size_t index) { return sizes.values[index]; });
 }
 
 void add_list(ShapeText& shape, uintptr_t list) {
@@ -138,6 +138,14 @@ PyMethodDef functions[] = {
 const NativePart part("torch_shapes", functions);
 
 }  // namespace
+
+TensorSizes sizes_of(uintptr_t tensor) {
+  if (tensor_layout.undefined == 0 || has_custom_sizes(tensor)) return {};
+  const auto count = read_at<uint64_t>(tensor + tensor_layout.sizes);
+  uintptr_t sizes = tensor + tensor_layout.sizes + sizeof count;
+  if (count > kInlineDimensions) sizes = read_at<uintptr_t>(sizes);
+  return {reinterpret_cast<const uint64_t*>(sizes), count};
+}
 
 void read_shapes(ThreadState& thread, uintptr_t function) {
   const auto* inputs = read_at<const Value*>(function + input_layout.inputs);

@@ -9,6 +9,14 @@
 
 namespace opprof::torch {
 
+struct TensorSizes {
+  const uint64_t* values;
+  size_t count;  // 0 too where the sizes cannot be read
+};
+
+// `tensor` is the address of a TensorImpl.
+TensorSizes sizes_of(uintptr_t tensor);
+
 // `function` is the address of a RecordFunction during its start callbacks.
 void read_shapes(ThreadState& thread, uintptr_t function);
 void probe_inputs(uintptr_t function);

@@ -136,8 +136,9 @@ class Search {
   }
 
   // Returns the path of the layer that has been found below `outer`.
-  BreakdownId path_below(const OpenLayer& outer, bool outer_is_model) const {
+  BreakdownId path_below(const OpenLayer& outer) const {
     BreakdownId path = outer.path;
+    bool outer_is_model = outer.is_model;
     for (int index = key_count_; index-- > 0; outer_is_model = false) {
       path = child_path(path, outer_is_model ? outer.object : nullptr, text_of_key(keys_[index]));
     }
@@ -180,18 +181,18 @@ class Search {
 };
 
 // Notes the paths of a layer's descendants, for those whose `forward` is called directly.
-void note_descendants(const OpenLayer& outer, bool outer_is_model, PyObject* children_attribute,
-                      int levels, int& visits_left) {
+void note_descendants(const OpenLayer& outer, PyObject* children_attribute, int levels,
+                      int& visits_left) {
   const OwnedObject children(filled_dict(outer.object, children_attribute));
   PyObject *key, *child;
   for (Py_ssize_t at = 0; children != nullptr && PyDict_Next(children, &at, &key, &child);) {
     if (child == Py_None || --visits_left < 0) continue;
     const OwnedObject held(Py_NewRef(child));
     const BreakdownId path =
-        child_path(outer.path, outer_is_model ? outer.object : nullptr, text_of_key(key));
+        child_path(outer.path, outer.is_model ? outer.object : nullptr, text_of_key(key));
     known_paths.add(child, path);
     if (levels > 1)
-      note_descendants({child, path}, false, children_attribute, levels - 1, visits_left);
+      note_descendants({child, path, false}, children_attribute, levels - 1, visits_left);
   }
 }
 
@@ -199,7 +200,7 @@ BreakdownId path_of_model(PyObject* model, PyObject* children_attribute, bool is
   const BreakdownId path = class_path(kNoBreakdown, nullptr, model);
   if (is_new || load(are_known_paths_used)) {
     int visits_left = 4096;
-    note_descendants({model, path}, true, children_attribute, 2 * kFarLevels, visits_left);
+    note_descendants({model, path, true}, children_attribute, 2 * kFarLevels, visits_left);
   }
   return path;
 }
@@ -223,9 +224,9 @@ BreakdownId path_within(const OpenLayer* open, uint32_t count, PyObject* layer,
   }
   if (!is_found) {
     remembered = unowned;
-    return class_path(parent.path, count == 1 ? parent.object : nullptr, layer);
+    return class_path(parent.path, parent.is_model ? parent.object : nullptr, layer);
   }
-  const BreakdownId path = search.path_below(open[level], level == 0);
+  const BreakdownId path = search.path_below(open[level]);
   known_paths.add(layer, path);
   return path;
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/vectorcall.h"
+#include "call_sites/backward.h"
 #include "call_sites/layer_paths.h"
 #include "call_sites/python_frames.h"
 #include "core/overhead_timer.h"
@@ -84,7 +85,18 @@ PyObject* unseen_model() {
 
 void push_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
   const BreakdownId path = path_of_call(thread, layer, kind.children_attribute);
-  thread.layers[thread.open_layers++] = {layer, path};
+  thread.layers[thread.open_layers++] = {layer, path, false};
+}
+
+void push_outermost_layer(ThreadState& thread, const LayerClass& kind, PyObject* layer) {
+  // Backward calls a checkpointed layer again, without the model that holds it.
+  if (const BreakdownId path =
+          open_node(thread) ? last_known_path(layer) : BreakdownId{kNoBreakdown}) {
+    thread.layers[thread.open_layers++] = {layer, path, false};
+  } else {
+    push_layer(thread, kind, layer);
+    thread.layers[0].is_model = true;
+  }
 }
 
 // A new recording may have emptied the stack, and raising the depth would bring ended calls back.
@@ -98,8 +110,8 @@ bool push_first_layer(ThreadState& thread, const LayerClass& kind, PyObject* lay
   thread.layers_epoch = breakdown_epoch();
   thread.open_layers = 0;
   PyObject* model = unseen_model();
-  if (model != nullptr) push_layer(thread, kind, model);
-  push_layer(thread, kind, layer);
+  push_outermost_layer(thread, kind, model != nullptr ? model : layer);
+  if (model != nullptr) push_layer(thread, kind, layer);
   return model == nullptr;
 }
 

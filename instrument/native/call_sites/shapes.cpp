@@ -214,7 +214,9 @@ void ShapeText::end_list() {
 
 void set_shape(ThreadState& thread, const ShapeText& shape) {
   set_breakdown(thread, Breakdown::kShape, id_of_shape(thread, thread.top().name, shape.text()));
-  if (thread.top().role != OpRole::kMark) restart_op(thread);
+  // A node's hooks run before it is given its inputs, and are part of its time.
+  const OpRole role = thread.top().role;
+  if (role != OpRole::kMark && role != OpRole::kBackwardNode) restart_op(thread);
 }
 
 void forget_size_ranges() {

@@ -1,6 +1,7 @@
 #include "call_sites/sites.h"
 
 #include "base/text_buffer.h"
+#include "call_sites/backward.h"
 #include "call_sites/layers.h"
 #include "call_sites/python_frames.h"
 #include "core/breakdowns.h"
@@ -130,13 +131,15 @@ BreakdownId site_of(Frame frame, uint64_t file) {
   return site;
 }
 
-BreakdownId current_site() {
+// Within a backward node, only a line of the user's own that the node has called counts.
+BreakdownId current_site(const OpenNode* node = nullptr) {
   const uint32_t count = load(rule_count);
   Frame frame = Frame::innermost(), best = frame;
   uint64_t best_file = 0;
   uint16_t best_rank = 0;
   const char* previous_file = nullptr;
   for (int left = kMaxPythonFrames; frame.exists() && left > 0; --left, frame = frame.caller()) {
+    if (node != nullptr && frame.code() == node->python_code) break;
     const StringData filename = frame.filename();
     if (filename.bytes.data() == previous_file) continue;
     previous_file = filename.bytes.data();
@@ -146,6 +149,7 @@ BreakdownId current_site() {
     if (rank == kOwn) return site_of(frame, file);
     if (rank > best_rank) best = frame, best_file = file, best_rank = rank;
   }
+  if (node != nullptr) return node->origin.site;
   return best.exists() ? site_of(best, best_file) : BreakdownId{kNoBreakdown};
 }
 
@@ -234,10 +238,22 @@ BreakdownId current_line(ThreadState& thread) {
   return line;
 }
 
-void locate_op(ThreadState& thread, OpFrame& frame) {
+uintptr_t innermost_code(ThreadState& thread) {
+  uintptr_t code = 0;
   with_frames(thread, [&] {
-    frame.breakdowns[static_cast<uint8_t>(Breakdown::kSite)] = current_site();
-    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] = current_layer(thread);
+    if (const Frame frame = Frame::innermost(); frame.exists()) code = frame.code();
+  });
+  return code;
+}
+
+void locate_op(ThreadState& thread, OpFrame& frame) {
+  const OpenNode* node = open_node(thread);
+  // A node calls layers to compute a checkpoint's forward again.
+  const bool is_nodes_own = node != nullptr && thread.open_layers <= node->outer_layers;
+  with_frames(thread, [&] {
+    frame.breakdowns[static_cast<uint8_t>(Breakdown::kSite)] = current_site(node);
+    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] =
+        is_nodes_own ? node->origin.layer : current_layer(thread);
   });
 }
 

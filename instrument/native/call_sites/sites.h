@@ -21,6 +21,9 @@ void with_frames(ThreadState& thread, Function read) {
 // Returns the calling thread's line, or kNoBreakdown. It needs no GIL, and takes about 0.2 µs.
 BreakdownId current_line(ThreadState& thread);
 
+// Returns the code of the calling thread's innermost Python frame, or 0.
+uintptr_t innermost_code(ThreadState& thread);
+
 // Sets the line and the layer of the thread's op, which is about to begin or has just ended.
 [[gnu::noinline]] void locate_op(ThreadState& thread, OpFrame& frame);
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "call_sites/backward.h"
 #include "call_sites/sampling.h"
 #include "call_sites/shapes.h"
 #include "core/segment.h"
@@ -9,7 +10,7 @@
 namespace opprof {
 namespace {
 
-static_assert(kBreakdownCount == 3);
+static_assert(kBreakdownCount == 3 && kBreakdownValues * kBreakdownCount <= kInBackward);
 constexpr uint64_t kRowLimits[kBreakdownCount] = {kSiteRows, kModuleRows, kShapeRows};
 constexpr BreakdownId kFirstOwnId = kEmptyBreakdowns + kBreakdownCount;
 
@@ -169,6 +170,9 @@ std::string_view text_of_breakdown(BreakdownId id) {
 void add_to_breakdown(const OpFrame& frame, Breakdown kind, BreakdownId id,
                       const SampledCall& call) {
   if (id == kNoBreakdown) id = empty_breakdown(kind);
+  if (id >= kFirstOwnId && kind != Breakdown::kShape && open_node(*opprof_thread) != nullptr) {
+    id |= kInBackward;
+  }
   BreakdownRow* row = existing_row(frame.name, id);
   if (row == nullptr && (row = closest_row(frame.name, kind, id)) == nullptr) return;
   const uint64_t unlocked = lock_row(row->sequence);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "call_sites/backward.h"
 #include "call_sites/sampling.h"
 #include "core/open_ops.h"
 #include "core/overhead_timer.h"
@@ -95,6 +96,11 @@ void follow_top_frame(ThreadState& thread) {
   hooks.max_changes = may_log ? PhaseLog::kCapacity : 0;
 }
 
+bool hides_operators(ThreadState& thread) {
+  const OpRole role = thread.top().role;
+  return role == OpRole::kMark || (role == OpRole::kBackwardNode && !is_node_in_python(thread));
+}
+
 OpFrame* find_frame(ThreadState& thread, OpKey key) {
   for (uint32_t depth = load(thread.depth); depth > 0; --depth) {
     if (load(thread.frames[depth - 1].key) == key) return &thread.frames[depth - 1];
@@ -171,7 +177,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   const OverheadTimer timer(thread);
   if (rarely(thread.depth > 0) && load(thread.top().key) == kAbandoned) drop_abandoned_ops(thread);
   if (role == OpRole::kOperator && rarely(thread.depth > 0) && !recording.nested &&
-      thread.top().role == OpRole::kMark) {
+      hides_operators(thread)) {
     catch_up_on_phases(thread);
     thread.top().hidden_operator = key;
     follow_top_frame(thread);
@@ -187,7 +193,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.hidden_operator = 0;
   frame.hooked_phases = kOther;
   frame.phases_too_deep = 0;
-  frame.phases = {{}, 1u << kOther};
+  frame.phases = {{}, 1u << kOther, 0};
   frame.name = name;
   frame.range = current_range(thread);
   frame.marked_phase = 0;
@@ -195,6 +201,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   std::fill_n(frame.breakdowns, kBreakdownCount, kNoBreakdown);
   frame.start_odds = 0;
   if (role == OpRole::kMark) choose_mark(thread, frame);
+  if (role == OpRole::kBackwardNode) prepare_node(thread);
   const BreakdownId line = line_if_it_may_last(thread, name);
 
   // The clock is read last, so that the work above is no part of the op's time.
@@ -259,6 +266,7 @@ OpFrame suspend_op(ThreadState& thread, uint64_t now_ns) {
 bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns) {
   if (thread.depth == kMaxDepth) return false;
   now_ns = thread.depth > 0 ? charge(thread, thread.top(), now_ns) : now_ns;
+  if (suspended.role == OpRole::kBackwardNode) thread.backward.nodes[thread.depth] = {};
   OpFrame& frame = thread.frames[thread.depth] = suspended;
   frame.resumed_ns = thread.charged_until_ns = std::max(now_ns, earliest_end_ns(frame));
   publish_open_op(thread, frame, breakdown_of(frame, Breakdown::kSite));

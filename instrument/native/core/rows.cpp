@@ -70,6 +70,7 @@ auto& carries_of(const Row& row) { return segment->histogram_carries[&row - segm
     if (row.whole.calls > UINT32_MAX) memset(carries_of(row), 0, sizeof carries_of(row));
     row.whole = {};
     row.in_steps = {};
+    row.flops = {};
     memset(row.phases, 0, sizeof row.phases);
     memset(row.histogram, 0, sizeof row.histogram);
   }

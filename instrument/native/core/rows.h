@@ -12,6 +12,7 @@ namespace opprof {
 struct PhaseTimes {
   uint64_t ns[kPhaseCount];
   uint32_t seen;  // a bit per Phase: one that lasted 0 ns differs from one that never ran
+  uint64_t flops;
 };
 
 struct RowKey {
@@ -67,6 +68,8 @@ void add_to_timings(AnyRow& row, uint64_t duration_ns, const PhaseTimes& phases)
     add_to_timing(row.phases[phase], phases.ns[phase]);
   }
   add_to_timing(row.whole, duration_ns);
+  row.flops.upper += phases.flops >> kLowerFlopsBits;
+  row.flops.lower += phases.flops & ((1 << kLowerFlopsBits) - 1);
 }
 
 // Takes the calling thread's calls since the last step out of the sums over steps.

@@ -24,9 +24,10 @@ constexpr OpKey kAbandoned = 0;
 using BreakdownId = uint16_t;
 
 enum class OpRole : uint8_t {
-  kOperator,   // a framework's operator: by default nothing that it calls has a row
-  kMark,       // operators within it have no row by default
-  kContainer,  // a backward node, custom op or compiled region: hides nothing
+  kOperator,      // a framework's operator: by default nothing that it calls has a row
+  kMark,          // operators within it have no row by default
+  kContainer,     // a custom op or compiled region: hides nothing
+  kBackwardNode,  // by default, only the operators that it calls through Python have rows
 };
 
 struct OpFrame {
@@ -45,7 +46,7 @@ struct OpFrame {
   BreakdownId breakdowns[kBreakdownCount];
   uint16_t start_odds;     // see choose_at_start()
   bool had_denormal_flag;  // see call_sites/denormals.h
-  uint64_t padding[2];
+  uint64_t padding;
 };
 
 // Every hook indexes the stack several times, which a power of two makes a single shift.
@@ -73,6 +74,30 @@ struct OpenScope {
 struct OpenLayer {
   _object* object;  // its call is running, and keeps it alive
   BreakdownId path;
+  bool is_model;  // whether paths begin below it
+};
+
+// Where a forward op was called.
+struct Origin {
+  BreakdownId site;
+  BreakdownId layer;
+};
+
+// See call_sites/backward.h.
+struct OpenNode {
+  uintptr_t python_code;  // of the innermost frame as the node began
+  Origin origin;
+  uint16_t outer_layers;  // the number of layers that were open as it began
+  bool is_joined;         // whether its forward op has been looked up
+};
+
+struct BackwardState {
+  OpenNode nodes[kMaxDepth];  // for the frames that have the role kBackwardNode
+  uint64_t next_node;         // for an adapter that learns of a node before its op begins
+  uint64_t newest_origin_ns;  // the start of the op that has `newest_origin`
+  Origin newest_origin;
+  Origin previous_node;
+  uint32_t previous_node_epoch;
 };
 
 constexpr size_t kMaxOpenLayers = 64;
@@ -100,6 +125,7 @@ struct alignas(64) ThreadState {
   OpenRange* newest_range;
   const void* waiting_call;  // the call into CUDA that is being timed as a wait
   Step* step_until_next;     // the step that a bare opprof.step() has begun
+  uint64_t counted_op_ns;    // the start of the op whose FLOPs are being counted
   uint32_t range_slots_used;
   uint32_t open_scopes;
   OpenRange ranges[kMaxOpenRanges];
@@ -110,6 +136,7 @@ struct alignas(64) ThreadState {
   uint32_t open_layers;
   OpenLayer layers[kMaxOpenLayers];
   StepState steps;
+  BackwardState backward;
 
   OpFrame& top() { return frames[depth - 1]; }
 

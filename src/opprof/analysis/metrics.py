@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from opprof.analysis.op_table import OpStats
     from opprof.analysis.profile import Profile
 
-Unit = Literal["text", "count", "duration", "bytes", "percent", "change"]
+Unit = Literal["text", "count", "amount", "duration", "bytes", "percent", "change"]
 
 
 class Metric(NamedTuple):
@@ -44,6 +44,18 @@ def _has_percentiles(profile: Profile, rows: Sequence[OpStats]) -> bool:
 
 def _has_gpu(profile: Profile, rows: Sequence[OpStats]) -> bool:
     return any(process.gpu for process in profile.processes)
+
+
+def _has_flops(profile: Profile, rows: Sequence[OpStats]) -> bool:
+    return any(row.totals.flops for row in rows)
+
+
+def _gflops_per_second(row: OpStats) -> float | None:
+    # Under --nested, the kernel of an operator that has FLOPs can be a row of its own.
+    ns = row.total_ns if row.name.startswith("aten::") else row.self_ns
+    if row.gpu_ns is not None:
+        ns = row.gpu_ns
+    return row.totals.flops / ns if row.totals.flops and ns else None
 
 
 def _counted(metric: Metric) -> Metric:
@@ -122,6 +134,19 @@ METRICS = (
     _counted(Metric("frees")),
     _counted(Metric("freed_bytes")),
     Metric("sampled"),
+    _counted(Metric("nodes_made")),
+    _counted(Metric("nodes_run")),
+    Metric("flops", derive=lambda row: row.totals.flops or None),
+    Metric(
+        field="gflops_per_second",
+        key="gflops",
+        title="GFLOP/s",
+        unit="amount",
+        priority=120,
+        help="FLOPs of matrix products, convolutions and attention, over the op's time or GPU time",
+        derive=_gflops_per_second,
+        is_shown=_has_flops,
+    ),
 )
 
 COLUMNS = {metric.key: metric for metric in METRICS if metric.key}

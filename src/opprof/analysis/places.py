@@ -20,7 +20,7 @@ def main_places(processes: Iterable[Process], sites: Mapping[str, Site]) -> dict
     sampled: set[tuple[OpName, str]] = set()
     for process in processes:
         sampled |= process.breakdowns.sampled
-        for (op, kind, value), weights in process.breakdowns.weights.items():
+        for (op, kind, value, _), weights in process.breakdowns.weights.items():
             if kind != "shape" and value != UNREAD:
                 times_ns[op, kind][value] += weights.total_ns
     places = {}

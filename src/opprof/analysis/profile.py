@@ -17,6 +17,7 @@ from opprof.analysis.hangs.open_calls import OpenCall, open_calls
 from opprof.analysis.hangs.parties import Hang
 from opprof.analysis.hangs.search import find_hang
 from opprof.analysis.hangs.verdict import stuck_verdict
+from opprof.analysis.layers.tree import Layer, layer_tree
 from opprof.analysis.memory.summary import MemoryUse, memory_use
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
@@ -70,6 +71,11 @@ class Profile:
         )
         sums = [(name, RangeStats.of_totals(totals)) for name, totals in by_name.items()]
         return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
+
+    @cached_property
+    def layers(self) -> Mapping[str, Layer]:
+        """The tree of layers by path, with repeated blocks rolled up as in "layers.*.mlp"."""
+        return layer_tree(self.processes)
 
     @cached_property
     def gpu(self) -> GpuSummary | None:

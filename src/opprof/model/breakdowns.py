@@ -33,6 +33,7 @@ class BreakdownKey(NamedTuple):
     op: OpName
     kind: BreakdownKind
     value: str  # a site is "PATH:LINE"
+    is_backward: bool = False  # whether a line's or a layer's calls were within backward nodes
 
 
 class Unseen(NamedTuple):

@@ -28,32 +28,39 @@ from opprof.model.shapes import Size, SizeRange, sizes_in_family, with_bounds
 from opprof.model.totals import PHASES, Timing, Totals
 
 _Row = TypeVar("_Row")
+# While calls are shared out, this begins the values of backward. No path has a NUL in it.
+_BACKWARD = "\0backward "
 
 
 class Estimate(NamedTuple):
     totals: Totals
     lead_ns: int = 0  # the time between ops that came just before these calls
     size_range: SizeRange | None = None
+    is_backward: bool = False
 
 
 def split_ops(
     breakdowns: Breakdowns, kind: BreakdownKind, wholes: Mapping[OpName, Totals]
 ) -> Iterator[tuple[OpName, str | None, Estimate]]:
-    """Yields the totals of these ops for each value. Calls that have no value come under None."""
+    """Yields the totals of these ops for each value. Calls that have no value come under None.
+
+    A line or a layer comes twice if the op ran there both forward and backward.
+    """
     only = next(iter(wholes)) if len(wholes) == 1 else None
     seen, weights = _by_op(breakdowns.of_op(only), kind), _by_op(breakdowns.weights_of(only), kind)
     size_ranges = _by_op(breakdowns.size_ranges, kind)
     for op, whole in wholes.items():
         rows = _split(whole, seen[op], weights[op], is_sampled=breakdowns.is_sampled(op, kind))
         for value, row in _with_families(rows, size_ranges[op]).items():
-            yield op, value or None, row
+            is_backward = value.startswith(_BACKWARD)
+            yield op, value.removeprefix(_BACKWARD) or None, row._replace(is_backward=is_backward)
 
 
 def _by_op(rows: Mapping[BreakdownKey, _Row], kind: BreakdownKind) -> dict[OpName, dict[str, _Row]]:
     by_op: dict[OpName, dict[str, _Row]] = defaultdict(dict)
     for key, row in rows.items():
         if key.kind == kind:
-            by_op[key.op][key.value] = row
+            by_op[key.op][_BACKWARD * key.is_backward + key.value] = row
     return by_op
 
 
@@ -70,7 +77,7 @@ def _split(
     if unread and not _can_stand_for(long, unread):
         parts[UNREAD], unread = [unread], None
     for unseen, by_value in ((rest, short), (unread, long)):
-        for value, share in _shares(unseen, by_value).items() if unseen else ():
+        for value, share in _shares(unseen, by_value, seen).items() if unseen else ():
             parts.setdefault(value, []).append(share)
     return {
         value: Estimate(_joined(each), weights.get(value, Weights()).lead_ns)
@@ -97,7 +104,9 @@ def _weights_of_first_calls(seen: Mapping[str, Totals], rest: Totals | None) -> 
     }
 
 
-def _shares(unseen: Totals, weights: Mapping[str, Unseen]) -> dict[str, Totals]:
+def _shares(
+    unseen: Totals, weights: Mapping[str, Unseen], seen: Mapping[str, Totals]
+) -> dict[str, Totals]:
     """Shares out calls, and each phase's time, so that every figure adds up."""
     if not weights:
         return {NO_VALUE: unseen}
@@ -108,6 +117,11 @@ def _shares(unseen: Totals, weights: Mapping[str, Unseen]) -> dict[str, Totals]:
     by_children = [max(each.total_ns - sum(each.phases_ns), 0) for each in rows]
     children_ns = max(unseen.whole.total_ns - unseen.self_ns, 0)
     times = _apportioned(children_ns, by_children if any(by_children) else by_time)
+    by_flops = [
+        seen[value].flops * each.millicalls // seen[value].whole.calls if value in seen else 0
+        for value, each in weights.items()
+    ]
+    flops = _apportioned(unseen.flops, by_flops if any(by_flops) else by_time)
     phases = {}
     for phase, timing in unseen.phases.items():
         by_phase = [each.phases_ns[PHASES.index(phase)] for each in rows]
@@ -118,6 +132,7 @@ def _shares(unseen: Totals, weights: Mapping[str, Unseen]) -> dict[str, Totals]:
         value: Totals(
             Timing(calls[at], times[at]),
             {phase: each[at] for phase, each in phases.items() if each[at].total_ns},
+            flops=flops[at],
         )
         for at, value in enumerate(weights)
     }

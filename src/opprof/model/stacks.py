@@ -84,6 +84,9 @@ class SampleKey(NamedTuple):
     is_idle: bool = False
 
 
+IN_BACKWARD = "(backward)"  # the site of all ops that run within a backward pass
+
+
 class SiteKey(NamedTuple):
     site: str
     op: OpName

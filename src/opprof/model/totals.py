@@ -62,6 +62,7 @@ class Totals:
     phases: Mapping[Phase, Timing] = field(default_factory=dict)
     histogram: Histogram = field(default_factory=Histogram)
     approximate: bool = False  # whether the whole's min and max come from the histogram
+    flops: int = 0  # of matrix products, convolutions and attention; 0 if none were counted
 
     @property
     def self_ns(self) -> int:
@@ -90,6 +91,7 @@ class Totals:
             phases,
             Histogram.combined(part.histogram for part in parts),
             any(part.approximate for part in parts),
+            sum(part.flops for part in parts),
         )
 
     def since(self, earlier: Totals | None) -> Totals | None:
@@ -106,7 +108,10 @@ class Totals:
         }
         histogram = self.histogram.without(earlier.histogram)
         extremes = (self._within_extremes(histogram.percentile(percent)) for percent in (0, 100))
-        return Totals(Timing(whole.calls, whole.total_ns, *extremes), phases, histogram, True)
+        flops = max(self.flops - earlier.flops, 0)
+        return Totals(
+            Timing(whole.calls, whole.total_ns, *extremes), phases, histogram, True, flops
+        )
 
     def _within_extremes(self, ns: int | None) -> int | None:
         if ns is None or self.whole.min_ns is None or self.whole.max_ns is None:

@@ -33,10 +33,23 @@ def test_no_phase_is_made_up(load):
     assert list(linear.phases) == ["other"] and linear.compute_ns is None
 
 
-def test_backward_nodes_hide_nothing(load):
-    profile = load([op("MmBackward0", 0, 10), op("aten::mm", 1, 5), op("aten::t", 2, 1)])
-    assert calls(profile) == {"MmBackward0": 1, "aten::mm": 1}
-    assert profile.ops["MmBackward0"].self_ns == 5_000
+@pytest.mark.parametrize("has_scope", [True, False])
+def test_a_backward_node_has_one_row_with_the_flops_of_its_ops(load, has_scope):
+    scope = op("autograd::engine::evaluate_function: MmBackward0", 0, 12)
+    product = op("aten::mm", 2, 5, **{"Input Dims": [[2, 3], [3, 4]]})
+    events = [*[scope] * has_scope, op("MmBackward0", 1, 10), product, op("aten::t", 3, 1)]
+    (row,) = load(events).rows()
+    assert (row.name, row.calls, row.flops) == ("MmBackward0", 1, 48)
+    assert row.self_ns == (12_000 if has_scope else 10_000)
+    assert len(load(events, nested=True).rows()) == len(events)
+
+
+@pytest.mark.parametrize(
+    "sizes", [None, [], [[2, 3]], [[], []], [[2, "3"], [3, 4]], [[2**80]] * 2, 7]
+)
+def test_odd_shapes_give_no_flops(load, sizes):
+    (row,) = load([op("aten::mm", 0, 5, **{"Input Dims": sizes})]).rows()
+    assert row.calls == 1 and row.flops is None
 
 
 def test_a_range_changes_no_total_and_labels_gpu_work_even_within_an_op(load):

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from opprof.analysis.stacks.files import FRAMEWORK, INSTALLED_FILE, STANDARD, rank_of_file
 from opprof.model.stacks import (
     BETWEEN,
+    IN_BACKWARD,
     ROOT,
     UNKNOWN,
     UNKNOWN_END,
@@ -25,6 +26,7 @@ from opprof.model.stacks import (
     Stacks,
 )
 
+_AUTOGRAD_FILE = re.compile(r"-packages/(torch|paddle)/(autograd|base/dygraph)/")
 # With more op time than this share at no known line, any line may run ops.
 _MAX_SHARE_WITHOUT_SITE = 0.1
 # With more than this share of a line's time in libraries, it is not known where its ops are.
@@ -142,7 +144,11 @@ def _knows_all_sites(stacks: Stacks) -> bool:
     A file that is in no sample may be one whose name py-spy spells differently.
     """
     paths, times_ns = {frame.path for frame in stacks.frames}, stacks.site_times_ns
-    unseen_ns = sum(ns for key, ns in times_ns.items() if key.site.rpartition(":")[0] not in paths)
+    unseen_ns = sum(
+        ns
+        for key, ns in times_ns.items()
+        if key.site != IN_BACKWARD and key.site.rpartition(":")[0] not in paths
+    )
     return bool(times_ns) and stacks.unsited_ns + unseen_ns <= _MAX_SHARE_WITHOUT_SITE * sum(
         times_ns.values()
     )
@@ -200,6 +206,8 @@ class _Contexts:
     def _on_top_of(self, below: _Context, stack: int) -> _Context:
         frame = self.frame(stack)
         rank = self._ranks[frame.path]
+        if IN_BACKWARD in self._ops_at and _begins_backward(frame):
+            below = below._replace(site=IN_BACKWARD, passed=below.passed | {IN_BACKWARD})
         if rank < below.rank and (rank, below.rank) != (FRAMEWORK, STANDARD):
             context = below._replace(is_in_library=below.is_in_library or rank != FRAMEWORK)
             if below.is_call_final:
@@ -215,8 +223,14 @@ class _Contexts:
         if mark == UNKNOWN and below.mark and below.mark.kind == "op":
             mark = Activity("op")
         site = frame.site if frame.site in self._ops_at else None
+        if below.site == IN_BACKWARD:
+            site = IN_BACKWARD
         passed = below.passed | {site} if site else below.passed
         return _Context(stack, rank, site, False, passed, mark or below.mark, call=stack)
+
+
+def _begins_backward(frame: Frame) -> bool:
+    return frame.function in ("backward", "grad") and bool(_AUTOGRAD_FILE.search(frame.path))
 
 
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from opprof.analysis.gpu.attribution import LAUNCH, attribute
 from opprof.formats.kineto import fields
 from opprof.formats.kineto.events import Events, Identifier
+from opprof.formats.kineto.origins import trace_breakdowns
 from opprof.formats.kineto.steps import loaders_of, steps_of
 from opprof.formats.kineto.threads import Labels, ThreadSpans
 from opprof.formats.text import plural
@@ -54,9 +55,13 @@ class _ProcessBuilder:
         self._hash = hashlib.blake2b(repr(labels.all).encode(), digest_size=7)
         for tid in tids:
             self._hash.update(packed[tid])
+        details = events.details
         threads = [
-            ThreadSpans(packed[tid], index, labels, nested=nested) for index, tid in enumerate(tids)
+            ThreadSpans(packed[tid], details.of_ops[id(packed[tid])], index, labels, nested=nested)
+            for index, tid in enumerate(tids)
         ]
+        layer_calls = [details.layer_calls[id(packed[tid])] for tid in tids]
+        breakdowns = trace_breakdowns(threads, layer_calls, details, labels)
         ops = {key: totals for each in threads for key, totals in each.op_totals().items()}
         ranges = {key: totals for each in threads for key, totals in each.range_totals().items()}
         slices, steps = _slices(threads, labels), steps_of(threads, labels)
@@ -87,6 +92,7 @@ class _ProcessBuilder:
             slices=slices,
             steps=steps,
             loaders=loaders_of(ranges),
+            breakdowns=breakdowns,
             timeline=Timeline(labels.all, _joined(columns, EVENT)),
         )
 

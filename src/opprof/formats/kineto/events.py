@@ -13,7 +13,9 @@ import numpy as np
 
 from opprof.formats.kineto import fields
 from opprof.formats.kineto.counters import CounterEvents
+from opprof.formats.kineto.details import Details
 from opprof.formats.kineto.gpu_events import GpuEvents
+from opprof.formats.kineto.nodes import ENGINE_SCOPE
 from opprof.formats.text import plural
 from opprof.model.gpu import UNKNOWN
 from opprof.model.timeline import Label, SpanKind
@@ -35,7 +37,7 @@ _MAX_CATEGORIES, _MAX_CATEGORY_LENGTH = 10, 64  # in the warning about those tha
 _CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "xpu_driver", "hpu_op")
 # These categories repeat the time of ops, calls or GPU work, or are the profiler's own.
 _REDUNDANT_CATEGORIES = (
-    *("gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync", "python_function"),
+    *("gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync"),
     *("Trace", "overhead"),
 )
 _FRAMEWORKS = {"op": "torch", "range": "user", "call": ""}
@@ -60,6 +62,7 @@ class Events:
     def __init__(self) -> None:
         self.labels: dict[Label, int] = {}
         self.spans: dict[Identifier, dict[Identifier, bytearray]] = {}  # SPANs, by pid and tid
+        self.details = Details()
         self.gpu = GpuEvents()
         self.counters = CounterEvents()
         self.process_names: dict[Identifier, str] = {}
@@ -86,6 +89,7 @@ class Events:
             **dict.fromkeys(("cpu_op", "Operator"), partial(self._add_span, "op")),
             "user_annotation": partial(self._add_span, "range"),
             **dict.fromkeys(_CALL_CATEGORIES, self._add_call),
+            "python_function": self._add_python_call,
             "mtia_runtime": self._add_mtia_call,
             "mtia_ccp_events": self.gpu.add_from_mtia,
             **dict.fromkeys(("kernel", "Kernel"), partial(self.gpu.add, "kernel")),
@@ -160,15 +164,23 @@ class Events:
         label = self._labels_seen.get((event["name"], kind))
         if label is None:
             label = self._new_label(event["name"], kind)
-        thread = event.get("pid", 0), event.get("tid", 0)
-        spans = self._threads_seen.get(thread)
-        if spans is None:
-            spans = self._new_thread(*thread)
+        spans = self._spans_of_thread(event)
         spans += _pack_span(
             start_ns, duration_ns, fields.integer(args.get(id_key), 2**63, UNKNOWN), label
         )
+        if kind == "op":
+            self.details.add_op(id(spans), len(spans) // SPAN.itemsize - 1, event["name"], args)
         if args.get("finished") is False:
             self._unfinished += 1
+
+    def _add_python_call(self, event: Event) -> None:
+        if self.details.is_layer_call(event):
+            self.details.add_layer_call(id(self._spans_of_thread(event)), event)
+
+    def _spans_of_thread(self, event: Event) -> bytearray:
+        thread = event.get("pid", 0), event.get("tid", 0)
+        spans = self._threads_seen.get(thread)
+        return self._new_thread(*thread) if spans is None else spans
 
     def _new_label(self, name: str, listed_as: SpanKind) -> int:
         kind = "range" if listed_as == "op" and _OLD_RANGE.match(name) else listed_as
@@ -181,6 +193,9 @@ class Events:
             return self.labels.setdefault(label, len(self.labels))
         self._names[kind] += label not in self.labels
         index = self.labels.setdefault(label, len(self.labels))
+        if label.name.startswith(ENGINE_SCOPE):  # its row will have the name of its node
+            node = label._replace(name=label.name.removeprefix(ENGINE_SCOPE))
+            self.labels.setdefault(node, len(self.labels))
         if not is_cut:
             self._labels_seen[name, listed_as] = index
         return index

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +13,17 @@ from opprof.analysis.gpu.attribution import LAUNCH, Spans, ranges_of_ops
 from opprof.analysis.gpu.call_kinds import outermost_calls
 from opprof.analysis.spans.nesting import NONE, Nesting, depths
 from opprof.formats.kineto.calls import Calls
+from opprof.formats.kineto.details import DETAIL
 from opprof.formats.kineto.events import SPAN
 from opprof.formats.kineto.gpu_events import GpuEvents
+from opprof.formats.kineto.nodes import OpKinds
 from opprof.model.arrays import groups
 from opprof.model.gpu import CALL_ROWS, DEVICE_WAIT, GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
 from opprof.model.totals import Phase, Timing, Totals
 
+_TIMED_DETAIL = np.dtype([*DETAIL.descr, ("start_ns", np.int64), ("duration_ns", np.int64)])
 _MAX_DEPTH = np.iinfo(EVENT["depth"]).max
 
 
@@ -35,20 +40,20 @@ class Labels:
             kind: np.array([label.kind == kind for label in labels], np.bool_)
             for kind in ("op", "range", "call")
         }
-        # Backward nodes, custom ops and compiled regions hide nothing.
-        self.hide_ops = np.array([label.name.startswith("aten::") for label in labels], np.bool_)
+        self.kinds = OpKinds(labels)
 
 
 class ThreadSpans:
     """One thread's events. `op_events` are the ops with rows, and `self_ns` their Self."""
 
-    def __init__(self, packed: bytearray, index: int, labels: Labels, *, nested: bool) -> None:
+    def __init__(
+        self, packed: bytearray, details: bytearray, index: int, labels: Labels, *, nested: bool
+    ) -> None:
         """Sorts and nests the spans, and empties `packed`, which may be most of the memory used."""
         self._index, self._labels = index, labels
         spans = np.frombuffer(packed, SPAN)
-        self.op_events, self.range_events = (
-            self._in_order(spans, kind) for kind in ("op", "range")
-        )
+        self.op_events = self._ops_with_rows(spans, details, nested=nested)
+        self.range_events = self._in_order(spans, "range")
         self.call_events = self._in_order(spans, "call")
         self.launches = self._launches(spans)
         waiting_calls = self._in_order(labels.calls.waits(spans), "call")
@@ -57,8 +62,6 @@ class ThreadSpans:
         del spans
         packed.clear()
 
-        if not nested:
-            self.op_events = self.op_events[~self._hidden(self.op_events)]
         self._add_as_ops(graph_launches, GRAPH_REPLAY)
         if labels.has_ops:  # otherwise the kernels themselves are shown
             self._add_as_ops(kernel_launches, KERNEL_LAUNCH)
@@ -67,6 +70,8 @@ class ThreadSpans:
         del kernel_launches
         ops = _nest(self.op_events)
         self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
+        self._op_of_detail = ops.innermost(self.details["start_ns"], _ends_ns(self.details))
+        self._add_flops()
         self.phase_events = self._add_waits(waiting_calls, ops)
         _nest(self.range_events)
         _nest(self.call_events)
@@ -82,8 +87,20 @@ class ThreadSpans:
         for (label, range_label), members in groups([events["label"], within]):
             op = OpName(labels[label].name, labels[label].framework)
             key = OpKey(op, self._index, None if range_label == NONE else labels[range_label].name)
-            totals[key] = Totals.of(events["duration_ns"][members], self._phases(members))
+            totals[key] = self.totals_of(members)
         return totals
+
+    def totals_of(self, ops: NDArray[np.intp]) -> Totals:
+        totals = Totals.of(self.op_events["duration_ns"][ops], self._phases(ops))
+        return replace(totals, flops=int(self._flops[ops].sum())) if len(self._flops) else totals
+
+    def first_in_each_op(self, values: NDArray[Any]) -> NDArray[np.int32]:
+        """Takes a value for each of `details`. Returns each op's first that is not NONE."""
+        known = np.flatnonzero((values != NONE) & (self._op_of_detail != NONE))
+        ops, firsts = np.unique(self._op_of_detail[known], return_index=True)
+        found = np.full(len(self.op_events), NONE, np.int32)
+        found[ops] = values[known[firsts]]
+        return found
 
     def range_totals(self) -> dict[RangeKey, Totals]:
         return {
@@ -92,6 +109,36 @@ class ThreadSpans:
             )
             for (label,), members in groups([self.range_events["label"]])
         }
+
+    def _ops_with_rows(
+        self, spans: NDArray[np.void], packed_details: bytearray, *, nested: bool
+    ) -> NDArray[np.void]:
+        """Also sets `details` to those of all ops, in their order, and empties `packed_details`."""
+        order = self._order_of(spans, "op")
+        ops = self._events(spans, order)
+        written = np.frombuffer(packed_details, DETAIL)
+        detail_of_span = np.full(len(spans), NONE, np.int32)
+        detail_of_span[written["span"]] = np.arange(len(written))
+        with_details = np.flatnonzero(detail_of_span[order] != NONE)
+        details = self.details = np.empty(len(with_details), _TIMED_DETAIL)
+        details[list(DETAIL.names or ())] = written[detail_of_span[order[with_details]]]
+        for name in ("start_ns", "duration_ns"):
+            details[name] = ops[name][with_details]
+        del written, detail_of_span, order
+        packed_details.clear()
+        records_graph = np.zeros(len(ops), np.bool_)
+        records_graph[with_details] = details["sequence"] != NONE
+        return ops if nested else self._labels.kinds.with_rows(ops, records_graph)
+
+    def _add_flops(self) -> None:
+        """Sums each op's FLOPs. A product within a convolution or a batch does not count again."""
+        counted = np.flatnonzero((self.details["flops"] > 0) & (self._op_of_detail != NONE))
+        calls = self.details[counted]
+        counted = counted[Nesting(calls["start_ns"], _ends_ns(calls)).parents == NONE]
+        flops = self.details["flops"][counted]
+        self._flops = np.bincount(
+            self._op_of_detail[counted], flops, len(self.op_events) if len(counted) else 0
+        )
 
     def _add_as_ops(self, calls: NDArray[np.void], op: OpName) -> None:
         """Makes each of these calls that lies outside every op a call of `op`."""
@@ -129,10 +176,13 @@ class ThreadSpans:
         return {"wait": Timing.of(wait_ns), "other": Timing.of(other_ns)}
 
     def _in_order(self, spans: NDArray[np.void], kind: SpanKind) -> NDArray[np.void]:
+        return self._events(spans, self._order_of(spans, kind))
+
+    def _order_of(self, spans: NDArray[np.void], kind: SpanKind) -> NDArray[np.int32]:
         chosen = np.flatnonzero(self._labels.are[kind][spans["label"]]).astype(np.int32)
-        chosen = chosen[
-            _order(*(spans[name][chosen] for name in ("start_ns", "duration_ns", "id")))
-        ]
+        return chosen[_order(*(spans[name][chosen] for name in ("start_ns", "duration_ns", "id")))]
+
+    def _events(self, spans: NDArray[np.void], chosen: NDArray[np.int32]) -> NDArray[np.void]:
         events = np.zeros(len(chosen), EVENT)
         for name in ("start_ns", "duration_ns", "label"):
             events[name] = spans[name][chosen]
@@ -146,17 +196,6 @@ class ThreadSpans:
             launches[name] = spans[name][chosen]
         launches["correlation"], launches["thread"] = spans["id"][chosen], self._index
         return launches
-
-    def _hidden(self, ops: NDArray[np.void]) -> NDArray[np.bool_]:
-        """Returns whether each op lies within an aten op."""
-        ends_ns = _ends_ns(ops)
-        hides_until_ns = np.where(
-            self._labels.hide_ops[ops["label"]], ends_ns, np.iinfo(np.int64).min
-        )
-        np.maximum.accumulate(hides_until_ns, out=hides_until_ns)
-        hidden = np.zeros(len(ops), np.bool_)
-        hidden[1:] = ends_ns[1:] <= hides_until_ns[:-1]
-        return hidden
 
 
 def _ends_ns(events: NDArray[np.void]) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ from opprof.formats import text
 _FORMATTERS: dict[Unit, Callable[[Any], str]] = {
     "text": text.printable,
     "count": text.count,
+    "amount": text.amount,
     "duration": text.duration,
     "bytes": text.size,
     "percent": text.percent,

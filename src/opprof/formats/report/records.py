@@ -21,6 +21,7 @@ from opprof.analysis.verdict.rules import Verdict
 from opprof.formats import text
 from opprof.formats.report.hangs import stack_records
 from opprof.formats.report.kernels import as_op_row
+from opprof.formats.report.layers import layer_records
 from opprof.formats.report.memory import memory_record
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
@@ -123,6 +124,7 @@ def as_json(profile: Profile, records: Records) -> str:
             for process in summed(profile.processes)
         ],
         "ops": records.rows,
+        "layers": layer_records(profile.layers),
         "ranges": [
             {"name": name} | {field: getattr(stats, field) for field in _RANGE_FIELDS}
             for name, stats in profile.ranges.items()

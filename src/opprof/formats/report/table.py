@@ -19,6 +19,7 @@ from opprof.formats.report.columns import format_cell, group_label
 from opprof.formats.report.functions import function_cells
 from opprof.formats.report.hangs import open_call_cells, stack_lines
 from opprof.formats.report.kernels import kernel_cells
+from opprof.formats.report.layers import layer_cells
 from opprof.formats.report.memory import memory_parts
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
@@ -73,6 +74,7 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         if profile.functions
         else [],
         table,
+        aligned(layer_cells(profile, limit)),
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),
         list(_memory_lines(profile, limit)),

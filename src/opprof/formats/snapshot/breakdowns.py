@@ -52,6 +52,7 @@ def _write_row(key: BreakdownKey, totals: Totals, weights: Weights) -> pb.Breakd
         **key.op._asdict(),
         kind=key.kind.upper(),
         value=key.value,
+        is_backward=key.is_backward,
         totals=write_totals(totals),
         lead_ns=weights.lead_ns,
         unseen_short=short,
@@ -75,7 +76,9 @@ def _write_size_range(key: BreakdownKey, size_range: SizeRange) -> pb.Breakdowns
 
 def read_breakdowns(breakdowns: pb.Breakdowns) -> Breakdowns:
     rows = {
-        BreakdownKey(OpName(row.name, row.framework), _kind(row.kind), row.value): row
+        BreakdownKey(
+            OpName(row.name, row.framework), _kind(row.kind), row.value, row.is_backward
+        ): row
         for row in breakdowns.rows
     }
     require(len(rows) == len(breakdowns.rows), "a row is repeated")

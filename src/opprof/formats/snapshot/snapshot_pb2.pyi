@@ -335,7 +335,7 @@ class Timing(_message.Message):
     def __init__(self, calls: _Optional[int] = ..., total_ns: _Optional[int] = ..., min_ns: _Optional[int] = ..., max_ns: _Optional[int] = ...) -> None: ...
 
 class Totals(_message.Message):
-    __slots__ = ["whole", "infershape", "compute", "alloc", "wait", "other", "first_bucket", "bucket_counts", "approximate"]
+    __slots__ = ["whole", "infershape", "compute", "alloc", "wait", "other", "first_bucket", "bucket_counts", "approximate", "flops"]
     WHOLE_FIELD_NUMBER: _ClassVar[int]
     INFERSHAPE_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_FIELD_NUMBER: _ClassVar[int]
@@ -345,6 +345,7 @@ class Totals(_message.Message):
     FIRST_BUCKET_FIELD_NUMBER: _ClassVar[int]
     BUCKET_COUNTS_FIELD_NUMBER: _ClassVar[int]
     APPROXIMATE_FIELD_NUMBER: _ClassVar[int]
+    FLOPS_FIELD_NUMBER: _ClassVar[int]
     whole: Timing
     infershape: Timing
     compute: Timing
@@ -354,7 +355,8 @@ class Totals(_message.Message):
     first_bucket: int
     bucket_counts: _containers.RepeatedScalarFieldContainer[int]
     approximate: bool
-    def __init__(self, whole: _Optional[_Union[Timing, _Mapping]] = ..., infershape: _Optional[_Union[Timing, _Mapping]] = ..., compute: _Optional[_Union[Timing, _Mapping]] = ..., alloc: _Optional[_Union[Timing, _Mapping]] = ..., wait: _Optional[_Union[Timing, _Mapping]] = ..., other: _Optional[_Union[Timing, _Mapping]] = ..., first_bucket: _Optional[int] = ..., bucket_counts: _Optional[_Iterable[int]] = ..., approximate: bool = ...) -> None: ...
+    flops: float
+    def __init__(self, whole: _Optional[_Union[Timing, _Mapping]] = ..., infershape: _Optional[_Union[Timing, _Mapping]] = ..., compute: _Optional[_Union[Timing, _Mapping]] = ..., alloc: _Optional[_Union[Timing, _Mapping]] = ..., wait: _Optional[_Union[Timing, _Mapping]] = ..., other: _Optional[_Union[Timing, _Mapping]] = ..., first_bucket: _Optional[int] = ..., bucket_counts: _Optional[_Iterable[int]] = ..., approximate: bool = ..., flops: _Optional[float] = ...) -> None: ...
 
 class Slices(_message.Message):
     __slots__ = ["ends_ns", "ops"]
@@ -613,7 +615,7 @@ class Breakdowns(_message.Message):
         other_bucket_sum: int
         def __init__(self, total_ns: _Optional[int] = ..., calls: _Optional[int] = ..., bucket_sum: _Optional[int] = ..., other_calls: _Optional[int] = ..., other_bucket_sum: _Optional[int] = ...) -> None: ...
     class Row(_message.Message):
-        __slots__ = ["name", "framework", "kind", "value", "totals", "lead_ns", "unseen_short", "unseen_long", "denormals"]
+        __slots__ = ["name", "framework", "kind", "value", "totals", "lead_ns", "unseen_short", "unseen_long", "denormals", "is_backward"]
         NAME_FIELD_NUMBER: _ClassVar[int]
         FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
         KIND_FIELD_NUMBER: _ClassVar[int]
@@ -623,6 +625,7 @@ class Breakdowns(_message.Message):
         UNSEEN_SHORT_FIELD_NUMBER: _ClassVar[int]
         UNSEEN_LONG_FIELD_NUMBER: _ClassVar[int]
         DENORMALS_FIELD_NUMBER: _ClassVar[int]
+        IS_BACKWARD_FIELD_NUMBER: _ClassVar[int]
         name: str
         framework: str
         kind: Breakdowns.Kind
@@ -632,7 +635,8 @@ class Breakdowns(_message.Message):
         unseen_short: Breakdowns.Unseen
         unseen_long: Breakdowns.Unseen
         denormals: Breakdowns.Denormals
-        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., lead_ns: _Optional[int] = ..., unseen_short: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., unseen_long: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., denormals: _Optional[_Union[Breakdowns.Denormals, _Mapping]] = ...) -> None: ...
+        is_backward: bool
+        def __init__(self, name: _Optional[str] = ..., framework: _Optional[str] = ..., kind: _Optional[_Union[Breakdowns.Kind, str]] = ..., value: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., lead_ns: _Optional[int] = ..., unseen_short: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., unseen_long: _Optional[_Union[Breakdowns.Unseen, _Mapping]] = ..., denormals: _Optional[_Union[Breakdowns.Denormals, _Mapping]] = ..., is_backward: bool = ...) -> None: ...
     class Sampled(_message.Message):
         __slots__ = ["name", "framework", "kind"]
         NAME_FIELD_NUMBER: _ClassVar[int]

@@ -65,6 +65,7 @@ def write_totals(totals: Totals) -> pb.Totals:
         first_bucket=totals.histogram.first_bucket,
         bucket_counts=totals.histogram.counts.tolist(),
         approximate=totals.approximate,
+        flops=totals.flops,
         **{str(phase): _write_timing(timing) for phase, timing in totals.phases.items()},
     )
 
@@ -73,9 +74,11 @@ def read_totals(totals: pb.Totals) -> Totals:
     counts = np.array(totals.bucket_counts, np.int64)
     fits = totals.first_bucket + len(counts) <= BUCKET_COUNT
     require(fits and (counts >= 0).all(), "a histogram is out of range")
+    require(0 <= totals.flops < MAX_FIGURE**2, "a row is out of range")
     return Totals(
         _read_timing(totals.whole),
         {phase: _read_timing(getattr(totals, phase)) for phase in PHASES if totals.HasField(phase)},
         Histogram.of(counts, totals.first_bucket),
         totals.approximate,
+        int(totals.flops),
     )
