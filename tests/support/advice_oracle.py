@@ -45,7 +45,14 @@ def expected_shares(path, start_us, end_us):
         elif last - first < 1000 and launch_us is not None and cell(launch_us) >= first:
             late += idle
     kernels = painted([each for each in work if each["cat"].lower() == "kernel"])
+    # Of these traces only the V100's has float32 kernels that could use tensor cores. They would
+    # be up to 8 times as fast, and the other kernels up to twice.
+    words = ("volta_s", "convolve_sgemm", "dgrad_engine", "dgrad2d", "wgrad_alg")
+    float32 = painted(work, *words) & painted(work, "volta_s").any()
+    faster = np.mean(float32) * 7 / 8 + np.mean(kernels & ~float32) / 2 if float32.any() else 0
     return {
+        # A GPU with time to spare holds the program up only while that waits for it.
+        "tensor-cores-unused": faster if np.mean(busy) > 0.7 else min(faster, np.mean(waiting)),
         "allocator-churn": np.mean(allocating & ~busy),
         "pageable-copy": np.mean(painted(work, "Pageable") & ~kernels),
         "gpu-sync": min(after_waits / length, np.mean(waiting & busy)),

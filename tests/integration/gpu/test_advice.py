@@ -36,6 +36,11 @@ _LOOPS = {
                 kernel(0.01)
                 time.sleep(0.01)
     """,
+    "tensor-cores-unused": """
+            with opprof.op("linear"):  # blamed
+                cuda.launch("ampere_sgemm_128x64_nn", ns=50_000_000)
+            time.sleep(0.02)
+    """,
     "launch-bound": """
             for _ in range(500):
                 with opprof.op("add"):  # blamed

@@ -1,5 +1,7 @@
 """What all rules share, and the GPU's rules on traces whose figures are known."""
 
+from functools import partial
+
 import pytest
 
 import opprof
@@ -107,6 +109,16 @@ def _launches(start, correlation):
     ]
 
 
+def _multiplies(start, correlation, other="elementwise", gemm="ampere_sgemm_128x64_nn"):
+    return [
+        traces.op("aten::mm", start, 20),
+        traces.launch(correlation, start + 5),
+        traces.kernel(correlation, start + 10, 8000, gemm),
+        traces.launch(correlation + 1, start + 10),
+        traces.kernel(correlation + 1, start + 8010, 2000, other),
+    ]
+
+
 @pytest.mark.parametrize(
     ("rule", "step", "share"),
     [
@@ -116,12 +128,19 @@ def _launches(start, correlation):
         ("allocator-churn", _allocates, 0.2),
         ("pageable-copy", _copies, 0.25),
         ("launch-bound", _launches, 0.75),
+        ("tensor-cores-unused", _multiplies, 0.7),
+        ("tensor-cores-unused", partial(_multiplies, gemm="volta_sgemm_64x64_nt"), 0.8),
     ],
 )
 def test_a_gpu_rule_costs_what_was_planted(tmp_path, rule, step, share):
     [advice] = opprof.load(_trace(tmp_path, step)).advice
     assert advice.rule == rule
     assert advice.most_gain == pytest.approx(1 / (1 - share), rel=0.02)
+
+
+def test_tf32_is_not_advised_where_it_is_on(tmp_path):
+    step = partial(_multiplies, other="cutlass_80_tensorop_s1688gemm_256x64_16x4_tn_align4")
+    assert opprof.load(_trace(tmp_path, step)).advice == []
 
 
 def test_allocations_during_set_up_are_no_mistake(tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from opprof.advice.proposal import Proposal
 from opprof.advice.rules import (
     allocator_churn,
+    autograd_in_inference,
     denormals,
     element_loop,
     gc_pauses,
@@ -18,6 +19,8 @@ from opprof.advice.rules import (
     page_faults,
     pageable_copy,
     repeated_infershape,
+    slow_dtype,
+    tensor_cores_unused,
     threads_oversubscribed,
     threads_unused,
 )
@@ -33,10 +36,12 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "gc-pauses": gc_pauses.find,
     # Slow ops
     "denormals": denormals.find,
+    "slow-dtype": slow_dtype.find,
     "growing-concat": growing_concat.find,
     "repeated-infershape": repeated_infershape.find,
     # Too many ops
     "element-loop": element_loop.find,
+    "autograd-in-inference": autograd_in_inference.find,
     # Settings, for the time that no mistake in the code explains
     "page-faults": page_faults.find,
     "threads-unused": threads_unused.find,
@@ -45,4 +50,5 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "pageable-copy": pageable_copy.find,
     "gpu-sync": gpu_sync.find,
     "launch-bound": launch_bound.find,
+    "tensor-cores-unused": tensor_cores_unused.find,
 }
