@@ -63,7 +63,8 @@ class TotalsLine(Lines):
                 (f"  {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
             )
             part.append(f"{phase} {text.duration(ns)}" if width >= _WIDTH_FOR_TIMES else phase)
-            line.append(part)
+            if line.cell_len + part.cell_len <= width:
+                line.append(part)
         if gpu is not None:
             line.append(_GAP).append(text.duration(gpu.total_ns), "bold").append(" on the GPU")
             kinds = {"kernel": gpu.kernels, "memcpy": gpu.memcpys, "memset": gpu.memsets}

@@ -24,7 +24,7 @@ _EXPECTED_VERDICTS = {
     "dispatch": "Overhead-bound",
     "python": "Python-bound",
     "sleeping": "Waiting",
-    "fft": "unclassified, most of it in aten::fft_fft2",
+    "fft": "Compute-bound",
 }
 
 

@@ -7,6 +7,7 @@ import pytest
 import opprof
 from opprof.analysis.steady.warmup import without_warmup
 from opprof.errors import OpprofError
+from opprof.model.keys import OpKey, OpName
 from opprof.model.main_thread import MainThread
 from opprof.model.process import Checkpoints
 from opprof.model.steps import Steps
@@ -76,6 +77,20 @@ def test_a_server_is_idle_once_it_has_waited_longer_than_it_worked(idle_s, kind,
     server = replace(reading(10, main_thread=main), end_ns=(10 + idle_s) * S)
     verdict = opprof.Profile((server,)).verdict
     assert (verdict.kind, verdict.wall_time.wall_ns) == (kind, wall_s * S)
+
+
+def test_a_pools_parallel_work_does_not_fill_the_idle_time():
+    work = totals([S] * 10, compute=1)
+    server = builders.process(
+        {OpKey(OpName("mm", "torch"), thread): work for thread in range(3)},
+        threads=(42, 43, 44),
+        end_ns=40 * S,
+        thread_times=dict.fromkeys(range(3), ThreadTime(0, 10 * S, 10 * S, 10 * S, 0)),
+        main_thread=MainThread(10 * S, idle_after_ns=30 * S, serving_from_ns=1),
+    )
+    verdict = opprof.Profile((server,)).verdict
+    assert verdict.causes == pytest.approx({"compute": 0.25, "requests": 0.75})
+    assert verdict.wall_time.tid == server.pid
 
 
 def test_steps_that_outlast_a_reading_have_a_rate_until_they_stop():

@@ -159,7 +159,8 @@ def _other_threads(split: Split) -> None:
     source: Cause = "asleep" if wall.scheduling else "python"
     # A thread that only hands out work delays nothing by waiting for a CPU while that work goes on.
     own_wait = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling and wall.is_stand_in else 0
-    asleep = split.of(source)
+    # Threads that work at the same time add up to more than the wall time, but fill no idle time.
+    asleep = max(split.of(source) - _surely_idle(wall), 0)
     share = min(asleep + min(own_wait, split.of("python")), all_ns / wall.wall_ns)
     split.move(share - asleep, source, ("python",))
     for cause, work in work_ns.items():
@@ -174,11 +175,20 @@ def _requests(split: Split) -> None:
     if not (blocked_ns := main.blocked_ns + wall.idle_after_ns):
         return
     # A thread that lives for one request is too brief to be timed, but the samples see it run.
-    sampling_error = math.sqrt(_SAMPLING_PERIOD_NS / wall.wall_ns)
-    at_most = blocked_ns / wall.wall_ns + sampling_error
+    at_most = (blocked_ns + _sampling_error_ns(wall)) / wall.wall_ns
     split.move(split.of("asleep") - at_most, "python", ("asleep",))
     idle_ns = main.idle_ns + wall.idle_after_ns
     split.move(split.of("asleep") * idle_ns / blocked_ns, "requests", ("asleep",))
+
+
+def _surely_idle(wall: WallTime) -> float:
+    between_requests_ns = max(wall.process.main_thread.idle_ns - _sampling_error_ns(wall), 0)
+    return (between_requests_ns + wall.idle_after_ns) / wall.wall_ns
+
+
+def _sampling_error_ns(wall: WallTime) -> float:
+    """Returns two standard errors of a time that was sampled while requests came."""
+    return math.sqrt(_SAMPLING_PERIOD_NS * (wall.wall_ns - wall.idle_after_ns))
 
 
 def _own_time(wall: WallTime) -> ThreadTime:
