@@ -89,6 +89,18 @@ def test_no_process_is_left_however_opprof_ends(pid_log, number):
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_ctrl_c_prints_the_rounds_that_were_completed(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUN_LOG", str(log := tmp_path / "runs"))
+    log.touch()
+    command = [*OPPROF, "try", "--env=PAUSE_MS=2", "--runs=999", "--format=json", "--", *TUNABLE]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as opprof:
+        wait_for(lambda: len(log.read_text().split()) > 4)
+        opprof.send_signal(signal.SIGINT)
+        result = json.load(opprof.stdout)
+    assert opprof.returncode == -signal.SIGINT
+    assert 2 <= result["runs"] <= len(log.read_text().split()) / 2
+
+
 def test_a_command_that_fails_as_it_is_ends_the_trial(tried):
     status, out, err = tried("--env=A=1", "--", "sh", "-c", r"printf 'no \033[2Jdata'; exit 3")
     assert (status, out) == (2, "")

@@ -48,6 +48,11 @@ def test_an_added_pause_is_a_change_and_not_noise():
     assert diff.between_ops_effect == pytest.approx(1)
 
 
+def test_a_thread_that_ran_only_before_the_ops_adds_no_wall_time():
+    times = {0: ThreadTime(0, 80 * MS), 1: ThreadTime(-900 * MS, -900 * MS)}
+    assert compare(run([MS] * 80), run([MS] * 80, thread_times=times)).total.change == 0
+
+
 def test_a_change_in_half_of_the_run_is_not_noise():
     assert fails(run([MS] * 80), run([MS] * 40 + [1.5 * MS] * 40))
 

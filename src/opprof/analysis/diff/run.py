@@ -117,7 +117,9 @@ def by_op(profile: Profile) -> dict[OpName, OpStats]:
 
 def active_span(process: Process) -> Span:
     """Returns when the process's first op began, and when its last op or GPU work ended."""
-    times = process.thread_times.values()
+    # A steady state also lists the threads that ended before it, such as those that load weights.
+    with_ops = {key.thread for key in process.ops}
+    times = [time for thread, time in process.thread_times.items() if thread in with_ops]
     start_ns = min((time.start_ns for time in times), default=process.start_ns)
     end_ns = max((time.end_ns for time in times), default=process.end_ns)
     if process.gpu and len(process.gpu.events):
