@@ -9,9 +9,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 # What a function does. hooks.cpp has the same numbers.
-LOADER_ITER, ITERATOR_INIT, FETCH, BACKWARD, UPDATE, ZERO_GRAD, COLLECTIVE, INFERENCE, EXECUTOR = (
-    range(9)
-)
+LOADER_ITER, ITERATOR_INIT, FETCH, ITERATOR_END = range(4)
+BACKWARD, UPDATE, ZERO_GRAD, COLLECTIVE, INFERENCE, EXECUTOR = range(4, 10)
 
 _MOST_DECORATORS = 16
 
@@ -30,6 +29,7 @@ def watch_loaders(loader: type, iterators: "Iterable[type]") -> None:
         # Libraries that wrap a loader call its __iter__ by name, where the hook does not see it.
         watch(ITERATOR_INIT, iterator, ["__init__"])
         fetches += watch(FETCH, iterator, ["__next__"])
+        watch(ITERATOR_END, iterator, ["__del__"])
     if not fetches:
         raise RuntimeError("its data loader is not the usual one")
 

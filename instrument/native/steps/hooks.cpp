@@ -22,6 +22,7 @@ enum class Role : uint8_t {
   kLoaderIter,
   kIteratorInit,
   kFetch,
+  kIteratorEnd,
   kBackward,
   kUpdate,
   kZeroGrad,
@@ -79,6 +80,13 @@ PyObject* fetch(ThreadState& thread, const Hook& hook, const Call& call) {
   return batch;
 }
 
+PyObject* end_iterator(ThreadState& thread, const Hook& hook, const Call& call) {
+  const LoaderCall wait = begin_iterator_end(thread, hook.argument(call, 0));
+  PyObject* result = hook.call_original(call);
+  end_iterator_end(wait);
+  return result;
+}
+
 PyObject* run_backward(ThreadState& thread, const Hook& hook, const Call& call) {
   const PartTicket ticket = enter_part(thread, StepPart::kBackward);
   PyObject* result = hook.call_original(call);
@@ -118,6 +126,8 @@ PyObject* run_graph(ThreadState& thread, const Hook& hook, const Call& call) {
       return start_epoch(*thread, hook, call);
     case Role::kFetch:
       return fetch(*thread, hook, call);
+    case Role::kIteratorEnd:
+      return end_iterator(*thread, hook, call);
     case Role::kBackward:
       return run_backward(*thread, hook, call);
     case Role::kUpdate:

@@ -129,4 +129,16 @@ void end_fetch(const LoaderCall& call, PyObject* iterator, bool has_batch) {
   note_epoch_end(thread);
 }
 
+LoaderCall begin_iterator_end(ThreadState& thread, PyObject* iterator) {
+  OpenEpoch* epoch = iterator != nullptr ? find_epoch(step_state(thread), iterator) : nullptr;
+  if (epoch == nullptr) return {};
+  Loader* loader = std::exchange(*epoch, {}).loader;
+  const PartTicket part = enter_part(thread, StepPart::kInput);
+  return part.is_entered() ? begin_wait(part, loader) : LoaderCall{};
+}
+
+void end_iterator_end(const LoaderCall& call) {
+  if (leave_part(call.part)) end_wait(call, true);
+}
+
 }  // namespace opprof

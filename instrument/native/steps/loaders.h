@@ -20,4 +20,8 @@ void end_epoch_start(const LoaderCall& call, PyObject* iterator);
 LoaderCall begin_fetch(ThreadState& thread, PyObject* iterator);
 void end_fetch(const LoaderCall& call, PyObject* iterator, bool has_batch);
 
+// Time the finaliser of an iterator that was left before its epoch's end. It stops the workers.
+LoaderCall begin_iterator_end(ThreadState& thread, PyObject* iterator);
+void end_iterator_end(const LoaderCall& call);
+
 }  // namespace opprof

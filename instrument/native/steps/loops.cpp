@@ -90,15 +90,21 @@ void give_way_to_model_calls(ThreadState& thread) {
   start_again(thread);
 }
 
-// Calls of a model in evaluation mode are validation if it then trains again. If that happens in
-// every iteration, as when an agent chooses its action, they are part of the loop.
+// Evaluation that happens in every iteration, as when an agent chooses its action, is part of the
+// loop. Any other is validation.
+void note_evaluation(ThreadState& thread) {
+  Loop& loop = thread.steps.loop;
+  loop.has_evaluated = true;
+  if (!loop.had_evaluated) start_again(thread);
+}
+
+// Calls of a model in evaluation mode are known for evaluation once it trains again.
 void leave_out_validation(ThreadState& thread, const void* model, bool is_in_training_mode) {
   Loop& loop = thread.steps.loop;
   if (!is_in_training_mode) {
     if (!loop.has_run_training_mode) loop.evaluated_model = model;
   } else if (model == loop.evaluated_model) {
-    loop.has_evaluated = true;
-    if (!loop.had_evaluated) start_again(thread);
+    note_evaluation(thread);
   }
 }
 
@@ -139,7 +145,12 @@ void note_update_end(ThreadState& thread, const void* optimizer) {
 
 }  // namespace
 
-void note_epoch_start(ThreadState& thread) { start_again(thread); }
+// An epoch may begin between the batches that one update accumulates.
+void note_epoch_start(ThreadState& thread) {
+  const Loop& loop = thread.steps.loop;
+  const bool awaits_update = loop.has_started && loop.pass_start.ns != loop.start.ns;
+  if (!awaits_update || step_source() != StepSource::kTraining) start_again(thread);
+}
 
 // What follows an epoch belongs to no step, unless gradients are waiting for their update.
 void note_epoch_end(ThreadState& thread) {
@@ -159,6 +170,9 @@ void note_fetch(ThreadState& thread) {
     } else if (!loop.has_run_training_mode) {
       start_again(thread);
     }
+  } else if (is_training() && loop.evaluated_model != nullptr && !loop.has_run_training_mode) {
+    // A loader that reads ahead has ended before the last batch of the validation runs.
+    note_evaluation(thread);
   }
   // Once the loop has gone back to its loader, the calls in evaluation mode have been dealt with.
   loop.evaluated_model = nullptr;

@@ -23,11 +23,18 @@ std::string_view class_name(PyObject* object) {
   return read_at<const char*>(reinterpret_cast<uintptr_t>(Py_TYPE(object)) + kTypeName);
 }
 
-// Whether the attribute is a dict with items. The class's __getattr__ is bypassed.
-bool has_any(PyObject* layer, PyObject* attribute) {
-  const OwnedObject dict(PyObject_GenericGetAttr(layer, attribute));
-  if (dict == nullptr) PyErr_Clear();
-  return dict != nullptr && PyDict_Check(dict.get()) && PyDict_Size(dict) > 0;
+// Returns one of the object's own attributes, borrowed, or null. Unlike getattr, this can run no
+// property or __getattr__ of the program's.
+PyObject* own_attribute(PyObject* object, PyObject* name) {
+  const OwnedObject attributes(PyObject_GenericGetDict(object, nullptr));
+  if (attributes == nullptr) PyErr_Clear();
+  return attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
+}
+
+// TorchScript keeps a model's parts where they cannot be seen, so only an empty dict counts.
+bool has_none(PyObject* layer, PyObject* attribute) {
+  PyObject* parts = own_attribute(layer, attribute);
+  return parts != nullptr && PyDict_Check(parts) && PyDict_Size(parts) == 0;
 }
 
 bool is_named_as_loss(std::string_view name) {
@@ -45,8 +52,8 @@ bool is_model(StepState& state, const LayerCall& call) {
   PyObject* layer = call.arguments[0];
   if (layer == state.known_model && Py_TYPE(layer) == state.known_model_type) return true;
   if (is_named_as_loss(class_name(layer))) return false;
-  if (!has_any(layer, call.children_attribute)) {
-    return epoch_with_model != state.epoch && has_any(layer, call.parameters_attribute);
+  if (has_none(layer, call.children_attribute)) {
+    return epoch_with_model != state.epoch && !has_none(layer, call.parameters_attribute);
   }
   epoch_with_model = state.epoch;
   state.known_model = layer;
@@ -54,12 +61,19 @@ bool is_model(StepState& state, const LayerCall& call) {
   return true;
 }
 
-bool is_in_training_mode(PyObject* layer) {
+// A wrapper such as torch.compile's has no mode of its own, so that of its first child counts.
+bool is_in_training_mode(const LayerCall& call) {
+  constexpr int kMostWrappers = 4;
   static PyObject* name = nullptr;
   if (name == nullptr) name = PyUnicode_InternFromString("training");
-  const OwnedObject mode(name != nullptr ? PyObject_GenericGetAttr(layer, name) : nullptr);
-  if (mode == nullptr) PyErr_Clear();
-  return mode != Py_False;
+  PyObject* layer = call.arguments[0];
+  for (int left = kMostWrappers; name != nullptr && left > 0; --left) {
+    if (PyObject* mode = own_attribute(layer, name)) return mode != Py_False;
+    PyObject* children = own_attribute(layer, call.children_attribute);
+    Py_ssize_t position = 0;
+    if (children == nullptr || !PyDict_Next(children, &position, nullptr, &layer)) break;
+  }
+  return true;
 }
 
 // Whether a model that is called now runs a forward pass of its own.
@@ -95,7 +109,7 @@ ModelCall begin_model_call(ThreadState& thread, const LayerCall& call) {
   if (!is_outermost(thread)) return model_call;
   PyObject* layer = call.arguments[0];
   const bool is_a_model = is_model(state, call);
-  const bool trains = is_a_model && needs_model_mode() && is_in_training_mode(layer);
+  const bool trains = is_a_model && needs_model_mode() && is_in_training_mode(call);
   const bool may_generate = is_a_model && !needs_model_mode() &&
                             (state.sums.model_calls == 0 || state.has_seen_prompt ||
                              state.last_model_call_ns > kShortestTokenNs);

@@ -41,7 +41,8 @@ inline bool leave_part(const PartTicket& ticket) {
     return false;
   }
   advance_to_now(*thread);
-  thread->steps.part = ticket.outer;
+  // Greenlets leave parts in any order, and one that has been left must not come back.
+  if (thread->steps.part != StepPart::kOther) thread->steps.part = ticket.outer;
   return true;
 }
 
