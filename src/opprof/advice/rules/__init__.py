@@ -14,7 +14,9 @@ from opprof.advice.rules import (
     gil_contention,
     gpu_sync,
     growing_concat,
+    input_stall,
     launch_bound,
+    looping_optimizer,
     memory_growth,
     page_faults,
     pageable_copy,
@@ -23,6 +25,7 @@ from opprof.advice.rules import (
     tensor_cores_unused,
     threads_oversubscribed,
     threads_unused,
+    worker_restarts,
 )
 from opprof.analysis.profile import Profile
 
@@ -32,6 +35,8 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     # Causes that slow down everything else
     "threads-oversubscribed": threads_oversubscribed.find,
     # Time between ops
+    "worker-restarts": worker_restarts.find,
+    "input-stall": input_stall.find,
     "gil-contention": gil_contention.find,
     "gc-pauses": gc_pauses.find,
     # Slow ops
@@ -40,6 +45,7 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "growing-concat": growing_concat.find,
     "repeated-infershape": repeated_infershape.find,
     # Too many ops
+    "looping-optimizer": looping_optimizer.find,
     "element-loop": element_loop.find,
     "autograd-in-inference": autograd_in_inference.find,
     # Settings, for the time that no mistake in the code explains

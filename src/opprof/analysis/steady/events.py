@@ -14,6 +14,7 @@ from opprof.analysis.steady.bounds import MAX_WORK_AFTER_STEPS, Work, goes_by_st
 from opprof.analysis.steps.pauses import pauses_in
 from opprof.analysis.steps.summary import StepStats
 from opprof.model.keys import OpName
+from opprof.model.loaders import Loaders, LoaderWait
 from opprof.model.process import Process
 from opprof.model.steps import Steps
 from opprof.model.thread_time import PauseCause, ThreadTime
@@ -51,7 +52,8 @@ def steady_by_events(process: Process) -> Process | None:
         return None
     part = between(process, seen_from_ns, end_ns)
     startup_ns = process.startup_ns + max(start_ns - process.start_ns, 0)
-    return replace(part, startup_ns=startup_ns, steps=steps) if part.ops else None
+    loaders = _loader_in(steps, process, (end_ns - seen_from_ns) / (end_ns - start_ns))
+    return replace(part, startup_ns=startup_ns, steps=steps, loaders=loaders) if part.ops else None
 
 
 def all_events_from_ns(process: Process) -> int:
@@ -79,6 +81,19 @@ def between(process: Process, start_ns: int, end_ns: int) -> Process:
             if time.start_ns < end_ns and time.end_ns > start_ns
         },
     )
+
+
+def _loader_in(steps: Steps | None, process: Process, share: float) -> Loaders:
+    """Events do not hold a loader's figures. If there is only one, the steps' input is its wait."""
+    if steps is None or len(process.loaders) != 1:
+        return {}
+    [(loader, whole)] = process.loaders.items()
+    if not (wait_ns := (steps.parts_ns or {}).get("input", 0)):
+        return {}
+    # What was left out is the first step's wait, which began an epoch.
+    turnover_ns = max(whole.turnover_ns - (whole.wait_ns - wait_ns), 0)
+    wait = whole._replace(wait_ns=wait_ns, turnover_ns=turnover_ns)
+    return {loader: LoaderWait(*(round(each * share) for each in wait))}
 
 
 def _differ(whole: Totals, part: Totals | None) -> bool:
