@@ -13,10 +13,13 @@ namespace {
 
 // Rare ops and short programs are exact, because each op's first calls are all chosen.
 constexpr uint8_t kFirstCalls = 128;
-constexpr uint64_t kMaxEarnedReads = 64;
+constexpr uint64_t kMaxEarnedReads = 64, kFewEarnedReads = 2;
+constexpr uint8_t kMissesPerTry = 32;
 constexpr double kMaxOdds = 2048;
 
 bool has_sampled = false;
+// For each op, the long calls in a row that were not sure to be read.
+uint8_t missed_long_calls[kMaxNames];
 
 bool is_among_first_calls(const OpSampling& op) { return load(op.first_calls) < kFirstCalls; }
 
@@ -26,16 +29,24 @@ void note_skipped(NameId name, Breakdown kind) {
   if ((load(kinds) & bit_of(kind)) == 0) __atomic_fetch_or(&kinds, bit_of(kind), __ATOMIC_RELAXED);
 }
 
-// Keeps the op's odds near kLongCallNs divided by the mean time of its recent calls.
+// Keeps the op's odds at 1 if its recent calls were long. A tiny op is chosen about once in twice
+// kLongCallNs, as shapes cost more to read than a line does.
 void learn(OpSampling& op, uint64_t time_ns) {
-  const double wanted = std::min(double(kLongCallNs) / double(time_ns + 1), kMaxOdds);
+  const double wanted = std::min(2 * double(kLongCallNs) / double(time_ns + 1) - 1, kMaxOdds);
   const double odds = (3.0 * load(op.odds) + wanted) / 4;
   publish(op.odds, std::max(odds, 1.0));
   if (is_among_first_calls(op)) publish(op.first_calls, load(op.first_calls) + 1);
-  if (time_ns >= kLongCallNs) {
-    const uint64_t earned = load(op.earned_reads) + time_ns / kLongCallNs;
-    publish(op.earned_reads, std::min(earned, kMaxEarnedReads));
-  }
+}
+
+// A long call pays for reading the next ones, among which may be the next long one. Where that
+// keeps failing, the long calls are probably tiny ones that were interrupted, so it is tried only
+// seldom.
+void earn_reads(const OpFrame& frame, uint64_t duration_ns) {
+  uint8_t& missed = missed_long_calls[frame.name];
+  publish(missed, frame.start_odds == 1 ? 0 : load(missed) + 1);
+  const uint64_t most = load(missed) % kMissesPerTry <= 1 ? kMaxEarnedReads : kFewEarnedReads;
+  uint8_t& earned = op_sampling[frame.name].earned_reads;
+  publish(earned, std::min(load(earned) + duration_ns / kLongCallNs, most));
 }
 
 // Records a value that was chosen when the op began. A long call that was not chosen goes to a row
@@ -155,7 +166,10 @@ void record_breakdowns(ThreadState& thread, const OpFrame& frame, uint64_t durat
   if (use.is_refused()) return;
   if (!load(has_sampled)) publish(has_sampled, true);
   OpSampling& op = op_sampling[frame.name];
-  if (duration_ns >= kLongCallNs) note_long_call(frame.name);
+  if (duration_ns >= kLongCallNs) {
+    note_long_call(frame.name);
+    earn_reads(frame, duration_ns);
+  }
   const uint64_t time_ns = duration_ns + lead_ns;
   const bool is_certain = time_ns >= kLongCallNs || is_exact(Breakdown::kSite) ||
                           is_among_first_calls(op) || flags.met_denormals();
@@ -182,6 +196,7 @@ void forget_op_sampling() {
   if (!has_sampled) return;
   has_sampled = false;
   memset(op_sampling, 0, sizeof op_sampling);
+  memset(missed_long_calls, 0, sizeof missed_long_calls);
   memset(segment->breakdowns.sampled, 0, sizeof segment->breakdowns.sampled);
 }
 

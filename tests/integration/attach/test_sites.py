@@ -1,4 +1,4 @@
-"""Switching lines, layers and shapes on in a program that is running, and off again."""
+"""Lines, layers and shapes in a program that was running already, and taking them out again."""
 
 from tests.support.helpers import wait_for
 
@@ -15,7 +15,7 @@ def is_hooked(program, function):
     )
 
 
-def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attach):
+def test_torch_with_no_flag_in_the_middle_of_a_models_call(start, attach):
     program = start("accept")
     program.do(
         "import torch; from torch import nn; torch.set_num_threads(1); x = torch.ones(1, 2)",
@@ -26,23 +26,9 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
         "0",
     )
     first = attach(program.pid)
-    assert not is_hooked(program, "nn.Module.__call__")
-    # As a viewer's Enter does; the agent's own mapping stands in for that viewer's.
-    program.do(
-        "from opprof.instrument import layout, options; import numpy",
-        "import opprof.instrument._native as native",
-        "memory = numpy.frombuffer(native.active_segment(), 'u1')",
-        "segment = layout.Segment.from_address(memory.ctypes.data)",
-        "segment.control.requested_options = options.SITES | options.SHAPES",
-        "0",
-    )
-    negations = 0
-    while not program.do("x.neg(); time.sleep(0.02)", "segment.header.options"):
-        negations += 1
-        assert negations < 3000
     program.do("go.set(); worker.join(); model(x)", "0")
     profile = first.detach()
-    assert profile.ops["aten::neg"].calls == negations + 1 and len(profile.ops) == 3
+    assert len(profile.ops) == 2
     assert split(profile, "module", "aten::linear") == {"0.1": 2}
     assert split(profile, "module", "aten::tanh") == {"1": 2}
     assert split(profile, "shape", "aten::tanh") == {"float32[1,2]": 2}
@@ -54,8 +40,8 @@ def test_torch_from_the_control_page_in_the_middle_of_a_models_call(start, attac
     second = attach(program.pid, "--sites")
     program.do("model(x)", "if not (child := os.fork()): model(x); os._exit(0)", "os.wait()[1]")
     profile = second.detach()
-    assert split(profile, "module", "aten::tanh") == {None: 1, "1": 2}
-    assert split(profile, "shape", "aten::tanh") == {None: 3}
+    assert split(profile, "module", "aten::tanh") == {"1": 3}
+    assert split(profile, "shape", "aten::tanh") == {"float32[1,2]": 3}
     plain.detach()
     program.assert_ends_well()
 
@@ -67,7 +53,7 @@ def test_paddles_layers_of_a_model_from_before(start, attach):
         "model = nn.Sequential(('body', nn.Sequential(nn.Tanh())), ('head', nn.Sigmoid()))",
         "0",
     )
-    viewer = attach(program.pid, "--sites", "--shapes")
+    viewer = attach(program.pid)
     program.do("for _ in range(5):\n y = model(x)\n nn.MSELoss()(y, x)", "0")
     profile = viewer.detach()
     assert split(profile, "module", "tanh") == {"body.0": 5}
