@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from opprof.model.thread_time import PAUSE_KINDS, PauseCause
 from opprof.model.totals import MAX_FIGURE
 from opprof.sampler.segment.mapping import Segment, decode
 
-_ROW: np.dtype[np.void] = np.dtype(layout.PauseRow)
+_ROW: np.dtype[Any] = np.dtype(layout.PauseRow)
 
 
 class _Row(NamedTuple):

@@ -145,8 +145,11 @@ class ThreadTimes:
         try:
             outer_tid = self._outer_tid(tid)
             stat = procfs.thread_stat(self._pid, outer_tid)
-            times_ns = procfs.scheduler_times(self._pid, outer_tid) or (stat.cpu_ns, None)
-            return _Reading(tid, self._now_ns(), *times_ns, stat, self.counters.throttled_ns())
+            times = procfs.scheduler_times(self._pid, outer_tid)
+            on_cpu_ns = times.on_cpu_ns if times else stat.cpu_ns
+            runnable_ns = times.runnable_ns if times else None
+            throttled_ns = self.counters.throttled_ns()
+            return _Reading(tid, self._now_ns(), on_cpu_ns, runnable_ns, stat, throttled_ns)
         except (OSError, ValueError, LookupError) as error:
             log.exception(error)
             return None

@@ -33,7 +33,7 @@ def measure() -> Iterator[Figure]:
 
 def _pairs_ns(block: Callable[[], object]) -> Iterator[tuple[int, int]]:
     """Yields the block's CPU time with the hooks and without them, in a random order."""
-    hooks = sys.__spec__._opprof_agent.module("features.pauses")  # type: ignore[union-attr]
+    hooks = vars(sys.__spec__)["_opprof_agent"].module("features.pauses")
     for _ in range(_ROUNDS):
         times_ns = {}
         for is_on in random.sample([True, False], 2):

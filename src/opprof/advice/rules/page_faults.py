@@ -49,9 +49,17 @@ def find(profile: Profile) -> Proposal | None:
         action="Reuse large buffers." if is_tuned else "Let malloc keep freed memory.",
         fix=_REUSE if is_tuned else keep + _REUSE,
         line=_line_with_faults(profile, cost),
-        costs_ns={Place("thread"): cost * wall.wall_ns},
+        costs_ns={Place("thread"): _with_cold_caches(cost) * wall.wall_ns},
         settings=settings,
     )
+
+
+def _with_cold_caches(cost: float) -> float:
+    """Fresh pages also slow the program's own code, by up to a sixth of their time in the system.
+
+    That was measured for NumPy and torch. A bound needs a margin, and so allows a quarter.
+    """
+    return cost + min(cost / 4, (1 - cost) / 2)
 
 
 def _growth_bytes(process: Process) -> int:
