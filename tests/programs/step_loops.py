@@ -101,6 +101,12 @@ def plain(model, optimizer):
                 optimizer.zero_grad()
 
 
+def slow_start(model, optimizer):
+    for index, x in enumerate(loader(12)):
+        time.sleep(4 * PAUSE_S * (index == 0))
+        train(model, optimizer, x)
+
+
 def no_loader(model, optimizer):
     model(X)
     time.sleep(PAUSE_S)
@@ -116,6 +122,15 @@ def accumulating(model, optimizer):
             if index % 3 == 0:
                 optimizer.step()
                 optimizer.zero_grad()
+
+
+def accumulating_across_epochs(model, optimizer):
+    batches = (x for _ in range(6) for x in loader(2))
+    with timed("whole"):
+        for index, x in enumerate(batches, 1):
+            model(x).sum().backward()
+            if index % 3 == 0:
+                optimizer.step()
 
 
 def gan(model, optimizer, epochs=None):
@@ -156,6 +171,13 @@ def validating_within_an_epoch(model, optimizer):
             validate(model, itertools.islice(loader(9), 3))
 
 
+def validating_with_read_ahead(model, optimizer):
+    for index, x in enumerate(loader(8)):
+        train(model, optimizer, x)
+        if index == 3:
+            validate(model, list(loader(3)))
+
+
 def validating_without_loader(model, optimizer):
     for _ in range(2):
         for _ in range(4):
@@ -181,6 +203,12 @@ def no_optimizer(model, optimizer):
     with timed("whole"):
         for x in loader(8):
             model(x).sum().backward()
+
+
+def unseen_forward(model, optimizer):
+    model(X)
+    for x in loader(8):
+        model.forward(x).sum().backward()
 
 
 def inference(model, optimizer):
@@ -230,6 +258,11 @@ def closure(model, optimizer):
             optimizer.step(passes)
 
 
+def scripted(model, optimizer):
+    for _ in range(8):
+        SCRIPTED(X)
+
+
 def predictor(model, optimizer):
     session = lib.inference.create_predictor(lib.inference.Config(str(FOLDER), "saved"))
     for _ in range(8):
@@ -252,10 +285,13 @@ LOOPS = [
     *(plain, no_loader, accumulating, gan, gan_without_loader, validating),
     *(validating_within_an_epoch, validating_without_loader, acting_in_each_iteration),
     *(changing_optimizer, no_optimizer, inference, one_sample, serving_after_a_check, marked),
-    *(generating, *([closure] if IS_TORCH else [predictor, executor])),
+    *(slow_start, unseen_forward, accumulating_across_epochs, validating_with_read_ahead),
+    *(generating, *([closure, scripted] if IS_TORCH else [predictor, executor])),
 ]
 
-if not IS_TORCH:
+if IS_TORCH:
+    SCRIPTED = lib.jit.trace(lib.nn.Sequential(lib.nn.Linear(4, 4)), X)
+else:
     spec = [lib.static.InputSpec([2, 4])]
     lib.jit.save(lib.nn.Linear(4, 4), str(FOLDER / "saved"), spec)
 stopwatches = {}

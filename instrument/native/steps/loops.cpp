@@ -8,6 +8,7 @@ namespace opprof {
 namespace {
 
 constexpr auto kForward = static_cast<size_t>(StepPart::kForward);
+constexpr auto kBackward = static_cast<size_t>(StepPart::kBackward);
 
 bool is_training() {
   return step_source() == StepSource::kBackward || step_source() == StepSource::kTraining;
@@ -108,6 +109,14 @@ void leave_out_validation(ThreadState& thread, const void* model, bool is_in_tra
   }
 }
 
+// Whether the backward pass that has just ended belongs to the same forward pass as the last one.
+// A compiled function calls no layer, so a new batch or the time before it shows a new pass too.
+bool is_second_loss(const Loop& loop, const Moment& now) {
+  if (loop.has_run_forward || !loop.has_ever_run_forward || loop.has_fetched) return false;
+  const uint64_t backward_ns = now.part_ns[kBackward] - loop.pass_start.part_ns[kBackward];
+  return now.ns - loop.pass_start.ns - backward_ns < backward_ns / 4;
+}
+
 void note_update_end(ThreadState& thread, const void* optimizer) {
   Loop& loop = thread.steps.loop;
   const Moment& now = thread.steps.sums;
@@ -206,8 +215,8 @@ void note_backward_end(ThreadState& thread) {
   if (!loop.has_started) {
     start_again(thread);
     loop.is_whole = false;
-  } else if (!loop.has_run_forward && loop.has_ever_run_forward) {
-    return;  // a second loss of the same forward pass
+  } else if (is_second_loss(loop, thread.steps.sums)) {
+    return;
   }
   count(thread, StepSource::kBackward, loop.pass_start, thread.steps.sums);
   begin_pass(loop, thread.steps.sums);

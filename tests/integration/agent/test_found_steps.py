@@ -46,6 +46,8 @@ def calls_per_step(steps, name):
         ("plain", "training", 30, 1),
         ("no_loader", "training", 8, 1),
         ("accumulating", "training", 4, 3),
+        ("accumulating_across_epochs", "training", 4, 3),
+        ("validating_with_read_ahead", "training", 8, 1),
         ("gan", "training", 8, 4),
         ("gan_without_loader", "training", 8, 4),
         ("validating", "training", 8, 1),
@@ -53,6 +55,7 @@ def calls_per_step(steps, name):
         ("validating_without_loader", "training", 8, 1),
         ("changing_optimizer", "training", 8, 1),
         ("no_optimizer", "backward", 8, 1),
+        ("unseen_forward", "backward", 8, 1),
         ("inference", "batch", 8, 1),
         ("one_sample", "model", 8, 1),
         ("marked", "marked", 4, 2),
@@ -121,6 +124,11 @@ def test_the_wait_for_a_loader_has_its_line(loops):
     assert input_wait_ns(process.loaders, process.steps.thread) == process.steps.parts_ns["input"]
 
 
+def test_the_steady_state_of_a_block_keeps_the_wait_for_its_loader(loops):
+    [process] = loops.profile("slow_start").steady.processes
+    assert input_wait_ns(process.loaders, process.steps.thread) == process.steps.parts_ns["input"]
+
+
 def test_evaluation_in_every_iteration_is_part_of_the_step(loops):
     steps = loops.profile("acting_in_each_iteration").steps
     assert steps.count == 8 and calls_per_step(steps, "sin") == pytest.approx(6 / 7)
@@ -151,6 +159,8 @@ def test_what_only_one_framework_has(loops):
         steps = loops.profile("closure").steps
         assert (steps.kind, steps.count) == ("training", 8)
         assert steps.split_ns["forward"] > 2e6 and steps.split_ns["backward"] > 4e6
+        scripted = loops.profile("scripted").steps
+        assert (scripted.kind, scripted.count) == ("model", 8)
     else:
         predictor, executor = (loops.profile(loop).steps for loop in ("predictor", "executor"))
         assert (predictor.kind, predictor.count, executor.kind, executor.count) == ("model", 8) * 2

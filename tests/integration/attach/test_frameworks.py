@@ -95,3 +95,22 @@ def test_doctor_names_the_cause_and_the_fix(tmp_path):
     said = " ".join(result.stdout.split())
     assert "FAIL Attaching a security policy" in said and "opprof top -- COMMAND" in said
     assert "FAIL torch It does not run (ImportError: libfoo.so is missing)" in said
+
+
+def test_training_steps_are_found_in_an_epoch_that_began_earlier(start, attach):
+    program = start()
+    program.do(
+        f"{TORCH}; model = torch.nn.Linear(8, 8); adam = torch.optim.Adam(model.parameters())",
+        "batches = iter(torch.utils.data.DataLoader([x] * 9)); loss = model(next(batches)).sum()",
+        "0",
+    )
+    viewer = attach(program.pid)
+    program.do(
+        "loss.backward(); adam.step()",
+        "for batch in batches: model(batch).sum().backward(); adam.step()",
+        "0",
+    )
+    steps = viewer.detach().steps
+    assert (steps.kind, steps.count) == ("training", 8)
+    assert all(steps.split_ns[part] for part in ("input", "forward", "backward", "optimizer"))
+    program.assert_ends_well()

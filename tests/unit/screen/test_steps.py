@@ -1,8 +1,10 @@
 import time
 
 import opprof
+from opprof.model.steps import KeptStep, Steps
 from opprof.session.feed import SavedFeed
 from opprof.session.replay import Playback
+from tests.support.builders import profile, totals
 from tests.support.viewer import on_screen
 
 
@@ -33,6 +35,28 @@ async def test_a_slow_step_is_compared_with_a_typical_one_and_opens_as_a_timelin
     assert await viewer.rows() == [("[b]fetch", "1"), ("model", "1")]
     await viewer.press("escape")
     await viewer.line_with("Step 42, against a typical one")
+
+
+def training():
+    def kept(number, input_ms):
+        parts_ns = {"input": input_ms * 10**6, "forward": 10**7, "backward": 2 * 10**7}
+        return KeptStep(number, 0, number * 10**8, (input_ms + 40) * 10**6, parts_ns=parts_ns)
+
+    durations_ns = [5 * 10**7] * 3 + [25 * 10**7]
+    parts_ns = {"input": 24 * 10**7, "forward": 4 * 10**7, "backward": 8 * 10**7}
+    steps = Steps(
+        "training", totals(durations_ns), 0, 10**9, {}, (kept(4, 210),), kept(2, 10), parts_ns
+    )
+    return SavedFeed(profile({"model": totals([10**7] * 4)}, steps=steps))
+
+
+@on_screen(training, size=(80, 24))
+async def test_the_parts_of_a_step_are_shown_and_explain_a_slow_one(viewer):
+    await viewer.press("6")
+    await viewer.line_with("+200 ms in input")
+    assert (await viewer.line_with(" 20.0% ")).split()[:3] == ["backward", "20.0", "ms"]
+    await viewer.press("down")
+    assert (await viewer.line_with("This step  ")).split()[2:4] == ["210", "ms"]
 
 
 @on_screen()
