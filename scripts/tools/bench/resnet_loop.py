@@ -9,7 +9,7 @@ from transformers import ResNetConfig, ResNetForImageClassification
 STEPS, BATCH = 12, 8
 
 
-class Photos(torch.utils.data.Dataset[tuple[torch.Tensor, int]]):
+class Photos:
     def __len__(self) -> int:
         return STEPS * BATCH
 
