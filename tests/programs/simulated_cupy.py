@@ -19,18 +19,23 @@ SOURCE = Path(__file__).with_name("simulated_cuda.cpp")
 
 
 def build(folder):
-    """The library poses as cuBLAS too, and so needs each name that CuPy's bindings ask for."""
+    compiler = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", SOURCE]
+    subprocess.run([*compiler, "-o", f"{folder}/cuda.so", *_to_pose_as_cublas(folder)], check=True)
+
+
+def _to_pose_as_cublas(folder):
+    """Before 14.3, CuPy's bindings are linked to cuBLAS, and need each name that they ask for."""
     libraries = Path(importlib.util.find_spec("cupy_backends").origin).parent / "cuda" / "libs"
     bindings = next(libraries.glob("cublas.*.so")).read_bytes().decode("latin-1")
-    soname = re.search(r"libcublas\.so\.\d+", bindings)[0]
+    if not (soname := re.search(r"libcublas\.so\.\d+", bindings)):
+        return []
     names = set(re.findall(r"(?<=\0)cublas[A-Z]\w+(?=\0)", bindings))
     unused = names - set(re.findall(r"cublas\w+", SOURCE.read_text()))
     versions = Path(folder, "versions")
-    versions.write_text(f"{soname} {{ global: *; }};")
-    options = [f"-soname={soname}", f"--version-script={versions}"]
+    versions.write_text(f"{soname[0]} {{ global: *; }};")
+    options = [f"-soname={soname[0]}", f"--version-script={versions}"]
     options += [f"--defsym={name}=succeed" for name in unused]
-    compiler = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", SOURCE]
-    subprocess.run([*compiler, "-o", f"{folder}/cuda.so", "-Wl," + ",".join(options)], check=True)
+    return ["-Wl," + ",".join(options)]
 
 
 def take_launches():
@@ -67,6 +72,18 @@ def _replace_the_driver():
         driver.moduleLoadData(b"")
 
 
+def _replace_nvidias_bindings():
+    """Since 14.3, CuPy takes the driver's and cuBLAS's functions from those."""
+    if not importlib.util.find_spec("nvmath"):
+        return
+    for module in map(
+        importlib.import_module, ("cuda.bindings.cydriver", "nvmath.bindings.cycublas")
+    ):
+        for name, capsule in module.__pyx_capi__.items():
+            function = getattr(_device, name, getattr(_device, f"{name}_v2", _device.succeed))
+            ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), function)
+
+
 def _replace_the_compiler():
     _replace_exports(importlib.import_module("cupy_backends.cuda.libs.nvrtc"), "nvrtc")
     import cupy
@@ -82,6 +99,7 @@ def _replace_the_compiler():
 if "SIMULATED_CUDA" in os.environ:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUB must not hand these addresses to a real GPU
     _device = ctypes.CDLL(f"{os.environ['SIMULATED_CUDA']}/cuda.so")
+    _replace_nvidias_bindings()
     _replace_the_runtime()
     _replace_the_compiler()
     _replace_the_driver()

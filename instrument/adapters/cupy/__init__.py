@@ -7,8 +7,16 @@ from typing import NamedTuple
 from ...hooking.library import Slot
 from ...hooking.patches import Patches
 from . import blas, kernels, pools
-from .slots import Role, attribute_getter, c_function_slots, python_function_slots, redirect
+from .slots import (
+    Role,
+    attribute_getter,
+    c_function_slots,
+    python_function_slots,
+    redirect,
+    slots_if_exported,
+)
 
+_INTERNAL = "cupy._core.internal"
 _MATH = "cupy._core._routines_math"
 _STATISTICS = "cupy._core._routines_statistics"
 _LINALG = "cupy._core._routines_linalg"
@@ -62,7 +70,10 @@ _PARTS = {
         ),
     ],
     "CuPy's shape resolution is not timed": [
-        _Function(c_function_slots, "cupy._core.internal:_broadcast_core", Role.INFERSHAPE),
+        _Function(c_function_slots, f"{_INTERNAL}:_broadcast_core", Role.INFERSHAPE),
+        # Since 14.3, kernels call these two instead.
+        _Function(slots_if_exported, f"{_INTERNAL}:_broadcast_shape", Role.INFERSHAPE),
+        _Function(slots_if_exported, f"{_INTERNAL}:_broadcast_to_unchecked", Role.INFERSHAPE),
     ],
     "CuPy's kernel launches are not timed": [
         _Function(c_function_slots, f"{_DRIVER}:{name}", Role.COMPUTE)
@@ -115,5 +126,6 @@ def _prepare(part: str) -> Patches:
     patches = Patches()
     for find_slots, path, role, name, name_path in _PARTS[part]:
         name_getter = attribute_getter(name_path) if name_path else None
-        redirect(find_slots(path), role, patches, name, name_getter)
+        if slots := find_slots(path):
+            redirect(slots, role, patches, name, name_getter)
     return patches

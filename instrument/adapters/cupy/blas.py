@@ -2,16 +2,21 @@
 
 import os
 import re
+import sys
 from functools import cache
 
-from ... import notes
-from ...hooking.library import Library
+from ... import _native, notes
+from ...hooking.abi_x86_64 import stack_words
+from ...hooking.library import Library, read_pointer
 from ...hooking.patches import Patches
 from ...hooking.phase_hooks import PhaseRules, hook_phases
+from ...layout import Phase
 from ...lifecycle.import_watch import ImportWatch
-from .slots import member
+from .slots import cimported_slots, member
 
 _BINDINGS = "cupy_backends.cuda.libs.cublas"
+# Since 14.3, those call cuBLAS through nvmath-python's.
+_NVMATH = "nvmath.bindings.cycublas"
 
 # With the number of their arguments.
 _PRODUCTS = {
@@ -52,9 +57,28 @@ def _on_import(_: str) -> None:
 @cache  # trampolines are never given back, so each is made once
 def _prepare() -> Patches:
     patches = Patches()
-    if not hook_phases(Library(member(f"{_BINDINGS}:__file__")), _RULES, patches):
+    library = Library(member(f"{_BINDINGS}:__file__"))
+    if not hook_phases(library, _RULES, patches) and not _hook_nvmath(patches):
         raise LookupError("this build does not call it through slots")
     return patches
+
+
+def _hook_nvmath(patches: Patches) -> int:
+    """Adds a patch for each product that CuPy has taken from nvmath. Returns their number."""
+    if _NVMATH not in sys.modules:
+        return 0
+    hooked = 0
+    for name, arguments in _PRODUCTS.items():
+        slots, declared = cimported_slots(f"{_NVMATH}:{name.removesuffix('_v2')}", _BINDINGS)
+        words = stack_words(", ".join(["long"] * arguments))
+        if declared != arguments or words is None:
+            raise LookupError(f"{name} has an unknown signature")
+        for slot in slots:
+            function = read_pointer(slot.address)
+            if trampoline := _native.trampolines.for_phase(function, Phase.COMPUTE, words):
+                patches.add(slot, trampoline)
+                hooked += 1
+    return hooked
 
 
 _import_watch = ImportWatch((_BINDINGS,), _on_import)

@@ -82,22 +82,41 @@ def attribute_getter(path: str) -> object:
 
 def c_function_slots(path: str) -> list[Slot]:
     """Finds the variables to which the modules that cimport a function copied its address."""
-    module, _, name = path.partition(":")
-    capsule = member(f"{module}:__pyx_capi__").get(name)
-    if type(capsule).__name__ != "PyCapsule":
-        raise LookupError(f"there is no {_dotted(path)}")
-    signature = _python.PyCapsule_GetName(capsule)
-    if not takes_and_returns_words((signature or b"").decode(errors="replace")):
+    function, signature = _exported(path)
+    if not takes_and_returns_words(signature):
         raise LookupError(f"{_dotted(path)} has an unknown signature")
-    function = _python.PyCapsule_GetPointer(capsule, signature)
     copies = [address for area in _variables() for address in _words_holding(function, area)]
     if not copies:
         raise LookupError(f"no module calls {_dotted(path)} through a variable")
     return [Slot(_dotted(path), address) for address in copies]
 
 
+def slots_if_exported(path: str) -> list[Slot]:
+    """The same, for a function that only some versions have."""
+    module, _, name = path.partition(":")
+    return c_function_slots(path) if name in member(f"{module}:__pyx_capi__") else []
+
+
+def cimported_slots(path: str, caller: str) -> tuple[list[Slot], int]:
+    """Finds one module's copies of a function's address, and the number of its arguments."""
+    function, signature = _exported(path)
+    copies = [at for area in _variables_of(caller) for at in _words_holding(function, area)]
+    return [Slot(_dotted(path), address) for address in copies], signature.count(",") + 1
+
+
+def _exported(path: str) -> tuple[int, str]:
+    """Returns the address and the signature of a function that other modules can cimport."""
+    module, _, name = path.partition(":")
+    capsule = member(f"{module}:__pyx_capi__").get(name)
+    if type(capsule).__name__ != "PyCapsule":
+        raise LookupError(f"there is no {_dotted(path)}")
+    signature = _python.PyCapsule_GetName(capsule)
+    function = _python.PyCapsule_GetPointer(capsule, signature)
+    return function, (signature or b"").decode(errors="replace")
+
+
 def takes_and_returns_words(signature: str) -> bool:
-    match = re.fullmatch(r"[\w ]+\*\((.*)\)", signature)
+    match = re.fullmatch(r"(?:[\w ]+\*|int )\((.*)\)", signature)
     parameters = match[1].split(", ") if match else []
     return 0 < len(parameters) <= _MAX_ARGUMENTS and all(map(_WORD_SIZED.fullmatch, parameters))
 
@@ -179,10 +198,16 @@ def _variables() -> list[tuple[int, bytes]]:
     found = []
     for name, module in sys.modules.copy().items():
         if name.startswith(("cupy._core.", "cupy.cuda.")) and _file_of(module).endswith(".so"):
-            for area in _library(name).areas():
-                if size := area.end - area.zeroed_from:
-                    found.append((area.zeroed_from, ctypes.string_at(area.zeroed_from, size)))
+            found += _variables_of(name)
     return found
+
+
+def _variables_of(module: str) -> list[tuple[int, bytes]]:
+    return [
+        (area.zeroed_from, ctypes.string_at(area.zeroed_from, area.end - area.zeroed_from))
+        for area in _library(module).areas()
+        if area.end > area.zeroed_from
+    ]
 
 
 def _file_of(module: object) -> str:
