@@ -90,6 +90,7 @@ def layers():
     for turn in range(300):
         churning(x, f"name{turn % 3}")
     direct = Direct()
+    churning._modules.clear()  # the next layer that is made gets that one's address
     direct(x)
     direct.forward(x)
     result = nn.Softsign()(Rival()(torch.ones(2, requires_grad=True)))

@@ -1,9 +1,11 @@
 #include "call_sites/layer_paths.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/owned_object.h"
 #include "base/text_buffer.h"
+#include "base/vectorcall.h"
 
 namespace opprof {
 namespace {
@@ -71,8 +73,11 @@ BreakdownId class_path(BreakdownId parent, PyObject* model, PyObject* layer) {
   return child_path(parent, model, name.text());
 }
 
+PyObject* callback_for_dead_layers();
+
 // The last known path of each layer, which any thread may read. A word holds the top 48 bits of a
-// fingerprint, and the path.
+// fingerprint, and the path. It is cleared when the layer dies, since a new one may get its
+// address.
 class KnownPaths {
  public:
   BreakdownId find(PyObject* layer) const {
@@ -92,7 +97,25 @@ class KnownPaths {
       if (word == 0 || (word ^ fingerprint) >> 16 == 0) break;
     }
     if (way == kWays) way = ++evictions_ % kWays;
-    publish(words_[index_of(fingerprint, way)], fingerprint >> 16 << 16 | path);
+    const size_t index = index_of(fingerprint, way);
+    if ((words_[index] ^ fingerprint) >> 16 != 0) {
+      PyObject* callback = callback_for_dead_layers();
+      PyObject* reference = callback != nullptr ? PyWeakref_NewRef(layer, callback) : nullptr;
+      if (reference == nullptr) return PyErr_Clear();
+      Py_XDECREF(std::exchange(references_[index], reference));
+    }
+    publish(words_[index], fingerprint >> 16 << 16 | path);
+  }
+
+  void remove(PyObject* reference) {
+    PyObject** found = std::find(references_, references_ + kSize, reference);
+    if (found != references_ + kSize) remove_at(static_cast<size_t>(found - references_));
+  }
+
+  void clear() {
+    for (size_t index = 0; index < kSize; ++index) {
+      if (references_[index] != nullptr) remove_at(index);
+    }
   }
 
  private:
@@ -108,9 +131,35 @@ class KnownPaths {
     return ((fingerprint >> 40) + way) % kSize;
   }
 
+  void remove_at(size_t index) {
+    publish(words_[index], uint64_t{0});
+    Py_DECREF(std::exchange(references_[index], nullptr));
+  }
+
   uint64_t words_[kSize];
+  PyObject* references_[kSize];  // weak
   size_t evictions_;
 } known_paths;
+
+PyObject* py_on_dead_layer(PyObject*, PyObject* reference) {
+  known_paths.remove(reference);
+  Py_RETURN_NONE;
+}
+
+// The usual way into a C function checks the recursion limit, and would print an error there.
+PyObject* call_at_any_depth(PyObject*, PyObject* const* arguments, size_t count, PyObject*) {
+  return py_on_dead_layer(nullptr, positional_count(count) > 0 ? arguments[0] : Py_None);
+}
+
+PyObject* callback_for_dead_layers() {
+  static PyMethodDef definition = {"opprof_forget_layer", py_on_dead_layer, METH_O, nullptr};
+  static PyObject* callback = nullptr;
+  if (callback == nullptr) {
+    callback = PyCFunction_New(&definition, nullptr);
+    if (callback != nullptr) vectorcall_of(callback) = call_at_any_depth;
+  }
+  return callback;
+}
 
 // Whether an op has needed the path of a layer that the hook did not see being called.
 bool are_known_paths_used = false;
@@ -263,6 +312,7 @@ BreakdownId path_by_class(BreakdownId parent, PyObject* layer) {
 }
 
 void forget_layer_paths() {
+  known_paths.clear();
   for (CachedPath& entry : cached_paths) {
     if (entry.reference != nullptr) Py_DECREF(std::exchange(entry, {}).reference);
   }

@@ -80,7 +80,7 @@ def test_a_librarys_ops_are_at_the_users_line_and_in_their_layers(torch_profile)
         ("atan", {"(Applies)": 3}),
         ("acos", {"(Odd)": 3}),
         ("erf", {"name0": 100, "name1": 100, "name2": 100}),
-        ("tan", {"Rival:shared": 1, "(Applies)": 1}),
+        ("tan", {"Rival:shared": 2}),
         ("expm1", {"blocks.0.0": 2}),
         ("log1p", {"blocks.1": 2}),
         ("asinh", {"(Applies)": 2}),
