@@ -73,7 +73,8 @@ PyObject* py_on_collection(PyObject* holder, PyObject* const* arguments, Py_ssiz
   if (count == 2 && PyUnicode_Check(arguments[0]) && PyDict_Check(arguments[1])) {
     if (PyUnicode_CompareWithASCIIString(arguments[0], "start") != 0) {
       if (is_collecting) end_collection();
-    } else if (is_recording()) {
+    } else if (is_recording() && Py_IsInitialized()) {
+      // The interpreter's own collection at exit would look like a gc.collect() of the program's.
       auto* functions = static_cast<PyObject*>(PyCapsule_GetPointer(holder, nullptr));
       begin_collection(key_of(functions, arguments[1]));
     }
