@@ -76,7 +76,7 @@ def test_it_runs_the_demo_and_profiles_torch_in_another_environment(
     profiled = run([tools / "opprof", "top", "--", *wrapped], cwd=tmp_path)
     assert profiled.returncode == 0, profiled.stderr
     [row] = [line for line in profiled.stdout.splitlines() if line.startswith("aten::conv2d")]
-    assert row.split()[1] == "2" and row.endswith("%")
+    assert row.split()[1] == "2" and row.count("%") == 3, "Ratio, Infer and Compute"
 
 
 def test_the_wheel_serves_every_python_and_ships_its_schema(wheel):

@@ -88,4 +88,5 @@ def node_counts(profile):
     """In the form in which onnx_cases.py prints them."""
     [process] = profile.processes
     totals = process.breakdowns.totals
-    return sorted([key.op.name, key.value, each.whole.calls] for key, each in totals.items())
+    nodes = {key: each for key, each in totals.items() if key.kind == "module"}
+    return sorted([key.op.name, key.value, each.whole.calls] for key, each in nodes.items())

@@ -50,10 +50,9 @@ def under_paddle_profiler(ops):
 
 
 def outermost_ops(node):
-    is_op = node.type == paddle.profiler.TracerEventType.Operator
-    if is_op:
+    if node.type == paddle.profiler.TracerEventType.Operator:
         yield node
-    if not is_op or node.name.startswith("Global_"):
+    else:
         for child in node.children_node:
             yield from outermost_ops(child)
 

@@ -10,6 +10,7 @@ from tests.support.helpers import assert_adds_up, calls, program_command, python
 
 # In one process, because importing torch takes far longer than running them.
 MODELS = "transformer,cnn,training,unusual_signatures"
+NODE_SCOPE = "autograd::engine::evaluate_function: "
 
 
 def traced_ops(path):
@@ -18,12 +19,13 @@ def traced_ops(path):
 
 
 def outermost(events):
-    """Those that are not inside an aten op."""
+    """Those that are not inside an aten op or a backward node. A node's scope has no row."""
     hidden_until = 0
     for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
         if event["ts"] >= hidden_until:
-            yield event
-            if event["name"].startswith("aten::"):
+            is_node = event["name"].startswith(NODE_SCOPE)
+            yield event | {"name": event["name"].removeprefix(NODE_SCOPE)}
+            if is_node or event["name"].startswith("aten::"):
                 hidden_until = event["ts"] + event["dur"] - 0.002  # times are rounded
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import opprof
 from opprof.instrument import _native, layout
+from opprof.instrument.features import pauses
 from opprof.sampler.segment.events import EventReader
 from opprof.sampler.segment.mapping import Segment
 
@@ -29,6 +30,12 @@ def start_threads(count, function):
     return threads
 
 
+def without_pauses(timeline):
+    """Threads that take turns at the GIL have events for their waits too."""
+    is_pause = np.array([label.kind == "pause" for label in timeline.labels])
+    return timeline.events[~is_pause[timeline.events["label"]]]
+
+
 @pytest.mark.parametrize("count", [16, 64])
 def test_many_busy_threads_lose_no_event_and_keep_their_steps_whole(count):
     barrier, each = threading.Barrier(count), 400_000 // count
@@ -45,7 +52,7 @@ def test_many_busy_threads_lose_no_event_and_keep_their_steps_whole(count):
     assert recording.result().lost_events == 0
     for step in recording.result().processes[0].steps.slowest:
         assert not step.timeline.missing
-        assert sorted(np.bincount(step.timeline.events["label"])) == [1, each]
+        assert sorted(np.bincount(without_pauses(step.timeline)["label"]))[-2:] == [1, each]
 
 
 def test_a_late_thread_takes_the_room_of_earlier_ones():
@@ -60,7 +67,7 @@ def test_a_late_thread_takes_the_room_of_earlier_ones():
         with opprof.profile() as late:
             start_threads(1, lambda _: run_ops("late", 60_000))[0].join()
     assert late.result().lost_events == 0
-    assert len(late.result().processes[0].timeline.events) == 60_000
+    assert len(without_pauses(late.result().processes[0].timeline)) == 60_000
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="no hooks")
@@ -80,6 +87,7 @@ def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_count
         )
 
     with opprof.profile(frameworks=["torch"]):  # not the NumPy calls of this test
+        pauses.switch_off()  # nobody could tell how many of the lost events were pauses
         segment = Segment(_native.active_segment())
         reader, threads = EventReader(segment), start_threads(count, work)
         last_start_ns, is_running = {}, True

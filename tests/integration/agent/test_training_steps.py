@@ -15,7 +15,7 @@ def test_a_step_is_the_whole_iteration_and_its_parts_add_up(record, snapshot):
     assert [part for part in split_ns if split_ns[part] is None] == ["input", "communication"]
     assert sum(filter(None, split_ns.values())) == pytest.approx(steps["ave_ns"])
     calls = {op.name: sums.calls for op, sums in profile.steps.per_step.items()}
-    assert (calls["aten::linear"], calls["aten::mm"], calls["aten::addcdiv_"]) == (2, 3, 4)
+    assert (calls["aten::linear"], calls["AddmmBackward0"], calls["aten::addcdiv_"]) == (2, 2, 4)
 
 
 def test_a_trace_has_the_steps_of_a_recording(record, tmp_path):

@@ -133,8 +133,8 @@ def test_a_program_without_steps_has_a_steady_state_and_a_warm_up(judge, snapsho
     assert_is_of_the_loop(verdict, stopwatch)
     assert verdict.startup_ns > 0.75e9
 
-    # This time lies between two checkpoints, and before the loop.
-    ops = {op["name"]: op["calls"] for op in report_json(snapshot, "--warmup", 0.7)["ops"]}
+    # This time lies between two checkpoints, and over 0.1 s before the loop, where one is too.
+    ops = {op["name"]: op["calls"] for op in report_json(snapshot, "--warmup", 0.62)["ops"]}
     assert ops["numpy.matmul"] == 100
     assert sum(ops.values()) < sum(op.calls for op in profile.ops.values())
     assert_one_message(cli("report", snapshot, "--warmup", 1000), "leaves nothing")

@@ -32,7 +32,7 @@ def test_torch_with_no_flag_in_the_middle_of_a_models_call(start, attach):
     assert split(profile, "module", "aten::linear") == {"0.1": 2}
     assert split(profile, "module", "aten::tanh") == {"1": 2}
     assert split(profile, "shape", "aten::tanh") == {"float32[1,2]": 2}
-    assert profile.ranges["Sequential"].calls == 1 and not profile.warnings
+    assert profile.steps.count == 1 and not profile.warnings
     wait_for(lambda: not is_hooked(program, "nn.Module.__call__"))
 
     plain = attach(program.pid)
@@ -59,5 +59,5 @@ def test_paddles_layers_of_a_model_from_before(start, attach):
     assert split(profile, "module", "tanh") == {"body.0": 5}
     assert split(profile, "module", "sigmoid") == {"head": 5}
     assert split(profile, "site", "sigmoid") == {"<string>:2": 5}
-    assert {name: each.calls for name, each in profile.ranges.items()} == {"Sequential": 5}
+    assert (profile.steps.kind, profile.steps.count) == ("model", 5)
     wait_for(lambda: not is_hooked(program, "nn.Layer.__call__"))

@@ -146,9 +146,9 @@ def test_a_wrappers_exit_status_is_kept_apart_from_its_childs(record):
 def test_a_recording_keeps_its_overhead_estimate(record, snapshot):
     code = """
 import opprof, time
-for _ in range(20_000):
+end = time.monotonic() + 0.2
+while time.monotonic() < end:
     with opprof.op("op"): pass
-with opprof.op("op"): time.sleep(0.05)
 """
     overhead = record(python(code)).profile.overhead
     assert overhead > 0 and report_json(snapshot)["overhead"] == overhead

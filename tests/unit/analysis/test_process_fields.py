@@ -13,6 +13,7 @@ from opprof.formats.snapshot.snapshot_pb2 import Snapshot
 from opprof.model.cpu_use import CpuUse
 from opprof.model.environment import Environment
 from opprof.model.keys import OpName
+from opprof.model.loaders import Loader, LoaderWait
 from opprof.model.main_thread import MainThread
 from opprof.model.process import Checkpoints, Process
 from opprof.model.stacks import Frame
@@ -60,6 +61,7 @@ def full():
         memory=builders.memory(),
         startup_ns=7,
         main_thread=MainThread(9, 4, 1, 3, 2, 1, 5),
+        loaders={Loader(0, "/a.py:2", 4, True): LoaderWait(9, 8, 2, 3)},
         unseen_frameworks=("JAX",),
         open_calls=CALLS,
         collectives_made=3,
@@ -101,7 +103,7 @@ def test_subtracting_everything_leaves_no_sums(full):
 def test_epochs_have_only_measurements_that_were_summed(full):
     newer = replace(full, epoch=3, end_ns=full.end_ns + 1, gpu_is_partial=False)
     [both] = summed([full, newer])
-    assert measurements(both) == {"ops", "ranges", "gpu", "op_counters"}
+    assert measurements(both) == {"ops", "ranges", "gpu", "op_counters", "loaders"}
     assert (both.epoch, both.gpu_is_partial) == (3, True)
     assert both.op_counters["allocated_bytes"][MM] == 2 * 10_944
 
