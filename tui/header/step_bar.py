@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import StepSummary
 from opprof.formats import text
 from opprof.tui import palette
@@ -16,6 +17,11 @@ _WIDTH_FOR_TIMES = 120
 _MAX_CELLS = 40
 _MIN_CELLS = 8
 _MIN_SHARE = 0.01
+
+
+def steps_for_bar(profile: Profile) -> StepSummary | None:
+    """The bar stands under the verdict, so it is of the rank that the verdict names, if any."""
+    return profile.lagging_steps or profile.steady.steps
 
 
 def has_parts(steps: StepSummary | None) -> bool:

@@ -48,7 +48,7 @@ class Header(Lines):
             right.append(f"{figure(recent[-1])} {self._rates.unit}/s ")
             right.append(charts.sparkline(recent) + _GAP, palette.ACCENT)
         elif width >= _WIDTH_FOR_STEPS and (steps := self._shown.steady.steps):
-            right.append(f"{text.amount(steps.per_second)} steps/s{_GAP}")
+            right.append(f"{text.amount(steps.per_second_of_job)} steps/s{_GAP}")
         if width >= _WIDTH_FOR_OVERHEAD and (overhead := self._shown.overhead) is not None:
             right.append(describe_overhead(overhead) + _GAP, palette.FAINT)
         right.append(self._state()).append(" ")

@@ -10,7 +10,7 @@ from opprof.formats import text
 from opprof.formats.report.table import phase_shares
 from opprof.formats.text.memory import rate
 from opprof.tui import palette
-from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar
+from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar, steps_for_bar
 from opprof.tui.widgets.drawing import Lines, spread
 
 _GAP = "   "
@@ -36,12 +36,15 @@ class TotalsLine(Lines):
         use = next(iter(self._whole.memory_use), None)
         if use is None or use.rss_bytes is None or width < _WIDTH_FOR_MEMORY:
             return Text()
-        growth = f" {rate(use.growth)}" if use.growth else ""
-        style = palette.WARNING if is_leak(use.growth) and use.leak else palette.FAINT
+        leaks = is_leak(use.growth) and use.leak
+        # On a narrow screen, a harmless growth would take the room of a part of the step.
+        has_room = width >= _WIDTH_FOR_TIMES or not has_parts(steps_for_bar(self._shown))
+        growth = f" {rate(use.growth)}" if use.growth and (leaks or has_room) else ""
+        style = palette.WARNING if leaks else palette.FAINT
         return Text(f"  RSS {text.size(use.rss_bytes)}{growth} ", style)
 
     def _split_of_time(self, width: int) -> Text:
-        steps = self._shown.steady.steps
+        steps = steps_for_bar(self._shown)
         is_low = self.app.size.height < HEIGHT_FOR_OWN_LINE
         if is_low and steps and has_parts(steps) and not self._shown.gpu:
             return step_bar(steps, width)

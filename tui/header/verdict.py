@@ -10,16 +10,20 @@ from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.rules import Verdict
 from opprof.formats import text
 from opprof.formats.text import causes
-from opprof.formats.text.summaries import describe_judged, describe_startup
+from opprof.formats.text.summaries import (
+    MIN_STATED_WAIT_FOR_CPU,
+    describe_judged,
+    describe_startup,
+    describe_tail,
+)
 from opprof.tui import palette
-from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar
+from opprof.tui.header.step_bar import HEIGHT_FOR_OWN_LINE, has_parts, step_bar, steps_for_bar
 from opprof.tui.widgets.drawing import Lines, spread
 
 # The height does not depend on the sentence, so that the table does not jump as figures change.
 _WIDTH_FOR_ONE_LINE = 190
 _WIDTH_FOR_FULL_NAME = 130
 _MIN_SCREEN_HEIGHT = 20
-_MIN_STATED_WAIT_FOR_CPU = 0.1
 _SHARES_ALWAYS_LISTED = 2
 
 
@@ -31,13 +35,13 @@ class VerdictLines(Lines):
     def show(self, profile: Profile) -> None:
         self._profile = profile
         width, height = self.app.size
-        self._has_step_bar = height >= HEIGHT_FOR_OWN_LINE and has_parts(profile.steady.steps)
+        self._has_step_bar = height >= HEIGHT_FOR_OWN_LINE and has_parts(steps_for_bar(profile))
         lines = 1 if height < _MIN_SCREEN_HEIGHT else 2 if width >= _WIDTH_FOR_ONE_LINE else 3
         self.styles.height = lines + self._has_step_bar if profile.verdict.is_worth_stating else 0
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
-        verdict, steps = self._profile.verdict, self._profile.steady.steps
+        verdict, steps = self._profile.verdict, steps_for_bar(self._profile)
         if not verdict.is_worth_stating or width < 10:
             return []
         room = max(height - 1 - self._has_step_bar, 1)
@@ -63,14 +67,15 @@ def _wrapped(sentences: str, width: int, room: int) -> list[str]:
 
 def _shares(verdict: Verdict, who: str, width: int) -> Text:
     """Lists the shares of the thread's time, without the smallest if there is no room for all."""
-    startup, without_cpu = describe_startup(verdict), ""
-    if verdict.waiting_for_cpu >= _MIN_STATED_WAIT_FOR_CPU:
+    startup, tail, without_cpu = describe_startup(verdict), describe_tail(verdict), ""
+    if verdict.waiting_for_cpu >= MIN_STATED_WAIT_FOR_CPU:
         without_cpu = f"waits for a CPU {causes.share(verdict.waiting_for_cpu)}"
     parts = causes.describe_shares(verdict.causes, with_details=False)
     detailed = causes.describe_shares(verdict.causes, with_details=True)
     fewer = (parts[:count] for count in range(len(parts) - 1, _SHARES_ALWAYS_LISTED - 1, -1))
     choices = [detailed, parts, *fewer]
-    for note in (f"{without_cpu}   {startup}".strip(), startup or without_cpu, ""):
+    period = ", ".join(filter(None, (startup, tail)))
+    for note in (f"{without_cpu}   {period}".strip(), tail or startup or without_cpu, ""):
         for listed in choices:
             line = Text.assemble((f" {who}: ", palette.FAINT), ", ".join(listed))
             if line.cell_len + len(note) + 3 <= width:

@@ -16,6 +16,7 @@ from opprof.analysis.steps.summary import StepStats, StepSummary
 from opprof.formats import text
 from opprof.formats.report.table import aligned
 from opprof.formats.text.steps import (
+    describe_left_out,
     describe_slowness,
     describe_stages,
     describe_steps,
@@ -39,6 +40,7 @@ _HOW_TO_GET_STEPS = (
 _IN_A_REPLAY = ("A replay has no steps. Open the file without --replay.",)
 _MAX_NAME_WIDTH = 32
 _BAR_WIDTH = 24
+_RULE_WIDTH = 4  # the least that stands beside a title
 
 
 class _StepList(RowList):
@@ -100,7 +102,7 @@ class StepsTab(Tab):
             self._list.why_empty = _IN_A_REPLAY if self.view.feed.playback else _HOW_TO_GET_STEPS
             self._list.show([""], [])
             return self._comparison.show("", [[""]])
-        steps = self.view.shown.steps
+        steps = self.view.shown.steady_steps
         cells = [["Step", "At", "Time", "Against a typical step"]]
         cells.append(
             ["average", "", text.duration(steps.totals.whole.ave_ns if steps else None), ""]
@@ -123,8 +125,12 @@ class StepsTab(Tab):
             parts = _compared_parts(chosen, typical)
             self._comparison.show(title, list(_compared(chosen, typical)), parts)
         elif steps:
-            above = [*(Text(f" {line}") for line in describe_stages(steps)), *_parts(steps)]
-            self._comparison.show(describe_steps(steps), list(_per_step(steps)), above)
+            left_out = describe_left_out(steps, self.view.shown.steps or steps)
+            above = [Text(f" {line}") for line in (*describe_stages(steps), *left_out)]
+            above += _parts(steps)
+            has_room = len(describe_steps(steps)) + _RULE_WIDTH <= self.app.size.width
+            title = describe_steps(steps, with_kind=has_room)
+            self._comparison.show(title, list(_per_step(steps)), above)
         else:
             self._comparison.show("No step has ended in this window", [[""]])
 

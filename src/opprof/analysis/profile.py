@@ -22,8 +22,8 @@ from opprof.analysis.memory.summary import MemoryUse, memory_use
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
-from opprof.analysis.steps.summary import StepSummary, step_summary
-from opprof.analysis.verdict.judge import judge
+from opprof.analysis.steps.summary import StepSummary, step_summary, without_startup
+from opprof.analysis.verdict.judge import judge, with_tail
 from opprof.analysis.verdict.rules import Verdict
 from opprof.errors import OpprofError
 from opprof.model.breakdowns import Site, described_sites
@@ -112,7 +112,9 @@ class Profile:
     @cached_property
     def verdict(self) -> Verdict:
         """Where the job is stuck, or else what limits its driving thread in the steady state."""
-        return stuck_verdict(self.hang) if self.hang else judge(self.steady.processes)
+        if self.hang:
+            return stuck_verdict(self.hang)
+        return with_tail(judge(self.steady.processes), self.processes)
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
@@ -141,6 +143,19 @@ class Profile:
     def steps(self) -> StepSummary | None:
         """None where no step has ended."""
         return step_summary(self.processes)
+
+    @cached_property
+    def steady_steps(self) -> StepSummary | None:
+        """The steps that the verdict is about: all but those of the start-up."""
+        return self.steps and without_startup(self.steps, self.steady.steps)
+
+    @cached_property
+    def lagging_steps(self) -> StepSummary | None:
+        """The steady steps of the rank that lags, which an average with those that wait hides."""
+        if self.verdict.kind != "straggler":
+            return None
+        rank = self.verdict.rank
+        return step_summary(each for each in self.steady.processes if each.rank == rank)
 
     @cached_property
     def functions(self) -> Sequence[FunctionTime] | None:

@@ -82,7 +82,7 @@ class Warn(Enum):
     ENDED_IN_WARMUP = (
         "No op was counted: the program ended during the warm-up. Use a shorter --warmup."
     )
-    NO_OPS = "{opening}: the program imported {imported}, but {ran} no op from start to end."
+    NO_OPS = "{opening}: the program imported {imported}, but {ran} no op while it was watched."
     NO_NUMPY_OPS = NO_OPS + " What it calls in NumPy while importing a module is not counted."
     NO_FRAMEWORK = (
         "{opening}: the program {has}imported no framework that opprof knows ({known}), or none "

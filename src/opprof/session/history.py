@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
-from opprof.analysis.verdict.driver import find_driver
+from opprof.analysis.steps.summary import counted_steps, rank_count
 from opprof.formats import text
 from opprof.model.process import Process
 from opprof.model.steps import Steps
@@ -17,8 +18,10 @@ WINDOWS_S = (None, 10, 60)
 _RATES_KEPT = 60
 _MIN_RATE_SPAN_S = 0.25
 _MIN_SPACING_S = 0.5
-# Steps have stopped if none has ended for this many of the last one's time, and for this long.
-_STOPPED_STEPS, _STOPPED_NS = 3, 2 * 10**9
+# A process's rate is 0 once it has let this many steps' time go by without one.
+_OVERDUE_STEPS = 3
+# After so long without a step, the rate of ops says more.
+_STOPPED_S = 2
 
 
 ProcessKey = tuple[str, int]
@@ -38,6 +41,18 @@ class _Entry(NamedTuple):
     profile: Profile
 
 
+class _Pace(NamedTuple):
+    """A process's steps, when they were first read like this, and their rate at that time."""
+
+    steps: Steps
+    time_s: float
+    per_second: float | None
+
+    def rate_at(self, time_s: float) -> float:
+        rate = self.per_second or 0
+        return rate if (time_s - self.time_s) * rate <= _OVERDUE_STEPS else 0
+
+
 class History:
     def __init__(self, pace: float = 1) -> None:
         self.window_s: int | None = None
@@ -45,8 +60,8 @@ class History:
         self._min_rate_span_s = _MIN_RATE_SPAN_S * pace
         self._rates: dict[ProcessKey | None, deque[float]] = {}  # None is for all together
         self._counted: tuple[float, dict[ProcessKey, tuple[int, int]]] | None = None
-        self.step_rates: deque[float] = deque(maxlen=_RATES_KEPT)  # of the driving process
-        self._stepped: tuple[ProcessKey, Steps] | None = None
+        self.step_rates: deque[float] = deque(maxlen=_RATES_KEPT)
+        self._paces: dict[ProcessKey, _Pace] = {}
         self._ended: set[ProcessKey] = set()
         self._readings: deque[_Entry] = deque()
         self._paused: tuple[_Entry, ...] | None = None
@@ -119,7 +134,7 @@ class History:
             for each in profile.processes
         }
         self._counted = time_s, now
-        self._add_step_rate(profile)
+        self._add_step_rate(time_s, profile)
         if then_s is None:
             return
         # A process's end is when it was last seen alive, so it stands still only for a dead one.
@@ -135,23 +150,25 @@ class History:
         for key, rates in self._rates.items():
             rates.append(made[key] / (time_s - then_s))
 
-    def _add_step_rate(self, profile: Profile) -> None:
+    def _add_step_rate(self, time_s: float, profile: Profile) -> None:
         """Goes by the ends of whole steps, so that steps longer than a reading have a rate too."""
-        driver = find_driver(each for each in profile.processes if each.steps)
-        if driver is None or (steps := driver.process.steps) is None:
-            return
-        key, before = self._stepped or (None, None)
-        self._stepped = key_of(driver.process), steps
-        # Ranks take turns at having the most time in ops.
-        same = (each.steps for each in profile.processes if key_of(each) == key)
-        if before is None or (now := next(same, None)) is None:
-            return
-        if (new := now.since(before)) and new.end_ns > new.start_ns:
-            self.step_rates.append(new.totals.whole.calls * 1e9 / (new.end_ns - new.start_ns))
-        elif self.step_rates:
-            longest_ns = max(_STOPPED_STEPS * 1e9 / self.step_rates[-1], _STOPPED_NS)
-            if driver.process.end_ns - steps.end_ns > longest_ns:
-                self.step_rates.clear()
+        found = counted_steps(profile.processes)
+        self._paces = {key_of(each): self._pace(each, steps, time_s) for each, steps in found}
+        paces = [each for each in self._paces.values() if each.per_second]
+        ranks = max(rank_count(each for each, _ in found), 1)
+        rate = sum(each.rate_at(time_s) for each in paces) / ranks
+        quiet_s = min((time_s - each.time_s for each in paces), default=math.inf)
+        if not rate and quiet_s > _STOPPED_S:
+            self.step_rates.clear()
+        elif not rate or not quiet_s:
+            self.step_rates.append(rate)
+
+    def _pace(self, process: Process, steps: Steps, time_s: float) -> _Pace:
+        if (before := self._paces.get(key_of(process))) is None:
+            return _Pace(steps, time_s, None)
+        if (new := steps.since(before.steps)) is None or new.end_ns <= new.start_ns:
+            return before
+        return _Pace(steps, time_s, new.totals.whole.calls * 1e9 / (new.end_ns - new.start_ns))
 
     def _ends(self) -> tuple[_Entry, _Entry | None]:
         readings = self._paused or self._readings

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import opprof
+from opprof.formats.report.verdict import verdict_lines
 from tests.support.helpers import assert_one_message, cli, program_command, report_json
 
 
@@ -65,7 +66,11 @@ def test_the_lagging_rank_is_the_verdict(judge, snapshot, tmp_path):
     verdict = report_json(snapshot)["verdict"]
     assert (verdict["kind"], verdict["rank"]) == ("straggler", 1), verdict["text"]
     assert verdict["second"]["name"] == "asleep"
-    assert f"{verdict['text']}\nMain thread of rank 1," in cli("report", snapshot).stdout
+    report = cli("report", snapshot).stdout
+    assert f"{verdict['text']}\nMain thread of rank 1," in report
+    assert "Each step of rank 1: " in report and re.search(r"\nstep \d+ of rank \d ", report)
+    steps = report_json(snapshot)["steps"]
+    assert steps["lagging"]["split_ns"]["other"] > steps["steady"]["split_ns"]["other"]
 
 
 def test_a_lack_of_cpu_does_not_hide_python(judge):
@@ -80,6 +85,8 @@ def test_a_loop_in_a_graph_is_the_executors_overhead(judge, case):
     assert_limit(verdict, "overhead", "framework")
     assert_is_of_the_main_thread(profile)
     assert "Python-bound" not in verdict.text
+    report = "\n".join(verdict_lines(profile)[1:])
+    assert all(figure in report for figure in re.findall(r"for a CPU \S+%", verdict.text))
     assert verdict.causes["executor"] > verdict.causes.get("compute", 0)
 
 

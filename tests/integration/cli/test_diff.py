@@ -49,7 +49,7 @@ def test_one_op_is_shown_with_its_phases(diff):
     after = published.profile(table | {"sum": (20000, 91.3, 43.26)})
     result = diff(published.profile(table), after, "--op", "sum")
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert lines[0] == "The same: time per call 5.37 → 5.22 µs, -2.8%, noise ±10%."
+    assert lines[0] == "The same: time per call 5.37 → 5.22 µs, -2.8%, noise ±9%."
     assert lines[3] == "sum 20,000 8.06 → 4.57 µs -43.3% -2.8% faster (infershape)"
     assert lines[-3:] == [
         "infershape 3.49 µs → –",

@@ -8,9 +8,13 @@ import pytest
 
 from opprof.analysis.diff.compare import compare
 from opprof.analysis.diff.gate import check_op, check_total
+from opprof.analysis.diff.total import Total
 from opprof.analysis.profile import Profile
+from opprof.formats.report.diff.sentences import figures
 from opprof.formats.report.diff.table import diff_as_table
 from opprof.model.environment import Environment
+from opprof.model.main_thread import MainThread
+from opprof.model.process import Checkpoints
 from opprof.model.steps import Steps
 from opprof.model.thread_time import ThreadTime
 from opprof.model.totals import Totals
@@ -46,6 +50,62 @@ def test_an_added_pause_is_a_change_and_not_noise():
     diff = compare(run([MS] * 80), run([MS] * 80, pause_ns=80 * MS))
     assert (diff.total.change, diff.total.verdict) == (pytest.approx(1), "slower")
     assert diff.between_ops_effect == pytest.approx(1)
+
+
+def test_the_part_of_a_step_that_moved_is_named():
+    def training(input_ns):
+        parts_ns = {"input": 80 * input_ns, "forward": 80 * MS}
+        end_ns = sum(parts_ns.values())
+        whole = builders.totals([MS + input_ns] * 80)
+        steps = Steps("training", whole, 0, end_ns, parts_ns=parts_ns)
+        return run([MS] * 80, pause_ns=80 * input_ns, steps=steps)
+
+    table = diff_as_table(compare(training(MS), training(3 * MS)))
+    assert "In each step: input 1.00 → 3.00 ms.\n" in table
+    assert "In each step" not in diff_as_table(compare(training(MS), training(MS)))
+
+
+def test_a_clear_gain_is_larger_than_the_noise_that_is_printed():
+    total = Total("wall", 10 * MS, 2 * MS, noise=1)
+    assert total.verdict == "faster" and figures(total).endswith("(5× as fast), noise ±50%")
+
+
+def test_a_last_validation_that_only_one_steady_state_holds_is_no_change():
+    def training(is_cut):
+        def until(seconds, forward):
+            ops = {"mm": [10 * MS] * forward, "backward": [5 * MS] * 200}
+            return builders.process(
+                {name: builders.totals(each) for name, each in ops.items()},
+                end_ns=seconds * 1000 * MS,
+                thread_times={0: ThreadTime(0, seconds * 1000 * MS)},
+                is_whole_run=True,
+            )
+
+        checkpoints = Checkpoints(None, until(4, 300) if is_cut else None)
+        return Profile((replace(until(5, 400), checkpoints=checkpoints),), exit_code=0)
+
+    diff = compare(training(False), training(True))
+    assert diff.tail.after_ns == 1000 * MS and "After the steady" not in diff_as_table(diff)
+    assert [each.effect for each in diff.ops] == pytest.approx([0, 0])
+
+
+def test_a_server_that_is_asked_less_often_is_not_slower_for_equal_work():
+    def serving(count):
+        busy_ns, end_ns = count * 10 * MS, 10_000 * MS
+        idle_ns = end_ns - busy_ns
+        server = builders.process(
+            {"mm": builders.totals([10 * MS] * count)},
+            end_ns=end_ns,
+            threads=(builders.process({}).pid,),
+            thread_times={0: ThreadTime(0, end_ns, end_ns, busy_ns, 0)},
+            main_thread=MainThread(
+                end_ns, busy_ns, 0, blocked_ns=idle_ns, idle_ns=idle_ns, serving_from_ns=1
+            ),
+        )
+        return Profile((server,))
+
+    diff = compare(serving(900), serving(100))
+    assert diff.total.verdict == "same" and diff.second_total is None
 
 
 def test_a_thread_that_ran_only_before_the_ops_adds_no_wall_time():

@@ -7,6 +7,7 @@ import pytest
 import opprof
 from opprof.analysis.steady.warmup import without_warmup
 from opprof.errors import OpprofError
+from opprof.formats.report.table import as_table
 from opprof.model.keys import OpKey, OpName
 from opprof.model.main_thread import MainThread
 from opprof.model.process import Checkpoints
@@ -103,3 +104,58 @@ def test_steps_that_outlast_a_reading_have_a_rate_until_they_stop():
 
     assert [rates_at(*each) for each in ((2, 1), (3, 1), (4, 2), (5, 2))] == [[], [], [0.5], [0.5]]
     assert rates_at(11, 2) == []
+
+
+def stepping(count, seconds, **fields):
+    """A process whose steps took 0.1 s each."""
+    steps = Steps("training", totals([S // 10] * count), 0, S * count // 10)
+    return reading(seconds, steps=steps, **fields)
+
+
+@pytest.mark.parametrize("has_died", [False, True])
+def test_the_rate_is_zero_at_the_first_reading_after_the_steps_stop(has_died):
+    history, shown = History(), []
+    for seconds in (1, 2, 2.5, 4.5):
+        process = stepping(int(min(seconds, 2) * 10), min(seconds, 2) if has_died else seconds)
+        history.add(seconds, opprof.Profile((process,)))
+        shown.append(list(history.step_rates))
+    assert shown == [[], [10], [10, 0], []]
+
+
+@pytest.mark.parametrize(("ranks", "rate"), [((0, 1), 10), ((None, None), 20)])
+def test_ranks_share_their_steps_and_workers_add_theirs_up(ranks, rate):
+    history = History()
+    for seconds in (1, 2):
+        job = (stepping(seconds * 10, seconds, id=f"{at}", rank=ranks[at]) for at in (0, 1))
+        history.add(seconds, profile := opprof.Profile(tuple(job)))
+    assert list(history.step_rates) == [rate]
+    assert f", {rate} a second" in as_table(profile, [], "op")
+
+
+def training_with_a_slow_start():
+    """The first step takes 5 s. Ten more take 0.4 s each, 0.3 s of it for input, within 5 s."""
+    first = Steps("training", totals([5 * S]), 0, 5 * S, parts_ns={"input": 5 * S})
+    steps = replace(
+        first,
+        totals=totals([5 * S, *[4 * S // 10] * 10]),
+        end_ns=10 * S,
+        parts_ns={"input": 8 * S, "forward": S},
+    )
+    start = reading(5, steps=first)
+    return opprof.Profile((reading(10, steps=steps, checkpoints=Checkpoints(start)),))
+
+
+def test_the_figures_of_a_step_are_those_of_the_steady_state():
+    profile = training_with_a_slow_start()
+    report = as_table(profile, [], "op")
+    assert "10 steps (training iterations), 2 a second" in report
+    assert "Each step: input 300 ms (75%), forward 100 ms (25%)" in report
+    assert "20% of the time is between steps. Start-up had 1 more step." in report
+    assert (profile.steps.count, profile.steady_steps.count) == (11, 10)
+
+
+@pytest.mark.parametrize(("tail_s", "is_said"), [(1, False), (30, True)])
+def test_a_long_time_after_the_loop_is_stated(tail_s, is_said):
+    profile = opprof.Profile((replace(reading(10), end_ns=(10 + tail_s) * S),))
+    assert profile.verdict.tail_ns == tail_s * S
+    assert (f"The last {tail_s}.0 s came after" in as_table(profile, [], "op")) == is_said

@@ -7,6 +7,8 @@ import opprof
 from opprof.analysis.verdict.judge import judge
 from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.keys import OpKey, OpName, RangeKey
+from opprof.model.loaders import Loader, LoaderWait
+from opprof.model.steps import Steps
 from opprof.model.thread_time import ThreadTime
 from opprof.sampler.segment.totals import RowReader
 from tests.support import builders
@@ -32,6 +34,15 @@ def one_op(share, *, asleep=0.0, runnable=0.0, streams=(), **phases):
         thread_times={1: time},
         gpu=Gpu(on_gpu) if streams else None,
     )
+
+
+@pytest.mark.parametrize(("in_steps", "ending"), [(0.7, "each 80.0 µs step"), (0.01, "the time")])
+def test_a_step_is_quoted_only_if_the_wait_for_data_is_in_it(in_steps, ending):
+    parts_ns = {"input": round(in_steps * WALL_NS)}
+    steps = Steps("training", totals([80_000] * 10), 0, WALL_NS, parts_ns=parts_ns)
+    loaders = {Loader(1): LoaderWait(wait_ns=round(0.7 * WALL_NS))}
+    verdict = judge([replace(one_op(0.2, asleep=0.7, compute=1), steps=steps, loaders=loaders)])
+    assert verdict.kind == "input" and verdict.text.split(". ")[0].endswith(ending)
 
 
 def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
@@ -104,7 +115,7 @@ def test_a_near_tie_is_not_blamed_on_an_op():
     unseen = {OpKey(OpName("view", "torch"), 1): totals([400] * 100)}
     verdict = judge([replace(known, ops=known.ops | unseen)])
     assert verdict.kind == "unknown" and "view" not in verdict.text
-    assert verdict.text.startswith("Undecided: overhead takes 49% of the time and compute 47%")
+    assert "overhead (framework 0%, between ops 49%) and compute (47%)" in verdict.text
 
 
 def test_a_small_kernel_does_not_make_the_rest_of_a_long_op_dispatch():

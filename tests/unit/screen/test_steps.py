@@ -1,10 +1,11 @@
 import time
+from dataclasses import replace
 
 import opprof
 from opprof.model.steps import KeptStep, Steps
 from opprof.session.feed import SavedFeed
 from opprof.session.replay import Playback
-from tests.support.builders import profile, totals
+from tests.support.builders import process, profile, totals
 from tests.support.viewer import on_screen
 
 
@@ -57,6 +58,21 @@ async def test_the_parts_of_a_step_are_shown_and_explain_a_slow_one(viewer):
     assert (await viewer.line_with(" 20.0% ")).split()[:3] == ["backward", "20.0", "ms"]
     await viewer.press("down")
     assert (await viewer.line_with("This step  ")).split()[2:4] == ["210", "ms"]
+
+
+def two_ranks():
+    parts_ns = dict.fromkeys(("input", "forward", "backward"), 10**8)
+    steps = Steps("backward", totals([3 * 10**7] * 10), 0, 10**9, parts_ns=parts_ns)
+    steps = replace(steps, typical=KeptStep(1, 0, 0, 3 * 10**7))
+    ops = {"model": totals([10**7] * 10)}
+    job = (process(ops, id=f"{rank}", pid=rank + 1, rank=rank, steps=steps) for rank in (0, 1))
+    return SavedFeed(opprof.Profile(tuple(job)))
+
+
+@on_screen(two_ranks, size=(80, 24))
+async def test_the_rate_of_one_rank_and_p99_fit_80_columns(viewer):
+    await viewer.press("6")
+    assert "p99 30.0 ms" in await viewer.line_with("20 steps on 2 ranks, 10 a second on each")
 
 
 @on_screen()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from opprof.analysis.diff.total import Total, headline, work_ratio
 from opprof.analysis.diff.total_noise import between_runs
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
+from opprof.model.steps import STEP_PARTS, StepPart
 
 
 class Times(NamedTuple):
@@ -36,7 +37,9 @@ class Diff:
     gpu_total: Total | None
     startup: Times | None  # None unless both runs were watched from their start
     tail: Times  # from the end of the steady state to the last op
+    tail_beyond_total: Times  # less what the total may hold, as it is scaled to all the loop
     between_ops: Times | None  # the part of the total that is in no op
+    step_parts: Mapping[StepPart, Times]  # empty unless both runs have steps alike, with parts
     ops: tuple[OpChange, ...]  # the largest effect first
     environment: tuple[Difference, ...]
     memory: MemoryChange | None  # None unless it was read in both runs
@@ -91,6 +94,7 @@ def compare(before: Profile, after: Profile) -> Diff:
     total, second_total = headline(old, new)
     steps = tuple(each.steps.count for each in (before, after) if each.steps)
     is_by_step = total is not None and total.basis == "step"
+    is_by_wall = total is not None and total.basis == "wall"
     work = steps[1] / steps[0] if is_by_step else work_ratio(old, new)
     split = costs(total, runs)
     gpus = [GpuWork(run) for run in runs]
@@ -102,7 +106,11 @@ def compare(before: Profile, after: Profile) -> Diff:
         gpu_total=gpu_total(total, runs, gpus) if total else None,
         startup=_times(old.startup_ns, new.startup_ns),
         tail=Times(old.tail_ns, new.tail_ns),
+        tail_beyond_total=Times(
+            *(run.tail_beyond_loop_ns if is_by_wall else run.tail_ns for run in runs)
+        ),
         between_ops=_times(*(each.between_ns for each in split)),
+        step_parts=_step_parts(old, new) if is_by_step or work == 1 else {},
         ops=tuple(sorted(changes, key=_importance, reverse=True)),
         environment=differences(old, new),
         memory=memory_change(before, after),
@@ -124,6 +132,17 @@ def _timed_alike(*profiles: Profile) -> Sequence[TimedRun]:
     if any(run.is_from_older_version and run.steady is run.profile for run in runs):
         return [TimedRun(profile, has_steady_state=False) for profile in profiles]
     return runs
+
+
+def _step_parts(before: TimedRun, after: TimedRun) -> dict[StepPart, Times]:
+    old, new = before.steady.steps, after.steady.steps
+    if old is None or new is None or old.kind != new.kind:
+        return {}
+    if old.split_ns["other"] is None or new.split_ns["other"] is None:  # it was not split
+        return {}
+    parts = {part: Times(old.split_ns[part] or 0, new.split_ns[part] or 0) for part in STEP_PARTS}
+    parts = {part: times for part, times in parts.items() if any(times)}
+    return {} if parts.keys() <= {"forward", "other"} else parts
 
 
 def _importance(change: OpChange) -> tuple[float, int]:

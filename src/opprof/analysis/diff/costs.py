@@ -8,8 +8,8 @@ from typing import NamedTuple
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.threads import wall_shares
 from opprof.analysis.diff.total import Total, mix_of, per_call_ns, steps_in_a_row
+from opprof.analysis.steps.summary import without_startup
 from opprof.model.keys import OpName
-from opprof.model.steps import OpSum
 
 
 class Costs(NamedTuple):
@@ -40,27 +40,17 @@ def _of_loop(run: TimedRun, total_ns: float, steps: int) -> Costs:
 
 
 def _of_step(run: TimedRun, total_ns: float) -> Costs:
-    per_step, counted = _per_step(run), wall_shares(run).counted
+    assert run.profile.steps is not None
+    per_step = without_startup(run.profile.steps, run.steady.steps).per_step
+    counted = wall_shares(run).counted
     ops_ns = {op: sums.self_ns * counted[op] for op, sums in per_step.items() if op in counted}
     calls = {op: sums.calls for op, sums in per_step.items()}
     return Costs(*_fitted(ops_ns, total_ns), calls)
 
 
-def _per_step(run: TimedRun) -> dict[OpName, OpSum]:
-    """The steady state can begin in mid-step, and then lacks a few of that step's calls."""
-    steady, whole = run.steady.steps, run.profile.steps
-    assert steady is not None and whole is not None
-    per_step = dict(steady.per_step)
-    for op, sums in steady.per_step.items():
-        usual = whole.per_step.get(op, sums).calls
-        if usual % 1 == 0 and 0 < (usual - sums.calls) * steady.count <= usual * 1.001:
-            per_step[op] = OpSum(usual, sums.self_ns * usual / sums.calls)
-    return per_step
-
-
 def _of_wall_time(run: TimedRun, total_ns: float) -> Costs:
     shares = wall_shares(run)
-    ops_ns = {op: ns / run.steady_share for op, ns in shares.wall_ns.items()}
+    ops_ns = {op: ns / run.steady_share_of(op) for op, ns in shares.wall_ns.items()}
     return Costs(*_fitted(ops_ns, total_ns), _all_calls(run), shares.parallelism)
 
 

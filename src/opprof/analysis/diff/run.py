@@ -15,6 +15,7 @@ Span = tuple[int, int]  # a start and an end in Unix time
 # A process with less than this share of the busiest one's time in ops does not set the wall time.
 _MIN_SHARE_OF_OPS = 0.2
 _MIN_AWAKE = 0.9
+_MIN_IDLE = 0.1
 _MIN_STEPS = 20  # so that a part of a step at each end hardly matters
 
 
@@ -76,6 +77,11 @@ class TimedRun:
                 return share
         return 1.0
 
+    def steady_share_of(self, op: OpName) -> float:
+        """The same for one op. A last validation that is left out has none of backward's calls."""
+        row = self.steady_rows.get(op)
+        return max(self.steady_share, row.calls / self.rows[op].calls if row else 0)
+
     @cached_property
     def steps_in_a_row(self) -> int | None:
         """How many calls of its model the driving thread made, if it never rests between them."""
@@ -100,6 +106,16 @@ class TimedRun:
         """The time from the end of the steady state to the last op."""
         process = self.driving_process
         return max(active_span(self.whole_of(process))[1] - active_span(process)[1], 0)
+
+    @property
+    def tail_beyond_loop_ns(self) -> float:
+        """What is left of the tail without the time that the loop's other calls may have taken."""
+        return max(self.tail_ns - self.wall_ns * (1 / self.steady_share - 1), 0)
+
+    @property
+    def is_often_idle(self) -> bool:
+        """Whether it is a server whose wall time depends on how often it is asked."""
+        return self.profile.verdict.causes.get("requests", 0) >= _MIN_IDLE
 
     @property
     def waiting_for_cpu(self) -> float | None:

@@ -63,6 +63,8 @@ def headline(before: TimedRun, after: TimedRun) -> Headline:
     if not known:
         return Headline(None)
     first, *others = known
+    if before.is_often_idle or after.is_often_idle:
+        others = [each for each in others if each.basis != "work"]
     return Headline(first, next((each for each in others[:1] if _disagree(first, each)), None))
 
 

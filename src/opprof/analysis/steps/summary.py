@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from opprof.model.steps import (
     PartTimes,
     StepKind,
     StepPart,
+    Steps,
     summed_by_op,
 )
 from opprof.model.timeline import Label
@@ -163,6 +164,13 @@ class StepSummary:
     split_ns: Split  # on average
     prefill: Totals | None = None  # in generation, these two add up to `totals`
     decode: Totals | None = None
+    ranks: int = 0  # how many of the processes are ranks
+    between_share: float | None = None  # of the time from first to last; None if they may overlap
+
+    @property
+    def per_second_of_job(self) -> float:
+        """Ranks take their steps together, so a stopwatch round the loop counts one rank's."""
+        return self.per_second / max(self.ranks, 1)
 
     @property
     def are_marked(self) -> bool:
@@ -187,13 +195,21 @@ class StepSummary:
         return step.excess_over(self.typical_for(step))
 
 
-def step_summary(processes: Iterable[Process]) -> StepSummary | None:
-    """Sums the steps of all processes. Of several kinds, only the last in STEP_KINDS counts."""
+def counted_steps(processes: Iterable[Process]) -> list[tuple[Process, Steps]]:
+    """Of several kinds of step, only the last in STEP_KINDS counts."""
     found = [(process, process.steps) for process in processes if process.steps]
-    if not found:
+    kind = max((steps.kind for _, steps in found), key=STEP_KINDS.index, default=None)
+    return [(process, steps) for process, steps in found if steps.kind == kind]
+
+
+def rank_count(processes: Iterable[Process]) -> int:
+    return len({each.rank for each in processes} - {None})
+
+
+def step_summary(processes: Iterable[Process]) -> StepSummary | None:
+    """Sums the steps of all processes."""
+    if not (found := counted_steps(processes)):
         return None
-    kind = max((steps.kind for _, steps in found), key=STEP_KINDS.index)
-    found = [(process, steps) for process, steps in found if steps.kind == kind]
     totals = Totals.combined([steps.totals for _, steps in found])
     count = totals.whole.calls
     first_ns = min(steps.start_ns + process.wall_offset_ns for process, steps in found)
@@ -202,7 +218,7 @@ def step_summary(processes: Iterable[Process]) -> StepSummary | None:
     with_ops = max(count - sum(steps.steps_without_ops for _, steps in found), 1)
     kept = (StepStats(process, step) for process, steps in found for step in steps.slowest)
     return StepSummary(
-        kind=kind,
+        kind=found[0][1].kind,
         totals=totals,
         per_second=count * 1e9 / max(last_ns - first_ns, 1),
         per_step={
@@ -217,7 +233,32 @@ def step_summary(processes: Iterable[Process]) -> StepSummary | None:
         split_ns=_split([steps.parts_ns for _, steps in found], totals.whole.total_ns, count),
         prefill=_combined([steps.prefill for _, steps in found]),
         decode=_combined([steps.decode for _, steps in found]),
+        ranks=rank_count(process for process, _ in found),
+        between_share=_between_share(found),
     )
+
+
+def without_startup(whole: StepSummary, steady: StepSummary | None) -> StepSummary:
+    """Returns the steps of the steady state, or all if it has none."""
+    if steady is None or steady.kind != whole.kind:
+        return whole
+    per_step = dict(steady.per_step)
+    # The steady state can begin in mid-step, and then lacks a few of that step's calls.
+    for op, sums in steady.per_step.items():
+        usual = whole.per_step.get(op, sums).calls
+        if usual % 1 == 0 and 0 < (usual - sums.calls) * steady.count <= usual * 1.001:
+            per_step[op] = OpSum(usual, sums.self_ns * usual / sums.calls)
+    return replace(steady, per_step=per_step)
+
+
+def _between_share(found: Sequence[tuple[Process, Steps]]) -> float | None:
+    for process, steps in found:
+        has_threads = len({key.thread for key in process.ops}) > 1
+        if steps.are_marked or (steps.kind == "model" and has_threads):
+            return None
+    span_ns = sum(steps.end_ns - steps.start_ns for _, steps in found)
+    in_steps_ns = sum(steps.totals.whole.total_ns for _, steps in found)
+    return max(span_ns - in_steps_ns, 0) / max(span_ns, 1)
 
 
 def _split(sums: Sequence[PartTimes | None], total_ns: int, count: int) -> Split:

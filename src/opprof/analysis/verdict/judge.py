@@ -42,6 +42,15 @@ def judge(processes: Iterable[Process]) -> Verdict:
     )
 
 
+def with_tail(verdict: Verdict, whole: Iterable[Process]) -> Verdict:
+    """Adds for how long the judged process was watched after the time that was judged."""
+    if (wall := verdict.wall_time) is None:
+        return verdict
+    key = wall.process.id, wall.process.epoch
+    end_ns = next(each.end_ns for each in whole if (each.id, each.epoch) == key)
+    return replace(verdict, tail_ns=max(end_ns - wall.end_ns, 0))
+
+
 def _without_ops(processes: Sequence[Process]) -> Verdict:
     if names := tuple(dict.fromkeys(name for each in processes for name in unseen_in(each))):
         return Verdict("unseen-framework", {}, unseen_frameworks=names)

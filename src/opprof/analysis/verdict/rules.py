@@ -59,6 +59,7 @@ class Verdict(Finding):
     waiting_for_cpu: float = 0  # the share of the thread, and of those that worked for it
     in_other_threads: float = 0  # the share in which it slept, and their work is counted instead
     unseen_frameworks: tuple[str, ...] = ()  # imported, but their ops are not recorded
+    tail_ns: int = 0  # the time after the steady state, which the verdict leaves out
 
     @property
     def is_worth_stating(self) -> bool:
@@ -118,7 +119,8 @@ def _input_bound(figures: Figures) -> Verdict | None:
     steps = figures.wall.process.steps
     in_steps_ns = (steps.parts_ns or {}).get("input") if steps else None
     evidence: dict[str, float | None] = {"input": share, "step_ns": None, "step_input_ns": None}
-    if steps and in_steps_ns:
+    # A step's figures would belie the share if most of the waiting is elsewhere, as in validation.
+    if steps and in_steps_ns and in_steps_ns * 2 > share * figures.wall.wall_ns:
         whole = steps.totals.whole
         evidence |= {"step_ns": whole.ave_ns, "step_input_ns": in_steps_ns / whole.calls}
     return Verdict("input-bound", evidence, "input", _gain(share))
@@ -170,7 +172,12 @@ def _too_close_to_call(figures: Figures) -> Verdict | None:
     if rival + figures.unclassified <= limits[figures.largest]:
         return None
     if figures.unclassified < _MINOR_UNCLASSIFIED_SHARE:
-        evidence = {"largest": dict([*limits.items()][:2]), "unclassified": figures.unclassified}
+        evidence = {
+            "largest": dict([*limits.items()][:2]),
+            "unclassified": figures.unclassified,
+            "framework": figures.framework,
+            "python": figures.python,
+        }
         return Verdict("near-tie", evidence)
     op = figures.wall.most_unclassified if figures.wall.share("unclassified") else None
     return Verdict("unclassified", {"unclassified": figures.unclassified, "op": op and op.name})

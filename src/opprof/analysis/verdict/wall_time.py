@@ -34,6 +34,7 @@ class WallTime:
     overhead: float | None = None  # estimated: the time that opprof adds, over the time without it
     is_stand_in: bool = False  # the main thread is judged, and `thread` runs the most ops for it
     idle_after_ns: int = 0  # the part of `wall_ns` in which a server waited, after its last op
+    end_ns: int = 0  # when `wall_ns` ends
 
     @property
     def tid(self) -> int | None:
@@ -72,6 +73,7 @@ def wall_time_of(driver: Driver) -> WallTime:
         overhead=estimate_overhead(time, process.thread_times.values(), waiting_for_cpu),
         is_stand_in=driver.is_stand_in,
         idle_after_ns=idle_after_ns,
+        end_ns=time.end_ns,
     )
 
 

@@ -145,7 +145,7 @@ def as_json(profile: Profile, records: Records) -> str:
         "advice": list(map(dataclasses.asdict, profile.advice)),
         "functions": None if profile.functions is None else _with_field_names([*profile.functions]),
         "overhead": profile.overhead,
-        "steps": _steps_record(profile.steps) if profile.steps else None,
+        "steps": _steps_record(profile),
         "memory_use": list(map(memory_record, profile.memory_use)),
         "memory": None if (memory := profile.tensor_memory) is None else _memory_records(memory),
     }
@@ -169,6 +169,7 @@ def _verdict_record(verdict: Verdict) -> Record:
         "text": verdict.text,
         "most_gain": verdict.most_gain,
         "startup_ns": verdict.startup_ns,
+        "tail_ns": verdict.tail_ns,
         "rank": verdict.rank,
         "second": verdict.second._asdict() if verdict.second else None,
         "unseen_frameworks": verdict.unseen_frameworks,
@@ -182,13 +183,27 @@ def _verdict_record(verdict: Verdict) -> Record:
     }
 
 
-def _steps_record(steps: StepSummary) -> Record:
+def _steps_record(profile: Profile) -> Record | None:
+    if (steps := profile.steps) is None:
+        return None
+    return {
+        "marked": steps.are_marked,
+        "kind": steps.kind,
+        "ranks": steps.ranks,
+        **_step_figures(steps),
+        "steady": _step_figures(profile.steady_steps or steps),
+        "lagging": _step_figures(profile.lagging_steps) if profile.lagging_steps else None,
+        "slowest": [_step_record(each, steps.excess_of(each)) for each in steps.slowest],
+        "typical": [_step_record(each, None) for each in steps.typicals.values()],
+    }
+
+
+def _step_figures(steps: StepSummary) -> Record:
     per_step = sorted(steps.per_step.items(), key=lambda item: -item[1].self_ns)
     return {
         "count": steps.count,
-        "marked": steps.are_marked,
-        "kind": steps.kind,
         "per_second": steps.per_second,
+        "between_share": steps.between_share,
         "ave_ns": steps.totals.whole.ave_ns,
         "p50_ns": steps.p50_ns,
         "p99_ns": steps.p99_ns,
@@ -196,8 +211,6 @@ def _steps_record(steps: StepSummary) -> Record:
         "prefill": _stage_record(steps.prefill),
         "decode": _stage_record(steps.decode),
         "per_step": [op._asdict() | sums._asdict() for op, sums in per_step],
-        "slowest": [_step_record(each, steps.excess_of(each)) for each in steps.slowest],
-        "typical": [_step_record(each, None) for each in steps.typicals.values()],
     }
 
 

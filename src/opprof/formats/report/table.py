@@ -24,6 +24,7 @@ from opprof.formats.report.memory import memory_parts
 from opprof.formats.report.verdict import verdict_lines
 from opprof.formats.text.advice import describe_advice
 from opprof.formats.text.steps import (
+    describe_left_out,
     describe_slowness,
     describe_split,
     describe_stages,
@@ -31,8 +32,8 @@ from opprof.formats.text.steps import (
 )
 from opprof.formats.text.summaries import (
     describe_overhead,
+    describe_owner,
 )
-from opprof.model.gpu import CALL_ROWS
 from opprof.model.steps import OpSum
 from opprof.model.totals import PHASES, Phase
 
@@ -160,22 +161,30 @@ def _advice_lines(profile: Profile) -> list[str]:
 
 
 def _step_lines(profile: Profile) -> list[str]:
-    if (steps := profile.steps) is None:
+    if (steps := profile.steps) is None or (steady := profile.steady_steps) is None:
         return []
+    has_several = len({process for process, _ in steps.typicals}) > 1
     cells = [["Slowest", "Time", "Against a typical step"]]
     cells += (
         [
-            f"step {each.step.number:,}",
+            f"step {each.step.number:,}"
+            + (f" of {describe_owner(each.process)}" if has_several else ""),
             text.duration(each.step.duration_ns),
             describe_slowness(steps, each),
         ]
         for each in steps.slowest[:_SLOWEST_STEPS_LISTED]
     )
-    split = describe_split(steps.split_ns)
+    splits = {"Each step": describe_split(steady.split_ns)}
+    if lagging := profile.lagging_steps:
+        splits = {
+            f"Each step of rank {profile.verdict.rank}": describe_split(lagging.split_ns),
+            "The average of all ranks": splits["Each step"],
+        }
     return [
-        describe_steps(steps),
-        *([f"Each step: {split}"] if split else ()),
-        *describe_stages(steps),
+        describe_steps(steady),
+        *(f"{title}: {split}" for title, split in splits.items() if split),
+        *describe_stages(steady),
+        *describe_left_out(steady, steps),
         *(aligned(cells, (0, 2)) if steps.slowest else ()),
     ]
 
@@ -277,15 +286,13 @@ def _remarks(profile: Profile, by: Grouping) -> _Columns:
 
 
 def _step_columns(profile: Profile) -> _Columns:
-    if profile.steps is None:
+    if profile.steady_steps is None:
         return {}
-    per_step = profile.steps.per_step
+    per_step = profile.steady_steps.per_step
 
     def column(show: Callable[[OpSum], str]) -> Callable[[OpStats], str]:
-        # The agent counts the ops of steps, and does not see the calls into CUDA.
-        return lambda row: (
-            text.MISSING if row.op in CALL_ROWS else show(per_step.get(row.op, OpSum()))
-        )
+        # A 0 would read as free for an op that runs between the steps, such as sampling.
+        return lambda row: show(per_step[row.op]) if row.op in per_step else text.MISSING
 
     return {
         "Calls/step": column(lambda sums: text.amount(sums.calls)),

@@ -10,6 +10,7 @@ from opprof.formats.text.summaries import (
     describe_other_threads,
     describe_scheduling,
     has_startup,
+    has_tail,
 )
 
 
@@ -30,5 +31,10 @@ def verdict_lines(profile: Profile) -> list[str]:
         lines.append(
             f"Start-up took {text.duration(verdict.startup_ns)} (imports, loading, first calls), "
             "and is not part of the verdict."
+        )
+    if has_tail(verdict):
+        lines.append(
+            f"The last {text.duration(verdict.tail_ns)} came after the main loop, and are not part "
+            "of the verdict."
         )
     return list(filter(None, lines))

@@ -13,14 +13,27 @@ _KINDS: dict[StepKind, str] = {
     "training": " (training iterations)",
     "marked": "",
 }
+_MIN_STATED_SHARE_BETWEEN = 0.05
 
 
-def describe_steps(steps: StepSummary) -> str:
+def describe_steps(steps: StepSummary, *, with_kind: bool = True) -> str:
+    kind = _KINDS[steps.kind] if with_kind else ""
+    on_ranks, on_each = (f" on {steps.ranks} ranks", " on each") if steps.ranks > 1 else ("", "")
     return (
-        f"{text.plural(steps.count, 'step')}{_KINDS[steps.kind]}, "
-        f"{text.amount(steps.per_second)} a second, "
+        f"{text.plural(steps.count, 'step')}{kind}{on_ranks}, "
+        f"{text.amount(steps.per_second_of_job)} a second{on_each}, "
         f"p50 {text.duration(steps.p50_ns)}, p99 {text.duration(steps.p99_ns)}"
     )
+
+
+def describe_left_out(steps: StepSummary, whole: StepSummary) -> list[str]:
+    """Returns a line on the time and the steps that a step's figures leave out, or nothing."""
+    sentences = []
+    if (share := steps.between_share) and share >= _MIN_STATED_SHARE_BETWEEN:
+        sentences.append(f"{text.percent(share, 0)} of the time is between steps.")
+    if early := whole.count - steps.count:
+        sentences.append(f"Start-up had {text.plural(early, 'more step')}.")
+    return [" ".join(sentences)] if sentences else []
 
 
 def describe_stages(steps: StepSummary) -> list[str]:

@@ -9,9 +9,17 @@ from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
 from opprof.formats.text.causes import share
 from opprof.formats.text.pauses import describe_throttling
+from opprof.model.process import Process
+
+MIN_STATED_WAIT_FOR_CPU = 0.1
 
 _MIN_STATED_STARTUP_NS = 100_000_000
+_MIN_STATED_TAIL_NS = 2_000_000_000
 _MIN_STATED_SHARE_OF_OTHERS = 0.05
+
+
+def describe_owner(process: Process) -> str:
+    return f"pid {process.pid}" if process.rank is None else f"rank {process.rank}"
 
 
 def describe_judged(profile: Profile, *, is_brief: bool = False) -> str:
@@ -22,7 +30,7 @@ def describe_judged(profile: Profile, *, is_brief: bool = False) -> str:
     thread = "main thread" if wall.tid == process.pid else f"thread {wall.tid}"
     if wall.tid is None:
         thread = "short-lived threads"
-    owner = f"pid {process.pid}" if process.rank is None else f"rank {process.rank}"
+    owner = describe_owner(process)
     if not is_brief:
         return f"{thread} of {owner}"
     if process_count(profile.processes) == 1:
@@ -35,18 +43,34 @@ def has_startup(verdict: Verdict) -> bool:
     return verdict.startup_ns >= _MIN_STATED_STARTUP_NS
 
 
+def has_tail(verdict: Verdict) -> bool:
+    """Returns whether more followed the loop than a program's exit or a slow step explains."""
+    if (wall := verdict.wall_time) is None:
+        return False
+    steps = wall.process.steps
+    step_ns = (steps.totals.whole.max_ns or 0) if steps else 0
+    return verdict.tail_ns >= max(_MIN_STATED_TAIL_NS, wall.wall_ns / 4, 2 * step_ns)
+
+
 def describe_startup(verdict: Verdict) -> str:
     return f"after {text.duration(verdict.startup_ns)} of start-up" if has_startup(verdict) else ""
+
+
+def describe_tail(verdict: Verdict) -> str:
+    return f"without the last {text.duration(verdict.tail_ns)}" if has_tail(verdict) else ""
 
 
 def describe_other_threads(verdict: Verdict) -> str:
     """Returns a sentence, or "" if other threads did little for the judged one."""
     if verdict.in_other_threads < _MIN_STATED_SHARE_OF_OTHERS:
         return ""
-    return (
-        f"For {share(verdict.in_other_threads)} of the time it ran no op, and the work of other "
-        "threads is counted instead."
+    sentence = (
+        f"For {share(verdict.in_other_threads)} of the time other threads worked for it, and their "
+        "work is counted as its own."
     )
+    if verdict.waiting_for_cpu < MIN_STATED_WAIT_FOR_CPU:
+        return sentence
+    return f"{sentence} With them, it waited for a CPU {share(verdict.waiting_for_cpu)}."
 
 
 def describe_scheduling(wall: WallTime) -> str:

@@ -99,14 +99,14 @@ def _gpu_bound(shares: Evidence) -> str:
 
 
 def _near_tie(shares: Evidence) -> str:
-    (first, largest), (second, next_largest) = shares["largest"].items()
-    first, second = (
-        CAUSE_NAMES[each].label if each in CAUSE_NAMES else each for each in (first, second)
-    )
-    return (
-        f"Undecided: {first} takes {share(largest)} of the time and {second} "
-        f"{share(next_largest)}. The unclassified {share(shares['unclassified'])} could decide it."
-    )
+    def describe(limit: str, value: float) -> str:
+        if limit == "overhead":
+            framework, python = share(shares["framework"]), share(shares["python"])
+            return f"overhead (framework {framework}, between ops {python})"
+        return f"{CAUSE_NAMES[limit].label if limit in CAUSE_NAMES else limit} ({share(value)})"
+
+    first, second = (describe(*each) for each in shares["largest"].items())
+    return f"No single limit: {first} and {second} take similar shares of the time."
 
 
 def _unclassified(evidence: Evidence) -> str:

@@ -33,6 +33,7 @@ def diff_as_json(diff: Diff, ops: Sequence[OpChange]) -> str:
         "drift": diff.drift,
         "work_ratio": diff.work_ratio,
         "between_ops": between_ops and between_ops | {"effect": diff.between_ops_effect},
+        "step_parts": {part: _times(times) for part, times in diff.step_parts.items()},
         "ops": list(map(_op, ops)),
         "complete": dict(zip(("before", "after"), diff.complete, strict=True)),
         "warnings": diff.warnings,

@@ -18,6 +18,7 @@ _GPU_SUBJECTS: dict[Basis, str] = {"step": " per step", "work": " for equal work
 _VERDICTS = {"faster": "Faster", "slower": "Slower", "same": "The same", "inconclusive": "Unclear"}
 
 _SHORTEST_START_UP_NS = 100_000_000  # it is known only to within a poll or two
+_MIN_SHARE_OF_MOVES = 0.2
 _MIN_TAIL_SHARE = 0.1
 _MIN_TAIL_NS = 100_000_000
 _MIN_CHANGE_IN_WAITING = 0.1
@@ -42,9 +43,14 @@ def size_of(change: float) -> str:
     return text.signed_percent(change)
 
 
+def describe_noise(noise: float, change: float) -> str:
+    """Gives the bound on the change's own side. Noise that could double a time could halve it."""
+    return f"noise ±{text.percent(noise / (1 + noise) if change < 0 else noise, 0)}"
+
+
 def figures(total: Total) -> str:
     times = durations(total.before_ns, total.after_ns)
-    return f"{times}, {size_of(total.change)}, noise ±{text.percent(total.noise, 0)}"
+    return f"{times}, {size_of(total.change)}, {describe_noise(total.noise, total.change)}"
 
 
 def summary(diff: Diff) -> Iterator[str]:
@@ -55,10 +61,13 @@ def summary(diff: Diff) -> Iterator[str]:
         yield f"{_VERDICTS[total.verdict]}: {SUBJECTS[total.basis]} {figures(total)}."
     if total and total.basis == "rate" and diff.coverage < _FULL_COVERAGE:
         yield f"That covers only {text.percent(diff.coverage, 0)} of one run's time in ops."
-    if second := diff.second_total:
+    if total and (second := diff.second_total):
         times = durations(second.before_ns, second.after_ns)
         change = text.signed_percent(second.change)
-        yield f"But {SUBJECTS[second.basis]} is {times}, {change}{_amounts(diff, second)}."
+        opening = "The" if second.verdict == total.verdict else "But"
+        yield f"{opening} {SUBJECTS[second.basis]} is {times}, {change}{_amounts(diff, second)}."
+    if parts := _moved_parts(diff):
+        yield f"In each step: {', '.join(parts)}."
     if gpu := diff.gpu_total:
         yield f"GPU time{_GPU_SUBJECTS.get(gpu.basis, '')}: {figures(gpu)}: {gpu.verdict}."
     if diff.startup:
@@ -105,8 +114,21 @@ def _amounts(diff: Diff, second: Total) -> str:
     return f", with one call for every {text.amount(1 / ratio)}"
 
 
+def _moved_parts(diff: Diff) -> list[str]:
+    """Words the parts of a step that explain most of a clear change."""
+    if diff.total is None or diff.total.verdict not in ("faster", "slower"):
+        return []
+    moves_ns = {part: abs(after - before) for part, (before, after) in diff.step_parts.items()}
+    step_ns = sum(before for before, _ in diff.step_parts.values())
+    least_ns = max(MIN_CHANGE * step_ns, _MIN_SHARE_OF_MOVES * sum(moves_ns.values()))
+    moved = [part for part, ns in moves_ns.items() if ns >= least_ns]
+    return [f"{part} {durations(*diff.step_parts[part])}" for part in moved]
+
+
 def _is_tail_notable(diff: Diff) -> bool:
-    difference_ns = abs(diff.tail.after_ns - diff.tail.before_ns)
+    difference_ns = min(
+        abs(after - before) for before, after in (diff.tail, diff.tail_beyond_total)
+    )
     return difference_ns > max(_MIN_TAIL_NS, _MIN_TAIL_SHARE * max(diff.tail))
 
 

@@ -16,7 +16,7 @@ from opprof.formats import text
 from opprof.formats.report.columns import format_value
 from opprof.formats.report.diff import sentences
 from opprof.formats.report.diff.memory import memory_sentence, tensor_cells
-from opprof.formats.report.diff.sentences import durations, pair
+from opprof.formats.report.diff.sentences import describe_noise, durations, pair
 from opprof.formats.report.table import aligned
 from opprof.model.keys import OpName
 from opprof.model.totals import PHASES
@@ -206,7 +206,7 @@ def _gpu_verdict(change: OpChange) -> str:
 
 def _details(change: OpChange) -> Iterator[str]:
     if change.net_change is not None:
-        noise = f", noise ±{text.percent(change.noise, 0)}" if change.noise else ""
+        noise = f", {describe_noise(change.noise, change.net_change)}" if change.noise else ""
         yield f"Ave with the drift taken out: {text.signed_percent(change.net_change)}{noise}."
     if change.calls_growth:
         yield f"Its time, with the change in calls: {text.signed_percent(change.time_change)}."
