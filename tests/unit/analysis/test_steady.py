@@ -8,6 +8,7 @@ import opprof
 from opprof.analysis.steady.warmup import without_warmup
 from opprof.errors import OpprofError
 from opprof.formats.report.table import as_table
+from opprof.model.breakdowns import BreakdownKey, Breakdowns, Unseen, Weights
 from opprof.model.keys import OpKey, OpName
 from opprof.model.main_thread import MainThread
 from opprof.model.process import Checkpoints
@@ -50,6 +51,21 @@ def test_a_warm_up_cuts_a_trace_at_any_time(trace):
     rest = without_warmup(trace, 3.5)
     assert {name: op.calls for name, op in rest.ops.items()} == {"aten::mm": 50, "aten::sum": 1}
     assert rest.verdict.startup_ns == 3.5 * S and rest.warnings == trace.warnings
+
+
+@pytest.mark.parametrize("needs_breakdowns", [False, True])
+def test_a_cut_by_events_does_not_guess_at_layers(trace, needs_breakdowns):
+    [process] = trace.processes
+    op = OpName("aten::mm", "torch")
+    seen, sampled = (BreakdownKey(op, "module", name) for name in ("body", "head"))
+    breakdowns = Breakdowns(
+        frozenset({"module"}),
+        {seen: totals([9_000_000] * 90)},
+        weights={sampled: Weights(short=Unseen(10_000, 90_000_000))},
+    )
+    whole = opprof.Profile((replace(process, breakdowns=breakdowns),))
+    assert list(whole.layers) == ["body", "head"]
+    assert not without_warmup(whole, 3.5, needs_breakdowns=needs_breakdowns).layers
 
 
 @pytest.mark.parametrize(("asked", "calls", "is_moved"), [(2, 80, 0), (3, 50, 1), (7, 50, 1)])

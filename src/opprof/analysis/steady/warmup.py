@@ -8,6 +8,7 @@ from typing import NamedTuple
 from opprof.analysis.profile import Profile
 from opprof.analysis.steady.events import all_events_from_ns, between
 from opprof.errors import OpprofError
+from opprof.model.breakdowns import Breakdowns
 from opprof.model.process import Checkpoints, Process
 from opprof.model.warnings import Warn
 
@@ -57,13 +58,22 @@ def _cut(process: Process, warmup_ns: int, needs_breakdowns: bool) -> _Cut:
     if later and (needs_breakdowns or not has_events or later.end_ns - events_ns <= _LATE_NS):
         return _at_checkpoint(process, later)
     if has_events and not (needs_breakdowns and readings):
-        return _by_events(process, events_ns, later)
+        cut = _by_events(process, events_ns, later)
+        breakdowns = _exact_rows(cut.rest.breakdowns) if needs_breakdowns else Breakdowns()
+        return cut._replace(rest=replace(cut.rest, breakdowns=breakdowns))
     if readings:
         return _at_checkpoint(process, readings[-1])
     raise OpprofError(
         "--warmup needs a timeline or checkpoints to cut by, and this file has neither. "
         "Record again with `opprof record --warmup`."
     )
+
+
+def _exact_rows(breakdowns: Breakdowns) -> Breakdowns:
+    """Drops the weights of ops that have lost their rows. Alone, they give false estimates."""
+    ops = {key.op for key in breakdowns.totals}
+    weights = {key: each for key, each in breakdowns.weights.items() if key.op in ops}
+    return replace(breakdowns, weights=weights)
 
 
 def _at_checkpoint(process: Process, reading: Process) -> _Cut:
