@@ -1,7 +1,7 @@
 """Keeps the process recorded for as long as anyone watches: viewers, or profile() blocks.
 
 The first viewer or block starts an epoch with its options. Later ones join that epoch, and can add
-lines, shapes, memory and stacks to it.
+lines, shapes and memory to it.
 """
 
 import _thread
@@ -17,7 +17,7 @@ from .lifecycle import forks, gc_pause
 from .lifecycle.address_space import LimitWatch
 from .lifecycle.import_watch import ImportWatch
 from .lifecycle.shield import shielded
-from .options import MEMORY, SHAPES, SITES, STACKS, Options
+from .options import MEMORY, SHAPES, SITES, Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -144,13 +144,11 @@ def _add_options(requested: int = 0) -> None:
     """Adds the requested options to the recording. They stay on until the last viewer has left."""
     global _added_options
     if _options is not None:
-        _added_options |= (requested | _options.requested) & (SITES | SHAPES | MEMORY | STACKS)
+        _added_options |= (requested | _options.requested) & (SITES | SHAPES | MEMORY)
         switching.add_breakdowns(
             sites=bool(_added_options & SITES), shapes=bool(_added_options & SHAPES)
         )
         tensor_memory.update(is_wanted=bool(_added_options & MEMORY))
-        if _added_options & STACKS and _launcher is not None:
-            allow_ptrace.allow(_launcher.find_pid())
         _native.announce_options(_added_options)
 
 
@@ -186,6 +184,8 @@ def _start(options: Options, launcher: "Viewer | None" = None) -> None:
 def _begin_epoch(options: Options) -> None:
     _native.start(options.nested, round(options.warmup_s * 1e9), _launcher is not None)
     notes.describe_process(_identity)
+    if _launcher is not None:  # now, as a process that hangs can no longer be asked
+        allow_ptrace.allow(_launcher)
     tensor_memory.begin_epoch(is_wanted=options.memory)
     _add_options()
 

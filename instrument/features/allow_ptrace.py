@@ -7,16 +7,20 @@ import os
 
 from .. import _native
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..connection import Viewer
+
 _YAMA_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
 
 # The pid that called PR_SET_PTRACER. A forked child does not inherit the permission.
 _allowed_in = 0
 
 
-def allow(pid: int) -> None:
-    """Lets that process trace this one. A failure shows later, as py-spy's refusal."""
+def allow(viewer: "Viewer") -> None:
+    """Lets the viewer trace this process. A failure shows later, as py-spy's refusal."""
     global _allowed_in
-    if pid and _allowed_in != os.getpid() and _is_needed() and _set_tracer(pid):
+    if _is_needed() and (pid := viewer.find_pid()) and _set_tracer(pid):
         _allowed_in = os.getpid()
 
 

@@ -198,11 +198,6 @@ def failure(printed: str, status: int) -> OpprofError:
     return OpprofError(f"py-spy failed ({cause}). Try `pip install -U py-spy`.")
 
 
-def needs_ptrace_permission() -> bool:
-    """Whether py-spy is refused until the program has named opprof as its tracer."""
-    return procfs.yama_scope() == 1 and os.geteuid() != 0
-
-
 def _remedy_for_refusal() -> str:
     scope = procfs.yama_scope()
     if scope >= 3:
@@ -210,7 +205,7 @@ def _remedy_for_refusal() -> str:
     if os.geteuid() == 0:
         return "Grant the capability CAP_SYS_PTRACE, as with `docker run --cap-add SYS_PTRACE`."
     if scope:
-        launch = "have opprof launch the program with --stacks, " if scope == 1 else ""
+        launch = "have opprof launch the program, " if scope == 1 else ""
         return (
             f"kernel.yama.ptrace_scope is {scope}: {launch}run opprof as root, or "
             "`sudo sysctl kernel.yama.ptrace_scope=0`."

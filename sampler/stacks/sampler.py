@@ -10,13 +10,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.instrument.options import STACKS
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
-from opprof.sampler.stacks.py_spy import needs_ptrace_permission
 from opprof.sampler.stacks.py_spy_output import StackTree
 from opprof.sampler.stacks.py_spy_runs import PySpyRunner
 from opprof.sampler.stacks.site_times import SiteTimes
@@ -41,7 +39,6 @@ class StackSampler:
         self._pid = pid
         self._now_ns = now_ns
         self._asked_rate_hz = rate_hz
-        self._needs_permission = needs_ptrace_permission()
         self._sites = SiteTimes(segment, pid)
         self._totals = SampleTotals(segment, rate_hz)
         self._tree = StackTree()
@@ -120,9 +117,6 @@ class StackSampler:
             self._runner = None
             self._tree = StackTree()
         elif self._runner is None and is_wanted:
-            if self._needs_permission and not self._segment.header("options") & STACKS:
-                self._problem = Warn.STACKS_AWAIT_PERMISSION.of()
-                return
             with _lock:
                 if sum(each._runner is not None for each in _active) < MAX_SAMPLED_PROCESSES:
                     rate_hz = self._stacks.rate_hz

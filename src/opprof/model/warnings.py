@@ -148,9 +148,6 @@ class Warn(Enum):
 
     # Python stacks
     STACKS_NOT_SAMPLED = "Stacks are not sampled: {cause}"
-    STACKS_AWAIT_PERMISSION = (
-        "Stacks are sampled from the next op on, when the program can let py-spy in."
-    )
     STACKS_TOO_MANY_PROCESSES = (
         "Stacks are sampled in {limit} processes at a time, so some have none. Attach to one of "
         "those with --pid."

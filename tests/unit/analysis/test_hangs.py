@@ -45,8 +45,10 @@ def test_a_busy_rank_is_given_half_a_minute():
     assert (found.kind, found.rank) == ("stuck", 0)
     assert found.text == (
         "Stuck: Rank 1 has waited 40 s in all_reduce 7 at a.py:8. "
-        "Rank 0 made 6, and is in save() at a.py:8."
+        "Rank 0 made 6, and is in save() at a.py:8. It is still using a CPU, so the wait may end."
     )
+    asleep = rank(0, 40, made=6, wait="sleep")
+    assert "may end" not in verdict(asleep, rank(1, 40, "all_reduce")).text
 
 
 def test_a_wait_as_long_as_earlier_ones_is_not_stuck():

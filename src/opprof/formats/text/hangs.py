@@ -48,7 +48,11 @@ def _in_collective(evidence: Evidence) -> list[str]:
         sentences.append(f"{_names(group)} {each}{count}{_doing(group[0])}.")
     if left_out := sum(map(len, (*groups[_MAX_NAMED:], *awaited[_MAX_NAMED:]))):
         sentences.append(f"{text.plural(left_out, 'more rank')} not listed here.")
-    if not awaited:
+    if awaited and all(each.wait == "running" for each in evidence["awaited"]):
+        if not evidence["has_ended"]:
+            subject = "It is" if len(evidence["awaited"]) == 1 else "They are"
+            sentences.append(f"{subject} still using a CPU, so the wait may end.")
+    elif not awaited:
         is_mismatch = len({(each[0].call, each[0].number) for each in groups}) > 1
         sentences.append(
             "The ranks are in different collectives."
