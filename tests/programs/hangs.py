@@ -64,6 +64,12 @@ def lock_held_across_a_fork():
     child.join()
 
 
+def producer_died():
+    batches = queue.Queue()
+    start(work).join()
+    batches.get()  # no batch comes
+
+
 def gil_held():
     ctypes.PyDLL(None).sleep(3600)  # keeps the GIL
 
@@ -93,6 +99,12 @@ def parked():
 
 def consumer():
     queue.SimpleQueue().get()
+
+
+def consumer_of_a_server():
+    start(work).join()
+    start(server)
+    queue.Queue().get()
 
 
 def idle_pool():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
@@ -26,6 +28,10 @@ from opprof.tui.widgets.tab import Tab
 
 _FIGURE_WIDTHS = (9, 9, 15)
 _TREND_WIDTH = 16
+_BEFORE_FIGURE_OR_UNIT = re.compile(r" (?=[-+]\d)|(?<=\d) ")
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+
+_Row = Text | LiveTensors | tuple[str, ...]  # a sentence, a line's tensors, or their titles
 
 
 class MemoryTab(Tab):
@@ -36,6 +42,9 @@ class MemoryTab(Tab):
         self._table = _MemoryTable()
         self._has_requested = False
         super().__init__(view, self._table)
+
+    def on_resize(self) -> None:
+        self.show()
 
     def follow_tensors(self) -> None:
         self._has_requested |= self.view.feed.switch_on(MEMORY)
@@ -57,15 +66,23 @@ class MemoryTab(Tab):
         """Shows nothing, as neither the window nor a reset applies to levels."""
         return []
 
-    def _rows(self, use: MemoryUse) -> Iterator[Text | LiveTensors]:
+    def _rows(self, use: MemoryUse) -> Iterator[_Row]:
         name = (f" {self.view.name_of(use.process)}  ", f"bold {palette.ACCENT}")
         yield Text.assemble(name, describe_rss(use), "  ", (_trend(use), palette.ACCENT))
         if use.leak and (time_left := describe_time_left(use.memory, use.leak.bytes_per_second)):
-            yield Text(f" {time_left}", palette.WARNING)
+            yield from self._wrapped(time_left, palette.WARNING)
         if tensors := use.tensors:
             for device in tensors.devices:
-                yield Text(f" {describe_device(device, tensors)}", palette.FAINT)
-                yield from (each for each in tensors.lines if each.device == device.device)
+                yield from self._wrapped(describe_device(device, tensors), palette.FAINT)
+                if lines := [each for each in tensors.lines if each.device == device.device]:
+                    yield TENSOR_TITLES
+                    yield from lines
+
+    def _wrapped(self, sentence: str, style: str) -> Iterator[Text]:
+        # A figure that is cut off at the edge would read as another figure.
+        joined = _BEFORE_FIGURE_OR_UNIT.sub(_NO_BREAK, sentence)
+        for line in textwrap.wrap(joined, max(self.app.size.width - 2, 1), break_on_hyphens=False):
+            yield Text(" " + line.replace(_NO_BREAK, " "), style)
 
     def _are_tensors_followed(self) -> bool:
         uses = self.view.history.latest.memory_use
@@ -86,28 +103,33 @@ class MemoryTab(Tab):
 class _MemoryTable(RowList):
     """Rows of tensors, under lines of text about their process and device."""
 
-    _rows: Sequence[Text | LiveTensors] = ()
+    _rows: Sequence[_Row] = ()
     _longest_line = _longest_layer = 0
-    _has_tensors = False
 
-    def show(self, rows: Sequence[Text | LiveTensors]) -> None:
+    def show(self, rows: Sequence[_Row]) -> None:
         self._rows = rows
         tensors = {at: row for at, row in enumerate(rows) if isinstance(row, LiveTensors)}
         self._longest_line = max((cell_len(row.site or "") for row in tensors.values()), default=0)
         self._longest_layer = max(
             (cell_len(row.layer or "") for row in tensors.values()), default=0
         )
-        self._has_tensors = bool(tensors)
         # Where there are no tensors, the cursor scrolls the processes.
         self.set_rows(len(rows), {at: at for at in tensors or range(len(rows))})
 
+    def action_move(self, step: int) -> None:
+        super().action_move(step)
+        if self.cursor == next(iter(self._identities), None):
+            self.scroll_to(y=0, animate=False)  # no cursor reaches the lines above the first row
+
     def titles(self) -> Text:
-        return self._line(TENSOR_TITLES, "bold") if self._has_tensors else Text(" Process", "bold")
+        return Text(" Memory by process", "bold")
 
     def row(self, index: int) -> Text:
         row = self._rows[index]
         if isinstance(row, Text):
             return row
+        if isinstance(row, tuple):
+            return self._line(row, "bold")
         return self._line(tensor_cells(row), palette.WARNING if row.keeps_growing else "")
 
     def _line(self, cells: Sequence[str], style: str) -> Text:
@@ -117,7 +139,9 @@ class _MemoryTable(RowList):
         layer_width = min(max(self._longest_layer, len("Layer")), room - line_width)
         names = f" {text.fit(line, line_width)}  {text.fit(layer, layer_width)}"
         numbers = "".join(map(str.rjust, figures, _FIGURE_WIDTHS))
-        return Text.assemble((names + numbers, style), (f"  {source}", style or palette.FAINT))
+        row = Text.assemble((names + numbers, style), (f"  {source}", style or palette.FAINT))
+        row.truncate(self.size.width - 1, overflow="ellipsis")
+        return row
 
 
 def _trend(use: MemoryUse) -> str:

@@ -258,10 +258,11 @@ class OpsTab(SearchableTab):
         self._strip.show(min(self._spare_lines() // _LINES_PER_LANE, _MAX_LANES))
 
     def _spare_lines(self) -> int:
-        """Returns the height that the lesser panes get a share of: 0 if the detail needs it."""
+        """Returns the height that the lesser panes get a share of: 0 if another needs it."""
         height = self.app.size.height
         is_crowded = self._detail.is_open or (self._detail.display and height < _LINES_FOR_DETAIL)
-        return 0 if is_crowded else height
+        is_tree_cramped = self._layers.display and height < _LINES_FOR_DETAIL
+        return 0 if is_crowded or is_tree_cramped else height
 
     def _sort_by(self, key: str) -> None:
         self._listing.sort_by(key)

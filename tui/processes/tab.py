@@ -33,13 +33,16 @@ class ProcessesTab(Tab):
         self._lag = Static()
         self._collectives = Static(id="collectives")
         self._stall = Static(id="stall")
-        self._stall.styles.max_height = "50%"
         panes = self._stall, self._collectives, self._about, self._lag
         super().__init__(view, self._table, *panes)
 
     def show(self) -> None:
         self._table.show(self.view)
         is_stuck = self.view.every_process.hang is not None  # then the stacks need the room
+        self._table.styles.height = len(self.view.listed) + 2 if is_stuck else None
+        self._table.styles.max_height = "50%" if is_stuck else None
+        self._stall.styles.height = "1fr" if is_stuck else None
+        self._stall.styles.max_height = "100%" if is_stuck else "50%"
         for line, content in (
             (self._stall, stall_text(self.view, self._table.selected)),
             (self._collectives, Text() if is_stuck else self._collective_table()),

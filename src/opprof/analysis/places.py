@@ -39,7 +39,9 @@ def _main_layer(times_ns: Counter[str]) -> str | None:
             within_ns[place] += ns
     half_ns = times_ns.total() / 2
     candidates = [place for place, ns in within_ns.items() if ns > half_ns]
-    return max(candidates, key=lambda place: (place.count("."), "*" not in place), default=None)
+    main = max(candidates, key=lambda place: (place.count("."), "*" not in place), default=None)
+    # The layers of a Sequential have numbers for names, which would read as one more figure.
+    return f"layer {main}" if main and not main.strip("0123456789.*") else main
 
 
 @lru_cache(maxsize=1 << 14)

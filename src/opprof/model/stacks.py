@@ -38,6 +38,8 @@ class Frame(NamedTuple):
         return f"{self.path}:{self.line}"
 
     def label(self, *, with_line: bool = True) -> str:
+        if self.function == "_find_and_load" and self.path.startswith("<frozen importlib"):
+            return "import"
         place = (self.site if with_line else self.path).rpartition("/")[2]
         return f"{self.function} ({place})" if self.path else self.function
 

@@ -54,7 +54,7 @@ def test_the_diff_shows_that_the_growth_has_stopped(losses):
     [sentence] = [line for line in lines if line.startswith("Memory: peak RSS")]
     assert sentence.endswith("MB/step → none.")
     assert not [line for line in lines if line.startswith("aten::tanh – →")]
-    [row] = [line for line in lines if " in 1 " in line]
+    [row] = [line for line in lines if " in layer 1 " in line]
     assert row.startswith("memory_cases.py:") and "126 → " in row and row.endswith("MB stopped")
 
 

@@ -20,9 +20,10 @@ from tests.support.hangs import (
 from tests.support.helpers import cli, program_command, python, report_json
 from tests.support.running import require_ptrace, wait_until_asleep
 
-STUCK = ("deadlock_in_a_server", "lock_held_across_a_fork", "gil_held")
+STUCK = ("deadlock_in_a_server", "lock_held_across_a_fork", "gil_held", "producer_died")
 HEALTHY = (
     *("server", "prompt", "parked", "consumer", "idle_pool", "waits_for_a_child"),
+    "consumer_of_a_server",
     *("lock_held_by_a_sleeper", "lock_held_by_another_process", "download", "sleep"),
 )
 
@@ -65,6 +66,11 @@ def test_a_child_that_has_run_no_op_is_stuck_on_its_parents_lock(cases):
     [waiter] = profile.verdict.evidence["waiters"]
     assert waiter.pid == profile.processes[1].pid
     assert waiter.site == site_of("hangs", "the child waits")
+
+
+def test_a_queue_whose_producer_has_died_is_stuck(cases):
+    text = cases["producer_died"].verdict.text
+    assert f"for a queue in producer_died() at {site_of('hangs', 'no batch comes')}." in text
 
 
 def test_a_blocked_call_that_keeps_the_gil_is_stuck(cases):

@@ -7,28 +7,8 @@ import pytest
 from opprof import Profile
 from opprof.formats.report.hangs import stack_lines
 from opprof.model.stacks import Frame
-from opprof.model.stalls import BegunCall, Stall, StalledThread
-from tests.support import builders
-
-S = 10**9
-NOW = 1000 * S
-
-
-def rank(number, seconds, call=None, *, wait="event", made=7, function="train", **stall):
-    """A rank in which no op has ended for so many seconds."""
-    pid, start_ns = 100 + number, NOW - seconds * S
-    thread = StalledThread(pid, wait, start_ns, True, frames=(Frame(function, "/job/a.py", 8),))
-    calls = (BegunCall(f"gloo:{call}", "collective", pid, start_ns, None, made),) if call else ()
-    return builders.process(
-        {"step": builders.totals([1000])},
-        id=str(number),
-        pid=pid,
-        rank=number,
-        end_ns=NOW,
-        collectives_made=made,
-        open_calls=calls,
-        stall=Stall(start_ns, NOW, (thread,), calls, **stall),
-    )
+from opprof.model.stalls import StalledThread
+from tests.support.stalls import NOW, S, rank
 
 
 def verdict(*processes, exit_code=None):
@@ -45,7 +25,7 @@ def test_a_busy_rank_is_given_half_a_minute():
     assert (found.kind, found.rank) == ("stuck", 0)
     assert found.text == (
         "Stuck: Rank 1 has waited 40 s in all_reduce 7 at a.py:8. "
-        "Rank 0 made 6, and is in save() at a.py:8. It is still using a CPU, so the wait may end."
+        "Rank 0 made 6, and is in save() at a.py:8. It is busy, so the wait may end."
     )
     asleep = rank(0, 40, made=6, wait="sleep")
     assert "may end" not in verdict(asleep, rank(1, 40, "all_reduce")).text
@@ -105,3 +85,24 @@ def test_a_functions_name_cannot_control_the_terminal():
     awaited = rank(0, 9, wait="sleep", function="\x1b[2Jsave")
     text = verdict(awaited, rank(1, 9, "barrier")).text
     assert "save" in text and "\x1b" not in "".join([text, *stack_lines([awaited])])
+
+
+def test_the_standard_librarys_idle_threads_do_not_bury_the_stacks():
+    waiter, feeds = rank(1, 9, "barrier"), (Frame("_feed", "/usr/lib/python3.11/queues.py", 2),)
+    idle = StalledThread(7, "event", 0, frames=feeds)
+    threads = (*waiter.stall.threads, idle, idle._replace(tid=8, wait="lock"))
+    lines = stack_lines([replace(waiter, stall=replace(waiter.stall, threads=threads))])
+    assert [line.split()[1] for line in lines if line.startswith("Thread")] == ["101", "8"]
+    assert "more thread" not in "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("other", "seconds", "is_stuck"), [("input", 9, True), ("sleep", 9, False), ("sleep", 40, True)]
+)
+def test_waits_for_two_locks_may_be_a_chain_that_ends_at_a_slow_load(other, seconds, is_stuck):
+    process = rank(0, seconds, wait="lock", made=0)
+    [main] = process.stall.threads
+    second = main._replace(tid=7, is_main=False, name="warm", lock=64)
+    threads = (main, second, second._replace(tid=8, wait=other))
+    found = verdict(replace(process, stall=replace(process.stall, threads=threads)))
+    assert (found.kind == "stuck") == is_stuck == ("It is a deadlock unless" in found.text)

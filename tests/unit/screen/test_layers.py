@@ -1,7 +1,7 @@
 """The tree of layers on the Ops tab."""
 
 from opprof.model.breakdowns import BreakdownKey, Breakdowns
-from opprof.model.keys import OpName
+from opprof.model.keys import OpName, RangeKey
 from opprof.session.feed import SavedFeed
 from tests.support import builders
 from tests.support.builders import totals
@@ -16,7 +16,17 @@ def trained():
     rows = {BreakdownKey(FORWARD, "module", path): totals([MS]) for path in PATHS}
     rows |= {BreakdownKey(BACKWARD, "module", path, True): totals([3 * MS]) for path in PATHS}
     ops = {FORWARD.name: totals([MS] * 4), BACKWARD.name: totals([3 * MS] * 4)}
-    return SavedFeed(builders.profile(ops, breakdowns=Breakdowns(frozenset({"module"}), rows)))
+    breakdowns = Breakdowns(frozenset({"module"}), rows)
+    ranges = {RangeKey("Optimizer.step", 0): totals([MS])}
+    return SavedFeed(builders.profile(ops, breakdowns=breakdowns, ranges=ranges))
+
+
+@on_screen(trained)
+async def test_on_a_low_screen_the_tree_has_the_whole_tab(viewer):
+    await viewer.press("l")
+    assert "Optimizer.step" not in await viewer.text()
+    await viewer.press("l")
+    assert "Optimizer.step" in await viewer.text()
 
 
 @on_screen(trained)

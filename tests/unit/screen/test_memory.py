@@ -30,3 +30,12 @@ async def test_the_line_that_grows_comes_first(viewer):
 async def test_a_snapshot_without_tensors_says_how_to_get_them(viewer):
     await viewer.press("m")
     assert "Record with --memory" in await viewer.text()
+
+
+@on_screen(saved(tensors=builders.tensors(range(0, 400, 10), is_leak_check=True)))
+async def test_80_columns_cut_no_figure_and_the_titles_are_over_their_rows(viewer):
+    await viewer.press("8")
+    lines = [line.strip() for line in await viewer.lines()]
+    at = next(at for at, line in enumerate(lines) if line.startswith("Line "))
+    assert lines[at - 1].endswith("growth +1.00 MB/step")
+    assert lines[at + 1].startswith("train.py:7") and lines[at + 1].endswith("…")

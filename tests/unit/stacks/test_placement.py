@@ -139,3 +139,8 @@ def test_files_are_ranked_as_the_agent_ranks_them(monkeypatch):
         frame = Frame("f", path.split("\0")[1], 1)
         ranks = placement._ranks_of_files(stacks([((frame,), MIXED, 1)], []))
         assert ranks[frame.path] in alike[rank], frame.path
+
+
+def test_an_import_statement_is_not_named_after_importlibs_internals():
+    assert Frame("_find_and_load", "<frozen importlib._bootstrap>", 1176).label() == "import"
+    assert Frame("_find_and_load", "/app/a.py", 3).label() == "_find_and_load (a.py:3)"

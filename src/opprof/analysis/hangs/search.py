@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from opprof.analysis.hangs.collectives import collective_hang
 from opprof.analysis.hangs.loaders import loader_hang
 from opprof.analysis.hangs.parties import CERTAIN_NS, Hang, Stalled
-from opprof.analysis.hangs.threads import deadlock, gil_hang, op_hang
+from opprof.analysis.hangs.threads import abandoned_queue, deadlock, gil_hang, op_hang
 from opprof.model.process import Process
 
 
@@ -44,6 +44,7 @@ def _hangs(stalled: Sequence[Stalled], processes: Sequence[Process]) -> Iterator
         yield op_hang(each)
         yield gil_hang(each)
         yield deadlock(each, processes)
+        yield abandoned_queue(each)
         yield loader_hang(each, processes)
 
 

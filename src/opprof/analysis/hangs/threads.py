@@ -1,4 +1,4 @@
-"""Finds threads that are stuck within one process: in an op, on a lock, or with the GIL."""
+"""Finds threads stuck within one process: in an op, on a lock or a queue, or with the GIL."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from opprof.analysis.hangs.parties import (
     can_wake_others,
     runs_own_code,
 )
+from opprof.analysis.stacks.files import is_standard
 from opprof.model.process import Process
 from opprof.model.stalls import UNTIMED, Stall, StalledThread
 
@@ -53,7 +54,10 @@ def deadlock(stalled: Stalled, processes: Sequence[Process]) -> Hang | None:
         has_lasted = min(map(stall.blocked_ns, blocked)) >= CERTAIN_NS
     else:
         # One lock may be held by a thread that sleeps or reads. Waits for two suggest a cycle.
-        waiting = [each for each in waiting if stall.blocked_ns(each) >= ASLEEP_NS]
+        # They may also be a chain that ends at a slow load, so one that is under way gets time.
+        is_loading = any(_may_be_loading(each, stall) for each in stall.threads)
+        least_ns = BUSY_NS if is_loading else ASLEEP_NS
+        waiting = [each for each in waiting if stall.blocked_ns(each) >= least_ns]
         has_lasted = len({each.lock for each in waiting if runs_own_code(each)}) > 1
     if not has_lasted:
         return None
@@ -61,6 +65,28 @@ def deadlock(stalled: Stalled, processes: Sequence[Process]) -> Hang | None:
     return Hang(
         "deadlock", [stalled.process, *(others if is_shared else ())], parties, (), is_certain
     )
+
+
+def _may_be_loading(thread: StalledThread, stall: Stall) -> bool:
+    is_receiving = thread.wait == "input" and stall.blocked_ns(thread) < CERTAIN_NS
+    return runs_own_code(thread) and (is_receiving or thread.wait in ("sleep", "io", "child"))
+
+
+def abandoned_queue(stalled: Stalled) -> Hang | None:
+    """Finds a main thread that waits for a queue after the thread at its other end has died."""
+    process, stall = stalled
+    thread = stall.main_thread
+    if thread is None or not stall.is_all_blocked or not _waits_for_queue(thread):
+        return None
+    # With no thread lost, it may be a worker that idles until a signal ends it.
+    has_lost_thread = any(tid is None or stall.thread(tid) is None for tid in process.threads)
+    if not has_lost_thread or min(map(stall.blocked_ns, stall.threads)) < CERTAIN_NS:
+        return None
+    return Hang("deadlock", [process], [stalled.party(thread)], is_certain=True)
+
+
+def _waits_for_queue(thread: StalledThread) -> bool:
+    return any(is_standard(each.path) and each.path.endswith("/queue.py") for each in thread.frames)
 
 
 def gil_hang(stalled: Stalled) -> Hang | None:

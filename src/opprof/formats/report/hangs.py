@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from opprof.analysis.hangs.open_calls import OpenCall
-from opprof.analysis.stacks.files import calling_frame
+from opprof.analysis.stacks.files import calling_frame, is_standard
 from opprof.formats import text
 from opprof.formats.text.hangs import describe_wait, seconds
 from opprof.model.process import Process
@@ -42,7 +42,8 @@ def stack_lines(processes: Sequence[Process]) -> list[str]:
     """Lists each Python thread's stack, innermost first. Threads with equal stacks share one."""
     groups: dict[tuple[Frame, ...], list[str]] = {}
     for process, thread in _threads(processes):
-        groups.setdefault(thread.frames, []).append(_heading(process, thread))
+        if not _is_idle_helper(thread):
+            groups.setdefault(thread.frames, []).append(_heading(process, thread))
     lines = []
     for frames, (heading, *others) in list(groups.items())[:_MAX_GROUPS]:
         lines.append(heading + (f" (and {text.plural(len(others), 'more thread')})" * bool(others)))
@@ -67,9 +68,15 @@ def _threads(processes: Sequence[Process]) -> Iterator[tuple[Process, StalledThr
         yield from ((process, each) for each in threads if each.frames)
 
 
+def _is_idle_helper(thread: StalledThread) -> bool:
+    """Returns whether it is one that the standard library keeps, such as a queue's feeder."""
+    is_idle = thread.wait in ("event", "input") and not thread.is_main and not thread.holds_gil
+    return is_idle and all(is_standard(frame.path) for frame in thread.frames)
+
+
 def _heading(process: Process, thread: StalledThread) -> str:
     assert process.stall is not None
-    owner = f"pid {process.pid}" + ("" if process.rank is None else f", rank {process.rank}")
+    owner = f"pid {process.pid}" + ("" if process.rank is None else f" (rank {process.rank})")
     blocked_ns = process.stall.blocked_ns(thread)
     still = f", and has not run for {seconds(blocked_ns)}" if blocked_ns >= 10**9 else ""
     gil = ", with the GIL" if thread.holds_gil else ""

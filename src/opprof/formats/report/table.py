@@ -38,7 +38,7 @@ from opprof.model.steps import OpSum
 from opprof.model.totals import PHASES, Phase
 
 # Longer names push their own row out of line, rather than every row off the screen.
-_MAX_ALIGNED_WIDTH = 64
+_MAX_ALIGNED_WIDTH = 80  # the three shapes of an attention fit
 _ADVICE_WIDTH = 100
 _SLOWEST_STEPS_LISTED = 3
 _PROCESS_FIELDS = {"thread": ("host", "rank", "pid"), "process": ("host", "rank")}

@@ -51,7 +51,7 @@ def _in_collective(evidence: Evidence) -> list[str]:
     if awaited and all(each.wait == "running" for each in evidence["awaited"]):
         if not evidence["has_ended"]:
             subject = "It is" if len(evidence["awaited"]) == 1 else "They are"
-            sentences.append(f"{subject} still using a CPU, so the wait may end.")
+            sentences.append(f"{subject} busy, so the wait may end.")
     elif not awaited:
         is_mismatch = len({(each[0].call, each[0].number) for each in groups}) > 1
         sentences.append(
@@ -76,7 +76,7 @@ def _in_op(evidence: Evidence) -> list[str]:
 
 def _deadlock(evidence: Evidence) -> list[str]:
     first, *others = evidence["waiters"]
-    what = "for a lock" if first.wait == "lock" else "in native code"
+    what = {"lock": "for a lock", "event": "for a queue"}.get(first.wait, "in native code")
     sentences = [f"{_thread(first)} {_waited([first], evidence)} {what}{_place(first)}."]
     sentences += (
         f"{_thread(each, with_process=False)} {_doing(each)}." for each in others[: _MAX_NAMED - 1]
@@ -85,6 +85,8 @@ def _deadlock(evidence: Evidence) -> list[str]:
         sentences.append(f"So do {len(others) - _MAX_NAMED + 1:,} more.")
     if evidence["is_certain"]:
         sentences.append("No thread is left that could end the wait.")
+    elif not evidence["has_ended"]:
+        sentences.append("It is a deadlock unless a thread that lives on holds one of the locks.")
     return sentences
 
 

@@ -45,7 +45,9 @@ def memory_change_record(change: MemoryChange) -> dict[str, object]:
 
 
 def _line_cells(line: LineChange, *, names_device: bool) -> list[str]:
-    name = line_name(line.site) + (f" in {text.printable(line.layer)}" if line.layer else "")
+    name = line_name(line.site)
+    if line.layer:
+        name += f" in layer {text.printable(line.layer)}"
     if names_device:
         name += f" on {device_name(line.device)}"
     return [name, _sizes(line.bytes_at_peak), _GROWTH.get(line.keeps_growing, "")]
