@@ -125,9 +125,9 @@ class StepsTab(Tab):
             parts = _compared_parts(chosen, typical)
             self._comparison.show(title, list(_compared(chosen, typical)), parts)
         elif steps:
-            left_out = describe_left_out(steps, self.view.shown.steps or steps)
-            above = [Text(f" {line}") for line in (*describe_stages(steps), *left_out)]
-            above += _parts(steps)
+            whole = self.view.shown.steps or steps
+            lines = *describe_stages(steps, whole), *describe_left_out(steps, whole)
+            above = [*(Text(f" {line}") for line in lines), *_parts(steps)]
             has_room = len(describe_steps(steps)) + _RULE_WIDTH <= self.app.size.width
             title = describe_steps(steps, with_kind=has_room)
             self._comparison.show(title, list(_per_step(steps)), above)

@@ -145,13 +145,16 @@ def test_prefills_are_shown_apart_and_are_not_slow_steps(loops):
     numbers = [each["number"] for each in steps["slowest"] + steps["typical"]]
     assert len(numbers) == 11 and not {1, 6, 11} & set(numbers)
     table = cli("report", loops.path("generating")).stdout
-    assert "Prefill: 3 steps" in table and "Decode: 12 steps" in table
+    for stage in ("prefill", "decode"):
+        assert f"{stage.title()}: {steps['steady'][stage]['count']} step" in table
 
 
 def test_the_report_has_the_split(loops):
-    assert list(report_json(loops.path("plain"))["steps"]["split_ns"]) == list(STEP_PARTS)
+    steps = report_json(loops.path("plain"))["steps"]
+    assert list(steps["split_ns"]) == list(STEP_PARTS) and steps["count"] == 30
     table = cli("report", loops.path("plain")).stdout
-    assert "30 steps (training iterations)" in table and "Each step: input " in table
+    assert f"{steps['steady']['count']} steps (training iterations)" in table
+    assert "Each step: input " in table
 
 
 def test_what_only_one_framework_has(loops):

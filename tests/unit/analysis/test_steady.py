@@ -170,6 +170,16 @@ def test_the_figures_of_a_step_are_those_of_the_steady_state():
     assert (profile.steps.count, profile.steady_steps.count) == (11, 10)
 
 
+def test_a_prefill_in_the_start_up_keeps_its_line():
+    prefill, decode = totals([S]), totals([S // 10] * 10)
+    start = reading(1, steps=Steps("model", prefill, 0, S))
+    steps = Steps("model", totals([S, *[S // 10] * 10]), 0, 2 * S, prefill=prefill, decode=decode)
+    profile = opprof.Profile((reading(2, steps=steps, checkpoints=Checkpoints(start)),))
+    report = as_table(profile, [], "op")
+    assert "Prefill: 1 step, in the start-up, p50 1.00 s" in report
+    assert "Decode: 10 steps, 100% of their time" in report
+
+
 @pytest.mark.parametrize(("tail_s", "is_said"), [(1, False), (30, True)])
 def test_a_long_time_after_the_loop_is_stated(tail_s, is_said):
     profile = opprof.Profile((replace(reading(10), end_ns=(10 + tail_s) * S),))

@@ -183,7 +183,7 @@ def _step_lines(profile: Profile) -> list[str]:
     return [
         describe_steps(steady),
         *(f"{title}: {split}" for title, split in splits.items() if split),
-        *describe_stages(steady),
+        *describe_stages(steady, steps),
         *describe_left_out(steady, steps),
         *(aligned(cells, (0, 2)) if steps.slowest else ()),
     ]

@@ -36,16 +36,23 @@ def describe_left_out(steps: StepSummary, whole: StepSummary) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def describe_stages(steps: StepSummary) -> list[str]:
+def describe_stages(steps: StepSummary, whole: StepSummary) -> list[str]:
     """Returns a line each for prefill and decode, or nothing if the program does not generate."""
-    return [
-        f"{name}: {text.plural(totals.whole.calls, 'step')}, "
-        f"{text.percent(totals.whole.total_ns / max(steps.totals.whole.total_ns, 1), 0)} "
-        f"of their time, p50 {text.duration(totals.percentile(50))}, "
-        f"p99 {text.duration(totals.percentile(99))}"
-        for name, totals in (("Prefill", steps.prefill), ("Decode", steps.decode))
-        if totals
-    ]
+    lines = []
+    # With one prompt, the only prefill is the first step.
+    for name, steady, of_run in (
+        ("Prefill", steps.prefill, whole.prefill),
+        ("Decode", steps.decode, whole.decode),
+    ):
+        if totals := steady or of_run:
+            share = text.percent(totals.whole.total_ns / max(steps.totals.whole.total_ns, 1), 0)
+            lines.append(
+                f"{name}: {text.plural(totals.whole.calls, 'step')}, "
+                f"{f'{share} of their time' if steady else 'in the start-up'}, "
+                f"p50 {text.duration(totals.percentile(50))}, "
+                f"p99 {text.duration(totals.percentile(99))}"
+            )
+    return lines
 
 
 def shown_parts(split: Split) -> dict[str, float]:
