@@ -1,18 +1,19 @@
 """Follows every item of advice that healthy programs get, and measures the gain without opprof."""
 
+import contextlib
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import opprof
 from opprof.analysis.advice import Advice
 from tools.bench import healthy_programs
 from tools.bench.figure import Figure
 
-_ROUNDS = 3
+_RECORDED_S, _TURN_S, _ROUNDS = 3, 1, 7
 
 
 def measure() -> Iterator[Figure]:
@@ -22,7 +23,8 @@ def measure() -> Iterator[Figure]:
         command = [sys.executable, healthy_programs.__file__, name]
         with tempfile.TemporaryDirectory() as folder:
             record = [sys.executable, "-m", "opprof", "record", "-o", f"{folder}/run", "--"]
-            _seconds_per_lap([*record, *command], {})
+            with _running([*record, *command], {}) as seconds_per_lap:
+                seconds_per_lap(_RECORDED_S)
             profile = opprof.load(f"{folder}/run")
         yield Figure(f"{name}, advice", len(profile.advice), "", profile.verdict.kind, decimals=0)
         for advice in profile.advice:
@@ -34,18 +36,37 @@ def _follow(advice: Advice, name: str, command: list[str]) -> Figure:
     if not can_edit and not advice.settings:
         return Figure(f"  {advice.rule}", 0, "×", f"NOT FOLLOWED: {advice.text}", at_least=1)
     setting = {} if can_edit else advice.settings[0]
-    gains = [
-        _seconds_per_lap(command, {}) / _seconds_per_lap([*command, advice.rule], setting)
-        for _ in range(_ROUNDS)
-    ]
+    # Two processes take turns, as loading a model takes longer than measuring it.
+    with _running(command, {}) as before, _running([*command, advice.rule], setting) as after:
+        before(0)
+        after(0)
+        gains = [before(_TURN_S) / after(_TURN_S) for _ in range(_ROUNDS)]
     promised = f"; promised at most {advice.most_gain:.2f}×" if advice.most_gain else ""
     remark = f"{min(gains):.2f} to {max(gains):.2f}{promised}"
     gain = statistics.median(gains)
     return Figure(f"  {advice.rule}", gain, "×", remark, at_least=1.01, decimals=2)
 
 
-def _seconds_per_lap(command: Sequence[str], setting: Mapping[str, str]) -> float:
-    result = subprocess.run(command, env={**os.environ, **setting}, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(f"{' '.join(command)} failed:\n{result.stderr}")
-    return float(result.stdout.splitlines()[-1])
+@contextlib.contextmanager
+def _running(
+    command: Sequence[str], setting: Mapping[str, str]
+) -> Iterator[Callable[[float], float]]:
+    """Gives a function that lets the program run for some seconds, and returns a lap's time."""
+    pipe, environment = subprocess.PIPE, {**os.environ, **setting}
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command, env=environment, stdin=pipe, stdout=pipe, stderr=errors, text=True
+        ) as program,
+    ):
+
+        def seconds_per_lap(seconds: float) -> float:
+            assert program.stdin and program.stdout
+            print(seconds, file=program.stdin, flush=True)
+            if line := program.stdout.readline():
+                return float(line)
+            errors.seek(0)
+            raise RuntimeError(f"{' '.join(command)} failed:\n{errors.read()}")
+
+        yield seconds_per_lap
+        program.communicate()

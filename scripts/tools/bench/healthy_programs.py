@@ -1,9 +1,11 @@
 """Real programs, written as their libraries' guides would have them. They know nothing of opprof.
 
-Arguments: the program, and the rule whose advice it is to follow, if any. It prints the mean time
-of a lap. Each function builds a program and returns one lap of it.
+Each function builds a program and returns one lap of it. The arguments are a program, and the rule
+whose advice it is to follow, if any. For each line of input it runs laps for that many seconds, and
+prints their mean time.
 """
 
+import os
 import runpy
 import sys
 import time
@@ -12,7 +14,6 @@ from pathlib import Path
 
 Lap = Callable[[], object]
 
-_SECONDS = 3
 _SENTENCES = [
     f"{opening} {ending}"
     for opening in ("The train was late again,", "Although the film is long,", "On Tuesday")
@@ -119,7 +120,10 @@ def onnx_embeddings() -> Lap:
 
     tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    session = onnxruntime.InferenceSession(model)
+    settings = onnxruntime.SessionOptions()
+    if "threads-oversubscribed" in _followed:
+        settings.intra_op_num_threads = len(os.sched_getaffinity(0))
+    session = onnxruntime.InferenceSession(model, settings)
     options = {"padding": True, "return_tensors": "np", "return_token_type_ids": True}
     return lambda: session.run(None, dict(tokenizer(_SENTENCES, **options)))
 
@@ -173,17 +177,22 @@ PROGRAMS: dict[str, Callable[[], Lap]] = {
     )
 }
 # The advice that needs an edit, and that a program can follow.
-EDITS = {"resnet_training": ["looping-optimizer"], "fine_tuning": ["looping-optimizer"]}
+EDITS = {
+    "resnet_training": ["looping-optimizer"],
+    "fine_tuning": ["looping-optimizer"],
+    "onnx_embeddings": ["threads-oversubscribed"],
+}
 
 
 def main() -> None:
     lap = PROGRAMS[sys.argv[1]]()
     lap()
-    start, count = time.perf_counter(), 0
-    while time.perf_counter() - start < _SECONDS:
-        lap()
-        count += 1
-    print((time.perf_counter() - start) / count)
+    for seconds in map(float, sys.stdin):
+        start, count = time.perf_counter(), 0
+        while not count or time.perf_counter() - start < seconds:
+            lap()
+            count += 1
+        print((time.perf_counter() - start) / count, flush=True)
 
 
 if __name__ == "__main__":
