@@ -27,7 +27,7 @@ class AdviceLine(Lines):
         if not self._advice:
             return []
         best, *others = self._advice
-        line = Text(f" {headline(best)}", palette.ACCENT)
+        line = Text(f" {headline(best, width - 1)}", palette.ACCENT)
         more = f"{len(others)} more in Advice" if others else "The fix is in Advice"
         for hint in (f"  {more} ", f"  +{len(others)} " if others else ""):
             if line.cell_len + len(hint) <= width:

@@ -30,7 +30,8 @@ class _AdviceList(RowList):
         return Text(" What to change, the largest gain first", "bold")
 
     def row(self, index: int) -> Text:
-        return spread(Text(f" {headline(self.advice[index])}"), Text(" "), self.size.width)
+        width = self.size.width
+        return spread(Text(f" {headline(self.advice[index], width - 2)}"), Text(" "), width)
 
     def when_empty(self, y: int) -> Text:
         return Text(f" {_WHY_EMPTY}" if y == 1 else "")
@@ -47,7 +48,7 @@ class _Details(Lines):
             ruled(Text(self.advice.rule, "bold"), width),
             *(Text(f" {line}") for line in evidence),
             Text(),
-            *(Text(f" {line}", palette.ACCENT) for line in source_and_fix(self.advice)),
+            *(Text(f" {line}", palette.ACCENT) for line in source_and_fix(self.advice, width - 1)),
         ]
 
 

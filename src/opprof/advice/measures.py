@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from opprof.advice.proposal import Place
 from opprof.analysis.op_table import op_stats
 from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.wall_time import WallTime
@@ -12,6 +14,8 @@ from opprof.model.breakdowns import OVERFLOW, UNREAD
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 from opprof.model.totals import Phase
+
+_MOST_COOLING = 0.12
 
 
 def judged(profile: Profile) -> WallTime:
@@ -36,6 +40,19 @@ def wall_ns(profile: Profile) -> int:
 def share_of_time(profile: Profile, ns: float) -> str:
     """Formats a time as a percentage of the steady state."""
     return text.percent(min(ns / wall_ns(profile), 1), 0)
+
+
+def with_cold_caches(
+    profile: Profile, costs_ns: Mapping[Place, float], most_of_the_rest: float = 0.5
+) -> dict[Place, float]:
+    """Adds what a mistake costs the rest of the program, whose caches it empties again and again.
+
+    That was measured at up to 8% of the mistake's own time. It decides the gain where little else
+    is left, so a bound has to allow for it.
+    """
+    own_ns = sum(costs_ns.values())
+    extra_ns = min(_MOST_COOLING * own_ns, most_of_the_rest * max(wall_ns(profile) - own_ns, 0))
+    return {place: ns * (1 + extra_ns / (own_ns or 1)) for place, ns in costs_ns.items()}
 
 
 def main_line(profile: Profile, op: OpName | None, phase: Phase | None = None) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 
 from opprof.advice.measures import judged
@@ -50,4 +51,5 @@ def count_fix(framework: str, count: int) -> str:
     call = _CALLS[framework].format(count)
     if not (settings := count_settings(framework, count)):
         return call
-    return f"{as_export(settings[0])}\n# If the program sets the count itself, that wins:\n{call}"
+    comment = f"If the program sets the count itself, that wins. Then change it there:\n{call}"
+    return f"{as_export(settings[0])}\n{textwrap.indent(comment, '# ')}"

@@ -1,5 +1,7 @@
 """Cases of the rules about loops and shapes, beyond each rule's two programs."""
 
+import pytest
+
 import opprof
 from tests.support.advice import Programs
 from tests.support.helpers import cli
@@ -14,6 +16,28 @@ def test_a_tensor_from_a_list_of_arrays_is_found_at_its_line(tmp_path):
 def test_a_cache_that_is_read_as_it_grows_gets_no_advice_to_join_it_later(tmp_path):
     run = Programs("growing-concat").record("kv_cache", tmp_path)
     assert any(row.size_range for row in run.profile.rows("shape") if row.name == "aten::cat")
+    assert run.advice_of("growing-concat") is None
+
+
+@pytest.mark.parametrize(
+    ("rule", "case", "code"),
+    [
+        ("growing-concat", "in_paddle", "paddle.concat(pieces)"),
+        ("slow-dtype", "half_layer", ".float()"),
+        ("slow-dtype", "half_in_numpy", ".astype(np.float32)"),
+        ("slow-dtype", "mixed_in_numpy", ".astype(np.float32)"),
+    ],
+)
+def test_another_form_of_a_mistake_gets_a_fix_for_its_framework(rule, case, code, tmp_path):
+    programs = Programs(rule)
+    if reason := programs.why_not_here(is_quiet=False):
+        pytest.skip(reason)
+    advice = programs.record(case, tmp_path).advice_of(rule)
+    assert advice.site == programs.blamed_site(case) and code in advice.fix
+
+
+def test_a_cache_in_paddle_gets_no_advice_to_join_it_later(tmp_path):
+    run = Programs("growing-concat").record("kv_cache_in_paddle", tmp_path)
     assert run.advice_of("growing-concat") is None
 
 

@@ -1,5 +1,7 @@
 """Each rule on real programs, recorded with no flag. scripts/bench checks the gains."""
 
+import ast
+
 import pytest
 
 from tests.support.advice import PAIRS, RULES, Programs
@@ -16,6 +18,16 @@ def test_a_rule_names_the_line_of_the_slow_program_and_is_silent_on_its_cure(
     run = programs.record(slow, tmp_path)
     advice = run.advice_of(rule)
     assert advice, (run.profile.verdict.text, run.profile.advice)
+    assert _is_in_one_language(advice.fix), advice.fix
     if site := programs.blamed_site(slow):
         assert advice.site == site
     assert programs.record(cure, tmp_path).advice_of(rule) is None
+
+
+def _is_in_one_language(fix):
+    """A fix is pasted whole, into a shell or into Python."""
+    lines = [line for line in fix.splitlines() if not line.startswith("#")]
+    if any(is_shell := [line.startswith(("export ", "opprof ")) for line in lines]):
+        return all(is_shell)
+    opens_a_block = lines[-1].partition("  #")[0].endswith(":")
+    return bool(ast.parse(fix + "\n    pass" * opens_a_block).body)

@@ -52,4 +52,25 @@ def kv_cache():
             token @ keys.T
 
 
+def in_paddle():
+    import paddle
+
+    batch = paddle.ones([16, 128])
+    for _ in laps():
+        outputs = batch
+        for _ in range(400):
+            outputs = paddle.concat([outputs, batch * 2])  # blamed: in_paddle
+
+
+def kv_cache_in_paddle():
+    import paddle
+
+    token = paddle.ones([1, 512])
+    for _ in laps():
+        keys = token
+        for _ in range(600):
+            keys = paddle.concat([keys, token])
+            paddle.matmul(token, keys, transpose_y=True)
+
+
 main(globals())

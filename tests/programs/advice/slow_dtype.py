@@ -51,4 +51,30 @@ def cure_2():
     _spectra(casts=True)
 
 
+def half_layer():
+    """torch's kernel for this is only a few times slower than float32's."""
+    import torch
+
+    layer, tokens = torch.nn.Linear(384, 1536).half(), torch.randn(120, 384).half()
+    with torch.inference_mode():
+        for _ in laps():
+            layer(tokens)  # blamed: half_layer
+
+
+def half_in_numpy():
+    import numpy as np
+
+    embeddings = np.ones((128, 256), np.float16)
+    for _ in laps():
+        embeddings @ embeddings.T  # blamed: half_in_numpy
+
+
+def mixed_in_numpy():
+    import numpy as np
+
+    inputs, weights = np.ones((128, 128), np.float32), np.ones((128, 128))
+    for _ in laps():
+        np.tanh(inputs @ weights)  # blamed: mixed_in_numpy
+
+
 main(globals())

@@ -6,7 +6,7 @@ import pytest
 
 import opprof
 from opprof.advice import selection
-from opprof.advice.measures import judged_process, wall_ns
+from opprof.advice.measures import judged_process, wall_ns, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.model.keys import OpName
 from tests.support import traces
@@ -64,6 +64,13 @@ def test_two_rules_do_not_claim_the_same_time(advise):
     first = {Place(_MM, "a.py:1"): 0.2}
     assert advise(first=first, same={Place(_MM): 0.7}) == [("same", 2), ("first", 1.25)]
     assert advise(first=first, apart={Place(_MM, "a.py:2"): 0.5}) == [("apart", 2), ("first", 1.25)]
+
+
+@pytest.mark.parametrize(("share", "allowed"), [(0.1, 0.112), (0.9, 0.95), (1, 1)])
+def test_cold_caches_add_to_a_cost_but_leave_half_of_the_rest(tmp_path, share, allowed):
+    profile = opprof.load(_trace(tmp_path, lambda start, _: [traces.op("aten::mm", start, 9000)]))
+    costs_ns = with_cold_caches(profile, {Place("gc"): share * wall_ns(profile)})
+    assert costs_ns == {Place("gc"): pytest.approx(allowed * wall_ns(profile))}
 
 
 def _waits(start, correlation, kernel_us=7000):

@@ -19,10 +19,20 @@ _CALLS_NS = np.full(900, 1_000_000)
 
 
 def advice_for(
-    *, threads, wanted, used, idle, cores=8, quota=math.inf, op="aten::mm", memory=None, **time
+    *,
+    threads,
+    wanted,
+    used,
+    idle,
+    cores=8,
+    quota=math.inf,
+    op="aten::mm",
+    memory=None,
+    on_cpu=None,
+    **time,
 ):
     """One second, with 900 calls of 1 ms, on a machine with eight CPUs."""
-    on_cpu_ns = round(SECOND * used / wanted)
+    on_cpu_ns = round(SECOND * (on_cpu or used / wanted))
     totals = Totals.of(_CALLS_NS, {"compute": Timing.of(_CALLS_NS)})
     process = Process(
         *("id", 1, "host", ("python",)),
@@ -59,6 +69,7 @@ def test_idle_cores_are_offered_with_a_linear_bound():
         {"threads": 1, "wanted": 1, "used": 1, "idle": 7, "op": "aten::index"},
         {"threads": 8, "wanted": 8, "used": 8, "idle": 0},
         {"threads": 8, "wanted": 8, "used": 4, "idle": 0},  # neighbours, but no spinning
+        {"threads": 8, "wanted": 13, "used": 8, "idle": 0, "on_cpu": 0.92},  # the others only yield
     ],
 )
 def test_a_fitting_count_gets_no_advice(machine):

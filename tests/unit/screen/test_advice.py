@@ -39,6 +39,14 @@ async def test_the_best_advice_stands_under_the_verdict_and_leads_to_the_rest(vi
     assert viewer.pilot.app.clipboard == other.fix
 
 
+@on_screen(waiting_gpu, size=(60, 24))
+async def test_a_narrow_screen_keeps_the_gain_and_all_of_the_fix(viewer):
+    _, other = viewer.feed.latest.profile().advice
+    await viewer.press("7")
+    assert "× faster." in await viewer.line_with(other.action[:20])
+    assert "`if tensor:`" in await viewer.text()
+
+
 @on_screen()
 async def test_a_healthy_program_has_no_line_of_advice(viewer):
     assert "▸" not in await viewer.text()

@@ -31,7 +31,7 @@ def find(profile: Profile) -> Proposal | None:
         ),
         action="Let the framework keep its cache of GPU memory.",
         fix=(
-            "# Remove torch.cuda.empty_cache() from the loop. If there is none, memory is short:\n"
+            "# Remove torch.cuda.empty_cache() from the loop. If there is none:\n"
             "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
         ),
         line=main_line(profile, op),

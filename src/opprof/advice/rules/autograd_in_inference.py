@@ -11,9 +11,9 @@ from opprof.formats import text
 # Making and freeing a node takes 2 to 3 µs, and 6 µs when large ops have emptied the caches.
 _MAX_NS_PER_NODE = 8_000
 
-_FIXES = {
-    "torch": "with torch.inference_mode():  # around the loop; model.eval() does not do this",
-    "paddle": "with paddle.no_grad():  # around the loop; model.eval() does not do this",
+SWITCH_OFF = {
+    "torch": "with torch.inference_mode():  # around the loop; eval() is not enough",
+    "paddle": "with paddle.no_grad():  # around the loop; eval() is not enough",
 }
 
 
@@ -25,7 +25,7 @@ def find(profile: Profile) -> Proposal | None:
     rows = [
         row
         for row in judged_profile(profile).ops.values()
-        if row.counters.get("nodes_made") and row.framework in _FIXES
+        if row.counters.get("nodes_made") and row.framework in SWITCH_OFF
     ]
     if not rows:
         return None
@@ -39,7 +39,7 @@ def find(profile: Profile) -> Proposal | None:
             "that, outside their kernels."
         ),
         action="Switch autograd off.",
-        fix=_FIXES[worst.framework],
+        fix=SWITCH_OFF[worst.framework],
         line=main_line(profile, worst.op),
         costs_ns=costs_ns,
     )

@@ -20,8 +20,8 @@ _MIN_CALLS = 4  # with denormals, and without
 _MIN_SLOWDOWN = 2
 _FIXES = {
     "torch": (
-        "torch.set_flush_denormal(True)  # before the first op, as it holds for each thread\n"
-        "tensor[tensor.abs() < torch.finfo(tensor.dtype).tiny] = 0  # or this, for weights"
+        "torch.set_flush_denormal(True)  # before the first op; it is per thread\n"
+        "# Or, for weights: w.data[w.abs() < torch.finfo(w.dtype).tiny] = 0"
     ),
     "numpy": "array[np.abs(array) < np.finfo(array.dtype).tiny] = 0",
 }

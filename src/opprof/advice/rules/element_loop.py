@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from opprof.advice.measures import judged, judged_process, share_of_time, wall_ns
+from opprof.advice.measures import judged, judged_process, share_of_time, wall_ns, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.advice.rows import judged_ops, judged_shares, rows_by
 from opprof.analysis.op_table import OpStats
@@ -29,8 +29,8 @@ _BEFORE_COPYING, _AFTER_COPYING = OpName("aten::empty", "torch"), OpName("aten::
 _FROM_PYTHON_DATA = OpName("aten::lift_fresh", "torch")
 
 _LOOP_FIX = (
-    "out = a * b + 1  # not `for i in range(n): out[i] = a[i] * b[i] + 1`\n"
-    "values = a.tolist()  # where a loop must stay, run it on Python's own numbers"
+    "out = a * b + 1  # in place of `for i in ...: out[i] = a[i] * b[i] + 1`\n"
+    "values = a.tolist()  # if the loop must stay, run it on plain numbers"
 )
 _LIST_FIX = "torch.from_numpy(np.stack(arrays))  # not torch.tensor(arrays)"
 
@@ -85,10 +85,10 @@ def _loop_proposal(profile: Profile, lines: _Lines, body: Sequence[OpStats], lin
             f"With the Python between them they are "
             f"{share_of_time(profile, sum(costs_ns.values()))} of the time."
         ),
-        action="Replace the loop with operations on whole arrays.",
+        action="Replace the loop with array operations.",
         fix=_LOOP_FIX,
         line=line,
-        costs_ns=costs_ns,
+        costs_ns=with_cold_caches(profile, costs_ns),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opprof.advice.measures import judged, share_of_time
+from opprof.advice.measures import judged, share_of_time, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.gpu.attribution import Spans
 from opprof.analysis.profile import Profile
@@ -16,12 +16,12 @@ from opprof.model.thread_time import REQUESTED_COLLECTION
 # One collection may be a late effect of start-up, which a longer run would not repeat.
 _MAX_SHARE_OF_ONE = 0.8
 _FREEZE = (
-    "gc.freeze()  # once, after loading: collections then skip all that exists by now\n"
-    "gc.set_threshold(200_000, 20, 100)  # collect more rarely; cycles stay in memory longer"
+    "gc.freeze()  # once, after loading: collections skip all that exists\n"
+    "gc.set_threshold(200_000, 20, 100)  # cycles then stay in memory longer"
 )
 _REMOVE = (
-    "# Remove gc.collect() from the loop: a tensor is freed as soon as nothing refers to it.\n"
-    "gc.freeze()  # if it has to stay: once, after loading, so that it scans less"
+    "# Remove gc.collect(): a tensor is freed once nothing refers to it.\n"
+    "gc.freeze()  # if it has to stay: once, after loading, so it scans less"
 )
 
 
@@ -33,9 +33,11 @@ def find(profile: Profile) -> Proposal | None:
         return None
     cause = main_cause(wall, "gc")
     is_requested = cause.name == REQUESTED_COLLECTION
-    evidence = f"Garbage collection takes {share_of_time(profile, cost_ns)} of the time"
+    share = share_of_time(profile, cost_ns)
+    evidence = f"Garbage collection takes {share} of the time"
     if is_requested:
-        evidence += f", and gc.collect() {share_of_time(profile, time_of(wall).pauses_ns[cause])}"
+        requested = share_of_time(profile, time_of(wall).pauses_ns[cause])
+        evidence += f" ({'all' if requested == share else requested} in gc.collect())"
     if longest_ns:
         evidence += f", in pauses of up to {text.duration(longest_ns)}"
     if cause.other_thread:
@@ -45,11 +47,11 @@ def find(profile: Profile) -> Proposal | None:
         action=(
             "Do not call gc.collect() in the loop."
             if is_requested
-            else "Freeze the objects that stay, and collect garbage more rarely."
+            else "Collect garbage more rarely."
         ),
         fix=_REMOVE if is_requested else _FREEZE,
         line=cause.site or None,
-        costs_ns={Place("gc"): cost_ns},
+        costs_ns=with_cold_caches(profile, {Place("gc"): cost_ns}),
     )
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from opprof.advice.measures import judged, share_of_time
+from opprof.advice.measures import judged, share_of_time, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.between_ops import holder_of, time_of
 from opprof.formats import text
 
+_MOST_OF_THE_REST = 0.6  # the thread sleeps in each wait, and wakes on a cold core
 _FIX = (
     "multiprocessing.Process(target=work).start()  # in place of threading.Thread\n"
     "# If the thread only polls, let it block: event.wait() or queue.get().\n"
@@ -51,5 +52,5 @@ def find(profile: Profile) -> Proposal | None:
         ),
         fix=_POOL_FIX if in_pool else _FIX,
         line=cause.site or None,
-        costs_ns={Place("gil"): cost_ns},
+        costs_ns=with_cold_caches(profile, {Place("gil"): cost_ns}, _MOST_OF_THE_REST),
     )

@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
-from opprof.advice.measures import share_of_time
+import numpy as np
+
+from opprof.advice.measures import (
+    judged,
+    judged_process,
+    main_line,
+    share_of_time,
+    with_cold_caches,
+)
 from opprof.advice.proposal import Place, Proposal
-from opprof.advice.rows import judged_shares, rows_by
+from opprof.advice.rows import judged_ops, judged_shares, rows_by
+from opprof.analysis.gpu.attribution import Spans
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
+from opprof.formats import text
+from opprof.model.keys import OpName
 
 _JOINS = {
     "torch": "cat concat concatenate stack hstack vstack row_stack dstack column_stack",
     "numpy": "concatenate append stack hstack vstack dstack column_stack",
 }
-_FIXES = {
-    "torch": "pieces.append(piece)  # in the loop\nresult = torch.cat(pieces)  # once, after it",
-    "numpy": (
-        "pieces.append(piece)  # in the loop\nresult = np.concatenate(pieces)  # once, after it"
-    ),
-}
+_JOINING_ONCE = {"torch": "torch.cat", "numpy": "np.concatenate", "paddle": "paddle.concat"}
+_FIX = "pieces.append(piece)  # in the loop\nresult = {}(pieces)  # once, after it"
 _MIN_RISES = 8
 _MIN_RISES_PER_FALL = 2  # sizes fall where the loop starts again, and as often as not if random
 _MIN_GROWTH = 2
 _MAX_READING_SHARE = 0.1  # of the time that the joining takes
+_PADDLE_JOIN = OpName("concat", "paddle")
+_MIN_TIMED_CALLS = 200
+# A call is compared with the one so many later, by when its growth exceeds the clock's noise.
+_LAG = 12
 
 
 def find(profile: Profile) -> Proposal | None:
+    return _by_shapes(profile) or _by_durations(profile)
+
+
+def _by_shapes(profile: Profile) -> Proposal | None:
     shares = judged_shares(profile)
     growing = [
         row
@@ -36,22 +51,60 @@ def find(profile: Profile) -> Proposal | None:
     worst = max(growing, key=lambda row: row.self_ns * shares[row.op], default=None)
     if worst is None or worst.size_range is None or _is_read_as_it_grows(profile, worst):
         return None
-    line = worst.size_range.line
-    # The line's row also has the calls whose shapes were not read. Results are freed between ops.
-    row = next((row for row in rows_by(profile, "line", worst.op) if row.group == line), worst)
-    joining_ns = row.self_ns * shares[row.op]
+    # The line's row also has the calls whose shapes were not read.
+    row = _row_of_line(profile, worst.op, worst.size_range.line) or worst
+    seen = f"The input of {worst.name} grows from call to call: {worst.group}."
+    return _proposal(profile, row, worst.size_range.line, seen)
+
+
+def _by_durations(profile: Profile) -> Proposal | None:
+    """Paddle's shapes are not recorded, but a call that copies more also takes longer."""
+    if _PADDLE_JOIN not in judged_ops(profile):
+        return None
+    process = judged_process(profile)
+    spans = Spans(process.timeline, judged(profile).thread, "op")
+    labels = process.timeline.labels
+    joins = [at for at, each in enumerate(labels) if (each.name, each.framework) == _PADDLE_JOIN]
+    all_ns = spans.ends_ns - spans.starts_ns
+    is_join = np.isin(spans.labels, joins) & (spans.starts_ns >= process.start_ns)
+    if np.count_nonzero(is_join) < _MIN_TIMED_CALLS:
+        return None
+    # Each call, and the other ops between it and the next
+    joining_ns, others_ns = all_ns[is_join][:-1], np.diff(np.cumsum(all_ns * ~is_join)[is_join])
+    rises = np.count_nonzero(joining_ns[_LAG:] > joining_ns[:-_LAG])
+    short_ns, long_ns = np.percentile(joining_ns, (20, 80))
+    if rises < _MIN_RISES_PER_FALL * (len(joining_ns) - _LAG - rises):
+        return None
+    if long_ns < _MIN_GROWTH * short_ns:
+        return None
+    beside_short_ns = np.median(others_ns[joining_ns <= short_ns])
+    reading_ns = np.median(others_ns[joining_ns >= long_ns]) - beside_short_ns
+    line = main_line(profile, _PADDLE_JOIN)
+    row = _row_of_line(profile, _PADDLE_JOIN, line)
+    if row is None or reading_ns > _MAX_READING_SHARE * (long_ns - short_ns):
+        return None
+    seen = (
+        f"concat takes longer from call to call, from {text.duration(float(short_ns))} to "
+        f"{text.duration(float(long_ns))}, as it does when its input grows."
+    )
+    return _proposal(profile, row, line, seen)
+
+
+def _row_of_line(profile: Profile, op: OpName, line: str | None) -> OpStats | None:
+    return next((row for row in rows_by(profile, "line", op) if row.group == line), None)
+
+
+def _proposal(profile: Profile, row: OpStats, line: str | None, seen: str) -> Proposal:
+    share = judged_shares(profile)[row.op]
+    joining_ns = row.self_ns * share
+    freeing_ns = min(row.lead_ns * share, joining_ns)  # results are freed between ops
+    costs_ns = {Place(row.op, line): joining_ns, Place("python", line): freeing_ns}
     return Proposal(
-        evidence=(
-            f"The input of {worst.name} grows from call to call: {worst.group}. "
-            f"Copying it takes {share_of_time(profile, joining_ns)} of the time."
-        ),
+        evidence=f"{seen} Copying it takes {share_of_time(profile, joining_ns)} of the time.",
         action="Collect the pieces in a list, and join them once.",
-        fix=_FIXES[worst.framework],
+        fix=_FIX.format(_JOINING_ONCE[row.framework]),
         line=line,
-        costs_ns={
-            Place(worst.op, line): joining_ns,
-            Place("python", line): min(row.lead_ns * shares[row.op], joining_ns),
-        },
+        costs_ns=with_cold_caches(profile, costs_ns),
     )
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from opprof.advice.loading import cpus_for_each_loop, judged_loaders, worker_processes
-from opprof.advice.measures import judged, judged_process, share_of_time, wall_ns
+from opprof.advice.measures import judged, judged_process, share_of_time, wall_ns, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.op_table import op_stats
 from opprof.analysis.profile import Profile
@@ -108,7 +108,7 @@ def _slice_batches(profile: Profile, loader: Loader, wait: LoaderWait) -> Propos
             "    batch = inputs[rows], labels[rows]"
         ),
         line=loader.site,
-        costs_ns=costs_ns,
+        costs_ns=with_cold_caches(profile, costs_ns),
         changes_results=True,  # the samples come in another order
     )
 

@@ -44,6 +44,9 @@ def _in_torch(profile: Profile, name: str, label: str, updates: Totals) -> Propo
     # The passes that a closure runs cannot be told from the update's own ops.
     if any("_fused_" in op.name or "Backward" in op.name for op in ops):
         return None
+    # On a GPU these update all the parameters at once already. On a CPU they still loop.
+    if process.gpu is not None and any("_foreach_" in op.name for op in ops):
+        return None
     applying = [op for op in ops if op.name.endswith("add_" if name == "SGD" else "addcdiv_")]
     if not applying or updates.whole.calls < _MIN_UPDATES:
         return None

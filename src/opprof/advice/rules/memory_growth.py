@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from opprof.advice.measures import judged_process
 from opprof.advice.proposal import Proposal
+from opprof.advice.rules.autograd_in_inference import SWITCH_OFF
 from opprof.analysis.memory.growth import Growth
 from opprof.analysis.memory.summary import LiveTensors, MemoryUse
 from opprof.analysis.profile import Profile
@@ -86,11 +87,15 @@ def _for_tensors(evidence: str, use: MemoryUse, rows: list[LiveTensors]) -> Prop
         things, action = "tensors", "Stop keeping these tensors, or the graph that holds them."
         fix = (
             "total += loss.item()  # not the tensor, which keeps its whole graph\n"
-            "results.append(output.detach()[:k].clone())  # a view keeps all of its base"
+            "results.append(output.detach().clone())  # a view keeps all of its base"
         )
+        counters = use.process.op_counters
+        if counters.get("nodes_made") and not counters.get("nodes_run"):
+            framework = "torch" if "torch" in use.process.frameworks else "paddle"
+            fix = f"{SWITCH_OFF[framework]}\n    results.append(output.clone())  # not a view"
     else:
         things, action = "arrays", "Stop keeping these arrays, or views of them."
-        fix = "results.append(array[:k].copy())  # a view keeps all of its base"
+        fix = "results.append(array.copy())  # a view keeps all of its base"
     return Proposal(
         evidence=f"{evidence} Of the {things} from this line, {kept} stay{layer}.",
         action=action,

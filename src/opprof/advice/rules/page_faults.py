@@ -20,6 +20,10 @@ _MAX_MAJOR_SHARE = 0.001  # one that reads a file takes as long as a thousand ot
 _KEEP_FREED = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(4 << 30)}
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
 _REUSE = "add(a, b, out=result)  # allocate `result` once, before the loop"
+_KEEP = (
+    f"{as_export(_KEEP_FREED)}\n"
+    "# The peak of memory may rise. Or reuse a buffer: add(a, b, out=result)"
+)
 
 
 def find(profile: Profile) -> Proposal | None:
@@ -39,7 +43,6 @@ def find(profile: Profile) -> Proposal | None:
     variables = wall.process.environment.variables or {}
     settings = tuple(each for each in (_KEEP_FREED, _HUGE_PAGES) if not each.keys() & variables)
     is_tuned = _KEEP_FREED not in settings
-    keep = f"{as_export(_KEEP_FREED)}  # the peak of memory may rise\n# Or write in place:\n"
     return Proposal(
         evidence=(
             f"The thread takes {text.count(faults_per_second(wall))} page faults a second, though "
@@ -47,7 +50,7 @@ def find(profile: Profile) -> Proposal | None:
             "time is in the system."
         ),
         action="Reuse large buffers." if is_tuned else "Let malloc keep freed memory.",
-        fix=_REUSE if is_tuned else keep + _REUSE,
+        fix=_REUSE if is_tuned else _KEEP,
         line=_line_with_faults(profile, cost),
         costs_ns={Place("thread"): _with_cold_caches(cost) * wall.wall_ns},
         settings=settings,

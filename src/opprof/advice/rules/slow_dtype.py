@@ -1,4 +1,4 @@
-"""Ops in a dtype that is slower than float32 on this CPU. Only torch's ops have known dtypes."""
+"""Ops in a dtype that is slower than float32 on this CPU. Those of torch and NumPy are known."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import log, prod
 
-from opprof.advice.measures import judged, judged_process, judged_profile, share_of_time
+from opprof.advice.measures import (
+    judged,
+    judged_process,
+    judged_profile,
+    share_of_time,
+    with_cold_caches,
+)
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.op_table import OpStats, op_stats
 from opprof.analysis.profile import Profile
@@ -17,9 +23,23 @@ _HALVES = ("float16", "bfloat16")
 # In each ns, one slow core does this much in float32, and one fast core that much.
 _LEAST_FLOPS, _LEAST_BYTES, _MOST_FLOPS = 15, 5, 250
 _MIN_SLOWDOWN = 2  # against the slow core
+# A product of two large matrices runs near the peak, which is over twice this on a core with AVX2.
+_LEAST_LARGE_FLOPS, _LARGE_FLOPS_PER_THREAD = 30, 10_000_000
+_PLAIN_PRODUCTS = ("aten::linear", "aten::mm", "aten::addmm")
+_NUMPY_PRODUCTS = ("numpy.matmul", "numpy.dot", "numpy.ndarray.dot")
 _MIN_CALL_NS = 10_000  # a shorter call is largely dispatch, which no dtype changes
 # float32 halves the bytes and doubles the lanes, and its exp and tanh also need fewer terms.
 _MOST_SAVED_OF_FLOAT64 = 0.72
+_MOST_SAVED_OF_MIXING = 0.85  # it also copies its float32 operand
+_MOST_OF_THE_REST = 0.3  # the other ops are in half precision too, and also gain
+_HALF_FIXES = {
+    "torch": "model = model.float()  # and its inputs: x.float()",
+    "numpy": "array = array.astype(np.float32)  # once, for both operands",
+}
+_OPERAND_FIXES = {
+    "torch": "operand = operand.float()  # once; NumPy's data is float64 by default",
+    "numpy": "operand = operand.astype(np.float32)  # once, before the loop",
+}
 
 
 def find(profile: Profile) -> Proposal | None:
@@ -31,44 +51,68 @@ def find(profile: Profile) -> Proposal | None:
     rows = [
         row
         for row in judged_profile(profile).rows("shape")
-        if row.inputs and row.calls and row.self_ns
+        if row.inputs and row.calls and row.self_ns and row.framework in _HALF_FIXES
     ]
     found = filter(None, (_emulated_half(profile, rows, ran), _promoted(profile, rows, ran)))
     return max(found, key=lambda each: sum((each.costs_ns or {}).values()), default=None)
 
 
 def _emulated_half(profile: Profile, rows: Sequence[OpStats], ran: float) -> Proposal | None:
+    environment = judged_process(profile).environment
+    threads = environment.thread_counts.get("torch", 1)
+    cores = min(threads, environment.usable_cpus or 1, environment.cores or 1)
     slow = [
         row
         for row in rows
-        if row.flops
+        if _flops(row)
         and _is_long(row, ran)
         and row.inputs[0].dtype in _HALVES
-        and row.self_ns * ran > _MIN_SLOWDOWN * _most_float32_ns(row)
+        and row.self_ns * ran > _too_long_ns(row, cores)
     ]
     # A backward node's inputs are only gradients, so the bytes that it reads are not known.
-    forward = [row for row in slow if row.name.startswith("aten::")]
+    forward = [row for row in slow if _is_forward(row)]
     if not forward:
         return None
     worst = max(forward, key=lambda row: row.self_ns)
-    threads = judged_process(profile).environment.thread_counts.get("torch", 1)
+    rate = text.amount(_flops(worst) / worst.self_ns)
+    # NumPy's float32 products may use every core.
+    most_flops = _MOST_FLOPS * (threads if worst.framework == "torch" else environment.cores or 1)
+    costs_ns = _by_op(slow, lambda row: row.self_ns - _flops(row) / most_flops)
     return Proposal(
         evidence=(
-            f"{text.printable(worst.name)} reaches only {text.amount(worst.gflops_per_second)} "
-            f"GFLOP/s in {worst.inputs[0].dtype}, so this CPU has no fast kernel for it. Such "
+            f"{text.printable(worst.name)} reaches only {rate} GFLOP/s in "
+            f"{worst.inputs[0].dtype}, so it has no fast kernel for that on this CPU. Such "
             f"products take {share_of_time(profile, sum(row.self_ns for row in slow))} of the time."
         ),
         action="Compute in float32 on this CPU.",
-        fix="model = model.float()  # and its inputs: x.float()",
+        fix=_HALF_FIXES[worst.framework],
         line=_line_of(profile, worst),
-        costs_ns=_by_op(slow, lambda row: row.self_ns - row.flops / (_MOST_FLOPS * threads)),
+        costs_ns=with_cold_caches(profile, costs_ns, _MOST_OF_THE_REST),
         changes_results=True,
     )
 
 
-def _most_float32_ns(row: OpStats) -> float:
-    byte_count = 4 * sum(map(_elements, row.inputs)) * row.calls
-    return row.totals.flops / _LEAST_FLOPS + byte_count / _LEAST_BYTES
+def _flops(row: OpStats) -> float:
+    """NumPy's are not counted, so they come from the shapes, where those never vary."""
+    if row.name not in _NUMPY_PRODUCTS or len(row.inputs) < 2 or row.size_range:
+        return row.flops or 0
+    left, right = ([size.highest for size in each.sizes or ()] for each in row.inputs[:2])
+    columns = right[-1] if len(right) > 1 else 1
+    return 2 * max(prod(left) * columns, prod(right)) * row.calls
+
+
+def _too_long_ns(row: OpStats, cores: float) -> float:
+    """Returns a time that the same calls would stay well below in float32."""
+    flops = _flops(row)
+    reading_ns = 4 * sum(map(_elements, row.inputs)) * row.calls / _LEAST_BYTES
+    busy_cores = min(flops / row.calls / _LARGE_FLOPS_PER_THREAD, max(cores, 1))
+    if row.name in _PLAIN_PRODUCTS and busy_cores >= 1:
+        return max(flops / (_LEAST_LARGE_FLOPS * busy_cores), _MIN_SLOWDOWN * reading_ns)
+    return _MIN_SLOWDOWN * (flops / _LEAST_FLOPS + reading_ns)
+
+
+def _is_forward(row: OpStats) -> bool:
+    return row.name.startswith(("aten::", "numpy."))
 
 
 def _promoted(profile: Profile, rows: Sequence[OpStats], ran: float) -> Proposal | None:
@@ -79,11 +123,13 @@ def _promoted(profile: Profile, rows: Sequence[OpStats], ran: float) -> Proposal
         for row in wide
         if _largest(row, "float32") >= _largest(row, "float64")
         and not row.name.endswith("_")  # an op that works in place keeps its dtype
-        and row.name.startswith("aten::")
+        and _is_forward(row)
     ]
     if not promoting:
         return None
     first = max(promoting, key=lambda row: row.self_ns)
+    # Another library's float64 is not this op's doing.
+    wide = [row for row in wide if row.framework == first.framework]
     return Proposal(
         evidence=(
             f"{text.printable(first.name)} mixes float32 with float64, which makes its result "
@@ -91,11 +137,13 @@ def _promoted(profile: Profile, rows: Sequence[OpStats], ran: float) -> Proposal
             f"{share_of_time(profile, sum(row.self_ns for row in wide))} of the time."
         ),
         action="Cast the float64 operand to float32.",
-        fix="operand = operand.float()  # once; a tensor from NumPy is float64 by default",
+        fix=_OPERAND_FIXES[first.framework],
         line=_line_of(profile, first),
         costs_ns=_by_op(
             [row for row in wide if _is_long(row, ran)],
-            lambda row: row.self_ns * _MOST_SAVED_OF_FLOAT64,
+            lambda row: (
+                row.self_ns * (_MOST_SAVED_OF_MIXING if row is first else _MOST_SAVED_OF_FLOAT64)
+            ),
         ),
         changes_results=True,
     )

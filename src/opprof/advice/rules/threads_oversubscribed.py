@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from opprof.advice.measures import judged
+from collections import Counter
+
+from opprof.advice.measures import judged, with_cold_caches
 from opprof.advice.proposal import Place, Proposal, as_export
+from opprof.advice.rows import judged_ops, judged_shares, rows_by
 from opprof.advice.threads import count_fix, count_settings, main_framework
 from opprof.analysis.profile import Profile
 from opprof.analysis.verdict.between_ops import throttled_share
 from opprof.analysis.verdict.op_time import rows_of
 from opprof.analysis.verdict.wall_time import WallTime, scheduling_of
 from opprof.formats import text
+from opprof.model.keys import OpName
 from opprof.model.process import Process
+from opprof.model.totals import Totals
 
 _MIN_THREADS_PER_CPU = 1.25
 _MIN_POOL_THREADS = 0.5  # with fewer, it is the program's own threads or processes that compete
 _MIN_SPIN_FACTOR = 3
+_MOST_OF_THE_REST = 0.2  # that is reckoned from the fastest calls, which were hardly cold
+_MIN_OF_FAIR_WAIT = 0.6
 _MIN_THROTTLED_SHARE = 0.05
 # In a call with more CPU time the threads just take turns, which costs little.
 _MAX_SHORT_CALL_NS = 10_000_000
 _MAX_SLEEP_OF_A_SPINNER = 0.05
 _TIME_SLICE_NS = 1_000_000  # a longer call may have spun while another of its threads had no CPU
+_LEAST_OF_A_SAMPLES_FASTEST = 2 / 3  # among a few calls, even the fastest may have been held up
 _PASSIVE = {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
 _PASSIVE_IN_ONNXRUNTIME = 'options.add_session_config_entry("session.intra_op.allow_spinning", "0")'
 
@@ -36,7 +44,8 @@ def find(profile: Profile) -> Proposal | None:
     left = min(used + wall.process.cpu_use.cpus_idle, cpus)  # by other programs
     if wanted - callers < _MIN_POOL_THREADS:
         return None
-    if wanted >= cpus * _MIN_THREADS_PER_CPU:
+    is_held_up = _waits_its_turn(wall, wanted, cpus) or _mostly_spins(wall)
+    if wanted >= cpus * _MIN_THREADS_PER_CPU and is_held_up:
         supply = f"{'a quota of ' * (cpus != environment.affinity)}{cpus:g} CPU{'s' * (cpus != 1)}"
     elif wanted >= left * _MIN_THREADS_PER_CPU and _mostly_spins(wall):
         supply = f"the {left:.1f} of {cpus:g} CPUs that other programs leave"
@@ -63,7 +72,9 @@ def find(profile: Profile) -> Proposal | None:
         ),
         action=action,
         fix=fix,
-        costs_ns={Place("thread"): _most_saved_ns(wall)},
+        costs_ns=with_cold_caches(
+            profile, {Place("thread"): _most_saved_ns(profile)}, _MOST_OF_THE_REST
+        ),
         settings=settings,
     )
 
@@ -75,6 +86,16 @@ def _describe_caller(wall: WallTime) -> str:
     if (throttled := throttled_share(wall)) >= _MIN_THROTTLED_SHARE:
         sentence += f", and throttled for {text.percent(throttled, 0)}"
     return f"{sentence}."
+
+
+def _waits_its_turn(wall: WallTime, wanted: float, cpus: float) -> bool:
+    """Whether the thread waits for a CPU about as much as it would among so many equals.
+
+    Threads that only yield, as those of Hugging Face's tokenizers do, are ready but take nothing.
+    """
+    assert wall.scheduling is not None
+    waiting = max(wall.scheduling.waiting_for_cpu or 0, throttled_share(wall))
+    return waiting >= _MIN_OF_FAIR_WAIT * (1 - cpus / wanted) * (waiting + wall.scheduling.on_cpu)
 
 
 def _mostly_spins(wall: WallTime) -> bool:
@@ -108,17 +129,29 @@ def _callers(process: Process) -> float:
     return busy_ns / max(process.end_ns - process.start_ns, 1)
 
 
-def _most_saved_ns(wall: WallTime) -> float:
+def _most_saved_ns(profile: Profile) -> float:
     """Spinning looks like work, so the thread's CPU time may be far more than the ops need."""
+    wall = judged(profile)
     assert wall.scheduling is not None
     on_cpu, waiting_for_cpu, asleep = wall.scheduling
     is_spinning = (asleep or 0) < _MAX_SLEEP_OF_A_SPINNER
     saved_ns = wall.share("between_ops") * wall.wall_ns * (waiting_for_cpu or 0)
-    for totals in rows_of(wall.process, wall.thread).values():
+
+    def needed_ns(totals: Totals) -> float:
         fastest_ns = totals.whole.min_ns or 0
-        needed_ns: float = totals.self_ns
-        if fastest_ns * on_cpu < _MAX_SHORT_CALL_NS:
-            needed_ns *= on_cpu
-            fastest_ns = min(fastest_ns, _TIME_SLICE_NS) if is_spinning else fastest_ns
-        saved_ns += totals.self_ns - min(needed_ns, totals.whole.calls * fastest_ns)
+        if fastest_ns * on_cpu >= _MAX_SHORT_CALL_NS:
+            return min(totals.self_ns, totals.whole.calls * fastest_ns)
+        fastest_ns = min(fastest_ns, _TIME_SLICE_NS) if is_spinning else fastest_ns
+        return min(totals.self_ns * on_cpu, totals.whole.calls * fastest_ns)
+
+    # An op's fastest call says little about its larger ones, so like is compared with like.
+    shares = judged_shares(profile)
+    by_kind_ns = {by: Counter[OpName]() for by in ("shape", "layer")}
+    for by, sums_ns in by_kind_ns.items():
+        for row in rows_by(profile, by):
+            sums_ns[row.op] += round(needed_ns(row.totals) * shares.get(row.op, 0))
+    for op, totals in judged_ops(profile).items():
+        alike_ns = max(sums_ns[op] for sums_ns in by_kind_ns.values())
+        least_ns = max(needed_ns(totals), alike_ns * _LEAST_OF_A_SAMPLES_FASTEST)
+        saved_ns += max(totals.self_ns - least_ns, 0)
     return saved_ns

@@ -16,11 +16,13 @@ from opprof.cli.progress import RunProgress
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.trials import assignments, trials_as_json, trials_as_table
+from opprof.formats.text.advice import describe_advice
 from opprof.session.trial import TrialRun, run_once
 from opprof.target.launch.command import runnable
 
 _MAX_SETTINGS = 100
 _OUTPUT_LINES = 8
+_ADVICE_WIDTH = 72
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -124,7 +126,8 @@ def _advised(profile: Profile) -> list[Setting]:
 def _say_nothing_to_try(profile: Profile) -> None:
     if not profile.ops:
         say(*profile.warnings)
-    say(*(f"this needs an edit: {advice.text}" for advice in profile.advice))
+    for advice in profile.advice:
+        say("this needs an edit:", *describe_advice(advice, _ADVICE_WIDTH))
     say("no advice suggests a setting. Name some yourself, as in --env OMP_NUM_THREADS=1,2,4.")
 
 
