@@ -44,11 +44,12 @@ class _Details(Lines):
         if self.advice is None:
             return []
         evidence = wrapped_evidence(self.advice, max(min(width - 2, _MAX_TEXT_WIDTH), 1))
+        code = source_and_fix(self.advice, width - 1)
         return [
             ruled(Text(self.advice.rule, "bold"), width),
             *(Text(f" {line}") for line in evidence),
             Text(),
-            *(Text(f" {line}", palette.ACCENT) for line in source_and_fix(self.advice, width - 1)),
+            *(spread(Text(f" {line}", palette.ACCENT), Text(), width) for line in code),
         ]
 
 
