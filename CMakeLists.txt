@@ -11,7 +11,8 @@ add_custom_command(
   OUTPUT ${layout_header}
   COMMAND Python::Interpreter -B ${native}/write_layout_header.py ${layout_header}
   DEPENDS ${native}/write_layout_header.py ${agent}/layout.py ${agent}/gpu_layout.py
-    ${agent}/collective_layout.py ${agent}/frameworks.py)
+    ${agent}/collective_layout.py ${agent}/memory_layout.py ${agent}/note_layout.py
+    ${agent}/frameworks.py)
 
 # NVIDIA's headers come from their wheels, which are build requirements. Nothing of theirs is linked.
 execute_process(

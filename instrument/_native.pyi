@@ -89,7 +89,14 @@ class _Shield:
 
 class _Followers:
     def followed_by(
-        self, original: object, callback: object, names: set[str] | None, module: str, name: str, /
+        self,
+        original: object,
+        callback: object,
+        names: set[str] | None,
+        module: str,
+        name: str,
+        follows_errors: bool,
+        /,
     ) -> object: ...
 
 class _Forks:
@@ -127,6 +134,36 @@ class _Collections:
 
 class _Imports:
     def timed(self, original: object, /) -> object: ...
+
+class _Compiles:
+    def begin(self, owner: object, name: bytes, /) -> bool: ...
+    def end(self, owner: object, /) -> int | None: ...
+    def add(self, function: int, count: int, duration_ns: int, /) -> None: ...
+    def as_infershape(self, original: object, /) -> object:
+        """Wrap a function whose time, while a compiler runs, is the open op's infershape."""
+    def is_compiling(self) -> bool: ...
+    def set_measured(self, is_measured: bool, /) -> None: ...
+
+class _TorchCompiled:
+    def kernel(self, original: object, name: bytes, line: bytes, /) -> object:
+        """Wrap a function as an op that is all compute. The line may be empty."""
+    def custom_op(self, original: object, name: bytes, /) -> object: ...
+    def name_region(self, frame: int, name: bytes, /) -> None: ...
+
+class _JaxCalls:
+    def switch_on(self, jitted_function: type, /) -> bool:
+        """Time the calls of this type's objects. Return False if they are made in another way."""
+    def switch_off(self) -> None: ...
+    def current(self) -> tuple[Any, tuple[Any, ...], dict[str, Any] | None] | None:
+        """Return the function and the arguments of the thread's innermost jitted call."""
+
+class _JaxThunks:
+    def hook(self, vtable: int, execute: int, is_control_flow: bool, /) -> int:
+        """Return what replaces a class's Execute, or 0 if there is no room."""
+
+class _JaxWaits:
+    def hook(self) -> int:
+        """Return what replaces `syscall`."""
 
 class _Gil:
     def switch_on(self, switch_interval_us: int, /) -> None:
@@ -288,6 +325,7 @@ tasks: _Tasks
 generators: _Generators
 collections: _Collections
 imports: _Imports
+compiles: _Compiles
 gil: _Gil
 sites: _Sites
 sampling: _Sampling
@@ -300,6 +338,7 @@ cuda: _Cuda
 collectives: _Collectives
 torch: _Torch
 torch_autograd: _TorchAutograd
+torch_compiled: _TorchCompiled
 torch_flops: _TorchFlops
 torch_kernels: _TorchKernels
 torch_shapes: _TorchShapes
@@ -310,5 +349,8 @@ paddle_memory: _PaddleMemory
 cupy: _Cupy
 onnxruntime_kernels: _OnnxruntimeKernels
 onnxruntime_runs: _OnnxruntimeRuns
+jax_calls: _JaxCalls
+jax_thunks: _JaxThunks
+jax_waits: _JaxWaits
 numpy: _Numpy
 numpy_memory: _NumpyMemory

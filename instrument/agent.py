@@ -219,7 +219,8 @@ def _on_import(framework: str) -> None:
             if framework == tasks.GREENLET:
                 return tasks.follow_greenlets()
             if framework in UNSEEN_FRAMEWORKS:
-                return notes.keep("unseen", UNSEEN_FRAMEWORKS[framework])
+                notes.keep("unseen", UNSEEN_FRAMEWORKS[framework])
+                return
             if framework in _options.frameworks:
                 switching.switch_on(framework, nested=_options.nested)
                 tensor_memory.notice_import(framework, is_in_block=bool(_blocks))

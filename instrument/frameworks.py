@@ -32,6 +32,11 @@ session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]
 session.run(None, {"x": numpy.ones((3, 4, 5), "float32")})
 """
 
+_JAX_PROBE = """
+import jax.numpy
+jax.numpy.ones((2, 2)).sum().block_until_ready()
+"""
+
 # A key names both the module that the program imports and the adapter's folder.
 FRAMEWORKS = {
     "torch": Framework(1, library="libtorch_cpu", has_shapes=True, has_memory=True),
@@ -39,11 +44,11 @@ FRAMEWORKS = {
     "cupy": Framework(3, library="_cub_reduction", more_packages=("cupyx",)),
     "onnxruntime": Framework(4, library="onnxruntime_pybind11_state", probe=_ONNXRUNTIME_PROBE),
     "numpy": Framework(5, has_shapes=True, has_memory=True),
+    "jax": Framework(6, library="libjax_common", more_packages=("jaxlib",), probe=_JAX_PROBE),
 }
 
 # Modules that run models with no adapter to see their ops, and what the verdict calls them.
 UNSEEN_FRAMEWORKS = {
-    "jax": "JAX",
     "tensorflow": "TensorFlow",
     "tflite_runtime": "TensorFlow Lite",
     "ai_edge_litert": "LiteRT",

@@ -10,6 +10,7 @@ from enum import IntEnum
 from .collective_layout import CollectiveTable
 from .gpu_layout import Gpu
 from .memory_layout import TensorTable
+from .note_layout import MAX_COMPILED_FUNCTIONS, NOTE_BYTES
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
 VERSION = 6
@@ -20,7 +21,6 @@ MAX_DEPTH = 128
 MAX_NAMES = 8192
 MAX_NAME_BYTES = 1024
 NAME_POOL_BYTES = 1 << 20
-NOTE_BYTES = 1 << 16
 MAX_ROWS = 6144
 MAX_TENSOR_BLOCKS = 3 << 16  # live at once; they take 4 MB more, and only with --memory
 
@@ -117,6 +117,7 @@ class Pause(IntEnum):
     GC = 0
     GIL = 1
     IMPORT = 2
+    COMPILE = 3
 
 
 class Loss(IntEnum):
@@ -480,12 +481,22 @@ class PauseRow(Structure):
     )
 
 
+class CompileSums(Structure):
+    """One function's compiles. See features/compiles.py."""
+
+    _fields_ = (
+        ("count", c_uint64),
+        ("total_ns", c_uint64),
+    )
+
+
 class Pauses(Structure):
     _fields_ = (
         ("measured", c_uint64),  # a bit for each Pause
         ("cause_count", c_uint64),
         ("causes", PauseRow * MAX_PAUSE_CAUSES),
         ("others", PauseRow * PAUSE_KINDS * (1 + MAX_THREADS)),  # those that have no row above
+        ("compiles", CompileSums * MAX_COMPILED_FUNCTIONS),
     )
 
 

@@ -23,18 +23,22 @@ _PERFORMANCE_VARIABLES = """
     TORCH_ALLOW_TF32_CUBLAS_OVERRIDE TORCH_COMPILE_DISABLE
 """
 
-_kept: list[tuple[str, str]] = []
+_kept: dict[tuple[str, str], None] = {}
 
 
 def add(key: str, value: str) -> None:
     _native.add_note(f"{key}={value}".encode("utf-8", "surrogateescape"))
 
 
-def keep(key: str, value: str) -> None:
-    """Adds a note about the hooks once, and keeps it for forked children, which inherit those."""
-    if (key, value) not in _kept:
-        _kept.append((key, value))
+def keep(key: str, value: str) -> bool:
+    """Adds a note about the hooks once, and keeps it for forked children, which inherit those.
+
+    Returns whether it is new.
+    """
+    if is_new := (key, value) not in _kept:
+        _kept[key, value] = None
         add(key, value)
+    return is_new
 
 
 def forget_kept() -> None:
@@ -53,7 +57,7 @@ def describe_process(identity: str) -> None:
         add("rank", os.environ["RANK"])
     add("python", sys.version.partition(" ")[0])
     describe_variables()
-    for key, value in _kept:
+    for key, value in list(_kept):
         add(key, value)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from opprof import procfs
 from opprof.instrument import layout
+from opprof.instrument.note_layout import NOTE_BYTES
 from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.loaders import Loaders
@@ -23,6 +24,7 @@ from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.memory import MemorySampler
 from opprof.sampler.segment.breakdowns import BreakdownReader
+from opprof.sampler.segment.compiles import read_compiled
 from opprof.sampler.segment.events import Batch, EventReader, end_ns
 from opprof.sampler.segment.loaders import read_loaders
 from opprof.sampler.segment.mapping import Segment
@@ -41,7 +43,7 @@ _LIMITS = {
     layout.Loss.TOO_MANY_THREADS: layout.MAX_THREADS,
     layout.Loss.NAME_CUT: layout.MAX_NAME_BYTES,
     layout.Loss.TOO_MANY_BLOCKS: layout.MAX_TENSOR_BLOCKS,
-    layout.Loss.NOTES_FULL: layout.NOTE_BYTES >> 10,
+    layout.Loss.NOTES_FULL: NOTE_BYTES >> 10,
 }
 
 
@@ -173,6 +175,7 @@ class ProcessSampler:
             open_calls=() if self._has_stopped_counting else self.open_calls.calls(self._now_ns()),
             collectives_made=self.open_calls.collectives_made,
             memory=self._memory.memory(),
+            compiled=read_compiled(self.segment),
             checkpoints=self._checkpointer.checkpoints(process),
         )
 

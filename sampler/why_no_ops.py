@@ -19,6 +19,7 @@ _FLAGS_THAT_NAME_THE_PROGRAM = "cm"
 _BOOT_FOLDER = os.path.join("instrument", "boot")
 # torch starts these with a PYTHONPATH of its own. They run none of the program's ops.
 _COMPILE_WORKER = os.path.join("torch", "_inductor", "compile_worker", "__main__.py")
+_CHECK_OF_VECTOR_UNITS = re.compile(r"import torch\b.*cdll\.LoadLibrary\(.*\.so", re.DOTALL)
 
 
 def explain_no_ops(
@@ -53,13 +54,18 @@ def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, 
             if process.pid in connected or not _is_python(process.exe()):
                 continue
             command = process.cmdline()
-            if any(argument.endswith(_COMPILE_WORKER) for argument in command[:2]):
+            if _belongs_to_inductor(command):
                 continue
             if cause := blocking_flag(command) or _lost_environment(process.environ()):
                 blocked[process.pid] = cause
         except psutil.Error:
             continue
     return blocked
+
+
+def _belongs_to_inductor(command: Sequence[str]) -> bool:
+    is_worker = any(argument.endswith(_COMPILE_WORKER) for argument in command[:2])
+    return is_worker or any(map(_CHECK_OF_VECTOR_UNITS.search, command[2:3]))
 
 
 def blocking_flag(command: Sequence[str]) -> str | None:

@@ -3,7 +3,7 @@
 import sys
 
 from .. import _native, notes
-from ..features import thread_counts
+from ..features import compiles, thread_counts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,6 +96,7 @@ def switch_off() -> None:
     _tried.clear()
     while _switched_on:
         _adapter(_switched_on.pop()).switch_off()
+    compiles.forget()
 
 
 def are_hooked() -> bool:

@@ -65,6 +65,12 @@ def skip_package(name: str) -> None:
         _add_rule(f"{_EDGE}{os.path.dirname(file)}/", _FRAMEWORK)
 
 
+def skip_generated(folder: str) -> None:
+    """Keeps a compiler's files from being call sites, unless the program is in their folder too."""
+    if not os.path.abspath(sys.path[0] if sys.path else "").startswith(folder):
+        _add_rule(f"{_EDGE}{folder}/", _FRAMEWORK)
+
+
 @shielded
 def _before_exit() -> None:
     global _is_exiting

@@ -53,14 +53,22 @@ class AfterCall(Wrapping):
     """
 
     def __init__(
-        self, attribute: str, callback: "Callable[..., None]", names: "set[str] | None" = None
+        self,
+        attribute: str,
+        callback: "Callable[..., None]",
+        names: "set[str] | None" = None,
+        *,
+        also_after_errors: bool = False,
     ) -> None:
         super().__init__(attribute, self._followed)
         self._callback, self._names = callback, names
+        self._also_after_errors = also_after_errors
 
     def _followed(self, original: "Any") -> object:  # noqa: ANN401
+        if isinstance(original, classmethod):
+            return classmethod(self._followed(original.__func__))  # type: ignore[arg-type]
         module = getattr(original, "__module__", None) or ""
         wrapper = _native.followers.followed_by(
-            original, self._callback, self._names, module, self._attribute
+            original, self._callback, self._names, module, self._attribute, self._also_after_errors
         )
         return _native.shield.as_method(wrapper) if isinstance(self._owner, type) else wrapper

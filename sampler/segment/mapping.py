@@ -61,6 +61,7 @@ class Segment:
         self._whole: Any = np.frombuffer(memory, _SEGMENT, 1)[0]
         self._control: mmap.mmap | None = None
         self._lease: int | None = None
+        self._notes: tuple[bytes, list[tuple[str, str]]] = b"", []
         self._names: list[DecodedName] = []
 
     @classmethod
@@ -131,9 +132,11 @@ class Segment:
         return 0 if self._lease is None else os.fstat(self._lease).st_blocks * 512
 
     def notes(self) -> list[tuple[str, str]]:
-        text = decode(self._whole["notes"][: self.header("note_bytes")].tobytes())
-        pairs = (note.partition("=") for note in text.split("\0")[:-1])
-        return [(key, value) for key, _, value in pairs]
+        written = self._whole["notes"][: self.header("note_bytes")].tobytes()
+        if written != self._notes[0]:
+            pairs = (note.partition("=") for note in decode(written).split("\0")[:-1])
+            self._notes = written, [(key, value) for key, _, value in pairs]
+        return self._notes[1]
 
     def names(self) -> list[DecodedName]:
         pool = self._whole["name_pool"]

@@ -55,6 +55,8 @@ class OpenCallReader:
             name, site, tick = word & 0xFFFF, word >> 16 & 0xFFFF, word >> 32
             if 0 < name < len(names):
                 kind: CallKind = "mark" if names[name].framework == MARKS else "op"
+                if names[name].kind == "pause":
+                    kind = "compile"
                 start_ns = _start_ns(tick, now_ns)
                 yield BegunCall(
                     names[name].text, kind, tids[thread], start_ns, self._site_text(site)

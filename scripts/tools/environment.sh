@@ -15,7 +15,7 @@ install() {
   inputs=$({
     echo "$PWD"
     find instrument sampler tui src -name '*.py' | sort
-    cat pyproject.toml CMakeLists.txt instrument/{layout,gpu_layout,frameworks}.py
+    cat pyproject.toml CMakeLists.txt instrument/{*layout,frameworks}.py
     find instrument -name '*.cpp' -o -name '*.[hS]' | sort | xargs cat
   } | cksum)
   # The dev extra includes every other requirement.

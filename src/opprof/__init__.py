@@ -4,6 +4,7 @@ Importing this package is cheap, and its marks do nothing unless the process is 
 """
 
 from opprof.errors import OpprofError
+from opprof.instrument import compiled_marks as _compiled_marks
 from opprof.instrument._native import op, phase, range, shapes, step
 from opprof.version import VERSION as __version__
 
@@ -27,6 +28,9 @@ __all__ = [
     "shapes",
     "step",
 ]
+
+
+_compiled_marks.watch.install()
 
 
 def __getattr__(name: str) -> object:

@@ -14,6 +14,7 @@ from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.columns import format_cell
+from opprof.formats.text.compiles import describe_compiles, describe_graph_break, describe_kernel
 from opprof.formats.text.kernel_names import short_name
 from opprof.model.gpu import CALL_ROWS, Allocations
 from opprof.model.totals import PHASES, Phase
@@ -30,6 +31,7 @@ _MIN_CHART_WIDTH = 36
 _MIN_KERNELS_WIDTH = 80
 _MIN_SUMMARY_HEIGHT = 8
 _MAX_SUMMARY_HEIGHT = 12
+_MAX_COMPILE_LINES = 6
 
 
 class DetailPane(Lines):
@@ -67,7 +69,7 @@ class DetailPane(Lines):
             phases.append(f" {palette.PHASE_GLYPHS[phase]} ", palette.PHASE_COLOURS[phase])
             phases.append(f"{phase} {text.percent(row.phase_share(phase))} ")
         lines = [_title(line, width), _figures(row, width), phases]
-        lines += _memory_lines(self._profile, row)
+        lines += _compile_lines(self._profile, row) + _memory_lines(self._profile, row)
         if row.gpu_ns and height - len(lines) > 2:
             lines += _kernel_lines(self._profile, row, height - len(lines))
         return lines[: max(height, 1)]
@@ -78,7 +80,7 @@ class DetailPane(Lines):
         columns = min(max(room, 3), len(_PHASE_TITLES))
         left = _NAME_WIDTH + columns * CELL_WIDTH + 3
         tables = [_phase_titles(columns), *(_phase_line(row, phase, columns) for phase in PHASES)]
-        allocations = _memory_lines(self._profile, row)
+        allocations = _compile_lines(self._profile, row) + _memory_lines(self._profile, row)
         if row.gpu_ns:
             # Such an op's time is mostly on the GPU, so the phases are left out first.
             if set(row.phases) == {"other"} or height < len(tables) + len(allocations) + 5:
@@ -132,6 +134,17 @@ def _kernel_lines(profile: Profile, row: OpStats, room: int) -> list[Text]:
             Text(f"{rest_ns:<{len(titles)}}  {len(rest)} more; g lists all", palette.FAINT)
         )
     return lines
+
+
+def _compile_lines(profile: Profile, row: OpStats) -> list[Text]:
+    """Describes a generated kernel, or the compiles of a compiled function."""
+    if kernel := profile.fused_kernels.get(row.op):
+        return [Text(f" {describe_kernel(kernel)}")]
+    functions = [each for each in profile.compiles if each.op == row.op]
+    sentences = [sentence for each in functions for sentence in describe_compiles(each)]
+    if functions and row.framework == "torch":
+        sentences += map(describe_graph_break, profile.graph_breaks)
+    return [Text(f" {each}") for each in sentences[:_MAX_COMPILE_LINES]]
 
 
 def _memory_lines(profile: Profile, row: OpStats) -> list[Text]:

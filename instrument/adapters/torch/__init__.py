@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ... import _native
 from ...hooking.library import Library
 from ...hooking.patches import Patches
-from . import steps
+from . import custom_ops, dynamo, inductor, steps
 from .autograd import add_node_hooks
 from .collectives import collectives_made
 from .entries import add_entry_hooks
@@ -52,6 +52,9 @@ def switch_on(*, nested: bool) -> list[str]:
     _native.torch.add_callbacks()
     # A collective that was made meanwhile may or may not have been seen.
     _native.collectives.count_from(made if made == collectives_made() else None)
+    dynamo.switch_on()
+    inductor.switch_on()
+    custom_ops.switch_on()
     return warnings
 
 
@@ -77,6 +80,9 @@ def record_shapes() -> None:
 def switch_off() -> None:
     hooks = _prepare()
     _native.torch.remove_callbacks()
+    custom_ops.switch_off()
+    inductor.switch_off()
+    dynamo.switch_off()
     steps.switch_off()
     hooks.entries.revert()
     hooks.filters.revert()

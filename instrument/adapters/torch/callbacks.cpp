@@ -7,6 +7,7 @@
 #include <new>
 
 #include "adapters/torch/autograd.h"
+#include "adapters/torch/compiled.h"
 #include "adapters/torch/kernels.h"
 #include "adapters/torch/shapes.h"
 #include "adapters/torch/steps.h"
@@ -140,6 +141,8 @@ Op identify(ThreadState& thread, const RecordFunction* function) {
   if (!is_aten && is_engine_scope(name)) {
     role = OpRole::kBackwardNode;
     if (!recording.nested) name.remove_prefix(kEngineScope.size());
+  } else if (rarely(!is_aten)) {
+    name = name_with_function(name);
   }
   return {intern_name(name, Framework::kTorch, Span::kOp), role};
 }
@@ -151,6 +154,7 @@ Op identify(ThreadState& thread, const RecordFunction* function) {
   const bool is_aten = role == OpRole::kOperator;
   // An asynchronous function ends on some other thread, and would stay on this one's stack.
   if (rarely(!is_aten) && call<bool>(library.is_async, function)) return {nullptr};
+  if (rarely(!is_aten) && has_begun_in_wrapper(*thread, name)) return {nullptr};
   if (begin_op(*thread, key_of(function), name, role) && rarely(!is_aten)) {
     time_library_kernel(*thread, name_of(function));
     queue_if_collective(*thread, name);

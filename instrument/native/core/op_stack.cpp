@@ -281,6 +281,34 @@ void end_suspended_op(const OpFrame& frame) {
   }
 }
 
+OpFrame hand_over_op(ThreadState& thread) {
+  catch_up_on_phases(thread);
+  OpFrame& frame = thread.top();
+  const uint64_t now_ns = std::max(thread.clock.now(), thread.charged_until_ns);
+  frame.phases.ns[current_phase(frame)] += now_ns - thread.charged_until_ns;
+  thread.charged_until_ns = now_ns;
+  publish(thread.depth, thread.depth - 1);
+  withdraw_open_op(thread);
+  follow_top_frame(thread);
+  return frame;
+}
+
+void end_handed_over_op(OpFrame frame, uint64_t handed_over_ns) {
+  ThreadState* thread = is_counting(frame.epoch) ? this_thread() : nullptr;
+  if (thread == nullptr) return;
+  const uint64_t end_ns = std::max(checked_now(*thread), handed_over_ns);
+  const uint64_t duration_ns = end_ns - frame.start_ns;
+  const auto depth = static_cast<uint16_t>(thread->depth);
+  if (const uint8_t phase = current_phase(frame); phase != kOther) {
+    frame.phases.ns[phase] += end_ns - handed_over_ns;
+    thread->write_event({frame.start_ns, duration_ns, phase, static_cast<uint16_t>(Span::kPhase),
+                         static_cast<uint16_t>(depth + 1)});
+  }
+  add_to_totals(*thread, frame, end_ns);
+  thread->write_event(
+      {frame.start_ns, duration_ns, frame.name, static_cast<uint16_t>(Span::kOp), depth});
+}
+
 void abandon_op(ThreadState& owner, OpKey key) {
   OpFrame* frame = find_frame(owner, key);
   if (frame != nullptr && replace(frame->key, key, kAbandoned)) {

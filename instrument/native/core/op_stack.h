@@ -31,6 +31,13 @@ OpFrame suspend_op(ThreadState& thread, uint64_t now_ns);
 bool resume_op(ThreadState& thread, const OpFrame& suspended, uint64_t now_ns);
 void end_suspended_op(const OpFrame& frame);
 
+// Takes the innermost op off the stack, although other threads go on with its work.
+OpFrame hand_over_op(ThreadState& thread);
+
+// Ends such an op on whichever thread has finished it. The time since `handed_over_ns` is its
+// compute if it was all compute until then. Otherwise that time belongs to the ops within it.
+void end_handed_over_op(OpFrame frame, uint64_t handed_over_ns);
+
 // Discards an op that ends on another thread than `owner`, where it cannot be timed.
 void abandon_op(ThreadState& owner, OpKey key);
 

@@ -3,6 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "core/open_ops.h"
 #include "core/segment.h"
 #include "core/steps.h"
@@ -22,6 +24,8 @@ ThreadState states[kMaxThreads];
 uint16_t slots_used = 0;
 uint16_t slots_taken = 0;
 pthread_key_t exit_key;
+
+[[gnu::tls_model("initial-exec")]] __thread ThreadState* hidden_state = nullptr;
 
 // CUPTI's records can name a thread that ended long ago. Each word packs a thread id and its slot.
 constexpr size_t kRememberedThreads = 1 << 14;
@@ -79,6 +83,7 @@ ThreadState* take_slot() {
 }  // namespace
 
 ThreadState* adopt_thread() {
+  if (hidden_state != nullptr) return nullptr;
   ThreadState* state = take_slot();
   if (state == nullptr) {
     count_loss(Loss::kTooManyThreads);
@@ -103,6 +108,12 @@ ThreadState* adopt_thread() {
   return opprof_thread = state;
 }
 
+void hide_thread() { hidden_state = std::exchange(opprof_thread, nullptr); }
+
+void show_thread() { opprof_thread = std::exchange(hidden_state, nullptr); }
+
+ThreadState* hidden_thread() { return hidden_state; }
+
 uint16_t entry_of_thread(uint32_t tid) {
   const uint64_t word = load(entries_by_tid[tid % kRememberedThreads]);
   return word >> 16 == tid ? static_cast<uint16_t>(word) : 0;
@@ -121,7 +132,7 @@ void forget_range_labels() {
 }
 
 void forget_threads() {
-  opprof_thread = nullptr;
+  opprof_thread = hidden_state = nullptr;
   slots_used = slots_taken = 0;
 }
 

@@ -158,6 +158,11 @@ extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState* opprof_threa
 
 inline ThreadState* this_thread() { return opprof_thread ? opprof_thread : adopt_thread(); }
 
+// While a thread is hidden, every hook finds it without a state, and so records nothing.
+void hide_thread();
+void show_thread();
+ThreadState* hidden_thread();
+
 // Returns the index in the segment that a thread has or last had, or 0. Other threads may have used
 // the same index before or since.
 uint16_t entry_of_thread(uint32_t tid);

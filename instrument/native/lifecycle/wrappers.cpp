@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "base/owned_object.h"
 #include "lifecycle/shield.h"
 #include "module_parts.h"
 
@@ -16,6 +17,7 @@ struct Wrapper {
   PyObject* original;
   PyObject* callback;
   PyObject* names;
+  bool follows_errors;
 };
 
 PyModuleDef holder_definition = {
@@ -45,9 +47,9 @@ bool is_wanted(const Wrapper& wrapper, PyObject* arguments) {
 PyObject* call_both(PyObject* holder, PyObject* arguments, PyObject* keywords) {
   const Wrapper& wrapper = *static_cast<Wrapper*>(PyModule_GetState(holder));
   PyObject* result = PyObject_Call(wrapper.original, arguments, keywords);
-  if (result == nullptr) return nullptr;
+  if (result == nullptr && !wrapper.follows_errors) return nullptr;
+  const SavedException raised;
   if (is_wanted(wrapper, arguments)) Py_XDECREF(call_shielded(wrapper.callback, arguments));
-  PyErr_Clear();
   return result;
 }
 
@@ -55,7 +57,9 @@ PyObject* call_both(PyObject* holder, PyObject* arguments, PyObject* keywords) {
 PyObject* py_followed_by(PyObject*, PyObject* arguments) {
   PyObject *original, *callback, *names, *module_name;
   const char* name;
-  if (!PyArg_ParseTuple(arguments, "OOOUs", &original, &callback, &names, &module_name, &name)) {
+  int follows_errors;
+  if (!PyArg_ParseTuple(arguments, "OOOUsp", &original, &callback, &names, &module_name, &name,
+                        &follows_errors)) {
     return nullptr;
   }
   PyObject* holder = PyModule_Create(&holder_definition);
@@ -65,7 +69,8 @@ PyObject* py_followed_by(PyObject*, PyObject* arguments) {
               METH_VARARGS | METH_KEYWORDS, nullptr},
              Py_NewRef(original),
              Py_NewRef(callback),
-             Py_NewRef(names)};
+             Py_NewRef(names),
+             follows_errors != 0};
   return PyCFunction_NewEx(&wrapper.definition, holder, module_name);
 }
 

@@ -155,7 +155,8 @@ bool cut_if_recording() {
 }  // namespace
 
 NameId intern_pause(Pause kind, std::string_view text) {
-  constexpr std::string_view kNames[] = {"garbage collection", "waiting for the GIL", "import"};
+  constexpr std::string_view kNames[] = {"garbage collection", "waiting for the GIL", "import",
+                                         "compiling"};
   static_assert(std::size(kNames) == kPauseKinds);
   if (text.empty() || load(new_names) >= kMaxNewNames) text = kNames[static_cast<uint8_t>(kind)];
   const uint64_t names_before = load(segment->header.name_count);
@@ -198,8 +199,10 @@ void add_pause(ThreadState& thread, const PauseKey& key, uint64_t start_ns, uint
   streak.next_event = thread.record->events_written;
   // A thread's wall time begins with its first op.
   if (thread.record->first_op_ns == 0 && thread.depth == 0) return;
-  // An import comes in many short intervals, between the modules that it imports in turn.
-  const bool has_cause = key.kind == Pause::kImport || end_ns - start_ns >= kMinNsWithCause;
+  // An import comes in many short intervals, between the modules that it imports in turn. So does
+  // a compile, between the shapes that it infers.
+  const bool has_cause = key.kind == Pause::kImport || key.kind == Pause::kCompile ||
+                         end_ns - start_ns >= kMinNsWithCause;
   PauseRow* row = has_cause ? row_for_cause(thread.slot, key) : nullptr;
   add_to_row(row ? *row : row_for_kind(thread.slot, key.kind), end_ns - start_ns, streak.start_ns);
 }
@@ -213,6 +216,7 @@ void set_measured(Pause kind, bool is_measured) {
 void forget_pauses() {
   new_names = 0;
   segment->pauses.cause_count = 0;
+  std::fill_n(segment->pauses.compiles, kMaxCompiledFunctions, CompileSums{});
   segment->pauses.measured = measured_kinds;
 }
 

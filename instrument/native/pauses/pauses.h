@@ -1,4 +1,4 @@
-// Pauses: the time in which a thread collects garbage, imports a module or waits for the GIL.
+// Pauses: the time in which a thread collects garbage, imports, compiles or waits for the GIL.
 //
 // Each nanosecond belongs to the innermost pause or op. So a pause within an op counts in that op's
 // Total but not in its Self, and a thread's pause events never overlap each other.

@@ -65,6 +65,8 @@ COMPARISONS = {
     "distilgpt2": Comparison(
         "torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01, beside_at_most=1.005
     ),
+    "compiled_distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=3, at_most=1.02),
+    "jax_step": Comparison("jax.profiler", steps=4, rounds=30, sets=5, at_most=1.02),
     "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
     "paddle_predictor_without_onednn": Comparison(
         "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05

@@ -1,8 +1,9 @@
 """The programs that are measured. Each function builds one, and returns a step of it."""
 
 import runpy
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +63,32 @@ def distilgpt2() -> Workload:
     )
 
 
+def compiled_distilgpt2() -> Workload:
+    """One pass over 16 tokens, as Inductor compiles it."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model = torch.compile(AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval())
+    prompt = torch.arange(464, 480)[None]
+    return _torch_workload(lambda: model(prompt, use_cache=False))
+
+
+def jax_step() -> Workload:
+    """A training step of a small transformer: two layers of width 128, on 4 × 32 tokens."""
+    import jax
+
+    from tests.programs.jax_models import transformer_step
+
+    train, weights = transformer_step(width=128)
+
+    @contextmanager
+    def own_profiler() -> Iterator[None]:
+        with tempfile.TemporaryDirectory() as folder, jax.profiler.trace(folder):
+            yield
+
+    return Workload(lambda: jax.block_until_ready(train(weights)), own_profiler)
+
+
 def resnet50() -> Workload:
     import torch
     from transformers import AutoModel
@@ -89,6 +116,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "sites": tiny_mlp_with_sites,
     "stacks": tiny_mlp_with_sites,
     "distilgpt2": distilgpt2,
+    "compiled_distilgpt2": compiled_distilgpt2,
+    "jax_step": jax_step,
     "paddle_predictor": partial(_paddle_workload, "predictor"),
     "paddle_predictor_without_onednn": partial(_paddle_workload, "predictor_without_onednn"),
     "paddle_dynamic": partial(_paddle_workload, "dynamic"),

@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 
-import jax  # type: ignore[import-not-found, unused-ignore]
+import jax
 
 from tools.gpu.backend import Backend
 

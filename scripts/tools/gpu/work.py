@@ -102,7 +102,8 @@ def compiled(harness: Harness) -> Iterator[Result]:
     profile = harness.profile()
     ops = {row.op.name if row.op else None for row in profile.kernels if "compiled" in row.ranges}
     count = launched_in(profile, "compiled").calls
-    yield Result("torch.compile", count == REPEATS and None not in ops, f"{count} under {ops}")
+    is_in_row = len(ops) == 1 and str(*ops).startswith("triton_")
+    yield Result("torch.compile", count == REPEATS and is_in_row, f"{count} under {ops}")
 
 
 def jax_kernels(harness: Harness) -> Iterator[Result]:
@@ -114,6 +115,8 @@ def jax_kernels(harness: Harness) -> Iterator[Result]:
     count = profile.gpu.kernels.calls if profile.gpu else 0
     seen = " ".join([f"{count} kernels, and then its own profiler ran.", *profile.warnings])
     yield Result("JAX", count >= REPEATS, seen)
+    under_call = launched_in(profile, "small_work", "jit(<lambda>)").calls
+    yield Result("jitted call", under_call >= REPEATS, f"{under_call} kernels went to it")
 
 
 def _copies(profile: opprof.Profile) -> Iterator[Result]:

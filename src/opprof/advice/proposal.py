@@ -11,7 +11,7 @@ from opprof.model.keys import OpName
 
 # Time that belongs to no op. "python" is the time between ops that has no other name, and "thread"
 # is for a cause that slows down all that the thread does.
-OutsideOps = Literal["python", "input", "gc", "gil", "thread", "gpu idle", "gpu busy"]
+OutsideOps = Literal["python", "input", "gc", "gil", "compile", "thread", "gpu idle", "gpu busy"]
 
 
 class Place(NamedTuple):

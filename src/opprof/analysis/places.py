@@ -47,9 +47,10 @@ def _main_layer(times_ns: Counter[str]) -> str | None:
 @lru_cache(maxsize=1 << 14)
 def _places_around(layer: str) -> frozenset[str]:
     """Returns the layer and those that contain it, each also with a * for its numbers."""
-    if layer == NO_VALUE or layer.startswith("("):  # a whole model says less than a line does
+    # A whole model says less than a line does. torch.compile keeps its model under that name.
+    if layer in (NO_VALUE, "_orig_mod") or layer.startswith("("):
         return frozenset()
-    parts = layer.split(".")
+    parts = layer.removeprefix("_orig_mod.").split(".")
     paths = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
     patterns = (_NUMBER.sub("*", path) for path in paths)
     return frozenset((*paths, *(each for each in patterns if each.strip("*."))))

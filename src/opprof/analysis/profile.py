@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from opprof.analysis.advice import Advice
+from opprof.analysis.compiles import Compile, compiles, fused_kernels, graph_breaks
 from opprof.analysis.findings import Finding, gpu_findings, rank_findings
 from opprof.analysis.gpu.collectives import CollectiveStats, collective_stats
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, gpu_summary, kernel_stats
@@ -23,10 +24,12 @@ from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
 from opprof.analysis.steps.summary import StepSummary, step_summary, without_startup
+from opprof.analysis.verdict.compiling import while_compiling
 from opprof.analysis.verdict.judge import judge, with_tail
 from opprof.analysis.verdict.rules import Verdict
 from opprof.errors import OpprofError
 from opprof.model.breakdowns import Site, described_sites
+from opprof.model.compiles import FusedKernel, GraphBreak
 from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.op_counters import summed_counters
@@ -114,7 +117,23 @@ class Profile:
         """Where the job is stuck, or else what limits its driving thread in the steady state."""
         if self.hang:
             return stuck_verdict(self.hang)
-        return with_tail(judge(self.steady.processes), self.processes)
+        return while_compiling(
+            with_tail(judge(self.steady.processes), self.processes), self.processes
+        )
+
+    @cached_property
+    def compiles(self) -> Sequence[Compile]:
+        """Each function's compiles by torch.compile or JAX; those that took longest first."""
+        return compiles(self.processes)
+
+    @cached_property
+    def graph_breaks(self) -> Sequence[GraphBreak]:
+        return graph_breaks(self.processes)
+
+    @cached_property
+    def fused_kernels(self) -> Mapping[OpName, FusedKernel]:
+        """The ops and lines of each kernel that Inductor generated."""
+        return fused_kernels(self.processes)
 
     @cached_property
     def findings(self) -> Sequence[Finding]:

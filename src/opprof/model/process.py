@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.model.breakdowns import Breakdowns
+from opprof.model.compiles import Compiled
 from opprof.model.counters import CounterSeries
 from opprof.model.cpu_use import CpuUse
 from opprof.model.environment import Environment
@@ -60,7 +61,7 @@ _DESCRIPTION = (
     *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
     *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
     *("environment", "is_whole_run"),
-    *("startup_ns", "unseen_frameworks"),
+    *("startup_ns", "unseen_frameworks", "compiled"),
 )
 
 
@@ -117,6 +118,7 @@ class Process:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     main_thread: MainThread = field(default_factory=MainThread)
     unseen_frameworks: tuple[str, ...] = ()  # it imported them, and their ops are not recorded
+    compiled: Compiled = field(default_factory=Compiled)
 
     def __post_init__(self) -> None:
         # Every source of processes comes through here: recordings, snapshots and traces.

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from opprof.model.stacks import Frame
 
 # "launched" is a collective that was handed to a GPU, whose end the CPU does not see.
-CallKind = Literal["op", "mark", "collective", "launched"]
+CallKind = Literal["op", "mark", "compile", "collective", "launched"]
 
 # What a thread is blocked in:
 #   lock     with no timeout, for a lock that its line of Python takes

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 # In the order of instrument/layout.py's Pause.
-PauseKind = Literal["gc", "gil", "import"]
+PauseKind = Literal["gc", "gil", "import", "compile"]
 PAUSE_KINDS: tuple[PauseKind, ...] = get_args(PauseKind)
 
 # The name of a full collection that the program asked for. See native/pauses/collections.cpp.

@@ -109,6 +109,6 @@ print(result.sum().item(), counters["stats"]["unique_graphs"], dict(counters["gr
 """
     profile, stdout, _ = record(python(code))
     assert stdout == "80.0 1 {}\n"
-    [region] = [op for name, op in profile.ops.items() if name.startswith("Torch-Compiled Region")]
+    region = profile.ops["compiled <lambda>"]
     assert region.calls == 5 and region.self_ns < region.total_ns
-    assert profile.ops["aten::mm"].calls >= 5
+    assert profile.ops["aten::mm"].calls == 5

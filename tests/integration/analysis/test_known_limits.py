@@ -124,9 +124,9 @@ def test_waiting_for_answers_is_not_idle(judge):
 
 
 def test_a_framework_without_an_adapter_gets_no_verdict(judge, tmp_path):
-    (tmp_path / "jax.py").touch()  # simulated: only its name matters
-    _, verdict, _ = judge("unseen", "jax", env={"PYTHONPATH": str(tmp_path)})
-    assert (verdict.kind, verdict.most_gain) == ("unknown", None) and "JAX" in verdict.text
+    (tmp_path / "tensorflow.py").touch()  # simulated: only its name matters
+    _, verdict, _ = judge("unseen", "tensorflow", env={"PYTHONPATH": str(tmp_path)})
+    assert (verdict.kind, verdict.most_gain) == ("unknown", None) and "TensorFlow" in verdict.text
 
 
 def test_a_framework_that_was_left_out_gets_no_verdict(judge):

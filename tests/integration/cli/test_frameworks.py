@@ -33,10 +33,10 @@ def test_each_framework_has_a_number_of_its_own_and_an_adapter():
 
 
 def test_an_unknown_name_gets_the_list(snapshot):
-    result = cli("record", "-o", snapshot, "--frameworks", "numpy,jax", "--", "true")
-    assert_one_message(result, "'jax'", "torch, paddle, cupy, onnxruntime, numpy")
-    with pytest.raises(opprof.OpprofError, match="'jax'"):
-        opprof.profile(frameworks=["jax"])
+    result = cli("record", "-o", snapshot, "--frameworks", "numpy,caffe", "--", "true")
+    assert_one_message(result, "'caffe'", "torch, paddle, cupy, onnxruntime, numpy")
+    with pytest.raises(opprof.OpprofError, match="'caffe'"):
+        opprof.profile(frameworks=["caffe"])
 
 
 def test_each_block_has_its_own_choice():

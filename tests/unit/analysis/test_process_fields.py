@@ -10,6 +10,7 @@ from opprof.analysis.replay import Replay
 from opprof.analysis.steps.as_profile import step_profile
 from opprof.formats.snapshot.messages import from_message
 from opprof.formats.snapshot.snapshot_pb2 import Snapshot
+from opprof.model.compiles import Compiled, CompiledFunction, FusedKernel, GraphBreak
 from opprof.model.cpu_use import CpuUse
 from opprof.model.environment import Environment
 from opprof.model.keys import OpName
@@ -62,7 +63,12 @@ def full():
         startup_ns=7,
         main_thread=MainThread(9, 4, 1, 3, 2, 1, 5),
         loaders={Loader(0, "/a.py:2", 4, True): LoaderWait(9, 8, 2, 3)},
-        unseen_frameworks=("JAX",),
+        compiled=Compiled(
+            (CompiledFunction("f", "torch", "/a.py:1", 2, 9, ("x changed",), "too often"),),
+            (GraphBreak("/a.py:2", "print"),),
+            (FusedKernel("cpp_fused_add_0", ("add",), ("/a.py:3",)),),
+        ),
+        unseen_frameworks=("TensorFlow",),
         open_calls=CALLS,
         collectives_made=3,
         stall=STALL,

@@ -20,6 +20,7 @@ from opprof.advice.rules import (
     memory_growth,
     page_faults,
     pageable_copy,
+    recompiles,
     repeated_infershape,
     slow_dtype,
     tensor_cores_unused,
@@ -35,6 +36,7 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     # Causes that slow down everything else
     "threads-oversubscribed": threads_oversubscribed.find,
     # Time between ops
+    "recompiles": recompiles.find,
     "worker-restarts": worker_restarts.find,
     "input-stall": input_stall.find,
     "gil-contention": gil_contention.find,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from opprof.analysis.compiles import JAX_WAIT
 from opprof.analysis.stacks.files import calling_frame, is_own
 from opprof.model.process import Process
 from opprof.model.stalls import UNTIMED, BegunCall, Stall, StalledThread, Wait
@@ -64,8 +65,11 @@ class Stalled(NamedTuple):
     def innermost_op(self, thread: StalledThread) -> BegunCall | None:
         # A mark hides the ops within it, but may also be round code that waits for requests.
         kinds = ("op", "mark") if thread.wait == "thread" and thread.frames else ("op",)
-        ops = (each for each in reversed(self.stall.calls) if each.kind in kinds)
-        return next((each for each in ops if each.tid == thread.tid), None)
+        calls = [each for each in reversed(self.stall.calls) if each.tid == thread.tid]
+        # These wait for work that opprof cannot see: a compiler's processes, or a device.
+        if any(each.kind == "compile" or each.name == JAX_WAIT.name for each in calls):
+            return None
+        return next((each for each in calls if each.kind in kinds), None)
 
     def party(self, thread: StalledThread | None, call: BegunCall | None = None) -> Party:
         process = self.process

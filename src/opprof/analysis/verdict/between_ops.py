@@ -33,7 +33,12 @@ def time_of(wall: WallTime) -> ThreadTime:
 
 def between_ops_of(wall: WallTime) -> BetweenOps:
     time = time_of(wall)
-    pauses = BetweenOps(time.paused_ns("gc"), time.paused_ns("gil"), None, time.paused_ns("import"))
+    pauses = BetweenOps(
+        gc_ns=time.paused_ns("gc"),
+        gil_ns=time.paused_ns("gil"),
+        compile_ns=time.paused_ns("compile"),
+        import_ns=time.paused_ns("import"),
+    )
     if wall.scheduling is None or time.minor_faults is None:
         return pauses
     throttled_ns = time.throttled_ns
@@ -64,9 +69,13 @@ def faults_per_second(wall: WallTime) -> float:
     return (between_ops_of(wall).page_faults or 0) * 1e9 / max(time_of(wall).watched_ns, 1)
 
 
-def main_cause(wall: WallTime, kind: PauseKind) -> PauseCause:
+def main_cause(wall: WallTime, kind: PauseKind, name: str | None = None) -> PauseCause:
     """Returns the cause with the most time, which may be that of the short pauses."""
-    times_ns = {cause: ns for cause, ns in time_of(wall).pauses_ns.items() if cause.kind == kind}
+    times_ns = {
+        cause: ns
+        for cause, ns in time_of(wall).pauses_ns.items()
+        if cause.kind == kind and name in (None, cause.name)
+    }
     return max(times_ns, key=times_ns.__getitem__, default=PauseCause(kind))
 
 

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, get_args
 
+from opprof.analysis.compiles import JAX_WAIT
 from opprof.analysis.ranks import LOADER_RANGE, waiting_spans
 from opprof.analysis.verdict.between_ops import time_of
 from opprof.analysis.verdict.executors import RUN_RANGES, is_executor
@@ -34,6 +35,7 @@ Cause = Literal[
     "gc",
     "gil",
     "import",
+    "compile",
     "input",
     "requests",
     "ranks",
@@ -100,6 +102,7 @@ def _sleep(split: Split) -> None:
     scheduling = split.wall.scheduling
     asleep = (scheduling.asleep or 0) if scheduling else 0
     asleep -= _asleep_in_pauses_ns(_own_time(split.wall)) / split.wall.wall_ns
+    asleep -= split.of("compile")  # it may sleep all through that, while g++ or a pool works
     split.move(asleep - split.of("device"), "asleep", ("python", "unclassified"))
 
 
@@ -132,12 +135,34 @@ def _own_executor(split: Split) -> None:
             split.move(outside_ops_ns / split.wall.wall_ns, "executor", ("python",))
 
 
+def _xla_pool(split: Split) -> None:
+    """Counts a wait for JAX's results on the CPU as XLA's ops, as far as those can fill it."""
+    wall, process = split.wall, split.wall.process
+    if process.gpu or process.gpu_unobserved or not (pool := _xla_threads(wall)):
+        return
+    rows = rows_of(process, wall.own_thread).items()
+    waited_ns = sum(totals.self_ns for key, totals in rows if key.op == JAX_WAIT)
+    in_ops_ns = sum(totals.self_ns for key, totals in process.ops.items() if key.thread in pool)
+    waited = min(waited_ns / wall.wall_ns, split.of("device"))
+    compute = min(waited, in_ops_ns / wall.wall_ns)
+    split.move(compute, "compute", ("device",))
+    split.move(waited - compute, "executor", ("device",))
+    split.in_other_threads += waited
+
+
+def _xla_threads(wall: WallTime) -> set[int]:
+    threads = {key.thread for key in wall.process.ops if key.op.framework == "jax"}
+    return {each for each in threads - {wall.own_thread} if is_executor(wall.process, each)}
+
+
 def _other_threads(split: Split) -> None:
     """Counts the sleep during other threads' work as that work, in its proportions."""
     wall, process = split.wall, split.wall.process
     work_ns: dict[Cause, float] = defaultdict(float)
     without_cpu_ns = 0.0
     threads = {key.thread for key in process.ops} - {wall.own_thread}
+    if not wall.is_stand_in:
+        threads -= _xla_threads(wall)
     for thread in threads:
         in_ops = _in_ops(op_time(process, rows_of(process, thread).items()))
         for cause, ns in in_ops.items():
@@ -165,7 +190,7 @@ def _other_threads(split: Split) -> None:
     split.move(share - asleep, source, ("python",))
     for cause, work in work_ns.items():
         split.move(share * work / all_ns, cause, (source,))
-    split.in_other_threads = share
+    split.in_other_threads += share
     split.waiting_for_cpu += share * min(without_cpu_ns / all_ns, 1) - max(share - asleep, 0)
 
 
@@ -235,6 +260,7 @@ _EXPLANATIONS: tuple[Callable[[Split], None], ...] = (
     _input,
     _other_ranks,
     _own_executor,
+    _xla_pool,
     _other_threads,
     _requests,
 )

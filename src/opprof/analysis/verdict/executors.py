@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opprof.analysis.compiles import runs_compiled_code
 from opprof.model.process import Process
 
 # All the time in these ranges that is not in an op is the executor's.
@@ -18,6 +19,8 @@ def is_executor(process: Process, thread: int) -> bool:
     if any(op.framework == "paddle" for op in ops):
         runs = (key for key in process.ranges if key.name in RUN_RANGES["paddle"])
         return any(runs) and "run_program" not in own_ranges
+    if any(op.framework == "jax" for op in ops):
+        return not any(map(runs_compiled_code, ops))
     if any(op.framework == "onnxruntime" for op in ops):
         return own_ranges.isdisjoint(RUN_RANGES["onnxruntime"])
     # Autograd's threads run little else than the backward pass. A trainer runs the forward one too.

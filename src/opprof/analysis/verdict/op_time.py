@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, get_args
 
+from opprof.analysis.compiles import runs_compiled_code
 from opprof.model.gpu import GRAPH_REPLAY
 from opprof.model.keys import OpKey, OpName
 from opprof.model.process import Process
@@ -43,10 +44,18 @@ def op_time(process: Process, rows: Iterable[tuple[OpKey, Totals]]) -> OpTime:
     on_gpu = {key.origin.op_name for key in process.gpu.totals} if process.gpu else set()
     on_gpu.add(GRAPH_REPLAY)  # its work may all belong to the ops that were captured
     time = OpTime(Counter(), Counter(), Counter(), Counter())
-    for op, totals in combined_by_key((key.op, totals) for key, totals in rows).items():
+    by_op = combined_by_key((key.op, totals) for key, totals in rows)
+    # A compiled region works for each op within it. With few of those, its kernels are not seen.
+    most_for_regions_ns = sum(each.whole.calls for each in by_op.values()) * _MAX_DISPATCH_NS
+    for op, totals in by_op.items():
         phases = Counter[str]({phase: each.total_ns for phase, each in totals.phases.items()})
         time.parts.update({part: phases[part] for part in PARTS if part in phases})
-        if "compute" in phases and phases["other"] <= totals.whole.calls * _MAX_DISPATCH_NS:
+        if runs_compiled_code(op):
+            is_dispatch = op.framework == "jax" or phases["other"] <= most_for_regions_ns
+        else:
+            most_ns = totals.whole.calls * _MAX_DISPATCH_NS
+            is_dispatch = "compute" in phases and phases["other"] <= most_ns
+        if is_dispatch:
             time.parts["dispatch"] += phases["other"]
         else:
             time.unclassified[op] = phases["other"]

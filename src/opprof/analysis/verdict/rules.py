@@ -32,8 +32,11 @@ Kind = Literal[
     "idle",
     "straggler",
     "stuck",
+    "compiling",
     "unknown",
 ]
+
+_KIND_OF_PAUSE: dict[str, Kind] = {"gil": "waiting", "compile": "compiling"}
 
 STARVED_SHARE = 0.25
 _BUSY_GPU_SHARE = 0.7
@@ -131,9 +134,7 @@ def _paused(figures: Figures) -> Verdict | None:
         if kind == figures.largest and (share := figures.split.of(kind)) >= figures.unclassified:
             cause = main_cause(figures.wall, kind)
             evidence = {"share": share, "cause": cause, "holder": holder_of(figures.wall, cause)}
-            return Verdict(
-                "paused", evidence, "waiting" if kind == "gil" else "overhead", _gain(share)
-            )
+            return Verdict("paused", evidence, _KIND_OF_PAUSE.get(kind, "overhead"), _gain(share))
     return None
 
 

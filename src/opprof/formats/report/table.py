@@ -16,6 +16,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.columns import format_cell, group_label
+from opprof.formats.report.compiles import compile_lines, fused_kernel_cells
 from opprof.formats.report.functions import function_cells
 from opprof.formats.report.hangs import open_call_cells, stack_lines
 from opprof.formats.report.kernels import kernel_cells
@@ -75,6 +76,8 @@ def _page(profile: Profile, table: list[str], limit: int | None) -> str:
         if profile.functions
         else [],
         table,
+        aligned(fused_kernel_cells(profile, limit), (0, 1, 2)),
+        list(compile_lines(profile, limit)),
         aligned(layer_cells(profile, limit)),
         aligned(collective_cells(profile.collectives[:limit])) if profile.collectives else [],
         _step_lines(profile),

@@ -29,7 +29,7 @@ def verdict_lines(profile: Profile) -> list[str]:
         lines.append(f"{own} {describe_other_threads(verdict)}".strip())
     if has_startup(verdict):
         lines.append(
-            f"Start-up took {text.duration(verdict.startup_ns)} (imports, loading, first calls), "
+            f"Start-up took {text.duration(verdict.startup_ns)} ({_in_startup(profile)}), "
             "and is not part of the verdict."
         )
     if has_tail(verdict):
@@ -38,3 +38,13 @@ def verdict_lines(profile: Profile) -> list[str]:
             "of the verdict."
         )
     return list(filter(None, lines))
+
+
+def _in_startup(profile: Profile) -> str:
+    verdict, usual = profile.verdict, "imports, loading, first calls"
+    functions = verdict.wall_time.process.compiled.functions if verdict.wall_time else ()
+    # A compile after the loop would be counted too, so there must be little time after it.
+    compiling_ns = sum(each.total_ns for each in functions) - (verdict.between_ops.compile_ns or 0)
+    if verdict.tail_ns > compiling_ns / 10 or not 0.1 < compiling_ns / verdict.startup_ns <= 1:
+        return usual
+    return f"{text.duration(compiling_ns)} of compiling; {usual}"

@@ -14,6 +14,7 @@ from opprof.formats.snapshot.breakdowns import (
     write_breakdowns,
     write_op_counters,
 )
+from opprof.formats.snapshot.compiles import read_compiled, write_compiled
 from opprof.formats.snapshot.environment import read_environment, write_environment
 from opprof.formats.snapshot.events import (
     read_counter,
@@ -145,6 +146,7 @@ def _write_process(process: Process) -> pb.Process:
         steps=write_steps(process.steps) if process.steps else None,
         open_calls=write_calls(process.open_calls),
         stall=write_stall(process.stall) if process.stall else None,
+        compiled=write_compiled(process.compiled),
         loaders=write_loaders(process.loaders),
         thread_times=write_thread_times(process.thread_times),
     )
@@ -193,6 +195,7 @@ def _read_process(process: pb.Process) -> Process:
         else None,
         open_calls=read_calls(process.open_calls),
         stall=read_stall(process.stall) if process.HasField("stall") else None,
+        compiled=read_compiled(process.compiled),
         loaders=read_loaders(process.loaders, len(process.threads)),
         thread_times=read_thread_times(process.thread_times),
     )

@@ -29,7 +29,7 @@ class Snapshot(_message.Message):
     def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
-    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "cpu_use", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory"]
+    __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "cpu_use", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory", "compiled"]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +77,7 @@ class Process(_message.Message):
     COLLECTIVES_MADE_FIELD_NUMBER: _ClassVar[int]
     STALL_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    COMPILED_FIELD_NUMBER: _ClassVar[int]
     id: str
     epoch: int
     pid: int
@@ -124,7 +125,51 @@ class Process(_message.Message):
     collectives_made: int
     stall: Stall
     memory: Memory
-    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., cpu_use: _Optional[_Union[CpuUse, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
+    compiled: Compiled
+    def __init__(self, id: _Optional[str] = ..., epoch: _Optional[int] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., rank: _Optional[int] = ..., exit_code: _Optional[int] = ..., frameworks: _Optional[_Iterable[_Union[Framework, _Mapping]]] = ..., wall_offset_ns: _Optional[int] = ..., start_ns: _Optional[int] = ..., end_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[OpRow, _Mapping]]] = ..., ranges: _Optional[_Iterable[_Union[RangeRow, _Mapping]]] = ..., slices: _Optional[_Union[Slices, _Mapping]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ..., lost_events: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., gpu: _Optional[_Union[Gpu, _Mapping]] = ..., counters: _Optional[_Iterable[_Union[Counter, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., why_no_gpu: _Optional[str] = ..., gpu_is_partial: bool = ..., breakdowns: _Optional[_Union[Breakdowns, _Mapping]] = ..., tensor_memory: _Optional[_Union[TensorMemory, _Mapping]] = ..., steps: _Optional[_Union[Steps, _Mapping]] = ..., thread_times: _Optional[_Iterable[_Union[ThreadTime, _Mapping]]] = ..., stacks: _Optional[_Union[Stacks, _Mapping]] = ..., complete: bool = ..., gpu_unobserved: _Optional[_Iterable[_Union[Interval, _Mapping]]] = ..., gpu_was_interrupted: bool = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., op_counters: _Optional[_Iterable[_Union[OpCounter, _Mapping]]] = ..., cpu_use: _Optional[_Union[CpuUse, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., is_whole_run: bool = ..., startup_ns: _Optional[int] = ..., steady_start: _Optional[_Union[Process, _Mapping]] = ..., steady_end: _Optional[_Union[Process, _Mapping]] = ..., at_round_times: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., main_thread: _Optional[_Union[MainThread, _Mapping]] = ..., unseen_frameworks: _Optional[_Iterable[str]] = ..., loaders: _Optional[_Iterable[_Union[Loader, _Mapping]]] = ..., open_calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., collectives_made: _Optional[int] = ..., stall: _Optional[_Union[Stall, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., compiled: _Optional[_Union[Compiled, _Mapping]] = ...) -> None: ...
+
+class Compiled(_message.Message):
+    __slots__ = ["functions", "graph_breaks", "kernels"]
+    class Function(_message.Message):
+        __slots__ = ["function", "framework", "site", "compiles", "total_ns", "reasons", "eager"]
+        FUNCTION_FIELD_NUMBER: _ClassVar[int]
+        FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        COMPILES_FIELD_NUMBER: _ClassVar[int]
+        TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+        REASONS_FIELD_NUMBER: _ClassVar[int]
+        EAGER_FIELD_NUMBER: _ClassVar[int]
+        function: str
+        framework: str
+        site: str
+        compiles: int
+        total_ns: int
+        reasons: _containers.RepeatedScalarFieldContainer[str]
+        eager: str
+        def __init__(self, function: _Optional[str] = ..., framework: _Optional[str] = ..., site: _Optional[str] = ..., compiles: _Optional[int] = ..., total_ns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., eager: _Optional[str] = ...) -> None: ...
+    class GraphBreak(_message.Message):
+        __slots__ = ["site", "reason"]
+        SITE_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        site: str
+        reason: str
+        def __init__(self, site: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    class Kernel(_message.Message):
+        __slots__ = ["name", "ops", "sites"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        OPS_FIELD_NUMBER: _ClassVar[int]
+        SITES_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        ops: _containers.RepeatedScalarFieldContainer[str]
+        sites: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, name: _Optional[str] = ..., ops: _Optional[_Iterable[str]] = ..., sites: _Optional[_Iterable[str]] = ...) -> None: ...
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_BREAKS_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    functions: _containers.RepeatedCompositeFieldContainer[Compiled.Function]
+    graph_breaks: _containers.RepeatedCompositeFieldContainer[Compiled.GraphBreak]
+    kernels: _containers.RepeatedCompositeFieldContainer[Compiled.Kernel]
+    def __init__(self, functions: _Optional[_Iterable[_Union[Compiled.Function, _Mapping]]] = ..., graph_breaks: _Optional[_Iterable[_Union[Compiled.GraphBreak, _Mapping]]] = ..., kernels: _Optional[_Iterable[_Union[Compiled.Kernel, _Mapping]]] = ...) -> None: ...
 
 class OpenCall(_message.Message):
     __slots__ = ["name", "kind", "tid", "start_ns", "site", "number"]

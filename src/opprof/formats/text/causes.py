@@ -30,6 +30,7 @@ CAUSE_NAMES: Mapping[str, CauseName] = {
     "gc": CauseName("garbage collection", "garbage collection"),
     "gil": CauseName("GIL wait", "waiting for the GIL"),
     "import": CauseName("imports", "imports"),
+    "compile": CauseName("compiling", "compiling"),
     "input": CauseName("input", "waiting for data"),
     "requests": CauseName("idle", "waiting for requests"),
     "ranks": CauseName("collectives", "waiting in collectives"),

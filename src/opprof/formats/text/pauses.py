@@ -1,4 +1,4 @@
-"""The wording of collections, imports, waits for the GIL, page faults and throttling."""
+"""The wording of collections, imports, compiles, waits for the GIL, page faults and throttling."""
 
 from __future__ import annotations
 
@@ -23,8 +23,18 @@ def describe_paused(evidence: Evidence) -> str:
         name = text.printable(cause.name.removeprefix("import").strip())
         largest = f", above all {name}{where}" if name else ""
         return f"Importing: imports take {figure} of the time{largest}."
+    if cause.kind == "compile":
+        name = text.printable(cause.name.removeprefix("compiling").strip())
+        largest = f", above all for {name}, called{where}" if name and where else ""
+        return f"Compiling: the compiler takes {figure} of the time{largest}."
     largest = f", above all {cause.name}{where}" if cause.name == REQUESTED_COLLECTION else ""
     return f"Collecting garbage: the collector takes {figure} of the time{largest}."
+
+
+def describe_open_compile(call: Evidence) -> str:
+    where = describe_place(PauseCause("compile", site=call["site"] or ""))
+    name, age = text.printable(call["name"]), text.duration(call["age_ns"])
+    return f"Compiling: the program has been {name} for {age}{where and ','}{where}."
 
 
 def describe_place(cause: PauseCause) -> str:

@@ -9,7 +9,7 @@ from opprof.analysis.verdict.rules import SecondCause, Verdict
 from opprof.formats import text
 from opprof.formats.text.causes import CAUSE_NAMES, MIN_STATED_SHARE, share
 from opprof.formats.text.hangs import WORDING as HANG_WORDING
-from opprof.formats.text.pauses import describe_page_faults, describe_paused
+from opprof.formats.text.pauses import describe_open_compile, describe_page_faults, describe_paused
 
 # Each completes "… it would be at most 2× as fast."
 _REMEDIES = {
@@ -22,6 +22,7 @@ _REMEDIES = {
     "gc": "Without collections",
     "gil": "Without that wait",
     "import": "Without imports",
+    "compile": "Without compiling",
 }
 _NOT_COMPUTE = ("executor", "launches", "tiny_ops")
 
@@ -166,6 +167,7 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "throttled": "Throttled: the program waits for a CPU {waiting_for_cpu} of the time, and its "
     "cgroup's quota holds it back for {throttled}.",
     "paused": describe_paused,
+    "still-compiling": describe_open_compile,
     "near-tie": _near_tie,
     "unclassified": _unclassified,
     "compute-bound": "Compute-bound: kernels take {compute} of the time.",
