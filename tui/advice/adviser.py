@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from opprof.advice.selection import needs_single_events
 from opprof.analysis.advice import Advice
 from opprof.analysis.profile import Profile
 from opprof.tui.view import View
@@ -40,8 +41,8 @@ class Adviser:
     def _profile_reader(self) -> Callable[[], Profile]:
         view = self._view
         shown, reading = view.shown, view.feed.latest
-        # The GPU's rules need single events, which only the profile of the whole run has.
-        if any(process.gpu for process in shown.processes):
+        # Only the profile of the whole run has single events.
+        if needs_single_events(shown):
             return lambda: view.narrowed(reading.profile())
         return lambda: shown
 

@@ -9,6 +9,7 @@ from opprof.advice.gpu_time import while_gpu_is_idle
 from opprof.advice.measures import judged_process, wall_ns
 from opprof.advice.proposal import Place, Proposal
 from opprof.advice.rules import RULES
+from opprof.advice.rules.growing_concat import PADDLE_JOIN
 from opprof.analysis.advice import Advice
 from opprof.analysis.profile import Profile
 
@@ -37,6 +38,16 @@ def advise(profile: Profile) -> list[Advice]:
             claimed_ns += own_ns.items()
             advice.append(_as_advice(profile, rule, proposal, cost_ns))
     return sorted(advice, key=lambda each: -math.inf if each.cost_ns is None else -each.cost_ns)
+
+
+def needs_single_events(profile: Profile) -> bool:
+    """Whether a rule could find more than the totals show. Those about GPUs always can."""
+    for process in profile.processes:
+        times_ns = [(key.op, totals.self_ns) for key, totals in process.ops.items()]
+        joining_ns = sum(ns for op, ns in times_ns if op == PADDLE_JOIN)
+        if process.gpu or joining_ns > _MIN_COST_SHARE * sum(ns for _, ns in times_ns):
+            return True
+    return False
 
 
 def _unclaimed(

@@ -3,6 +3,7 @@
 import pytest
 
 import opprof
+from opprof.advice.selection import needs_single_events
 from tests.support.advice import Programs
 from tests.support.helpers import cli
 
@@ -39,6 +40,7 @@ def test_another_form_of_a_mistake_gets_a_fix_for_its_framework(rule, case, code
 def test_a_cache_in_paddle_gets_no_advice_to_join_it_later(tmp_path):
     run = Programs("growing-concat").record("kv_cache_in_paddle", tmp_path)
     assert run.advice_of("growing-concat") is None
+    assert needs_single_events(run.profile)  # or the live screen could not tell
 
 
 def test_the_demos_cos_sim_is_found_and_the_diff_shows_the_fix(tmp_path):

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from opprof.advice.measures import judged_process, judged_profile, main_line, share_of_time
+from opprof.advice.measures import (
+    judged,
+    judged_process,
+    judged_profile,
+    main_line,
+    share_of_time,
+    with_cold_caches,
+)
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
@@ -10,6 +17,7 @@ from opprof.formats import text
 
 # Making and freeing a node takes 2 to 3 µs, and 6 µs when large ops have emptied the caches.
 _MAX_NS_PER_NODE = 8_000
+_MAX_FREEING_NS = 300
 
 SWITCH_OFF = {
     "torch": "with torch.inference_mode():  # around the loop; eval() is not enough",
@@ -32,6 +40,9 @@ def find(profile: Profile) -> Proposal | None:
     costs_ns = {Place(row.op): _most_cost_ns(row) for row in rows}
     worst = max(rows, key=_most_cost_ns)
     nodes = sum(row.counters["nodes_made"] for row in rows)
+    # The graph is freed between ops, when its last tensor goes.
+    between_ns = judged(profile).share("between_ops") * judged(profile).wall_ns
+    costs_ns[Place("python")] = min(nodes * _MAX_FREEING_NS, between_ns / 2)
     return Proposal(
         evidence=(
             f"Ops record an autograd graph of {text.plural(nodes, 'node')}, and backward never "
@@ -41,7 +52,7 @@ def find(profile: Profile) -> Proposal | None:
         action="Switch autograd off.",
         fix=SWITCH_OFF[worst.framework],
         line=main_line(profile, worst.op),
-        costs_ns=costs_ns,
+        costs_ns=with_cold_caches(profile, costs_ns),
     )
 
 

@@ -29,7 +29,7 @@ _MIN_RISES = 8
 _MIN_RISES_PER_FALL = 2  # sizes fall where the loop starts again, and as often as not if random
 _MIN_GROWTH = 2
 _MAX_READING_SHARE = 0.1  # of the time that the joining takes
-_PADDLE_JOIN = OpName("concat", "paddle")
+PADDLE_JOIN = OpName("concat", "paddle")
 _MIN_TIMED_CALLS = 200
 # A call is compared with the one so many later, by when its growth exceeds the clock's noise.
 _LAG = 12
@@ -59,12 +59,12 @@ def _by_shapes(profile: Profile) -> Proposal | None:
 
 def _by_durations(profile: Profile) -> Proposal | None:
     """Paddle's shapes are not recorded, but a call that copies more also takes longer."""
-    if _PADDLE_JOIN not in judged_ops(profile):
+    if PADDLE_JOIN not in judged_ops(profile):
         return None
     process = judged_process(profile)
     spans = Spans(process.timeline, judged(profile).thread, "op")
     labels = process.timeline.labels
-    joins = [at for at, each in enumerate(labels) if (each.name, each.framework) == _PADDLE_JOIN]
+    joins = [at for at, each in enumerate(labels) if (each.name, each.framework) == PADDLE_JOIN]
     all_ns = spans.ends_ns - spans.starts_ns
     is_join = np.isin(spans.labels, joins) & (spans.starts_ns >= process.start_ns)
     if np.count_nonzero(is_join) < _MIN_TIMED_CALLS:
@@ -79,8 +79,8 @@ def _by_durations(profile: Profile) -> Proposal | None:
         return None
     beside_short_ns = np.median(others_ns[joining_ns <= short_ns])
     reading_ns = np.median(others_ns[joining_ns >= long_ns]) - beside_short_ns
-    line = main_line(profile, _PADDLE_JOIN)
-    row = _row_of_line(profile, _PADDLE_JOIN, line)
+    line = main_line(profile, PADDLE_JOIN)
+    row = _row_of_line(profile, PADDLE_JOIN, line)
     if row is None or reading_ns > _MAX_READING_SHARE * (long_ns - short_ns):
         return None
     seen = (
@@ -101,7 +101,7 @@ def _proposal(profile: Profile, row: OpStats, line: str | None, seen: str) -> Pr
     costs_ns = {Place(row.op, line): joining_ns, Place("python", line): freeing_ns}
     return Proposal(
         evidence=f"{seen} Copying it takes {share_of_time(profile, joining_ns)} of the time.",
-        action="Collect the pieces in a list, and join them once.",
+        action="Collect the pieces, and join them once.",
         fix=_FIX.format(_JOINING_ONCE[row.framework]),
         line=line,
         costs_ns=with_cold_caches(profile, costs_ns),
