@@ -4,6 +4,7 @@ from time import monotonic_ns
 import pytest
 
 import opprof
+from opprof.analysis.steps.summary import step_summary
 from opprof.analysis.verdict.judge import judge
 from opprof.model.gpu import Gpu, GpuKey, Origin, Stream, Work
 from opprof.model.keys import OpKey, OpName, RangeKey
@@ -42,7 +43,24 @@ def test_a_step_is_quoted_only_if_the_wait_for_data_is_in_it(in_steps, ending):
     steps = Steps("training", totals([80_000] * 10), 0, WALL_NS, parts_ns=parts_ns)
     loaders = {Loader(1): LoaderWait(wait_ns=round(0.7 * WALL_NS))}
     verdict = judge([replace(one_op(0.2, asleep=0.7, compute=1), steps=steps, loaders=loaders)])
-    assert verdict.kind == "input" and verdict.text.split(". ")[0].endswith(ending)
+    assert verdict.kind == "input" and verdict.text.endswith(f"{ending}.")
+
+
+@pytest.mark.parametrize(("call_ns", "cause"), [(500, "dispatch"), (50_000, "unclassified")])
+def test_a_view_is_too_brief_to_hide_a_kernel(call_ns, cause):
+    process = one_op(0.3, compute=1)
+    view = {OpKey(OpName("aten::select", "torch"), 1): totals([call_ns] * (400_000 // call_ns))}
+    verdict = judge([replace(process, ops=process.ops | view)])
+    assert verdict.causes[cause] == pytest.approx(0.4)
+
+
+def test_threads_that_loaded_the_model_do_not_hide_the_time_between_steps():
+    process = one_op(0.2, compute=1)
+    loading = {OpKey(OpName("aten::copy_", "torch"), 0): totals([10])}
+    steps = Steps("model", totals([20_000] * 10), 100, WALL_NS + 100)
+    times = {**process.thread_times, 0: ThreadTime(0, 50)}
+    process = replace(process, ops=process.ops | loading, steps=steps, thread_times=times)
+    assert step_summary([process]).between_share == pytest.approx(0.8)
 
 
 def test_a_block_is_judged_without_opprofs_own_reading(monkeypatch):
@@ -112,7 +130,7 @@ def test_what_coarse_hooks_hide_is_neither_compute_nor_python(framework, call_ns
 
 def test_a_near_tie_is_not_blamed_on_an_op():
     known = one_op(0.47, compute=1)
-    unseen = {OpKey(OpName("view", "torch"), 1): totals([400] * 100)}
+    unseen = {OpKey(OpName("view", "torch"), 1): totals([4000] * 10)}
     verdict = judge([replace(known, ops=known.ops | unseen)])
     assert verdict.kind == "unknown" and "view" not in verdict.text
     assert "overhead (framework 0%, between ops 49%) and compute (47%)" in verdict.text

@@ -109,10 +109,12 @@ def test_histograms_are_read_with_their_totals():
 
 def test_warnings_that_find_no_room_are_counted():
     with opprof.profile() as run:
-        for number in range(100):
+        for number in range(1100):
             _native.add_note(f"warning={number:01000}".encode())
     *kept, last = run.result().warnings
-    assert last.startswith(f"{100 - len(kept)} warnings or other notes about this process are left")
+    assert last.startswith(
+        f"{1100 - len(kept)} warnings or other notes about this process are left"
+    )
 
 
 def test_writer_and_model_agree_on_buckets():

@@ -253,7 +253,10 @@ def without_startup(whole: StepSummary, steady: StepSummary | None) -> StepSumma
 
 def _between_share(found: Sequence[tuple[Process, Steps]]) -> float | None:
     for process, steps in found:
-        has_threads = len({key.thread for key in process.ops}) > 1
+        # Threads that loaded the model had ended before the first step.
+        times = process.thread_times
+        ended = {thread for thread, time in times.items() if time.end_ns <= steps.start_ns}
+        has_threads = len({key.thread for key in process.ops} - ended) > 1
         if steps.are_marked or (steps.kind == "model" and has_threads):
             return None
     span_ns = sum(steps.end_ns - steps.start_ns for _, steps in found)

@@ -24,6 +24,8 @@ _TINY_OP_COMPUTE_SHARE = 0.8
 _CONTROL_FLOW = {OpName(name, "onnxruntime") for name in ("Loop", "If", "Scan")}
 # An op may run one small kernel that a hook sees, and do its real work where none does.
 _MAX_DISPATCH_NS = 100_000
+# A view, such as aten::select, runs no kernel. Dispatch alone takes about this long.
+_MAX_VIEW_NS = 3000
 
 
 class OpTime(NamedTuple):
@@ -47,14 +49,19 @@ def op_time(process: Process, rows: Iterable[tuple[OpKey, Totals]]) -> OpTime:
     by_op = combined_by_key((key.op, totals) for key, totals in rows)
     # A compiled region works for each op within it. With few of those, its kernels are not seen.
     most_for_regions_ns = sum(each.whole.calls for each in by_op.values()) * _MAX_DISPATCH_NS
+    sees_kernels = any(
+        op.framework == "torch" and "compute" in each.phases for op, each in by_op.items()
+    )
     for op, totals in by_op.items():
         phases = Counter[str]({phase: each.total_ns for phase, each in totals.phases.items()})
         time.parts.update({part: phases[part] for part in PARTS if part in phases})
         if runs_compiled_code(op):
             is_dispatch = op.framework == "jax" or phases["other"] <= most_for_regions_ns
+        elif "compute" in phases:
+            is_dispatch = phases["other"] <= totals.whole.calls * _MAX_DISPATCH_NS
         else:
-            most_ns = totals.whole.calls * _MAX_DISPATCH_NS
-            is_dispatch = "compute" in phases and phases["other"] <= most_ns
+            is_brief = phases["other"] <= totals.whole.calls * _MAX_VIEW_NS
+            is_dispatch = is_brief and op.framework == "torch" and sees_kernels
         if is_dispatch:
             time.parts["dispatch"] += phases["other"]
         else:

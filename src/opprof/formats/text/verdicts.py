@@ -17,12 +17,7 @@ _REMEDIES = {
     "compute": "With faster kernels",
     "starved": "With a core of its own",
     "waiting": "Without the waiting",
-    "input": "Without the waiting",
     "overhead": "Without overhead",
-    "gc": "Without collections",
-    "gil": "Without that wait",
-    "import": "Without imports",
-    "compile": "Without compiling",
 }
 _NOT_COMPUTE = ("executor", "launches", "tiny_ops")
 
@@ -38,11 +33,11 @@ def describe_verdict(verdict: Verdict) -> str:
         sentences = [wording(verdict.evidence)]
     if verdict.second:
         sentences.append(_second_cause(verdict, verdict.second))
-    is_paused = verdict.code == "paused"
-    if (gain := verdict.most_gain) is not None:
+    # A pause or a loader also slows down the rest. The advice for it allows for that in its gain.
+    has_other_bound = verdict.code in ("paused", "input-bound")
+    if (gain := verdict.most_gain) is not None and not has_other_bound:
         figure = f"{gain:.1f}" if gain < 9.95 else f"{gain:.0f}"
-        remedy = _REMEDIES[verdict.evidence["cause"].kind if is_paused else verdict.kind]
-        sentences.append(f"{remedy} it would be at most {figure}× as fast.")
+        sentences.append(f"{_REMEDIES[verdict.kind]} it would be at most {figure}× as fast.")
     if verdict.unseen_frameworks:
         sentences.append(f"However, {_unseen(verdict)}.")
     return " ".join(filter(None, [*sentences, describe_page_faults(verdict.wall_time)]))
