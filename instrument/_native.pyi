@@ -154,8 +154,8 @@ class _JaxCalls:
     def switch_on(self, jitted_function: type, /) -> bool:
         """Time the calls of this type's objects. Return False if they are made in another way."""
     def switch_off(self) -> None: ...
-    def current(self) -> tuple[Any, tuple[Any, ...], dict[str, Any] | None] | None:
-        """Return the function and the arguments of the thread's innermost jitted call."""
+    def current(self) -> tuple[str, Any, tuple[Any, ...], dict[str, Any] | None] | None:
+        """Return the name, function and arguments of the thread's innermost jitted call."""
 
 class _JaxThunks:
     def hook(self, vtable: int, execute: int, is_control_flow: bool, /) -> int:

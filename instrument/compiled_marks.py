@@ -11,22 +11,17 @@ from . import _native
 from .lifecycle.import_watch import ImportWatch
 
 
-class _IdleMark:
-    def __enter__(self) -> "_IdleMark":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        return None
-
-
 def _substitute_marks(_: str) -> None:
     """This runs within the program's import, and so must not raise."""
     watch.uninstall()
     if substitute := getattr(sys.modules["torch._dynamo"], "substitute_in_graph", None):
+        # Dynamo can resume within this one after a graph break, and not within a class of ours.
+        from contextlib import nullcontext
+
         for mark in (_native.op, _native.phase, _native.range, _native.step):
 
-            def idle_mark(name: str = "step") -> _IdleMark:
-                return _IdleMark()
+            def idle_mark(name: str = "step") -> object:
+                return nullcontext()
 
             substitute(mark, skip_signature_check=True, is_embedded_type=True)(idle_mark)
         substitute(_native.shapes, skip_signature_check=True)(lambda *inputs: None)

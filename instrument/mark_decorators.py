@@ -62,6 +62,9 @@ def marked(function: Callable[..., Any], mark: MarkType, name: str) -> Callable[
             else:
                 step = generator.asend(value)
 
+    # torch.compile names, caches and limits its compiles by code object, so each needs its own.
+    own_name = function.__code__.co_name if inspect.isfunction(function) else "call"
+    call.__code__ = call.__code__.replace(co_name=own_name)
     if inspect.isasyncgenfunction(function):
         return functools.wraps(function)(iterate_async)
     if inspect.iscoroutinefunction(function):

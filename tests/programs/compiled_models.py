@@ -1,6 +1,7 @@
 """Programs that use torch.compile. The arguments name those to run."""
 
 import contextlib
+import functools
 import json
 import sys
 from collections import Counter
@@ -69,6 +70,39 @@ def marks():
         with opprof.op("outside"):
             result = compiled(torch.ones(2))
     return {"result": result.tolist(), "graphs": counters["stats"]["unique_graphs"]}
+
+
+def marks_around_a_break():
+    def broken(x):
+        with opprof.range("range"):
+            x = x + 1
+            torch._dynamo.graph_break()
+            return x * 2
+
+    @opprof.op("first")
+    def first(x):
+        return x + 2
+
+    @opprof.op("second")
+    def second(x):
+        return x + 3
+
+    def decorator(function):
+        @functools.wraps(function)
+        def wrapper(self, *inputs):
+            return function(self, *inputs)
+
+        return wrapper
+
+    class Decorated(nn.Module):
+        @decorator
+        def forward(self, x):
+            return x + 4
+
+    before = counters["stats"]["unique_graphs"]
+    for function in (broken, first, second, Decorated()):
+        torch.compile(function, backend="eager")(torch.ones(2))
+    return counters["stats"]["unique_graphs"] - before
 
 
 def custom_op():

@@ -4,7 +4,9 @@ import hashlib
 import json
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -87,6 +89,50 @@ def retraces():
         jax.lax.sin(np.ones(2, np.float32))  # the primitive
     double = jax.jit(lambda x: jax.pure_callback(np.negative, x, x))
     return [failure, double(np.ones(2, np.float32)).tolist()]
+
+
+def products_in_threads():
+    weights = jnp.full((500, 500), 1e-3)
+    layer = jax.jit(lambda x: jnp.tanh(jnp.tanh(x @ x) @ x))
+    layer(weights).block_until_ready()
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: float(np.asarray(layer(weights))[0, 0]), range(300)))
+
+
+def products_behind_python():
+    """Python never waits, because its own work takes longer than XLA's."""
+    x, square = jnp.ones((300, 300)), jax.jit(lambda x: x @ x)
+    for _ in range(200):
+        square(x)
+        sum(range(300_000))
+
+
+def reasons():
+    """Each function is compiled again for another reason."""
+    Batch = namedtuple("Batch", "x")
+
+    def in_tuple(count, batch):
+        return batch.x * count
+
+    def in_partial(factor, x):
+        return x * factor
+
+    def static(count, x, factor):
+        return x * factor * count
+
+    def under_grad(x):
+        return jnp.cos(x).sum()
+
+    functions = jax.jit(in_tuple), jax.jit(partial(in_partial, 2))
+    for size in (1, 2):
+        functions[0](size, Batch(np.ones(size, "f")))
+        functions[1](np.ones(size, "f"))
+        jax.jit(static, static_argnums=2)(size, np.ones(1, "f"), size)
+    jax.grad(jax.jit(under_grad))(np.ones(2, "f"))
+    jax.jit(under_grad).lower(1.0).compile()(1.0)
+    for size in range(1, 10):
+        jax.lax.tanh(np.ones(size, "f"))
+        jax.lax.scan(lambda x, _: (x, None), np.ones(1, "f"), length=2)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,14 @@ void run_and_delete(Waiter* waiter) {
 
 void never_called(Waiter*) {}
 
+// The pool's threads are not in the child, and one of them may have held the lock.
+void in_forked_child() {
+  pthread_mutex_init(&lock, nullptr);
+  running = nullptr;
+}
+
+[[maybe_unused]] const int at_fork = pthread_atfork(nullptr, nullptr, in_forked_child);
+
 // The first two are the destructors, which only the third would call.
 constexpr void (*kVirtualFunctions[])(Waiter*) = {never_called, never_called, run_and_delete};
 

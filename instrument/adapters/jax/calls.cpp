@@ -28,10 +28,28 @@ PyTypeObject* jitted_type;
 PyObject* name_attribute;
 Patch call_patch, method_patch;
 
+// JAX's own name is right for a functools.partial too, and for the objects without attributes that
+// it makes under an eager jax.grad. But it takes longer to get.
+PyObject* new_name(PyObject* function) {
+  PyObject* name = PyObject_GenericGetAttr(function, name_attribute);
+  if (name != nullptr && PyUnicode_Check(name) &&
+      PyUnicode_CompareWithASCIIString(name, "<unnamed function>") != 0) {
+    return name;
+  }
+  Py_XDECREF(name);
+  PyErr_Clear();
+  const OwnedObject state(PyObject_CallMethod(function, "__getstate__", nullptr));
+  return state != nullptr ? PyMapping_GetItemString(state, "function_name") : nullptr;
+}
+
 NameId name_of(PyObject* function) {
-  const OwnedObject name(PyObject_GenericGetAttr(function, name_attribute));
+  const OwnedObject name(new_name(function));
   const char* text = name != nullptr ? PyUnicode_AsUTF8AndSize(name, nullptr) : nullptr;
   if (text == nullptr) PyErr_Clear();
+  // An executable that was compiled ahead of time has the whole label for its name.
+  if (text != nullptr && std::string_view(text).rfind("jit(", 0) == 0) {
+    return intern_name(text, Framework::kJax, Span::kOp);
+  }
   TextBuffer label;
   label.add("jit(");
   label.add(text != nullptr ? text : "?");
@@ -84,7 +102,13 @@ PyObject* py_current(PyObject*, PyObject*) {
   const bool is_in_op = opprof_thread != nullptr && opprof_thread->depth > 0;
   const Call call = is_in_op ? current_calls[opprof_thread->slot] : Call{};
   if (call.function == nullptr) Py_RETURN_NONE;
-  return PyTuple_Pack(3, call.function, call.arguments, call.keywords ? call.keywords : Py_None);
+  const OwnedObject name(new_name(call.function));
+  if (name == nullptr) {
+    PyErr_Clear();
+    Py_RETURN_NONE;
+  }
+  return PyTuple_Pack(4, name.get(), call.function, call.arguments,
+                      call.keywords ? call.keywords : Py_None);
 }
 
 PyMethodDef functions[] = {

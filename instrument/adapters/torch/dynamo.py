@@ -4,6 +4,7 @@ Dynamo enters one MetricsContext for each compile, which includes that of a back
 """
 
 import sys
+from types import CodeType, FunctionType
 from typing import Any
 
 from ... import _native, notes
@@ -67,11 +68,24 @@ def _after_entering(context: Any) -> None:  # noqa: ANN401
     compiler = sys._getframe(1)
     is_forward = compiler.f_code.co_name == "_compile"
     if frame_id is not None and is_forward:
-        code = compiler.f_locals["code"]
+        code = _undecorated(compiler.f_locals["code"], compiler.f_locals.get("locals", {}))
         _name_frame(frame_id, code.co_name, f"{code.co_filename}:{code.co_firstlineno}")
     function = _UNKNOWN if frame_id is None else _functions.get(frame_id, _UNKNOWN)
     _compiling[id(context)] = function
     compiles.begin(context, function.name if is_forward else f"the gradient of {function.name}")
+
+
+def _undecorated(code: CodeType, arguments: dict[str, object]) -> CodeType:
+    """Looks behind the decorators of a model's forward, which transformers all calls "wrapper"."""
+    model = arguments.get("self")
+    if model is None and type(positional := arguments.get("args")) is tuple and positional:
+        model = positional[0]
+    methods = (vars(each).get("forward") for each in type(model).__mro__)
+    function, codes = next((each for each in methods if each is not None), None), []
+    while type(function) is FunctionType and function.__code__ not in codes:
+        codes.append(function.__code__)
+        function = vars(function).get("__wrapped__")
+    return codes[-1] if code in codes else code
 
 
 def _after_exiting(context: Any, _: object, error: object, __: object) -> None:  # noqa: ANN401

@@ -77,10 +77,14 @@ def fused_kernels(processes: Iterable[Process]) -> dict[OpName, FusedKernel]:
     return kernels
 
 
+def is_jitted_call(op: OpName) -> bool:
+    return op.framework == "jax" and op.name.startswith("jit(")
+
+
 def runs_compiled_code(op: OpName) -> bool:
     """Returns whether the op's own time is that of a runtime, which hands the work to others."""
     if op.framework == "jax":
-        return op == JAX_WAIT or op.name.startswith("jit(")
+        return op == JAX_WAIT or is_jitted_call(op)
     return op.framework == "torch" and op.name.startswith(_TORCH_RUNTIME)
 
 

@@ -101,7 +101,12 @@ def _check_attached(cache, tmp_path, expected):
 
 def test_marks_custom_ops_and_a_compile_that_fails(record):
     command = program_command("compiled_models", "marks", "custom_op", "failing_backend")
+    command = [*command, "marks_around_a_break"]
     profile, stdout, _ = record(command)
+    assert json.loads(stdout)[-1] == 5, "both sides of the break are compiled"
+    first_compiles = {each.function for each in profile.compiles if not each.reasons}
+    assert {"first", "second"} <= first_compiles, "marked functions share no limit of recompiles"
+    assert calls(profile)["compiled forward"] == 1, "it is not named after its decorator"
     assert json.loads(stdout)[0] == {"result": [3, 3], "graphs": 1}
     assert stdout == run(command).stdout
     counts = Counter(calls(profile))

@@ -6,6 +6,7 @@ import platform
 
 import pytest
 
+from opprof.analysis.verdict.xla_pool import least_busy_share
 from tests.support.helpers import PROGRAMS, assert_adds_up, calls, program_command, python, run
 from tests.support.running import Program, Viewer, require_ptrace
 
@@ -47,6 +48,32 @@ def test_a_wait_for_a_result_is_xlas_compute_and_not_numpys(record):
     wait, asarray = profile.ops[WAIT], profile.ops["numpy.asarray"]
     assert wait.wait_ns > 0.9 * wait.total_ns and asarray.self_ns < wait.total_ns / 4
     assert line_of("the wait") in lines_of(profile, WAIT)
+
+
+def test_threads_that_wait_for_the_cpus_results_wait_for_no_device(record):
+    verdict = record(program_command("jax_models", "products_in_threads")).profile.verdict
+    assert verdict.causes["compute"] > 0.4 and "device" not in verdict.causes, verdict.text
+
+
+def test_work_in_the_background_bounds_the_gain_without_overhead(record):
+    verdict = record(program_command("jax_models", "products_behind_python")).profile.verdict
+    busy = least_busy_share(verdict.wall_time)
+    assert busy > 0 and (verdict.kind != "overhead" or verdict.most_gain <= 1.001 / busy)
+
+
+def test_each_kind_of_recompile_has_its_reason(record):
+    profile = record(program_command("jax_models", "reasons")).profile
+    reasons = {each.function: each.reasons for each in profile.compiles if each.reasons}
+    [scan] = reasons.pop("scan")
+    assert scan.startswith("its body is a new function object") and not profile.warnings
+    assert reasons == {
+        "in_tuple": ("argument 2.x changed from float32[1] to float32[2]",),
+        "in_partial": ("argument 1 changed from float32[1] to float32[2]",),
+        "static": ("the static argument 3 changed from 1 to 2",),
+        "tanh": ("argument 1 changed from float32[8] to float32[9]",),
+    }
+    assert calls(profile)["jit(in_partial)"] == 2
+    assert not {"jit(?)", "jit(<unnamed function>)", "jit(jit(under_grad))"} & set(profile.ops)
 
 
 def test_retraces_errors_primitives_and_callbacks(record):

@@ -24,6 +24,13 @@ def test_a_rule_names_the_line_of_the_slow_program_and_is_silent_on_its_cure(
     assert programs.record(cure, tmp_path).advice_of(rule) is None
 
 
+def test_recompiles_that_fill_the_memory_are_not_taken_for_a_list_that_grows(tmp_path):
+    pytest.importorskip("jax")
+    run = Programs("recompiles").record("slow_in_eager_mode", tmp_path)
+    [advice] = run.profile.advice
+    assert (advice.rule, advice.action) == ("recompiles", "Pad the input to a few fixed sizes.")
+
+
 def _is_in_one_language(fix):
     """A fix is pasted whole, into a shell or into Python."""
     lines = [line for line in fix.splitlines() if not line.startswith("#")]

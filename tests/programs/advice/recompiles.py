@@ -44,4 +44,12 @@ def cure_2():
         step(x, 1 + lap).block_until_ready()
 
 
+def slow_in_eager_mode():
+    import jax
+    import numpy as np
+
+    for lap in laps(seconds=2, at_least=30):
+        jax.numpy.tanh(np.ones(1 + lap, "f")).block_until_ready()
+
+
 main(globals())

@@ -18,6 +18,7 @@ from opprof.advice.rules import (
     launch_bound,
     looping_optimizer,
     memory_growth,
+    not_jitted,
     page_faults,
     pageable_copy,
     recompiles,
@@ -48,6 +49,7 @@ RULES: dict[str, Callable[[Profile], Proposal | None]] = {
     "repeated-infershape": repeated_infershape.find,
     # Too many ops
     "looping-optimizer": looping_optimizer.find,
+    "not-jitted": not_jitted.find,
     "element-loop": element_loop.find,
     "autograd-in-inference": autograd_in_inference.find,
     # Settings, for the time that no mistake in the code explains

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from opprof.advice.measures import judged_process
+from opprof.advice.measures import judged_process, wall_ns
 from opprof.advice.proposal import Proposal
+from opprof.advice.rules import recompiles
 from opprof.advice.rules.autograd_in_inference import SWITCH_OFF
 from opprof.analysis.memory.growth import Growth
 from opprof.analysis.memory.summary import LiveTensors, MemoryUse
@@ -20,6 +21,7 @@ _MIN_FOLLOWED_NS = 300_000_000
 _MIN_SHARE_IN_TENSORS = 0.05  # a graph of tiny tensors takes far more than their bytes
 _MAX_SHARE_IN_TENSORS = 2  # tensors that grow faster than the process are freed again later
 _MAX_SHARE_AFTER_EXIT = 0.1
+_MIN_COMPILING = 0.25  # of the time
 
 
 def find(profile: Profile) -> Proposal | None:
@@ -27,7 +29,8 @@ def find(profile: Profile) -> Proposal | None:
     if _is_loading(judged):
         return None
     uses = [use for use in profile.memory_use if _lasts_as_long(use.process, judged)]
-    return _on_a_gpu(uses) or _on_the_cpu(uses, judged)
+    is_recompiling = sum(recompiles.times_ns(profile).values()) > _MIN_COMPILING * wall_ns(profile)
+    return _on_a_gpu(uses) or _on_the_cpu(uses, judged, is_recompiling)
 
 
 def _on_a_gpu(uses: list[MemoryUse]) -> Proposal | None:
@@ -41,7 +44,7 @@ def _on_a_gpu(uses: list[MemoryUse]) -> Proposal | None:
     return None
 
 
-def _on_the_cpu(uses: list[MemoryUse], judged: Process) -> Proposal | None:
+def _on_the_cpu(uses: list[MemoryUse], judged: Process, is_recompiling: bool) -> Proposal | None:
     leaks = [(use, use.leak) for use in uses if use.leak]
     if not leaks:
         return None
@@ -58,6 +61,9 @@ def _on_the_cpu(uses: list[MemoryUse], judged: Process) -> Proposal | None:
     evidence += f". {describe_time_left(use.memory, all_rates)}"
     if rows := _kept_tensors(use, None, leak):
         return _for_tensors(evidence, use, rows)
+    # A compiler keeps all that it has compiled, so the rule `recompiles` has the cause and the fix.
+    if is_recompiling and use.process.id == judged.id:
+        return None
     if not _were_tensors_followed(use):
         return Proposal(
             evidence=f"{evidence} Tensors were not followed for long enough to name a line.",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opprof.advice.measures import judged, judged_profile, share_of_time
+from opprof.advice.measures import judged, judged_profile, share_of_time, with_cold_caches
 from opprof.advice.proposal import Place, Proposal
 from opprof.analysis.compiles import Compile
 from opprof.analysis.profile import Profile
@@ -32,24 +32,35 @@ _NOT_STATIC = (
     "Do not make an argument static if its value changes.",
     "step = jax.jit(step)  # without that argument in static_argnums or static_argnames",
 )
+_JIT_CONTROL_FLOW = (
+    "Put this in a function that is jitted once, or define its body outside the loop.",
+    "step = jax.jit(step)  # at the top level, with the scan, while_loop or cond within it",
+)
 
 
-def find(profile: Profile) -> Proposal | None:
-    wall = judged(profile)
-    pauses_ns = time_of(wall).pauses_ns
+def times_ns(profile: Profile) -> dict[Compile, int]:
+    """Returns the time in which the steady state compiled each function again."""
+    pauses_ns = time_of(judged(profile)).pauses_ns
     # The first compile of a function is start-up, wherever in the run it comes.
     repeated = [each for each in judged_profile(profile).compiles if each.reasons]
-    costs_ns = {
+    return {
         function: min(
             sum(ns for cause, ns in pauses_ns.items() if cause.name in _pause_names(function)),
             function.total_ns,
         )
         for function in repeated
     }
+
+
+def find(profile: Profile) -> Proposal | None:
+    wall, costs_ns = judged(profile), times_ns(profile)
     if not any(costs_ns.values()):
         return None
     function = max(costs_ns, key=costs_ns.__getitem__)
-    cost_ns = min(sum(costs_ns.values()), time_of(wall).paused_ns("compile") or 0)
+    all_ns = time_of(wall).paused_ns("compile") or 0
+    cost_ns = min(sum(costs_ns.values()), all_ns)
+    # Without the recompiles, the first compiles among them would be start-up.
+    saved_ns = {Place("compile"): all_ns if 2 * cost_ns > all_ns else cost_ns}
     evidence = (
         f"Compiling again takes {share_of_time(profile, cost_ns)} of the time. "
         f"{describe_function(function)} was compiled {function.count:,} times"
@@ -62,7 +73,8 @@ def find(profile: Profile) -> Proposal | None:
         action=action,
         fix=fix,
         line=main_cause(wall, "compile", _pause_names(function)[0]).site or None,
-        costs_ns={Place("compile"): cost_ns},
+        # A call that compiles also takes the framework's slow way before and after that.
+        costs_ns=with_cold_caches(profile, saved_ns, most_of_the_rest=1),
     )
 
 
@@ -76,5 +88,5 @@ def _remedy(function: Compile) -> tuple[str, str]:
         is_shape = any(word in reason for word in ("size mismatch", "stride mismatch", ".size()"))
         return _DYNAMIC_SHAPES if is_shape else _CHANGING_VALUE
     if "new function" in reason:
-        return _JIT_ONCE
-    return _PAD if reason.endswith("]") else _NOT_STATIC
+        return _JIT_CONTROL_FLOW if "its body" in reason else _JIT_ONCE
+    return _NOT_STATIC if reason.startswith("the static") else _PAD

@@ -18,6 +18,7 @@ from opprof.analysis.verdict.between_ops import time_of
 from opprof.analysis.verdict.executors import RUN_RANGES, is_executor
 from opprof.analysis.verdict.op_time import OpTime, op_time, rows_of
 from opprof.analysis.verdict.wall_time import WallTime, scheduling_of
+from opprof.analysis.verdict.xla_pool import xla_threads
 from opprof.model.keys import OpKey
 from opprof.model.loaders import input_wait_ns
 from opprof.model.process import Process
@@ -138,21 +139,17 @@ def _own_executor(split: Split) -> None:
 def _xla_pool(split: Split) -> None:
     """Counts a wait for JAX's results on the CPU as XLA's ops, as far as those can fill it."""
     wall, process = split.wall, split.wall.process
-    if process.gpu or process.gpu_unobserved or not (pool := _xla_threads(wall)):
+    if not (pool := xla_threads(wall)):
         return
     rows = rows_of(process, wall.own_thread).items()
     waited_ns = sum(totals.self_ns for key, totals in rows if key.op == JAX_WAIT)
-    in_ops_ns = sum(totals.self_ns for key, totals in process.ops.items() if key.thread in pool)
+    in_pool = (row for row in process.ops.items() if row[0].thread in pool)
+    in_ops_ns = op_time(process, in_pool).parts["compute"]
     waited = min(waited_ns / wall.wall_ns, split.of("device"))
     compute = min(waited, in_ops_ns / wall.wall_ns)
     split.move(compute, "compute", ("device",))
     split.move(waited - compute, "executor", ("device",))
     split.in_other_threads += waited
-
-
-def _xla_threads(wall: WallTime) -> set[int]:
-    threads = {key.thread for key in wall.process.ops if key.op.framework == "jax"}
-    return {each for each in threads - {wall.own_thread} if is_executor(wall.process, each)}
 
 
 def _other_threads(split: Split) -> None:
@@ -161,10 +158,14 @@ def _other_threads(split: Split) -> None:
     work_ns: dict[Cause, float] = defaultdict(float)
     without_cpu_ns = 0.0
     threads = {key.thread for key in process.ops} - {wall.own_thread}
-    if not wall.is_stand_in:
-        threads -= _xla_threads(wall)
+    pool = xla_threads(wall)
+    do_others_wait = any(key.op == JAX_WAIT and key.thread in threads for key in process.ops)
+    if not (wall.is_stand_in or do_others_wait):
+        threads -= pool
     for thread in threads:
-        in_ops = _in_ops(op_time(process, rows_of(process, thread).items()))
+        # The pool's work stands for the waits for it, however many threads wait at once.
+        rows = rows_of(process, thread).items()
+        in_ops = _in_ops(op_time(process, (r for r in rows if not pool or r[0].op != JAX_WAIT)))
         for cause, ns in in_ops.items():
             work_ns[cause] += ns
         if (time := process.thread_times.get(thread)) and time.watched_ns > 0:

@@ -55,8 +55,10 @@ def op_time(process: Process, rows: Iterable[tuple[OpKey, Totals]]) -> OpTime:
     for op, totals in by_op.items():
         phases = Counter[str]({phase: each.total_ns for phase, each in totals.phases.items()})
         time.parts.update({part: phases[part] for part in PARTS if part in phases})
-        if runs_compiled_code(op):
-            is_dispatch = op.framework == "jax" or phases["other"] <= most_for_regions_ns
+        if op.framework == "jax":  # all of XLA's kernels are seen
+            is_dispatch = True
+        elif runs_compiled_code(op):
+            is_dispatch = phases["other"] <= most_for_regions_ns
         elif "compute" in phases:
             is_dispatch = phases["other"] <= totals.whole.calls * _MAX_DISPATCH_NS
         else:

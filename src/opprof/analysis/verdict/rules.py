@@ -20,6 +20,7 @@ from opprof.analysis.verdict.between_ops import (
 from opprof.analysis.verdict.causes import Cause
 from opprof.analysis.verdict.figures import Figures, unseen_in
 from opprof.analysis.verdict.wall_time import WallTime
+from opprof.analysis.verdict.xla_pool import least_busy_share
 from opprof.model.thread_time import PAUSE_KINDS
 
 Kind = Literal[
@@ -237,6 +238,9 @@ def _overhead_bound(figures: Figures) -> Verdict:
         "executor": figures.split.of("executor"),
     }
     removable = figures.limits["overhead"] + figures.unclassified
+    if (in_pool := least_busy_share(figures.wall)) > figures.limits["compute"]:
+        evidence["xla_at_least"] = in_pool
+        removable = min(removable, 1 - in_pool)
     if figures.gpu:
         removable = min(removable, 1 - figures.gpu.stream_mean)
     return Verdict(code, evidence, "overhead", _gain(removable))

@@ -14,13 +14,16 @@ _MAX_ROWS = 8
 
 def compile_lines(profile: Profile, limit: int | None) -> Iterator[str]:
     room = limit or _MAX_ROWS
-    # JAX compiles each eager primitive, so those that were compiled once are many and dull.
-    functions = sorted(profile.compiles, key=lambda each: not (each.reasons or each.eager))
-    for function in functions[:room]:
+    # JAX compiles each eager primitive, and those that have no reasons are many and dull.
+    notable = (each for each in profile.compiles if each.site or each.reasons or each.eager)
+    shown = sorted(notable, key=lambda each: not (each.reasons or each.eager))[:room]
+    for function in shown:
         yield from describe_compiles(function)
-    if rest := functions[room:]:
-        rest_ns = sum(each.total_ns for each in rest)
-        yield f"{text.plural(len(rest), 'more function')} took {text.duration(rest_ns)} to compile."
+    if rest := [each for each in profile.compiles if each not in shown]:
+        functions = text.plural(len(rest), "more function" if shown else "function")
+        duration = text.duration(sum(each.total_ns for each in rest))
+        slowest = text.printable(rest[0].function)
+        yield f"{functions} took {duration} to compile, above all {slowest}."
     yield from map(describe_graph_break, profile.graph_breaks[:room])
     if more := len(profile.graph_breaks[room:]):
         yield f"It breaks at {text.plural(more, 'more place')}."

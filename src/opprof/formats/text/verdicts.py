@@ -137,6 +137,8 @@ def _against(shares: Evidence) -> str:
     """Returns the useful work that overhead is to be compared with."""
     if shares["gpu_at_most"] is not None:
         return f". The GPU works for at most {share(shares['gpu_at_most'])}"
+    if shares.get("xla_at_least", 0) >= MIN_STATED_SHARE:
+        return f". Meanwhile XLA's threads compute for at least {share(shares['xla_at_least'])}"
     if shares["compute"] >= MIN_STATED_SHARE:
         return f". Kernels take {share(shares['compute'])}"
     return ""
