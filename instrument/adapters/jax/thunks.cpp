@@ -7,6 +7,7 @@
 #include "base/memory_access.h"
 #include "core/breakdowns.h"
 #include "core/op_stack.h"
+#include "core/overhead_timer.h"
 #include "core/recording.h"
 #include "core/segment.h"
 #include "hooks/got.h"
@@ -59,6 +60,12 @@ void fail_self_test() {
   if (warned != epoch && replace(warned_epoch, warned, epoch)) add_note(kSelfTestFailed);
 }
 
+// XLA's kernels empty the caches, so this lookup is a good part of the overhead.
+NameId name_of(ThreadState& thread, uintptr_t thunk) {
+  const OverheadTimer timer(thread);
+  return intern_name(string_at(thunk + kOpName), Framework::kJax, Span::kOp);
+}
+
 BreakdownId function_of(uintptr_t thunk) {
   std::string_view name = string_at(thunk + kModuleName);
   if (name.rfind(kModulePrefix, 0) == 0) name.remove_prefix(kModulePrefix.size());
@@ -78,13 +85,13 @@ BreakdownId function_of(uintptr_t thunk) {
     return original();
   }
   end_ready_ops();
-  const NameId name = intern_name(string_at(thunk + kOpName), Framework::kJax, Span::kOp);
+  const NameId name = name_of(*thread, thunk);
   const BreakdownId function = function_of(thunk);
   const OpKey key = thread->new_op_key();
   // As a container it hides nothing, so a Python callback's ops have rows of their own.
   if (!begin_op(*thread, key, name, OpRole::kContainer)) return original();
   if (!kind.is_control_flow) make_all_compute(*thread);
-  set_breakdown(*thread, Breakdown::kModule, function);
+  thread->top().known_layer = function;
 
   const uintptr_t returned = original();
   if (opprof_thread != thread) return returned;  // a callback forked

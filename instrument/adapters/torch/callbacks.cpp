@@ -133,8 +133,8 @@ bool is_engine_scope(std::string_view name) {
 
 Op identify(ThreadState& thread, const RecordFunction* function) {
   // Measured with perf, torch's own work around a callback takes about twice as long as this
-  // function.
-  const OverheadTimer timer(thread, 3);
+  // function. With --nested, it also boxes the inputs of every op for the callback of shapes.
+  const OverheadTimer timer(thread, recording.nested ? 7 : 3);
   std::string_view name = name_of(function);
   const bool is_aten = name.size() > 6 && memcmp(name.data(), "aten::", 6) == 0;
   OpRole role = is_aten ? OpRole::kOperator : OpRole::kContainer;

@@ -200,6 +200,7 @@ bool begin_op(ThreadState& thread, OpKey key, NameId name, OpRole role) {
   frame.role = role;
   std::fill_n(frame.breakdowns, kBreakdownCount, kNoBreakdown);
   frame.start_odds = 0;
+  frame.known_layer = kNoBreakdown;
   if (role == OpRole::kMark) choose_mark(thread, frame);
   if (role == OpRole::kBackwardNode) prepare_node(thread);
   const BreakdownId line = line_if_it_may_last(thread, name);

@@ -46,7 +46,9 @@ struct OpFrame {
   BreakdownId breakdowns[kBreakdownCount];
   uint16_t start_odds;     // see choose_at_start()
   bool had_denormal_flag;  // see call_sites/denormals.h
-  uint64_t padding;
+  // An op that runs outside any layer's call may have one all the same, for when it is sampled.
+  BreakdownId known_layer;
+  uint8_t padding[6];
 };
 
 // Every hook indexes the stack several times, which a power of two makes a single shift.

@@ -49,7 +49,7 @@ COMPARISONS = {
         sets=10,
         at_most=1.05,
         nested_at_most=1.20,
-        beside_at_most=1.02,
+        beside_at_most=1.03,  # a point for steps, and two for lines, layers and pauses
     ),
     "sites": Comparison(
         "torch.profiler, stacks and shapes",
@@ -66,7 +66,8 @@ COMPARISONS = {
         "torch.profiler", steps=1, rounds=30, sets=6, at_most=1.01, beside_at_most=1.005
     ),
     "compiled_distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=3, at_most=1.02),
-    "jax_step": Comparison("jax.profiler", steps=4, rounds=30, sets=5, at_most=1.02),
+    "jax_step": Comparison("jax.profiler", steps=1, rounds=30, sets=6, at_most=1.02),
+    "jax_tiny_step": Comparison("jax.profiler", steps=4, rounds=20, sets=5, at_most=1.02),
     "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
     "paddle_predictor_without_onednn": Comparison(
         "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05
@@ -108,7 +109,7 @@ def estimated_ratio(profile: opprof.Profile, blocks: float, block_ns: float) -> 
     """Returns the header's estimate, corrected for the worker's idling between blocks."""
     wall_time = profile.verdict.wall_time
     assert wall_time is not None
-    hook_ns = wall_time.process.thread_times[wall_time.thread].hook_ns or 0
+    hook_ns = sum(each.hook_ns or 0 for each in wall_time.process.thread_times.values())
     return block_ns / (block_ns - hook_ns / blocks)
 
 

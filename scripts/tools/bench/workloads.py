@@ -73,13 +73,13 @@ def compiled_distilgpt2() -> Workload:
     return _torch_workload(lambda: model(prompt, use_cache=False))
 
 
-def jax_step() -> Workload:
-    """A training step of a small transformer: two layers of width 128, on 4 × 32 tokens."""
+def jax_step(**sizes: int) -> Workload:
+    """A training step of a transformer."""
     import jax
 
     from tests.programs.jax_models import transformer_step
 
-    train, weights = transformer_step(width=128)
+    train, weights = transformer_step(**sizes)
 
     @contextmanager
     def own_profiler() -> Iterator[None]:
@@ -117,7 +117,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "stacks": tiny_mlp_with_sites,
     "distilgpt2": distilgpt2,
     "compiled_distilgpt2": compiled_distilgpt2,
-    "jax_step": jax_step,
+    "jax_step": partial(jax_step, width=256, layers=4, batch=4, tokens=64),
+    "jax_tiny_step": partial(jax_step, width=128, layers=2, batch=4, tokens=32),
     "paddle_predictor": partial(_paddle_workload, "predictor"),
     "paddle_predictor_without_onednn": partial(_paddle_workload, "predictor_without_onednn"),
     "paddle_dynamic": partial(_paddle_workload, "dynamic"),
