@@ -39,8 +39,7 @@ Origin origin_of_running_op(ThreadState& thread) {
   if (is_in_operator && thread.top().start_ns == thread.backward.newest_origin_ns) {
     return thread.backward.newest_origin;
   }
-  OpFrame located;
-  std::fill_n(located.breakdowns, kBreakdownCount, kNoBreakdown);
+  OpFrame located{};
   locate_op(thread, located);
   thread.backward.newest_origin_ns = is_in_operator ? thread.top().start_ns : 0;
   return thread.backward.newest_origin = {breakdown_of(located, Breakdown::kSite),

@@ -86,6 +86,9 @@ void add_mark(ThreadState& thread, const OpFrame& frame, SampledCall call) {
 void add_by_end(ThreadState& thread, const OpFrame& frame, SampledCall call, double weight) {
   OpFrame located = frame;
   if (weight != 0) locate_op(thread, located);
+  if (frame.known_layer != kNoBreakdown) {
+    located.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] = frame.known_layer;
+  }
   for (const Breakdown kind : {Breakdown::kSite, Breakdown::kModule}) {
     // A value that an adapter has set for every call costs too little to need sampling.
     if (const BreakdownId id = breakdown_of(frame, kind); id != kNoBreakdown) {

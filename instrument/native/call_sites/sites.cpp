@@ -255,9 +255,6 @@ void locate_op(ThreadState& thread, OpFrame& frame) {
     frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] =
         is_nodes_own ? node->origin.layer : current_layer(thread);
   });
-  if (frame.known_layer != kNoBreakdown) {
-    frame.breakdowns[static_cast<uint8_t>(Breakdown::kModule)] = frame.known_layer;
-  }
 }
 
 }  // namespace opprof

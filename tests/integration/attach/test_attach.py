@@ -18,9 +18,7 @@ from tests.support.running import Program, footprint, require, status
 def marks_for_any_python(tmp_path_factory):
     """An environment in which a Python of another version can import opprof's marks."""
     folder = tmp_path_factory.mktemp("marks")
-    (folder / "opprof" / "instrument").mkdir(parents=True)
-    for name in ("__init__.py", "errors.py", "version.py", "instrument/__init__.py"):
-        shutil.copy(Path(opprof.__file__).parent / name, folder / "opprof" / name)
+    shutil.copytree(Path(opprof.__file__).parent, folder / "opprof")
     shutil.copy(_native.__file__, folder / "opprof" / "instrument")
     return os.environ | {"PYTHONPATH": str(folder)}
 
