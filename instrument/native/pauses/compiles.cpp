@@ -34,7 +34,7 @@ void add_pause_until_now(ThreadState& thread, const Compile& compile) {
 // A compile can take minutes, so readers see it among the open calls meanwhile.
 void publish_as_open(ThreadState& thread, const Compile& compile) {
   if (thread.depth == kMaxDepth || compile.key.name == kNoRange) return;
-  OpFrame frame;
+  OpFrame frame{};
   frame.name = compile.key.name;
   frame.resumed_ns = compile.start_ns;
   publish_open_op(thread, frame, compile.key.site);

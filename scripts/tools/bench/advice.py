@@ -25,10 +25,9 @@ def measure() -> Iterator[Figure]:
             advice, gain = slow.advice_of(rule), slow.seconds_per_lap / cure.seconds_per_lap
             name = f"{rule}, {slow_case}"
             site = programs.blamed_site(slow_case)
-            is_right = all(_blames(run, rule, site) for run in slow_runs) and not any(
-                run.advice_of(rule) for run in cure_runs
-            )
-            if not is_right:
+            blames_slow = all(_blames(run, rule, site) for run in slow_runs)
+            blames_cure = any(run.advice_of(rule) for run in cure_runs)
+            if blames_cure or not blames_slow:
                 missed += 1
                 yield Figure(name, gain, "×", "WRONG ADVICE", decimals=2)
             elif advice.most_gain is None:
