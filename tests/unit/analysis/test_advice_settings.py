@@ -29,14 +29,16 @@ def advice_for(
     op="aten::mm",
     memory=None,
     on_cpu=None,
+    calls_ns=_CALLS_NS,
+    exit_ns=0,
     **time,
 ):
     """One second, with 900 calls of 1 ms, on a machine with eight CPUs."""
     on_cpu_ns = round(SECOND * (on_cpu or used / wanted))
-    totals = Totals.of(_CALLS_NS, {"compute": Timing.of(_CALLS_NS)})
+    totals = Totals.of(calls_ns, {"compute": Timing.of(calls_ns)})
     process = Process(
         *("id", 1, "host", ("python",)),
-        end_ns=SECOND,
+        end_ns=SECOND + exit_ns,
         threads=(1,),
         ops={OpKey(OpName(op, "torch"), 0, None): totals},
         thread_times={0: ThreadTime(0, SECOND, SECOND, on_cpu_ns, SECOND - on_cpu_ns, **time)},
@@ -74,6 +76,14 @@ def test_idle_cores_are_offered_with_a_linear_bound():
 )
 def test_a_fitting_count_gets_no_advice(machine):
     assert advice_for(**machine) == {}
+
+
+@pytest.mark.parametrize("exit_ns", [0, 2 * SECOND])
+def test_a_lone_thread_among_busy_neighbours_is_not_a_pool(exit_ns):
+    # A few long calls among short ones look like spinning.
+    calls_ns = np.repeat([50_000, 2_500_000], [600, 300])
+    machine = {"threads": 1, "wanted": 1, "used": 0.6, "idle": 0}
+    assert advice_for(**machine, calls_ns=calls_ns, exit_ns=exit_ns) == {}
 
 
 def test_a_quota_decides_the_count():

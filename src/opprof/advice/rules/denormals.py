@@ -38,9 +38,10 @@ def find(profile: Profile) -> Proposal | None:
         # A geometric mean is a rough figure, so the bound allows for calls that are twice as fast.
         by_op[key.op] += round(ns * (1 - 0.5 / slowdowns[key]))
     layer = _main_value(profile, worst.op, "module")
+    where = f" in layer {layer}" if layer else ""
     return Proposal(
         evidence=(
-            f"{worst.op.name} meets denormal numbers{f' in {layer}' if layer else ''}, and then "
+            f"{worst.op.name} meets denormal numbers{where}, and then "
             f"takes {slowdowns[worst]:.0f}× as long as with the same shapes and none. Such calls "
             f"are {share_of_time(profile, sum(costs_ns.values()))} of the time."
         ),

@@ -110,12 +110,20 @@ def _mostly_spins(wall: WallTime) -> bool:
     return on_cpu_ns > _MIN_SPIN_FACTOR * typical_ns
 
 
+def _active_span(process: Process) -> tuple[int, int]:
+    """Returns the times of the first and the last op. A process's own end includes its exit."""
+    times = process.thread_times.values()
+    start_ns = min((time.start_ns for time in times), default=process.start_ns)
+    return start_ns, max((time.end_ns for time in times), default=process.end_ns)
+
+
 def _overlap(process: Process, judged_process: Process) -> float:
     """Returns for how much of the judged process's time this one ran on the same machine."""
     if process.host != judged_process.host:
         return 0
-    start_ns, end_ns = judged_process.start_ns, judged_process.end_ns
-    shared_ns = min(process.end_ns, end_ns) - max(process.start_ns, start_ns)
+    start_ns, end_ns = _active_span(judged_process)
+    own_start_ns, own_end_ns = _active_span(process)
+    shared_ns = min(own_end_ns, end_ns) - max(own_start_ns, start_ns)
     return max(shared_ns, 0) / max(end_ns - start_ns, 1)
 
 
@@ -126,7 +134,8 @@ def _callers(process: Process) -> float:
         in_ops_ns = sum(totals.self_ns for totals in rows_of(process, thread).values())
         awake = 1 - (scheduling_of(time).asleep or 0) if time.watched_ns > 0 else 0
         busy_ns += max(in_ops_ns, awake * (time.end_ns - time.start_ns))
-    return busy_ns / max(process.end_ns - process.start_ns, 1)
+    start_ns, end_ns = _active_span(process)
+    return busy_ns / max(end_ns - start_ns, 1)
 
 
 def _most_saved_ns(profile: Profile) -> float:
