@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from opprof.advice.measures import (
     judged,
@@ -33,6 +34,8 @@ PADDLE_JOIN = OpName("concat", "paddle")
 _MIN_TIMED_CALLS = 200
 # A call is compared with the one so many later, by when its growth exceeds the clock's noise.
 _LAG = 12
+# Page faults and busy neighbours only lengthen a call, so the fastest of a few stands for them.
+_WINDOW = 4
 
 
 def find(profile: Profile) -> Proposal | None:
@@ -71,9 +74,10 @@ def _by_durations(profile: Profile) -> Proposal | None:
         return None
     # Each call, and the other ops between it and the next
     joining_ns, others_ns = all_ns[is_join][:-1], np.diff(np.cumsum(all_ns * ~is_join)[is_join])
-    rises = np.count_nonzero(joining_ns[_LAG:] > joining_ns[:-_LAG])
+    fastest_ns = sliding_window_view(joining_ns, _WINDOW).min(axis=1)
+    rises = np.count_nonzero(fastest_ns[_LAG:] > fastest_ns[:-_LAG])
     short_ns, long_ns = np.percentile(joining_ns, (20, 80))
-    if rises < _MIN_RISES_PER_FALL * (len(joining_ns) - _LAG - rises):
+    if rises < _MIN_RISES_PER_FALL * (len(fastest_ns) - _LAG - rises):
         return None
     if long_ns < _MIN_GROWTH * short_ns:
         return None
