@@ -80,7 +80,7 @@ class ThreadTimes:
         threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
         active = (thread for thread in ends_ns if alive and thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
-        new_faults = 0
+        new_faults, new_on_cpu_ns = 0, 0
         for thread in longest_unread[:_MAX_READINGS_PER_POLL]:
             tid, first_op_ns = threads[thread]
             if first_op_ns and (reading := self._read(tid)):
@@ -89,9 +89,10 @@ class ThreadTimes:
                 elif last := self._last.get(thread):
                     new_faults += reading.stat.minor_faults - last.stat.minor_faults
                     new_faults += reading.stat.major_faults - last.stat.major_faults
+                    new_on_cpu_ns += reading.on_cpu_ns - last.on_cpu_ns
                 self._last[thread] = reading
         if longest_unread:
-            self.counters.add(self._now_ns(), new_faults)
+            self.counters.add(self._now_ns(), new_faults, new_on_cpu_ns)
             if self._block_end is None:
                 self.cpu_use.poll()
         if (start := self._block_start) and (end := self._block_end):

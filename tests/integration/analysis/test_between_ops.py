@@ -98,6 +98,19 @@ def test_a_quota_is_named_as_throttling(record, small_quota):
     assert profile.steps.excess_of(profile.steps.slowest[0]).throttled_ns > 0
 
 
+@pytest.mark.parametrize(
+    ("counted_ms", "on_cpu_ms", "shares"),
+    [(90, 10, [80, 100]), (400, 50, [0, 100])],  # on one CPU, and summed over many
+)
+def test_a_simulated_pause_of_two_intervals_is_throttling_in_both(counted_ms, on_cpu_ms, shares):
+    counters = KernelCounters(os.getpid())
+    counters.throttled_ns = iter([0, 0, counted_ms * 10**6]).__next__
+    for now_ms, new_on_cpu_ms in ((0, 0), (50, on_cpu_ms), (100, 0)):
+        counters.add(now_ms * 10**6, 0, new_on_cpu_ms * 10**6)
+    [series] = counters.series()
+    assert series.values[:-1].tolist() == pytest.approx(shares)
+
+
 def test_throttling_is_read_from_simulated_cgroups_of_version_2(tmp_path, monkeypatch):
     inner = tmp_path / "pod"
     inner.mkdir()
