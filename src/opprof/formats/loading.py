@@ -14,11 +14,11 @@ from pathlib import Path
 
 from opprof.analysis.profile import Profile, Readers, merge
 from opprof.errors import OpprofError
-from opprof.formats.kineto.document import NotATrace, read_trace
-from opprof.formats.kineto.events import TooManyThreads
-from opprof.formats.kineto.json_stream import CutOff, Malformed
 from opprof.formats.output_file import PathLike
 from opprof.formats.snapshot.file import OPENING, read
+from opprof.formats.traces.document import NotATrace, read_trace
+from opprof.formats.traces.events import TooManyThreads
+from opprof.formats.traces.json_stream import CutOff, Malformed
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.warnings import Warn
 

@@ -253,7 +253,7 @@ def test_what_is_left_out_or_unfinished_is_counted(load):
 
 
 def test_names_past_the_limit_share_a_row_and_ranges_crowd_out_no_op(load, monkeypatch):
-    monkeypatch.setattr("opprof.formats.kineto.events.MAX_NAMES", 2)
+    monkeypatch.setattr("opprof.formats.traces.events.MAX_NAMES", 2)
     ranges = [annotation(f"range {n}", 10 * n, 5) for n in range(5)]
     profile = load([*ranges, *(op(name, 10 * n, 5) for n, name in enumerate("abcdab"))])
     assert calls(profile) == {"a": 2, "b": 2, "(other ops)": 2}
@@ -268,7 +268,7 @@ def test_a_wild_stream_or_size_still_fits_a_snapshot(load, snapshot):
 
 
 def test_too_many_threads_are_refused(load, monkeypatch):
-    monkeypatch.setattr("opprof.formats.kineto.events._MAX_THREADS", 2)
+    monkeypatch.setattr("opprof.formats.traces.events._MAX_THREADS", 2)
     with pytest.raises(opprof.OpprofError, match="has over 2 threads"):
         load([op("a", 1, 1, tid=tid) for tid in range(3)])
 

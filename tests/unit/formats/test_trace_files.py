@@ -11,8 +11,8 @@ import pytest
 
 import opprof
 from opprof.analysis import profile as profile_module
-from opprof.formats.kineto import json_stream
-from opprof.formats.kineto.json_stream import CutOff, JsonStream
+from opprof.formats.traces import json_stream
+from opprof.formats.traces.json_stream import CutOff, JsonStream
 from tests.support import builders, traces
 from tests.support.helpers import calls
 from tests.support.traces import op, step

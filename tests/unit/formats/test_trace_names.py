@@ -50,7 +50,7 @@ def test_names_are_cut_between_characters_and_then_share_a_row(load):
 
 
 def test_kernels_past_the_limit_keep_their_time(load, monkeypatch):
-    monkeypatch.setattr("opprof.formats.kineto.gpu_events.MAX_NAMES", 2)
+    monkeypatch.setattr("opprof.formats.traces.gpu_events.MAX_NAMES", 2)
     profile = load([kernel(1, 10 * n, 1, name) for n, name in enumerate("abcdab")])
     assert {row.work.name: row.gpu_ns for row in profile.kernels} == dict.fromkeys(
         ("a", "b", "(other kernels)"), 2_000

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from opprof.analysis.profile import Profile
 from opprof.formats.export import tracks
-from opprof.formats.kineto.document import EXPORT_KEY
 from opprof.formats.output_file import Kind
+from opprof.formats.traces.document import EXPORT_KEY
 from opprof.version import VERSION
 
 KIND = Kind("a Chrome trace that opprof exported", f'{{"{EXPORT_KEY}"'.encode())

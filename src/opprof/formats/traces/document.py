@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from opprof.analysis.profile import Profile
-from opprof.formats.kineto.assembly import assemble
-from opprof.formats.kineto.events import Events
-from opprof.formats.kineto.json_stream import CutOff, JsonStream, Malformed
+from opprof.formats.traces.assembly import assemble
+from opprof.formats.traces.events import Events
+from opprof.formats.traces.json_stream import CutOff, JsonStream, Malformed
 from opprof.model.warnings import CodedWarning, Warn
 
 # `opprof export` marks its Chrome JSON with this key.

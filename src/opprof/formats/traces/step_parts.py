@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.spans.index import Track
-from opprof.formats.kineto.threads import Labels, ThreadSpans
+from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.steps import StepPart
 
 LOADER = re.compile(r"enumerate\(DataLoader\)#")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.gpu.call_kinds import CallKind, call_kind
-from opprof.formats.kineto.gpu_events import GpuEvents
+from opprof.formats.traces.gpu_events import GpuEvents
 from opprof.model.timeline import Label
 
 _NOT_A_CALL = -1

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opprof.formats.kineto import fields
 from opprof.formats.text import plural
+from opprof.formats.traces import fields
 from opprof.model.counters import CounterSeries
 from opprof.model.warnings import CodedWarning, Warn
 

@@ -8,7 +8,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from opprof.formats.kineto import fields
+from opprof.formats.traces import fields
 from opprof.model.totals import MAX_FIGURE
 
 Sizes = Sequence[int]

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.gpu.attribution import LAUNCH, attribute
-from opprof.formats.kineto import fields
-from opprof.formats.kineto.events import Events, Identifier
-from opprof.formats.kineto.origins import trace_breakdowns
-from opprof.formats.kineto.steps import loaders_of, steps_of
-from opprof.formats.kineto.threads import Labels, ThreadSpans
 from opprof.formats.text import plural
+from opprof.formats.traces import fields
+from opprof.formats.traces.events import Events, Identifier
+from opprof.formats.traces.origins import trace_breakdowns
+from opprof.formats.traces.steps import loaders_of, steps_of
+from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.arrays import groups, indexes_in
 from opprof.model.counters import CounterSeries
 from opprof.model.gpu import UNKNOWN

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from opprof.formats.kineto import fields
-from opprof.formats.kineto.counters import CounterEvents
-from opprof.formats.kineto.details import Details
-from opprof.formats.kineto.gpu_events import GpuEvents
-from opprof.formats.kineto.nodes import ENGINE_SCOPE
 from opprof.formats.text import plural
+from opprof.formats.traces import fields
+from opprof.formats.traces.counters import CounterEvents
+from opprof.formats.traces.details import Details
+from opprof.formats.traces.gpu_events import GpuEvents
+from opprof.formats.traces.nodes import ENGINE_SCOPE
 from opprof.model.gpu import UNKNOWN
 from opprof.model.timeline import Label, SpanKind
 from opprof.model.warnings import CodedWarning, Warn

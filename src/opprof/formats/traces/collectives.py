@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from opprof.analysis.gpu.collectives import canonical_name
-from opprof.formats.kineto import fields
+from opprof.formats.traces import fields
 from opprof.model.gpu import UNKNOWN, Collective
 
 _MAX_NAME_LENGTH = 64

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from opprof.analysis.spans.nesting import NONE
-from opprof.formats.kineto import fields
-from opprof.formats.kineto.flops import FORMULAS, flops_of
+from opprof.formats.traces import fields
+from opprof.formats.traces.flops import FORMULAS, flops_of
 
 DETAIL = np.dtype(
     [

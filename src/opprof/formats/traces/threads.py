@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from opprof.analysis.gpu.attribution import LAUNCH, Spans, ranges_of_ops
 from opprof.analysis.gpu.call_kinds import outermost_calls
 from opprof.analysis.spans.nesting import NONE, Nesting, depths
-from opprof.formats.kineto.calls import Calls
-from opprof.formats.kineto.details import DETAIL
-from opprof.formats.kineto.events import SPAN
-from opprof.formats.kineto.gpu_events import GpuEvents
-from opprof.formats.kineto.nodes import OpKinds
+from opprof.formats.traces.calls import Calls
+from opprof.formats.traces.details import DETAIL
+from opprof.formats.traces.events import SPAN
+from opprof.formats.traces.gpu_events import GpuEvents
+from opprof.formats.traces.nodes import OpKinds
 from opprof.model.arrays import groups
 from opprof.model.gpu import CALL_ROWS, DEVICE_WAIT, GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.gpu.demangle import demangle
-from opprof.formats.kineto import fields
-from opprof.formats.kineto.collectives import described_collective
 from opprof.formats.text import plural
+from opprof.formats.traces import fields
+from opprof.formats.traces.collectives import described_collective
 from opprof.model.arrays import indexes_in
 from opprof.model.gpu import GPU_EVENT, HOST, UNKNOWN, Collective, GpuKind, Work
 from opprof.model.warnings import CodedWarning, Warn

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from opprof.analysis.spans.index import Track
 from opprof.analysis.spans.nesting import NONE
-from opprof.formats.kineto.step_parts import LOADER, UPDATE, NamedEvents, part_times, track_of
-from opprof.formats.kineto.threads import Labels, ThreadSpans
+from opprof.formats.traces.step_parts import LOADER, UPDATE, NamedEvents, part_times, track_of
+from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.arrays import groups, joined, only_used
 from opprof.model.keys import OpName, RangeKey
 from opprof.model.loaders import Loader, Loaders, LoaderWait, summed_waits

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
-from opprof.formats.kineto.details import LAYER_CALL, Details
-from opprof.formats.kineto.threads import Labels, ThreadSpans
+from opprof.formats.traces.details import LAYER_CALL, Details
+from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.arrays import groups, indexes_in
 from opprof.model.breakdowns import BreakdownKey, BreakdownKind, Breakdowns, Weights
 from opprof.model.keys import OpName
