@@ -89,8 +89,10 @@ def _record_shapes(framework: str) -> None:
 def switch_off() -> None:
     global _has_sites
     if _has_sites:
+        from ..features import call_sites
+
         _has_sites = False
-        _native.sites.switch(False)
+        call_sites.switch_off()
     _native.layers.unhook_all()
     _native.step_parts.unhook_all()
     _tried.clear()

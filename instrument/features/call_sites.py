@@ -6,7 +6,8 @@ import sys
 
 from .. import _native
 from ..frameworks import PACKAGES
-from ..lifecycle.shield import shielded
+from ..installed import installed_by
+from ..lifecycle.shield import AfterCall, shielded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,12 +41,23 @@ _GENERATED = ("<frozen ", "<eval_with_key>", "<__array_function__", "__init__" +
 
 _has_passed_self_test = False
 _is_exiting = False
+_read_dist_infos: set[str] = set()
+_libraries: set[str] = set()  # the folders and files of those outside site-packages
 
 
 def switch_on() -> None:
     """Starts recording each op's line. Raises if this Python's frames cannot be read."""
     prepare()
+    # Python lists a folder before it imports from it, however late that joined sys.path.
+    _listing.install(sys.modules["_frozen_importlib_external"].FileFinder)
+    for finder in sys.path_importer_cache.copy().values():
+        _skip_libraries(finder)
     _native.sites.switch(not _is_exiting)
+
+
+def switch_off() -> None:
+    _native.sites.switch(False)
+    _listing.uninstall()
 
 
 def prepare() -> None:
@@ -71,6 +83,35 @@ def skip_generated(folder: str) -> None:
         _add_rule(f"{_EDGE}{folder}/", _FRAMEWORK)
 
 
+def is_installed(path: str) -> bool:
+    return "-packages/" in path or path.startswith(tuple(_libraries))
+
+
+def _skip_libraries(finder: object) -> None:
+    """Ranks the libraries in an import finder's folder as those in site-packages are ranked."""
+    if type(finder) is not sys.modules["_frozen_importlib_external"].FileFinder:
+        return
+    folder, names = vars(finder)["path"].rstrip("/"), vars(finder)["_path_cache"]
+    if folder.endswith(("/site-packages", "/dist-packages")):
+        return
+    dist_infos = {f"{folder}/{name}" for name in names if name.endswith(".dist-info")}
+    for dist_info in dist_infos - _read_dist_infos:
+        for entry in installed_by(dist_info):
+            path, package = f"{folder}/{entry}", entry.removesuffix("/")
+            if package not in _own_packages():
+                _libraries.add(path)
+                part = _EDGE + path + ("" if entry.endswith("/") else _EDGE)
+                _add_rule(part, _FRAMEWORK if package in PACKAGES else _INSTALLED)
+        _read_dist_infos.add(dist_info)
+
+
+_listing = AfterCall("_fill_cache", _skip_libraries)
+
+
+def _own_packages() -> list[str]:
+    return os.environ.get("OPPROF_OWN_CODE", "").replace(",", " ").split()
+
+
 @shielded
 def _before_exit() -> None:
     global _is_exiting
@@ -85,7 +126,7 @@ def _add_rule(part: str, rank: int) -> None:
 
 def _rules() -> "Iterator[tuple[str, int]]":
     """Yields parts of paths with their ranks. The part that reaches furthest into a path wins."""
-    for package in os.environ.get("OPPROF_OWN_CODE", "").replace(",", " ").split():
+    for package in _own_packages():
         yield f"-packages/{package}/", _OWN
     for start in (*_GENERATED, "<opprof agent>/"):
         yield _EDGE + start, _FRAMEWORK

@@ -125,7 +125,7 @@ def _users_line(trace: str) -> str | None:
     """Returns the innermost line that is not installed, or else the innermost outside torch."""
     torch_folder = os.path.dirname(sys.modules["torch"].__file__ or "") + os.sep
     frames = [each for each in _FRAME.findall(trace) if not each[0].startswith(torch_folder)]
-    frames = [each for each in frames if "-packages/" not in each[0]] or frames
+    frames = [each for each in frames if not call_sites.is_installed(each[0])] or frames
     return ":".join(frames[-1]) if frames else None
 
 

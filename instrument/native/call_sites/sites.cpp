@@ -20,7 +20,8 @@ struct Rule {
   Rank rank;
 };
 
-constexpr uint32_t kMaxRules = 128;
+// Each library outside site-packages takes one. They are read only at the first sight of a file.
+constexpr uint32_t kMaxRules = 8192;
 Rule rules[kMaxRules];
 uint32_t rule_count = 0;
 

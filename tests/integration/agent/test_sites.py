@@ -189,6 +189,38 @@ def test_a_package_can_be_named_as_ones_own(record):
     assert split(profile, "site", "a") == {"/v/site-packages/mine/a.py:1": 1}
 
 
+def install(folder, name, files):
+    """Lays files out as `pip install --target` does."""
+    for path, source in {
+        **files,
+        f"{name}-1.0.dist-info/RECORD": ",,\n".join([*files, ""]),
+    }.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(source)
+
+
+def test_libraries_outside_site_packages_are_not_ones_own_code(record, tmp_path):
+    source = "import opprof\ndef run():\n    with opprof.op(__name__): pass\n"
+    for number in range(200):
+        install(tmp_path / "early", f"lib{number}", {f"lib{number}/__init__.py": source})
+    install(tmp_path / "late", "module", {"module.py": source})
+    # The user's project is installed in editable mode, and lies beside the libraries.
+    install(tmp_path / "early", "mine", {"__editable__.mine-1.0.pth": str(tmp_path / "early")})
+    (tmp_path / "early/mine.py").write_text(source)
+    (main := tmp_path / "main.py").write_text(
+        f"import sys; sys.path.append({str(tmp_path / 'late')!r})\n"
+        "for name in ['module', 'mine', *(f'lib{number}' for number in range(200))]:\n"
+        "    __import__(name).run()\n"
+    )
+    environment = {"PYTHONPATH": str(tmp_path / "early"), "OPPROF_OWN_CODE": "lib7"}
+    rows = record([sys.executable, main], env=environment).profile.rows("line")
+    assert len(rows) == 202
+    assert {row.name: row.group for row in rows if row.group != f"{main}:3"} == {
+        "mine": f"{tmp_path}/early/mine.py:3",
+        "lib7": f"{tmp_path}/early/lib7/__init__.py:3",
+    }
+
+
 def test_a_wrong_frame_layout_fails_its_self_test_and_nothing_else(monkeypatch):
     call_sites = agent_module("features.call_sites")
     own = sys.version_info[:2]
