@@ -10,12 +10,13 @@ from opprof.cli import values
 # Spelled out, so that `--help` need not import the model. A test keeps them in step.
 GROUPINGS = ("op", "thread", "process", "range", "line", "layer", "shape")
 _SYNONYMS = {"site": "line", "module": "layer"}  # their keys in JSON
-REPORT_FORMATS = ("table", "classic", "json", "csv")
+REPORT_FORMATS = ("table", "classic", "json", "csv", "html")
+_FORMAT_HELP = "html is one page that works offline; redirect it to a file"
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     _add_files(parser)
-    parser.add_argument("--format", choices=REPORT_FORMATS)
+    parser.add_argument("--format", choices=REPORT_FORMATS, help=_FORMAT_HELP)
     for phase in ("infershape", "compute"):
         parser.add_argument(
             *(f"--profile_{phase}", f"--profile-{phase}"),
@@ -56,7 +57,9 @@ def add_diff_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE")
     parser.add_argument("after", metavar="AFTER")
     _add_nested(parser)
-    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument(
+        "--format", choices=("table", "json", "html"), default="table", help=_FORMAT_HELP
+    )
     parser.add_argument("--op", metavar="NAME", help="show this op in full, and judge it alone")
     parser.add_argument(
         "--limit", type=values.count, metavar="N", help="print N ops (default: what fits a screen)"

@@ -10,6 +10,7 @@ from opprof.analysis.diff.gate import Check, check_op, check_total, nothing_in_c
 from opprof.analysis.diff.ops import OpChange
 from opprof.cli.console import output_width, say, show
 from opprof.cli.inputs import open_for_comparison
+from opprof.cli.pages import require_redirected
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.formats.report.diff.record import diff_as_json
@@ -22,6 +23,8 @@ _OVER_THRESHOLD = 1
 def run(arguments: argparse.Namespace) -> int:
     if arguments.ignore_drift and arguments.fail_above is None:
         raise OpprofError("--ignore-drift only changes what --fail-above does. Give that too.")
+    if arguments.format == "html":
+        require_redirected("diff")
     paths = arguments.before, arguments.after
     diff = compare(*(open_for_comparison(path, nested=arguments.nested) for path in paths))
     op = None if arguments.op is None else diff.op(arguments.op)
@@ -30,6 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
     checks = _checks(diff, op, arguments)  # first, so that an error is all that is printed
     if arguments.format == "json":
         show(diff_as_json(diff, [op] if op else diff.ops[: arguments.limit]))
+    elif arguments.format == "html":
+        from opprof.formats.html.pages import diff_page  # Jinja is slow to import
+
+        show(diff_page(diff, files=paths, limit=arguments.limit, only=op))
     elif op:
         show(op_as_table(diff, op, width=output_width()))
     else:

@@ -10,6 +10,7 @@ from opprof.analysis.profile import Profile
 from opprof.analysis.steady.warmup import without_warmup
 from opprof.cli.console import say, show
 from opprof.cli.inputs import open_files
+from opprof.cli.pages import require_redirected
 from opprof.errors import OpprofError
 from opprof.formats.report.render import FORMATS, Report
 from opprof.model.breakdowns import WORD_FOR
@@ -29,11 +30,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError(
             f"the classic table is by thread. For --by {arguments.by}, use another format."
         )
+    if format_name == "html":
+        require_redirected("report")
     profile = open_files(arguments.files, nested=arguments.nested)
     by = "kernel" if arguments.by == "kernel" else grouping_named(arguments.by)
     profile = without_warmup(profile, arguments.warmup, needs_breakdowns=by in WORD_FOR)
     _require_recorded(profile, by)
-    report = Report(profile, by, COLUMNS[arguments.sort], arguments.limit, phases)
+    report = Report(profile, by, COLUMNS[arguments.sort], arguments.limit, phases, arguments.files)
     show(FORMATS[format_name].render(report))
     if not FORMATS[format_name].has_warnings:
         say(*profile.warnings)

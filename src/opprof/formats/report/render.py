@@ -23,6 +23,7 @@ class Report(NamedTuple):
     sort: Metric
     limit: int | None
     phases: Sequence[Phase]  # those that have rows of their own in the classic table
+    files: Sequence[str] = ()  # those that the profile was read from
 
     def rows(self, by: Grouping) -> list[OpStats]:
         return sort_rows(self.profile.rows(by), self.sort)[: self.limit]
@@ -44,6 +45,12 @@ class Report(NamedTuple):
         by_ratio = self.sort.key == "ratio"
         return as_classic(self.profile, self.rows("thread"), self.phases, by_ratio=by_ratio)
 
+    def page(self) -> str:
+        # Jinja is slow to import, and the other formats do not need it.
+        from opprof.formats.html.pages import as_page
+
+        return as_page(self)
+
 
 class ReportFormat(NamedTuple):
     render: Callable[[Report], str]
@@ -55,4 +62,5 @@ FORMATS = {
     "classic": ReportFormat(Report.classic, has_warnings=False),
     "json": ReportFormat(lambda each: as_json(each.profile, each.records()), has_warnings=True),
     "csv": ReportFormat(lambda each: as_csv(each.records()), has_warnings=False),
+    "html": ReportFormat(Report.page, has_warnings=True),
 }

@@ -1,0 +1,1 @@
+"""Reports and diffs as HTML: pages to share, and fragments for notebooks."""
