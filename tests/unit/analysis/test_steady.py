@@ -185,3 +185,32 @@ def test_a_long_time_after_the_loop_is_stated(tail_s, is_said):
     profile = opprof.Profile((replace(reading(10), end_ns=(10 + tail_s) * S),))
     assert profile.verdict.tail_ns == tail_s * S
     assert (f"The last {tail_s}.0 s came after" in as_table(profile, [], "op")) == is_said
+
+
+def cut_lines(calls_by_line):
+    """Runs (line, calls, duration) in turn, with a long pause for None. Returns the steady rows."""
+    spans, seen, now_ns = [], {}, 0
+    for line, calls, ns in (each or (None, 0, 0) for each in calls_by_line):
+        spans += [builders.Span("mm", now_ns + at * ns, ns) for at in range(calls)]
+        now_ns += calls * ns if line else 10 * S
+        seen.setdefault(line, []).extend([ns] * calls)
+    process = builders.traced_process(spans)
+    [op] = {key.op for key in process.ops}
+    rows = {BreakdownKey(op, "site", line): totals(ns) for line, ns in seen.items() if line}
+    whole = opprof.Profile((replace(process, breakdowns=Breakdowns(frozenset({"site"}), rows)),))
+    assert whole.steady is not whole
+    return {
+        row.group: row.total_ns / whole.steady.ops["mm"].total_ns
+        for row in whole.steady.rows("line")
+    }
+
+
+@pytest.mark.parametrize(
+    "start_up",
+    [("warm.py:1", 1, 40_000_000), ("warm.py:1", 6, 2_000_000), ("short.py:1", 1, 40_000_000)],
+    ids=["one long call", "calls like the loop's", "a slow first call"],
+)
+def test_the_lines_of_a_loop_that_is_cut_by_events_have_their_own_shares(start_up):
+    loop = [("long.py:1", 1, 9_000_000), ("short.py:1", 10, 100_000)] * 100
+    shares = cut_lines([start_up, None, *loop])
+    assert shares == pytest.approx({"long.py:1": 0.9, "short.py:1": 0.1}, abs=0.01)

@@ -11,6 +11,7 @@ import numpy as np
 
 from opprof.analysis.event_sums import Player
 from opprof.analysis.steady.bounds import MAX_WORK_AFTER_STEPS, Work, goes_by_steps
+from opprof.analysis.steady.lines import breakdowns_of_part
 from opprof.analysis.steps.pauses import pauses_in
 from opprof.analysis.steps.summary import StepStats
 from opprof.model.keys import OpName
@@ -29,7 +30,7 @@ _SLOW_FACTOR = 3
 _MAX_SHARE_ASLEEP = 0.1
 
 
-def steady_by_events(process: Process) -> Process | None:
+def steady_by_events(process: Process, *, with_tail: bool = False) -> Process | None:
     """Returns None if there is little to leave out, or if the events do not tell."""
     if len(process.timeline.events) < _MIN_EVENTS:
         return None
@@ -47,6 +48,7 @@ def steady_by_events(process: Process) -> Process | None:
     left_out_ns = (last_ns - first_ns) - (end_ns - start_ns)
     if left_out_ns < max((last_ns - first_ns) * _MIN_SHARE_LEFT_OUT, _MIN_NS_LEFT_OUT):
         return None
+    end_ns = last_ns if with_tail else end_ns
     # If the earlier events of the loop were not kept, the later ones stand for it.
     if (seen_from_ns := max(start_ns, all_events_from_ns(process))) >= end_ns:
         return None
@@ -66,13 +68,9 @@ def between(process: Process, start_ns: int, end_ns: int) -> Process:
     player = Player(process)
     before, after = player.totals_at(start_ns), player.totals_at(end_ns)
     part = process.until(after).since(before)
-    # An op's lines, layers and shapes still hold if all its calls are in the part.
-    inside = {key.op for key in part.ops}
-    inside -= {key.op for key, totals in process.ops.items() if _differ(totals, part.ops.get(key))}
-    rows = {key: totals for key, totals in process.breakdowns.totals.items() if key.op in inside}
     return replace(
         part,
-        breakdowns=replace(process.breakdowns, totals=rows),
+        breakdowns=breakdowns_of_part(process, part, player.totals_at(process.end_ns)),
         thread_times={
             thread: _time_between(time, start_ns, end_ns)._replace(
                 pauses_ns=_pauses_between(process, thread, start_ns, end_ns)
@@ -94,10 +92,6 @@ def _loader_in(steps: Steps | None, process: Process, share: float) -> Loaders:
     turnover_ns = max(whole.turnover_ns - (whole.wait_ns - wait_ns), 0)
     wait = whole._replace(wait_ns=wait_ns, turnover_ns=turnover_ns)
     return {loader: LoaderWait(*(round(each * share) for each in wait))}
-
-
-def _differ(whole: Totals, part: Totals | None) -> bool:
-    return part is None or part.whole.calls != whole.whole.calls
 
 
 def _time_between(time: ThreadTime, start_ns: int, end_ns: int) -> ThreadTime:

@@ -12,24 +12,27 @@ from opprof.analysis.verdict.driver import find_driver
 from opprof.model.process import Checkpoints, Process
 
 
-def steady_parts(processes: Sequence[Process]) -> tuple[Process, ...]:
+def steady_parts(processes: Sequence[Process], *, with_tail: bool = False) -> tuple[Process, ...]:
     """Returns each process's steady state, or the process itself if none can be told apart."""
     driver = find_driver(processes)
     # Going by events is slow, so it is kept for the processes that conclusions are about.
     judged = {each.id for each in (*ranks_of(processes), *([driver.process] if driver else []))}
-    return tuple(_steady_part(each, may_use_events=each.id in judged) for each in processes)
+    return tuple(
+        _steady_part(each, may_use_events=each.id in judged, with_tail=with_tail)
+        for each in processes
+    )
 
 
-def _steady_part(process: Process, *, may_use_events: bool) -> Process:
+def _steady_part(process: Process, *, may_use_events: bool, with_tail: bool) -> Process:
     start, end, _, is_steady = process.checkpoints
     if is_steady or awaits_first_request(process):
         return process
-    if end and _is_mostly_idle_after(end, start, process):
+    if end and (with_tail or _is_mostly_idle_after(end, start, process)):
         end = None
     part = _between_checkpoints(process, start, end) if start or end else process
     # Events do not tell when a server was idle.
     if start is None and may_use_events and not process.main_thread.is_serving:
-        part = steady_by_events(part) or part
+        part = steady_by_events(part, with_tail=with_tail) or part
     return process if part is process else replace(part, checkpoints=Checkpoints(is_steady=True))
 
 
