@@ -22,6 +22,16 @@ with torch.no_grad():
         model(batch)
 print(time.perf_counter_ns() - start_ns)
 """
+FINAL_PHASE = """
+import sys, time, opprof
+start_ns = time.perf_counter_ns()
+for _ in range(40):
+    with opprof.op("loop"):
+        time.sleep(0.01)
+with opprof.op("save"):
+    time.sleep(float(sys.argv[1]))
+print(time.perf_counter_ns() - start_ns)
+"""
 
 
 class Recorded(NamedTuple):
@@ -155,3 +165,15 @@ def test_blocks_and_stored_snapshots_compare():
     stored = ROOT / "tests" / "fixtures" / "torch_details.opprof"
     same = opprof.diff(stored, opprof.load(stored))
     assert (same.total.change, same.total.verdict, same.environment) == (0, "same", ())
+
+
+def test_a_slower_final_phase_fails_and_is_explained(tmp_path, gate):
+    def recording(seconds):
+        result = cli("record", "-o", tmp_path / seconds, "--", *python(FINAL_PHASE, seconds))
+        return Recorded(str(tmp_path / seconds), [int(result.stdout)])
+
+    before, after = recording("0"), recording("2")
+    status, diff = gate(before, after)
+    assert status == 1 and largest_effect(diff)["name"] == "save"
+    # On a busy machine the interpreter's exit can add to it.
+    assert diff["total"]["after_ns"] > 0.9 * after.rounds_ns[0]

@@ -195,3 +195,35 @@ def test_gpu_time_has_verdicts_and_fails_an_op_whose_cpu_time_is_the_same():
     partial = replace(after, processes=(replace(after.processes[0], gpu_is_partial=True),))
     diff = compare(before, partial)
     assert diff.gpu_total is None and diff.op("mm").gpu.verdict == "inconclusive"
+
+
+def with_tail(tail_ms, *, step_ns=10 * MS, count=100, kind=None):
+    """A loop, and then work with no ops until the process ends."""
+    steps = kind and Steps(kind, Totals.of(np.full(count, step_ns)), 0, count * step_ns)
+    [process] = run([step_ns] * count, steps=steps).processes
+    times = {0: ThreadTime(0, count * step_ns)}
+    end_ns = count * step_ns + tail_ms * MS
+    return Profile((replace(process, end_ns=end_ns, thread_times=times),), exit_code=0)
+
+
+@pytest.mark.parametrize("kind", [None, "model", "marked"])
+def test_a_slower_final_phase_fails(kind):
+    before, after = with_tail(200, kind=kind), with_tail(1400, kind=kind)
+    diff = compare(before, after)
+    wall = diff.second_total if kind == "marked" else diff.total
+    assert (wall.basis, wall.before_ns, wall.after_ns) == ("wall", 1200 * MS, 2400 * MS)
+    assert "includes what follows the steady state: 200 ms → 1.40 s." in diff_as_table(diff)
+    assert fails(before, after) and not fails(after, before)
+
+
+def test_a_tail_that_is_the_same_does_not_dilute_a_slower_loop():
+    diff = compare(with_tail(9000), with_tail(9300, step_ns=13 * MS))
+    assert diff.total.change == pytest.approx(0.3)
+
+
+def test_an_exit_that_takes_twice_as_long_passes():
+    assert not fails(with_tail(500), with_tail(1000))
+
+
+def test_more_marked_steps_pass_beside_a_shorter_tail():
+    assert not fails(with_tail(3000, kind="marked"), with_tail(0, count=900, kind="marked"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.threads import wall_shares
-from opprof.analysis.diff.total import Total, mix_of, per_call_ns, steps_in_a_row
+from opprof.analysis.diff.total import Total, as_compared, mix_of, per_call_ns, steps_in_a_row
 from opprof.analysis.steps.summary import without_startup
 from opprof.model.keys import OpName
 
@@ -25,7 +25,7 @@ def costs(total: Total | None, runs: Sequence[TimedRun]) -> list[Costs]:
     if total is None or total.basis == "rate":
         mix = mix_of(runs) if total else {}
         return [Costs(per_call_ns(run, mix), None, _all_calls(run)) for run in runs]
-    totals_ns = total.before_ns, total.after_ns
+    totals_ns, runs = (total.before_ns, total.after_ns), as_compared(total, runs)
     if total.basis == "step" and (counts := steps_in_a_row(runs)):
         return list(map(_of_loop, runs, totals_ns, counts))
     return list(map(_of_step if total.basis == "step" else _of_wall_time, runs, totals_ns))

@@ -13,7 +13,7 @@ from opprof.analysis.diff.gpu import GpuChange, GpuWork, op_change
 from opprof.analysis.diff.noise import MIN_OPS_FOR_DRIFT, RunNoise
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.student import THREE_SIGMA, bound
-from opprof.analysis.diff.total import MIN_CHANGE, Total, exceeds
+from opprof.analysis.diff.total import MIN_CHANGE, Total, as_compared, exceeds
 from opprof.analysis.diff.total_noise import between_runs
 from opprof.analysis.metrics import Metric
 from opprof.analysis.op_table import OpStats
@@ -146,7 +146,7 @@ class OpJudge:
         work_ratio: float,
     ) -> None:
         """Each sequence has the first run's item and then the second's."""
-        self._runs = runs
+        self._runs = runs = as_compared(total, runs)
         self._total = total
         self._basis = total.basis if total else "rate"
         self._costs = costs

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
+from opprof.analysis.steady.state import steady_parts
 from opprof.model.keys import OpName
 from opprof.model.process import Process
 
@@ -20,9 +22,13 @@ _MIN_STEPS = 20  # so that a part of a step at each end hardly matters
 
 
 class TimedRun:
-    def __init__(self, profile: Profile, *, has_steady_state: bool = True) -> None:
+    def __init__(
+        self, profile: Profile, *, has_steady_state: bool = True, part: Profile | None = None
+    ) -> None:
+        """`part` is compared in place of the steady state."""
         self.profile = profile
-        self.steady = profile.steady if has_steady_state and profile.steady.ops else profile
+        steady = part or (profile.steady if has_steady_state else profile)
+        self.steady = steady if steady.ops else profile
         self.rows = by_op(profile)
         self.steady_rows = by_op(self.steady)
 
@@ -55,12 +61,16 @@ class TimedRun:
     @cached_property
     def wall_ns(self) -> int:
         """The time from the steady state's first op to its last, over the main processes."""
+        return covered_ns(self._main_spans)
+
+    @cached_property
+    def _main_spans(self) -> list[Span]:
         enough_ns = _MIN_SHARE_OF_OPS * max(map(_in_ops_ns, self.steady.processes))
-        return covered_ns(
+        return [
             active_span(process)
             for process in self.steady.processes
             if process.id == self.driving_process.id or _in_ops_ns(process) >= max(enough_ns, 1)
-        )
+        ]
 
     @cached_property
     def steady_share(self) -> float:
@@ -68,8 +78,12 @@ class TimedRun:
 
         Its bounds fall on polls, so they leave out more steps in one run than in another.
         """
+        return self._share_of({op: row.calls for op, row in self.rows.items()})
+
+    def _share_of(self, calls: Mapping[OpName, int]) -> float:
+        """Returns the steady state's share of these calls, for the median op by time."""
         shares = sorted(
-            (row.calls / self.rows[op].calls, row.self_ns) for op, row in self.steady_rows.items()
+            (row.calls / calls[op], row.self_ns) for op, row in self.steady_rows.items()
         )
         remaining_ns = sum(ns for _, ns in shares) / 2
         for share, ns in shares:
@@ -111,6 +125,37 @@ class TimedRun:
     def tail_beyond_loop_ns(self) -> float:
         """What is left of the tail without the time that the loop's other calls may have taken."""
         return max(self.tail_ns - self.wall_ns * (1 / self.steady_share - 1), 0)
+
+    @cached_property
+    def with_tail(self) -> TimedRun:
+        """The same run, compared from the start of its steady state to its last op."""
+        if self.steady is self.profile:
+            return self
+        parts = steady_parts(self.profile.processes, with_tail=True)
+        return TimedRun(self.profile, part=replace(self.profile, processes=parts))
+
+    @property
+    def until_exit_ns(self) -> int:
+        """The time from the end of the steady state until the job's last process ended."""
+        return max(self._exit_ns - max(end_ns for _, end_ns in self._main_spans), 0)
+
+    @property
+    def after_last_op_ns(self) -> int:
+        return max(self._exit_ns - max(active_span(each)[1] for each in self.profile.processes), 0)
+
+    @property
+    def _exit_ns(self) -> int:
+        return max(each.end_ns + each.wall_offset_ns for each in self.profile.processes)
+
+    @property
+    def wall_with_tail_ns(self) -> float:
+        """The time from the steady state to the exit, scaled for the loop's calls in start-up."""
+        later = self.with_tail.steady_rows
+        until_tail = {
+            op: row.calls + self.rows[op].calls - later.get(op, row).calls
+            for op, row in self.steady_rows.items()
+        }
+        return self.wall_ns / self._share_of(until_tail) + self.until_exit_ns
 
     @property
     def is_often_idle(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from opprof.analysis.diff.run import TimedRun
@@ -22,6 +22,10 @@ _CALL_RATIO_TOLERANCE = 0.02
 _OTHER_STORY = math.log(1.1)
 # Two recordings that --duration has ended are this close in length.
 _SAME_DURATION_NS = 150_000_000
+_MIN_TAIL_CHANGE_NS = 100_000_000  # a process's end is known only to within a poll or two
+_MIN_TAIL_EFFECT = 0.02
+# The interpreter's own exit takes up to this long, and on a busy machine twice as long.
+_LONGEST_EXIT_NS = 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,8 @@ class Total:
     before_ns: float
     after_ns: float
     noise: float  # the largest slowdown that chance could explain, as a fraction
+    # Each run's time from its steady state to its end, if the total includes that
+    tails_ns: tuple[int, int] | None = None
 
     @property
     def change(self) -> float:
@@ -62,10 +68,15 @@ def headline(before: TimedRun, after: TimedRun) -> Headline:
     known = [total for basis in bases([before, after]) if (total := _total(basis, before, after))]
     if not known:
         return Headline(None)
-    first, *others = known
+    first, *others = (_with_tails(each, before, after) for each in known)
     if before.is_often_idle or after.is_often_idle:
         others = [each for each in others if each.basis != "work"]
     return Headline(first, next((each for each in others[:1] if _disagree(first, each)), None))
+
+
+def as_compared(total: Total | None, runs: Sequence[TimedRun]) -> Sequence[TimedRun]:
+    """Returns the parts of the runs that the total covers."""
+    return [run.with_tail for run in runs] if total and total.tails_ns else runs
 
 
 def bases(runs: Sequence[TimedRun]) -> list[Basis]:
@@ -143,6 +154,26 @@ def _total(basis: Basis, before: TimedRun, after: TimedRun) -> Total | None:
     return Total(basis, before_ns, after_ns, math.expm1(log_noise))
 
 
+def _with_tails(total: Total, before: TimedRun, after: TimedRun) -> Total:
+    """Adds what follows the steady state to a wall time, if that has changed.
+
+    A tail that is the same in both runs would only dilute the change of the main loop.
+    """
+    if total.basis != "wall":
+        return total
+    tails_ns = before.until_exit_ns, after.until_exit_ns
+    exit_ns = min(before.after_last_op_ns, after.after_last_op_ns, _LONGEST_EXIT_NS)
+    by_chance_ns = _MIN_TAIL_CHANGE_NS + exit_ns + total.noise * min(tails_ns)
+    least_ns = max(by_chance_ns, _MIN_TAIL_EFFECT * total.before_ns)
+    if abs(tails_ns[1] - tails_ns[0]) <= least_ns:
+        return total
+    # One steady state may only have ended sooner, which the total allows for already.
+    before_ns, after_ns = before.wall_with_tail_ns, after.wall_with_tail_ns
+    if abs((after_ns - before_ns) - (total.after_ns - total.before_ns)) <= least_ns:
+        return total
+    return replace(total, before_ns=before_ns, after_ns=after_ns, tails_ns=tails_ns)
+
+
 def _steps_fill(*runs: TimedRun) -> bool:
     """Returns whether the runs are in a step nearly all the time, unlike a server that idles."""
     steps = ((run.steady.steps, run.wall_ns) for run in runs)
@@ -152,6 +183,8 @@ def _steps_fill(*runs: TimedRun) -> bool:
 
 
 def _disagree(first: Total, second: Total) -> bool:
+    if second.tails_ns and second.verdict in ("faster", "slower"):
+        return True
     distance = abs(math.log1p(first.change) - math.log1p(second.change))
     has_moved = {first.verdict, second.verdict} & {"faster", "slower"}
     return bool(has_moved) and distance > max(_OTHER_STORY, math.log1p(second.noise))

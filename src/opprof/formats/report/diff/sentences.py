@@ -72,7 +72,11 @@ def summary(diff: Diff) -> Iterator[str]:
         yield f"GPU time{_GPU_SUBJECTS.get(gpu.basis, '')}: {figures(gpu)}: {gpu.verdict}."
     if diff.startup:
         yield f"Start-up: {_startup(diff.startup)}."
-    if _is_tail_notable(diff):
+    if tails_ns := next(
+        (each.tails_ns for each in (total, diff.second_total) if each and each.tails_ns), None
+    ):
+        yield f"The wall time includes what follows the steady state: {durations(*tails_ns)}."
+    elif _is_tail_notable(diff):
         yield f"After the steady state: {_times(diff.tail)}."
     yield from _conditions(diff)
 
