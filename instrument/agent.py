@@ -11,7 +11,7 @@ import os
 
 from . import _native, notes
 from .adapters import switching
-from .features import allow_ptrace, gpu, pauses, tasks, tensor_memory
+from .features import allow_ptrace, cells, gpu, pauses, tasks, tensor_memory
 from .frameworks import FRAMEWORKS, UNSEEN_FRAMEWORKS
 from .lifecycle import forks, gc_pause
 from .lifecycle.address_space import LimitWatch
@@ -184,6 +184,7 @@ def _start(options: Options, launcher: "Viewer | None" = None) -> None:
 def _begin_epoch(options: Options) -> None:
     _native.start(options.nested, round(options.warmup_s * 1e9), _launcher is not None)
     notes.describe_process(_identity)
+    cells.begin_epoch()
     if _launcher is not None:  # now, as a process that hangs can no longer be asked
         allow_ptrace.allow(_launcher)
     tensor_memory.begin_epoch(is_wanted=options.memory)
@@ -209,6 +210,7 @@ def _stop() -> None:
         switching.switch_off()
         tasks.switch_off()
         pauses.switch_off()
+        cells.switch_off()
         notes.forget_kept()
         _viewers.clear()
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from opprof.errors import OpprofError
 from opprof.model.stacks import Frame
+from opprof.sampler.cells import numbered_path
 from opprof.sampler.job_problems import valid_text
 from opprof.sampler.stacks.py_spy import failure, find_py_spy
 from opprof.sampler.stacks.py_spy_output import MAX_TEXT_LENGTH, shortened
@@ -81,7 +82,11 @@ class StackDump:
 
 def _stack(thread: dict[str, Any]) -> ThreadStack:
     frames = [
-        Frame(_text(each["name"]), _text(each["filename"]), min(max(each["line"], 0), 2**31 - 1))
+        Frame(
+            _text(each["name"]),
+            numbered_path(_text(each["filename"])),
+            min(max(each["line"], 0), 2**31 - 1),
+        )
         for each in reversed(thread["frames"])
     ]
     name = _text(thread["thread_name"] or "")

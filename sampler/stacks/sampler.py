@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 from opprof.model.warnings import CodedWarning, Warn
+from opprof.sampler.cells import numbered_path
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.stacks.py_spy_output import StackTree
@@ -135,10 +136,11 @@ class StackSampler:
         self._sites.add_until(self._polled_ns, totals.sampled_ns - before_ns, threads)
         totals.classify_waiting(is_final=is_final)
         nodes = tuple(self._tree.nodes)  # first, as another thread adds a node after its frame
+        frames = tuple(self._tree.frames)
         self._stacks = Stacks(
             rate_hz=runner.rate_hz,
             sampled_ns=totals.sampled_ns,
-            frames=tuple(self._tree.frames),
+            frames=tuple(each._replace(path=numbered_path(each.path)) for each in frames),
             nodes=nodes,
             threads=tuple(totals.threads),
             times_ns=totals.times_ns(),

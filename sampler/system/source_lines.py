@@ -9,6 +9,7 @@ from importlib.util import decode_source
 
 from opprof import log, procfs
 from opprof.model.masking import masked_source
+from opprof.sampler.cells import cell_lines
 
 _MAX_FILE_BYTES = 4 << 20
 _MAX_LINE_LENGTH = 200
@@ -31,7 +32,7 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
 
 def lines_of(pid: int, path: str) -> list[str]:
     if not path or path.startswith("<"):
-        return []
+        return cell_lines(path)
     folder = procfs.path(f"{pid}/root" if path.startswith("/") else f"{pid}/cwd")
     try:
         if os.path.exists(folder):

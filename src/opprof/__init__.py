@@ -10,6 +10,8 @@ from opprof.version import VERSION as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from opprof.analysis.profile import Profile
     from opprof.api import Diff, Run, diff, load, profile
 
@@ -31,6 +33,19 @@ __all__ = [
 
 
 _compiled_marks.watch.install()
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """Installs `%%opprof`. IPython calls it for `%load_ext opprof`."""
+    from opprof import notebook
+
+    notebook.load(shell)
+
+
+def unload_ipython_extension(shell: "InteractiveShell") -> None:
+    from opprof import notebook
+
+    notebook.unload(shell)
 
 
 def __getattr__(name: str) -> object:

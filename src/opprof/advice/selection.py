@@ -12,6 +12,7 @@ from opprof.advice.rules import RULES
 from opprof.advice.rules.growing_concat import PADDLE_JOIN
 from opprof.analysis.advice import Advice
 from opprof.analysis.profile import Profile
+from opprof.model.lines import line_label
 
 _MIN_COST_SHARE = 0.05
 _MIN_STEADY_NS = 50_000_000  # in less time, one disturbance is a large share
@@ -71,7 +72,7 @@ def _as_advice(profile: Profile, rule: str, proposal: Proposal, cost_ns: float |
     site, source = None, None
     if proposal.line is not None:
         known = profile.sites.get(proposal.line)
-        site = known.label if known else proposal.line.rpartition("/")[2]
+        site = known.label if known else line_label(proposal.line)
         source_lines = judged_process(profile).breakdowns.source_lines
         source = known.source if known else proposal.source or source_lines.get(proposal.line)
     caution = " This can change the results." if proposal.changes_results else ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from opprof.model.compiles import CompiledFunction, FusedKernel, GraphBreak
 from opprof.model.keys import OpName
+from opprof.model.lines import line_label
 from opprof.model.process import Process
 
 # See instrument/adapters/jax/waits.cpp.
@@ -49,7 +50,7 @@ def compiles(processes: Iterable[Process]) -> list[Compile]:
         Compile(
             function,
             framework,
-            site and short_site(site),
+            site and line_label(site),
             sum(each.compiles for each in group),
             sum(each.total_ns for each in group),
             tuple(dict.fromkeys(reason for each in group for reason in each.reasons)),
@@ -63,7 +64,7 @@ def compiles(processes: Iterable[Process]) -> list[Compile]:
 
 def graph_breaks(processes: Iterable[Process]) -> list[GraphBreak]:
     found = dict.fromkeys(each for process in processes for each in process.compiled.graph_breaks)
-    return [each._replace(site=short_site(each.site)) for each in found]
+    return [each._replace(site=line_label(each.site)) for each in found]
 
 
 def fused_kernels(processes: Iterable[Process]) -> dict[OpName, FusedKernel]:
@@ -72,7 +73,7 @@ def fused_kernels(processes: Iterable[Process]) -> dict[OpName, FusedKernel]:
     for each in (each for process in processes for each in process.compiled.kernels):
         op = OpName(each.name, "torch")
         earlier: Sequence[str] = kernels[op].sites if op in kernels else ()
-        sites = dict.fromkeys([*earlier, *map(short_site, each.sites)])
+        sites = dict.fromkeys([*earlier, *map(line_label, each.sites)])
         kernels[op] = each._replace(sites=tuple(sites))
     return kernels
 
@@ -86,7 +87,3 @@ def runs_compiled_code(op: OpName) -> bool:
     if op.framework == "jax":
         return op == JAX_WAIT or is_jitted_call(op)
     return op.framework == "torch" and op.name.startswith(_TORCH_RUNTIME)
-
-
-def short_site(site: str) -> str:
-    return site.rpartition("/")[2]

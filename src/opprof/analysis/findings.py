@@ -29,6 +29,9 @@ class Finding:
 
         return describe_finding(self)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.code!r}: {self.text}>"
+
 
 def rank_totals(processes: Sequence[Process]) -> list[Process]:
     """Returns the processes that are ranks, each with its epochs summed."""

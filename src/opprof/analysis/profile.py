@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from opprof.analysis.advice import Advice
 from opprof.analysis.compiles import Compile, compiles, fused_kernels, graph_breaks
@@ -34,9 +34,13 @@ from opprof.model.gpu import Allocations
 from opprof.model.keys import OpName
 from opprof.model.op_counters import summed_counters
 from opprof.model.process import Process, with_newest_events
+from opprof.model.reprs import ShortDict, ShortList, ShortTuple, short_repr
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.totals import RangeStats, combined_by_key
 from opprof.model.warnings import CodedWarning, Warn
+
+if TYPE_CHECKING:
+    import pandas
 
 
 class Readers(NamedTuple):
@@ -44,6 +48,11 @@ class Readers(NamedTuple):
 
     mode: int
     group: int
+
+
+class _Ops(OpsByName):
+    def __repr__(self) -> str:
+        return short_repr(self, "{}")
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,9 @@ class Profile:
     # Of the files that it was read from. What is written from it must be no more readable.
     sources: frozenset[Readers] = field(default=frozenset(), compare=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "processes", ShortTuple(self.processes))
+
     @property
     def has_data(self) -> bool:
         return bool(self.hang or self.open_calls) or any(
@@ -64,7 +76,7 @@ class Profile:
 
     @cached_property
     def ops(self) -> Mapping[str, OpStats]:
-        return OpsByName(self.rows())
+        return _Ops(self.rows())
 
     @cached_property
     def ranges(self) -> Mapping[str, RangeStats]:
@@ -73,12 +85,12 @@ class Profile:
             (key.name, totals) for each in self.processes for key, totals in each.ranges.items()
         )
         sums = [(name, RangeStats.of_totals(totals)) for name, totals in by_name.items()]
-        return dict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
+        return ShortDict(sorted(sums, key=lambda item: (-item[1].total_ns, item[0])))
 
     @cached_property
     def layers(self) -> Mapping[str, Layer]:
         """The tree of layers by path, with repeated blocks rolled up as in "layers.*.mlp"."""
-        return layer_tree(self.processes)
+        return ShortDict(layer_tree(self.processes))
 
     @cached_property
     def gpu(self) -> GpuSummary | None:
@@ -88,12 +100,12 @@ class Profile:
     @cached_property
     def kernels(self) -> Sequence[KernelStats]:
         """One row for each op and each kernel, copy or memset it launched; the longest first."""
-        return kernel_stats(self.processes)
+        return ShortList(kernel_stats(self.processes))
 
     @cached_property
     def collectives(self) -> Sequence[CollectiveStats]:
         """One row for each collective and number of ranks; the longest first."""
-        return collective_stats(self.processes)
+        return ShortList(collective_stats(self.processes))
 
     @cached_property
     def steady(self) -> Profile:
@@ -105,7 +117,7 @@ class Profile:
     @cached_property
     def open_calls(self) -> Sequence[OpenCall]:
         """The ops and collectives that had begun and not ended; the oldest first."""
-        return open_calls(self.processes)
+        return ShortList(open_calls(self.processes))
 
     @cached_property
     def hang(self) -> Hang | None:
@@ -124,16 +136,16 @@ class Profile:
     @cached_property
     def compiles(self) -> Sequence[Compile]:
         """Each function's compiles by torch.compile or JAX; those that took longest first."""
-        return compiles(self.processes)
+        return ShortList(compiles(self.processes))
 
     @cached_property
     def graph_breaks(self) -> Sequence[GraphBreak]:
-        return graph_breaks(self.processes)
+        return ShortList(graph_breaks(self.processes))
 
     @cached_property
     def fused_kernels(self) -> Mapping[OpName, FusedKernel]:
         """The ops and lines of each kernel that Inductor generated."""
-        return fused_kernels(self.processes)
+        return ShortDict(fused_kernels(self.processes))
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
@@ -180,17 +192,17 @@ class Profile:
     def functions(self) -> Sequence[FunctionTime] | None:
         """The sampled Python functions, the longest first. None if recorded without --stacks."""
         has_stacks = any(process.stacks for process in self.processes)
-        return top_functions(self.processes) if has_stacks else None
+        return ShortList(top_functions(self.processes)) if has_stacks else None
 
     @cached_property
     def sites(self) -> Mapping[str, Site]:
         """By the "PATH:LINE" that is a row's group under `rows("line")`."""
-        return described_sites([process.breakdowns for process in self.processes])
+        return ShortDict(described_sites([process.breakdowns for process in self.processes]))
 
     @cached_property
     def memory_use(self) -> Sequence[MemoryUse]:
         """Each process's memory, and its growth in the steady state; the largest first."""
-        return memory_use(self.steady.processes)
+        return ShortList(memory_use(self.steady.processes))
 
     @cached_property
     def tensor_memory(self) -> Mapping[OpName | None, Allocations] | None:
@@ -200,7 +212,7 @@ class Profile:
             return None
         columns = [counters[name] for name in Allocations._fields]
         ops = (op for column in columns for op in column)
-        return {op: Allocations(*(column.get(op, 0) for column in columns)) for op in ops}
+        return ShortDict((op, Allocations(*(each.get(op, 0) for each in columns))) for op in ops)
 
     @property
     def duration_ns(self) -> int:
@@ -243,7 +255,7 @@ class Profile:
 
     def rows(self, by: Grouping | Literal["line", "layer"] = "op") -> list[OpStats]:
         """One row for each op, or each op and value of `by`; the largest Ratio first."""
-        return op_stats(self.processes, by)
+        return ShortList(op_stats(self.processes, by))
 
     def since(self, earlier: Profile) -> Profile:
         """What came after an earlier profile of the same run."""
@@ -254,12 +266,37 @@ class Profile:
         )
         return replace(self, processes=tuple(processes))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a snapshot that `opprof.load` and the commands open."""
-        # The formats import this module, so this one method imports them only when it is called.
-        from opprof.formats.snapshot import file
+    # The formats import this module, so these methods import them only when they are called.
 
-        file.save(self, path)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot that `opprof.load` and the commands open, or for "*.html" a page."""
+        if os.fspath(path).lower().endswith((".html", ".htm")):
+            from opprof.formats.html import pages
+
+            pages.save_page(self, path)
+        else:
+            from opprof.formats.snapshot import file
+
+            file.save(self, path)
+
+    def to_pandas(
+        self, by: Grouping | Literal["line", "layer", "kernel"] = "op"
+    ) -> pandas.DataFrame:
+        """The rows of `opprof report --by`. A figure that was not measured is missing."""
+        from opprof.formats import data_frame
+
+        return data_frame.as_data_frame(self, by)
+
+    def _repr_html_(self) -> str:
+        from opprof.formats.html import fragments
+
+        return fragments.report_fragment(self)
+
+    def _repr_mimebundle_(self, **_filters: object) -> dict[str, str]:
+        """Unlike `_repr_pretty_`, this leaves a profile within a list as one line."""
+        from opprof.formats import display
+
+        return {"text/plain": display.profile_text(self)}
 
     def _cut_short_warning(self) -> Iterator[CodedWarning]:
         hosts = {each.host for each in self.processes if each.complete is False}

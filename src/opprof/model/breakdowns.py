@@ -10,6 +10,7 @@ from operator import sub
 from typing import Literal, NamedTuple, TypeVar
 
 from opprof.model.keys import OpName
+from opprof.model.lines import is_cell, line_label
 from opprof.model.shapes import SizeRange
 from opprof.model.totals import PHASES, Totals, totals_since
 
@@ -170,7 +171,7 @@ class Breakdowns:
 
 
 class Site(NamedTuple):
-    label: str  # such as "infer.py:14"
+    label: str  # such as "infer.py:14" or "Cell 2, line 3"
     path: str
     source: str | None  # None where the file could not be read
 
@@ -197,4 +198,7 @@ def short_labels(sites: Iterable[str]) -> dict[str, str]:
         short = {path: tail for path, tail in tails.items() if uses[tail] == 1} | short
         if len(short) == len(folders):
             break
-    return {site: short[path] + colon + line for site, (path, colon, line) in parts.items()}
+    return {
+        site: line_label(site) if is_cell(path) else short[path] + colon + line
+        for site, (path, colon, line) in parts.items()
+    }

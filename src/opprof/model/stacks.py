@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opprof.model.arrays import have_equal_fields
 from opprof.model.keys import OpName
+from opprof.model.lines import file_label, line_label
 from opprof.model.totals import Phase
 
 UNKNOWN_END = 2**31 - 1  # as the last line of a marked block whose source cannot be read
@@ -40,7 +41,7 @@ class Frame(NamedTuple):
     def label(self, *, with_line: bool = True) -> str:
         if self.function == "_find_and_load" and self.path.startswith("<frozen importlib"):
             return "import"
-        place = (self.site if with_line else self.path).rpartition("/")[2]
+        place = line_label(self.site) if with_line else file_label(self.path)
         return f"{self.function} ({place})" if self.path else self.function
 
 

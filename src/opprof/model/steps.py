@@ -50,8 +50,8 @@ class KeptStep:
     thread: int  # an index into Process.threads
     start_ns: int
     duration_ns: int
-    timeline: Timeline = field(default_factory=Timeline)
-    gpu: Gpu | None = None
+    timeline: Timeline = field(default_factory=Timeline, repr=False)
+    gpu: Gpu | None = field(default=None, repr=False)
     parts_ns: PartTimes | None = None  # None where the parts were not measured
 
     @property

@@ -17,6 +17,7 @@ from opprof.instrument.lifecycle.shield import shielded_method
 from opprof.instrument.options import Options
 from opprof.model.process import Process, with_newest_events
 from opprof.model.warnings import CodedWarning, Warn
+from opprof.sampler.cells import SegmentWithCells, numbered_site, renumber_cells
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 
@@ -42,7 +43,8 @@ def _begin_block(block: Run, options: Options) -> Segment:
             ) from error
     memory = _native.active_segment()
     assert memory is not None
-    return Segment(memory)
+    renumber_cells()
+    return SegmentWithCells(memory)
 
 
 class Run:
@@ -110,6 +112,16 @@ class Run:
             raise OpprofError("nothing was profiled yet: use `with opprof.profile() as run:`.")
         return self._result
 
+    def __repr__(self) -> str:
+        state = "running" if self._sampler else self._result or "not started"
+        return f"<Run: {state}>"
+
+    def _repr_html_(self) -> str | None:
+        return self._result._repr_html_() if self._result and not self._sampler else None
+
+    def _repr_mimebundle_(self, **_filters: object) -> dict[str, str] | None:
+        return self._result._repr_mimebundle_() if self._result and not self._sampler else None
+
     def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
         _agent().flush(self if is_last else None)
@@ -122,6 +134,11 @@ class Run:
         process = replace(
             process, is_whole_run=is_last and not self._sampler.segment.header("warmup_ns")
         )
+        loaders = {
+            each._replace(site=each.site and numbered_site(each.site)): wait
+            for each, wait in process.loaders.items()
+        }
+        process = replace(process, loaders=loaders)
         nested = bool(self._sampler.segment.header("nested"))
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 

@@ -16,6 +16,7 @@ from opprof.analysis.diff.total import Total, headline, work_ratio
 from opprof.analysis.diff.total_noise import between_runs
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
+from opprof.model.reprs import ShortTuple
 from opprof.model.steps import STEP_PARTS, StepPart
 
 
@@ -71,6 +72,18 @@ class Diff:
         remedy = f"Did you mean {similar[0]}?" if similar else "`opprof report` lists their ops."
         raise OpprofError(f"neither run has an op called {name}. {remedy}")
 
+    # The formats import this module, so these methods import them only when they are called.
+
+    def _repr_html_(self) -> str | None:
+        from opprof.formats.html import fragments
+
+        return None if self.total is None else fragments.diff_fragment(self)
+
+    def _repr_mimebundle_(self, **_filters: object) -> dict[str, str]:
+        from opprof.formats import display
+
+        return {"text/plain": display.diff_text(self)}
+
     def __repr__(self) -> str:
         if self.total is None:
             return "<Diff: nothing in common>"
@@ -111,7 +124,7 @@ def compare(before: Profile, after: Profile) -> Diff:
         ),
         between_ops=_times(*(each.between_ns for each in split)),
         step_parts=_step_parts(old, new) if is_by_step or work == 1 else {},
-        ops=tuple(sorted(changes, key=_importance, reverse=True)),
+        ops=ShortTuple(sorted(changes, key=_importance, reverse=True)),
         environment=differences(old, new),
         memory=memory_change(before, after),
         drift=judge.drift,

@@ -12,6 +12,7 @@ from opprof.analysis.steady.bounds import last_op_ns
 from opprof.model.breakdowns import short_labels
 from opprof.model.memory import Level, Memory, TensorKey, Tensors
 from opprof.model.process import Process
+from opprof.model.reprs import ShortList
 
 _MIN_LEAK_BYTES = 32_000_000  # allocators and caches take less than this as they settle
 _MIN_SHARE_NEWLY_RESERVED = 0.25
@@ -171,7 +172,7 @@ def tensor_use(tensors: Tensors, start_ns: int, end_ns: int) -> TensorUse:
         devices.append(DeviceTensors(device, live_bytes, peak_bytes, growth(own)))
     listed = [each for each in lines if each.live_bytes or each.bytes_at_peak or each.keeps_growing]
     listed.sort(key=lambda each: (-steady_rate(each.growth), -each.bytes_at_peak, -each.live_bytes))
-    return TensorUse(tensors.is_partial, tensors.is_leak_check, devices, listed)
+    return TensorUse(tensors.is_partial, tensors.is_leak_check, devices, ShortList(listed))
 
 
 def steady_rate(growth: Growth | None) -> float:

@@ -17,6 +17,7 @@ from opprof.analysis.steps.pauses import extra_page_faults, pauses_in, throttled
 from opprof.model.arrays import groups
 from opprof.model.keys import OpName
 from opprof.model.process import Process
+from opprof.model.reprs import ShortDict
 from opprof.model.steps import (
     SLOWEST_KEPT,
     STEP_KINDS,
@@ -71,10 +72,11 @@ class StepStats:
         paused = Nesting(starts_ns, ends_ns).innermost(pauses.starts_ns, pauses.ends_ns)
         in_op = paused != NONE
         np.subtract.at(self_ns, paused[in_op], (pauses.ends_ns - pauses.starts_ns)[in_op])
-        return summed_by_op(
+        sums = summed_by_op(
             (self._op(label), OpSum(len(calls), int(self_ns[calls].sum())))
             for (label,), calls in groups([labels])
         )
+        return ShortDict(sums)
 
     @property
     def between_ops_ns(self) -> int | None:
@@ -152,6 +154,9 @@ class StepStats:
         name, _, framework = self.step.timeline.labels[label]
         return OpName(name, framework)
 
+    def __repr__(self) -> str:
+        return f"<Step {self.step.number} of pid {self.process.pid}: {self.step.duration_ns} ns>"
+
 
 @dataclass(frozen=True)
 class StepSummary:
@@ -194,6 +199,12 @@ class StepSummary:
     def excess_of(self, step: StepStats) -> Excess | None:
         return step.excess_over(self.typical_for(step))
 
+    def __repr__(self) -> str:
+        return (
+            f"<Steps: count={self.count}, kind={self.kind!r}, per_second={self.per_second:.4g}, "
+            f"p50_ns={self.p50_ns}, p99_ns={self.p99_ns}>"
+        )
+
 
 def counted_steps(processes: Iterable[Process]) -> list[tuple[Process, Steps]]:
     """Of several kinds of step, only the last in STEP_KINDS counts."""
@@ -221,9 +232,9 @@ def step_summary(processes: Iterable[Process]) -> StepSummary | None:
         kind=found[0][1].kind,
         totals=totals,
         per_second=count * 1e9 / max(last_ns - first_ns, 1),
-        per_step={
-            op: OpSum(each.calls / with_ops, each.self_ns / with_ops) for op, each in sums.items()
-        },
+        per_step=ShortDict(
+            (op, OpSum(each.calls / with_ops, each.self_ns / with_ops)) for op, each in sums.items()
+        ),
         slowest=tuple(sorted(kept, key=lambda each: -each.step.duration_ns)[:SLOWEST_KEPT]),
         typicals={
             (process.id, process.epoch): StepStats(process, steps.typical)
@@ -242,7 +253,7 @@ def without_startup(whole: StepSummary, steady: StepSummary | None) -> StepSumma
     """Returns the steps of the steady state, or all if it has none."""
     if steady is None or steady.kind != whole.kind:
         return whole
-    per_step = dict(steady.per_step)
+    per_step = ShortDict(steady.per_step)
     # The steady state can begin in mid-step, and then lacks a few of that step's calls.
     for op, sums in steady.per_step.items():
         usual = whole.per_step.get(op, sums).calls

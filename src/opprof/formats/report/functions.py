@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from opprof.analysis.stacks.functions import FunctionTime
 from opprof.formats import text
+from opprof.model.lines import line_label
 from opprof.model.stacks import Frame
 
 _MIN_SHARE = 0.01  # a smaller share rests on too few samples
@@ -21,5 +22,5 @@ def function_cells(functions: Sequence[FunctionTime], limit: int | None) -> Iter
                 f"≈{text.duration(each.time_ns)}",
                 text.estimate(each.share),
                 text.estimate(each.between_ops_ns / each.time_ns),
-                text.printable(each.site.rpartition("/")[2]),
+                text.printable(line_label(each.site)),
             ]

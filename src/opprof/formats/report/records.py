@@ -283,12 +283,17 @@ def _allocations(profile: Profile) -> Record:
     return {"allocations": rows} if rows else {}
 
 
-def as_csv(records: Records) -> str:
-    """Formats the records. A figure that was not measured is an empty cell."""
+def csv_fields(records: Records) -> list[str]:
     fields = list(FIELDS)
     fields[_GROUP_POSITION:_GROUP_POSITION] = records.group_fields
     if any("mostly_in" in row for row in records.rows):
         fields.append("mostly_in")
+    return fields
+
+
+def as_csv(records: Records) -> str:
+    """Formats the records. A figure that was not measured is an empty cell."""
+    fields = csv_fields(records)
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(fields)
