@@ -16,21 +16,21 @@ if TYPE_CHECKING:
 
 # Byte offsets in 64-bit builds with a GIL. The rows are the fields of FrameLayout, in its order
 # (native/call_sites/python_frames.h), and the columns are these versions.
-_VERSIONS = ((3, 10), (3, 11), (3, 12), (3, 13), (3, 14))
+_VERSIONS = ((3, 10), (3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 _OFFSETS = {
-    "state_cframe": (0, 56, 56, 0, 0),
-    "current_frame": (24, 8, 0, 72, 72),
-    "frame_previous": (24, 48, 8, 8, 8),
-    "frame_code": (32, 32, 0, 0, 0),
-    "frame_position": (96, 56, 56, 56, 56),
-    "frame_owner": (0, 69, 70, 70, 74),
-    "frame_locals": (352, 72, 72, 72, 80),
-    "code_instructions": (0, 184, 192, 200, 208),
-    "code_filename": (104, 112, 112, 112, 112),
-    "code_first_line": (40, 72, 68, 68, 68),
-    "code_line_table": (120, 136, 136, 136, 136),
-    "ascii_letters": (48, 48, 40, 40, 40),
-    "other_letters": (72, 72, 56, 56, 56),
+    "state_cframe": (0, 56, 56, 0, 0, 0),
+    "current_frame": (24, 8, 0, 72, 72, 72),
+    "frame_previous": (24, 48, 8, 8, 8, 8),
+    "frame_code": (32, 32, 0, 0, 0, 0),
+    "frame_position": (96, 56, 56, 56, 56, 56),
+    "frame_owner": (0, 69, 70, 70, 74, 74),
+    "frame_locals": (352, 72, 72, 72, 80, 80),
+    "code_instructions": (0, 184, 192, 200, 208, 208),
+    "code_filename": (104, 112, 112, 112, 112, 112),
+    "code_first_line": (40, 72, 68, 68, 68, 68),
+    "code_line_table": (120, 136, 136, 136, 136, 136),
+    "ascii_letters": (48, 48, 40, 40, 40, 40),
+    "other_letters": (72, 72, 56, 56, 56, 56),
 }
 _LAYOUTS = dict(zip(_VERSIONS, zip(*_OFFSETS.values(), strict=True), strict=True))
 

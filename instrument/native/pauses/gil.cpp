@@ -22,7 +22,7 @@ namespace {
 // A thread that had the GIL for less is not named as the cause of a wait.
 constexpr uint64_t kLongHoldNs = 200'000;
 
-// CPython's struct _gil_runtime_state, from 3.10 to 3.14.
+// CPython's struct _gil_runtime_state, from 3.10 to 3.15.
 struct Gil {
   unsigned long switch_interval_us;
   PyThreadState* last_holder;

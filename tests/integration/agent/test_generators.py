@@ -12,7 +12,7 @@ from tests.support.helpers import PROGRAMS, find_python
 from tests.support.tallies import assert_matches_tally, by_range, with_marks
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def test_ops_and_labels_are_those_of_the_programs_tally(record, tmp_path, version):
     command = [find_python(version), PROGRAMS / "generator_cases.py"]
     assert_matches_tally(*record(command, env=with_marks(tmp_path))[:2])

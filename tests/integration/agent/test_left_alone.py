@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.helpers import PROGRAMS, ROOT, calls, find_python, program_command, python, run
 
-VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
 
 def signal_case(version, *arguments):

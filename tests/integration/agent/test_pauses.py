@@ -30,7 +30,7 @@ class Run(NamedTuple):
         return time
 
 
-@pytest.fixture(scope="module", params=["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.fixture(scope="module", params=["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def run(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("pauses") / "run.opprof"
     result = cli("record", "--sites", "-o", path, "--", find_python(request.param), PROGRAM)

@@ -39,6 +39,8 @@ def test_ops_and_labels_are_those_of_the_programs_tally(record, loop):
         ("3.13", "asyncio"),
         ("3.14", "asyncio"),
         ("3.14", "eager"),
+        ("3.15", "asyncio"),
+        ("3.15", "eager"),
     ],
 )
 def test_other_pythons_match_their_tallies(record, tmp_path, version, loop):

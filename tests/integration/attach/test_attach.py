@@ -24,7 +24,7 @@ def marks_for_any_python(tmp_path_factory):
 
 
 @pytest.mark.parametrize("state", ["busy", "accept", "sleep", "join"])
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def test_counts_are_exact_whatever_the_main_thread_does(
     start, attach, marks_for_any_python, version, state
 ):

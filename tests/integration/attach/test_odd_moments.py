@@ -21,7 +21,7 @@ def hold_the_agent(program, event, argument=""):
     )
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.14"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.14", "3.15"])
 def test_no_finaliser_runs_on_the_agents_thread(start, attach, version):
     program = start(interpreter=find_python(version))
     program.do(

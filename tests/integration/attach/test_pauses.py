@@ -11,7 +11,7 @@ MARK = ("with sys.__spec__._opprof_agent.module('_native').op('work'): pass", "0
 INTERPRETER = r"python[\d.]*(\.so[\d.]*)?$"
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.14"])
+@pytest.mark.parametrize("version", ["3.10", "3.14", "3.15"])
 def test_pauses_are_timed_while_attached_and_nothing_is_left(start, attach, version):
     program = start("busy", interpreter=find_python(version))
     before = program.do("import gc", HOOKS)

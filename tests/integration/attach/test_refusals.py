@@ -74,7 +74,7 @@ def test_an_unsupported_python(keep, refuse, version, named):
     program = keep(Program([find_python(version), "-uc", "import sys; print(0); sys.stdin.read()"]))
     program.answer()
     before = footprint(program.pid)
-    refuse(program.pid, named, "3.10 to 3.14")
+    refuse(program.pid, named, "3.10 to 3.15")
     assert footprint(program.pid) == before
     program.assert_ends_well()
 

@@ -169,7 +169,7 @@ def test_the_program_outlives_a_killed_recorder(start_recording):
     assert viewer.communicate("\n") == ("alive\nalive\n", "")
 
 
-@pytest.mark.parametrize("version", ["2.7", "3.8", "3.10", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", ["2.7", "3.8", "3.10", "3.12", "3.13", "3.14", "3.15"])
 def test_other_pythons_run_undisturbed(record, version):
     interpreter = find_python(version)
     profile, stdout, stderr = record([interpreter, "-c", "import sys; print(sys.path)"])

@@ -10,7 +10,7 @@ from opprof.errors import OpprofError
 from opprof.procfs import Mapping, Memory
 from opprof.target.attach.symbols import Image, images
 
-OLDEST, NEWEST = (3, 10), (3, 14)
+OLDEST, NEWEST = (3, 10), (3, 15)
 
 _PYTHON_FILE = re.compile(r"(?:lib)?(?:python|pypy)(\d\.\d+)?")
 _C_LIBRARY = re.compile(r"lib(c|pthread)(\.so\.\d|-2\.\d+\.so)")
