@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import replace
@@ -45,6 +46,14 @@ def _begin_block(block: Run, options: Options) -> Segment:
     assert memory is not None
     renumber_cells()
     return SegmentWithCells(memory)
+
+
+def _update_cpu_time() -> None:
+    """Has the kernel bring this thread's CPU time in /proc up to date.
+
+    Otherwise it is that of the last tick, and a block of a few milliseconds seems to have slept.
+    """
+    time.thread_time_ns()
 
 
 class Run:
@@ -97,6 +106,7 @@ class Run:
         self._sampler.skip_earlier_events()
         self._sampler.poll()
         self._at_entry = self._sampler.totals()
+        _update_cpu_time()
         self._sampler.thread_times.begin_block()
 
     @shielded_method
@@ -125,6 +135,7 @@ class Run:
     def _read(self, *, is_last: bool = False) -> Profile:
         assert self._sampler is not None and self._at_entry is not None
         _agent().flush(self if is_last else None)
+        _update_cpu_time()
         self._sampler.thread_times.mark_block_end()
         self._sampler.poll(is_last=is_last)
         process = self._sampler.process()

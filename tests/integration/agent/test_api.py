@@ -1,5 +1,6 @@
 import importlib.metadata
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -127,3 +128,13 @@ with opprof.profile() as run:
 print(*run.result().warnings)
 """
     assert "Calls are missing" in record(python(code), "--warmup", "0.1").stdout
+
+
+def test_a_block_shorter_than_a_scheduler_tick_has_its_cpu_time():
+    for _ in range(5):
+        with opprof.profile() as run, opprof.op("spin"):
+            until_ns = time.thread_time_ns() + 300_000
+            while time.thread_time_ns() < until_ns:
+                pass
+        [times] = run.result().processes[0].thread_times.values()
+        assert times.on_cpu_ns >= 300_000
