@@ -31,13 +31,13 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. `%%opprof?` lists the options.")
 
 
-def _parser() -> _Parser:
-    parser = _Parser(
+def parser() -> _Parser:
+    made = _Parser(
         prog="%%opprof",
         description="Profile the cell's operators, show the report, and keep the Profile.",
         add_help=False,
     )
-    add = parser.add_argument
+    add = made.add_argument
     add("name", nargs="?", default="_opprof", help="the Profile's variable (default: _opprof)")
     add("-q", "--quiet", action="store_true", help="show no report")
     for option, parameter in inspect.signature(api.profile).parameters.items():
@@ -45,7 +45,7 @@ def _parser() -> _Parser:
         how: dict[str, Any] = {"action": "store_false" if default else "store_true"}
         how = {"metavar": flag.metavar} if flag.metavar else how
         add(flag.text, dest=option, default=default, help=flag.summary, **how)
-    return parser
+    return made
 
 
 class _ProfiledCell:
@@ -53,7 +53,7 @@ class _ProfiledCell:
 
     def __init__(self, shell: InteractiveShell, line: str) -> None:
         try:
-            options = vars(_parser().parse_args(shlex.split(line, comments=True)))
+            options = vars(parser().parse_args(shlex.split(line, comments=True)))
             self._name, self._is_quiet = options.pop("name"), options.pop("quiet")
             self.run = api.profile(**options)
         except (OpprofError, ValueError) as error:
@@ -137,7 +137,7 @@ def load(shell: InteractiveShell) -> None:
     def opprof(line: str, cell: str) -> None:
         extension.run_magic(line, cell)
 
-    opprof.__doc__ = _parser().format_help()
+    opprof.__doc__ = parser().format_help()
     shell.register_magic_function(opprof, "cell")
 
 

@@ -16,13 +16,13 @@ RECORDING = (
     "--frameworks --gpu-counters"
 )
 WORDS_IN_HELP = {
-    "top": f"{RECORDING} --replay --baseline",
+    "top": f"{RECORDING} --replay --baseline --follow",
     "record": f"{RECORDING} --duration --metrics",
-    "report": "--nested --format table classic json csv --profile_infershape --profile-infershape "
-    "--profile_compute --profile-compute --limit --by op thread process range site module shape "
-    "kernel --sort name calls total self min max ave p50 p99 ratio infershape compute "
-    "gpu gpu_ratio allocated",
-    "diff": "--nested --format table json --fail-above --ignore-drift --op --limit",
+    "report": "--nested --format table classic json csv html --profile_infershape "
+    "--profile-infershape --profile_compute --profile-compute --limit --by op thread process "
+    "range site module shape kernel --sort name calls total self min max ave p50 p99 ratio "
+    "infershape compute gpu gpu_ratio allocated",
+    "diff": "--nested --format table json html --fail-above --ignore-drift --op --limit",
     "try": "--env --runs --duration --format table json",
     "export": "--nested --format snapshot perfetto chrome pprof -o --output",
     "demo": "--cache-shapes --repeat -o --output",
@@ -72,6 +72,25 @@ def test_the_python_api():
     assert_has(dir(profile.rows()[0]), f"{OP_KEYS} infershape_share phases group")
     assert_has(dir(profile.gpu), "kernels memcpys memsets streams unattributed_ns")
     assert_has(dir(profile.kernels[0]), "op work gpu_ns gpu_ratio ranges")
+
+
+def test_the_names_for_notebooks():
+    assert_has(dir(opprof), "diff Diff")
+    assert_has(vars(opprof), "load_ipython_extension")
+    assert_has(dir(opprof.Profile), "advice to_pandas")
+    assert_has(inspect.signature(opprof.Profile.to_pandas).parameters, "by")
+    for shown in (opprof.Profile, opprof.Run, opprof.Diff):
+        assert_has(dir(shown), "_repr_html_")
+
+
+def test_the_options_of_the_cell_magic():
+    pytest.importorskip("IPython")
+    from opprof import notebook
+
+    assert_has(
+        re.findall(r"[-\w]+", notebook.parser().format_help()),
+        "name _opprof -q --quiet --nested --no-gpu --sites --shapes --memory --frameworks",
+    )
 
 
 def test_the_keys_of_a_report(printed):

@@ -12,6 +12,8 @@ _MAX_ROWS = 15
 
 
 def profile_text(profile: Profile) -> str:
+    if not profile.has_data:
+        return "\n".join(["No ops ran.", *map(text.printable, profile.warnings)])
     rows = profile.rows()
     table = as_table(profile, rows[:_MAX_ROWS], "op", _MAX_ROWS).rstrip()
     if len(rows) <= _MAX_ROWS:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opprof.analysis.memory.summary import LiveTensors, MemoryUse, TensorUse
 from opprof.analysis.profile import Profile
+from opprof.model.lines import is_cell
 
 _Key = tuple[int | None, str, str | None, str | None]
 
@@ -71,5 +72,7 @@ def _by_key(tensors: TensorUse) -> defaultdict[_Key, list[LiveTensors]]:
     rows: defaultdict[_Key, list[LiveTensors]] = defaultdict(list)
     for row in tensors.lines:
         path, _, number = (row.line or "").rpartition(":")
-        rows[row.device, PurePosixPath(path).name, row.source or number, row.layer].append(row)
+        # A cell has another number and name after each edit.
+        file = "cell" if is_cell(path) and row.source else PurePosixPath(path).name
+        rows[row.device, file, row.source or number, row.layer].append(row)
     return rows
