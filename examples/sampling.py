@@ -1,4 +1,4 @@
-"""Top-k sampling from a small GPT-2 with random weights. docs/walkthrough.md finds what is slow:
+"""Top-k sampling from a small GPT-2 with random weights. docs/slow-model.md finds what is slow:
 
 pip install torch transformers
 opprof top -- python examples/sampling.py

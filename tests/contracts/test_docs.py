@@ -11,7 +11,8 @@ from tests.support import traces
 from tests.support.docs import API, BLOCK, INFER, README, blocks, commands, readme_arguments
 from tests.support.helpers import ROOT, calls, cli, python, run
 
-PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def test_the_readmes_commands_run(tmp_path):
@@ -73,4 +74,4 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in prose(README)] == []
+    assert [page for page in MANUAL if f"({page.relative_to(ROOT)})" not in prose(README)] == []

@@ -6,7 +6,7 @@ import sys
 
 from tests.support.helpers import ROOT
 
-README, API = ROOT / "README.md", ROOT / "docs" / "api.md"
+README, API = ROOT / "README.md", ROOT / "docs" / "reference" / "api.md"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INFER = """
 import sys, opprof
@@ -23,7 +23,8 @@ def blocks(page, language):
 
 def commands(page):
     lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
+    split = (shlex.split(line.partition(" > ")[0], comments=True) for line in lines)
+    return [words for words in split if words]
 
 
 def readme_arguments(*, attaching):

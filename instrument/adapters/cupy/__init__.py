@@ -108,7 +108,9 @@ def switch_on(*, nested: bool) -> list[str]:
             part_on()
             _undo.append(part_off)
         except Exception as error:
-            warnings.append(f"{loss}: {error}. docs/frameworks.md lists the tested versions.")
+            warnings.append(
+                f"{loss}: {error}. docs/reference/frameworks.md lists the tested versions."
+            )
     return warnings
 
 

@@ -22,7 +22,7 @@ constexpr std::string_view kModulePrefix = "jit_";
 
 constexpr std::string_view kSelfTestFailed =
     "not_hooked:jax=XLA's ops are not recorded: this build lays them out in an unknown way. "
-    "docs/frameworks.md lists the versions that are supported.";
+    "docs/reference/frameworks.md lists the versions that are supported.";
 
 struct ThunkClass {
   uintptr_t vtable;

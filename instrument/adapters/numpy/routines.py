@@ -1,4 +1,4 @@
-"""NumPy's methods and functions that are written in C. docs/frameworks.md lists them for users."""
+"""NumPy's methods and functions that are written in C."""
 
 from ... import _native
 

@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kSelfTestFailed =
     "not_hooked:onnxruntime="
     "onnxruntime's ops are not recorded: this build lays out its kernels in an unknown "
-    "way. Marks still work; docs/onnxruntime.md lists the versions that are supported.";
+    "way. Marks still work; docs/reference/frameworks.md lists the versions that are supported.";
 
 // Kernels nest as calls do, so the innermost op with this key is the one that ends.
 constexpr OpKey kNode = 4;

@@ -44,7 +44,7 @@ def _on_import(_: str) -> None:
         notes.keep(
             "warning",
             f"torch.compile's compiles are not timed, and the ops that it traces are counted: this "
-            f"version lacks {error}. docs/frameworks.md lists the tested versions.",
+            f"version lacks {error}. docs/reference/frameworks.md lists the tested versions.",
         )
 
 

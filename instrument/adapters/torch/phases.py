@@ -1,4 +1,4 @@
-"""Which of torch's functions count as which phase. docs/frameworks.md lists them for users."""
+"""Which of torch's functions count as which phase."""
 
 import re
 

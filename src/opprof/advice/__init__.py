@@ -1,1 +1,1 @@
-"""Advice: what to change in a program, from costs that were measured. See docs/advice.md."""
+"""What to change in a program, from costs that were measured. See docs/reference/advice.md."""

@@ -1,4 +1,4 @@
-"""Turns readings of a job into Prometheus metrics. docs/prometheus.md lists them."""
+"""Turns readings of a job into Prometheus metrics. docs/reference/formats.md lists them."""
 
 from __future__ import annotations
 
