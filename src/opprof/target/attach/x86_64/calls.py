@@ -55,6 +55,7 @@ class Call(enum.IntEnum):
     PWRITEV2 = 328
     IO_PGETEVENTS = 333
     IO_URING_ENTER = 426
+    PIDFD_OPEN = 434
     PIDFD_GETFD = 438
     EPOLL_PWAIT2 = 441
     FUTEX_WAITV = 449

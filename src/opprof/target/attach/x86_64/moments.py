@@ -122,10 +122,16 @@ def _copy_of(pid: int, descriptor: int) -> Iterator[int]:
     if not procfs.read_link(f"{pid}/fd/{descriptor}").startswith(_SOCKETS_AND_TERMINALS):
         raise OSError("it has no timeout")
     with contextlib.ExitStack() as opened:
-        process = os.pidfd_open(pid)
+        # conda's builds of Python have no os.pidfd_open.
+        process = _new_descriptor(Call.PIDFD_OPEN, pid, 0)
         opened.callback(os.close, process)
-        arguments = map(ctypes.c_long, (Call.PIDFD_GETFD, process, descriptor, 0))
-        if (copy := ctypes.CDLL(None).syscall(*arguments)) < 0:
-            raise OSError("it cannot be copied")
+        copy = _new_descriptor(Call.PIDFD_GETFD, process, descriptor, 0)
         opened.callback(os.close, copy)
         yield copy
+
+
+def _new_descriptor(*call: int) -> int:
+    descriptor: int = ctypes.CDLL(None).syscall(*map(ctypes.c_long, call))
+    if descriptor < 0:
+        raise OSError("it cannot be copied")
+    return descriptor
