@@ -82,6 +82,10 @@ class OpChange:
         before, after = self.values_of(metric)
         return after / before - 1 if before and after is not None else None
 
+    def __repr__(self) -> str:
+        change = "" if self.change is None else f", {self.change:+.1%} per call"
+        return f"<OpChange {self.name!r}: {self.verdict}{change}, effect {self.effect:+.1%}>"
+
 
 def ave_change(before: OpStats, after: OpStats) -> float | None:
     before_ns, after_ns = before.ave_ns, after.ave_ns
