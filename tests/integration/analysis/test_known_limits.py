@@ -13,7 +13,7 @@ import pytest
 
 import opprof
 from opprof.formats.report.verdict import verdict_lines
-from tests.support.helpers import assert_one_message, cli, program_command, report_json
+from tests.support.helpers import assert_one_message, cli, program_command, python, report_json
 
 
 @pytest.fixture
@@ -50,7 +50,8 @@ def test_training_is_judged_without_building_the_optimizer_or_saving(judge, snap
     sentence, shares = report[report.index(verdict.text) :][:2]
     [quoted] = re.findall(r"kernels take (\S+%)|(\S+%) goes on kernels", sentence)
     assert shares.startswith("Main thread of pid") and f"compute {''.join(quoted)}" in shares
-    assert sum(line.startswith("Start-up took") for line in report) == 1
+    [startup] = [line for line in report if line.startswith("Start-up took")]
+    assert "The time in the heading leaves" in startup
 
 
 @pytest.mark.parametrize("case", [("slow_transform", 2), ("slow_transform", 0), ("slow_disk",)])
@@ -121,6 +122,17 @@ def test_a_server_that_was_never_asked_is_not_judged_by_its_loading(judge):
 def test_waiting_for_answers_is_not_idle(judge):
     _, verdict, _ = judge("client")
     assert verdict.code == "sleeping" and "requests" not in verdict.causes
+
+
+def test_a_blocked_thread_is_given_its_line(record):
+    source = """import opprof, time
+for _ in range(10):
+    with opprof.op("first"): pass
+    time.sleep(0.1)
+    with opprof.op("second"): pass
+"""
+    verdict = record(python(source)).profile.verdict
+    assert verdict.code == "sleeping" and "just before the ops at <string>:5." in verdict.text
 
 
 def test_a_framework_without_an_adapter_gets_no_verdict(judge, tmp_path):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from opprof.analysis.findings import lag_finding, rank_totals
 from opprof.analysis.ranks import Lag, find_lag
 from opprof.analysis.steady.bounds import awaits_first_request
+from opprof.analysis.verdict.blocked_line import line_after_sleep
 from opprof.analysis.verdict.driver import find_driver
 from opprof.analysis.verdict.figures import Figures, figures_of, limit_of, unseen_in
 from opprof.analysis.verdict.rules import RULES, STARVED_SHARE, SecondCause, Verdict
@@ -31,6 +32,9 @@ def judge(processes: Iterable[Process]) -> Verdict:
         return _no_requests(driver.process)
     figures = figures_of(wall_time_of(driver))
     verdict = _straggler(lag) if lag else next(filter(None, (rule(figures) for rule in RULES)))
+    if verdict.code == "sleeping":
+        site = line_after_sleep(figures.wall, verdict.evidence["waiting"])
+        verdict = replace(verdict, evidence={**verdict.evidence, "site": site})
     return replace(
         verdict,
         wall_time=figures.wall,

@@ -30,7 +30,7 @@ def verdict_lines(profile: Profile) -> list[str]:
     if has_startup(verdict):
         lines.append(
             f"Start-up took {text.duration(verdict.startup_ns)} ({_in_startup(profile)}), "
-            "and is not part of the verdict."
+            f"and is not part of the verdict.{_before_first_op(profile)}"
         )
     if has_tail(verdict):
         lines.append(
@@ -38,6 +38,17 @@ def verdict_lines(profile: Profile) -> list[str]:
             "of the verdict."
         )
     return list(filter(None, lines))
+
+
+def _before_first_op(profile: Profile) -> str:
+    """Explains why start-up and the loop add up to more than the duration in the heading."""
+    wall = profile.verdict.wall_time
+    judged = (wall.process.id, wall.process.epoch) if wall else None
+    ns = sum(each.startup_ns for each in profile.processes if (each.id, each.epoch) == judged)
+    if not 0 < ns <= profile.verdict.startup_ns:
+        return ""
+    part = "it" if ns > 0.99 * profile.verdict.startup_ns else f"its first {text.duration(ns)}"
+    return f" The time in the heading leaves {part} out."
 
 
 def _in_startup(profile: Profile) -> str:

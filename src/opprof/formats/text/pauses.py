@@ -7,6 +7,7 @@ from opprof.analysis.verdict.between_ops import faulting_share, faults_per_secon
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.formats import text
 from opprof.formats.text.causes import MIN_STATED_SHARE, share
+from opprof.model.lines import line_label
 from opprof.model.thread_time import REQUESTED_COLLECTION, PauseCause
 
 _MIN_FAULTING_SHARE = 0.1
@@ -38,7 +39,7 @@ def describe_open_compile(call: Evidence) -> str:
 
 
 def describe_place(cause: PauseCause) -> str:
-    return f" at {text.printable(cause.site.rpartition('/')[2])}" if cause.site else ""
+    return f" at {text.printable(line_label(cause.site))}" if cause.site else ""
 
 
 def describe_page_faults(wall: WallTime | None) -> str:

@@ -10,6 +10,7 @@ from opprof.formats import text
 from opprof.formats.text.causes import CAUSE_NAMES, MIN_STATED_SHARE, share
 from opprof.formats.text.hangs import WORDING as HANG_WORDING
 from opprof.formats.text.pauses import describe_open_compile, describe_page_faults, describe_paused
+from opprof.model.lines import line_label
 
 # Each completes "… it would be at most 2× as fast."
 _REMEDIES = {
@@ -85,6 +86,13 @@ def _input_bound(wait: Evidence) -> str:
         return f"{sentence}."
     part, step = text.duration(wait["step_input_ns"]), text.duration(wait["step_ns"])
     return f"{sentence}, {part} of each {step} step."
+
+
+def _sleeping(evidence: Evidence) -> str:
+    figure, site = share(evidence["waiting"]), evidence.get("site")
+    where = f", mostly just before the ops at {text.printable(line_label(site))}" if site else ""
+    examples = "as in a sleep, a read or a lock"
+    return f"Waiting: the thread is blocked {figure} of the time, {examples}{where}."
 
 
 def _gpu_bound(shares: Evidence) -> str:
@@ -170,10 +178,11 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "compute-bound": "Compute-bound: kernels take {compute} of the time.",
     "device-wait": "Waiting: ops wait for a device {wait} of the time.",
     "communication": "Waiting: the thread waits in collectives {ranks} of the time.",
-    "sleeping": "Waiting: the thread is blocked {waiting} of the time, as in a sleep, a read or a "
-    "lock.",
+    "sleeping": _sleeping,
     "sleep-not-measured": "Undecided: {between_ops} of the time is between ops. It was not "
     "measured whether the thread ran or slept then.",
+    "profiler-overhead": "Undecided: {overhead} of the time is outside kernels, but that includes "
+    "the profiler's own work. Record the program with opprof to tell them apart.",
     "python-bound": _python_bound,
     "maybe-python-bound": _maybe_python_bound,
     "overhead-bound": _overhead_bound,
