@@ -14,7 +14,7 @@ from opprof.model.histogram import Histogram, bucket_start
 _MAX_BARS = 40
 _MIN_BARS = 8  # so that times that are all alike do not fill the chart
 _LABELS = 4
-_MIN_HEIGHT = 3  # even a single call is visible
+_MIN_HEIGHT = 2  # even a single call is visible
 
 
 class Segment(NamedTuple):
@@ -35,6 +35,7 @@ class Bar(NamedTuple):
 class Distribution(NamedTuple):
     bars: list[Bar]
     ticks: list[tuple[float, str]]
+    highest: str
 
 
 def stacked(
@@ -78,4 +79,5 @@ def distribution(histogram: Histogram, noun: str) -> Distribution | None:
         if count
     ]
     labelled = range(0, slots - slots // (2 * _LABELS), math.ceil(slots / _LABELS))
-    return Distribution(bars, [(slot * width, edge(slot)) for slot in labelled])
+    ticks = [(slot * width, edge(slot)) for slot in labelled]
+    return Distribution(bars, ticks, text.plural(highest, noun))

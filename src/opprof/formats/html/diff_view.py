@@ -61,7 +61,13 @@ def diff_grid(diff: Diff, limit: int | None, only: OpChange | None = None) -> Gr
     labels = diff_table._labels(diff)
     titles = diff_table._header(diff)
     headings = [
-        Heading(title, title in ("Op", "Verdict"), priority, _HELP.get(title, ""))
+        Heading(
+            title,
+            title in ("Op", "Verdict"),
+            priority,
+            _HELP.get(title, ""),
+            has_bars=title == "Effect",
+        )
         for title, priority in zip(titles, _PRIORITIES, strict=True)
     ]
     between_effect = diff.between_ops_effect
@@ -91,7 +97,8 @@ def diff_grid(diff: Diff, limit: int | None, only: OpChange | None = None) -> Gr
         for each in shown
     ]
     if not only and diff.between_ops and (cells := _between_ops_cells(diff)):
-        rows.append(Row(row(cells, None, None, diff.between_ops.change, between_effect)))
+        between = row(cells, None, None, diff.between_ops.change, between_effect)
+        rows.append(Row(between, details=["This is the part of the total that is in no op."]))
     rows.sort(key=lambda each: -abs(each.cells[4].figure or 0))
     notes = []
     if not only and (others := len(diff.ops) - len(shown)):

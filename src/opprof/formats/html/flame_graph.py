@@ -13,6 +13,7 @@ from opprof.formats.text.summaries import describe_owner
 from opprof.model.stacks import Stacks
 
 _MAX_BOXES = 1200
+_MIN_SHARE = 0.0001
 _MAX_SOURCE_LINES = 4
 
 
@@ -38,7 +39,8 @@ def flame_graph(profile: Profile) -> FlameGraph | None:
         return None
     every = list(root.walk())
     # Of equally wide boxes the earlier is kept, so none is kept without its parent.
-    kept = set(heapq.nlargest(_MAX_BOXES, every, key=lambda box: box.time_ns))
+    wide = (box for box in every if box.time_ns >= _MIN_SHARE * root.time_ns)
+    kept = set(heapq.nlargest(_MAX_BOXES, wide, key=lambda box: box.time_ns))
     places = {root: (0, 0)}
     boxes = []
     for box in filter(kept.__contains__, every):
@@ -67,7 +69,7 @@ def _named_stacks(profile: Profile) -> dict[str, Stacks]:
 
 def _caption(box: Box, root: Box) -> str:
     caption = f"{text.estimate(box.time_ns / root.time_ns)}, ≈{text.duration(box.time_ns)}"
-    if not (box.name.kind == "frame" and box.name.origin and box.time_ns):
+    if not (box.name.kind == "frame" and box.name.origin):
         return caption
     lines = (
         f"line {number} {text.estimate(ns / box.time_ns)}"

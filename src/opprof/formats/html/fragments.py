@@ -20,7 +20,9 @@ _MAX_PRIORITY = 120  # the columns of a screen of middling width
 def report_fragment(profile: Profile) -> str:
     said = overview(profile)
     return render_fragment(
-        heading=[" · ".join(said.facts), *said.totals] if profile.has_data else ["No ops ran."],
+        heading=[" · ".join(said.facts), *said.totals]
+        if profile.has_data
+        else ["No op was recorded."],
         verdict=said.verdict,
         evidence=[*said.evidence, *said.findings, *sections.step_times(profile, 0)],
         advice=said.advice,

@@ -18,6 +18,7 @@ class Heading(NamedTuple):
     help: str = ""
     is_sorted: bool = False  # whether the rows come in this column's order
     is_sortable: bool = True
+    has_bars: bool = False  # after its figures
 
 
 class Cell(NamedTuple):

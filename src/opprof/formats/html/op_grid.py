@@ -26,7 +26,16 @@ from opprof.model.totals import PHASES
 _DETAILED_OPS = 50
 _DETAILED_ROWS = 12
 _BRIEF_ROWS = 2
-_PRIORITIES = {"Mostly in": 45, "Source": 45, "Self/step": 100, "Calls/step": 110}
+_PRIORITIES = {
+    "Op": 0,
+    "GPU": 12,
+    "Mostly in": 45,
+    "Source": 45,
+    "Self/step": 100,
+    "Calls/step": 110,
+}
+_LAST = 999
+_WITH_BARS = ("ratio", "gpu_ratio")
 _PHASES = Heading("Phases", True, 15, "How the op's own time divides", is_sortable=False)
 
 
@@ -37,9 +46,10 @@ def op_grid(profile: Profile, by: Grouping, sort: Metric, limit: int | None) -> 
     places = {id(row): place for place, row in enumerate(largest[:MAX_ROWS])}
     rows = [row for row in wanted if id(row) in places]
     columns = op_columns(profile, rows, by)
-    headings = [_heading(each, sort) for each in columns]
+    headings = [_heading(each, sort, rows) for each in columns]
     phases_at = [each.title for each in columns].index("Ratio") + 1
-    headings.insert(phases_at, _PHASES)
+    has_phases = any(row.phases.keys() - {"other"} for row in rows)
+    headings.insert(phases_at, _PHASES if has_phases else _PHASES._replace(priority=_LAST))
     details = _Details(profile) if by == "op" else None
 
     def grid_row(row: OpStats) -> Row:
@@ -55,26 +65,26 @@ def op_grid(profile: Profile, by: Grouping, sort: Metric, limit: int | None) -> 
 
     notes = sections.unlisted_gpu_time(profile, rows)
     if left_out := len(every) - len(rows):
-        share = text.percent(max(sum(r.ratio for r in every) - sum(r.ratio for r in rows), 0))
-        notes.insert(
-            0,
-            f"Left out: {text.plural(left_out, 'more row')}, with {share} of the time in ops. "
-            "`--format json` has them.",
-        )
+        share = text.percent(sum(row.ratio for row in every if id(row) not in places))
+        more = text.plural(left_out, "more row")
+        notes.insert(0, f"Left out: {more}, with {share} of the time in ops.")
     return Grid(headings, list(map(grid_row, rows)), notes)
 
 
-def _heading(column: Column, sort: Metric) -> Heading:
+def _heading(column: Column, sort: Metric, rows: Sequence[OpStats]) -> Heading:
     is_text = column.figure is None
     if (metric := column.metric) is None:
         return Heading(column.title, is_text, _PRIORITIES.get(column.title, 0))
-    priority = {"name": 0, "gpu": 12}.get(metric.key, metric.priority)
-    return Heading(column.title, is_text, priority, metric.help, metric is sort)
+    has_bars = metric.key in _WITH_BARS
+    priority = _PRIORITIES.get(column.title, metric.priority)
+    if all(metric.value(row) is None for row in rows):
+        priority = _LAST
+    return Heading(column.title, is_text, priority, metric.help, metric is sort, has_bars=has_bars)
 
 
 def _cell(column: Column, row: OpStats) -> Cell:
     figure = column.figure(row) if column.figure else None
-    has_bar = column.metric and column.metric.key in ("ratio", "gpu_ratio")
+    has_bar = column.metric and column.metric.key in _WITH_BARS
     bar = [Segment("share", 0, 100 * figure)] if has_bar and figure is not None else []
     return Cell(column.cell(row), figure, bar)
 

@@ -42,7 +42,7 @@ def as_page(report: Report) -> str:
     return render_page(
         "report.html",
         overview=overview(profile),
-        is_judged=bool(profile.verdict.wall_time and profile.verdict.is_worth_stating),
+        is_judged=profile.verdict.kind not in ("unknown", "stuck"),
         open_calls=sections.open_calls(profile, limit),
         stuck_stacks=stack_lines(profile.hang.processes) if profile.hang else [],
         grid=grid,

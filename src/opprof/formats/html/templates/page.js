@@ -4,6 +4,7 @@
 
 const FIRST_OPS = 25;
 const FIRST_ROWS = 15;
+const LEAST_WIDTH = 0.4; // percent of the flame graph
 
 function element(tag, text = "") {
   const made = document.createElement(tag);
@@ -83,11 +84,12 @@ function setUpGrid(table) {
   // Leaves out the least important columns until the table fits, as the screen does.
   function fitColumns() {
     const box = table.parentElement;
+    const overflows = () => box.scrollWidth > box.clientWidth;
     headings.forEach((each) => hideColumn(each, false));
-    allColumns.parentElement.hidden = box.scrollWidth <= box.clientWidth;
+    allColumns.parentElement.hidden = !overflows();
     const optional = headings.filter((each) => each.dataset.priority > 0 && !each.hasAttribute("aria-sort"));
     optional.sort((a, b) => a.dataset.priority - b.dataset.priority);
-    while (!allColumns.checked && optional.length && box.scrollWidth > box.clientWidth) {
+    while (!allColumns.checked && optional.length && overflows()) {
       hideColumn(optional.pop(), true);
     }
     rows.filter((row) => row.querySelector("[open]")).forEach(listHiddenFigures);
@@ -145,6 +147,7 @@ function setUpFlameGraph(graph) {
   const describe = (box) => (caption.textContent = box.shape.firstChild.textContent);
 
   function zoomTo(target) {
+    let height = 0;
     for (const box of boxes.values()) {
       const isAbove = box !== target && isWithin(target, box);
       const scale = 100 / target.width;
@@ -152,12 +155,15 @@ function setUpFlameGraph(graph) {
       box.shape.classList.toggle("above", isAbove);
       box.shape.setAttribute("x", `${isAbove ? 0 : (box.start - target.start) * scale}%`);
       box.shape.setAttribute("width", `${isAbove ? 100 : box.width * scale}%`);
+      // One deep sliver would leave most of the graph empty.
+      if (isWithin(box, target) && box.width * scale >= LEAST_WIDTH) height = Math.max(height, box.top);
     }
+    graph.setAttribute("height", height + root.shape.height.baseVal.value);
   }
 
   // The graph is one stop for the Tab key, and the arrow keys move within it.
   function select(box) {
-    if (!box || box.shape.hasAttribute("hidden")) return;
+    if (!box) return;
     const earlier = selected;
     selected = box;
     box.shape.setAttribute("tabindex", 0);
@@ -166,7 +172,8 @@ function setUpFlameGraph(graph) {
     describe(box);
   }
 
-  const visible = (some) => some.filter((box) => !box.shape.hasAttribute("hidden"));
+  const visible = (some) =>
+    some.filter((box) => !box.shape.hasAttribute("hidden") && box.top < graph.height.baseVal.value);
   function neighbour(step) {
     const level = visible([...boxes.values()]).filter((box) => box.top === selected.top);
     return level[level.indexOf(selected) + step];
@@ -178,7 +185,10 @@ function setUpFlameGraph(graph) {
     ArrowRight: () => select(neighbour(1)),
     Enter: () => zoomTo(selected),
     " ": () => zoomTo(selected),
-    Escape: () => zoomTo(root),
+    Escape: () => {
+      zoomTo(root);
+      select(root);
+    },
   };
   graph.addEventListener("keydown", (event) => {
     if (!(event.key in actions) || event.altKey || event.ctrlKey || event.metaKey) return;
@@ -193,6 +203,7 @@ function setUpFlameGraph(graph) {
     });
   }
   root.shape.setAttribute("tabindex", 0);
+  zoomTo(root);
   describe(root);
 }
 
