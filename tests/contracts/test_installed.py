@@ -85,6 +85,7 @@ def test_the_wheel_serves_every_python_and_ships_its_schema(wheel):
     assert {
         "opprof/formats/snapshot/snapshot.proto",
         "opprof/tui/app.tcss",
+        *(f"opprof/formats/html/templates/page.{kind}" for kind in ("html", "css", "js")),
         "opprof/py.typed",
     } < set(names)
     assert "opprof/instrument/attach_stub.bin" in names or platform.machine() != "x86_64"
