@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from collections.abc import Collection, Iterator
 from importlib.util import decode_source
 
@@ -13,15 +14,18 @@ from opprof.sampler.cells import cell_lines
 
 _MAX_FILE_BYTES = 4 << 20
 _MAX_LINE_LENGTH = 200
+_CLOCK_ERROR_S = 0.5
 
 
-def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, str]]:
+def read_source_lines(
+    pid: int, sites: Collection[str], *, even_if_edited: bool = False
+) -> Iterator[tuple[str, str]]:
     """Yields each site whose line can be read, with the line's text."""
     by_path: dict[str, list[str]] = {}
     for site in sites:
         by_path.setdefault(site.rpartition(":")[0], []).append(site)
     for path, within in by_path.items():
-        lines = lines_of(pid, path)
+        lines = lines_of(pid, path, even_if_edited=even_if_edited)
         for site in within:
             number = site.rpartition(":")[2]
             if number.isdecimal() and len(number) < 10 and 0 < int(number) <= len(lines):
@@ -30,17 +34,28 @@ def read_source_lines(pid: int, sites: Collection[str]) -> Iterator[tuple[str, s
                 yield site, masked_source(text)[:_MAX_LINE_LENGTH]
 
 
-def lines_of(pid: int, path: str) -> list[str]:
+def lines_of(pid: int, path: str, *, even_if_edited: bool = False) -> list[str]:
+    """Returns no lines of a file that may have been edited since the process loaded it."""
     if not path or path.startswith("<"):
         return cell_lines(path)
     folder = procfs.path(f"{pid}/root" if path.startswith("/") else f"{pid}/cwd")
     try:
         if os.path.exists(folder):
+            if not even_if_edited and _is_newer_than(pid, f"{folder}/{path}"):
+                return []
             return _read(f"{folder}/{path}", os.stat(procfs.path(str(pid))).st_uid)
         return _read(path, os.geteuid()) if path.startswith("/") else []  # the process has ended
     except (OSError, ValueError, SyntaxError, LookupError) as error:
         log.exception(error)
         return []
+
+
+def _is_newer_than(pid: int, path: str) -> bool:
+    if pid == os.getpid():
+        return False  # a session that uses profile() often reloads what it has edited
+    process_age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - procfs.stat(pid).started_s
+    # A time in the future is that of a file server with another clock, and says nothing.
+    return -_CLOCK_ERROR_S < time.time() - os.stat(path).st_mtime < process_age_s - _CLOCK_ERROR_S
 
 
 def _read(path: str, owner: int) -> list[str]:

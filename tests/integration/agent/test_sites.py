@@ -238,6 +238,21 @@ def test_a_wrong_frame_layout_fails_its_self_test_and_nothing_else(monkeypatch):
     call_sites._self_test()
 
 
+def test_the_text_of_a_file_that_was_edited_meanwhile_is_left_out(record, tmp_path):
+    (tmp_path / "kept.py").write_text("import opprof\ndef run():\n    with opprof.op('a'): pass\n")
+    (main := tmp_path / "main.py").write_text(
+        "import kept, opprof, time\n"
+        "time.sleep(0.6); open(__file__, 'w').write('edited\\n' * 9)\n"
+        "with opprof.op('b'): kept.run()\n"
+        "time.sleep(0.5)\n"
+    )
+    sites = record([sys.executable, main]).profile.sites.values()
+    assert {each.label: each.source for each in sites} == {
+        "main.py:3": None,
+        "kept.py:3": "with opprof.op('a'): pass",
+    }
+
+
 def test_source_is_read_from_regular_files_only(tmp_path):
     os.mkfifo(tmp_path / "pipe.py")
     (tmp_path / "latin.py").write_bytes(b"# coding: latin-1\n\x0c\n  x = '\xe9'\r\n" + b"y" * 999)
