@@ -1,6 +1,7 @@
 """A shared library that the program has loaded: its symbols, and the slots of its GOT."""
 
 import ctypes
+import functools
 import os
 import struct
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from .. import _native
 
 _RTLD_DI_LINKMAP = 2
+_LINK_MAP_DYNAMIC = 16  # the offset of l_ld, after the base and the path
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
 _DT_RELACOUNT = 0x6FFFFFF9
 _RELOCATION = struct.Struct("=QIIq")  # offset, type, symbol, addend
@@ -24,12 +26,14 @@ _loader.dlsym.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
 _loader.dlsym.restype = ctypes.c_void_p
 
 
-class _LinkMap(ctypes.Structure):
-    _fields_ = (("base", ctypes.c_size_t), ("path", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
+@functools.cache
+def _string_type() -> type[ctypes.Structure]:
+    """Made only when needed: from Python 3.14, the first Structure adds to sys.modules."""
 
+    class String(ctypes.Structure):
+        _fields_ = (("text_and_size", ctypes.c_size_t * 2), ("short", ctypes.c_char * 16))
 
-class _String(ctypes.Structure):
-    _fields_ = (("text", ctypes.c_size_t), ("size", ctypes.c_size_t), ("short", ctypes.c_char * 16))
+    return String
 
 
 class Slot(NamedTuple):
@@ -52,12 +56,12 @@ class Library:
         """Opens a library that the program has loaded. Raises OSError for any other."""
         self.name = name
         self._library = ctypes.PyDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
-        link_map = ctypes.POINTER(_LinkMap)()
+        link_map = ctypes.c_size_t()
         handle = ctypes.c_void_p(self._library._handle)
         if _loader.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map)) != 0:
             raise OSError(f"the loader does not describe {name}")
-        self._base: int = link_map.contents.base
-        self._dynamic_address: int = link_map.contents.dynamic
+        self._base = read_pointer(link_map.value)
+        self._dynamic_address = read_pointer(link_map.value + _LINK_MAP_DYNAMIC)
         self._dynamic: dict[int, int] = {}
         self._tables: dict[int, list[tuple[bytes, int]]] = {}
         entry = self._dynamic_address
@@ -88,7 +92,7 @@ class Library:
 
     def describe(self, method: str, fields: bytes) -> bytes:
         """Calls a method that returns a short std::string, on an object with these first bytes."""
-        function = ctypes.PYFUNCTYPE(_String, ctypes.c_char_p)(self.require(method))
+        function = ctypes.PYFUNCTYPE(_string_type(), ctypes.c_char_p)(self.require(method))
         return bytes(function(fields.ljust(64, b"\0")).short)
 
     def callee(self, slot: Slot) -> int:
