@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Snapshot(_message.Message):
-    __slots__ = ["magic", "format_version", "opprof_version", "nested", "processes", "warnings", "exit_code", "warning_codes", "end_marker"]
+    __slots__ = ["magic", "format_version", "opprof_version", "nested", "processes", "warnings", "exit_code", "warning_codes", "saved_ns", "end_marker"]
     MAGIC_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     OPPROF_VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class Snapshot(_message.Message):
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     WARNING_CODES_FIELD_NUMBER: _ClassVar[int]
+    SAVED_NS_FIELD_NUMBER: _ClassVar[int]
     END_MARKER_FIELD_NUMBER: _ClassVar[int]
     magic: str
     format_version: int
@@ -25,8 +26,9 @@ class Snapshot(_message.Message):
     warnings: _containers.RepeatedScalarFieldContainer[str]
     exit_code: int
     warning_codes: _containers.RepeatedCompositeFieldContainer[WarningCode]
+    saved_ns: int
     end_marker: str
-    def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., end_marker: _Optional[str] = ...) -> None: ...
+    def __init__(self, magic: _Optional[str] = ..., format_version: _Optional[int] = ..., opprof_version: _Optional[str] = ..., nested: bool = ..., processes: _Optional[_Iterable[_Union[Process, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., exit_code: _Optional[int] = ..., warning_codes: _Optional[_Iterable[_Union[WarningCode, _Mapping]]] = ..., saved_ns: _Optional[int] = ..., end_marker: _Optional[str] = ...) -> None: ...
 
 class Process(_message.Message):
     __slots__ = ["id", "epoch", "pid", "host", "command", "rank", "exit_code", "frameworks", "wall_offset_ns", "start_ns", "end_ns", "threads", "ops", "ranges", "slices", "timeline", "lost_events", "warnings", "gpu", "counters", "devices", "why_no_gpu", "gpu_is_partial", "breakdowns", "tensor_memory", "steps", "thread_times", "stacks", "complete", "gpu_unobserved", "gpu_was_interrupted", "warning_codes", "op_counters", "cpu_use", "environment", "is_whole_run", "startup_ns", "steady_start", "steady_end", "at_round_times", "main_thread", "unseen_frameworks", "loaders", "open_calls", "collectives_made", "stall", "memory", "compiled"]
@@ -188,7 +190,7 @@ class OpenCall(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., tid: _Optional[int] = ..., start_ns: _Optional[int] = ..., site: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
 
 class Stall(_message.Message):
-    __slots__ = ["start_ns", "seen_ns", "threads", "calls", "children", "is_busy", "are_children_busy", "usual_ns", "began_unseen", "why_no_stacks", "outcome"]
+    __slots__ = ["start_ns", "seen_ns", "threads", "calls", "children", "is_busy", "are_children_busy", "usual_ns", "began_unseen", "why_no_stacks", "outcome", "worked_ns"]
     class Thread(_message.Message):
         __slots__ = ["tid", "wait", "since_ns", "is_main", "lock", "is_lock_shared", "name", "holds_gil", "frames"]
         TID_FIELD_NUMBER: _ClassVar[int]
@@ -232,6 +234,7 @@ class Stall(_message.Message):
     BEGAN_UNSEEN_FIELD_NUMBER: _ClassVar[int]
     WHY_NO_STACKS_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    WORKED_NS_FIELD_NUMBER: _ClassVar[int]
     start_ns: int
     seen_ns: int
     threads: _containers.RepeatedCompositeFieldContainer[Stall.Thread]
@@ -243,7 +246,8 @@ class Stall(_message.Message):
     began_unseen: bool
     why_no_stacks: str
     outcome: str
-    def __init__(self, start_ns: _Optional[int] = ..., seen_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Stall.Thread, _Mapping]]] = ..., calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., children: _Optional[_Iterable[_Union[Stall.Child, _Mapping]]] = ..., is_busy: bool = ..., are_children_busy: bool = ..., usual_ns: _Optional[int] = ..., began_unseen: bool = ..., why_no_stacks: _Optional[str] = ..., outcome: _Optional[str] = ...) -> None: ...
+    worked_ns: int
+    def __init__(self, start_ns: _Optional[int] = ..., seen_ns: _Optional[int] = ..., threads: _Optional[_Iterable[_Union[Stall.Thread, _Mapping]]] = ..., calls: _Optional[_Iterable[_Union[OpenCall, _Mapping]]] = ..., children: _Optional[_Iterable[_Union[Stall.Child, _Mapping]]] = ..., is_busy: bool = ..., are_children_busy: bool = ..., usual_ns: _Optional[int] = ..., began_unseen: bool = ..., why_no_stacks: _Optional[str] = ..., outcome: _Optional[str] = ..., worked_ns: _Optional[int] = ...) -> None: ...
 
 class WarningCode(_message.Message):
     __slots__ = ["code", "framework"]
@@ -288,7 +292,7 @@ class Framework(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ["python", "cpu", "affinity", "cpu_quota", "thread_counts", "are_variables_known", "variables", "cores"]
+    __slots__ = ["python", "cpu", "affinity", "cpu_quota", "thread_counts", "are_variables_known", "variables", "cores", "thread_names"]
     PYTHON_FIELD_NUMBER: _ClassVar[int]
     CPU_FIELD_NUMBER: _ClassVar[int]
     AFFINITY_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +301,7 @@ class Environment(_message.Message):
     ARE_VARIABLES_KNOWN_FIELD_NUMBER: _ClassVar[int]
     VARIABLES_FIELD_NUMBER: _ClassVar[int]
     CORES_FIELD_NUMBER: _ClassVar[int]
+    THREAD_NAMES_FIELD_NUMBER: _ClassVar[int]
     python: str
     cpu: str
     affinity: int
@@ -305,7 +310,16 @@ class Environment(_message.Message):
     are_variables_known: bool
     variables: _containers.RepeatedCompositeFieldContainer[Variable]
     cores: int
-    def __init__(self, python: _Optional[str] = ..., cpu: _Optional[str] = ..., affinity: _Optional[int] = ..., cpu_quota: _Optional[float] = ..., thread_counts: _Optional[_Iterable[_Union[ThreadCount, _Mapping]]] = ..., are_variables_known: bool = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., cores: _Optional[int] = ...) -> None: ...
+    thread_names: _containers.RepeatedCompositeFieldContainer[ThreadName]
+    def __init__(self, python: _Optional[str] = ..., cpu: _Optional[str] = ..., affinity: _Optional[int] = ..., cpu_quota: _Optional[float] = ..., thread_counts: _Optional[_Iterable[_Union[ThreadCount, _Mapping]]] = ..., are_variables_known: bool = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., cores: _Optional[int] = ..., thread_names: _Optional[_Iterable[_Union[ThreadName, _Mapping]]] = ...) -> None: ...
+
+class ThreadName(_message.Message):
+    __slots__ = ["tid", "name"]
+    TID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    tid: int
+    name: str
+    def __init__(self, tid: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class CpuUse(_message.Message):
     __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "idle_ns"]
@@ -973,14 +987,16 @@ class ThreadTime(_message.Message):
 class Stacks(_message.Message):
     __slots__ = ["rate_hz", "sampled_ns", "frames", "stack_parents", "stack_frames", "threads", "activities", "sums", "site_times", "unsited_ns", "blocks", "start_deltas_ns", "durations_ns", "interval_stacks", "interval_threads", "problem"]
     class Frame(_message.Message):
-        __slots__ = ["function", "path", "line"]
+        __slots__ = ["function", "path", "line", "package"]
         FUNCTION_FIELD_NUMBER: _ClassVar[int]
         PATH_FIELD_NUMBER: _ClassVar[int]
         LINE_FIELD_NUMBER: _ClassVar[int]
+        PACKAGE_FIELD_NUMBER: _ClassVar[int]
         function: str
         path: str
         line: int
-        def __init__(self, function: _Optional[str] = ..., path: _Optional[str] = ..., line: _Optional[int] = ...) -> None: ...
+        package: str
+        def __init__(self, function: _Optional[str] = ..., path: _Optional[str] = ..., line: _Optional[int] = ..., package: _Optional[str] = ...) -> None: ...
     class Thread(_message.Message):
         __slots__ = ["name", "tid", "entry"]
         NAME_FIELD_NUMBER: _ClassVar[int]
