@@ -16,6 +16,7 @@ from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.cells import numbered_path
 from opprof.sampler.segment.events import Batch
 from opprof.sampler.segment.mapping import Segment
+from opprof.sampler.stacks.packages import with_package
 from opprof.sampler.stacks.py_spy_output import StackTree
 from opprof.sampler.stacks.py_spy_runs import PySpyRunner
 from opprof.sampler.stacks.site_times import SiteTimes
@@ -140,7 +141,10 @@ class StackSampler:
         self._stacks = Stacks(
             rate_hz=runner.rate_hz,
             sampled_ns=totals.sampled_ns,
-            frames=tuple(each._replace(path=numbered_path(each.path)) for each in frames),
+            frames=tuple(
+                with_package(each._replace(path=numbered_path(each.path)), self._pid)
+                for each in frames
+            ),
             nodes=nodes,
             threads=tuple(totals.threads),
             times_ns=totals.times_ns(),

@@ -11,6 +11,7 @@ from opprof.analysis.stacks.files import is_standard
 from opprof.model.stacks import Frame
 from opprof.model.stalls import StalledThread, Wait
 from opprof.sampler.stacks.dump import ThreadStack
+from opprof.sampler.stacks.packages import with_package
 from opprof.sampler.stalls.waits import ThreadReading
 from opprof.sampler.system.source_lines import read_source_lines
 
@@ -33,8 +34,10 @@ class TakenStacks:
     ) -> None:
         """`readings` are from just before the stacks were taken."""
         self.readings = readings
+        stacks = [_with_packages(each, pid) for each in stacks]
         leaves = {each.frames[-1].site for each in stacks if each.frames}
-        lines = dict(read_source_lines(pid, leaves))
+        # The text is not shown, and most edits leave a line that waits where it was.
+        lines = dict(read_source_lines(pid, leaves, even_if_edited=True))
         self._taken = {
             reading.tid: _Taken(stack, reading, _untimed_wait(stack.frames, lines))
             for stack in stacks
@@ -52,6 +55,10 @@ class TakenStacks:
             holds_gil=taken.stack.holds_gil and reading.sleeps == taken.reading.sleeps,
             frames=taken.stack.frames,
         )
+
+
+def _with_packages(stack: ThreadStack, pid: int) -> ThreadStack:
+    return stack._replace(frames=tuple(with_package(each, pid) for each in stack.frames))
 
 
 def _thread_of(

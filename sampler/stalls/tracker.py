@@ -105,7 +105,10 @@ class StallTracker:
             usual_ns=self._usual_ns,
             began_unseen=self._began_unseen,
             why_no_stacks=self._why_no_stacks,
+            worked_ns=self.stall.worked_ns if self.stall else 0,
         )
+        if self.stall.is_at_work:
+            self.stall = replace(self.stall, worked_ns=now_ns)
         self._remember(self.stall)
 
     def wants_stacks(self) -> bool:

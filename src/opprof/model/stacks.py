@@ -33,6 +33,7 @@ class Frame(NamedTuple):
     function: str
     path: str  # "" where it stands for frames that are left out
     line: int
+    package: str = ""  # the path of its library, if that is installed outside site-packages
 
     @property
     def site(self) -> str:

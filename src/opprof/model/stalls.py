@@ -31,6 +31,8 @@ UNTIMED: tuple[Wait, ...] = ("lock", "event", "thread")
 # moment first, as they do after Ctrl-C or a timeout.
 Outcome = Literal["ongoing", "died", "moved"]
 
+_RECEIVING_NS = 3 * 10**9  # the longest gap in a transfer
+
 
 class BegunCall(NamedTuple):
     name: str
@@ -77,6 +79,7 @@ class Stall:
     began_unseen: bool = False  # whether it was stalled when opprof attached
     why_no_stacks: str = ""
     outcome: Outcome = "ongoing"
+    worked_ns: int = 0  # when it was last seen at work during this stall, or 0
 
     def blocked_ns(self, thread: StalledThread) -> int:
         return self.seen_ns - thread.since_ns
@@ -87,6 +90,25 @@ class Stall:
     @property
     def main_thread(self) -> StalledThread | None:
         return next((each for each in self.threads if each.is_main), None)
+
+    def is_receiving(self, thread: StalledThread) -> bool:
+        return thread.wait == "input" and self.blocked_ns(thread) < _RECEIVING_NS
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether the process computes, transfers data, or waits for a child process."""
+        if any(each.wait == "gpu" for each in self.threads):
+            return False  # it uses a CPU only to spin
+        main = self.main_thread
+        # Libraries keep threads that talk to servers, so those count only if they are waited for.
+        threads = self.threads if main and main.wait == "event" else filter(None, [main])
+        # On a crowded machine a thread that is mostly running gets too little CPU to seem busy.
+        working = ("running", "child", "io")
+        return (
+            self.is_busy
+            or self.are_children_busy
+            or any(each.wait in working or self.is_receiving(each) for each in threads)
+        )
 
     @property
     def is_all_blocked(self) -> bool:

@@ -34,7 +34,7 @@ class HangNotices:
 
     def check(self, profile: Profile) -> None:
         if (hang := profile.hang) is not None:
-            place = hang.code, hang.waiters[0].call
+            place = hang.code, hang.may_end, hang.waiters[0].call
             if place not in self._told and len(self._told) < _MAX_NOTICES:
                 self._told.add(place)
                 self._stuck = hang.processes[0].id, _calls(profile, hang.processes[0].id)

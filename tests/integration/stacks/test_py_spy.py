@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import signal
+import sys
 import time
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 import opprof
+from opprof.analysis.stacks.files import is_own
 from opprof.analysis.stacks.flame import Detail, flame
 from opprof.cli.commands.doctor.probes import Probe
 from opprof.errors import OpprofError
@@ -232,3 +234,21 @@ def test_a_refusal_names_the_remedy(start_recording, snapshot):
     assert viewer.returncode == 0 and said.count("\n") == 1, said
     assert "may not read" in said and "SYS_PTRACE" in said
     assert opprof.load(snapshot).ops["work"].calls > 1
+
+
+def test_a_library_outside_site_packages_is_not_ones_own_code(record, tmp_path):
+    (tmp_path / "lib-1.0.dist-info").mkdir()
+    (tmp_path / "lib-1.0.dist-info/RECORD").write_text("lib.py,,\n")
+    (tmp_path / "lib.py").write_text(
+        "import opprof, time\n"
+        "def fit(): inner()\n"
+        "def inner():\n"
+        "    until = time.monotonic() + 1.5\n"
+        "    while time.monotonic() < until:\n"
+        "        with opprof.op('work'): time.sleep(0.002)\n"
+    )
+    (main := tmp_path / "main.py").write_text("import lib\nlib.fit()\n")
+    profile = record([sys.executable, main], "--stacks").profile
+    own = {each.path for each in profile.processes[0].stacks.frames if is_own(each)}
+    assert str(main) in own and str(tmp_path / "lib.py") not in own
+    assert profile.functions[0].function == "fit"

@@ -19,21 +19,43 @@ def saving(seconds, **fields):
     return rank(0, seconds, made=6, function="save", wait="running", is_busy=True, **fields)
 
 
-def test_a_busy_rank_is_given_half_a_minute():
-    assert verdict(saving(20), rank(1, 20, "all_reduce")).kind != "stuck"
+def test_a_busy_rank_holds_the_others_up_and_is_never_stuck():
+    assert Profile((saving(20), rank(1, 20, "all_reduce"))).hang is None
     found = verdict(saving(40), rank(1, 40, "all_reduce"))
-    assert (found.kind, found.rank) == ("stuck", 0)
+    assert (found.kind, found.code, found.rank) == ("waiting", "held-up", 0)
     assert found.text == (
-        "Stuck: Rank 1 has waited 40 s in all_reduce 7 at a.py:8. "
+        "Held up: Rank 1 has waited 40 s in all_reduce 7 at a.py:8. "
         "Rank 0 made 6, and is in save() at a.py:8. It is busy, so the wait may end."
     )
-    asleep = rank(0, 40, made=6, wait="sleep")
-    assert "may end" not in verdict(asleep, rank(1, 40, "all_reduce")).text
+    assert verdict(saving(900), rank(1, 900, "all_reduce")).kind == "waiting"
+    asleep = verdict(rank(0, 40, made=6, wait="sleep"), rank(1, 40, "all_reduce"))
+    assert asleep.kind == "stuck" and "may end" not in asleep.text
+
+
+def test_a_rank_that_has_others_work_for_it_is_busy_too():
+    waiting = rank(0, 40, made=6, wait="event")
+    [main] = waiting.stall.threads
+    download = main._replace(tid=7, is_main=False, wait="input", since_ns=NOW)
+    for awaited in (
+        rank(0, 40, made=6, wait="child"),
+        rank(0, 40, made=6, wait="io"),
+        rank(0, 40, made=6, wait="sleep", worked_ns=NOW - S),
+        rank(0, 40, made=6, wait="input", are_children_busy=True),
+        replace(waiting, stall=replace(waiting.stall, threads=(main, download))),
+    ):
+        assert verdict(awaited, rank(1, 40, "barrier")).code == "held-up"
+
+
+def test_a_busy_rank_does_not_hide_one_that_has_exited():
+    gone = replace(rank(2, 0, made=6), stall=None, end_ns=NOW - 40 * S, exit_code=1)
+    assert verdict(saving(40), rank(1, 40, "all_reduce"), gone).kind == "stuck"
 
 
 def test_a_wait_as_long_as_earlier_ones_is_not_stuck():
-    assert verdict(saving(70), rank(1, 70, "all_reduce", usual_ns=40 * S)).kind != "stuck"
-    assert verdict(saving(90), rank(1, 90, "all_reduce", usual_ns=40 * S)).kind == "stuck"
+    for seconds, is_stuck in ((70, False), (90, True)):
+        asleep = rank(0, seconds, made=6, wait="sleep")
+        found = verdict(asleep, rank(1, seconds, "all_reduce", usual_ns=40 * S))
+        assert (found.kind == "stuck") == is_stuck
 
 
 def test_waiting_for_a_rank_that_runs_ops_is_not_stuck():
@@ -44,12 +66,18 @@ def test_waiting_for_a_rank_that_runs_ops_is_not_stuck():
 def test_one_node_alone_cannot_soon_tell():
     assert verdict(rank(2, 20, "all_reduce"), rank(3, 20, "all_reduce")).kind != "stuck"
     text = verdict(rank(2, 40, "all_reduce"), rank(3, 40, "all_reduce")).text
-    assert text.startswith("Stuck: Ranks 2 and 3 have waited 40 s") and "other nodes" in text
+    assert text.startswith("Held up: Ranks 2 and 3 have waited 40 s") and "other nodes" in text
+    assert verdict(rank(0, 40, "all_reduce"), rank(1, 40, "all_reduce")).kind == "stuck"
 
 
 def test_the_stages_of_a_pipeline_are_no_mismatch():
     assert verdict(rank(0, 10, "send"), rank(1, 10, "recv")).kind != "stuck"
     assert "different collectives" in verdict(rank(0, 4, "barrier"), rank(1, 4, "gather")).text
+
+
+def test_another_nodes_ranks_may_be_in_different_process_groups():
+    ranks = rank(2, 40, "barrier", made=3), rank(3, 40, "all_reduce", made=9)
+    assert verdict(*ranks).code == "held-up"
 
 
 def test_a_rank_that_has_exited_is_named():
@@ -68,12 +96,12 @@ def test_the_ranks_of_an_earlier_attempt_are_not_waited_for():
 def test_a_job_that_came_out_of_its_wait_was_stuck_only_if_it_failed(exit_code, is_stuck):
     waiter = replace(rank(1, 40, "all_reduce", outcome="moved"), open_calls=())
     found = verdict(saving(40, outcome="moved"), waiter, exit_code=exit_code)
-    assert found.text.startswith("Stuck when it ended: Rank 1 had waited") == is_stuck
+    assert found.text.startswith("Held up when it ended: Rank 1 had waited") == is_stuck
 
 
 def test_many_ranks_give_a_short_sentence():
     text = verdict(saving(40), *(rank(each, 40, "all_reduce") for each in range(1, 512))).text
-    assert text.startswith("Stuck: Ranks 1, 2, 3 and 508 more have waited") and len(text) < 160
+    assert text.startswith("Held up: Ranks 1, 2, 3 and 508 more have waited") and len(text) < 160
 
 
 def test_the_window_of_the_screen_keeps_the_verdict():
@@ -97,12 +125,14 @@ def test_the_standard_librarys_idle_threads_do_not_bury_the_stacks():
 
 
 @pytest.mark.parametrize(
-    ("other", "seconds", "is_stuck"), [("input", 9, True), ("sleep", 9, False), ("sleep", 40, True)]
+    ("other", "seconds", "code"),
+    [("input", 9, "deadlock"), ("sleep", 9, None), ("sleep", 40, "held-up")],
 )
-def test_waits_for_two_locks_may_be_a_chain_that_ends_at_a_slow_load(other, seconds, is_stuck):
+def test_waits_for_two_locks_may_be_a_chain_that_ends_at_a_slow_load(other, seconds, code):
     process = rank(0, seconds, wait="lock", made=0)
     [main] = process.stall.threads
     second = main._replace(tid=7, is_main=False, name="warm", lock=64)
     threads = (main, second, second._replace(tid=8, wait=other))
     found = verdict(replace(process, stall=replace(process.stall, threads=threads)))
-    assert (found.kind == "stuck") == is_stuck == ("It is a deadlock unless" in found.text)
+    assert (found.code if "It is a deadlock unless" in found.text else None) == code
+    assert (found.kind == "stuck") == (code == "deadlock")

@@ -72,6 +72,7 @@ def collective_hang(stalled: Sequence[Stalled], processes: Sequence[Process]) ->
         [*(each.stalled.process for each in waiters), *others],
         [_waiting_party(each) for each in waiters],
         [_awaited_party(each, longest) for each in others],
+        may_end=_may_end(others, waiters, least_ns),
     )
 
 
@@ -149,10 +150,13 @@ def _patience_among(waiters: Sequence[_Waiter]) -> int | None:
     """Returns how long to wait where every rank that is recorded is in a collective."""
     if any(each.call.name.startswith(LAUNCHING_SPANS) for each in waiters):
         return BUSY_NS  # a long kernel looks the same
+    has_first_rank = any(each.stalled.process.rank == 0 for each in waiters)
+    # Ranks that have made different numbers of collectives may be in different process groups,
+    # which each wait for a rank on another node.
+    may_differ = not has_first_rank and len({each.call.number for each in waiters}) > 1
     # The stages of a pipeline rightly wait in different sends and receives.
     if len({each.operation for each in waiters if not each.operation.startswith(_PAIRWISE)}) > 1:
-        return CERTAIN_NS
-    has_first_rank = any(each.stalled.process.rank == 0 for each in waiters)
+        return BUSY_NS if may_differ else CERTAIN_NS
     if all(each.is_receiving for each in waiters) and not has_first_rank:
         return None
     return BUSY_NS  # a rank on another node may be at work, or the network may be slow
@@ -173,15 +177,28 @@ def _patience_for(others: Sequence[Process], waiters: Sequence[_Waiter]) -> int 
         )
         if is_computing or has_no_request:
             return None
-        is_transferring = any(
-            each.wait in ("input", "io") and each.is_main and stall.blocked_ns(each) < CERTAIN_NS
-            for each in threads
-        )
-        if stall.is_busy or stall.are_children_busy or is_transferring:
+        if stall.is_busy or _is_at_work(stall):
             patience_ns = BUSY_NS
     if any(_is_unsure(each, others) for each in waiters):
         return BUSY_NS
     return patience_ns
+
+
+def _may_end(others: Sequence[Process], waiters: Sequence[_Waiter], patience_ns: int) -> bool:
+    """Returns whether a rank that the others wait for is at work, or may be so out of sight."""
+    if any(_left(process, waiter) for process in others for waiter in waiters):
+        return False
+    if any(each.stall and _is_at_work(each.stall) for each in others):
+        return True
+    # It is the first rank that evaluates and saves, and other nodes' files do not have it.
+    ranks = {each.rank for each in (*others, *(each.stalled.process for each in waiters))}
+    return not others and patience_ns == BUSY_NS and ranks.isdisjoint({0, None})
+
+
+def _is_at_work(stall: Stall) -> bool:
+    # A moment's rest between two parts of its work does not make a rank stuck.
+    has_just_worked = stall.worked_ns > 0 and stall.seen_ns - stall.worked_ns < CERTAIN_NS
+    return stall.is_at_work or has_just_worked
 
 
 def _is_unsure(waiter: _Waiter, others: Sequence[Process]) -> bool:

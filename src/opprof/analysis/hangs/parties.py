@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from opprof.analysis.compiles import JAX_WAIT
 from opprof.analysis.stacks.files import calling_frame, is_own
+from opprof.model.lines import line_label
 from opprof.model.process import Process
 from opprof.model.stalls import UNTIMED, BegunCall, Stall, StalledThread, Wait
 
@@ -44,6 +45,7 @@ class Hang(NamedTuple):
     waiters: Sequence[Party]
     awaited: Sequence[Party] = ()
     is_certain: bool = False  # whether the wait cannot end by itself
+    may_end: bool = False  # whether what it waits for may be at work, so that it is only held up
 
 
 class Stalled(NamedTuple):
@@ -100,11 +102,11 @@ def party_of(process: Process) -> Party:
 
 
 def short_site(site: str | None) -> str | None:
-    return site.rpartition("/")[2] if site else None
+    return line_label(site) if site else None
 
 
 def runs_own_code(thread: StalledThread) -> bool:
-    return any(is_own(frame.path) for frame in thread.frames)
+    return any(map(is_own, thread.frames))
 
 
 def can_wake_others(thread: StalledThread) -> bool:

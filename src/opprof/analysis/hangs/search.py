@@ -17,9 +17,8 @@ def find_hang(processes: Sequence[Process], exit_code: int | None) -> Hang | Non
     stalled = [Stalled(each, each.stall) for each in newest if each.stall]
     last_op_ns = max(map(_last_op_ns, newest), default=0)
     stalled = [each for each in stalled if not _was_left_behind(each, last_op_ns)]
-    return next(
-        (each for each in _hangs(stalled, newest) if each and _holds(each, exit_code)), None
-    )
+    hangs = (each for each in _hangs(stalled, newest) if each and _holds(each, exit_code))
+    return min(hangs, key=lambda each: each.may_end, default=None)
 
 
 def newest_epochs(processes: Sequence[Process]) -> list[Process]:

@@ -34,7 +34,8 @@ def op_hang(stalled: Stalled) -> Hang | None:
         least_ns = BUSY_NS if has_help or thread.wait == "event" else CERTAIN_NS
         if stall.blocked_ns(thread) >= stalled.patience_ns(least_ns):
             party = stalled.party(thread, op)._replace(is_lower_bound=False)
-            return Hang("stuck-in-op", [stalled.process], [party])
+            may_end = stall.are_children_busy or any(_may_be_loading(t, stall) for t in wakers)
+            return Hang("stuck-in-op", [stalled.process], [party], may_end=may_end)
     return None
 
 
@@ -48,6 +49,7 @@ def deadlock(stalled: Stalled, processes: Sequence[Process]) -> Hang | None:
     if not waiting or (is_shared and any(_may_release(each, stalled) for each in others)):
         return None
     is_certain = not any(map(can_wake_others, stall.threads))
+    is_loading = any(_may_be_loading(each, stall) for each in stall.threads)
     if is_certain:
         # The thread that ran last may have only just given up its lock.
         blocked = [each for each in stall.threads if each.frames and each.wait in UNTIMED]
@@ -55,21 +57,19 @@ def deadlock(stalled: Stalled, processes: Sequence[Process]) -> Hang | None:
     else:
         # One lock may be held by a thread that sleeps or reads. Waits for two suggest a cycle.
         # They may also be a chain that ends at a slow load, so one that is under way gets time.
-        is_loading = any(_may_be_loading(each, stall) for each in stall.threads)
         least_ns = BUSY_NS if is_loading else ASLEEP_NS
         waiting = [each for each in waiting if stall.blocked_ns(each) >= least_ns]
         has_lasted = len({each.lock for each in waiting if runs_own_code(each)}) > 1
     if not has_lasted:
         return None
     parties = [stalled.party(each) for each in waiting]
-    return Hang(
-        "deadlock", [stalled.process, *(others if is_shared else ())], parties, (), is_certain
-    )
+    involved = [stalled.process, *(others if is_shared else ())]
+    return Hang("deadlock", involved, parties, (), is_certain, may_end=is_loading)
 
 
 def _may_be_loading(thread: StalledThread, stall: Stall) -> bool:
-    is_receiving = thread.wait == "input" and stall.blocked_ns(thread) < CERTAIN_NS
-    return runs_own_code(thread) and (is_receiving or thread.wait in ("sleep", "io", "child"))
+    is_waiting = thread.wait in ("sleep", "io", "child")
+    return runs_own_code(thread) and (is_waiting or stall.is_receiving(thread))
 
 
 def abandoned_queue(stalled: Stalled) -> Hang | None:
@@ -97,7 +97,8 @@ def gil_hang(stalled: Stalled) -> Hang | None:
             least_ns = CERTAIN_NS if thread.wait in UNTIMED else ASLEEP_NS
             if stall.blocked_ns(thread) >= stalled.patience_ns(least_ns):
                 party = stalled.party(thread, stalled.innermost_op(thread))
-                return Hang("gil-held", [stalled.process], [party])
+                may_end = thread.wait == "child" and stall.are_children_busy
+                return Hang("gil-held", [stalled.process], [party], may_end=may_end)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Turns a hang into the verdict `stuck`."""
+"""Turns a hang into the verdict `stuck`, or `waiting` if what it waits for may be at work."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ def stuck_verdict(hang: Hang) -> Verdict:
         "threads": len(stalls[0].threads),
         "why_no_stacks": next(filter(None, (each.why_no_stacks for each in stalls)), None),
     }
+    if hang.may_end:
+        evidence["hang"] = hang.code
+        return Verdict("held-up", evidence, "waiting", rank=_rank_at_fault(hang))
     return Verdict(hang.code, evidence, "stuck", rank=_rank_at_fault(hang))
 
 

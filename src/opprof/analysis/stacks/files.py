@@ -1,4 +1,4 @@
-"""Tells the user's own files from those of libraries, by their paths."""
+"""Tells the user's own files from those of libraries, by where they are installed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from opprof.model.stacks import Frame
 # Code is ranked as in the agent: a site is the innermost frame of the highest rank. The agent's
 # rules cannot be imported here, so a test compares the two.
 FRAMEWORK, STANDARD, INSTALLED, OWN = range(4)
-INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
+_INSTALLED_FILE = re.compile(r".*(-packages/[^/]+|/bin(?=/[^/]+$))")
 _FRAMEWORK_FILE = re.compile(
     rf"-packages/({'|'.join(PACKAGES)})/|/opprof/instrument/|/torchinductor_"
     r"|^<(eval_with_key|__array_function__|opprof agent>)|^__init__$"
@@ -19,22 +19,29 @@ _FRAMEWORK_FILE = re.compile(
 _STANDARD_FILE = re.compile(r"/lib(64)?/python3\.\d+t?/|^<frozen ")
 
 
-def rank_of_file(path: str, own_packages: Collection[str] = ()) -> int:
-    if not path or _FRAMEWORK_FILE.search(path):
+def package_of(frame: Frame) -> str:
+    """Returns the path of the installed library that the frame is in, or ""."""
+    found = _INSTALLED_FILE.match(frame.path)
+    return found[0] if found else frame.package
+
+
+def rank_of(frame: Frame, own_packages: Collection[str] = ()) -> int:
+    path = frame.path
+    if not path or _FRAMEWORK_FILE.search(path) or frame.package.rpartition("/")[2] in PACKAGES:
         return FRAMEWORK
-    if package := INSTALLED_FILE.match(path):
-        return OWN if package[0] in own_packages else INSTALLED
+    if package := package_of(frame):
+        return OWN if package in own_packages else INSTALLED
     return STANDARD if _STANDARD_FILE.search(path) else OWN
 
 
-def is_own(path: str) -> bool:
-    return rank_of_file(path) == OWN
+def is_own(frame: Frame) -> bool:
+    return rank_of(frame) == OWN
 
 
 def is_standard(path: str) -> bool:
-    return rank_of_file(path) == STANDARD
+    return rank_of(Frame("", path, 0)) == STANDARD
 
 
 def calling_frame(frames: Sequence[Frame]) -> Frame | None:
     """Returns the innermost frame of the highest rank. The frames are given outermost first."""
-    return max(reversed(frames), key=lambda frame: rank_of_file(frame.path), default=None)
+    return max(reversed(frames), key=rank_of, default=None)

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from opprof.analysis.stacks.files import FRAMEWORK, INSTALLED_FILE, STANDARD, rank_of_file
+from opprof.analysis.stacks.files import FRAMEWORK, STANDARD, package_of, rank_of
 from opprof.model.stacks import (
     BETWEEN,
     IN_BACKWARD,
@@ -26,7 +26,7 @@ from opprof.model.stacks import (
     Stacks,
 )
 
-_AUTOGRAD_FILE = re.compile(r"-packages/(torch|paddle)/(autograd|base/dygraph)/")
+_AUTOGRAD_FILE = re.compile(r"/(torch|paddle)/(autograd|base/dygraph)/")
 # With more op time than this share at no known line, any line may run ops.
 _MAX_SHARE_WITHOUT_SITE = 0.1
 # With more than this share of a line's time in libraries, it is not known where its ops are.
@@ -236,11 +236,9 @@ def _begins_backward(frame: Frame) -> bool:
 def _ranks_of_files(stacks: Stacks) -> dict[str, int]:
     """Ranks each file. An installed package counts as the user's own if it has call sites."""
     with_sites = {key.site.rpartition(":")[0] for key in stacks.site_times_ns}
-    installed = filter(None, map(INSTALLED_FILE.match, with_sites))
-    own_packages = {found[0] for found in installed}
-    return {
-        path: rank_of_file(path, own_packages) for path in {frame.path for frame in stacks.frames}
-    }
+    files = {frame.path: frame for frame in stacks.frames}
+    own_packages = {package_of(files.get(path) or Frame("", path, 0)) for path in with_sites}
+    return {path: rank_of(frame, own_packages) for path, frame in files.items()}
 
 
 def _marked_lines(stacks: Stacks) -> dict[tuple[str, int], Activity]:

@@ -57,9 +57,13 @@ def stack_records(processes: Sequence[Process]) -> list[dict[str, object]]:
     return [
         {"pid": process.pid, "host": process.host, "rank": process.rank, "thread": thread.tid}
         | {"name": thread.name, "wait": thread.wait, "holds_gil": thread.holds_gil}
-        | {"frames": [frame._asdict() for frame in reversed(thread.frames)]}
+        | {"frames": list(map(_frame_record, reversed(thread.frames)))}
         for process, thread in _threads(processes)
     ]
+
+
+def _frame_record(frame: Frame) -> dict[str, object]:
+    return {"function": frame.function, "path": frame.path, "line": frame.line}
 
 
 def _threads(processes: Sequence[Process]) -> Iterator[tuple[Process, StalledThread]]:

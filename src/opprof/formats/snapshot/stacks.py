@@ -84,7 +84,9 @@ def read_stacks(stacks: pb.Stacks) -> Stacks:
     require((intervals["thread"] < len(stacks.threads)).all(), "a sample's thread is not listed")
     return Stacks(
         **read_fields(stacks, _PLAIN_FIELDS),
-        frames=tuple(Frame(frame.function, frame.path, frame.line) for frame in stacks.frames),
+        frames=tuple(
+            Frame(each.function, each.path, each.line, each.package) for each in stacks.frames
+        ),
         nodes=nodes,
         threads=tuple(
             SampledThread(**read_fields(each, SampledThread._fields)) for each in stacks.threads

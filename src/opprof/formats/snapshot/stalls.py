@@ -13,7 +13,7 @@ from opprof.model.totals import MAX_TIME_NS
 
 _PLAIN_FIELDS = (
     *("start_ns", "seen_ns", "is_busy", "are_children_busy", "usual_ns", "began_unseen"),
-    *("why_no_stacks", "outcome"),
+    *("why_no_stacks", "outcome", "worked_ns"),
 )
 _THREAD_FIELDS = tuple(name for name in StalledThread._fields if name != "frames")
 
@@ -57,7 +57,7 @@ def _write_thread(thread: StalledThread) -> pb.Stall.Thread:
 
 def _read_thread(message: pb.Stall.Thread) -> StalledThread:
     fields = read_fields(message, _THREAD_FIELDS) | {"wait": _known(message.wait, Wait, "unknown")}
-    frames = tuple(Frame(each.function, each.path, each.line) for each in message.frames)
+    frames = tuple(Frame(**read_fields(each, Frame._fields)) for each in message.frames)
     return StalledThread(**fields, frames=frames)
 
 

@@ -1,8 +1,9 @@
-"""The wording of the verdict `stuck`."""
+"""The wording of the verdict `stuck`, and of a job that is held up."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from opprof.analysis.findings import Evidence
 from opprof.analysis.hangs.parties import Party
@@ -48,10 +49,9 @@ def _in_collective(evidence: Evidence) -> list[str]:
         sentences.append(f"{_names(group)} {each}{count}{_doing(group[0])}.")
     if left_out := sum(map(len, (*groups[_MAX_NAMED:], *awaited[_MAX_NAMED:]))):
         sentences.append(f"{text.plural(left_out, 'more rank')} not listed here.")
-    if awaited and all(each.wait == "running" for each in evidence["awaited"]):
-        if not evidence["has_ended"]:
-            subject = "It is" if len(evidence["awaited"]) == 1 else "They are"
-            sentences.append(f"{subject} busy, so the wait may end.")
+    if awaited and "hang" in evidence and not evidence["has_ended"]:
+        subject = "It is" if len(evidence["awaited"]) == 1 else "One of them is"
+        sentences.append(f"{subject} busy, so the wait may end.")
     elif not awaited:
         is_mismatch = len({(each[0].call, each[0].number) for each in groups}) > 1
         sentences.append(
@@ -66,7 +66,7 @@ def _in_op(evidence: Evidence) -> list[str]:
     [party] = evidence["waiters"]
     waited = _waited([party], evidence)
     sentences = [f"{_thread(party)} {waited} in {party.call}{_line(party)}, using no CPU."]
-    if evidence["threads"] == 1:
+    if evidence["threads"] == 1 and "hang" not in evidence:
         sentences.append(
             "It waits for threads that it does not have, as after a fork. Start it with spawn, or "
             "give it one thread."
@@ -165,20 +165,24 @@ def _line(party: Party) -> str:
     return f" at {party.site}" if party.site else ""
 
 
-def _wording(sentences: Callable[[Evidence], list[str]]) -> Callable[[Evidence], str]:
-    def describe(evidence: Evidence) -> str:
-        opening = "Stuck when it ended:" if evidence["has_ended"] else "Stuck:"
-        cause = evidence["why_no_stacks"]
-        missing = [f"There are no stacks: {cause}"] if cause else []
-        return text.printable(" ".join([opening, *sentences(evidence), *missing]))
+_SENTENCES: Mapping[str, Callable[[Evidence], list[str]]] = {
+    "stuck-in-collective": _in_collective,
+    "stuck-in-op": _in_op,
+    "deadlock": _deadlock,
+    "gil-held": _gil_held,
+    "loader-stuck": _loader,
+}
 
-    return describe
+
+def _describe(code: str, evidence: Evidence) -> str:
+    state = "Held up" if code == "held-up" else "Stuck"
+    opening = f"{state} when it ended:" if evidence["has_ended"] else f"{state}:"
+    sentences = _SENTENCES[evidence.get("hang", code)](evidence)
+    cause = evidence["why_no_stacks"]
+    missing = [f"There are no stacks: {cause}"] if cause else []
+    return text.printable(" ".join([opening, *sentences, *missing]))
 
 
 WORDING: Mapping[str, Callable[[Evidence], str]] = {
-    "stuck-in-collective": _wording(_in_collective),
-    "stuck-in-op": _wording(_in_op),
-    "deadlock": _wording(_deadlock),
-    "gil-held": _wording(_gil_held),
-    "loader-stuck": _wording(_loader),
+    code: partial(_describe, code) for code in (*_SENTENCES, "held-up")
 }
