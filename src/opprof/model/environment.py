@@ -17,6 +17,7 @@ class Environment:
     thread_counts: Mapping[str, int] = field(default_factory=dict)  # in effect, by framework
     variables: Mapping[str, str] | None = None  # those of instrument/notes.py's list that are set
     cores: int | None = None  # how many physical cores the CPUs of its affinity are
+    thread_names: Mapping[int, str] = field(default_factory=dict)  # Python's, by OS id
 
     @property
     def usable_cpus(self) -> float | None:

@@ -80,10 +80,12 @@ def main_cause(wall: WallTime, kind: PauseKind, name: str | None = None) -> Paus
 
 
 def holder_of(wall: WallTime, cause: PauseCause) -> str | None:
-    """Names the other thread that held the GIL. Python's name for it is known only from stacks."""
+    """Names the other thread that held the GIL."""
     if (tid := cause.other_thread) is None:
         return None
     if tid == wall.process.pid:
         return "the main thread"
+    if name := wall.process.environment.thread_names.get(tid):
+        return f"thread {tid} ({name})"
     sampled = wall.process.stacks.threads if wall.process.stacks else ()
     return next((each.label for each in sampled if each.tid == tid), f"thread {tid}")

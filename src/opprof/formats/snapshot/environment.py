@@ -18,6 +18,9 @@ def write_environment(environment: Environment) -> pb.Environment | None:
             pb.ThreadCount(framework=framework, count=count)
             for framework, count in environment.thread_counts.items()
         ],
+        thread_names=[
+            pb.ThreadName(tid=tid, name=name) for tid, name in environment.thread_names.items()
+        ],
         are_variables_known=environment.variables is not None,
         variables=[
             pb.Variable(name=name, value=value)
@@ -32,5 +35,6 @@ def read_environment(message: pb.Environment) -> Environment:
     return Environment(
         **read_fields(message, _PLAIN_FIELDS),
         thread_counts={each.framework: each.count for each in message.thread_counts},
+        thread_names={each.tid: each.name for each in message.thread_names},
         variables=variables if message.are_variables_known else None,
     )
