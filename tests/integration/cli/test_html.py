@@ -183,6 +183,7 @@ def test_a_phone_gets_fewer_columns_and_an_opened_op_has_the_others(visit, detai
     page.wait_for_selector(".opened dd")
     assert f"Max {grid(page)[0]['Max'][0]}" in " ".join(page.inner_text(".opened dl").split())
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE
+    assert page.locator(".grid").evaluate("it => it.offsetWidth <= it.parentElement.offsetWidth")
     page.check("#all-columns")
     assert titles.count() == len(grid(page)[0])
 

@@ -32,7 +32,7 @@ class DiffOverview(NamedTuple):
     verdict: Conclusion
     evidence: list[str]
     splits: list[Split]
-    footnotes: list[str]
+    warnings: list[str]
 
 
 def diff_overview(diff: Diff) -> DiffOverview:

@@ -27,7 +27,7 @@ def report_fragment(profile: Profile) -> str:
         evidence=[*said.evidence, *said.findings, *sections.step_times(profile, 0)],
         advice=said.advice,
         blocks=[*sections.open_calls(profile, _ROWS), *_top_ops(profile)],
-        footnotes=said.footnotes,
+        footnotes=[*sections.lost_events(profile), *said.warnings],
     )
 
 
@@ -42,7 +42,7 @@ def diff_fragment(diff: Diff) -> str:
         evidence=said.evidence,
         advice=[],
         blocks=[Table(cells, text_columns), *grid.notes],
-        footnotes=said.footnotes,
+        footnotes=said.warnings,
     )
 
 

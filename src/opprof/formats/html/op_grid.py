@@ -29,6 +29,7 @@ _BRIEF_ROWS = 2
 _PRIORITIES = {
     "Op": 0,
     "GPU": 12,
+    "Total": 35,
     "Mostly in": 45,
     "Source": 45,
     "Self/step": 100,

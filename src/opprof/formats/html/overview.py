@@ -49,7 +49,7 @@ class Overview(NamedTuple):
     findings: list[str]  # besides the verdict
     splits: list[Split]
     advice: list[AdviceItem]
-    footnotes: list[str]
+    warnings: list[str]
 
 
 def overview(profile: Profile) -> Overview:
@@ -66,7 +66,7 @@ def overview(profile: Profile) -> Overview:
             AdviceItem(each, describe_gain(each), " ".join(wrapped_evidence(each, _UNWRAPPED)))
             for each in profile.advice
         ],
-        footnotes=list(sections.footnotes(profile)),
+        warnings=sections.warnings(profile),
     )
 
 

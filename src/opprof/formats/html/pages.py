@@ -50,6 +50,7 @@ def as_page(report: Report) -> str:
         flame=flame_graph(profile),
         functions=sections.functions(profile, limit),
         sections=further_sections(report),
+        lost_events=list(sections.lost_events(profile)),
         files=_as_arguments(report.files),
     )
 

@@ -61,7 +61,8 @@ def _processes(profile: Profile) -> list[Block]:
 
 
 def _process_cells(process: Process) -> dict[str, str]:
-    on_gpu = process.gpu and [each.whole.total_ns for each in process.gpu.totals.values()]
+    gpu = process.gpu
+    gpu_ns = sum(each.whole.total_ns for each in gpu.totals.values()) if gpu else None
     return {
         "Host": process.host or text.MISSING,
         "Rank": text.MISSING if process.rank is None else str(process.rank),
@@ -69,7 +70,7 @@ def _process_cells(process: Process) -> dict[str, str]:
         "Calls": text.count(sum(each.whole.calls for each in process.ops.values())),
         "In ops": text.duration(sum(each.self_ns for each in process.ops.values())),
         "Collectives": text.duration(collective_ns(process)),
-        "GPU": text.duration(None if on_gpu is None else sum(on_gpu)),
+        "GPU": text.duration(gpu_ns),
         "Exit status": text.MISSING if process.exit_code is None else str(process.exit_code),
         "Command": text.command_line(process.command) or text.MISSING,
     }

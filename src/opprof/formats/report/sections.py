@@ -154,12 +154,14 @@ def ranges(profile: Profile, limit: int | None) -> list[Block]:
     return _table(cells)
 
 
-def footnotes(profile: Profile) -> Iterator[str]:
+def lost_events(profile: Profile) -> Iterator[str]:
     if profile.lost_events:
         needing = "Only the ops' GPU time" if profile.gpu else "No figure above"
         yield (
             f"{text.plural(profile.lost_events, 'timeline event')} came too fast to keep. "
             f"{needing} depends on them."
         )
-    for warning in profile.warnings:
-        yield f"Warning: {text.printable(warning)}"
+
+
+def warnings(profile: Profile) -> list[str]:
+    return [f"Warning: {text.printable(each)}" for each in profile.warnings]

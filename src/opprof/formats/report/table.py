@@ -73,7 +73,7 @@ def _page(profile: Profile, table: Sequence[Block], limit: int | None) -> str:
         sections.memory(profile, limit),
         sections.allocations(profile, limit),
         sections.ranges(profile, limit),
-        sections.footnotes(profile),
+        [*sections.lost_events(profile), *sections.warnings(profile)],
     ]
     return "\n\n".join("\n".join(lines) for part in parts if (lines := _lines(part))) + "\n"
 

@@ -52,7 +52,7 @@ function setUpGrid(table) {
     rows.forEach((row) => (row.hidden = true));
     show(found);
     filter.nextElementSibling.value = wanted ? `${found.length} of ${rows.length}` : "";
-    fitColumns();
+    dropColumns();
   }
 
   // Names go from A to Z and figures from the largest. Unmeasured rows are always last.
@@ -82,17 +82,25 @@ function setUpGrid(table) {
   }
 
   // Leaves out the least important columns until the table fits, as the screen does.
-  function fitColumns() {
+  function dropColumns() {
     const box = table.parentElement;
-    const overflows = () => box.scrollWidth > box.clientWidth;
-    headings.forEach((each) => hideColumn(each, false));
-    allColumns.parentElement.hidden = !overflows();
-    const optional = headings.filter((each) => each.dataset.priority > 0 && !each.hasAttribute("aria-sort"));
-    optional.sort((a, b) => a.dataset.priority - b.dataset.priority);
-    while (!allColumns.checked && optional.length && overflows()) {
+    const optional = headings
+      .filter((each) => each.dataset.priority > 0 && !each.hidden && !each.hasAttribute("aria-sort"))
+      .sort((a, b) => a.dataset.priority - b.dataset.priority);
+    let excess = allColumns.checked ? 0 : box.scrollWidth - box.clientWidth;
+    // All widths are read first, as each reading after a change would lay the table out again.
+    const widths = optional.map((each) => each.offsetWidth);
+    while (excess > 0 && optional.length) {
+      excess -= widths.pop();
       hideColumn(optional.pop(), true);
     }
+    allColumns.parentElement.hidden = !allColumns.checked && !headings.some((each) => each.hidden);
     rows.filter((row) => row.querySelector("[open]")).forEach(listHiddenFigures);
+  }
+
+  function fitColumns() {
+    headings.forEach((each) => hideColumn(each, false));
+    dropColumns();
   }
 
   function listHiddenFigures(row) {
@@ -119,7 +127,7 @@ function setUpGrid(table) {
   }
   filter.addEventListener("input", applyFilter);
   allColumns.addEventListener("change", fitColumns);
-  table.parentElement.nextElementSibling.addEventListener("click", fitColumns);
+  table.parentElement.nextElementSibling.addEventListener("click", dropColumns);
   for (const change of ["resize", "beforeprint", "afterprint"]) addEventListener(change, fitColumns);
   filter.parentElement.hidden = false;
   applyFilter();
