@@ -9,6 +9,7 @@ import pytest
 from opprof.analysis.diff.compare import compare
 from opprof.analysis.diff.gate import check_op, check_total
 from opprof.analysis.diff.total import Total
+from opprof.analysis.diff.trials import Stopwatch
 from opprof.analysis.profile import Profile
 from opprof.formats.report.diff.sentences import figures
 from opprof.formats.report.diff.table import diff_as_table
@@ -223,6 +224,12 @@ def test_a_tail_that_is_the_same_does_not_dilute_a_slower_loop():
 
 def test_an_exit_that_takes_twice_as_long_passes():
     assert not fails(with_tail(500), with_tail(1000))
+
+
+def test_a_setting_that_changes_the_final_phase_is_timed_to_the_exit():
+    stopwatch = Stopwatch()
+    timings = [stopwatch.time(with_tail(ms), (1500 + ms) * MS) for ms in (200, 210, 1400)]
+    assert [next(iter(each.times_ns)) for each in timings] == ["wall", "wall", "process"]
 
 
 def test_more_marked_steps_pass_beside_a_shorter_tail():

@@ -24,8 +24,8 @@ _OTHER_STORY = math.log(1.1)
 _SAME_DURATION_NS = 150_000_000
 _MIN_TAIL_CHANGE_NS = 100_000_000  # a process's end is known only to within a poll or two
 _MIN_TAIL_EFFECT = 0.02
-# The interpreter's own exit takes up to this long, and on a busy machine twice as long.
-_LONGEST_EXIT_NS = 1_000_000_000
+# On a busy machine the interpreter's own exit can take twice as long, and more if it is short.
+_SLOW_EXIT_NS, _LONGEST_EXIT_NS = 400_000_000, 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +162,8 @@ def _with_tails(total: Total, before: TimedRun, after: TimedRun) -> Total:
     if total.basis != "wall":
         return total
     tails_ns = before.until_exit_ns, after.until_exit_ns
-    exit_ns = min(before.after_last_op_ns, after.after_last_op_ns, _LONGEST_EXIT_NS)
+    shorter_ns, longer_ns = sorted((before.after_last_op_ns, after.after_last_op_ns))
+    exit_ns = min(longer_ns - shorter_ns, max(shorter_ns, _SLOW_EXIT_NS), _LONGEST_EXIT_NS)
     by_chance_ns = _MIN_TAIL_CHANGE_NS + exit_ns + total.noise * min(tails_ns)
     least_ns = max(by_chance_ns, _MIN_TAIL_EFFECT * total.before_ns)
     if abs(tails_ns[1] - tails_ns[0]) <= least_ns:

@@ -16,6 +16,7 @@ from opprof.analysis.diff.total import (
     Basis,
     TotalVerdict,
     bases,
+    headline,
     times_ns,
     verdict_of,
     work_ratio,
@@ -59,7 +60,11 @@ class Stopwatch:
             for basis in (*usable, "work"):
                 if (ns := times_ns(basis, runs)[1]) > 0:
                     timing[basis] = ns
-            if run is self._first and elapsed_ns and _mostly_follows_its_ops(run, elapsed_ns):
+            if elapsed_ns and (
+                _mostly_follows_its_ops(run, elapsed_ns)
+                if run is self._first
+                else _differ_in_tails(*runs)
+            ):
                 timing.clear()
         return Timing(timing | {"process": elapsed_ns} if elapsed_ns else timing, work)
 
@@ -143,6 +148,12 @@ def _basis(by_setting: Sequence[Sequence[Timing]]) -> TrialBasis:
         if has_varied and max(wall_ns) < _SAME_LENGTH * min(wall_ns):
             return "work"
     return shared[0]
+
+
+def _differ_in_tails(first: TimedRun, run: TimedRun) -> bool:
+    """Returns whether a setting has changed what follows the steady state, and that matters."""
+    totals = filter(None, headline(first, run))
+    return any(each.tails_ns and each.verdict in ("faster", "slower") for each in totals)
 
 
 def _mostly_follows_its_ops(run: TimedRun, elapsed_ns: int) -> bool:
