@@ -1,6 +1,7 @@
 """Runs the Paddle example under paddle.profiler, under opprof, and under both.
 
 Prints JSON with each op's figures. `shares` has the infershape share of every single call.
+With a second argument it also writes the trace of the run under both there, with its `summary`.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import paddle
+from paddle.profiler.profiler_statistic import StatisticData
 
 import opprof
 
@@ -41,7 +43,7 @@ def under_opprof(ops):
 def under_paddle_profiler(ops):
     targets = [paddle.profiler.ProfilerTarget.CPU]
     with paddle.profiler.Profiler(targets=targets, on_trace_ready=id) as profiler:
-        yield
+        yield profiler
     shares = defaultdict(list)
     for root in profiler.profiler_result.get_data().values():
         for op in outermost_ops(root):
@@ -63,9 +65,17 @@ def infershape_ns(node):
     return sum(map(infershape_ns, node.children_node))
 
 
-def run_steps():
+def summary_of(profiler):
+    """Returns the calls and times that profiler.summary() prints, for each op."""
+    result = profiler.profiler_result
+    items = StatisticData(result.get_data(), result.get_extra_info()).event_summary.items
+    return {name: [item.call, item.cpu_time] for name, item in items.items()}
+
+
+def run_steps(after_each=lambda: None):
     for _ in range(STEPS):
         step()
+        after_each()
 
 
 step = paddle_pyramid.MODES[sys.argv[1]]()
@@ -76,6 +86,12 @@ with under_paddle_profiler(figures["paddle"]):
 print("opprof begins", flush=True)
 with under_opprof(figures["opprof"]):
     run_steps()
-with under_paddle_profiler(figures["paddle together"]), under_opprof(figures["opprof together"]):
-    run_steps()
+with (
+    under_paddle_profiler(figures["paddle together"]) as together,
+    under_opprof(figures["opprof together"]),
+):
+    run_steps(together.step)
+for path in sys.argv[2:]:
+    together.export(path)
+    figures["summary"] = summary_of(together)
 print(json.dumps(figures))

@@ -101,6 +101,17 @@ def read_chrome(profile):
     return read._replace(arrows=[(ends["s"][each], ends["f"][each]) for each in ends["s"]])
 
 
+def op_figures(profile):
+    """What an export that holds every event must give back."""
+    return {
+        (row.op, row.group): (
+            row.totals.whole,
+            {phase: each.total_ns for phase, each in row.totals.phases.items() if each.total_ns},
+        )
+        for row in profile.rows("range")
+    }
+
+
 def read_pprof(profile):
     """The values that are not 0, by stack, the outermost frame first."""
     message = pprof_pb2.Profile.FromString(gzip.decompress(b"".join(as_pprof(profile))))

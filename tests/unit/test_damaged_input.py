@@ -11,8 +11,9 @@ import opprof
 from tests.support.fuzz.readers import READERS, write_every_output
 
 
-@pytest.mark.parametrize(("name", "weight"), [("segment", 1), ("snapshot", 6), ("trace", 3)])
-def test_damaged_input_is_refused_or_harmless(name, weight, tmp_path):
+@pytest.mark.parametrize("name", READERS)
+def test_damaged_input_is_refused_or_harmless(name, tmp_path):
+    weight = {"snapshot": 6, "trace": 3}.get(name, 1)
     read_damaged, was_opened = READERS[name](tmp_path), []
 
     @settings(max_examples=weight * settings.default.max_examples)

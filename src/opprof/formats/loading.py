@@ -19,6 +19,7 @@ from opprof.formats.snapshot.file import OPENING, read
 from opprof.formats.traces.document import NotATrace, read_trace
 from opprof.formats.traces.events import TooManyThreads
 from opprof.formats.traces.json_stream import CutOff, Malformed
+from opprof.formats.traces.tools import others
 from opprof.model.timeline import MAX_OPENED_EVENTS
 from opprof.model.warnings import Warn
 
@@ -27,11 +28,18 @@ Progress = Callable[[str, int, int], None]
 
 _CHUNK_BYTES = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
-_MAKE_ONE = "Make one with `opprof record -o FILE -- COMMAND` or `export_chrome_trace()`."
+_MAKE_ONE = (
+    "Make one with `opprof record -o FILE -- COMMAND`, or with the profiler of torch, Paddle or "
+    "ONNX Runtime."
+)
 
 
 class _OtherFile(OpprofError):
     """Neither a snapshot nor a trace, rather than a damaged one."""
+
+
+class _OtherToolsFile(_OtherFile):
+    """One whose message names the tool that wrote it."""
 
 
 def load(
@@ -70,24 +78,25 @@ def _profiles(path: PathLike, *, nested: bool, progress: Progress | None) -> Ite
         if not os.path.isdir(path):
             yield _load_file(path, nested=nested, progress=progress)
             return
-        files, others, last_nested = _files_in(path), [], nested
+        files, skipped, last_nested, remedy = _files_in(path), [], nested, _MAKE_ONE
         for file in files:
             try:
                 profile = _load_file(file, nested=nested, progress=progress)
-            except _OtherFile:
-                others.append(file.name)
+            except _OtherFile as error:
+                skipped.append(file.name)
+                remedy = str(error) if isinstance(error, _OtherToolsFile) else remedy
             else:
                 last_nested = profile.nested
                 yield profile
     except OSError as error:
         raise OpprofError(
             f"cannot read {error.filename or path}: {error.strerror}. "
-            "Name a snapshot, a torch.profiler trace or a folder of them."
+            "Name a snapshot, a trace or a folder of them."
         ) from error
-    if len(others) == len(files):
-        raise OpprofError(f"the directory {path} has no snapshot or trace in it. {_MAKE_ONE}")
-    if others:
-        names = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if others[5:] else "")
+    if len(skipped) == len(files):
+        raise OpprofError(f"the directory {path} has no snapshot or trace in it. {remedy}")
+    if skipped:
+        names = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if skipped[5:] else "")
         warning = Warn.FILES_SKIPPED.of(names=_encodable(names))
         yield Profile(nested=last_nested, run_warnings=(warning,))
 
@@ -110,8 +119,12 @@ def _load_file(path: PathLike, *, nested: bool, progress: Progress | None) -> Pr
                 profile = read_trace(pieces, name, nested=nested)
             return replace(profile, sources=frozenset([Readers(status.st_mode, status.st_gid)]))
     except NotATrace as error:
+        if other := error.other or others.by_opening(opening):
+            raise _OtherToolsFile(
+                f"{path} is {other.what}, which opprof does not read. {other.remedy}"
+            ) from None
         raise _OtherFile(
-            f"{path} is not an opprof snapshot or a torch.profiler trace: {error}. {_MAKE_ONE}"
+            f"{path} is not an opprof snapshot or a trace that it reads: {error}. {_MAKE_ONE}"
         ) from None
     except CutOff:
         raise OpprofError(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Item = TypeVar("_Item")
+_ROWS_PER_CHUNK = 10_000
 
 
 def have_equal_fields(record: Any, other: object) -> bool:  # noqa: ANN401
@@ -49,6 +50,14 @@ def joined(parts: Iterable[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArr
     """Concatenates records as bytes, because NumPy copies records field by field."""
     pieces = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
     return np.concatenate([np.zeros(0, np.uint8), *pieces]).view(dtype)
+
+
+def rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yields rows as Python values, of which only a few are in memory at a time."""
+    for first in range(0, len(columns[0]), _ROWS_PER_CHUNK):
+        yield from zip(
+            *(each[first : first + _ROWS_PER_CHUNK].tolist() for each in columns), strict=True
+        )
 
 
 def only_used(table: Sequence[_Item], events: NDArray[np.void], column: str) -> tuple[_Item, ...]:

@@ -55,6 +55,8 @@ class Checkpoints(NamedTuple):
     is_steady: bool = False  # the process has been cut down to its steady state already
 
 
+TRACE_ID = "trace "  # begins the id of a process that was read from another profiler's file
+
 # The fields that hold for any part of a recording. All others are measurements.
 _DESCRIPTION = (
     *("id", "pid", "host", "command", "epoch", "rank", "exit_code", "frameworks", "complete"),

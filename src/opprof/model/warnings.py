@@ -211,10 +211,19 @@ class Warn(Enum):
     GPU_NO_COUNTERS = "CUPTI's counters are off for GPU {device}: {cause}."
     GPU_OTHER_COUNTERS = GPU_NO_COUNTERS + " {source} is shown instead."
 
-    # torch.profiler traces
-    TRACE_CUT_OFF = (
-        "The trace is cut off, and was read as far as it goes. The profiler writes GPU work last, "
-        "so that may be missing for any part of the run."
+    # Traces
+    EXPORT_PARTIAL = (
+        "These are the totals of the exported timeline, not of the whole run: {reason}. Open the "
+        "snapshot that it was made from for the run's."
+    )
+    EXPORT_OPEN_CALLS = (
+        "Process {pid} was still in a call, as in a hang. An export has only the calls that ended, "
+        "so open the snapshot that it was made from."
+    )
+    TRACE_CUT_OFF = "The trace is cut off, and was read as far as it goes.{lost}"
+    TRACE_FULL = (
+        "ONNX Runtime's profiler stopped at its limit of {limit:,} events, so later calls are "
+        "missing. Profile fewer runs, or record the program with opprof."
     )
     TRACE_EMPTY = "The trace has no ops and no GPU work. Check the profiler's schedule."
     TRACE_BAD_EVENTS = "Left out {events} with a missing or impossible name, time or duration."
@@ -241,7 +250,7 @@ class Warn(Enum):
     TRACE_UNTIMED_WORK = "Left out {events} that the profiler could not time."
     TRACE_NO_GPU_WORK = (
         "The program called the GPU, but the trace has no kernels, copies or memsets, so GPU time "
-        "is unknown. Profile with ProfilerActivity.CUDA, and without kernel metrics."
+        "is unknown. {remedy}"
     )
     TRACE_SHARED_IDS = (
         "No op is known for {events}, as several processes use the same ids. Open each rank's "

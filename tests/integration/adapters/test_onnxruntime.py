@@ -4,12 +4,15 @@ import json
 import os
 import traceback
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import opprof
+from opprof.formats.export.chrome import as_chrome
 from tests.programs import onnx_models
+from tests.support.exports import op_figures
 from tests.support.helpers import assert_adds_up, calls, program_command, python
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -19,8 +22,10 @@ RUN = "InferenceSession.run"
 ONES = {"v0": np.ones(4, np.float32)}
 
 
-def session_of(model):
+def session_of(model, profile_in=None):
     options = onnxruntime.SessionOptions()
+    if profile_in:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_in / "profile")
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options)
@@ -50,6 +55,37 @@ def test_counts_equal_the_built_in_profilers(record, tmp_path):
         assert (op.framework, op.compute_ns, op.infershape_ns) == ("onnxruntime", op.self_ns, None)
     within = sum(profile.ops[name].total_ns for name in ("Sin", "Cos"))
     assert profile.ops["If"].total_ns - profile.ops["If"].self_ns == within
+
+
+def test_its_own_profile_agrees_with_its_json_and_a_recording(tmp_path):
+    session = session_of(onnx_models.branching(), profile_in=tmp_path)
+    with profiled() as run:
+        for number in range(12):
+            image = np.full((1, 1, 6, 6), number, np.float32)
+            session.run(None, {"image": image, "choice": np.array(number % 3 == 0)})
+    path = Path(session.end_profiling())
+    profile, live = opprof.load(path), run.result()
+    assert onnx_models.node_counts(profile) == onnx_models.node_counts(live)
+    assert [op.op for op in map(profile.ops.get, live.ops)] == [op.op for op in live.ops.values()]
+    assert (profile.steps.kind, profile.steps.count) == (live.steps.kind, 12)
+    assert not profile.warnings
+    assert_adds_up(profile)
+
+    by_type, by_node = Counter(), Counter()
+    for event in (written := json.loads(path.read_text())):
+        if event["name"].endswith("_kernel_time"):
+            by_type[event["args"]["op_name"]] += event["dur"] * 1000
+            by_node[event["name"].removesuffix("_kernel_time")] += event["dur"] * 1000
+    assert {name: op.total_ns for name, op in profile.ops.items()} == by_type
+    assert {row.group: row.total_ns for row in profile.rows("layer")} == by_node
+    runs_ns = sum(event["dur"] * 1000 for event in written if event["name"] == "model_run")
+    assert profile.ranges[RUN].total_ns == runs_ns
+    shapes = {(row.name, row.group): row.calls for row in profile.rows("shape")}
+    assert shapes["Abs", "float32[1,1,6,6]"] == 12
+    assert all((op.compute_ns or 0) == op.self_ns for op in profile.ops.values())
+
+    (tmp_path / "export").write_bytes(b"".join(as_chrome(live)))
+    assert op_figures(opprof.load(tmp_path / "export")) == op_figures(live)
 
 
 def test_an_existing_session_gives_the_same_results_and_is_left_as_it_was():

@@ -1,13 +1,16 @@
 """The Paddle adapter, with paddle.profiler and plain runs as the oracles."""
 
+import json
 import re
 import sys
 from collections import Counter
+from decimal import Decimal
 
 import pytest
 
+import opprof
 from tests.support.helpers import ROOT, assert_adds_up, calls, python, run
-from tests.support.paddle_profiles import MODES, common_name, figures
+from tests.support.paddle_profiles import MODES, TRACED_MODES, common_name, figures, trace
 
 
 def counts(ops):
@@ -24,6 +27,60 @@ def test_counts_equal_paddle_profilers_apart_and_together(mode):
     assert counts(figures(mode)["paddle together"]) == expected
     for run_name in ("opprof", "opprof together"):
         assert {name: op["calls"] for name, op in figures(mode)[run_name].items()} == expected
+
+
+@pytest.mark.parametrize("mode", TRACED_MODES)
+def test_paddle_profilers_trace_agrees_with_its_json_its_summary_and_a_recording(mode):
+    profile, live = opprof.load(trace(mode)), figures(mode)["opprof together"]
+    assert calls(profile) == {name: op["calls"] for name, op in live.items()}
+    assert {op.framework for op in profile.ops.values()} == {"paddle"} and not profile.warnings
+    assert (profile.steps.kind, profile.steps.count) == ("marked", 40)
+    assert_adds_up(profile)
+
+    *events, _ = json.loads(trace(mode).read_text(), parse_float=Decimal)["traceEvents"]
+    spans = sorted(
+        (
+            each["tid"],
+            Decimal(each["args"]["start_time"][:-3]),
+            -each["dur"],
+            each["cat"],
+            each["name"],
+        )
+        for each in events
+        if each["ph"] == "X"
+    )
+
+    def sum_ns(pattern):
+        """A few kernels run outside every op, as those that clear gradients do."""
+        total, ends = 0, Counter()
+        for tid, start, minus_duration, category, name in spans:
+            if category == "Operator":
+                ends[tid] = max(ends[tid], start - minus_duration)
+            elif start < ends[tid] and re.search(pattern, name):
+                total -= minus_duration * 1000
+        return total
+
+    for phase, pattern in (
+        ("infershape", r"(infer_?meta|infer_shape)\["),
+        ("compute", r"(kernel launch|compute)\["),
+    ):
+        assert sum(op.phase_ns(phase) or 0 for op in profile.ops.values()) == sum_ns(pattern) > 0
+        with_phase = {name for name, op in profile.ops.items() if phase in op.phases}
+        assert with_phase <= {name for name, op in live.items() if phase in op["phases"]}
+
+    # The summary counts inner ops too, and both events of a legacy op in a dynamic graph.
+    summary = figures(mode)["summary"]
+    summary = {name: each for name, each in summary.items() if f"{name} dygraph" not in summary}
+    expected_calls, expected_ns = Counter(), Counter()
+    for event, (count, ns) in summary.items():
+        expected_calls[common_name(event)] += count
+        expected_ns[common_name(event)] += ns
+    nested = opprof.load(trace(mode), nested=True)
+    assert calls(nested) == expected_calls
+    assert {name: op.total_ns for name, op in nested.ops.items()} == pytest.approx(
+        expected_ns,
+        rel=1e-6,  # Paddle writes a duration as a float32
+    )
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "static", "predictor_without_onednn"])

@@ -12,6 +12,7 @@ import pytest
 import opprof
 from opprof.cli import main
 from tests.support import builders, traces
+from tests.support.exports import op_figures
 from tests.support.helpers import (
     OPPROF,
     assert_one_message,
@@ -62,6 +63,44 @@ def test_a_trace_from_torch_has_the_counts_of_a_recording(record, tmp_path, flag
         for each in (*traced.processes, *live.processes)
     ]
     assert first_ns - 10**9 < start_ns < last_ns
+
+
+def test_a_legacy_trace_has_the_figures_of_key_averages_and_an_export_those_of_a_recording(
+    tmp_path,
+):
+    import torch
+
+    model = torch.nn.Linear(4, 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    def train():
+        for _ in range(5):
+            with torch.profiler.record_function('my "block"'):
+                loss = model(torch.ones(2, 4)).sum()
+            loss.backward()
+            optimizer.step()
+
+    with torch.autograd.profiler_legacy.profile() as own:
+        train()
+    own.export_chrome_trace(str(path := tmp_path / "legacy.json"))
+    nested = opprof.load(path, nested=True)
+    rows = {**nested.ops, **nested.ranges}
+    assert {name: each.calls for name, each in rows.items()} == {
+        each.key: each.count for each in own.key_averages()
+    }
+    for each in own.key_averages():
+        assert rows[each.key].total_ns == pytest.approx(each.cpu_time_total * 1000, abs=each.count)
+
+    with opprof.profile(frameworks="torch", gpu=False) as run:
+        train()
+    live, traced = run.result(), opprof.load(path)
+    assert calls(traced) == calls(live) and traced.ranges.keys() == live.ranges.keys()
+    assert traced.steps.kind == "training" and not traced.warnings
+
+    live.save(tmp_path / "live")
+    assert main(["export", str(tmp_path / "live"), "--format", "chrome", "-o", f"{path}.2"]) == 0
+    exported = opprof.load(f"{path}.2")
+    assert op_figures(exported) == op_figures(live) and exported.ranges == live.ranges
 
 
 def test_gpu_time_in_every_format(trace, printed):
@@ -156,8 +195,10 @@ def test_export_writes_each_format_and_never_replaces_its_input(trace, tmp_path,
     assert opprof.load(snapshot) == opprof.load(trace, nested=True)
     printed("export", snapshot, trace, "--nested", "--format", "snapshot", "-o", snapshot)
     assert calls(opprof.load(snapshot))["aten::addmm"] == 1
-    with pytest.raises(opprof.OpprofError, match="export for other viewers"):
-        opprof.load(tmp_path / "chrome")
+    assert opprof.load(tmp_path / "chrome").ops == opprof.load(trace, nested=True).ops
+    for name, what in (("perfetto", "a Perfetto trace"), ("pprof", "a pprof profile")):
+        with pytest.raises(opprof.OpprofError, match=f"is {what}, which opprof does not read"):
+            opprof.load(tmp_path / name)
 
 
 def test_export_says_when_the_timeline_is_not_whole(snapshot, capsys):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gc
 import json
 import mmap
 import os
@@ -23,6 +24,7 @@ from opprof.formats.snapshot import messages as snapshot
 from opprof.instrument import _native, layout
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
+from tests.support import builders, traces
 from tests.support.fuzz import damage
 
 Reader = Callable[[Random], opprof.Profile]
@@ -130,7 +132,38 @@ def trace(folder: Path) -> Reader:
             {"ph": "M", "name": "thread_name", "pid": 41, "tid": 41, "args": {"name": "main"}},
         ],
     }
+    return _of_json(folder, document)
 
+
+def paddle_trace(folder: Path) -> Reader:
+    memory = {"place": "Place(gpu:0)", "current_allocated": 512, "current_reserved": 1024}
+    place = {"pid": 41, "tid": "41(C++)", "ts": 10**15}
+    events = [
+        *(event for start in (0, 100) for event in traces.paddle_step(start)),
+        {"ph": "i", "name": "[memory]", "args": memory, **place},
+        {"ph": "M", "name": "thread_name", "args": {"name": "thread 41:Main(C++)"}, **place},
+    ]
+    return _of_json(folder, traces.paddle_document(events))
+
+
+def onnxruntime_profile(folder: Path) -> Reader:
+    startup = traces.span("Session", "session_initialization", 5, 700)
+    return _of_json(folder, [startup, *traces.onnx_run(1000), *traces.onnx_run(1100)])
+
+
+def legacy_trace(folder: Path) -> Reader:
+    spans = [("block", 0, 50), ("aten::linear", 1, 20.5), ("aten::addmm", 2, 9), ("cudaFree", 3, 1)]
+    return _of_json(folder, [traces.legacy_event(*each) for each in spans])
+
+
+def chrome_export(folder: Path) -> Reader:
+    with _recording() as run:
+        gc.collect(0)
+    processes = (*run.result().processes, builders.gpu_process().expired_until(10_000))
+    return _of_json(folder, json.loads(b"".join(as_chrome(opprof.Profile(processes)))))
+
+
+def _of_json(folder: Path, document: object) -> Reader:
     def read(random: Random) -> opprof.Profile:
         damaged = copy.deepcopy(document)
         for _ in range(changes := random.randint(0, 3)):
@@ -150,4 +183,8 @@ READERS: dict[str, Callable[[Path], Reader]] = {
     "segment": segment,
     "snapshot": snapshots,
     "trace": trace,
+    "paddle": paddle_trace,
+    "onnxruntime": onnxruntime_profile,
+    "legacy": legacy_trace,
+    "export": chrome_export,
 }

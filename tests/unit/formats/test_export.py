@@ -55,6 +55,8 @@ def test_tracks_arrows_details_and_counters(read):
         ("Memcpy PtoP", 76_000, "from GPU 0", 79_000),
     }
     details = {each.name: details for each, details in found.details.items()}
+    for key in ("origin", "device", "stream"):  # with which opprof reads a Chrome export back
+        details["gemm"].pop(key, None)
     assert details["gemm"] == {
         "op": "aten::linear",
         "range": "step",

@@ -105,14 +105,14 @@ def test_a_cut_off_gzip_gives_all_that_it_has(load):
 REFUSED = {
     "settings": (
         '{"model": "gpt"}',
-        'not an opprof snapshot or a torch.profiler trace.*"traceEvents"',
+        'not an opprof snapshot or a trace that it reads.*"traceEvents"',
     ),
     "numbers": ("[1, 2]", "something other than events"),
     "string": ('"trace"', "not a JSON object or array"),
     "binary": (bytes(range(128, 256)), "not a JSON object or array"),
     "json lines": ('{"a": 1}\n{"a": 2}', "more text follows"),
     "another tracer": (
-        '{"traceEvents": [{"ph": "X", "cat": "v8"}]}',
+        '{"traceEvents": [{"ph": "X", "cat": "mine"}]}',
         "none of its events is an op",
     ),
     "deep array": ("[" * 100_000, "nested too deeply"),

@@ -12,8 +12,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, get_args
 
+import numpy as np
+
 from opprof.analysis.compiles import JAX_WAIT
 from opprof.analysis.ranks import LOADER_RANGE, waiting_spans
+from opprof.analysis.spans.index import Track
 from opprof.analysis.verdict.between_ops import time_of
 from opprof.analysis.verdict.executors import RUN_RANGES, is_executor
 from opprof.analysis.verdict.op_time import OpTime, op_time, rows_of
@@ -187,6 +190,8 @@ def _other_threads(split: Split) -> None:
     own_wait = (wall.scheduling.waiting_for_cpu or 0) if wall.scheduling and wall.is_stand_in else 0
     # Threads that work at the same time add up to more than the wall time, but fill no idle time.
     asleep = max(split.of(source) - _surely_idle(wall), 0)
+    if not (wall.scheduling or process.main_thread.watched_ns):
+        asleep = min(asleep, _only_others_in_ops(wall))
     share = min(asleep + min(own_wait, split.of("python")), all_ns / wall.wall_ns)
     split.move(share - asleep, source, ("python",))
     for cause, work in work_ns.items():
@@ -205,6 +210,24 @@ def _requests(split: Split) -> None:
     split.move(split.of("asleep") - at_most, "python", ("asleep",))
     idle_ns = main.idle_ns + wall.idle_after_ns
     split.move(split.of("asleep") * idle_ns / blocked_ns, "requests", ("asleep",))
+
+
+def _only_others_in_ops(wall: WallTime) -> float:
+    """Returns the share of time in which only other threads ran ops, or 1 if events do not tell."""
+    process, timeline = wall.process, wall.process.timeline
+    is_op = np.array([label.kind == "op" for label in timeline.labels], np.bool_)
+    ops = timeline.events[is_op[timeline.events["label"]]]
+    if not len(ops):
+        return 1
+    ops = ops[ops["start_ns"].argsort(kind="stable")]
+    gaps = Track.of(each[:2] for each in timeline.missing)
+    edges_ns = process.start_ns, process.end_ns
+    held_ns = process.end_ns - process.start_ns - gaps.covered_between(*edges_ns)
+    anywhere_ns, own_ns = (
+        Track(each["start_ns"], each["start_ns"] + each["duration_ns"]).covered_between(*edges_ns)
+        for each in (ops, ops[ops["thread"] == wall.own_thread])
+    )
+    return (anywhere_ns - own_ns) / min(held_ns, wall.wall_ns) if held_ns > 0 else 1
 
 
 def _surely_idle(wall: WallTime) -> float:

@@ -21,6 +21,7 @@ from opprof.analysis.verdict.causes import Cause
 from opprof.analysis.verdict.figures import Figures, unseen_in
 from opprof.analysis.verdict.wall_time import WallTime
 from opprof.analysis.verdict.xla_pool import least_busy_share
+from opprof.model.process import TRACE_ID
 from opprof.model.thread_time import PAUSE_KINDS
 
 Kind = Literal[
@@ -44,6 +45,9 @@ _BUSY_GPU_SHARE = 0.7
 _MINOR_UNCLASSIFIED_SHARE = 0.1
 _MIN_HIDDEN_SHARE = 0.25
 _MUCH_IN_OTHER_THREADS = 0.1
+# ONNX Runtime's profiler adds about 5 µs to a node, and Paddle's about as much to an op. Shapes,
+# memory events and a slower machine make that several times as long.
+_MAX_PROFILER_NS_PER_CALL = 25_000
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
 
 
@@ -220,6 +224,19 @@ def _sleep_not_measured(figures: Figures) -> Verdict | None:
     return Verdict("sleep-not-measured", {"between_ops": figures.python})
 
 
+def _profiler_overhead(figures: Figures) -> Verdict | None:
+    """Applies if overhead leads only by what the profiler that wrote the trace may have added."""
+    process = figures.wall.process
+    if figures.gpu or not process.id.startswith(TRACE_ID):
+        return None
+    limits = figures.limits
+    calls = sum(totals.whole.calls for totals in process.ops.values())
+    added = calls * _MAX_PROFILER_NS_PER_CALL / figures.wall.wall_ns
+    if limits["overhead"] - added > max(limits["compute"], limits["waiting"]):
+        return None
+    return Verdict("profiler-overhead", {"overhead": limits["overhead"]})
+
+
 def _overhead_bound(figures: Figures) -> Verdict:
     code = "overhead-bound"
     python, scheduling = figures.python, figures.wall.scheduling
@@ -265,5 +282,6 @@ RULES: tuple[Callable[[Figures], Verdict | None], ...] = (
     _compute_bound,
     _waiting,
     _sleep_not_measured,
+    _profiler_overhead,
     _overhead_bound,
 )

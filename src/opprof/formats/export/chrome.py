@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 
 from opprof.analysis.profile import Profile
-from opprof.formats.export import tracks
+from opprof.formats.export import description, tracks
 from opprof.formats.output_file import Kind
-from opprof.formats.traces.document import EXPORT_KEY
+from opprof.formats.traces.tools.others import EXPORT_KEY
 from opprof.version import VERSION
 
 KIND = Kind("a Chrome trace that opprof exported", f'{{"{EXPORT_KEY}"'.encode())
@@ -27,17 +27,18 @@ def as_chrome(profile: Profile) -> Iterator[bytes]:
     yield f'{_json(heading).removesuffix("}")}, "traceEvents": ['.encode()
     separator = "\n"
     for entry in tracks.entries(profile):
-        for event in _events(entry):
+        for event in _events(entry, nested=profile.nested):
             yield (separator + event).encode()
             separator = ",\n"
     yield b"\n]}\n"
 
 
-def _events(entry: tracks.Entry) -> Iterator[str]:
+def _events(entry: tracks.Entry, *, nested: bool) -> Iterator[str]:
     match entry:
         case tracks.Begin(track, time_ns, each):
             place = f'"pid": {track.pid}, "tid": {track.tid}, "ts": {_microseconds(time_ns)}'
-            arguments = f', "args": {_json(each.arguments)}' if each.arguments else ""
+            values = {**each.arguments, **each.identity}
+            arguments = f', "args": {_json(values)}' if values else ""
             yield (
                 f'{{"ph": "X", "cat": "{each.category}", "name": {_json(each.name)}, {place}, '
                 f'"dur": {_microseconds(each.duration_ns)}{arguments}}}'
@@ -51,12 +52,13 @@ def _events(entry: tracks.Entry) -> Iterator[str]:
                 f'"ts": {_microseconds(time_ns)}, '
                 f'"args": {_json({counter.unit or "value": value})}}}'
             )
-        case tracks.ProcessTrack(pid, name):
-            yield _json({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
-        case tracks.SliceTrack(pid, tid, name):
-            yield _json(
-                {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}
-            )
+        case tracks.ProcessTrack(pid, name, process, shift_ns):
+            described = description.describe(process, nested=nested, shift_ns=shift_ns)
+            args: dict[str, object] = {"name": name, description.KEY: described}
+            yield _json({"ph": "M", "name": "process_name", "pid": pid, "args": args})
+        case tracks.SliceTrack(pid, tid, name, thread):
+            args = {"name": name} if thread is None else {"name": name, "thread": thread}
+            yield _json({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args})
 
 
 def _microseconds(ns: int) -> str:

@@ -122,7 +122,7 @@ class _Builder:
     def _frame(self, frame: str | Frame) -> int:
         if frame not in self._frames:
             number = self._frames[frame] = len(self._frames) + 1
-            name, path, line = frame if isinstance(frame, Frame) else (frame, "", 0)
+            name, path, line = frame[:3] if isinstance(frame, Frame) else (frame, "", 0)
             at = pb.Line(function_id=self._function(name, path), line=line)
             self.message.location.add(id=number, line=[at])
         return self._frames[frame]

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from opprof.analysis.spans.nesting import NONE, Nesting
 from opprof.formats.export.names import device_name, thread_name
-from opprof.model.arrays import groups, indexes_in
+from opprof.model.arrays import groups, indexes_in, rows
 from opprof.model.gpu import HOST, UNKNOWN, Gpu
 from opprof.model.process import Process
 from opprof.model.stacks import Stacks
 
 _OUTERMOST_FIRST = ("range", "op", "phase", "call", "pause")
-_ROWS_PER_CHUNK = 10_000
 
 
 class Slice(NamedTuple):
@@ -27,6 +26,7 @@ class Slice(NamedTuple):
     arguments: Mapping[str, int | str] = {}
     arrows_out: Sequence[int] = ()
     arrows_in: Sequence[int] = ()
+    identity: Mapping[str, int | str] = {}  # further arguments, with which opprof reads it back
 
 
 class ExportLane(NamedTuple):
@@ -101,11 +101,18 @@ class ProcessSlices:
 
     def _thread(self, spans: NDArray[np.void], arrows: Mapping[int, list[int]]) -> Iterator[Slice]:
         labels = self._process.timeline.labels
+        identities = [
+            {"framework": each.framework} if each.kind in ("op", "pause") else {} for each in labels
+        ]
         for index, (start_ns, duration_ns, label) in enumerate(
             rows(spans["start_ns"], spans["duration_ns"], spans["label"])
         ):
             name, kind, _ = labels[label]
-            yield Slice(start_ns, duration_ns, name, kind, arrows_out=arrows.get(index, ()))
+            yield Slice(
+                *(start_ns, duration_ns, name, kind),
+                arrows_out=arrows.get(index, ()),
+                identity=identities[label],
+            )
 
     def _stream(self, members: NDArray[np.intp]) -> Iterator[Slice]:
         events = self._gpu.events
@@ -123,6 +130,7 @@ class ProcessSlices:
                 arguments=dict(self._arguments(event)),
                 arrows_out=(arrow + 1,) if self._crosses_devices[index] else (),
                 arrows_in=(arrow,) if self._has_launch_arrow[index] else (),
+                identity={name: event[name] for name in ("origin", "device", "stream")},
             )
 
     def _arguments(self, event: Mapping[str, Any]) -> Iterator[tuple[str, int | str]]:
@@ -183,11 +191,3 @@ def _frames(stacks: Stacks, intervals: NDArray[np.void]) -> Iterator[Slice]:
         ends_ns |= dict.fromkeys(open_spans, until_ns)
     for span, (start_ns, name) in enumerate(spans):
         yield Slice(start_ns, ends_ns[span] - start_ns, name, "sampled")
-
-
-def rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
-    """Yields rows as Python values, of which only a few are in memory at a time."""
-    for first in range(0, len(columns[0]), _ROWS_PER_CHUNK):
-        yield from zip(
-            *(each[first : first + _ROWS_PER_CHUNK].tolist() for each in columns), strict=True
-        )

@@ -14,16 +14,19 @@ from typing import NamedTuple
 
 from opprof.analysis.profile import Profile
 from opprof.formats.export.names import device_name, process_name
-from opprof.formats.export.slices import ExportLane, ProcessSlices, Slice, rows
+from opprof.formats.export.slices import ExportLane, ProcessSlices, Slice
+from opprof.model.arrays import rows
 from opprof.model.process import Process
 
 _FIRST_SYNTHETIC_ID = 10_000_000  # above every id that Linux gives out
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ProcessTrack:
     pid: int
     name: str
+    process: Process
+    shift_ns: int  # from its clock to the export's
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,11 @@ class SliceTrack:
     pid: int
     tid: int
     name: str
-    is_thread: bool
+    thread: int | None  # an index into Process.threads, for a thread's own events
+
+    @property
+    def is_thread(self) -> bool:
+        return self.thread is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +94,7 @@ def entries(profile: Profile) -> Iterator[Entry]:
     for process in profile.processes:
         pid = ids.unique(process.pid)
         shift_ns = process.wall_offset_ns - origin
-        yield ProcessTrack(pid, process_name(process))
+        yield ProcessTrack(pid, process_name(process), process, shift_ns)
         slices = ProcessSlices(process, next_arrow)
         next_arrow = slices.next_arrow
         has_main_thread = False
@@ -122,8 +129,7 @@ def _lane_entries(
     lane: ExportLane, pid: int, tid: int, ids: _Ids, shift_ns: int
 ) -> Iterator[Entry]:
     """Lays out a lane. A slice that overlaps another only in part goes to a further track."""
-    is_thread = lane.thread is not None
-    can_nest = is_thread or lane.is_stack
+    can_nest = lane.thread is not None or lane.is_stack
     tracks: list[SliceTrack] = []
     open_ends_ns: list[list[int]] = []  # for each track, with the innermost slice's last
     ending: list[tuple[int, int]] = []  # a heap of all those ends, each with its track's number
@@ -151,7 +157,7 @@ def _lane_entries(
             number = heapq.heappop(idle) if idle else len(tracks)
         if number == len(tracks):
             name = f"{lane.name}, overlap {number}" if number else lane.name
-            tracks.append(SliceTrack(pid, ids.unique(None) if number else tid, name, is_thread))
+            tracks.append(SliceTrack(pid, ids.unique(None) if number else tid, name, lane.thread))
             open_ends_ns.append([])
             yield tracks[number]
         open_ends_ns[number].append(end_ns)

@@ -1,1 +1,1 @@
-"""Reads the traces that torch.profiler writes. docs/traces.md says what becomes of each event."""
+"""Reads profilers' Chrome traces. What is particular to each profiler is in tools/."""

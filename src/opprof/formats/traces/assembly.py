@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +16,12 @@ from opprof.formats.traces.events import Events, Identifier
 from opprof.formats.traces.origins import trace_breakdowns
 from opprof.formats.traces.steps import loaders_of, steps_of
 from opprof.formats.traces.threads import Labels, ThreadSpans
+from opprof.formats.traces.tools.reader import Metadata, Reader
 from opprof.model.arrays import groups, indexes_in
 from opprof.model.counters import CounterSeries
 from opprof.model.gpu import UNKNOWN
 from opprof.model.keys import OpName
-from opprof.model.process import OpSlices, Process, Slices
+from opprof.model.process import TRACE_ID, OpSlices, Process, Slices
 from opprof.model.timeline import EVENT, Timeline
 from opprof.model.warnings import Warn
 
@@ -29,27 +29,26 @@ _SLICES = 64
 _SECOND_NS = 10**9
 
 
-def assemble(events: Events, metadata: Mapping[str, Any], *, nested: bool) -> tuple[Process, ...]:
-    """Builds one process for each pid with CPU events. Consumes `events`, and adds notes to it."""
+def assemble(reader: Reader, metadata: Metadata, *, nested: bool) -> tuple[Process, ...]:
+    """Builds one process for each pid with CPU events. Consumes the events, and adds notes."""
+    events = reader.events
     if not events.found_any:
         return ()
-    labels = Labels(list(events.labels), events.gpu)
-    # The busiest process comes first, and gets the events that name no process.
-    pids = sorted(events.spans, key=lambda pid: -sum(map(len, events.spans[pid].values()))) or [0]
-    parts = [_ProcessBuilder(events, pid, labels, nested=nested) for pid in pids]
-    _assign_gpu_work(events, parts)
+    labels = Labels(reader)
+    parts = [_ProcessBuilder(reader, pid, labels, nested=nested) for pid in reader.pids()]
+    _assign_gpu_work(reader, parts)
     by_pid = {part.process.pid: part for part in parts}
     for pid, counter in events.counters.take():
         (parts[0] if pid is None else by_pid.get(pid, parts[0])).counters.append(counter)
-    return tuple(_with_metadata(part.finish(), metadata) for part in parts)
+    return tuple(reader.finish(_with_metadata(each.finish(), metadata), metadata) for each in parts)
 
 
 class _ProcessBuilder:
     """Collects the parts of one process."""
 
-    def __init__(self, events: Events, pid: Identifier, labels: Labels, *, nested: bool) -> None:
+    def __init__(self, reader: Reader, pid: Identifier, labels: Labels, *, nested: bool) -> None:
+        events, tids = reader.events, reader.threads_of(pid)
         packed = events.spans.get(pid, {})
-        tids = sorted(packed, key=lambda tid: (tid != pid, str(tid)))
         # A trace has no epochs, so a hash of its content serves as one. A trace that is given twice
         # then counts once, while the traces of several steps of one process add up.
         self._hash = hashlib.blake2b(repr(labels.all).encode(), digest_size=7)
@@ -57,7 +56,7 @@ class _ProcessBuilder:
             self._hash.update(packed[tid])
         details = events.details
         threads = [
-            ThreadSpans(packed[tid], details.of_ops[id(packed[tid])], index, labels, nested=nested)
+            ThreadSpans(packed[tid], index, labels, reader, nested=nested)
             for index, tid in enumerate(tids)
         ]
         layer_calls = [details.layer_calls[id(packed[tid])] for tid in tids]
@@ -69,7 +68,10 @@ class _ProcessBuilder:
         columns = [
             column
             for each in threads
-            for column in (each.range_events, each.op_events, each.phase_events, each.call_events)
+            for column in (
+                *(each.range_events, each.op_events, each.phase_events),
+                *(each.call_events, each.pause_events),
+            )
         ]
         del threads
         names = {
@@ -84,7 +86,7 @@ class _ProcessBuilder:
             pid=fields.integer(pid, 2**63, 0),
             host="",
             command=(command,) if command else (),
-            frameworks={"torch": ""},
+            frameworks={reader.framework: ""},
             threads=tuple(tid if isinstance(tid, int) else None for tid in tids),
             thread_names=names,
             ops=ops,
@@ -153,7 +155,8 @@ def _slices(threads: Sequence[ThreadSpans], labels: Labels) -> Slices:
     return Slices(tuple(bounds_ns), ops)
 
 
-def _assign_gpu_work(events: Events, parts: Sequence[_ProcessBuilder]) -> None:
+def _assign_gpu_work(reader: Reader, parts: Sequence[_ProcessBuilder]) -> None:
+    events = reader.events
     work, correlations = events.gpu.take()
     cpu_starts_ns = parts[0].process.timeline.events["start_ns"]
     # CUPTI writes 0 for work that it could not time, which is then long before everything else.
@@ -163,7 +166,7 @@ def _assign_gpu_work(events: Events, parts: Sequence[_ProcessBuilder]) -> None:
         events.notes.append(Warn.TRACE_UNTIMED_WORK.of(events=count))
         work, correlations = work[~untimed], correlations[~untimed]
     if not len(work) and any(len(part.launches) for part in parts):
-        events.notes.append(Warn.TRACE_NO_GPU_WORK.of())
+        events.notes.append(Warn.TRACE_NO_GPU_WORK.of(remedy=reader.gpu_remedy))
     for part, chosen in _owners(events, parts, correlations):
         own, described = work[chosen], list(events.gpu.collectives)
         kernels = np.flatnonzero(own["origin"])
@@ -201,7 +204,7 @@ def _owners(
         yield parts[index], members
 
 
-def _with_metadata(process: Process, metadata: Mapping[str, Any]) -> Process:
+def _with_metadata(process: Process, metadata: Metadata) -> Process:
     job, devices = metadata.get("distributedInfo"), metadata.get("deviceProperties")
     rank = fields.integer(job.get("rank"), 2**31, UNKNOWN) if isinstance(job, dict) else UNKNOWN
     host = fields.text(name) if isinstance(name := metadata.get("host_name"), str) else ""
@@ -214,8 +217,9 @@ def _with_metadata(process: Process, metadata: Mapping[str, Any]) -> Process:
     }
     return replace(
         process,
-        id=f"trace {host} {rank} {process.id}",
+        id=f"{TRACE_ID}{host} {rank} {process.id}",
         host=host,
+        complete=True,
         rank=None if rank == UNKNOWN else rank,
         wall_offset_ns=fields.integer(metadata.get("baseTimeNanoseconds"), fields.MAX_TIME_NS, 0),
         device_names=device_names,

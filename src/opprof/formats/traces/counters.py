@@ -40,6 +40,11 @@ class CounterEvents:
         self._has_kernel_metrics = False
         self._left_out = 0
 
+    def add(
+        self, event: dict[str, Any], name: str, value: object, *, unit: str, device: int | None
+    ) -> None:
+        self._add(_Series(fields.number(event.get("pid")), name, unit, device), event, value)
+
     def add_instant(self, event: dict[str, Any]) -> None:
         if event.get("name") != "[memory]":
             return
@@ -53,7 +58,7 @@ class CounterEvents:
             if on_gpu:  # the CPU's allocator reserves nothing, and writes 0
                 values["Reserved"] = args.get("Total Reserved")
         for name, value in values.items():
-            self._add(_Series(fields.number(event.get("pid")), name, "bytes", device), event, value)
+            self.add(event, name, value, unit="bytes", device=device)
 
     def add_sample(self, event: dict[str, Any]) -> None:
         pid, title = event.get("pid"), fields.text(event["name"])

@@ -13,6 +13,7 @@ import numpy as np
 from opprof.analysis.spans.nesting import NONE
 from opprof.formats.traces import fields
 from opprof.formats.traces.flops import FORMULAS, flops_of
+from opprof.model.breakdowns import OVERFLOW, BreakdownKind
 
 DETAIL = np.dtype(
     [
@@ -24,10 +25,13 @@ DETAIL = np.dtype(
     ]
 )
 LAYER_CALL = np.dtype([("start_ns", np.int64), ("duration_ns", np.int64), ("layer", np.int32)])
+# For an op whose own event names its layer and its shape.
+NODE = np.dtype([("span", np.uint32), ("module", np.int32), ("shape", np.int32)])
+_pack_node = struct.Struct("=Iii").pack
 _pack_detail = struct.Struct("=Iiqiq").pack
 _pack_layer_call = struct.Struct("=qqi").pack
 
-_MAX_VALUES = 20_000
+MAX_VALUES = 20_000
 _LAYER = "nn.Module: "
 _FRAME = re.compile(r"(.*)\((\d{1,9})\): .*")
 _INSTALLED = re.compile(r"-packages/|/lib(64)?/python3\.\d+/|^<")
@@ -40,7 +44,10 @@ class Details:
     def __init__(self) -> None:
         self.of_ops: dict[ThreadKey, bytearray] = defaultdict(bytearray)
         self.layer_calls: dict[ThreadKey, bytearray] = defaultdict(bytearray)
-        self.layers: dict[str, int] = {}  # by names such as "Linear_3"
+        self.nodes: dict[ThreadKey, bytearray] = defaultdict(bytearray)
+        self.layers: dict[str, int] = {}  # by names such as "Linear_3", or those of nodes
+        self.has_classes_only = False  # whether the layers of one class have the same name
+        self.shapes: dict[str, int] = {}
         self.lines: dict[str, int] = {}
         # The profiler that has such events gives the first line of each function, not the one that
         # was running. Only the call stacks of the one before it have an op's line.
@@ -54,14 +61,19 @@ class Details:
             forward_thread = fields.integer(args.get("Fwd thread id"), 2**31, 0)
             self.of_ops[thread] += _pack_detail(span, line, sequence, forward_thread, flops)
 
-    def is_layer_call(self, python_event: Mapping[str, Any]) -> bool:
-        self.has_python_events = True
-        return str(python_event.get("name")).startswith(_LAYER)
+    def add_node(self, thread: ThreadKey, span: int, name: str, shape: str | None) -> None:
+        layer = _value(name, self.layers, "module")
+        self.nodes[thread] += _pack_node(
+            span, layer, NONE if shape is None else _value(shape, self.shapes, "shape")
+        )
 
-    def add_layer_call(self, thread: ThreadKey, event: Mapping[str, Any]) -> None:
-        layer = _number_of(fields.text(event["name"].removeprefix(_LAYER)), self.layers)
-        if layer != NONE:
-            start_ns, duration_ns = fields.start_and_duration_ns(event)
+    def layer_called_by(self, python_event: Mapping[str, Any]) -> str | None:
+        self.has_python_events = True
+        name = str(python_event.get("name"))
+        return name.removeprefix(_LAYER) if name.startswith(_LAYER) else None
+
+    def add_layer_call(self, thread: ThreadKey, name: str, start_ns: int, duration_ns: int) -> None:
+        if (layer := _number_of(fields.text(name), self.layers)) != NONE:
             self.layer_calls[thread] += _pack_layer_call(start_ns, duration_ns, layer)
 
     def _line(self, call_stack: object) -> int:
@@ -72,7 +84,13 @@ class Details:
         return NONE
 
 
+def _value(written: str, numbers: dict[str, int], kind: BreakdownKind) -> int:
+    if (number := numbers.get(written)) is None:
+        number = _number_of(fields.text(written), numbers)
+    return numbers.setdefault(OVERFLOW[kind], len(numbers)) if number == NONE else number
+
+
 def _number_of(value: str, numbers: dict[str, int]) -> int:
-    if len(numbers) < _MAX_VALUES:
+    if len(numbers) < MAX_VALUES:
         return numbers.setdefault(value, len(numbers))
     return numbers.get(value, NONE)

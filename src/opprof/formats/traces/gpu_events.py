@@ -44,8 +44,11 @@ class GpuEvents:
         self.collectives: dict[Collective | None, int] = {None: 0}
         self._name_characters = self._unnamed = 0
 
-    def add(self, kind: GpuKind, event: dict[str, Any]) -> None:
-        start_ns, duration_ns = fields.start_and_duration_ns(event)
+    def add(
+        self, kind: GpuKind, event: dict[str, Any], times_ns: tuple[int, int] | None = None
+    ) -> None:
+        """Adds an event with torch's arguments. `times_ns` replaces its start and duration."""
+        start_ns, duration_ns = times_ns or fields.start_and_duration_ns(event)
         args = event.get("args") or {}
         device = fields.integer(
             _first_number(args.get("device"), event.get("pid")), _DEVICES, UNKNOWN

@@ -18,9 +18,9 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 # The start of a number, a word or an escape, and the zeros that a crash can leave in a file.
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\]{0,12}\0*\s*")
-# torch.profiler does not escape quotes in a name, which ends at the line's end or before the pid.
-_NAME = re.compile(r'"name": "(.*?)",(?:\r?\n| "pid": )')
-_ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
+# torch and Paddle escape nothing in a name, which ends at the line's end or before the next key.
+_NAME = re.compile(r'"name": "(.*?)",(?:\r?\n| "(?:pid|ph)": )')
+_ESCAPE_OR_BARE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|["\\]')
 _MAX_REPAIRS = 16  # of one value, as each costs another try at it
 _MAX_NAME_LENGTH = 1 << 16
 _READ_AHEAD = 1 << 20
@@ -119,7 +119,7 @@ class JsonStream:
         self._position += 1
 
     def _repair_name(self, position: int) -> bool:
-        """Escapes the quotes of the name around `position`. Returns whether to try again."""
+        """Escapes the name around `position`, and returns whether to try again."""
         line_end = self._text.find("\n", position)
         start = self._text.rfind('"name": "', self._position, position)
         if start < 0:
@@ -131,8 +131,8 @@ class JsonStream:
         name = _NAME.match(self._text, start, min(line_end + 1, start + _MAX_NAME_LENGTH))
         if name is None or name.end() < position:
             return False
-        escaped = _ESCAPE_OR_QUOTE.sub(
-            lambda found: '\\"' if found[0] == '"' else found[0], name[1]
+        escaped = _ESCAPE_OR_BARE.sub(
+            lambda found: f"\\{found[0]}" if len(found[0]) == 1 else found[0], name[1]
         )
         self._text = self._text[: name.start(1)] + escaped + self._text[name.end(1) :]
         return escaped != name[1]

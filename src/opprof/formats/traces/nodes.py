@@ -20,6 +20,7 @@ class OpKinds:
     """Tables by label."""
 
     def __init__(self, labels: Sequence[Label]) -> None:
+        self.names = [each.name for each in labels]
         numbers = {label: number for number, label in enumerate(labels)}
         plain = (each._replace(name=each.name.removeprefix(ENGINE_SCOPE)) for each in labels)
         self.node_of = np.array([numbers.get(each, at) for at, each in enumerate(plain)], np.uint32)
@@ -38,15 +39,18 @@ class OpKinds:
         self.is_node = self.is_built_in_node | self.is_engine_scope
         self.is_node[self.node_of[self.is_engine_scope]] = True
 
-    def with_rows(
+    def choose_rows(
         self, ops: NDArray[np.void], records_graph: NDArray[np.bool_]
-    ) -> NDArray[np.void]:
-        """Returns the ops that have rows by default. They must be in nesting order."""
+    ) -> NDArray[np.bool_]:
+        """Returns which of torch's ops have rows by default, and names each scope after its node.
+
+        The ops must be in nesting order.
+        """
         labels = ops["label"]
         is_aten = self.is_aten[labels]
-        is_hidden = _lie_within(ops, is_aten)
+        is_hidden = lie_within(ops, is_aten)
         # An op that records a graph within a node is a checkpoint's forward, computed again.
-        is_hidden |= is_aten & ~records_graph & _lie_within(ops, self.is_built_in_node[labels])
+        is_hidden |= is_aten & ~records_graph & lie_within(ops, self.is_built_in_node[labels])
         scopes = np.flatnonzero(self.is_engine_scope[labels])
         if len(scopes):
             # A scope stands for its node, which is the first node after its start.
@@ -55,9 +59,8 @@ class OpKinds:
             is_own = labels[inner] == self.node_of[labels[scopes]]
             is_own &= ops["start_ns"][inner] <= _ends_ns(ops[scopes])
             is_hidden[inner[is_own]] = True
-        shown: NDArray[np.void] = ops[~is_hidden]
-        shown["label"] = self.node_of[shown["label"]]
-        return shown
+        ops["label"] = self.node_of[labels]
+        return ~is_hidden
 
 
 def _ends_ns(events: NDArray[np.void]) -> NDArray[np.int64]:
@@ -65,7 +68,7 @@ def _ends_ns(events: NDArray[np.void]) -> NDArray[np.int64]:
     return ends_ns
 
 
-def _lie_within(ops: NDArray[np.void], is_outer: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def lie_within(ops: NDArray[np.void], is_outer: NDArray[np.bool_]) -> NDArray[np.bool_]:
     ends_ns = _ends_ns(ops)
     covered_until_ns = np.where(is_outer, ends_ns, np.iinfo(np.int64).min)
     np.maximum.accumulate(covered_until_ns, out=covered_until_ns)

@@ -1,4 +1,4 @@
-"""Splits a trace's ops by layer and line. A backward node has those of its forward op."""
+"""Splits a trace's ops by layer, line and shape. A backward node has its forward op's origin."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from opprof.analysis.spans.nesting import NONE, Nesting, nesting_order
-from opprof.formats.traces.details import LAYER_CALL, Details
+from opprof.analysis.spans.nesting import NONE, Nesting, depths, nesting_order
+from opprof.formats.traces.details import LAYER_CALL, MAX_VALUES, Details
 from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.arrays import groups, indexes_in
 from opprof.model.breakdowns import BreakdownKey, BreakdownKind, Breakdowns, Weights
@@ -28,18 +28,24 @@ def trace_breakdowns(
     rows: list[tuple[BreakdownKey, Totals]] = []
     if any(layer_calls):
         layers = list(map(_LayerCalls, layer_calls))
+        names = list(details.layers)
+        if details.has_classes_only:
+            names = _split_by_caller(layers, names)
         of_details = [
             each.around(thread.details) for each, thread in zip(layers, threads, strict=True)
         ]
         of_ops = [
             each.around(thread.op_events) for each, thread in zip(layers, threads, strict=True)
         ]
-        paths = _paths(layers, list(details.layers))
+        paths = _paths(layers, names)
         rows += _rows("module", paths, threads, of_details, of_ops, labels)
     if details.lines and not details.has_python_events:
         of_details = [thread.details["line"] for thread in threads]
         of_ops = [thread.first_in_each_op(thread.details["line"]) for thread in threads]
         rows += _rows("site", list(details.lines), threads, of_details, of_ops, labels)
+    for thread in threads:
+        rows += _of_nodes(thread, "module", list(details.layers), labels)
+        rows += _of_nodes(thread, "shape", list(details.shapes), labels)
     totals = combined_by_key(rows)
     weights = {key: Weights(each.whole.total_ns) for key, each in totals.items()}
     return Breakdowns(frozenset(key.kind for key in totals), totals, weights=weights)
@@ -56,12 +62,40 @@ class _LayerCalls:
         starts_ns = events["start_ns"]
         return self._layers[self._nesting.innermost(starts_ns, starts_ns + events["duration_ns"])]
 
+    def split_by_caller(self, numbers: dict[tuple[int, int], int]) -> None:
+        """Gives each pair of a caller and a class a number of its own, which `numbers` keeps."""
+        parents = self._nesting.parents
+        for _, calls in groups([depths(parents)]):
+            columns = [self._layers[parents[calls]], self._layers[calls]]
+            for (caller, layer_class), members in groups(columns):
+                if len(numbers) < MAX_VALUES:
+                    numbers.setdefault((caller, layer_class), len(numbers))
+                self._layers[calls[members]] = numbers.get((caller, layer_class), caller)
+
     def first_callers(self) -> Iterator[tuple[int, int]]:
         """Yields each layer with the one that called it first, or NONE. Callers come first."""
         _, firsts = np.unique(self._layers[:-1], return_index=True)
-        firsts.sort()
+        firsts = np.sort(firsts[self._layers[firsts] != NONE])
         callers = self._layers[self._nesting.parents[firsts]]
         return zip(self._layers[firsts].tolist(), callers.tolist(), strict=True)
+
+
+def _split_by_caller(threads: Sequence[_LayerCalls], classes: Sequence[str]) -> list[str]:
+    """Where a trace does not tell the layers of a class apart, their callers do in part."""
+    numbers: dict[tuple[int, int], int] = {}
+    for calls in threads:
+        calls.split_by_caller(numbers)
+    return [f"{classes[layer_class]}_{number}" for (_, layer_class), number in numbers.items()]
+
+
+def _of_nodes(
+    thread: ThreadSpans, kind: BreakdownKind, texts: Sequence[str], labels: Labels
+) -> Iterator[tuple[BreakdownKey, Totals]]:
+    if len(thread.nodes):
+        for (label, value), members in groups([thread.op_events["label"], thread.nodes[kind]]):
+            if value != NONE:
+                op = OpName(labels.all[label].name, labels.all[label].framework)
+                yield BreakdownKey(op, kind, texts[value]), thread.totals_of(members)
 
 
 def _paths(threads: Sequence[_LayerCalls], names: Sequence[str]) -> list[str]:

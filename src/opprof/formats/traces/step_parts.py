@@ -13,11 +13,12 @@ from opprof.formats.traces.threads import Labels, ThreadSpans
 from opprof.model.steps import StepPart
 
 LOADER = re.compile(r"enumerate\(DataLoader\)#")
-UPDATE = re.compile(r"Optimizer\.step#")
+UPDATE = re.compile(r"Optimizer\.step#|Optimization Step$")
 _ZERO_GRAD = re.compile(r"Optimizer\.zero_grad#")
 _COLLECTIVE = re.compile(r"c10d::|nccl:|gloo:|record_param_comms$|_c10d_functional::")
 # Older traces have no scope around a backward node.
 _BACKWARD_NODE = re.compile(r"autograd::engine::|torch::autograd::|\w+Backward\d*$")
+_BACKWARD_PASS = re.compile(r"Gradient Backward$")  # Paddle's
 
 
 class NamedEvents:
@@ -49,7 +50,7 @@ def part_times(
     clearing = named.track([thread], _ZERO_GRAD)
     nodes = named.track(threads, _BACKWARD_NODE)
     ops = track_of(thread.op_events.compress(thread.op_events["depth"] == 0))
-    backward = _backward_passes(nodes, ops)
+    backward = _union([_backward_passes(nodes, ops), named.track([thread], _BACKWARD_PASS)])
     parts: list[tuple[StepPart, Track]] = [
         ("input", loading),
         ("communication", named.track([thread], _COLLECTIVE)),

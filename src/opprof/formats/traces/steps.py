@@ -29,13 +29,15 @@ from opprof.model.timeline import EVENT, Missing, Timeline
 from opprof.model.totals import Totals
 
 _PROFILER_STEP = re.compile(r"ProfilerStep#")
+_PADDLE_STEP = re.compile(r"ProfileStep$")
+_RUN = re.compile(r"(InferenceSession\.run|StandaloneExecutor::run)$")
 _MAX_KEPT_EVENTS = 1 << 16  # of each kept step, as in a recording
 
 
 def loaders_of(ranges: Mapping[RangeKey, Totals]) -> Loaders:
     return summed_waits(
         (
-            Loader(thread, workers=0 if "_SingleProcess" in name else None),
+            Loader(thread, workers=0 if "SingleProcess" in name else None),
             LoaderWait(totals.whole.calls, totals.whole.total_ns),
         )
         for (name, thread), totals in ranges.items()
@@ -44,22 +46,28 @@ def loaders_of(ranges: Mapping[RangeKey, Totals]) -> Loaders:
 
 
 def steps_of(threads: Sequence[ThreadSpans], labels: Labels) -> Steps | None:
-    """Returns torch.profiler's steps, or else the times from one update to the next."""
+    """Returns the profiler's steps, or else training iterations, or else the runs of a graph."""
     named = NamedEvents(labels)
-    kind: StepKind = "marked"
-    found = [_in_turn(named.among(each.range_events, _PROFILER_STEP)) for each in threads]
-    if not any(map(len, found)):
-        kind, found = "training", [_iterations(named, each) for each in threads]
-    if not any(map(len, found)):
+    kind, found = next(
+        ((kind, found) for kind, found in _candidates(named, threads) if any(map(len, found))),
+        (None, []),
+    )
+    if kind is None:
         return None
-    index = int(np.argmax([len(each) for each in found]))
-    thread, steps = threads[index], found[index]
+    # Any thread may run a graph. Steps of the other kinds are those of one loop.
+    chosen = range(len(found)) if kind == "model" else [int(np.argmax(list(map(len, found))))]
+    owners = np.concatenate([np.full(len(found[each]), each) for each in chosen])
+    starts_ns = np.concatenate([found[each].starts_ns for each in chosen])
+    ends_ns = np.concatenate([found[each].ends_ns for each in chosen])
+    order = starts_ns.argsort(kind="stable")
+    steps, owners = Track(starts_ns[order], ends_ns[order]), owners[order]
+    last = int(owners[-1])
     durations_ns = steps.ends_ns - steps.starts_ns
-    times_ns = part_times(named, thread, threads, steps)
+    times_ns = {} if kind == "model" else part_times(named, threads[last], threads, steps)
 
     def parts(chosen: int | slice) -> PartTimes | None:
         # Without a backward pass, a trace does not tell the model's time from the rest.
-        if not (times_ns["backward"].any() or times_ns["input"].any()):
+        if not (times_ns and (times_ns["backward"].any() or times_ns["input"].any())):
             return None
         sums_ns: dict[StepPart, int] = {
             part: int(ns[chosen].sum()) for part, ns in times_ns.items()
@@ -68,7 +76,8 @@ def steps_of(threads: Sequence[ThreadSpans], labels: Labels) -> Steps | None:
 
     def kept(number: int) -> KeptStep:
         start_ns, end_ns = steps.span(number)
-        timeline = _timeline(thread, index, labels, start_ns, end_ns)
+        index = int(owners[number])
+        timeline = _timeline(threads[index], index, labels, start_ns, end_ns)
         return KeptStep(
             number + 1, index, start_ns, end_ns - start_ns, timeline, None, parts(number)
         )
@@ -78,13 +87,40 @@ def steps_of(threads: Sequence[ThreadSpans], labels: Labels) -> Steps | None:
         kind,
         Totals.of(durations_ns),
         int(steps.starts_ns[0]),
-        int(steps.ends_ns[-1]),
+        int(steps.ends_ns.max()),
         summed_by_op(item for each in threads for item in _ops_in(steps, each, labels)),
         tuple(map(kept, slowest_first[:SLOWEST_KEPT])),
         kept(slowest_first[len(steps) // 2]),
         parts_ns=parts(slice(None)),
-        thread=index,
+        thread=last,
     )
+
+
+def _candidates(
+    named: NamedEvents, threads: Sequence[ThreadSpans]
+) -> Iterator[tuple[StepKind, list[Track]]]:
+    """Yields each thread's steps of each kind, the best kind first."""
+
+    def ranges(pattern: re.Pattern[str]) -> list[Track]:
+        return [_in_turn(named.among(each.range_events, pattern)) for each in threads]
+
+    yield "marked", ranges(_PROFILER_STEP)
+    # Paddle's profiler has one step if the program never calls step(), which is then no step.
+    of_paddle = ranges(_PADDLE_STEP)
+    if any(len(each) > 1 for each in of_paddle):
+        yield "marked", [_without_empty_last(each, threads) for each in of_paddle]
+    yield "training", [_iterations(named, each) for each in threads]
+    yield "model", ranges(_RUN)
+
+
+def _without_empty_last(steps: Track, threads: Sequence[ThreadSpans]) -> Track:
+    """Leaves out the time from the last call of step() until the profiler stopped."""
+    if not len(steps):
+        return steps
+    starts_ns = (each.op_events["start_ns"] for each in threads)
+    if any(len(each) and each[-1] >= steps.starts_ns[-1] for each in starts_ns):
+        return steps
+    return Track(steps.starts_ns[:-1], steps.ends_ns[:-1])
 
 
 def _in_turn(events: NDArray[np.void]) -> Track:

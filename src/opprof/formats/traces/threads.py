@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +12,16 @@ from opprof.analysis.gpu.attribution import LAUNCH, Spans, ranges_of_ops
 from opprof.analysis.gpu.call_kinds import outermost_calls
 from opprof.analysis.spans.nesting import NONE, Nesting, depths
 from opprof.formats.traces.calls import Calls
-from opprof.formats.traces.details import DETAIL
+from opprof.formats.traces.details import DETAIL, NODE, ThreadKey
 from opprof.formats.traces.events import SPAN
-from opprof.formats.traces.gpu_events import GpuEvents
 from opprof.formats.traces.nodes import OpKinds
+from opprof.formats.traces.phases import PhaseSums, innermost_parts
+from opprof.formats.traces.tools.reader import Reader
 from opprof.model.arrays import groups
 from opprof.model.gpu import CALL_ROWS, DEVICE_WAIT, GRAPH_REPLAY, KERNEL_LAUNCH, UNKNOWN
 from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.timeline import EVENT, Label, SpanKind, Timeline
-from opprof.model.totals import Phase, Timing, Totals
+from opprof.model.totals import Totals
 
 _TIMED_DETAIL = np.dtype([*DETAIL.descr, ("start_ns", np.int64), ("duration_ns", np.int64)])
 _MAX_DEPTH = np.iinfo(EVENT["depth"]).max
@@ -30,7 +30,8 @@ _MAX_DEPTH = np.iinfo(EVENT["depth"]).max
 class Labels:
     """A trace's labels, with the tables that all its threads look them up in."""
 
-    def __init__(self, written: Sequence[Label], gpu: GpuEvents) -> None:
+    def __init__(self, reader: Reader) -> None:
+        written, gpu = list(reader.events.labels), reader.events.gpu
         call_rows = (Label(op.name, "op", op.framework) for op in CALL_ROWS)
         self.all = labels = (*written, Label("wait", "phase", ""), *call_rows)
         self.wait = len(written)
@@ -38,7 +39,7 @@ class Labels:
         self.calls = Calls(labels, gpu)
         self.are: dict[SpanKind, NDArray[np.bool_]] = {
             kind: np.array([label.kind == kind for label in labels], np.bool_)
-            for kind in ("op", "range", "call")
+            for kind in get_args(SpanKind)
         }
         self.kinds = OpKinds(labels)
 
@@ -47,19 +48,22 @@ class ThreadSpans:
     """One thread's events. `op_events` are the ops with rows, and `self_ns` their Self."""
 
     def __init__(
-        self, packed: bytearray, details: bytearray, index: int, labels: Labels, *, nested: bool
+        self, packed: bytearray, index: int, labels: Labels, reader: Reader, *, nested: bool
     ) -> None:
         """Sorts and nests the spans, and empties `packed`, which may be most of the memory used."""
         self._index, self._labels = index, labels
         spans = np.frombuffer(packed, SPAN)
-        self.op_events = self._ops_with_rows(spans, details, nested=nested)
+        self.op_events = self._ops_with_rows(spans, id(packed), reader, nested=nested)
         self.range_events = self._in_order(spans, "range")
         self.call_events = self._in_order(spans, "call")
-        self.launches = self._launches(spans)
-        waiting_calls = self._in_order(labels.calls.waits(spans), "call")
-        graph_launches = self._in_order(labels.calls.graph_launches(spans), "call")
-        kernel_launches = self._in_order(labels.calls.kernel_launches(spans), "call")
-        del spans
+        self.pause_events = self._in_order(spans, "pause")
+        phases = self._in_order(spans, "phase")
+        calls = spans if reader.has_raw_calls else np.zeros(0, SPAN)
+        self.launches = self._launches(calls, reader.events.launches.pop(id(packed), b""))
+        waiting_calls = self._in_order(labels.calls.waits(calls), "call")
+        graph_launches = self._in_order(labels.calls.graph_launches(calls), "call")
+        kernel_launches = self._in_order(labels.calls.kernel_launches(calls), "call")
+        del spans, calls
         packed.clear()
 
         self._add_as_ops(graph_launches, GRAPH_REPLAY)
@@ -69,15 +73,16 @@ class ThreadSpans:
             self._add_as_ops(waiting_calls, DEVICE_WAIT)
         del kernel_launches
         ops = _nest(self.op_events)
-        self.self_ns = _self_ns(self.op_events["duration_ns"], ops.parents)
+        self.self_ns = _self_ns(self.op_events, ops, self.pause_events)
         self._op_of_detail = ops.innermost(self.details["start_ns"], _ends_ns(self.details))
         self._add_flops()
-        self.phase_events = self._add_waits(waiting_calls, ops)
+        self.phase_events = self._add_phases(phases, waiting_calls, ops)
         _nest(self.range_events)
         _nest(self.call_events)
-        around = ops.innermost(self.call_events["start_ns"], _ends_ns(self.call_events))
-        levels = np.append(self.op_events["depth"].astype(np.int32) + 1, np.int32(0))[around]
-        self.call_events["depth"] = np.minimum(self.call_events["depth"] + levels, _MAX_DEPTH)
+        levels = np.append(self.op_events["depth"].astype(np.int32) + 1, np.int32(0))
+        for events in (self.call_events, self.pause_events):
+            around = ops.innermost(events["start_ns"], _ends_ns(events))
+            events["depth"] = np.minimum(events["depth"] + levels[around], _MAX_DEPTH)
 
     def op_totals(self) -> dict[OpKey, Totals]:
         events, labels = self.op_events, self._labels.all
@@ -91,7 +96,7 @@ class ThreadSpans:
         return totals
 
     def totals_of(self, ops: NDArray[np.intp]) -> Totals:
-        totals = Totals.of(self.op_events["duration_ns"][ops], self._phases(ops))
+        totals = Totals.of(self.op_events["duration_ns"][ops], self._phases.of(ops))
         return replace(totals, flops=int(self._flops[ops].sum())) if len(self._flops) else totals
 
     def first_in_each_op(self, values: NDArray[Any]) -> NDArray[np.int32]:
@@ -111,9 +116,10 @@ class ThreadSpans:
         }
 
     def _ops_with_rows(
-        self, spans: NDArray[np.void], packed_details: bytearray, *, nested: bool
+        self, spans: NDArray[np.void], thread: ThreadKey, reader: Reader, *, nested: bool
     ) -> NDArray[np.void]:
-        """Also sets `details` to those of all ops, in their order, and empties `packed_details`."""
+        """Also sets `details` to those of all ops, in their order, and `nodes`."""
+        packed_details = reader.events.details.of_ops.pop(thread, b"")
         order = self._order_of(spans, "op")
         ops = self._events(spans, order)
         written = np.frombuffer(packed_details, DETAIL)
@@ -124,11 +130,15 @@ class ThreadSpans:
         details[list(DETAIL.names or ())] = written[detail_of_span[order[with_details]]]
         for name in ("start_ns", "duration_ns"):
             details[name] = ops[name][with_details]
-        del written, detail_of_span, order
-        packed_details.clear()
+        del written, detail_of_span, packed_details
+        nodes = np.frombuffer(reader.events.details.nodes.pop(thread, b""), NODE)
+        # Where the ops have any, each has one.
+        self.nodes = nodes[nodes["span"].searchsorted(order)] if len(nodes) else nodes
+        del order
         records_graph = np.zeros(len(ops), np.bool_)
         records_graph[with_details] = details["sequence"] != NONE
-        return ops if nested else self._labels.kinds.with_rows(ops, records_graph)
+        has_row = reader.choose_rows(ops, self._labels.kinds, records_graph, nested=nested)
+        return ops if has_row.all() else ops[has_row]
 
     def _add_flops(self) -> None:
         """Sums each op's FLOPs. A product within a convolution or a batch does not count again."""
@@ -150,30 +160,21 @@ class ThreadSpans:
             added["label"] = self._labels.wait + 1 + CALL_ROWS.index(op)
             self.op_events = np.insert(ops, ops["start_ns"].searchsorted(added["start_ns"]), added)
 
-    def _add_waits(self, calls: NDArray[np.void], ops: Nesting) -> NDArray[np.void]:
-        """Sums each op's time in these calls, and returns those that are in an op, as phases."""
-        calls = outermost_calls(calls)
-        around = ops.innermost(calls["start_ns"], _ends_ns(calls))
-        phases: NDArray[np.void] = calls[around != NONE]
-        around = around[around != NONE]
+    def _add_phases(
+        self, written: NDArray[np.void], waiting_calls: NDArray[np.void], ops: Nesting
+    ) -> NDArray[np.void]:
+        """Sums each op's phases, and returns the events of those that are in an op."""
+        phases = outermost_calls(waiting_calls)
         phases["label"] = self._labels.wait
+        if len(written):
+            phases = innermost_parts(
+                [self.op_events, written, phases, self.pause_events], self._labels.are["phase"]
+            )
+        around = ops.innermost(phases["start_ns"], _ends_ns(phases))
+        phases, around = phases.compress(around != NONE), around[around != NONE]
         phases["depth"] = np.minimum(self.op_events["depth"][around], _MAX_DEPTH - 1) + 1
-        self._waiting_ops, places = np.unique(around, return_inverse=True)
-        wait_ns = np.zeros(len(self._waiting_ops), np.int64)
-        np.add.at(wait_ns, places, phases["duration_ns"])
-        self._wait_ns = np.minimum(wait_ns, self.self_ns[self._waiting_ops])
+        self._phases = PhaseSums(phases, around, self._labels.all, self.self_ns)
         return phases
-
-    def _phases(self, ops: NDArray[np.intp]) -> dict[Phase, Timing]:
-        """Splits the ops' Self into `wait` and `other`, since a trace shows no further phase."""
-        other_ns = self.self_ns[ops]
-        places = self._waiting_ops.searchsorted(ops)
-        has_waited = places < self._waiting_ops.searchsorted(ops, "right")
-        if not has_waited.any():
-            return {"other": Timing.of(other_ns)}
-        wait_ns = self._wait_ns[places[has_waited]]
-        other_ns[has_waited] -= wait_ns
-        return {"wait": Timing.of(wait_ns), "other": Timing.of(other_ns)}
 
     def _in_order(self, spans: NDArray[np.void], kind: SpanKind) -> NDArray[np.void]:
         return self._events(spans, self._order_of(spans, kind))
@@ -189,8 +190,12 @@ class ThreadSpans:
         events["thread"] = self._index
         return events
 
-    def _launches(self, spans: NDArray[np.void]) -> NDArray[np.void]:
-        chosen = self._labels.are["call"][spans["label"]] & (spans["id"] != UNKNOWN)
+    def _launches(self, spans: NDArray[np.void], others: bytes | bytearray) -> NDArray[np.void]:
+        if others:
+            spans = np.frombuffer(others, SPAN)
+            chosen = np.ones(len(spans), np.bool_)
+        else:
+            chosen = self._labels.are["call"][spans["label"]] & (spans["id"] != UNKNOWN)
         launches = np.empty(np.count_nonzero(chosen), LAUNCH)
         for name in ("start_ns", "duration_ns"):
             launches[name] = spans[name][chosen]
@@ -227,8 +232,10 @@ def _nest(events: NDArray[np.void]) -> Nesting:
     return nesting
 
 
-def _self_ns(durations_ns: NDArray[np.int64], parents: NDArray[np.int32]) -> NDArray[np.int64]:
-    self_ns = np.append(durations_ns, 0)  # the last entry stands for the parent NONE
-    np.subtract.at(self_ns, parents, durations_ns)
+def _self_ns(events: NDArray[np.void], ops: Nesting, pauses: NDArray[np.void]) -> NDArray[np.int64]:
+    self_ns = np.append(events["duration_ns"], 0)  # the last entry stands for the parent NONE
+    np.subtract.at(self_ns, ops.parents, events["duration_ns"])
+    paused = ops.innermost(pauses["start_ns"], _ends_ns(pauses))
+    np.subtract.at(self_ns, paused, pauses["duration_ns"])
     # Children that overlap each other could add up to more than their parent.
     return self_ns.clip(0, out=self_ns)[:-1]
