@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from opprof.analysis.layers.blocks import parts_of, rolled_up
+from opprof.analysis.own_times import own_times_ns
 from opprof.model.estimates import split_ops
 from opprof.model.process import Process
 from opprof.model.totals import combined_by_key
@@ -98,7 +99,7 @@ def _own_sums(processes: Iterable[Process]) -> tuple[dict[str, _Sums], int]:
     all_ns = 0
     for process in processes:
         wholes = combined_by_key((key.op, totals) for key, totals in process.ops.items())
-        all_ns += sum(totals.self_ns for totals in wholes.values())
+        all_ns += round(sum(own_times_ns(wholes.items())))
         for op, path, estimate in split_ops(process.breakdowns, "module", wholes):
             if path is not None:
                 ns = estimate.totals.self_ns
