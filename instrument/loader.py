@@ -34,7 +34,9 @@ class Package:
         self._read_code = read_code
         self._modules = {"_native": native}
         self._built_in: dict[str, ModuleType] = {}
-        self._builtins = {**vars(builtins), "__import__": self._import}
+        # Under `python -X lazy_imports=all`, from 3.15, import statements call the second one.
+        imports = dict.fromkeys(("__import__", "__lazy_import__"), self._import)
+        self._builtins = {**vars(builtins), **imports}
 
     def module(self, name: str) -> "Any":  # noqa: ANN401
         """Loads a module by its name within the agent, such as "adapters.torch"."""

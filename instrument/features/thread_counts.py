@@ -28,7 +28,10 @@ def switch_on(framework: str) -> None:
     """Lets the framework's ops record its thread count. Without a getter, that stays unknown."""
     if framework not in _GETTERS:
         return
-    from ..hooking.library import Library
+    try:
+        from ..hooking.library import Library
+    except ImportError:  # with lazy imports, NumPy may not have loaded ctypes
+        return
 
     modules, symbols = _GETTERS[framework]
     module = next(filter(None, map(sys.modules.get, modules)), None)
