@@ -35,7 +35,9 @@ def breakdowns_of_part(whole: Process, part: Process, with_events: Process) -> B
     for key, each in (known | dict(breakdowns.weights.items())).items():
         if key.op in in_part and key.op in in_whole:
             groups[key.op, key.kind][key] = each
-    totals, weights, sampled = {}, {}, set(breakdowns.sampled)
+    totals: dict[BreakdownKey, Totals] = {}
+    weights: _Rows = {}
+    sampled = set(breakdowns.sampled)
     for (op, kind), rows in groups.items():
         if in_part[op].calls == in_whole[op].calls:
             totals |= {key: seen[key] for key in rows if key in seen}
