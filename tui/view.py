@@ -9,6 +9,9 @@ from opprof.analysis.profile import Profile
 from opprof.analysis.ranks import Lag, find_lag, ranks_of
 from opprof.model.process import Process
 from opprof.session.feed import Feed
+from opprof.session.follow.feed import Follower
+from opprof.session.follow.history import NodeHistory
+from opprof.session.follow.job import Job
 from opprof.session.history import History, Rates, key_of
 
 _READING_PERIOD_S = 0.5
@@ -31,6 +34,10 @@ class View:
         self.shown = Profile()  # within the window, and narrowed
         self.ranks: set[str] = set()  # the ids of the processes that are ranks
         self.lag: Lag | None = None
+        self._shown_only: str | None = None
+        if isinstance(feed, Follower):
+            history = self.history = NodeHistory()
+            feed.prepare = lambda job: _analyse(job, history.prepare(job))
 
     @property
     def reading_period_s(self) -> float:
@@ -58,8 +65,13 @@ class View:
         """Updates the derived fields. Call it after any change, before the tabs read the view."""
         if self.only is not None and self.chosen_process is None:
             self.only = None
-        self.every_process = self.history.shown()
-        self.shown = self.narrowed(self.every_process)
+        if isinstance(self.feed, Follower):
+            self.feed.choose(self.only)
+        before, self.every_process = self.every_process, self.history.shown()
+        if self.every_process is not before or self.only != self._shown_only:
+            self.shown, self._shown_only = self.narrowed(self.every_process), self.only
+        if self.every_process is before and isinstance(self.feed, Follower):
+            return  # its files change far less often than the screen is drawn
         # From the whole run: in a short window a rank may show none of the signs that it is one.
         self.ranks = {each.id for each in ranks_of(self.history.latest.processes)}
         self.listed = summed(self.every_process.processes)
@@ -78,5 +90,12 @@ class View:
     def narrowed(self, profile: Profile) -> Profile:
         if self.only is None:
             return profile
-        chosen = tuple(each for each in profile.processes if each.id == self.only)
+        closeup = profile.closeup.processes if isinstance(profile, Job) and profile.closeup else ()
+        chosen = tuple(each for each in closeup if each.id == self.only)
+        chosen = chosen or tuple(each for each in profile.processes if each.id == self.only)
         return replace(profile, processes=chosen)
+
+
+def _analyse(whole: Profile, shown: Profile) -> None:
+    """Fills the profiles' caches, which for hundreds of ranks would hold up the screen."""
+    _ = whole.ops, whole.memory_use, shown.ops, shown.verdict, shown.steady_steps, shown.open_calls

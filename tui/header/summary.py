@@ -9,6 +9,8 @@ from opprof.formats import text
 from opprof.formats.report.table import describe_processes
 from opprof.formats.text.summaries import describe_overhead
 from opprof.session.feed import Feed
+from opprof.session.follow.feed import Follower
+from opprof.session.follow.wording import count_nodes, has_failed
 from opprof.session.history import Rates
 from opprof.tui import palette
 from opprof.tui.widgets import charts
@@ -70,6 +72,13 @@ class Header(Lines):
             if not playback.is_running:
                 return Text("■ replayed", "bold")
             return Text(f"▶ replay {playback.describe_speed()}", palette.GOOD)
+        if isinstance(self._feed, Follower):
+            nodes = self._feed.job.nodes
+            glyph, style = ("●", palette.GOOD) if self._feed.is_running else ("■", "bold")
+            if not (counts := count_nodes(nodes)):
+                return Text("waiting", palette.WARNING)
+            has_failure = any(map(has_failed, nodes))
+            return Text(f"{glyph} {counts}", f"bold {palette.BAD}" if has_failure else style)
         program = self._feed.program
         if not self._feed.is_live:
             if self._whole.complete is False:

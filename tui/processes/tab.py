@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,7 +14,9 @@ from opprof.analysis.findings import lag_finding, no_lag_finding
 from opprof.formats import text
 from opprof.formats.report.collectives import collective_cells
 from opprof.formats.report.table import aligned
+from opprof.session.follow.feed import Follower
 from opprof.tui import palette
+from opprof.tui.processes.nodes import node_text
 from opprof.tui.processes.stall import stall_text
 from opprof.tui.processes.table import ProcessTable
 from opprof.tui.view import View
@@ -20,6 +24,7 @@ from opprof.tui.widgets.hints import Hint
 from opprof.tui.widgets.tab import Tab
 
 _MAX_COMMAND_LENGTH = 400
+_LINES_PER_NODE = 7
 
 
 class ProcessesTab(Tab):
@@ -33,11 +38,22 @@ class ProcessesTab(Tab):
         self._lag = Static()
         self._collectives = Static(id="collectives")
         self._stall = Static(id="stall")
-        panes = self._stall, self._collectives, self._about, self._lag
+        self._files = Static()
+        self._files.styles.max_height = "50%"
+        self._subject: Sequence[object] = (None,)
+        panes = self._files, self._stall, self._collectives, self._about, self._lag
         super().__init__(view, self._table, *panes)
 
     def show(self) -> None:
-        self._table.show(self.view)
+        view, files = self.view, self._file_table()
+        self._files.display = bool(files)
+        self._files.update(files)
+        subject = view.history.latest, view.listed, view.only, self._table.selected
+        # Between two saves of a job that is followed, only the ages change.
+        if files and all(map(operator.is_, subject, self._subject)):
+            return self._table.show_ages(view)
+        self._subject = subject
+        self._table.show(view)
         is_stuck = self.view.every_process.hang is not None  # then the stacks need the room
         self._table.styles.height = len(self.view.listed) + 2 if is_stuck else None
         self._table.styles.max_height = "50%" if is_stuck else None
@@ -71,6 +87,12 @@ class ProcessesTab(Tab):
 
     def on_row_list_selected(self) -> None:
         self.show()
+
+    def _file_table(self) -> Text:
+        feed = self.view.feed
+        if not (isinstance(feed, Follower) and (nodes := feed.job.nodes)):
+            return Text()
+        return node_text(nodes, feed.clock(), max(self.app.size.height // _LINES_PER_NODE, 2))
 
     def _collective_table(self) -> Text:
         if not (rows := self.view.shown.collectives):

@@ -11,6 +11,10 @@ from rich.text import Text
 from opprof.analysis.ranks import collective_ns
 from opprof.formats import text
 from opprof.model.process import Process
+from opprof.session.follow.feed import Follower
+from opprof.session.follow.history import NodeHistory
+from opprof.session.follow.job import LOST, Node
+from opprof.session.follow.wording import age_of
 from opprof.session.history import key_of
 from opprof.tui import palette
 from opprof.tui.view import View
@@ -23,6 +27,7 @@ _TITLES = {
     "host": "Host",
     "rank": "Rank",
     "state": "State",
+    "age": "Age",
     "rate": "Ops/s",
     "trend": "",
     "calls": "Calls",
@@ -33,7 +38,7 @@ _TITLES = {
     "gpu": "GPU",
     "command": "Command",
 }
-_NUMERIC_COLUMNS = ("pid", "rate", "calls", "in_ops", "share", "collectives", "gpu")
+_NUMERIC_COLUMNS = ("pid", "age", "rate", "calls", "in_ops", "share", "collectives", "gpu")
 _LEFT_OUT_FIRST = ("bar", "trend", "calls", "share", "gpu", "collectives")
 _MAX_HOST_WIDTH = 24
 _NARROW_HOST_WIDTH = 8
@@ -46,6 +51,7 @@ _MIN_NS_FOR_RATE = 10**7  # a briefer process was seen for little more than its 
 class _Row(NamedTuple):
     key: str | None  # the id of its process
     cells: dict[str, Text]
+    node: Node | None = None  # the file that it is followed through
 
 
 class ProcessTable(RowList):
@@ -61,9 +67,21 @@ class ProcessTable(RowList):
             view.listed,
             key=lambda each: (each.rank is not None, each.rank, view.is_worker(each), each.host),
         )
-        self._rows = [_total_row(view), *(_process_row(view, process) for process in processes)]
-        self._cached_widths = None
+        hang = view.every_process.hang
+        stuck = {(each.pid, each.host) for each in hang.waiters} if hang else set()
+        rows = (_process_row(view, each, (each.pid, each.host) in stuck) for each in processes)
+        self._rows = [_total_row(view), *rows]
+        self.show_ages(view)
         self.set_rows(len(self._rows), {index: row.key for index, row in enumerate(self._rows)})
+
+    def show_ages(self, view: View) -> None:
+        if isinstance(view.feed, Follower):
+            now_s = view.feed.clock()
+            for row in self._rows:
+                if row.node:
+                    row.cells["age"] = Text(age_of(row.node, now_s))
+        self._cached_widths = None
+        self.refresh()
 
     def titles(self) -> Text:
         return self._line({key: Text(title, "bold") for key, title in _TITLES.items()})
@@ -117,7 +135,7 @@ def _total_row(view: View) -> _Row:
     return _Row(None, cells)
 
 
-def _process_row(view: View, process: Process) -> _Row:
+def _process_row(view: View, process: Process, is_stuck: bool) -> _Row:
     wall_ns = process.end_ns - process.start_ns
     share = _in_ops_ns([process]) / wall_ns if wall_ns >= _MIN_NS_FOR_RATE else None
     cells = _sums([process], wall_ns) | {
@@ -125,7 +143,7 @@ def _process_row(view: View, process: Process) -> _Row:
         "pid": Text(str(process.pid)),
         "host": Text(text.printable(process.host) or text.MISSING),
         "rank": _rank(view, process),
-        "state": _state(view, process),
+        "state": _state(view, process, is_stuck),
         "share": Text(text.percent(share)),
         "bar": Text(charts.bar(share or 0, _CHART_WIDTH), f"not reverse {palette.ACCENT}"),
         "command": Text(text.command_line(process.command)),
@@ -138,7 +156,12 @@ def _process_row(view: View, process: Process) -> _Row:
     if process.gpu:
         gpu_ns = sum(totals.whole.total_ns for totals in process.gpu.totals.values())
         cells["gpu"] = Text(text.duration(gpu_ns))
-    return _Row(process.id, cells)
+    return _Row(process.id, cells, _node_of(view, process))
+
+
+def _node_of(view: View, process: Process) -> Node | None:
+    history = view.history
+    return history.node_of(key_of(process)) if isinstance(history, NodeHistory) else None
 
 
 def _sums(processes: Sequence[Process], wall_ns: int) -> dict[str, Text]:
@@ -165,11 +188,13 @@ def _rank(view: View, process: Process) -> Text:
     return Text(str(process.rank), "bold")
 
 
-def _state(view: View, process: Process) -> Text:
+def _state(view: View, process: Process, is_stuck: bool) -> Text:
     if process.exit_code is not None:
         return Text(f"exited {process.exit_code}", palette.BAD if process.exit_code else "")
-    hang = view.every_process.hang
-    if hang and (process.pid, process.host) in {(each.pid, each.host) for each in hang.waiters}:
+    node = _node_of(view, process)
+    if node and node.state in LOST and not view.history.has_ended(key_of(process)):
+        return Text(node.state, f"bold {palette.BAD}")
+    if is_stuck:
         return Text("stuck", f"bold {palette.BAD}")
     if not view.feed.is_live:
         return Text(text.MISSING, palette.FAINT)

@@ -63,10 +63,18 @@ def _parser() -> argparse.ArgumentParser:
         "top",
         "watch a program's ops live, or browse snapshots and traces",
         "opprof top [options] -- COMMAND...\n       opprof top [options] [--pid PID]\n"
-        "       opprof top [--replay] FILE...",
+        "       opprof top [--replay] FILE...\n       opprof top --follow FILE_OR_FOLDER...",
     )
     top.add_argument("files", nargs="*", metavar="FILE", help="snapshots or traces to open")
-    top.add_argument("--replay", action="store_true", help="play the files as if they were live")
+    in_time = top.add_mutually_exclusive_group()
+    in_time.add_argument(
+        "--replay", action="store_true", help="play the files as if they were live"
+    )
+    in_time.add_argument(
+        "--follow",
+        action="store_true",
+        help="watch a job on many nodes live, from the snapshots that their recorders rewrite",
+    )
     top.add_argument("--baseline", metavar="FILE", help="show each op's change from this snapshot")
     _add_recording_options(top)
 

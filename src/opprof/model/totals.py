@@ -81,12 +81,17 @@ class Totals:
     def combined(cls, parts: Sequence[Totals]) -> Totals:
         if len(parts) == 1:
             return parts[0]
+        return (type(parts[0]) if parts else cls)._sum(parts)
+
+    @classmethod
+    def _sum(cls, parts: Sequence[Totals]) -> Totals:
+        """A subclass may add up its own kind in a faster way."""
         phases = {
             phase: Timing.combined(timings)
             for phase in PHASES
             if (timings := [part.phases[phase] for part in parts if phase in part.phases])
         }
-        return cls(
+        return Totals(
             Timing.combined([part.whole for part in parts]),
             phases,
             Histogram.combined(part.histogram for part in parts),

@@ -33,11 +33,7 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
             f"{program} is a command, not a snapshot. "
             f"Put -- before it: `opprof top -- {shlex.join(masked(command))}`."
         )
-    for name, flag in FLAGS.items():
-        if name not in _ACCEPTED_WITH_FILES and name in arguments:
-            raise OpprofError(
-                f"{flag.text} applies while recording, so it cannot be used with a file."
-            )
+    refuse_recording_options(arguments)
     # The output is checked before a large trace is read in vain.
     output = None if arguments.output is None else OutputFile(arguments.output, file.KIND)
     profile = open_files(arguments.files, nested=arguments.options.nested)
@@ -53,6 +49,14 @@ def browse(arguments: argparse.Namespace, baseline: Profile | None) -> int:
         return watch_feed(Playback(profile) if arguments.replay else SavedFeed(profile), baseline)
     print_tables(profile, baseline)
     return 0
+
+
+def refuse_recording_options(arguments: argparse.Namespace) -> None:
+    for name, flag in FLAGS.items():
+        if name not in _ACCEPTED_WITH_FILES and name in arguments:
+            raise OpprofError(
+                f"{flag.text} applies while recording, so it cannot be used with a file."
+            )
 
 
 def print_tables(profile: Profile, baseline: Profile | None) -> None:

@@ -11,6 +11,7 @@ from opprof.analysis.diff.compare import require_comparable
 from opprof.analysis.profile import Profile
 from opprof.cli.commands.browse import browse, print_tables
 from opprof.cli.commands.choose import choose_process
+from opprof.cli.commands.follow import follow
 from opprof.cli.console import FAILURE, has_screen, say
 from opprof.cli.inputs import open_for_comparison
 from opprof.cli.recording import Plan, record_command, record_process, sinks_for
@@ -24,6 +25,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise OpprofError("give either files to open, --pid or a command after --, not both.")
     if arguments.replay and not arguments.files:
         raise OpprofError("--replay plays a snapshot or a trace. Name the file.")
+    if arguments.follow and not arguments.files:
+        raise OpprofError(
+            "--follow watches the snapshots that `opprof record` rewrites. Name their folder."
+        )
     if arguments.command == []:
         raise OpprofError("no command to run. Put it after --, as in `opprof top -- python x.py`.")
     if arguments.output is not None:
@@ -32,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     baseline = None
     if arguments.baseline is not None:
         baseline = open_for_comparison(arguments.baseline, nested=options.nested)
+    if arguments.follow:
+        return follow(arguments, baseline)
     if arguments.files:
         return browse(arguments, baseline)
     if baseline is not None:

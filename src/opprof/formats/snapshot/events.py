@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.formats.snapshot.totals import (
+    RowReader,
     optional,
     read_fields,
     read_op_key,
@@ -128,7 +129,7 @@ def write_gpu(gpu: Gpu) -> pb.Gpu:
     return message
 
 
-def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
+def read_gpu(gpu: pb.Gpu, thread_count: int, read_row: RowReader = read_totals) -> Gpu:
     works = tuple(
         Work(each.name, item_at(GPU_KINDS, each.kind), each.direction) for each in gpu.works
     )
@@ -147,7 +148,7 @@ def read_gpu(gpu: pb.Gpu, thread_count: int) -> Gpu:
     totals = {
         GpuKey(
             item_at(works, row.work), item_at(origins, row.origin), Stream(row.device, row.stream)
-        ): read_totals(row.totals)
+        ): read_row(row.totals)
         for row in gpu.rows
     }
     require(len(totals) == len(gpu.rows), "a row is repeated")
@@ -208,6 +209,8 @@ def read_columns(
     message: Message, dtype: np.dtype[np.void], fields: Mapping[str, str]
 ) -> NDArray[np.void]:
     events = np.empty(len(getattr(message, fields["start_ns"])), dtype)
+    if not any(getattr(message, field) for field in fields.values()):
+        return events
     for name, field in fields.items():
         column = np.array(getattr(message, field), np.int64)
         require(column.size == events[name].size, "its timeline's columns differ")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from google.protobuf.message import DecodeError, EncodeError
@@ -33,7 +33,11 @@ def read(pieces: Iterable[bytes], path: PathLike, stored_bytes: int) -> Profile:
     return parse(content.getvalue(), path)
 
 
-def parse(content: bytes, path: PathLike) -> Profile:
+def parse(
+    content: bytes,
+    path: PathLike,
+    build: Callable[[snapshot_pb2.Snapshot], Profile] = messages.from_message,
+) -> Profile:
     message = snapshot_pb2.Snapshot()
     try:
         message.ParseFromString(content)
@@ -47,7 +51,7 @@ def parse(content: bytes, path: PathLike) -> Profile:
     if message.end_marker != messages.END_MARKER:
         raise OpprofError(f"{path} is truncated or damaged. {_RECORD_AGAIN}")
     try:
-        return messages.from_message(message)
+        return build(message)
     except ValueError as error:
         raise OpprofError(f"{path} is damaged: {error}. {_RECORD_AGAIN}") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -37,6 +38,7 @@ from opprof.formats.snapshot.steps import (
     write_thread_times,
 )
 from opprof.formats.snapshot.totals import (
+    RowReader,
     optional,
     read_fields,
     read_op_key,
@@ -75,6 +77,7 @@ def to_message(profile: Profile) -> pb.Snapshot:
         processes=map(_write_with_checkpoints, profile.processes),
         **_write_warnings(profile.run_warnings),
         exit_code=profile.exit_code,
+        saved_ns=time.time_ns() if profile.complete is False else 0,
         end_marker=END_MARKER,
     )
 
@@ -83,7 +86,7 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
     """Builds the profile. Raises ValueError if the message contradicts itself."""
     processes = tuple(map(_read_with_checkpoints, snapshot.processes))
     exit_code = optional(snapshot, "exit_code")
-    return Profile(processes, snapshot.nested, _read_warnings(snapshot), exit_code)
+    return Profile(processes, snapshot.nested, read_warnings(snapshot), exit_code)
 
 
 def _write_with_checkpoints(process: Process) -> pb.Process:
@@ -99,11 +102,11 @@ def _write_with_checkpoints(process: Process) -> pb.Process:
 
 def _read_with_checkpoints(message: pb.Process) -> Process:
     checkpoints = Checkpoints(
-        _read_process(message.steady_start) if message.HasField("steady_start") else None,
-        _read_process(message.steady_end) if message.HasField("steady_end") else None,
-        tuple(map(_read_process, message.at_round_times)),
+        read_process(message.steady_start) if message.HasField("steady_start") else None,
+        read_process(message.steady_end) if message.HasField("steady_end") else None,
+        tuple(map(read_process, message.at_round_times)),
     )
-    return replace(_read_process(message), checkpoints=checkpoints)
+    return replace(read_process(message), checkpoints=checkpoints)
 
 
 def _write_process(process: Process) -> pb.Process:
@@ -152,9 +155,9 @@ def _write_process(process: Process) -> pb.Process:
     )
 
 
-def _read_process(process: pb.Process) -> Process:
-    ops = {read_op_key(row): read_totals(row.totals) for row in process.ops}
-    ranges = {RangeKey(row.name, row.thread): read_totals(row.totals) for row in process.ranges}
+def read_process(process: pb.Process, read_row: RowReader = read_totals) -> Process:
+    ops = {read_op_key(row): read_row(row.totals) for row in process.ops}
+    ranges = {RangeKey(row.name, row.thread): read_row(row.totals) for row in process.ranges}
     require(len(ops) + len(ranges) == len(process.ops) + len(process.ranges), "a row is repeated")
     threads = {key.thread for key in ops} | {key.thread for key in ranges}
     require(max(threads, default=-1) < len(process.threads), "a row's thread is not listed")
@@ -176,8 +179,10 @@ def _read_process(process: pb.Process) -> Process:
         ranges=ranges,
         slices=_read_slices(process.slices),
         timeline=read_timeline(process.timeline, len(process.threads)),
-        warnings=_read_warnings(process),
-        gpu=read_gpu(process.gpu, len(process.threads)) if process.HasField("gpu") else None,
+        warnings=read_warnings(process),
+        gpu=read_gpu(process.gpu, len(process.threads), read_row)
+        if process.HasField("gpu")
+        else None,
         gpu_unobserved=unobserved,
         counters=tuple(map(read_counter, process.counters)),
         device_names={device.index: device.name for device in process.devices},
@@ -218,7 +223,7 @@ def _write_warnings(warnings: Sequence[CodedWarning]) -> dict[str, Any]:
     return {"warnings": [each.text for each in warnings], "warning_codes": codes}
 
 
-def _read_warnings(message: pb.Snapshot | pb.Process) -> tuple[CodedWarning, ...]:
+def read_warnings(message: pb.Snapshot | pb.Process) -> tuple[CodedWarning, ...]:
     if len(message.warning_codes) != len(message.warnings):
         return tuple(Warn.UNSPECIFIED.of(text=text) for text in message.warnings)
     pairs = zip(message.warning_codes, message.warnings, strict=True)

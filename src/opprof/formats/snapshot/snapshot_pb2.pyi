@@ -1089,3 +1089,36 @@ class Stacks(_message.Message):
     interval_threads: _containers.RepeatedScalarFieldContainer[int]
     problem: str
     def __init__(self, rate_hz: _Optional[int] = ..., sampled_ns: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Stacks.Frame, _Mapping]]] = ..., stack_parents: _Optional[_Iterable[int]] = ..., stack_frames: _Optional[_Iterable[int]] = ..., threads: _Optional[_Iterable[_Union[Stacks.Thread, _Mapping]]] = ..., activities: _Optional[_Iterable[_Union[Stacks.Activity, _Mapping]]] = ..., sums: _Optional[_Iterable[_Union[Stacks.Sum, _Mapping]]] = ..., site_times: _Optional[_Iterable[_Union[Stacks.SiteTime, _Mapping]]] = ..., unsited_ns: _Optional[int] = ..., blocks: _Optional[_Iterable[_Union[Stacks.Block, _Mapping]]] = ..., start_deltas_ns: _Optional[_Iterable[int]] = ..., durations_ns: _Optional[_Iterable[int]] = ..., interval_stacks: _Optional[_Iterable[int]] = ..., interval_threads: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class TotalsColumns(_message.Message):
+    __slots__ = ["whole", "infershape", "compute", "alloc", "wait", "other", "bucket_counts", "approximate", "flops"]
+    class Timings(_message.Message):
+        __slots__ = ["calls", "total_ns", "min_ns", "max_ns"]
+        CALLS_FIELD_NUMBER: _ClassVar[int]
+        TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+        MIN_NS_FIELD_NUMBER: _ClassVar[int]
+        MAX_NS_FIELD_NUMBER: _ClassVar[int]
+        calls: _containers.RepeatedScalarFieldContainer[int]
+        total_ns: _containers.RepeatedScalarFieldContainer[int]
+        min_ns: _containers.RepeatedScalarFieldContainer[int]
+        max_ns: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, calls: _Optional[_Iterable[int]] = ..., total_ns: _Optional[_Iterable[int]] = ..., min_ns: _Optional[_Iterable[int]] = ..., max_ns: _Optional[_Iterable[int]] = ...) -> None: ...
+    WHOLE_FIELD_NUMBER: _ClassVar[int]
+    INFERSHAPE_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_FIELD_NUMBER: _ClassVar[int]
+    ALLOC_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    OTHER_FIELD_NUMBER: _ClassVar[int]
+    BUCKET_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    APPROXIMATE_FIELD_NUMBER: _ClassVar[int]
+    FLOPS_FIELD_NUMBER: _ClassVar[int]
+    whole: TotalsColumns.Timings
+    infershape: TotalsColumns.Timings
+    compute: TotalsColumns.Timings
+    alloc: TotalsColumns.Timings
+    wait: TotalsColumns.Timings
+    other: TotalsColumns.Timings
+    bucket_counts: _containers.RepeatedScalarFieldContainer[int]
+    approximate: _containers.RepeatedScalarFieldContainer[bool]
+    flops: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, whole: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., infershape: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., compute: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., alloc: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., wait: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., other: _Optional[_Union[TotalsColumns.Timings, _Mapping]] = ..., bucket_counts: _Optional[_Iterable[int]] = ..., approximate: _Optional[_Iterable[bool]] = ..., flops: _Optional[_Iterable[float]] = ...) -> None: ...

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.model.histogram import BUCKET_COUNT, Histogram
 from opprof.model.keys import OpKey, OpName
 from opprof.model.totals import MAX_FIGURE, PHASES, Timing, Totals
+
+RowReader = Callable[[pb.Totals], Totals]
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -38,7 +41,12 @@ def write_op_row(key: OpKey, totals: Totals | None = None) -> pb.OpRow:
 
 
 def read_op_key(row: pb.OpRow) -> OpKey:
-    return OpKey(OpName(row.name, row.framework), row.thread, optional(row, "range"))
+    return _op_key(row.name, row.framework, row.thread, optional(row, "range"))
+
+
+@lru_cache(maxsize=1 << 12)  # the ranks of a job have the same keys, and can share them
+def _op_key(name: str, framework: str, thread: int, within: str | None) -> OpKey:
+    return OpKey(OpName(name, framework), thread, within)
 
 
 def _write_timing(timing: Timing) -> pb.Timing:

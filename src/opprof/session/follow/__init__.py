@@ -1,0 +1,1 @@
+"""Follows a job on many nodes through the snapshots that their recorders keep rewriting."""
