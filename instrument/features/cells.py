@@ -12,7 +12,8 @@ from ..note_layout import NOTE_BYTES, NOTE_SEPARATOR
 
 _COMPILER, _SHELL = "IPython.core.compilerop", "IPython.core.interactiveshell"
 # The other notes need room too, and so do the cells that are run from now on.
-_MAX_BYTES, _MAX_EARLIER_BYTES = NOTE_BYTES // 2, NOTE_BYTES // 3
+_MAX_BYTES, _MAX_EARLIER_BYTES = NOTE_BYTES // 2, NOTE_BYTES // 4
+_MORE_FOR_NUMBERS = NOTE_BYTES // 8  # for the cells whose text has no room
 
 _noted: dict[str, int] = {}  # the number of each cell, by the file name that its code has
 _used_bytes = 0
@@ -53,11 +54,11 @@ def _note_cells(compiler: object, max_bytes: int) -> None:
     for number, path in sorted(new, reverse=True):
         entry = entries.get(path, ())
         # The name is a hash of the text, so a cell that is run again has the same text.
-        text = "".join(entry[2]) if len(entry) > 2 and path not in _noted else ""
+        text = "".join(entry[2]).replace("\0", "") if len(entry) > 2 and path not in _noted else ""
         _noted[path] = number
-        for fields in ((str(number), path, text.replace("\0", "")), (str(number), path, "")):
-            encoded = NOTE_SEPARATOR.join(fields).encode("utf-8", "replace")
-            if _used_bytes + (size := len(encoded) + len("cell=\0")) <= max_bytes:
+        for kept, room in ((text, max_bytes), ("", max_bytes + _MORE_FOR_NUMBERS)):
+            encoded = NOTE_SEPARATOR.join((str(number), path, kept)).encode("utf-8", "replace")
+            if _used_bytes + (size := len(encoded) + len("cell=\0")) <= room:
                 _used_bytes += size
                 notes.add("cell", encoded.decode())
                 break

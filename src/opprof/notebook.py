@@ -109,8 +109,9 @@ class _Extension(ast.NodeTransformer):
         [block], after = _parsed(f"with _ as {_CELL}, {_CELL}.run: pass"), []
         block.items[0].context_expr, block.body = marker, body
         if isinstance(last := body[-1], ast.Expr):
-            body[-1] = ast.copy_location(_parsed(f"{_VALUE} = _")[0], last)
-            body[-1].value = last.value
+            [assignment] = _parsed(f"{_VALUE} = _")
+            assignment.value = last.value
+            body[-1] = ast.copy_location(assignment, last)
             after = _parsed(f"get_ipython().user_ns.pop({_VALUE!r})")
         return ast.Module([*futures, block, *after], [])
 

@@ -44,6 +44,8 @@ CELLS = {
     "rerun": "def f(x):\n    y = x @ x\n    return numpy.sin(y)\nx = numpy.ones((8, 8))",
     "after_rerun": "%%opprof -q again\nf(x);",
     "secret": "%%opprof -q secret\nnumpy.cos(x), dict(password='hunter2hunter2');",
+    "long_session": "for n in range(1500): get_ipython().compile.cache('#' * 1000, 99, str(n))",
+    "late": "%%opprof -q late\nf(x);",
     "shells_op": (
         "import functools\n"
         "get_ipython().events.register('post_execute', functools.partial(numpy.tan, x))\n"
@@ -53,7 +55,7 @@ CELLS = {
         "spanning.__exit__()\n"
         "spanning, interrupted, block = spanning.result(), _opprof, run.result()\n"
         "for name in ('first awaited failed interrupted shown block trained collected again '\n"
-        "             'secret spanning').split():\n"
+        "             'secret late spanning').split():\n"
         "    globals()[name].save(f'{name}.opprof')\n"
         "first.save('first.html')"
     ),
@@ -127,6 +129,11 @@ def test_lines_have_their_cell_and_text_in_a_snapshot_opened_later(saved, folder
 
 def test_a_cell_that_was_run_again_has_its_new_number(saved):
     assert lines_of(saved("again"))["numpy.matmul"] == (1, line("rerun", 2), "y = x @ x")
+
+
+def test_after_more_code_than_there_is_room_for_old_cells_keep_their_numbers(saved):
+    assert lines_of(saved("late"))["numpy.matmul"] == (1, line("rerun", 2), None)
+    assert saved("late").warnings == ()
 
 
 def test_a_cell_can_await_and_be_quiet(outputs, saved):
