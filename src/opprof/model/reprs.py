@@ -8,7 +8,8 @@ from typing import TypeVar
 
 _MAX_ITEMS = 10
 
-_Key, _Item = TypeVar("_Key"), TypeVar("_Item")
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 
 
 def short_repr(items: Collection[object], brackets: str) -> str:
