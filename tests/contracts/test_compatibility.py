@@ -167,7 +167,7 @@ def test_a_stored_snapshot_has_its_steps_stacks_and_timeline():
     assert (len(process.slices.ends_ns), process.thread_times[1].on_cpu_ns) == (36, 270_856_446)
     stacks = process.stacks
     hottest = max(stacks.times_ns, key=stacks.times_ns.get)
-    assert stacks.frames_of(hottest.stack)[-1] == ("load", "/app/train.py", 11)
+    assert stacks.frames_of(hottest.stack)[-1][:3] == ("load", "/app/train.py", 11)
     assert (stacks.times_ns[hottest], len(stacks.intervals)) == (546_515_217, 4)
     assert sum(stacks.site_times_ns.values()) == 7_339_270
 
