@@ -45,7 +45,6 @@ def describe(process: Process, *, nested: bool, shift_ns: int) -> dict[str, obje
         "unseen_frameworks": process.unseen_frameworks,
         "nested": nested,
         "complete": process.complete,
-        "is_whole_run": process.is_whole_run,
         "calls": sum(totals.whole.calls for totals in process.ops.values()),
         "open_calls": len(process.open_calls),
         "span_ns": shifted((process.start_ns, process.end_ns)),
@@ -89,7 +88,6 @@ def parse(written: dict[str, Any]) -> Description:
         frameworks={_text(name): _text(version) for name, version in written["frameworks"].items()},
         unseen_frameworks=tuple(map(_text, written["unseen_frameworks"])),
         complete=_flag(written["complete"]),
-        is_whole_run=_flag(written["is_whole_run"]),
         start_ns=start_ns,
         end_ns=end_ns,
         threads=tuple(

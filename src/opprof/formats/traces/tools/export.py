@@ -110,7 +110,8 @@ class ExportReader(Reader):
             thread_times=dict(_thread_times(described, timeline, start_ns)),
             warnings=warnings,
             complete=None if is_partial and described.complete else described.complete,
-            is_whole_run=False if is_partial else described.is_whole_run,
+            # Its steady state is found anew, so a diff must not compare its length with a run's.
+            is_whole_run=False,
         )
 
     def _partial_warning(self) -> CodedWarning:

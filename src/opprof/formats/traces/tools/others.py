@@ -69,6 +69,7 @@ _BY_OPENING = {
         "a pprof profile", f"View it with `go tool pprof`. {_IF_EXPORTED}"
     ),
     rb"NVIDIA Tegra Profiler Report": _NSIGHT,
+    rb"NVR\0": _viewed_with("a report from Nsight Compute", "`ncu --import`"),
     rb"SQLite format 3\0": _viewed_with(
         "an SQLite database, as from Nsight Systems, nvprof or rocprof", "that tool"
     ),
