@@ -173,9 +173,18 @@ def test_a_window_never_holds_what_came_before_following_began(cluster):
     cluster.now_s = 100
     cluster.save("n0", rank_at(0, 100))
     view = View(cluster)
+    view.history.add(0, cluster.job)
     view.history.next_window()
     refresh(view)
     assert (calls(view.shown), view.history.describe()) == ({}, "last 0 s")
+    assert not view.rates.per_second
+
+
+def test_an_export_has_the_whole_files(cluster):
+    whole = opprof.load(shutil.copy(FIXTURES[-1], cluster.folder))
+    cluster.look()
+    cluster.latest.profile().save(cluster.folder / "job.opprof")
+    assert opprof.load(cluster.folder / "job.opprof") == whole
 
 
 def test_a_reset_and_a_pause(cluster):

@@ -115,7 +115,10 @@ class NodeHistory(History):
         return "since start" if self.window_s is None else f"last {self.window_s} s"
 
     def _add_rates(self, contents: Sequence[Content]) -> None:
-        if not all(None in each.call_rates for each in contents):
+        if not contents:
+            self._call_rates.clear()
+            self._step_rates.clear()
+        if not (contents and all(None in each.call_rates for each in contents)):
             return  # a sum over only some of the nodes would be too low
         self._call_rates.append(sum(each.call_rates[None][-1] for each in contents))
         ranks = [

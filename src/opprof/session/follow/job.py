@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
+from opprof.formats import loading
 from opprof.model.process import Process
 from opprof.session.follow.node_file import Content, NodeFile
 from opprof.session.history import ProcessKey, key_of
@@ -59,10 +60,16 @@ class Job(Profile):
     closeup: Job | None = field(default=None, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        raise OpprofError(
-            "the screen has read only a part of each file. Merge the whole files with "
-            "`opprof export FILE... --format snapshot -o job.opprof`."
-        )
+        """Merges the files anew, as only a part of each has been read."""
+        members = [each for each in self.nodes if each.state in IN_THE_JOB]
+        if not members:
+            raise OpprofError("there is no snapshot to export yet.")
+        if not all(each.content and each.content.is_detailed for each in members):
+            raise OpprofError(
+                "this job is too large to merge behind the screen. Use "
+                "`opprof export FILE... --format snapshot -o job.opprof`."
+            )
+        loading.load([each.path for each in members]).save(path)
 
 
 def judged(files: Sequence[NodeFile], now_s: float, wall_s: float) -> tuple[Node, ...]:

@@ -49,6 +49,10 @@ class Content:
     def time_s(self) -> float:
         return self.saves[-1].time_s
 
+    @property
+    def is_detailed(self) -> bool:
+        return self.saves[-1].excerpt.is_detailed
+
     @cached_property
     def length_s(self) -> float:
         """For how long the node had been recorded."""
@@ -88,7 +92,7 @@ class NodeFile:
 
     @property
     def is_detailed(self) -> bool:
-        return self.content is not None and self.content.saves[-1].excerpt.is_detailed
+        return self.content is not None and self.content.is_detailed
 
     def look(self, now_s: float, *, is_detailed: bool) -> None:
         """Reads the file if it has changed, or if it was read in another degree of detail."""
