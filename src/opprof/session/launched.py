@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
 from opprof.sampler.listener import Listener
+from opprof.sampler.lost_agents import LostAgents
 from opprof.sampler.why_no_ops import blocking_flag, find_blocked_agents
 from opprof.session.feed import ChildProcess
 from opprof.session.session import Session, Sink
@@ -40,6 +41,7 @@ class LaunchedSession(Session, Generic[Child]):
         super().__init__(JobSampler(listener, self.child.pid, command, options), sinks)
         self._duration_s = duration_s
         self._next_search = 0.0
+        self._lost_agents = LostAgents()
         if cause := blocking_flag(command):
             self._sampler.problems.add_failure(self.child.pid, cause)
 
@@ -53,7 +55,8 @@ class LaunchedSession(Session, Generic[Child]):
         elif time.monotonic() >= self._next_search:
             period_s = _SEARCH_PERIOD_S if sampler.started_ns else _EAGER_SEARCH_PERIOD_S
             self._next_search = time.monotonic() + period_s
-            for pid, cause in find_blocked_agents(self.child.pid, sampler.live_pids).items():
+            blocked = find_blocked_agents(self.child.pid, sampler.live_pids)
+            for pid, cause in (blocked | self._lost_agents.find(sampler.live_pids)).items():
                 sampler.problems.add_failure(pid, cause)
 
     def _is_duration_over(self) -> bool:

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
+import opprof
 from opprof.sampler.why_no_ops import blocking_flag, find_blocked_agents
+from tests.support.hangs import wait_for_snapshot
 from tests.support.helpers import python
 
 NAP = f'"{sys.executable}" {{}} -c "import time; time.sleep(1.5)"; exit'
@@ -35,6 +37,18 @@ with opprof.op("a"): time.sleep(0.5)
 subprocess.run([sys.executable, "-E", "-c", "import time; time.sleep(3.5)"])
 """
     assert "-E flag" in record(python(code)).stderr
+
+
+def test_a_process_that_loses_the_agent_in_an_exec_is_reported(start_recording, snapshot):
+    code = """
+import os, sys
+os.environ["PYTHONPATH"] = "."
+os.execv(sys.executable, [sys.executable, "-c", "import numpy; input()"])
+"""
+    recorder = start_recording(python(code))
+    wait_for_snapshot(snapshot, lambda profile: "started Python anew" in str(profile.warnings))
+    assert "started Python anew" in recorder.communicate("\n", timeout=60)[1]
+    assert opprof.load(snapshot).complete is False
 
 
 @pytest.mark.parametrize(("folder", "blocked"), [("compile_worker", False), ("other", True)])
