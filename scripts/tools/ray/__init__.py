@@ -1,0 +1,1 @@
+"""Checks that the workers of a local Ray cluster are recorded."""
