@@ -31,7 +31,7 @@ def switch_on(framework: str, *, nested: bool) -> None:
         notes.keep(
             f"not_hooked:{framework}",
             f"{framework}'s ops are not recorded: {error}. Marks still work; "
-            "docs/frameworks.md lists the versions that are supported.",
+            "docs/reference/frameworks.md lists the versions that are supported.",
         )
 
 

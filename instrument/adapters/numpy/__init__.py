@@ -31,7 +31,7 @@ _QUERIES = {
     "can_cast", "common_type", "iscomplexobj", "isrealobj", "may_share_memory", "min_scalar_type",
     "ndim", "result_type", "shape", "size",
 }  # fmt: skip
-_SEE_DOCS = "docs/frameworks.md lists the tested versions."
+_SEE_DOCS = "docs/reference/frameworks.md lists the tested versions."
 
 
 class _Hooks:

@@ -175,7 +175,7 @@ watch.install()
 print(np.exp(0.0))
 """
     profile, stdout, stderr = record(with_numpy(code))
-    assert stdout == "1.0\n" and warning in stderr and "docs/frameworks.md" in stderr
+    assert stdout == "1.0\n" and warning in stderr and "docs/reference/frameworks.md" in stderr
     assert calls(profile) == expected
     assert all(op.compute_ns is None for op in profile.ops.values())
 

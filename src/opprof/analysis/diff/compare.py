@@ -1,4 +1,4 @@
-"""Compares two profiles: the total, and the ops that explain its change. See docs/diff.md."""
+"""Compares two profiles: the total, and the ops that explain it. See docs/reference/diff.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Estimates from one run how far an op's Ave could be off by chance. See docs/diff.md."""
+"""Estimates from one run how far an op's Ave could be off by chance. See docs/reference/diff.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Judges each op's change, telling it from noise and from the drift. See docs/diff.md."""
+"""Judges each op's change, telling it from noise and from the drift. See docs/reference/diff.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Answers "is it faster?" as a stopwatch would. See docs/diff.md."""
+"""Answers "is it faster?" as a stopwatch would. See docs/reference/diff.md."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Estimates how far the ratio of two runs' times could be off by chance. See docs/diff.md.
+"""Estimates how far the ratio of two runs' times could be off by chance.
 
-All results are logarithms of ratios.
+All results are logarithms of ratios. docs/reference/diff.md explains the method.
 """
 
 from __future__ import annotations

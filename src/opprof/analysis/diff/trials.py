@@ -1,4 +1,4 @@
-"""Compares repeated runs of one command under several settings. See docs/diff.md."""
+"""Compares repeated runs of one command under several settings. See docs/reference/diff.md."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Finds out whether a job is stuck, where, and for whom it waits. docs/hangs.md has the rules."""
+"""Finds whether a job is stuck, where, and for whom it waits. See docs/reference/verdict.md."""

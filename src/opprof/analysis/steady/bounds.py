@@ -1,4 +1,4 @@
-"""Finds where a process's main loop begins and ends. docs/verdict.md explains the rules."""
+"""Finds where a process's main loop begins and ends. See docs/reference/verdict.md."""
 
 from __future__ import annotations
 

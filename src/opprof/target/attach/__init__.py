@@ -1,1 +1,1 @@
-"""Attaching to a running process. docs/attaching.md explains the method and its safeguards."""
+"""Attaching to a running process. docs/reference/attaching.md explains the safeguards."""
