@@ -4,6 +4,7 @@ The files are copies of a real recorder's periodic saves of a transformer that t
 """
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import resource
@@ -117,6 +118,7 @@ def _write_nodes(content: bytes, folder: Path) -> int:
 
 
 def _view(folder: str, writer: Connection) -> tuple[dict[str, list[float]], float]:
+    gc.freeze()  # as the command does
     times_s = asyncio.run(_refresh_times_s(Follower([folder]), writer.recv, writer.send))
     return times_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
