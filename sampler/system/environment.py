@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.system import cgroups
 
 _MAX_PERIOD_S = 5.0
+_THREAD_NOTE = re.compile(r"thread ([0-9]{1,10})")
 
 
 class EnvironmentReader:
@@ -53,6 +55,11 @@ class EnvironmentReader:
             thread_counts=self._thread_counts(ops),
             variables=variables,
             cores=self._cores,
+            thread_names={
+                int(found[1]): name
+                for key, name in notes.items()
+                if (found := _THREAD_NOTE.fullmatch(key))
+            },
         )
 
     def _thread_counts(self, ops: Mapping[OpKey, Totals]) -> dict[str, int]:

@@ -38,7 +38,7 @@ def gil():
             pass
 
     is_running = True
-    thread = threading.Thread(target=spin)
+    thread = threading.Thread(target=spin, name="feeder")
     thread.start()
     for _ in range(100):
         with opprof.step():

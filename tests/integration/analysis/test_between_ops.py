@@ -53,7 +53,7 @@ def test_the_verdict_names_the_thread_that_holds_the_gil(record):
     profile, stdout, _ = record(program_command("spiking", "gil"))
     verdict = profile.verdict
     assert (verdict.kind, verdict.code) == ("waiting", "paused")
-    assert f"thread {json.loads(stdout)['holder']} runs at spiking.py:" in verdict.text
+    assert f"thread {json.loads(stdout)['holder']} (feeder) runs at spiking.py:" in verdict.text
     assert verdict.causes["gil"] > 0.5 and verdict.causes.get("asleep", 0) < 0.25
 
 
