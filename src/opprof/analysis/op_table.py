@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from opprof.analysis.metrics import FIELDS
+from opprof.analysis.own_times import own_times_ns
 from opprof.model.breakdowns import BREAKDOWN_KINDS, WORD_FOR, BreakdownKind
 from opprof.model.estimates import Estimate, split_ops
 from opprof.model.gpu import OTHER_RANGES, Gpu
@@ -168,7 +169,10 @@ def op_stats(
                 parts.setdefault(row, [])
                 gpu_ns[row] = gpu_ns.get(row, 0) + ns
     sums = {key: Totals.combined(totals) if totals else _NO_CALLS for key, totals in parts.items()}
-    all_self_ns = sum(totals.self_ns for totals in sums.values()) or 1
+    own_ns = dict(
+        zip(sums, own_times_ns((row[0], each) for row, each in sums.items()), strict=True)
+    )
+    all_self_ns = sum(own_ns.values()) or 1
 
     def stats(row: _RowKey, totals: Totals) -> OpStats:
         op, process_id, value = row
@@ -178,7 +182,7 @@ def op_stats(
             name=op.name,
             framework=op.framework,
             totals=totals,
-            ratio=totals.self_ns / all_self_ns,
+            ratio=own_ns[row] / all_self_ns,
             group=value,
             process_id=process_id,
             gpu_ns=on_gpu,

@@ -48,6 +48,9 @@ def test_a_wait_for_a_result_is_xlas_compute_and_not_numpys(record):
     wait, asarray = profile.ops[WAIT], profile.ops["numpy.asarray"]
     assert wait.wait_ns > 0.9 * wait.total_ns and asarray.self_ns < wait.total_ns / 4
     assert line_of("the wait") in lines_of(profile, WAIT)
+    assert next(iter(profile.ops)) != WAIT
+    assert max(layer.ratio for layer in profile.layers.values()) > 0.5
+    assert sum(op.ratio for op in profile.ops.values()) == pytest.approx(1)
 
 
 def test_threads_that_wait_for_the_cpus_results_wait_for_no_device(record):
