@@ -54,7 +54,8 @@ def _checks(diff: Diff, op: OpChange | None, arguments: argparse.Namespace) -> d
         return {f"the {check.subject} of {op.name}": check for check in checks}
     check = check_total(diff, arguments.fail_above / 100, ignore_drift=ignore_drift)
     assert diff.total is not None
-    return {f"the {SUBJECTS[diff.total.basis]}": check}
+    subject = SUBJECTS[diff.total.basis] if check.subject == "total" else check.subject
+    return {f"the {subject}": check}
 
 
 def _judge(checks: dict[str, Check], arguments: argparse.Namespace) -> int:
