@@ -6,19 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from opprof.analysis.diff.compare import Diff
-from opprof.analysis.diff.ops import OpChange, time_per_call
-from opprof.analysis.metrics import COMPARED, Metric
+from opprof.analysis.diff.ops import OpChange
+from opprof.analysis.metrics import COMPARED
 from opprof.formats import text
 from opprof.formats.html.charts import Segment, stacked
 from opprof.formats.html.grid import MAX_ROWS, Cell, Grid, Heading, Row
 from opprof.formats.html.overview import Conclusion, Split
 from opprof.formats.html.report_sections import Section
-from opprof.formats.report.columns import format_value
 from opprof.formats.report.diff import sentences
 from opprof.formats.report.diff import table as diff_table
 from opprof.formats.report.diff.memory import memory_sentence, tensor_cells
 from opprof.formats.report.sections import Block, Table
-from opprof.model.totals import PHASES
 
 _TONES = {"faster": "good", "slower": "bad"}
 _PRIORITIES = (0, 50, 30, 40, 10, 20)
@@ -57,9 +55,9 @@ def _splits(diff: Diff) -> Iterator[Split]:
 
 
 def diff_grid(diff: Diff, limit: int | None, only: OpChange | None = None) -> Grid:
-    shown = [only] if only else diff_table._chosen(diff, min(limit or MAX_ROWS, MAX_ROWS))
-    labels = diff_table._labels(diff)
-    titles = diff_table._header(diff)
+    shown = [only] if only else diff_table.chosen(diff, min(limit or MAX_ROWS, MAX_ROWS))
+    labels = diff_table.op_labels(diff)
+    titles = diff_table.header(diff)
     headings = [
         Heading(
             title,
@@ -85,18 +83,18 @@ def diff_grid(diff: Diff, limit: int | None, only: OpChange | None = None) -> Gr
     rows = [
         Row(
             row(
-                diff_table._cells(each, labels),
+                diff_table.op_cells(each, labels),
                 each.calls[1],
                 each.steady[1].ave_ns if each.steady[1] else None,
                 each.steady_change,
                 each.effect if each.is_in_total else None,
-                tone=_TONES.get(diff_table._verdict(each).partition(" ")[0], ""),
+                tone=_TONES.get(diff_table.op_verdict(each).partition(" ")[0], ""),
             ),
-            details=[*diff_table._details(each), *_tables(_phase_cells(each))],
+            details=[*diff_table.details(each), *_tables(diff_table.phase_cells(each))],
         )
         for each in shown
     ]
-    if not only and diff.between_ops and (cells := _between_ops_cells(diff)):
+    if not only and diff.between_ops and (cells := diff_table.between_ops_cells(diff)):
         between = row(cells, None, None, diff.between_ops.change, between_effect)
         rows.append(Row(between, details=["This is the part of the total that is in no op."]))
     rows.sort(key=lambda each: -abs(each.cells[4].figure or 0))
@@ -117,10 +115,10 @@ def _effect_bar(effect: float | None, largest: float) -> list[Segment]:
 
 
 def diff_sections(diff: Diff, limit: int | None, only: OpChange | None) -> list[Section]:
-    labels, rows = diff_table._labels(diff), limit or len(diff.ops)
+    labels, rows = diff_table.op_labels(diff), limit or len(diff.ops)
     changes = [only] if only else diff.ops
     every = [
-        Section(each.diff_title, _tables(_metric_cells(each, changes, labels, rows)))
+        Section(each.diff_title, _tables(diff_table.metric_cells(each, changes, labels, rows)))
         for each in COMPARED
     ]
     if diff.memory and not only:
@@ -133,36 +131,3 @@ def _tables(cells: Sequence[Sequence[str]]) -> list[Block]:
     if not cells:
         return []
     return [Table(cells, [0, *(at for at, title in enumerate(cells[0]) if title == "Verdict")])]
-
-
-def _between_ops_cells(diff: Diff) -> list[str]:
-    if not diff.between_ops or (effect := diff.between_ops_effect) is None:
-        return []
-    changes = map(text.signed_percent, (diff.between_ops.change, effect))
-    return ["(between ops)", "", sentences.durations(*diff.between_ops), *changes, ""]
-
-
-def _phase_cells(change: OpChange) -> list[list[str]]:
-    runs = [time_per_call(row) if row else {} for row in change.steady]
-    parts = [part for part in (*PHASES, "children") if any(part in run for run in runs)]
-    rows = [[part, sentences.durations(*(run.get(part) for run in runs))] for part in parts]
-    return [["Phase", "Per call"], *rows] if set(parts) - {"other"} else []
-
-
-def _metric_cells(
-    metric: Metric, changes: Sequence[OpChange], labels: diff_table.Labels, rows: int
-) -> list[list[str]]:
-    """Lists the ops that have the metric, the largest difference first."""
-
-    def difference(change: OpChange) -> float:
-        amounts = zip(change.values_of(metric), change.calls, strict=True)
-        before, after = ((value or 0) * (calls or 0) for value, calls in amounts)
-        return abs(after - before)
-
-    measured = [change for change in changes if any(change.values_of(metric))]
-    table = [[metric.diff_title, "Per call" if metric.is_sum else "Value", "Change", "Verdict"]]
-    for change in sorted(measured, key=difference, reverse=True)[:rows]:
-        values = sentences.pair(*(format_value(metric, each) for each in change.values_of(metric)))
-        percent = text.signed_percent(change.change_of(metric))
-        table.append([labels[change.op], values, percent, diff_table._gpu_verdict(change)])
-    return [row if metric.key == "gpu" else row[:-1] for row in table] if measured else []

@@ -38,12 +38,12 @@ Labels = Mapping[OpName, str]
 def diff_as_table(diff: Diff, *, limit: int | None = None, width: int = WIDTH) -> str:
     """With a limit, each table has that many rows, and no sentence is cut short."""
     head, warnings = _head(diff, width, is_brief=not limit), _warnings(diff, width, not limit)
-    labels = _labels(diff)
+    labels = op_labels(diff)
 
     def lines(rows: int) -> list[str]:
         metric_rows = limit or min(rows, _MAX_METRIC_ROWS)
         metrics = (_metric_lines(each, diff.ops, labels, metric_rows, width) for each in COMPARED)
-        ops = _op_lines(diff, _chosen(diff, rows), labels, width)
+        ops = _op_lines(diff, chosen(diff, rows), labels, width)
         tensors = tensor_cells(diff.memory, metric_rows)
         return _joined(head, ops, *metrics, _fitted(tensors, width) if tensors else [], warnings)
 
@@ -53,10 +53,10 @@ def diff_as_table(diff: Diff, *, limit: int | None = None, width: int = WIDTH) -
 
 def op_as_table(diff: Diff, change: OpChange, *, width: int = WIDTH) -> str:
     """Returns the total, and all that is known of one op."""
-    labels = _labels(diff)
-    row = _fitted([_header(diff), _cells(change, labels)], width)
+    labels = op_labels(diff)
+    row = _fitted([header(diff), op_cells(change, labels)], width)
     metrics = (_metric_lines(each, [change], labels, 1, width) for each in COMPARED)
-    sections = (row, list(_details(change)), _phase_lines(change), *metrics)
+    sections = (row, list(details(change)), aligned(phase_cells(change)), *metrics)
     head, warnings = _head(diff, width, is_brief=False), _warnings(diff, width, False)
     return "\n".join(_joined(head, *sections, warnings)) + "\n"
 
@@ -65,7 +65,7 @@ def _joined(*sections: Sequence[str]) -> list[str]:
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
-def _labels(diff: Diff) -> Labels:
+def op_labels(diff: Diff) -> Labels:
     names = display_names(change.op for change in diff.ops)
     return {op: text.printable(name) for op, name in names.items()}
 
@@ -94,12 +94,12 @@ def _warnings(diff: Diff, width: int, is_brief: bool) -> list[str]:
     return lines
 
 
-def _chosen(diff: Diff, rows: int) -> list[OpChange]:
+def chosen(diff: Diff, rows: int) -> list[OpChange]:
     """Returns the largest effects. Up to half the rows go first to ops that changed themselves."""
     notable = (each for each in diff.ops if each.verdict in _NOTABLE and _matters(diff, each))
     first = sorted(notable, key=_difference_ns, reverse=True)[: rows // 2]
-    chosen = list(dict.fromkeys(change.op for change in (*first, *diff.ops)))[:rows]
-    return [change for change in diff.ops if change.op in chosen]
+    kept = list(dict.fromkeys(change.op for change in (*first, *diff.ops)))[:rows]
+    return [change for change in diff.ops if change.op in kept]
 
 
 def _matters(diff: Diff, change: OpChange) -> bool:
@@ -117,12 +117,10 @@ def _difference_ns(change: OpChange) -> float:
 
 
 def _op_lines(diff: Diff, shown: Sequence[OpChange], labels: Labels, width: int) -> list[str]:
-    rows = [(abs(change.effect), _cells(change, labels)) for change in shown]
-    if diff.between_ops and (effect := diff.between_ops_effect) is not None:
-        figures = (durations(*diff.between_ops), diff.between_ops.change)
-        cells = ["(between ops)", "", figures[0], *map(text.signed_percent, (figures[1], effect))]
-        rows.append((abs(effect), [*cells, ""]))
-    table = [_header(diff), *(cells for _, cells in sorted(rows, key=lambda row: -row[0]))]
+    rows = [(abs(change.effect), op_cells(change, labels)) for change in shown]
+    if between := between_ops_cells(diff):
+        rows.append((abs(diff.between_ops_effect or 0), between))
+    table = [header(diff), *(cells for _, cells in sorted(rows, key=lambda row: -row[0]))]
     if others := len(diff.ops) - len(shown):
         rest = sum(change.effect for change in diff.ops) - sum(change.effect for change in shown)
         effect_cell = text.signed_percent(rest if diff.total else None)
@@ -130,12 +128,19 @@ def _op_lines(diff: Diff, shown: Sequence[OpChange], labels: Labels, width: int)
     return _fitted(table, width)
 
 
-def _header(diff: Diff) -> list[str]:
+def between_ops_cells(diff: Diff) -> list[str]:
+    if not diff.between_ops or (effect := diff.between_ops_effect) is None:
+        return []
+    changes = map(text.signed_percent, (diff.between_ops.change, effect))
+    return ["(between ops)", "", durations(*diff.between_ops), *changes, ""]
+
+
+def header(diff: Diff) -> list[str]:
     calls = "Calls/step" if diff.total and diff.total.basis == "step" else "Calls"
     return ["Op", calls, "Ave", "Change", "Effect", "Verdict"]
 
 
-def _cells(change: OpChange, labels: Labels) -> list[str]:
+def op_cells(change: OpChange, labels: Labels) -> list[str]:
     calls = [text.MISSING if each is None else text.amount(each) for each in change.calls]
     return [
         labels[change.op],
@@ -143,11 +148,11 @@ def _cells(change: OpChange, labels: Labels) -> list[str]:
         durations(*(row.ave_ns if row else None for row in change.steady)),
         text.signed_percent(change.steady_change),
         text.signed_percent(change.effect if change.is_in_total else None),
-        _verdict(change),
+        op_verdict(change),
     ]
 
 
-def _verdict(change: OpChange) -> str:
+def op_verdict(change: OpChange) -> str:
     calls = change.calls_growth or 0
     if abs(calls) >= MIN_CHANGE and exceeds(calls, _as_rise(change.steady_change or 0)):
         return "more calls" if calls > 0 else "fewer calls"
@@ -181,6 +186,13 @@ def _fitted(table: list[list[str]], width: int) -> list[str]:
 def _metric_lines(
     metric: Metric, changes: Collection[OpChange], labels: Labels, rows: int, width: int
 ) -> list[str]:
+    cells = metric_cells(metric, changes, labels, rows)
+    return _fitted(cells, width) if cells else []
+
+
+def metric_cells(
+    metric: Metric, changes: Collection[OpChange], labels: Labels, rows: int
+) -> list[list[str]]:
     """Lists the ops that have the metric, the largest difference first."""
 
     def difference(change: OpChange) -> float:
@@ -195,7 +207,7 @@ def _metric_lines(
         values = pair(*(format_value(metric, value) for value in change.values_of(metric)))
         percent = text.signed_percent(change.change_of(metric))
         table.append([labels[change.op], values, percent, _gpu_verdict(change)])
-    return _fitted([row if has_verdicts else row[:-1] for row in table], width) if measured else []
+    return [row if has_verdicts else row[:-1] for row in table] if measured else []
 
 
 def _gpu_verdict(change: OpChange) -> str:
@@ -204,7 +216,7 @@ def _gpu_verdict(change: OpChange) -> str:
     return change.verdict if change.verdict in ("added", "removed") else ""
 
 
-def _details(change: OpChange) -> Iterator[str]:
+def details(change: OpChange) -> Iterator[str]:
     if change.net_change is not None:
         noise = f", {describe_noise(change.noise, change.net_change)}" if change.noise else ""
         yield f"Ave with the drift taken out: {text.signed_percent(change.net_change)}{noise}."
@@ -212,8 +224,8 @@ def _details(change: OpChange) -> Iterator[str]:
         yield f"Its time, with the change in calls: {text.signed_percent(change.time_change)}."
 
 
-def _phase_lines(change: OpChange) -> list[str]:
+def phase_cells(change: OpChange) -> list[list[str]]:
     runs = [time_per_call(row) if row else {} for row in change.steady]
     parts = [part for part in (*PHASES, "children") if any(part in run for run in runs)]
     rows = [[part, durations(*(run.get(part) for run in runs))] for part in parts]
-    return aligned([["Phase", "Per call"], *rows]) if set(parts) - {"other"} else []
+    return [["Phase", "Per call"], *rows] if set(parts) - {"other"} else []
