@@ -28,6 +28,7 @@ AGENT_VERSION = layout.VERSION
 _SEGMENT = np.dtype(layout.Segment)
 _SWITCHED_OFF = 2**64 - 1
 _FILE_LOCK = struct.Struct("hhqqi4x")
+_F_GET_SEALS, _F_SEAL_SHRINK = 1034, 2  # conda's builds of Python lack these names
 
 # Keeps the reads before it ahead of those after it, which Arm processors do not do by themselves.
 order_reads: Callable[[], None] = _native.reading.order_reads
@@ -66,7 +67,7 @@ class Segment:
 
     @classmethod
     def from_descriptor(cls, descriptor: int) -> Segment:
-        if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+        if not fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK:
             raise OpprofError("its segment is not sealed, so reading it would not be safe.")
         segment = cls(mmap.mmap(descriptor, os.fstat(descriptor).st_size, prot=mmap.PROT_READ))
         segment._control = mmap.mmap(descriptor, layout.Segment.notes.offset)

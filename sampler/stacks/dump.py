@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import subprocess
@@ -16,6 +17,7 @@ from opprof.sampler.stacks.py_spy import failure, find_py_spy
 from opprof.sampler.stacks.py_spy_output import MAX_TEXT_LENGTH, shortened
 
 _TIMEOUT_S = 15
+_MFD_CLOEXEC = 1
 _MAX_OUTPUT_BYTES = 32 << 20
 
 
@@ -36,7 +38,7 @@ class StackDump:
         self._files: list[int] = []
         try:
             for _ in range(2):
-                self._files.append(os.memfd_create("py-spy"))
+                self._files.append(_memory_file())
             self._process = subprocess.Popen(
                 command,
                 env=os.environ | {"RUST_BACKTRACE": "0", "RUST_LOG": "off"},
@@ -78,6 +80,14 @@ class StackDump:
     def _close_files(self) -> None:
         while self._files:
             os.close(self._files.pop())
+
+
+def _memory_file() -> int:
+    # conda's builds of Python have no os.memfd_create.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"py-spy", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _stack(thread: dict[str, Any]) -> ThreadStack:

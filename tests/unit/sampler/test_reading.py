@@ -164,7 +164,7 @@ def test_slices_stay_few_and_even_however_long_the_run():
 def test_the_inbox_takes_nothing_without_the_token_or_without_seals():
     inbox = Listener()
     address, token, _ = inbox.contact().split()
-    unsealed = os.memfd_create("unsealed")
+    unsealed = os.memfd_create("unsealed")  # noqa: TID251
     for message in ("0" * len(token), token):
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
             caller.connect("\0" + address)
