@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from opprof import log, procfs
 from opprof.errors import OpprofError
+from opprof.sampler.cells import SegmentWithCells
 from opprof.sampler.fd_limit import SHORTAGE
 from opprof.sampler.segment.mapping import Segment
 
@@ -106,7 +107,7 @@ class Listener:
             if not hmac.compare_digest(message[: len(token)], token):
                 return None
             if descriptors:
-                return Arrival(pid, Segment.from_descriptor(descriptors[0]))
+                return Arrival(pid, SegmentWithCells.from_descriptor(descriptors[0]))
             cause = message[len(token) :].decode("utf-8", "replace")
             return Failure(pid, cause or SHORTAGE)
         except (OSError, ValueError, OpprofError) as error:

@@ -18,7 +18,7 @@ from opprof.instrument.lifecycle.shield import shielded_method
 from opprof.instrument.options import Options
 from opprof.model.process import Process, with_newest_events
 from opprof.model.warnings import CodedWarning, Warn
-from opprof.sampler.cells import SegmentWithCells, numbered_site, renumber_cells
+from opprof.sampler.cells import SegmentWithCells, renumber_cells
 from opprof.sampler.process import ProcessSampler
 from opprof.sampler.segment.mapping import Segment
 
@@ -145,11 +145,6 @@ class Run:
         process = replace(
             process, is_whole_run=is_last and not self._sampler.segment.header("warmup_ns")
         )
-        loaders = {
-            each._replace(site=each.site and numbered_site(each.site)): wait
-            for each, wait in process.loaders.items()
-        }
-        process = replace(process, loaders=loaders)
         nested = bool(self._sampler.segment.header("nested"))
         return Profile(tuple(with_newest_events([process])), nested, self._warnings(nested))
 
