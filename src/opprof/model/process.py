@@ -126,6 +126,10 @@ class Process:
         # Every source of processes comes through here: recordings, snapshots and traces.
         object.__setattr__(self, "command", masked(self.command))
 
+    def __repr__(self) -> str:
+        rank = "" if self.rank is None else f", rank {self.rank}"
+        return f"<Process: pid {self.pid} on {self.host or 'an unknown host'}{rank}>"
+
     @property
     def event_count(self) -> int:
         """The number of events and samples that count toward the timeline's cap."""

@@ -56,7 +56,7 @@ class SecondCause(NamedTuple):
     share: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Verdict(Finding):
     kind: Kind = "unknown"
     most_gain: float | None = None  # how many times faster, with the limit gone altogether
