@@ -42,7 +42,7 @@ def torch_profile(torch_run):
     return torch_run[0]
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def test_site_counts_are_those_that_python_gives(record, version):
     profile, stdout, _ = record([find_python(version), PROGRAMS / "located_marks.py"], "--sites")
     counted = {f"{row.name} {row.group}": row.calls for row in profile.rows("site")}
