@@ -16,7 +16,7 @@ namespace {
 
 // A hook passes on one of these amounts of its caller's stack, whatever the function's parameters
 // are. The small one is enough for matrix products, which can be so short that copying shows.
-constexpr size_t kSmallStack = 2, kLargeStack = 20;
+constexpr size_t kSmallStack = 4, kLargeStack = 20;
 
 template <size_t kWords>
 struct Stack {
