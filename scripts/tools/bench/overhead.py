@@ -115,7 +115,7 @@ def estimated_ratio(profile: opprof.Profile, blocks: float, block_ns: float) -> 
 
 def estimate_error(estimate: float, measured: float) -> Figure:
     points = abs(estimate - measured) * 100
-    return Figure("  its estimate is off by", points, " pt", f"it says {estimate:.3f}×", at_most=5)
+    return Figure("  its estimate is off by", points, " pt", f"it says {estimate:.3f}×", at_most=3)
 
 
 def _named(flags: tuple[str, ...]) -> str:
