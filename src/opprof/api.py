@@ -17,7 +17,7 @@ __all__ = ["Diff", "Profile", "Run", "diff", "load", "profile"]
 def load(
     path: str | os.PathLike[str], *more_paths: str | os.PathLike[str], nested: bool = False
 ) -> Profile:
-    """Open a snapshot, a torch.profiler trace or a folder of them, or merge several.
+    """Open a snapshot, a trace (torch, Paddle, ONNX Runtime) or a folder of them, or merge several.
 
     `nested` gives a trace's inner ops rows of their own. Raises OpprofError for any other file.
     """

@@ -88,7 +88,7 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="snapshots, torch.profiler traces or folders of them; several are merged",
+        help="snapshots, traces (torch, Paddle, ONNX Runtime) or folders; several are merged",
     )
     _add_nested(parser)
 

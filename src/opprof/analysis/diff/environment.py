@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opprof.analysis.diff.run import TimedRun
-from opprof.model.process import Process
+from opprof.model.process import TRACE_ID, Process
 
 
 class Difference(NamedTuple):
@@ -39,6 +39,7 @@ def differences(before: TimedRun, after: TimedRun) -> tuple[Difference, ...]:
 def _facts(process: Process) -> Iterator[tuple[str, str | None]]:
     environment = process.environment
     yield from process.frameworks.items()
+    yield "profiler", "the framework's own" if process.id.startswith(TRACE_ID) else "opprof"
     yield "python", environment.python
     for framework, count in environment.thread_counts.items():
         yield f"{framework} threads", str(count)

@@ -52,6 +52,6 @@ def _require_recorded(profile: Profile, by: str) -> None:
             )
     if by == "kernel" and profile.gpu is None:
         raise OpprofError(
-            "--by kernel needs GPU work, and none was recorded. Open a torch.profiler trace "
-            "that was made with ProfilerActivity.CUDA."
+            "--by kernel needs GPU work, and none was recorded. Open a trace that was made "
+            "with GPU profiling on, such as torch.profiler's ProfilerActivity.CUDA."
         )
