@@ -13,7 +13,7 @@ from .memory_layout import TensorTable
 from .note_layout import MAX_COMPILED_FUNCTIONS, NOTE_BYTES
 
 MAGIC = int.from_bytes(b"opprofSG", "little")
-VERSION = 6
+VERSION = 7
 
 # With every table full, the segment and the writer's private state stay under 64 MB.
 MAX_THREADS = 512
@@ -25,17 +25,18 @@ MAX_ROWS = 6144
 MAX_TENSOR_BLOCKS = 3 << 16  # live at once; they take 4 MB more, and only with --memory
 
 # Threads take the blocks of their rings from one pool, as they need them. See native/core/rings.h.
+# A ring holds more events than a timeline keeps, so it need not be read until somebody looks.
 BLOCK_EVENTS = 1 << 8
-RING_BLOCKS = 1 << 8
-POOL_BLOCKS = 10 * RING_BLOCKS
+RING_BLOCKS = 1 << 10
+POOL_BLOCKS = 2560
 
 # 16 buckets to each doubling, from 1 ns to 73 minutes.
 SUB_BUCKET_BITS = 4
 HISTOGRAM_BUCKETS = 624
 
-# A kept step can be as long as the ring that it is copied from. Only what it fills is resident.
+# Only what a kept step fills is resident.
 SLOWEST_STEPS = 10
-STEP_EVENTS = RING_BLOCKS * BLOCK_EVENTS
+STEP_EVENTS = 1 << 16
 MAX_LOADERS = 64
 
 # Each kind of breakdown has its own quota. Only rows in use are resident.

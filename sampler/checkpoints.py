@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import time
+import bisect
 from collections.abc import Callable
 from typing import NamedTuple
 
 from opprof.analysis.steady.bounds import MAX_FIRST_STEPS, find_bounds, last_op_ns
+from opprof.cpu_budget import CpuBudget
 from opprof.model.process import Checkpoints, Process
 
 # The times after the first op that `report --warmup` can always cut at.
@@ -14,12 +15,11 @@ _ROUND_TIMES_S = (0.5, 1, 2, 5, 10, 30, 60, 300)
 _MAX_CANDIDATES = 6
 _NEWEST_KEPT = 3
 _QUIET_SHARE = 0.03  # a pause of this share of the loop's time so far may be the loop's end
-_FREE_CPU_NS = 50_000_000
-_MAX_CPU_SHARE = 0.005
+_CPU_SHARE, _CPU_RESERVE_S = 0.001, 0.1
 
 
 class Activity(NamedTuple):
-    """The figures that are cheap enough to read at every poll."""
+    """The figures that are cheap enough to read at every glance."""
 
     rows: int
     calls: int
@@ -38,9 +38,15 @@ class Checkpointer:
         self._polled = self._kept = Activity(0, 0, 0, 0)
         self._polls_with_steps = 0
         self._progress_ns = 0
-        self._spent_ns = 0
+        self._wants_candidate = False
+        self._times_due = 0
+        self._budget = CpuBudget(_CPU_SHARE, _CPU_RESERVE_S)
 
-    def poll(self, started_ns: int, now_ns: int, activity: Activity) -> None:
+    @property
+    def is_due(self) -> bool:
+        return self._wants_candidate or self._times_due > 0
+
+    def note(self, started_ns: int, now_ns: int, activity: Activity) -> None:
         before, self._polled = self._polled, activity
         if activity.first_step_ns != before.first_step_ns:
             self._polls_with_steps = 0
@@ -48,22 +54,24 @@ class Checkpointer:
         self._polls_with_steps += has_stepped
         if _progress(activity) != _progress(before):
             self._progress_ns = now_ns
-        is_candidate = (has_stepped and self._polls_with_steps <= MAX_FIRST_STEPS) or (
-            self._spent_ns < _FREE_CPU_NS + (now_ns - started_ns) * _MAX_CPU_SHARE
-            and (self._has_new_work() or self._has_paused(started_ns, now_ns))
+        self._wants_candidate |= (has_stepped and self._polls_with_steps <= MAX_FIRST_STEPS) or (
+            (self._has_new_work() or self._has_paused(started_ns, now_ns))
+            and not self._budget.is_spent
         )
-        due = [each for each in self._round_times_s if each * 1e9 <= now_ns - started_ns]
-        if not (is_candidate or due):
-            return
-        began_ns = time.thread_time_ns()
-        reading = self._read()
-        if due:
-            del self._round_times_s[: len(due)]
-            self._at_round_times.append(reading)
-        if is_candidate:
-            self._kept = activity
-            self._add_candidate(reading)
-            self._spent_ns += time.thread_time_ns() - began_ns
+        self._times_due = bisect.bisect(self._round_times_s, (now_ns - started_ns) / 1e9)
+
+    def take(self) -> None:
+        """Takes the reading that is due. Call it just after a poll."""
+        with self._budget.charging():
+            reading = self._read()
+            if self._times_due:
+                del self._round_times_s[: self._times_due]
+                self._at_round_times.append(reading)
+            if self._wants_candidate:
+                self._kept = self._polled
+                self._add_candidate(reading)
+        self._wants_candidate = False
+        self._times_due = 0
 
     def checkpoints(self, whole: Process) -> Checkpoints:
         start, end = find_bounds(self._readings(), whole)

@@ -6,7 +6,7 @@ import contextlib
 import socket
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import psutil
@@ -23,6 +23,7 @@ from opprof.sampler.job_capture import JobCapture
 from opprof.sampler.job_problems import JobProblems, describe_error, describe_pids, valid_text
 from opprof.sampler.listener import Arrival, Listener
 from opprof.sampler.process import ProcessCapture, ProcessSampler
+from opprof.sampler.schedule import SHORTEST_PERIOD_NS
 from opprof.sampler.stalls.watcher import StallWatcher
 from opprof.sampler.system.liveness import find_process, is_alive, session_id
 from opprof.sampler.why_no_ops import explain_no_ops
@@ -33,7 +34,7 @@ _WAITING_POLL_PERIOD_S = 0.02
 
 
 class JobSampler:
-    """One thread must call `poll` many times a second, and make all other calls too.
+    """One thread must call `glance` or `poll` each `glance_period_s`, and make all other calls too.
 
     Other threads may only call `switch_on`, read the properties and add to `problems`.
     """
@@ -83,7 +84,22 @@ class JobSampler:
         """Adds options at the next poll, and to later processes. The bits are those of Options."""
         self._requested |= requested
 
+    @property
+    def glance_period_s(self) -> float:
+        if self.started_ns is None:
+            return SHORTEST_PERIOD_NS / 1e9
+        periods_ns = (sampler.glance_period_ns for sampler in self._live)
+        return min(periods_ns, default=SHORTEST_PERIOD_NS) / 1e9
+
+    def glance(self) -> None:
+        """Keeps up with the job at little cost, and polls the processes for which that is due."""
+        self._follow(self._glance_at)
+
     def poll(self) -> None:
+        """Reads every process in full, as `capture` needs."""
+        self._follow(lambda sampler: self._poll_one(sampler, alive=is_alive(self._live[sampler])))
+
+    def _follow(self, read: Callable[[ProcessSampler], None]) -> None:
         if self.is_finished:
             return
         self._receive()
@@ -91,9 +107,17 @@ class JobSampler:
             self._applied = self._requested
             for sampler in self._live:
                 sampler.switch_on(self._applied, self._rate_hz)
-        for sampler, process in list(self._live.items()):
-            self._poll_one(sampler, alive=is_alive(process))
+        for sampler in list(self._live):
+            read(sampler)
         self.stalls.poll()
+
+    def _glance_at(self, sampler: ProcessSampler) -> None:
+        with self._isolating_errors(sampler):
+            if sampler.had_last_poll or sampler.glance():
+                self._poll_one(sampler, alive=is_alive(self._live[sampler]))
+            else:
+                self.stalls.follow(sampler)
+                sampler.gpu.look_from_outside()
 
     def finish(self, *, cut_short: bool = False) -> None:
         """Takes the last figures, and releases the processes that live on."""

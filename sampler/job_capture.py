@@ -9,6 +9,7 @@ from opprof import log
 from opprof.analysis.hangs.search import processes_in_doubt
 from opprof.analysis.profile import Profile
 from opprof.model.process import Process, with_newest_events
+from opprof.model.timeline import MAX_EVENTS
 from opprof.model.warnings import Warn
 from opprof.sampler.ended_processes import has_figures
 from opprof.sampler.job_problems import describe_error
@@ -28,9 +29,9 @@ class JobCapture:
         self._complete = complete
         self.totals = replace(job, processes=self._shown([each.totals for each in live]))
 
-    def with_events(self) -> Profile:
-        """Builds the whole profile, with slices and timelines. This can take a while."""
-        shown = self._shown([_with_events(each) for each in self._live])
+    def with_events(self, limit: int = MAX_EVENTS) -> Profile:
+        """Builds the whole profile, with slices and the newest events. This can take a while."""
+        shown = self._shown([_with_events(each, limit) for each in self._live])
         is_whole_run = bool(self._job.processes[0].is_whole_run)
         processes = tuple(
             replace(
@@ -38,7 +39,7 @@ class JobCapture:
                 complete=self._complete and each.complete is not False,
                 is_whole_run=is_whole_run,
             )
-            for each in with_newest_events(shown)
+            for each in with_newest_events(shown, limit)
         )
         return replace(self._job, processes=processes)
 
@@ -57,10 +58,10 @@ class JobCapture:
         )
 
 
-def _with_events(capture: ProcessCapture) -> Process:
+def _with_events(capture: ProcessCapture, limit: int) -> Process:
     """Falls back to the totals, so that one process's bad events cost no other its figures."""
     try:
-        return capture.with_events()
+        return capture.with_events(limit)
     except Exception as error:
         log.exception(error)
         warning = Warn.INTERNAL_ERROR.of(error=describe_error(error))

@@ -16,6 +16,7 @@ from opprof.sampler.system.resident_memory import ResidentMemory
 
 _MIN_GROWTH_BYTES = 16_000_000
 _BYTES_BETWEEN_LOOKS = 2_000_000
+_NOTABLE_CHANGE = 0.01
 _FIRST_PAUSE_NS = 30_000_000_000  # between two leak checks; it doubles each time
 
 
@@ -26,9 +27,16 @@ class MemorySampler:
         self._resident = ResidentMemory(pid)
         self._reader = TensorReader(segment, pid, breakdowns)
         self._earlier_check: Tensors | None = None
+        self._glanced_bytes = 0
         self._looked_at_bytes = 0
         self._next_check_ns = 0
         self._pause_ns = _FIRST_PAUSE_NS
+
+    def glance(self, now_ns: int, rss_bytes: int, *, has_run_ops: bool) -> None:
+        """Polls if the size has changed much, so that a surge before an OOM kill is seen."""
+        if abs(rss_bytes - self._glanced_bytes) > self._glanced_bytes * _NOTABLE_CHANGE:
+            self._glanced_bytes = rss_bytes
+            self.poll(now_ns, alive=True, has_run_ops=has_run_ops)
 
     def poll(self, now_ns: int, *, alive: bool, has_run_ops: bool) -> None:
         if not alive:

@@ -6,7 +6,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -18,14 +18,16 @@ from opprof.instrument.options import GPU_COUNTERS, STACKS
 from opprof.model.keys import OpKey, RangeKey
 from opprof.model.loaders import Loaders
 from opprof.model.process import Process
+from opprof.model.timeline import MAX_EVENTS
 from opprof.model.totals import MAX_FIGURE
 from opprof.model.warnings import CodedWarning, Warn
 from opprof.sampler.checkpoints import Activity, Checkpointer
 from opprof.sampler.gpu.sampler import GpuSampler
 from opprof.sampler.memory import MemorySampler
+from opprof.sampler.schedule import SHORTEST_PERIOD_NS, Schedule
 from opprof.sampler.segment.breakdowns import BreakdownReader
 from opprof.sampler.segment.compiles import read_compiled
-from opprof.sampler.segment.events import Batch, EventReader, end_ns
+from opprof.sampler.segment.events import Batch, EventReader
 from opprof.sampler.segment.loaders import read_loaders
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.op_counters import read_op_counters
@@ -51,7 +53,7 @@ class ProcessCapture(NamedTuple):
     """A process at one moment. Any thread may call `with_events`, which is the slow part."""
 
     totals: Process
-    with_events: Callable[[], Process]
+    with_events: Callable[[int], Process]  # takes how many of the newest events are wanted
 
 
 class ProcessSampler:
@@ -78,7 +80,9 @@ class ProcessSampler:
         self._checkpointer = Checkpointer(self._measurements)
         self._watched_from_ns = self._now_ns()
         self._main_thread = MainThreadWatcher(pid, self._watched_from_ns)
-        self._calls = 0
+        self._schedule = Schedule(self._watched_from_ns)
+        self._activity = Activity(0, 0, 0, 0)
+        self._just_run: set[int] = set()  # the threads that the last glance found new ops of
         self._end_ns = 0
         self._has_stopped_counting = False
         self.had_last_poll = False
@@ -125,41 +129,83 @@ class ProcessSampler:
         if requested & STACKS and self._stacks is None:
             self._stacks = StackSampler(self.segment, self.pid, self._now_ns, rate_hz)
 
+    @property
+    def glance_period_ns(self) -> float:
+        if self._needs_every_event:
+            return SHORTEST_PERIOD_NS
+        return self._schedule.glance_period_ns(self._now_ns())
+
+    def glance(self) -> bool:
+        """Reads the little that cannot wait, and returns whether a poll is due."""
+        if not (rss_bytes := procfs.resident_bytes(self.pid)):
+            return True  # it may have ended
+        self._just_run = self._follow(alive=True, is_final=False)
+        has_run_ops, now_ns = bool(self._just_run), self._now_ns()
+        if self._checkpointer.is_due or self._schedule.is_poll_due(now_ns, has_run_ops=has_run_ops):
+            return True
+        self._memory.glance(now_ns, rss_bytes, has_run_ops=has_run_ops)
+        return False
+
     def poll(self, *, alive: bool = True, is_last: bool = False) -> None:
-        self.gpu.fetch(writer_is_dead=not alive)
+        is_final = is_last or not alive
         self._rows.poll(writer_is_dead=not alive)
         self._steps.poll()
         self._breakdowns.poll(writer_is_dead=not alive)
         self._op_counters = read_op_counters(self.segment)
-        batches = self._events.poll()
-        is_final = is_last or not alive
-        self.gpu.process_events(batches, self._events.labels, is_final=is_final)
-        self.thread_times.poll(batches, alive=alive)
-        if alive:
-            self._poll_main_thread(batches)
+        just_run = self._just_run | self._follow(alive=alive, is_final=is_final)
+        self._just_run = set()
+        self.thread_times.poll(just_run if alive else ())
         if alive:
             self._environment.poll()
-        self._memory.poll(self._now_ns(), alive=alive, has_run_ops=bool(batches))
+        self._memory.poll(self._now_ns(), alive=alive, has_run_ops=bool(just_run))
+        if self.segment.header("epoch") == self._epoch:
+            self._loaders = read_loaders(self.segment, self._end_ns)
+        if alive and self.started_ns and self._slicer.is_due(self._end_ns):
+            self._slicer.add(self._end_ns, self._rows.sums())
+        if self._checkpointer.is_due and not is_final:
+            self._checkpointer.take()
+        self._schedule.note_poll(self._now_ns(), has_run_ops=bool(just_run))
+        self.had_last_poll = is_final
+
+    @property
+    def _needs_every_event(self) -> bool:
+        return self._stacks is not None or self.gpu.has_begun
+
+    def _follow(self, *, alive: bool, is_final: bool) -> set[int]:
+        """Keeps up with the process's progress, and returns the threads that have run ops."""
+        self.gpu.fetch(writer_is_dead=not alive)
+        ends_ns = self._events.poll()
+        self.thread_times.note_ends(ends_ns)
+        batches: list[Batch] = []
+        if self._needs_every_event:
+            batches = self._events.drain()
+            self.gpu.process_events(batches, self._events.labels, is_final=is_final)
+        else:
+            self._events.skip()
         if self.gpu.last_end_ns:
             self._steps.collect_gpu_work(self._now_ns(), is_final=is_final)
+        if alive:
+            self._poll_main_thread(ends_ns)
+        self._advance_end(alive=alive)
+        if self._stacks is not None:
+            self._stacks.poll(batches, is_final=is_final)
+        if (started_ns := self.started_ns) and not is_final and self.pid != os.getpid():
+            self._activity = self._read_activity(has_run_ops=bool(ends_ns))
+            if ends_ns:
+                self._schedule.note_ops(self._end_ns, self._activity)
+            self._checkpointer.note(started_ns, self._end_ns, self._activity)
+        return set(ends_ns)
+
+    def _advance_end(self, *, alive: bool) -> None:
         if not self.segment.is_switched_on or self.segment.header("epoch") != self._epoch:
             self._has_stopped_counting = True
-        # A dead process is known to have lived only until the last poll, or until its last op.
+        # A dead process is known to have lived only until the last glance, or until its last op.
         is_counting = alive and not self._has_stopped_counting
         ends_ns = self._events.last_end_ns, self.gpu.last_end_ns
         self._end_ns = max(
             [self._now_ns() if is_counting else self._end_ns]
             + [each for each in ends_ns if each < MAX_FIGURE]
         )
-        if self.segment.header("epoch") == self._epoch:
-            self._loaders = read_loaders(self.segment, self._end_ns)
-        if alive and self.started_ns and self._slicer.is_due(self._end_ns):
-            self._slicer.add(self._end_ns, self._rows.sums())
-        if self._stacks is not None:
-            self._stacks.poll(batches, is_final=is_final)
-        if self.started_ns and not is_final and self.pid != os.getpid():
-            self._checkpointer.poll(self.started_ns, self._end_ns, self._activity())
-        self.had_last_poll = is_final
 
     def collect_last_stacks(self) -> bool:
         """Takes py-spy's last samples, after the last poll. Returns False until they have come."""
@@ -179,19 +225,22 @@ class ProcessSampler:
             checkpoints=self._checkpointer.checkpoints(process),
         )
 
-    def _poll_main_thread(self, batches: Sequence[Batch]) -> None:
-        earlier_calls, self._calls = self._calls, self._rows.calls()
-        threads = enumerate(self.segment.threads()[["tid", "first_op_ns"]].tolist())
-        tids = {thread: tid for thread, (tid, first_op_ns) in threads if first_op_ns}
-        ends_ns = {tids[at]: end_ns(events[-1]) for at, events, _ in batches if at in tids}
-        latest = max(ends_ns, key=ends_ns.__getitem__, default=None)
-        has_new_ops = self._calls != earlier_calls
-        self._main_thread.poll(self._now_ns(), [*tids.values()], latest if has_new_ops else None)
+    def _poll_main_thread(self, ends_ns: Mapping[int, int]) -> None:
+        threads = self.segment.threads()
+        entries = zip(threads["tid"].tolist(), threads["first_op_ns"].tolist(), strict=False)
+        tids = {thread: tid for thread, (tid, first_op_ns) in enumerate(entries) if first_op_ns}
+        latest = max(ends_ns.keys() & tids, key=ends_ns.__getitem__, default=None)
+        latest_tid = None if latest is None else tids[latest]
+        self._main_thread.poll(self._now_ns(), [*tids.values()], latest_tid)
 
-    def _activity(self) -> Activity:
+    def _read_activity(self, *, has_run_ops: bool) -> Activity:
         steps = self.segment.part("steps")["sums"]
         first_step_ns, last_step_ns = int(steps["first_start_ns"]), int(steps["last_end_ns"])
-        return Activity(len(self._rows.keys), self._calls, first_step_ns, last_step_ns)
+        # Steps measure progress where there are any, and summing the calls reads every row.
+        calls = (
+            self._rows.live_calls() if has_run_ops and not last_step_ns else self._activity.calls
+        )
+        return Activity(self.segment.header("row_count"), calls, first_step_ns, last_step_ns)
 
     def _measurements(self) -> Process:
         times = self.thread_times.times()
@@ -215,17 +264,16 @@ class ProcessSampler:
         if stacks is not None and self._stacks is not None:
             stacks = replace(stacks, intervals=self._stacks.intervals)
 
-        def with_events() -> Process:
+        def with_events(limit: int) -> Process:
+            timeline, levels = events.read(limit)
             process = replace(totals, slices=build_slices(), steps=steps, stacks=stacks)
-            process = replace(
-                process, timeline=events.timeline(), counters=(*events.levels(), *of_kernel)
-            )
+            process = replace(process, timeline=timeline, counters=(*levels, *of_kernel))
             return add_gpu_events(process)
 
         return ProcessCapture(totals, with_events)
 
     def process(self) -> Process:
-        return self.capture().with_events()
+        return self.capture().with_events(MAX_EVENTS)
 
     def _cpu_totals(self) -> Process:
         notes = self.segment.notes()

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 import psutil
 
+from opprof import procfs
 from opprof.instrument.frameworks import FRAMEWORKS
 from opprof.model.process import Process
 from opprof.model.warnings import CodedWarning, Warn
@@ -43,15 +44,10 @@ def explain_no_ops(
 
 def find_blocked_agents(root_pid: int, connected: Collection[int]) -> dict[int, str]:
     """Finds the Python processes under the command that cannot load the agent, and says why."""
-    try:
-        root = psutil.Process(root_pid)
-        family = [root, *root.children(recursive=True)]
-    except psutil.Error:
-        return {}
     blocked = {}
-    for process in family:
+    for pid in {root_pid, *procfs.descendants(root_pid)}.difference(connected):
         try:
-            if process.pid in connected or not _is_python(process.exe()):
+            if not _is_python((process := psutil.Process(pid)).exe()):
                 continue
             command = process.cmdline()
             if _belongs_to_inductor(command):

@@ -15,7 +15,7 @@ from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.instrument.options import GPU_COUNTERS
-from opprof.session.feed import Feed, SavedFeed
+from opprof.session.feed import Feed, Reading, SavedFeed
 from opprof.tui import palette
 from opprof.tui.advice.adviser import Adviser
 from opprof.tui.advice.line import AdviceLine
@@ -30,6 +30,7 @@ from opprof.tui.memory.tab import MemoryTab
 from opprof.tui.ops.tab import OpsTab
 from opprof.tui.output.tab import OutputTab
 from opprof.tui.processes.tab import ProcessesTab
+from opprof.tui.refreshing import Refresher
 from opprof.tui.stacks.tab import StacksTab
 from opprof.tui.steps.tab import StepsTab
 from opprof.tui.timeline.navigator import Navigator
@@ -39,6 +40,7 @@ from opprof.tui.widgets.hints import Hint, HintBar
 from opprof.tui.widgets.tab import Tab
 
 _LINES_AROUND_A_TAB = 4
+_STATED_PERIOD_S = 1.5  # so that a screen that changes rarely does not look stuck
 _LESSER = (MemoryTab.LABEL, StacksTab.LABEL)
 _LIVE_ONLY = ("window", "pause", "reset", "undo_reset")
 
@@ -79,6 +81,10 @@ class MainScreen(Screen[None]):
         self._tab_bar = HintBar(id="tabs")
         self._keys = HintBar(id="keys")
         navigator = Navigator(self._view)
+        self._charts = navigator.source
+        self._refresher = Refresher(
+            self._view, self._prepare, lambda reading: self.call_later(self.read_feed, reading)
+        )
         tabs = [OpsTab(navigator, baseline), TimelineTab(navigator), ProcessesTab(self._view)]
         if feed.program is not None:
             tabs.append(OutputTab(self._view, feed.program))
@@ -100,8 +106,12 @@ class MainScreen(Screen[None]):
     def _keep_reading(self) -> None:
         if not self._view.is_final:
             self.set_timer(self._view.reading_period_s, self._keep_reading)
-            # The poll thread answers, and call_later brings the answer back to this thread.
-            self._feed.refresh(lambda: self.call_later(self.read_feed))
+            self._refresher.ask_if_due(shows_timeline=isinstance(self._tab, TimelineTab))
+
+    def _prepare(self, reading: Reading) -> None:
+        """Runs on a worker thread, and does the slow part of showing a reading."""
+        self._view.prepare(reading.totals)
+        self._charts.prepare(reading)
 
     def on_resize(self) -> None:
         self._show_verdict()
@@ -120,8 +130,8 @@ class MainScreen(Screen[None]):
     def on_steps_tab_opened(self, message: StepsTab.Opened) -> None:
         self.app.push_screen(_StepScreen(message.title, message.profile))
 
-    def read_feed(self) -> None:
-        """Shows the feed's latest reading."""
+    def read_feed(self, reading: Reading | None = None) -> None:
+        """Shows a reading, by default the feed's latest."""
         view = self._view
         if view.is_final:
             return
@@ -129,7 +139,8 @@ class MainScreen(Screen[None]):
             self._playback.tick(is_paused=view.history.is_paused)
             if view.history.is_paused:
                 return
-        reading = self._feed.latest
+        if reading is None or not self._feed.is_recording:
+            reading = self._feed.latest
         view.is_final = reading.is_last
         view.history.add(reading.time_s, reading.totals)
         program = self._feed.program
@@ -208,7 +219,7 @@ class MainScreen(Screen[None]):
             self._update()
 
     def action_export(self) -> None:
-        self.run_worker(self._export, thread=True)
+        self._feed.refresh(lambda: self.call_later(self.run_worker, self._export, thread=True))
 
     def _export(self) -> None:
         try:
@@ -237,6 +248,8 @@ class MainScreen(Screen[None]):
         self._show_advice()
         self._tab.show()
         self._show_bars()
+        if self._charts.needs_reading:
+            self._refresher.ask()
 
     def _show_bars(self) -> None:
         tabs = [
@@ -268,6 +281,9 @@ class MainScreen(Screen[None]):
 
     def _settings(self) -> Text:
         parts = self._tab.settings()
+        period_s = self._refresher.period_s(shows_timeline=isinstance(self._tab, TimelineTab))
+        if period_s >= _STATED_PERIOD_S and not isinstance(self._tab, OutputTab):
+            parts.append(Text(f"every {period_s:.0f} s", palette.FAINT))
         if process := self._view.chosen_process:
             name = f"pid {process.pid}"
             if process.rank is not None and not self._view.is_worker(process):

@@ -61,6 +61,11 @@ class View:
             return Rates(step_rates, "steps")
         return Rates(self.history.rates_of(key_of(process) if process else None), "ops")
 
+    def prepare(self, whole: Profile) -> None:
+        """Does the slow part of showing a new reading. Any thread may call it."""
+        if self.history.shows_whole_run and self.only is None and not self.history.is_paused:
+            _analyse(whole, whole)
+
     def recompute(self) -> None:
         """Updates the derived fields. Call it after any change, before the tabs read the view."""
         if self.only is not None and self.chosen_process is None:
@@ -70,8 +75,8 @@ class View:
         before, self.every_process = self.every_process, self.history.shown()
         if self.every_process is not before or self.only != self._shown_only:
             self.shown, self._shown_only = self.narrowed(self.every_process), self.only
-        if self.every_process is before and isinstance(self.feed, Follower):
-            return  # its files change far less often than the screen is drawn
+        if self.every_process is before:
+            return
         # From the whole run: in a short window a rank may show none of the signs that it is one.
         self.ranks = {each.id for each in ranks_of(self.history.latest.processes)}
         self.listed = summed(self.every_process.processes)
@@ -97,5 +102,6 @@ class View:
 
 
 def _analyse(whole: Profile, shown: Profile) -> None:
-    """Fills the profiles' caches, which for hundreds of ranks would hold up the screen."""
+    """Fills the profiles' caches, which for hundreds of ops or ranks would hold up the screen."""
     _ = whole.ops, whole.memory_use, shown.ops, shown.verdict, shown.steady_steps, shown.open_calls
+    _ = shown.places

@@ -71,6 +71,10 @@ class GpuSampler:
     def last_work_end_ns(self) -> int:
         return self._work.last_end_ns
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._ring.field("name_count"))
+
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
         self._counts_from_ns = self._now_ns()
@@ -81,7 +85,7 @@ class GpuSampler:
         Call it before the threads' events are read, so that those include every op that ended
         before the watermark.
         """
-        if not self._ring.field("name_count"):
+        if not self.has_begun:
             return
         state = self._ring.field("state")
         self._has_stopped = state in _ENDED
@@ -100,7 +104,7 @@ class GpuSampler:
         self, batches: Sequence[Batch], labels: Callable[[], tuple[Label, ...]], *, is_final: bool
     ) -> None:
         """Attributes the fetched work to ops and ranges, using the threads' new events."""
-        if not self._ring.field("name_count"):
+        if not self.has_begun:
             return
         if not self._has_stopped or self._fetched or self._waiting:
             self._attribute(batches, labels, is_final=is_final or self._has_stopped)

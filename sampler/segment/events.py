@@ -1,9 +1,8 @@
-"""Drains a segment's rings, and keeps the newest events."""
+"""Follows a segment's rings. Events are copied only for those who need them."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +11,16 @@ from numpy.typing import NDArray
 from opprof.instrument import layout
 from opprof.model.arrays import groups, joined
 from opprof.model.counters import CounterSeries
-from opprof.model.timeline import EVENT, MAX_EVENTS, Label, Missing, Timeline
-from opprof.model.totals import MAX_FIGURE, MAX_TIME_NS
-from opprof.sampler.segment.mapping import DecodedName, Segment
+from opprof.model.timeline import EVENT, Label, Missing, Timeline
+from opprof.model.totals import MAX_FIGURE
+from opprof.sampler.segment.mapping import DecodedName, Event, Segment
 
 _PHASE_LABELS = tuple(Label(phase.name.lower(), "phase", "") for phase in layout.Phase)
-_MAX_GAPS = 1000
 RAW_EVENT: Any = np.dtype(layout.Event)
 
 
 class Batch(NamedTuple):
-    """What one poll found in one thread's ring, in the order in which the events ended."""
+    """Events from one thread's ring, in the order in which they ended."""
 
     thread: int
     events: NDArray[np.void]  # as in the segment
@@ -30,23 +28,37 @@ class Batch(NamedTuple):
 
 
 class RecentEvents(NamedTuple):
-    """The events that a reader had at one moment. Any thread may build on them."""
+    """Where the rings stood at one moment. Any thread may read the events up to there."""
 
-    polls: Sequence[Sequence[Batch]]
+    segment: Segment
+    numbers: Mapping[int, range]  # by thread
     names: Sequence[DecodedName]
-    gaps: tuple[Missing, ...]
+    start_ns: int
+    end_ns: int
 
-    def timeline(self) -> Timeline:
-        """Builds the timeline. MAX_EVENTS is applied later, to all processes together."""
-        if not self.polls:
-            return Timeline()
+    def read(self, limit: int) -> tuple[Timeline, list[CounterSeries]]:
+        """Returns a timeline with at least the newest `limit` events, and the memory in use."""
+        batches, missing = [], []
+        for thread, numbers in self.numbers.items():
+            wanted = numbers[-limit - 1 :]
+            events = self.segment.events_between(thread, wanted.start, wanted.stop)
+            first_ns = end_ns(events[0]) if len(events) else self.end_ns
+            if len(events) < len(wanted):
+                missing.append(Missing(self.start_ns, first_ns, "lost", thread))
+            elif len(wanted) < len(numbers):
+                missing.append(Missing(self.start_ns, first_ns, "expired"))
+            if len(events):
+                batches.append(Batch(thread, events, follows_a_loss=False))
+        if not batches:
+            return Timeline(missing=tuple(missing)), []
         labels = _labels(self.names)
-        return Timeline(labels, as_timeline_events(self._batches(), len(labels)), self.gaps)
+        events = as_timeline_events(batches, len(labels))
+        return Timeline(labels, events, tuple(missing)), self._levels(batches)
 
-    def levels(self) -> list[CounterSeries]:
+    def _levels(self, batches: Sequence[Batch]) -> list[CounterSeries]:
         """Builds the counters of memory in use, as the adapters report it."""
-        raw = _joined(self._batches())
-        events = raw.compress(raw["span"] == layout.Span.LEVEL)
+        levels = (each.events[each.events["span"] == layout.Span.LEVEL] for each in batches)
+        events = joined(levels, RAW_EVENT)
         events = events[np.argsort(events["start_ns"], kind="stable")]
         return [
             CounterSeries(
@@ -60,69 +72,77 @@ class RecentEvents(NamedTuple):
             if name < len(self.names)
         ]
 
-    def _batches(self) -> list[Batch]:
-        return [batch for poll in self.polls for batch in poll]
-
 
 class EventReader:
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
-        self._cursors: dict[int, int] = dict(
-            enumerate(segment.threads()["earlier_events"].tolist())
-        )
-        self._polls: deque[list[Batch]] = deque()
-        self._kept = 0
-        self._read_until_ns: dict[int, int] = {}
-        self._gaps: deque[Missing] = deque(maxlen=_MAX_GAPS)
+        self._firsts = dict(enumerate(segment.threads()["earlier_events"].tolist()))
+        self._cursors = dict(self._firsts)
+        self._drained = dict(self._firsts)
         self._losing: set[int] = set()
-        self.count = 0  # with those that were lost
-        self.lost = 0
+        self.count = 0
+        self.lost = 0  # overwritten before `drain` came to them
         self.last_end_ns = 0
 
     def skip_backlog(self) -> None:
-        self._cursors = dict(enumerate(self._segment.threads()["events_written"].tolist()))
+        self._firsts = dict(enumerate(self._segment.threads()["events_written"].tolist()))
+        self._cursors = dict(self._firsts)
+        self.skip()
 
-    def poll(self) -> list[Batch]:
-        batches = []
+    def poll(self) -> dict[int, int]:
+        """Returns the end of the newest op or range of each thread that has ended one since."""
+        ends_ns = {}
         for thread, written in enumerate(self._segment.threads()["events_written"].tolist()):
             cursor = self._cursors.get(thread, 0)
-            if written == cursor:
+            if not cursor < written < MAX_FIGURE:
                 continue
-            events, self._cursors[thread] = self._segment.events_since(thread, cursor)
-            self.count += self._cursors[thread] - cursor
-            if lost := self._cursors[thread] - cursor - len(events):
+            self._cursors[thread] = written
+            self.count += written - cursor
+            if (last := self._segment.event(thread, written - 1)) is None:
+                continue
+            self.last_end_ns = max(self.last_end_ns, last.end_ns)
+            if last.span != layout.Span.PAUSE:
+                ends_ns[thread] = last.end_ns
+                continue
+            events = self._segment.events_between(thread, cursor, written)
+            if len(work := np.flatnonzero(events["span"] != layout.Span.PAUSE)):
+                ends_ns[thread] = end_ns(events[work[-1]])
+        return ends_ns
+
+    def drain(self) -> list[Batch]:
+        """Returns the events that the polls have found since the last `drain` or `skip`."""
+        batches = []
+        for thread, cursor in self._cursors.items():
+            first = self._drained.get(thread, 0)
+            events = self._segment.events_between(thread, first, cursor)
+            if lost := cursor - first - len(events):
                 self.lost += lost
                 self._losing.add(thread)
-            if not len(events):
-                continue
-            if follows_a_loss := thread in self._losing:
-                self._losing.remove(thread)
-                since_ns = self._read_until_ns.get(thread) or self._segment.header("started_ns")
-                self._gaps.append(Missing(since_ns, end_ns(events[0]), "lost", thread))
-            self._read_until_ns[thread] = end_ns(events[-1])
-            self.last_end_ns = max(self.last_end_ns, self._read_until_ns[thread])
-            batches.append(Batch(thread, events, follows_a_loss))
-        if batches:
-            self._keep(batches)
+            if len(events):
+                batches.append(Batch(thread, events, follows_a_loss=thread in self._losing))
+                self._losing.discard(thread)
+        self.skip()
         return batches
+
+    def skip(self) -> None:
+        self._drained = dict(self._cursors)
 
     def labels(self) -> tuple[Label, ...]:
         return _labels(self._segment.names())
 
     def capture(self) -> RecentEvents:
+        numbers = {
+            thread: range(self._firsts.get(thread, 0), cursor)
+            for thread, cursor in self._cursors.items()
+            if cursor < MAX_FIGURE
+        }
         names = tuple(self._segment.names())
-        return RecentEvents(tuple(self._polls), names, tuple(self._gaps))
-
-    def _keep(self, batches: list[Batch]) -> None:
-        self._polls.append(batches)
-        self._kept += _count(batches)
-        while self._kept - _count(self._polls[0]) >= MAX_EVENTS:
-            self._kept -= _count(self._polls.popleft())
+        start_ns = min(self._segment.header("started_ns"), self.last_end_ns)
+        return RecentEvents(self._segment, numbers, names, start_ns, self.last_end_ns)
 
 
 def end_ns(event: np.void) -> int:
-    duration_ns = 0 if event["span"] == layout.Span.LEVEL else int(event["duration_ns"])
-    return min(int(event["start_ns"]) + duration_ns, MAX_TIME_NS)
+    return Event(*event.item()).end_ns
 
 
 def label_of_name(name: NDArray[np.uint32]) -> NDArray[np.uint32]:
@@ -164,6 +184,8 @@ def _labels(names: Sequence[DecodedName]) -> tuple[Label, ...]:
 
 
 def _joined(batches: Sequence[Batch]) -> NDArray[np.void]:
+    if len(batches) == 1:
+        return batches[0].events
     return joined((batch.events for batch in batches), RAW_EVENT)
 
 

@@ -9,7 +9,7 @@ import struct
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,12 @@ from opprof.instrument.frameworks import MARKS, NAME_BY_NUMBER
 from opprof.model.arrays import joined
 from opprof.model.thread_time import PAUSE_KINDS
 from opprof.model.timeline import SpanKind
-from opprof.model.totals import MAX_FIGURE
+from opprof.model.totals import MAX_FIGURE, MAX_TIME_NS
 
 AGENT_VERSION = layout.VERSION
 
 _SEGMENT = np.dtype(layout.Segment)
+_NO_EVENTS = np.zeros(0, np.dtype(layout.Event))
 _SWITCHED_OFF = 2**64 - 1
 _FILE_LOCK = struct.Struct("hhqqi4x")
 _F_GET_SEALS, _F_SEAL_SHRINK = 1034, 2  # conda's builds of Python lack these names
@@ -49,6 +50,21 @@ class DecodedName:
     @property
     def is_range(self) -> bool:
         return self.kind == "range"
+
+
+class Event(NamedTuple):
+    """One layout.Event."""
+
+    start_ns: int
+    duration_ns: int
+    name: int
+    span: int
+    depth: int
+
+    @property
+    def end_ns(self) -> int:
+        duration_ns = 0 if self.span == layout.Span.LEVEL else self.duration_ns
+        return min(self.start_ns + duration_ns, MAX_TIME_NS)
 
 
 class Segment:
@@ -163,7 +179,8 @@ class Segment:
         return (kind, text) if kind < layout.BREAKDOWN_COUNT else None
 
     def threads(self) -> NDArray[np.void]:
-        threads: NDArray[np.void] = self._whole["threads"][: self.header("thread_count")].copy()
+        """Returns a view of the threads' entries."""
+        threads: NDArray[np.void] = self._whole["threads"][: self.header("thread_count")]
         return threads
 
     def rows(self) -> NDArray[np.void]:
@@ -171,25 +188,33 @@ class Segment:
         rows: NDArray[np.void] = self._whole["rows"][: self.header("row_count")]
         return rows
 
-    def events_since(self, thread: int, cursor: int) -> tuple[NDArray[np.void], int]:
-        """Returns a thread's events after `cursor` that are still in its ring, and a new cursor."""
-        record = self._whole["threads"][thread]
-        written = int(record["events_written"])
-        pool = self._whole["events"]
-        if not cursor < written < MAX_FIGURE:
-            return pool[0, :0].copy(), cursor
-        order_reads()
+    def events_between(self, thread: int, first: int, end: int) -> NDArray[np.void]:
+        """Returns a thread's events from number `first` up to `end`, as far as they are kept."""
+        record, pool = self._whole["threads"][thread], self._whole["events"]
         size = layout.BLOCK_EVENTS
-        first = min(max(cursor, written - layout.RING_BLOCKS * size), written)
-        numbers = np.arange(first // size, (written - 1) // size + 1)
+        first = max(first, end - layout.RING_BLOCKS * size)
+        if not first < end < MAX_FIGURE:
+            return _NO_EVENTS
+        order_reads()
+        numbers = np.arange(first // size, (end - 1) // size + 1)
         blocks = record["blocks"][numbers % layout.RING_BLOCKS]
         # Copy as bytes, because NumPy copies structures field by field.
         copy = pool.view(np.uint8).take(blocks, axis=0, mode="clip").view(pool.dtype).ravel()
         order_reads()
         first = max(first, int(record["first_kept"]))
         skipped = int(numbers[0]) * size
-        # A view would keep whole blocks alive for the few events that a quiet thread adds.
-        return joined([copy[first - skipped : written - skipped]], pool.dtype), written
+        events: NDArray[np.void] = copy[first - skipped : end - skipped]
+        return events
+
+    def event(self, thread: int, number: int) -> Event | None:
+        """Returns one of a thread's events, or None if it has been overwritten."""
+        record = self._whole["threads"][thread]
+        block_number, place = divmod(number, layout.BLOCK_EVENTS)
+        order_reads()
+        block = int(record["blocks"][block_number % layout.RING_BLOCKS]) % layout.POOL_BLOCKS
+        event = Event(*self._whole["events"][block, place].item())
+        order_reads()
+        return event if number >= int(record["first_kept"]) else None
 
     @property
     def address(self) -> int:

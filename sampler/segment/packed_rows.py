@@ -33,9 +33,9 @@ class PackedRows:
         self._keys = keys  # the list may grow meanwhile
         self._is_used = (summaries["epoch"] == epoch) & (summaries["whole"]["calls"] > 0)
         self._figures = _Sparse(summaries.view(np.int64), np.full(len(summaries), _WORDS))
-        counts = np.frombuffer(b"".join(each.counts for each in copies.buckets), np.uint64)
-        lengths = [len(each.counts) // counts.itemsize for each in copies.buckets]
-        firsts = [each.first for each in copies.buckets]
+        firsts, pieces = zip(*copies.buckets, strict=True)
+        counts = np.frombuffer(b"".join(pieces), np.uint64)
+        lengths = [len(each) // counts.itemsize for each in pieces]
         self._buckets = _Sparse(counts.clip(max=MAX_FIGURE), np.array(lengths), np.array(firsts))
 
     def totals(self, op: OpName | None) -> dict[BreakdownKey, Totals]:

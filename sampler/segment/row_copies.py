@@ -36,15 +36,13 @@ OP_ROWS = Table(
 BREAKDOWN_ROWS = Table(_BREAKDOWN_ROW, ("name", "value"), copy_changed_breakdowns)
 
 
-class Buckets(NamedTuple):
-    """A histogram from its first bucket in use to its last, with 8 bytes for each."""
+# The number of a histogram's first bucket in use, and 8 bytes for each from there to the last one.
+Buckets = tuple[int, bytes]
 
-    first: int
-    counts: bytes
 
-    def histogram(self) -> Histogram:
-        counts = np.frombuffer(self.counts, np.int64).clip(0, MAX_FIGURE)
-        return Histogram.of(counts, self.first)
+def histogram_of(buckets: Buckets) -> Histogram:
+    first, counts = buckets
+    return Histogram(first, np.minimum(np.frombuffer(counts, np.uint64), MAX_FIGURE).view(np.int64))
 
 
 class RowCopies:
@@ -68,11 +66,10 @@ class RowCopies:
             self._segment.address, self.summaries.ctypes.data, len(rows), writer_is_dead
         )
         for row, buckets in copied:
-            self.buckets[row] = Buckets(*buckets)
-        changed = np.array([row for row, _ in copied], np.intp)
+            self.buckets[row] = buckets
         words = self.summaries.view(np.uint64).reshape(-1, self._table.summary.itemsize // 8)
-        corrupt = changed[words[changed].max(axis=1) >= MAX_FIGURE]
-        self.summaries["epoch"][corrupt] = 0  # which leaves them out
+        if copied and words.max() >= MAX_FIGURE:
+            self.summaries["epoch"][words.max(axis=1) >= MAX_FIGURE] = 0  # leaves corrupt rows out
         return [row for row, _ in copied]
 
     def _add(self, new_rows: NDArray[np.void]) -> None:
@@ -82,4 +79,4 @@ class RowCopies:
         for field in self._table.key_fields:
             added[field] = new_rows[field]
         self.summaries = np.concatenate([self.summaries, added])
-        self.buckets += [Buckets(0, b"")] * len(added)
+        self.buckets += [(0, b"")] * len(added)

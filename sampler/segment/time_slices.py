@@ -27,7 +27,12 @@ class Slicer:
         self._checkpoints.append((now_ns, sums))
         if len(self._checkpoints) == MAX_SLICES:
             self._slice_ns = 2 * (now_ns - self._checkpoints[0][0]) // MAX_SLICES
-            del self._checkpoints[::2]
+            # Polls get rarer as a run goes on, so it is the early slices that are joined.
+            newest_first = [self._checkpoints[-1]]
+            for each in reversed(self._checkpoints):
+                if newest_first[-1][0] - each[0] >= self._slice_ns:
+                    newest_first.append(each)
+            self._checkpoints = newest_first[::-1]
 
     def capture(
         self, end_ns: int, sums: NDArray[np.int64], keys: Sequence[OpKey | RangeKey | None]

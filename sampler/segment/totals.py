@@ -13,7 +13,7 @@ from opprof.model.keys import OpKey, OpName, RangeKey
 from opprof.model.steps import OpSum, summed_by_op
 from opprof.model.totals import PHASES, Timing, Totals, combined_by_key
 from opprof.sampler.segment.mapping import Segment
-from opprof.sampler.segment.row_copies import OP_ROWS, RowCopies
+from opprof.sampler.segment.row_copies import OP_ROWS, RowCopies, histogram_of
 
 PHASE_INDEXES = {phase: layout.Phase[phase.upper()] for phase in PHASES}
 
@@ -40,8 +40,9 @@ class RowReader:
         sums[rows["epoch"] != self._epoch] = 0
         return sums
 
-    def calls(self) -> int:
-        rows = self._copies.summaries
+    def live_calls(self) -> int:
+        """Returns the calls so far, straight from the segment and with no need for a poll."""
+        rows = self._segment.rows()
         return int(rows["whole"]["calls"][rows["epoch"] == self._epoch].sum())
 
     def totals(self) -> tuple[dict[OpKey, Totals], dict[RangeKey, Totals]]:
@@ -85,7 +86,7 @@ class RowReader:
         changed = [row for row in in_use.tolist() if row in self._changed]
         self._changed.clear()
         wholes, phases = rows["whole"][changed].tolist(), rows["phases"][changed].tolist()
-        histograms = (self._copies.buckets[row].histogram() for row in changed)
+        histograms = (histogram_of(self._copies.buckets[row]) for row in changed)
         built = map(totals_of_row, wholes, phases, histograms, rows["flops"][changed].tolist())
         self._built.update(zip(changed, built, strict=True))
 

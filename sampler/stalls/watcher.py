@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from opprof import log
+from opprof.cpu_budget import CpuBudget
 from opprof.errors import OpprofError
 from opprof.model.process import Process
 from opprof.model.stalls import UNTIMED, Stall
@@ -56,7 +57,7 @@ class StallWatcher:
         self._silent: dict[int, _Silent] = {}
         self._ended_silent: list[Process] = []
         self._dump: _Dump | None = None
-        self._rest_until = 0.0
+        self._budget = CpuBudget(_MAX_CPU_SHARE)
 
     def expect(self, pid: int) -> None:
         """Watches a process that is being attached to, in case its agent cannot load."""
@@ -67,7 +68,7 @@ class StallWatcher:
         self._expected.append((pid, False))
 
     def follow(self, sampler: ProcessSampler) -> None:
-        """Takes note of a process's progress. Call it after each poll of the process."""
+        """Takes note of a process's progress. Call it after each glance at the process."""
         self._take_expected()
         self._silent.pop(sampler.pid, None)
         if (events := sampler.events_ended) is None:
@@ -89,14 +90,12 @@ class StallWatcher:
         self._follow_silent()
         if self._dump is not None and self._dump.run.is_over:
             self._collect(self._dump)
-        if time.monotonic() < self._rest_until:
-            return
-        began_s = time.thread_time()
         overdue = sorted((-each.overdue_ns, pid) for pid, each in self._trackers.items())
-        for ahead_ns, pid in overdue[:_LOOKS_PER_POLL]:
-            if ahead_ns <= 0:
-                self._look_at(self._trackers[pid])
-        self._rest_until = time.monotonic() + (time.thread_time() - began_s) / _MAX_CPU_SHARE
+        due = [pid for ahead_ns, pid in overdue[:_LOOKS_PER_POLL] if ahead_ns <= 0]
+        if due and not self._budget.is_spent:
+            with self._budget.charging():
+                for pid in due:
+                    self._look_at(self._trackers[pid])
 
     def finish(self) -> None:
         """Waits briefly for stacks that are being taken, and starts no more."""
@@ -115,7 +114,8 @@ class StallWatcher:
     def added_to_capture(self, capture: ProcessCapture) -> ProcessCapture:
         stall = self._stall_of(capture.totals.pid)
         return ProcessCapture(
-            _with_stall(capture.totals, stall), lambda: _with_stall(capture.with_events(), stall)
+            _with_stall(capture.totals, stall),
+            lambda limit: _with_stall(capture.with_events(limit), stall),
         )
 
     def drop(self, pid: int) -> None:

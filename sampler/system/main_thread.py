@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Collection, Sequence
 
 from opprof import log, procfs
+from opprof.cpu_budget import CpuBudget
 from opprof.model.main_thread import MainThread
 from opprof.sampler.system.request_waits import RequestWaits, State
 
-_FREE_CPU_NS = 20_000_000
+_CPU_RESERVE_S = 0.02
 # The shares of a CPU that sampling may take. Most processes never turn out to be servers.
-_CPU_SHARE, _CPU_SHARE_FOR_A_SERVER = 0.002, 0.02
+_CPU_SHARE, _CPU_SHARE_FOR_A_SERVER = 0.001, 0.005
 
 
 class MainThreadWatcher:
@@ -23,7 +23,7 @@ class MainThreadWatcher:
         self._waits = RequestWaits(pid)
         self._first: tuple[int, int, int] | None = None  # the time, and the scheduler's two sums
         self._sampled_ns = now_ns
-        self._allowance_ns: float = _FREE_CPU_NS
+        self._budget = CpuBudget(_CPU_SHARE, _CPU_RESERVE_S)
         self._polled_ns = now_ns
         self._blocked_after_ns = 0
         self._own_tids: dict[int, int] = {}  # from our PID namespace to the process's
@@ -33,22 +33,15 @@ class MainThreadWatcher:
     def poll(self, now_ns: int, with_ops: Sequence[int], latest: int | None) -> None:
         """`with_ops` has the ids of the threads that ran ops, and `latest` that of a new op's."""
         self._latest = latest or self._latest
+        self._polled_ns = now_ns
         is_own = self._pid == os.getpid()  # a block is polled only as it begins and ends
         with log.suppress(OSError, ValueError, LookupError):  # the process may be ending
-            if not is_own and self._may_sample(now_ns):
-                began_ns = time.thread_time_ns()
-                self._add_sample(now_ns, self._sample(with_ops))
-                self._allowance_ns -= time.thread_time_ns() - began_ns
+            if not (is_own or self._budget.is_spent):
+                with self._budget.charging():
+                    self._add_sample(now_ns, self._sample(with_ops))
         with log.suppress(OSError, ValueError):
             if latest is not None or is_own:
                 self._extend_to(now_ns)
-
-    def _may_sample(self, now_ns: int) -> bool:
-        share = _CPU_SHARE_FOR_A_SERVER if self.figures.is_serving else _CPU_SHARE
-        earned_ns = max(now_ns - self._polled_ns, 0) * share
-        self._allowance_ns = min(self._allowance_ns + earned_ns, _FREE_CPU_NS)
-        self._polled_ns = now_ns
-        return self._allowance_ns > 0
 
     def _sample(self, with_ops: Sequence[int]) -> State:
         """Returns "running" if any thread works, "requests" for an idle server, or "blocked"."""
@@ -64,6 +57,7 @@ class MainThreadWatcher:
         is_awaited = "requests" in (main, *states)
         if is_awaited and not self.figures.is_serving:
             self._older_threads = set(others)
+            self._budget.share = _CPU_SHARE_FOR_A_SERVER
             self.figures = self.figures._replace(serving_from_ns=self._polled_ns)
         if not self.figures.is_serving:
             return "blocked"

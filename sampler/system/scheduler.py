@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from opprof import log, procfs
-from opprof.instrument import layout
 from opprof.model.thread_time import PauseCause, ThreadTime, growth, pauses_since
 from opprof.model.totals import MAX_FIGURE
-from opprof.sampler.segment.events import Batch, end_ns
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.pauses import PauseReader
 from opprof.sampler.system.cpu_use import CpuUseReader
 from opprof.sampler.system.kernel_counters import KernelCounters
 
-_MAX_READINGS_PER_POLL = 8
+_MAX_READINGS_PER_POLL = 32
 
 
 class _Reading(NamedTuple):
@@ -72,13 +70,15 @@ class ThreadTimes:
             self._block_end = self._read(self._block_start.tid)
             self.cpu_use.read()
 
-    def poll(self, batches: Sequence[Batch], *, alive: bool) -> None:
-        ends_ns = {each.thread: ns for each in batches if (ns := _end_of_work_ns(each))}
+    def note_ends(self, ends_ns: Mapping[int, int]) -> None:
+        """Takes the ends of threads' newest ops."""
         self._ends_ns |= ends_ns
+
+    def poll(self, just_run: Collection[int]) -> None:
         self._hooks_ns = self._read_hooks_ns()
         self._pauses.poll()
         threads = self._segment.threads()[["tid", "first_op_ns"]].tolist()
-        active = (thread for thread in ends_ns if alive and thread < len(threads))
+        active = (thread for thread in just_run if thread < len(threads))
         longest_unread = sorted(active, key=lambda each: self._last.get(each, (0, 0))[1])
         new_faults, new_on_cpu_ns = 0, 0
         for thread in longest_unread[:_MAX_READINGS_PER_POLL]:
@@ -165,11 +165,3 @@ class ThreadTimes:
                 with contextlib.suppress(OSError):  # the thread may have ended
                     self._outer_tids[procfs.namespace_ids(self._pid, outer_tid)[-1]] = outer_tid
         return self._outer_tids[tid]
-
-
-def _end_of_work_ns(batch: Batch) -> int:
-    """Returns the end of the last event that is not a pause, or 0."""
-    if batch.events[-1]["span"] != layout.Span.PAUSE:
-        return end_ns(batch.events[-1])
-    work = batch.events[batch.events["span"] != layout.Span.PAUSE]
-    return end_ns(work[-1]) if len(work) else 0

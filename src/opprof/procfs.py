@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import mmap
 import os
 import re
 from typing import NamedTuple
@@ -71,8 +73,16 @@ def path(entry: str) -> str:
 
 
 def read(entry: str) -> str:
-    with open(path(entry), "rb") as file:
-        return file.read().decode("utf-8", "backslashreplace")
+    with open(path(entry), "rb", buffering=0) as file:
+        return file.readall().decode("utf-8", "backslashreplace")
+
+
+def resident_bytes(pid: int) -> int:
+    """Returns 0 for a process that has ended."""
+    try:
+        return int(read(f"{pid}/statm").split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
 
 
 def read_link(entry: str) -> str:
@@ -186,6 +196,22 @@ def progress(pid: int) -> Progress:
 
 def threads(pid: int) -> list[int]:
     return [int(each) for each in os.listdir(path(f"{pid}/task"))]
+
+
+def descendants(pid: int) -> list[int]:
+    """Asks each thread for its children, which is far cheaper than reading every process."""
+    if not os.path.exists(path("thread-self/children")):  # the kernel was built without it
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            return [each.pid for each in psutil.Process(pid).children(recursive=True)]
+    family = [pid]
+    for parent in family:
+        with contextlib.suppress(OSError):  # it has ended
+            for tid in threads(parent):
+                with contextlib.suppress(OSError):
+                    family += map(int, read(f"{parent}/task/{tid}/children").split())
+    return family[1:]
 
 
 def socket_protocol(pid: int, descriptor: int) -> str | None:

@@ -50,12 +50,27 @@ def profiled(program, sites=False):
     return run.result(), op_calls
 
 
+def paused_ns(profile, within):
+    """A garbage collection, or a wait for the GIL, is in an op's Total but in no op's Self."""
+    timeline = profile.processes[0].timeline
+    events = [
+        (timeline.labels[label], start_ns, ns, thread)
+        for start_ns, ns, label, thread, _ in timeline.events.tolist()
+    ]
+    [(start_ns, total_ns, thread)] = [rest for label, *rest in events if label.name == within]
+    return sum(
+        duration_ns
+        for label, at_ns, duration_ns, on in events
+        if label.kind == "pause" and on == thread and start_ns <= at_ns < start_ns + total_ns
+    )
+
+
 @given(PROGRAMS, st.booleans())
 def test_counts_are_exact_and_self_times_add_up_to_the_outermost_op(program, sites):
     profile, op_calls = profiled(program, sites)
     assert calls(profile) == op_calls
     assert_adds_up(profile)
-    whole_ns = profile.ops["whole"].total_ns
+    whole_ns = profile.ops["whole"].total_ns - paused_ns(profile, within="whole")
     in_phases = (op.phase_ns(phase) or 0 for op in profile.ops.values() for phase in PHASES)
     assert sum(in_phases) == whole_ns
     wall_time = profile.verdict.wall_time

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from opprof.advice.selection import needs_single_events
 from opprof.analysis.advice import Advice
 from opprof.analysis.profile import Profile
+from opprof.cpu_budget import CpuBudget
 from opprof.tui.view import View
 
 _MIN_PAUSE_S = 2.0
-_PAUSE_PER_WORK = 100  # so that advice takes about 1% of a core at most
+_CPU_SHARE, _CPU_RESERVE_S = 0.002, 0.2
 
 
 class Adviser:
@@ -21,22 +22,29 @@ class Adviser:
         self.advice: Sequence[Advice] = ()
         self._view = view
         self._subject: object = None
+        self._kind = ""
         self._due_s = 0.0
+        self._budget = CpuBudget(_CPU_SHARE, _CPU_RESERVE_S)
 
     def update(self, then: Callable[[], object]) -> None:
         """Works the advice out again if it is due. `then` is called on another thread."""
         view = self._view
-        subject = (view.only, view.history.describe(), view.is_final)
+        subject = (view.only, view.history.window_s, view.history.reset_s, view.is_final)
         if subject != self._subject:
             self._subject = subject
-        elif view.is_final or view.history.is_paused or time.monotonic() < self._due_s:
+        elif view.is_final or view.history.is_paused or not self._is_due():
             return
-        read = self._profile_reader()
+        read, self._kind = self._profile_reader(), view.shown.verdict.kind
         if view.is_final:
             self.advice = read().advice
         else:
             self._due_s = math.inf
             threading.Thread(target=self._work, args=(read, subject, then), daemon=True).start()
+
+    def _is_due(self) -> bool:
+        """Advice also follows a new kind of verdict at once, or the two could contradict."""
+        is_affordable = not self._budget.is_spent or self._view.shown.verdict.kind != self._kind
+        return is_affordable and time.monotonic() >= self._due_s
 
     def _profile_reader(self) -> Callable[[], Profile]:
         view = self._view
@@ -49,10 +57,9 @@ class Adviser:
     def _work(
         self, read: Callable[[], Profile], subject: object, then: Callable[[], object]
     ) -> None:
-        start_s = time.thread_time()
-        advice = read().advice
+        with self._budget.charging():
+            advice = read().advice
         if subject == self._subject:
             self.advice = advice
-            pause_s = max(_MIN_PAUSE_S, _PAUSE_PER_WORK * (time.thread_time() - start_s))
-            self._due_s = time.monotonic() + pause_s
+            self._due_s = time.monotonic() + _MIN_PAUSE_S
             then()

@@ -20,7 +20,7 @@ class AdviceLine(Lines):
     def show(self, advice: Sequence[Advice]) -> None:
         if advice != self._advice:
             self._advice = advice
-            self.styles.height = 1 if advice else 0
+            self.set_height(1 if advice else 0)
             self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

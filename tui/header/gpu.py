@@ -54,7 +54,7 @@ class GpuHeader(Lines):
                         f"{rank}GPU {device}", name, own, process.end_ns
                     )
         self._devices = list(found.values())
-        self.styles.height = min(len(self._devices), _MAX_LINES)
+        self.set_height(min(len(self._devices), _MAX_LINES))
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

@@ -37,7 +37,7 @@ class VerdictLines(Lines):
         width, height = self.app.size
         self._has_step_bar = height >= HEIGHT_FOR_OWN_LINE and has_parts(steps_for_bar(profile))
         lines = 1 if height < _MIN_SCREEN_HEIGHT else 2 if width >= _WIDTH_FOR_ONE_LINE else 3
-        self.styles.height = lines + self._has_step_bar if profile.verdict.is_worth_stating else 0
+        self.set_height(lines + self._has_step_bar if profile.verdict.is_worth_stating else 0)
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

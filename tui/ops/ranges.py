@@ -32,7 +32,7 @@ class RangeTable(RowList):
         self._left_out = len(matching) - len(self._rows)
         self.display = self.is_open or bool(self._rows)
         self.can_focus = self.is_open
-        self.styles.height = None if self.is_open else len(self._rows) + 1
+        self.set_height(None if self.is_open else len(self._rows) + 1)
         names = {index: name for index, (name, _) in enumerate(self._rows)}
         self.set_rows(len(self._rows), names if self.is_open else {})
 

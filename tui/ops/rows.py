@@ -10,7 +10,6 @@ from opprof.analysis.epochs import process_count
 from opprof.analysis.gpu.summary import KernelStats
 from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import Grouping, GroupValue, OpStats, display_names
-from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.columns import group_label, sort_rows
@@ -93,7 +92,7 @@ class Listing:
     def lines(self, profile: Profile) -> list[OpLine | GroupLine]:
         """Builds the table's lines. Ratios are of the whole profile, whatever the filter."""
         self.has_gpu |= any(process.gpu for process in profile.processes)
-        self.places = main_places(profile.processes, profile.sites) if self.grouping == "op" else {}
+        self.places = profile.places if self.grouping == "op" else {}
         if self.grouping == "kernel" or (profile.gpu and not profile.ops):
             return self._kernel_lines(profile)
         self.lists_kernels = False

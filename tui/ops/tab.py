@@ -248,7 +248,7 @@ class OpsTab(SearchableTab):
     def _size_detail(self) -> None:
         has_breakdowns = any(each.breakdowns.kinds for each in self.view.shown.processes)
         has_more = (has_breakdowns or self._listing.has_gpu) and not self._listing.lists_kernels
-        self._detail.styles.height = "3fr" if self._detail.is_open and has_more else None
+        self._detail.set_height("3fr" if self._detail.is_open and has_more else None)
 
     def _show_ranges(self) -> None:
         max_rows = self._spare_lines() // _LINES_PER_RANGE

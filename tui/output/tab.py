@@ -72,9 +72,13 @@ class OutputPane(Lines, can_focus=True):
         self._lines_back = 0
 
     def on_mount(self) -> None:
-        self.set_interval(_UPDATE_PERIOD_S, self._catch_up)
+        self._timer = self.set_interval(_UPDATE_PERIOD_S, self._catch_up, pause=True)
+
+    def on_show(self) -> None:
+        self._timer.resume()
 
     def on_hide(self) -> None:
+        self._timer.pause()
         self._emulator = None
 
     def draw(self, width: int, height: int) -> list[Text]:

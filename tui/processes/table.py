@@ -68,7 +68,9 @@ class ProcessTable(RowList):
             key=lambda each: (each.rank is not None, each.rank, view.is_worker(each), each.host),
         )
         hang = view.every_process.hang
-        stuck = {(each.pid, each.host) for each in hang.waiters} if hang else set()
+        stuck = (
+            {(each.pid, each.host) for each in hang.waiters} if hang and not hang.may_end else set()
+        )
         rows = (_process_row(view, each, (each.pid, each.host) in stuck) for each in processes)
         self._rows = [_total_row(view), *rows]
         self.show_ages(view)

@@ -23,7 +23,7 @@ class Navigator:
         self.view = view
         self.viewport = Viewport()
         self.selection: Selection | None = None
-        self._source = ChartSource(view)
+        self.source = ChartSource(view)
         self._lane_key: object = None
         self._live_span_ns = round(_LIVE_SPAN_NS * view.pace)
         self._user_has_zoomed = self._follows_whole_run = False
@@ -32,7 +32,7 @@ class Navigator:
 
     @property
     def chart(self) -> Chart:
-        return self._source.chart
+        return self.source.chart
 
     @property
     def is_following(self) -> bool:
@@ -65,11 +65,14 @@ class Navigator:
         return viewport.start_ns - offset_ns, min(viewport.end_ns, viewport.last_ns) - offset_ns
 
     def update(self, *, is_minor: bool = False) -> None:
-        if not self._source.update(is_minor=is_minor):
+        was_brief = self.source.is_brief
+        if not self.source.update(is_minor=is_minor):
             return self._follow() if self.is_following else None
         chart, viewport = self.chart, self.viewport
         viewport.first_ns, viewport.last_ns = chart.first_ns, chart.last_ns
         self.selection = None
+        if was_brief and not (self.source.is_brief or self._user_has_zoomed):
+            self._live_span_ns = round(_LIVE_SPAN_NS * self.view.pace)
         if self.is_following:
             self._follow()
         elif self._is_placed and not self._was_following:
@@ -176,7 +179,7 @@ class Navigator:
                 self._live_span_ns = round_step(kept_ns / 2.5)
         # Where charts are rare, the view trails behind, so that it moves at each reading.
         behind_ns = round(
-            self._source.readings_left * self.view.reading_period_s * self.view.pace * 1e9
+            self.source.readings_left * self.view.reading_period_s * self.view.pace * 1e9
         )
         end_ns = max(chart.last_ns - behind_ns, chart.kept_from_ns + self._live_span_ns)
         if self._was_following:

@@ -23,7 +23,7 @@ class Strip(LaneArea):
         kept = set(sorted(lanes, key=self._sort_key)[:max_lanes])
         self._lanes = tuple(lane for lane in lanes if lane in kept)
         self.display = bool(self._lanes)
-        self.styles.height = len(self._lanes) + 1
+        self.set_height(len(self._lanes) + 1)
         self.redraw()
 
     def _sort_key(self, lane: Lane) -> tuple[bool, bool, int]:

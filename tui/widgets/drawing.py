@@ -24,11 +24,17 @@ class TextWidget(Widget):
     ALLOW_SELECT = False
     _base_style = Style()
     _width = 0
+    _set_height: int | str | None = None
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._base_style = self.rich_style
         self._width = self.size.width
         return super().render_lines(crop)
+
+    def set_height(self, height: int | str | None) -> None:
+        """Textual lays out and redraws the whole screen for any assignment, so this spares most."""
+        if height != self._set_height:
+            self.styles.height = self._set_height = height
 
     def to_strip(self, line: Text, style: str = "") -> Strip:
         """Renders the line, cut or padded to the widget's width."""

@@ -29,7 +29,7 @@ class Notices(Lines):
             lines.append((Text(f" › {last_line}", palette.FAINT), Text(" ")))
         if lines != self._lines:
             self._lines = lines
-            self.styles.height = len(lines)
+            self.set_height(len(lines))
             self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

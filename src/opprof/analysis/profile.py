@@ -21,6 +21,7 @@ from opprof.analysis.hangs.verdict import stuck_verdict
 from opprof.analysis.layers.tree import Layer, layer_tree
 from opprof.analysis.memory.summary import MemoryUse, memory_use
 from opprof.analysis.op_table import Grouping, OpsByName, OpStats, op_stats
+from opprof.analysis.places import main_places
 from opprof.analysis.stacks.functions import FunctionTime, top_functions
 from opprof.analysis.steady.state import steady_parts
 from opprof.analysis.steps.summary import StepSummary, step_summary, without_startup
@@ -198,6 +199,11 @@ class Profile:
     def sites(self) -> Mapping[str, Site]:
         """By the "PATH:LINE" that is a row's group under `rows("line")`."""
         return ShortDict(described_sites([process.breakdowns for process in self.processes]))
+
+    @cached_property
+    def places(self) -> Mapping[OpName, str]:
+        """The layer or line that has most of each op's time."""
+        return main_places(self.processes, self.sites)
 
     @cached_property
     def memory_use(self) -> Sequence[MemoryUse]:

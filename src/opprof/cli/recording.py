@@ -21,7 +21,7 @@ from opprof.session.sinks.snapshot_file import SnapshotFile
 from opprof.target.launch.command import runnable
 from opprof.target.launch.foreground import ForegroundProgram
 
-_WAITING_PERIOD_S = 0.01
+_WAITING_PERIOD_S = 0.2
 _DETACHING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -76,8 +76,9 @@ def record_process(pid: int, plan: Plan) -> tuple[Profile, int]:
         others = session.descendant_count
         under = f" and {text.plural(others, 'process', 'es')} under it" if others else ""
         say(f"attached to process {pid}{under}. Ctrl-C detaches.")
-        while session.is_running and not signals and time.monotonic() < deadline:
-            time.sleep(_WAITING_PERIOD_S)
+        while not signals and (left_s := deadline - time.monotonic()) > 0:
+            if session.wait_until_counted(min(left_s, _WAITING_PERIOD_S)):
+                break
     return session.latest.profile(), plan.exit_status(0)
 
 

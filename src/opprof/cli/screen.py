@@ -23,6 +23,8 @@ from opprof.tui.app import OpprofApp, Outcome
 
 _INTERRUPT_TIMEOUT_S = 5.0
 _OUTPUT_PERIOD_S = 0.1
+# Answering a key takes the GIL several times, perhaps from a thread that analyses a reading.
+_SWITCH_INTERVAL_S = 0.001
 
 _Result = TypeVar("_Result")
 
@@ -99,6 +101,7 @@ def run_screen(app: App[_Result]) -> _Result | None:
             os.dup2(terminal, stream)
         os.close(terminal)
     gc.freeze()  # or each full collection would walk all of Textual and NumPy again
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     try:
         return app.run()
     finally:

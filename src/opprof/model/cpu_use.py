@@ -12,6 +12,7 @@ class CpuUse(NamedTuple):
     on_cpu_ns: int = 0
     runnable_ns: int = 0  # ready, but without a CPU
     idle_ns: int = 0  # of the CPUs that the process may run on
+    observer_ns: int = 0  # the part of `runnable_ns` that opprof's own process can have caused
 
     @property
     def cpus_used(self) -> float:

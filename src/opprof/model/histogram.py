@@ -38,7 +38,7 @@ class Histogram:
 
     @classmethod
     def of(cls, counts: NDArray[np.int64], first_bucket: int = 0) -> Histogram:
-        used = np.flatnonzero(counts)
+        [used] = counts.nonzero()
         if not len(used):
             return cls()
         return cls(first_bucket + int(used[0]), counts[used[0] : used[-1] + 1].copy())
@@ -59,7 +59,14 @@ class Histogram:
         counts = np.zeros(BUCKET_COUNT, np.int64)
         counts[self._buckets] = self.counts
         counts[earlier._buckets] -= earlier.counts
-        return Histogram.of(np.maximum(counts, 0))
+        return Histogram.of(np.maximum(counts[self._buckets], 0), self.first_bucket)
+
+    @property
+    def extremes_ns(self) -> tuple[int, int] | tuple[None, None]:
+        """The lowest and the highest latency."""
+        if not len(self.counts):
+            return None, None
+        return bucket_middle(self.first_bucket), bucket_middle(self._buckets.stop - 1)
 
     def percentile(self, percent: float) -> int | None:
         """Returns the latency that this share of the calls did not exceed, or None if empty."""

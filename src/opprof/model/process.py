@@ -54,6 +54,10 @@ class Checkpoints(NamedTuple):
     at_round_times: tuple[Process, ...] = ()  # for `report --warmup`
     is_steady: bool = False  # the process has been cut down to its steady state already
 
+    @property
+    def all(self) -> list[Process]:
+        return [*filter(None, (self.steady_start, self.steady_end)), *self.at_round_times]
+
 
 TRACE_ID = "trace "  # begins the id of a process that was read from another profiler's file
 

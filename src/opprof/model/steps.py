@@ -80,9 +80,12 @@ class Steps:
     def are_marked(self) -> bool:
         return self.kind == "marked"
 
+    def continues(self, earlier: Steps | None) -> bool:
+        """Returns whether it includes those. Counting starts again with a new kind of step."""
+        return earlier is not None and earlier.kind == self.kind and earlier.end_ns > self.start_ns
+
     def since(self, earlier: Steps | None) -> Steps | None:
-        # When the kind of step changes, counting starts again.
-        if earlier is None or earlier.kind != self.kind or earlier.end_ns <= self.start_ns:
+        if earlier is None or not self.continues(earlier):
             return self
         if (totals := self.totals.since(earlier.totals)) is None:
             return None

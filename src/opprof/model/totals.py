@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ MAX_FIGURE = 2**60
 MAX_TIME_NS = 2**62  # on any clock, so that the sum or difference of two fits in 64 bits
 
 _Key = TypeVar("_Key")
+_TOTAL_NS: Callable[[Timing], int] = attrgetter("total_ns")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,7 @@ class Totals:
 
     @property
     def self_ns(self) -> int:
-        return sum(timing.total_ns for timing in self.phases.values())
+        return sum(map(_TOTAL_NS, self.phases.values()))
 
     def percentile(self, percent: float) -> int | None:
         return self._within_extremes(self.histogram.percentile(percent))
@@ -112,7 +114,7 @@ class Totals:
             if (later := timing.since(earlier.phases.get(phase))).calls > 0
         }
         histogram = self.histogram.without(earlier.histogram)
-        extremes = (self._within_extremes(histogram.percentile(percent)) for percent in (0, 100))
+        extremes = map(self._within_extremes, histogram.extremes_ns)
         flops = max(self.flops - earlier.flops, 0)
         return Totals(
             Timing(whole.calls, whole.total_ns, *extremes), phases, histogram, True, flops
@@ -137,6 +139,9 @@ class RangeStats(Timing):
 
 
 def combined_by_key(rows: Iterable[tuple[_Key, Totals]]) -> dict[_Key, Totals]:
+    rows = list(rows)
+    if len(by_key := dict(rows)) == len(rows):
+        return by_key
     parts: dict[_Key, list[Totals]] = {}
     for key, totals in rows:
         parts.setdefault(key, []).append(totals)

@@ -10,6 +10,7 @@ from collections.abc import Collection
 import psutil
 
 from opprof import log, procfs
+from opprof.cpu_budget import CpuBudget
 from opprof.errors import OpprofError
 from opprof.instrument.options import Options
 from opprof.sampler.job import JobSampler
@@ -21,8 +22,8 @@ from opprof.target.attach.client import Injection
 from opprof.target.attach.interpreter import NotPythonError
 from opprof.target.attach.process_tree import ProcessTree
 
-_SEARCH_PERIOD_S = 0.1
-_MAX_SEARCH_CPU_SHARE = 0.03
+_SEARCH_PERIOD_S, _LONGEST_SEARCH_PERIOD_S = 0.1, 2.0
+_SEARCH_SHARE, _SEARCH_RESERVE_S = 0.001, 0.1
 _MAX_INJECTORS = 16
 _DETACH_TIMEOUT_S = 2.0
 _OVERDUE_S = 3.0
@@ -72,17 +73,19 @@ class ChildAttacher:
     def _follow(self, options: Options) -> None:
         waiting: list[psutil.Process] = []
         adopted = {each.pid for each in self._injections}
+        budget = CpuBudget(_SEARCH_SHARE, _SEARCH_RESERVE_S)
         while True:
-            began_s = time.thread_time()
             connected = self._sampler.live_pids | adopted
             adopted = set()
-            for pid in self._tree.new_pythons(connected):
+            with budget.charging():
+                found = self._tree.new_pythons(connected)
+            for pid in found:
                 with log.suppress(psutil.Error):
                     self._awaited[pid] = psutil.Process(pid)
                     self._found_at[pid] = time.monotonic()
                     waiting.append(self._awaited[pid])
             self._has_searched = True
-            pause_s = (time.thread_time() - began_s) / _MAX_SEARCH_CPU_SHARE
+            pause_s = min(budget.wait_s, _LONGEST_SEARCH_PERIOD_S)
             while waiting and len(self._injections) < _MAX_INJECTORS:
                 if is_alive(process := waiting.pop(0)):  # or its pid may be another's by now
                     self._start(process.pid, options)

@@ -18,6 +18,11 @@ class Reading(NamedTuple):
     totals: Profile  # may lack the slices and the timelines
     profile: Callable[[], Profile]  # builds the whole profile, on the caller's thread
     is_last: bool = False
+    brief_profile: Callable[[], Profile] | None = None  # the same but cheaper, with fewer events
+    cpu_s: float = 0  # what taking this reading cost
+
+    def brief(self) -> Profile:
+        return (self.brief_profile or self.profile)()
 
 
 class ChildProcess(Protocol):
@@ -55,6 +60,11 @@ class Feed:
     @property
     def is_recording(self) -> bool:
         return self.is_running and self.playback is None
+
+    @property
+    def has_fresh_events(self) -> bool:
+        """False once a running program may have overwritten the events of the latest reading."""
+        return True
 
     def refresh(self, then: Callable[[], object]) -> None:
         """Asks for a new reading. Calls `then`, perhaps on another thread, once it is `latest`."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from opprof.analysis.profile import Profile
+from opprof.cpu_budget import CpuBudget
 
 _PERIOD_S = 1.0
 _MAX_CPU_SHARE = 0.02
@@ -20,17 +21,17 @@ class HangNotices:
         self._told: set[object] = set()
         self._stuck: tuple[str, int] | None = None  # the waiting process's id, and its calls
         self._next_check = 0.0
+        self._budget = CpuBudget(_MAX_CPU_SHARE)
 
     @property
     def is_stuck(self) -> bool:
         return self._stuck is not None
 
     def poll(self, read: Callable[[], Profile]) -> None:
-        if time.monotonic() >= self._next_check:
-            began_s = time.thread_time()
-            self.check(read())
-            pause_s = (time.thread_time() - began_s) / _MAX_CPU_SHARE
-            self._next_check = time.monotonic() + max(_PERIOD_S, pause_s)
+        if time.monotonic() >= self._next_check and not self._budget.is_spent:
+            with self._budget.charging():
+                self.check(read())
+            self._next_check = time.monotonic() + _PERIOD_S
 
     def check(self, profile: Profile) -> None:
         if (hang := profile.hang) is not None:

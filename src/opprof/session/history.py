@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
@@ -40,6 +41,7 @@ class History:
         self._readings: deque[_Entry] = deque()
         self._paused: tuple[_Entry, ...] | None = None
         self._reset: _Entry | None = None
+        self._window: tuple[_Entry, _Entry, Profile] | None = None  # the last that was shown
 
     @property
     def is_paused(self) -> bool:
@@ -48,6 +50,10 @@ class History:
     @property
     def shows_whole_run(self) -> bool:
         return self.window_s is None and self._reset is None
+
+    @property
+    def reset_s(self) -> float | None:
+        return None if self._reset is None else self._reset.time_s
 
     @property
     def latest(self) -> Profile:
@@ -71,6 +77,9 @@ class History:
         readings = self._readings
         if len(readings) > 1 and time_s - readings[-2].time_s < _MIN_SPACING_S:
             readings.pop()
+        if readings:
+            # A copy lacks the cached analysis, which takes far more memory than the totals do.
+            readings[-1] = _Entry(readings[-1].time_s, replace(readings[-1].profile))
         readings.append(_Entry(time_s, profile))
         longest_s = max(filter(None, WINDOWS_S))
         while len(self._readings) > 1 and time_s - self._readings[1].time_s >= longest_s:
@@ -92,7 +101,12 @@ class History:
 
     def shown(self) -> Profile:
         now, start = self._ends()
-        return now.profile if start is None else now.profile.since(start.profile)
+        if start is None:
+            return now.profile
+        # Every key asks again, and a new profile would have to be analysed again.
+        if self._window is None or self._window[0] is not now or self._window[1] is not start:
+            self._window = now, start, now.profile.since(start.profile)
+        return self._window[2]
 
     def describe(self) -> str:
         now, start = self._ends()

@@ -93,7 +93,8 @@ def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_count
         last_start_ns, is_running = {}, True
         while is_running:
             is_running = any(thread.is_alive() for thread in threads)
-            for thread, events, _ in reader.poll():
+            reader.poll()
+            for thread, events, _ in reader.drain():
                 [name] = np.unique(events["name"])
                 assert segment.names()[name].text == str(segment.threads()["tid"][thread])
                 starts_ns = events["start_ns"].astype(np.int64)

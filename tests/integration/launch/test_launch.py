@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import opprof
+from opprof.model.timeline import MAX_EVENTS
 from tests.support.helpers import (
     PROGRAMS,
     calls,
@@ -136,7 +137,7 @@ def test_ten_million_ops_past_a_stalled_viewer(start_recording, snapshot):
 
     profile = opprof.load(snapshot)
     assert profile.ops["aten::neg_"].calls == 10_000_000
-    assert profile.lost_events > 9_000_000
+    assert len(profile.processes[0].timeline.events) > 0.99 * MAX_EVENTS and not profile.lost_events
     assert late_kb - early_kb < 1024
     assert viewer.returncode == 1 and stderr.endswith("ValueError: the program's own failure\n")
 

@@ -74,7 +74,7 @@ def assert_polling_goes_on(session):
     wait_for(lambda: calls(session.next_reading().totals)["tick"] > before)
 
 
-@pytest.mark.parametrize("slow", [(RecentEvents, "timeline"), (SnapshotFile, "write")])
+@pytest.mark.parametrize("slow", [(RecentEvents, "read"), (SnapshotFile, "write")])
 def test_polling_goes_on_while_a_sink_is_busy(start, block, snapshot, slow):
     entered = block(*slow)
     sink = SnapshotFile(str(snapshot), job_pid=0)
@@ -95,7 +95,7 @@ def test_polling_goes_on_while_an_ended_process_waits_for_py_spy(start, block):
 def test_the_screen_takes_keys_while_the_sampler_is_stuck(start, block):
     session = start(TICKING)
     assert_polling_goes_on(session)
-    assert block(JobSampler, "poll").wait(60)
+    assert block(JobSampler, "glance").wait(60)
 
     async def use_the_screen():
         async with OpprofApp(session).run_test() as pilot:
@@ -109,11 +109,11 @@ def test_the_screen_takes_keys_while_the_sampler_is_stuck(start, block):
 
 def test_no_profile_is_built_until_someone_asks(start, monkeypatch):
     session = start(TICKING)
-    polls, captures = [], []
-    poll, capture = JobSampler.poll, JobSampler.capture
-    monkeypatch.setattr(JobSampler, "poll", lambda job: polls.append(poll(job)))
+    glances, captures = [], []
+    glance, capture = JobSampler.glance, JobSampler.capture
+    monkeypatch.setattr(JobSampler, "glance", lambda job: glances.append(glance(job)))
     monkeypatch.setattr(JobSampler, "capture", lambda job: captures.append(1) or capture(job))
-    wait_for(lambda: len(polls) > 5)
+    wait_for(lambda: len(glances) > 5)
     assert not captures
     session.next_reading()
     assert len(captures) == 1

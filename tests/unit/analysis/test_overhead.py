@@ -8,6 +8,7 @@ import pytest
 import opprof
 from opprof.analysis.verdict.overhead import estimate_overhead
 from opprof.formats.report.table import as_table
+from opprof.model.cpu_use import CpuUse
 from opprof.model.keys import OpKey, OpName
 from opprof.model.thread_time import ThreadTime
 from opprof.session.feed import SavedFeed
@@ -69,7 +70,13 @@ def test_waiting_for_a_cpu_does_not_dilute_it():
 def test_four_threads_have_the_overhead_of_one_that_does_the_same(on_cpu_ns):
     busy = ThreadTime(0, 1100 * MS, 1100 * MS, on_cpu_ns, hook_ns=on_cpu_ns // 11)
     later = ThreadTime(1100 * MS, 1200 * MS, hook_ns=50 * MS)
-    assert estimate_overhead(busy, [*[busy] * 4, later], 0) == 0.1
+    assert estimate_overhead(busy, [*[busy] * 4, later], 0, CpuUse()) == 0.1
+
+
+def test_it_includes_the_time_for_which_opprof_kept_a_thread_from_a_cpu():
+    busy = ThreadTime(0, 1100 * MS, hook_ns=100 * MS)
+    use = CpuUse(watched_ns=1000 * MS, runnable_ns=300 * MS, observer_ns=200 * MS)
+    assert estimate_overhead(busy, [busy], 0, use) == pytest.approx(1.1 / 0.8 - 1)
 
 
 def test_there_is_none_for_an_interval_that_one_burst_of_samples_could_swamp():

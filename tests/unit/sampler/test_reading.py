@@ -14,8 +14,11 @@ from opprof.formats.snapshot import messages as snapshot
 from opprof.instrument import _native, layout
 from opprof.model import histogram
 from opprof.model.keys import OpKey, OpName
+from opprof.model.timeline import MAX_EVENTS
+from opprof.sampler.checkpoints import Activity
 from opprof.sampler.listener import Failure, Listener
 from opprof.sampler.process import ProcessSampler
+from opprof.sampler.schedule import SHORTEST_PERIOD_NS, Schedule
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
 
@@ -137,16 +140,54 @@ def test_rows_fill_whole_cache_lines():
     assert layout.Segment.rows.offset % 64 == ctypes.sizeof(layout.Row) % 64 == 0
 
 
-def test_every_event_is_kept_or_counted_as_lost():
+def test_rings_that_nobody_reads_still_fill_the_timeline():
     with opprof.profile() as run:
-        for _ in range(100_000):
-            with opprof.op("a"):
-                pass
+        for name, count in (("old", 400_000), ("new", MAX_EVENTS)):
+            mark = opprof.op(name)
+            for _ in range(count):
+                with mark:
+                    pass
     profile = run.result()
-    assert (
-        profile.lost_events
-        and len(profile.processes[0].timeline.events) + profile.lost_events == 100_000
-    )
+    timeline = profile.processes[0].timeline
+    assert len(timeline.events) == MAX_EVENTS and not profile.lost_events
+    assert "old" not in {timeline.labels[each].name for each in np.unique(timeline.events["label"])}
+    [gap] = timeline.missing
+    assert gap.reason == "expired" and gap.end_ns <= timeline.ends_ns.min()
+
+
+def test_events_that_were_overwritten_after_a_capture_are_marked_as_lost():
+    with opprof.profile():
+        sampler, mark = (
+            ProcessSampler(Segment(_native.active_segment()), os.getpid()),
+            opprof.op("a"),
+        )
+        with mark:
+            pass
+        sampler.poll()
+        capture = sampler.capture()
+        for _ in range(layout.RING_BLOCKS * layout.BLOCK_EVENTS + 1000):
+            with mark:
+                pass
+        timeline = capture.with_events(MAX_EVENTS).timeline
+    assert not len(timeline.events) and [gap.reason for gap in timeline.missing] == ["lost"]
+
+
+def test_polls_get_rarer_until_the_program_does_something_new():
+    def polls(start_s, end_s, activity):
+        times_ns = range(start_s * 10**9, end_s * 10**9, SHORTEST_PERIOD_NS)
+        count = 0
+        for now_ns in times_ns:
+            schedule.note_ops(now_ns, activity)
+            if schedule.is_poll_due(now_ns, has_run_ops=True):
+                schedule.note_poll(now_ns, has_run_ops=True)
+                count += 1
+        return count
+
+    schedule, loading = Schedule(0), Activity(5, 0, 0, 0)
+    assert polls(1, 2, loading) == 25
+    polls(2, 100, loading)
+    assert polls(100, 110, loading) == 5
+    assert polls(110, 111, loading._replace(rows=20)) == 25
 
 
 def test_slices_stay_few_and_even_however_long_the_run():

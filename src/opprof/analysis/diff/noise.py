@@ -67,13 +67,20 @@ def _blocks(run: TimedRun) -> dict[OpName, NDArray[np.float64]]:
     for process, part in zip(run.profile.processes, run.steady.processes, strict=True):
         ends_ns = np.array(process.slices.ends_ns, np.int64)
         is_steady = (ends_ns > part.start_ns) & (ends_ns <= part.end_ns) | (part is process)
-        count = int(is_steady.sum())
-        block_of_slice = np.arange(count) * _BLOCKS // max(count, 1)
+        block_of_slice = _block_numbers(ends_ns[is_steady])
         for op, sums in process.slices.ops.items():
             steady = np.array(sums[:2], np.float64)[:, is_steady]
             columns = [np.bincount(block_of_slice, each, _BLOCKS) for each in steady]
             blocks[op] = blocks.get(op, 0) + np.array(columns, np.float64)
     return blocks
+
+
+def _block_numbers(ends_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Goes by time, as later slices are longer. No block is skipped where the program paused."""
+    if not len(ends_ns):
+        return ends_ns
+    by_time = (ends_ns - ends_ns[0]) * _BLOCKS // (ends_ns[-1] - ends_ns[0] + 1)
+    return np.unique(by_time, return_inverse=True)[1]
 
 
 def _relative_ave(sums: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from opprof.model.keys import OpName
@@ -93,8 +94,8 @@ def _points(
 def _steps_done(reading: Process, whole: Process) -> tuple[int, float]:
     assert whole.steps is not None
     # Steps of another kind, as before the first optimizer step, are not subtracted.
-    rest = whole.steps.since(reading.steps)
-    done = 1 - (rest.totals.whole.calls if rest else 0) / whole.steps.totals.whole.calls
+    earlier = reading.steps if whole.steps.continues(reading.steps) else None
+    done = min(earlier.totals.whole.calls / whole.steps.totals.whole.calls, 1) if earlier else 0
     return reading.steps.end_ns if reading.steps and done else whole.start_ns, done
 
 
@@ -133,7 +134,8 @@ class Work:
         self.in_steps = sum(self.weights.get(op, 0) * each.calls for op, each in in_steps.items())
 
     def done(self, reading: Process) -> float:
-        return sum(self.weights.get(op, 0) * calls for op, calls in _calls(reading).items())
+        weights = self.weights
+        return sum(weights.get(key.op, 0) * each.whole.calls for key, each in reading.ops.items())
 
 
 def _calls(process: Process) -> Counter[OpName]:
@@ -143,5 +145,6 @@ def _calls(process: Process) -> Counter[OpName]:
     return calls
 
 
+@lru_cache(maxsize=8192)
 def is_set_up(op: OpName) -> bool:
     return bool(_SET_UP.match(re.split(r"::|\.", op.name)[-1]))

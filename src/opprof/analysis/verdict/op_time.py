@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from opprof.analysis.compiles import runs_compiled_code
 from opprof.model.gpu import GRAPH_REPLAY
@@ -53,29 +53,31 @@ def op_time(process: Process, rows: Iterable[tuple[OpKey, Totals]]) -> OpTime:
         op.framework == "torch" and "compute" in each.phases for op, each in by_op.items()
     )
     for op, totals in by_op.items():
-        phases = Counter[str]({phase: each.total_ns for phase, each in totals.phases.items()})
-        time.parts.update({part: phases[part] for part in PARTS if part in phases})
+        phases = {phase: each.total_ns for phase, each in totals.phases.items()}
+        other_ns, compute_ns = phases.pop("other", 0), phases.get("compute", 0)
+        for phase, ns in phases.items():
+            time.parts[cast(Part, phase)] += ns
         if op.framework == "jax":  # all of XLA's kernels are seen
             is_dispatch = True
         elif runs_compiled_code(op):
-            is_dispatch = phases["other"] <= most_for_regions_ns
+            is_dispatch = other_ns <= most_for_regions_ns
         elif "compute" in phases:
-            is_dispatch = phases["other"] <= totals.whole.calls * _MAX_DISPATCH_NS
+            is_dispatch = other_ns <= totals.whole.calls * _MAX_DISPATCH_NS
         else:
-            is_brief = phases["other"] <= totals.whole.calls * _MAX_VIEW_NS
+            is_brief = other_ns <= totals.whole.calls * _MAX_VIEW_NS
             is_dispatch = is_brief and op.framework == "torch" and sees_kernels
         if is_dispatch:
-            time.parts["dispatch"] += phases["other"]
+            time.parts["dispatch"] += other_ns
         else:
-            time.unclassified[op] = phases["other"]
+            time.unclassified[op] = other_ns
         if op.framework in _COARSELY_HOOKED:
             time.coarse[op.framework] += totals.self_ns
         if op in on_gpu:
-            time.not_compute["launches"] += phases["compute"]
+            time.not_compute["launches"] += compute_ns
         elif op in _CONTROL_FLOW:
-            time.not_compute["executor"] += phases["compute"]
-        elif op.framework in _COARSELY_HOOKED and _is_tiny(totals, phases["compute"]):
-            time.not_compute["tiny_ops"] += phases["compute"]
+            time.not_compute["executor"] += compute_ns
+        elif op.framework in _COARSELY_HOOKED and _is_tiny(totals, compute_ns):
+            time.not_compute["tiny_ops"] += compute_ns
     time.parts["unclassified"] = time.unclassified.total()
     return time
 

@@ -70,7 +70,9 @@ def wall_time_of(driver: Driver) -> WallTime:
         scheduling=scheduling,
         launching=not_compute["launches"] / wall_ns,
         most_unclassified=unclassified.most_common(1)[0][0] if unclassified else None,
-        overhead=estimate_overhead(time, process.thread_times.values(), waiting_for_cpu),
+        overhead=estimate_overhead(
+            time, process.thread_times.values(), waiting_for_cpu, process.cpu_use
+        ),
         is_stand_in=driver.is_stand_in,
         idle_after_ns=idle_after_ns,
         end_ns=time.end_ns,

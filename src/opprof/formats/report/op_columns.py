@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from opprof.analysis.metrics import COLUMNS, Metric
 from opprof.analysis.op_table import Grouping, OpStats, display_names, word_for
-from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report.columns import format_cell, group_label
@@ -70,7 +69,7 @@ def _remarks(profile: Profile, by: Grouping) -> _Columns:
     if by == "site":
         sources = {key: site.source or "" for key, site in profile.sites.items()}
         return {"Source": lambda row: text.printable(sources.get(str(row.group), ""))}
-    if by == "op" and (places := main_places(profile.processes, profile.sites)):
+    if by == "op" and (places := profile.places):
         return {"Mostly in": lambda row: text.printable(places.get(row.op, ""))}
     return {}
 

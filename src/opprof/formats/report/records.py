@@ -13,7 +13,6 @@ from opprof.analysis.epochs import summed
 from opprof.analysis.gpu.summary import GpuSummary, KernelStats, allocation_stats
 from opprof.analysis.metrics import FIELDS
 from opprof.analysis.op_table import Grouping, OpStats
-from opprof.analysis.places import main_places
 from opprof.analysis.profile import Profile
 from opprof.analysis.steps.summary import Excess, StepStats, StepSummary
 from opprof.analysis.verdict.op_time import PARTS
@@ -52,7 +51,7 @@ def op_record(row: OpStats) -> Record:
 def op_records(profile: Profile, rows: Sequence[OpStats], by: Grouping) -> Records:
     """Makes the records. With several processes, a thread or process has its host and rank."""
     if by == "op":
-        places = main_places(profile.processes, profile.sites)
+        places = profile.places
         return Records((), [op_record(row) | {"mostly_in": places.get(row.op)} for row in rows])
     if by == "shape":
         return Records((by,), list(map(_shape_record, rows)))

@@ -60,7 +60,9 @@ def save(profile: Profile, path: PathLike) -> None:
     write(profile, OutputFile(path, KIND))
 
 
-def write(profile: Profile, output: OutputFile) -> None:
+def write(
+    profile: Profile, output: OutputFile, checkpoints: messages.CheckpointMessages | None = None
+) -> None:
     path = output.path
     if not (profile.has_data or output.is_stream) and _has_data(path):
         raise NothingRecorded(
@@ -68,7 +70,7 @@ def write(profile: Profile, output: OutputFile) -> None:
             "Choose another name, or delete the file first."
         )
     try:
-        content = messages.to_message(profile).SerializeToString()
+        content = messages.to_message(profile, checkpoints).SerializeToString()
     except EncodeError:  # some builds of protobuf refuse by themselves
         content = None
     if content is None or len(content) > MAX_BYTES:

@@ -68,13 +68,32 @@ _PLAIN_FIELDS = (
 )
 
 
-def to_message(profile: Profile) -> pb.Snapshot:
+class CheckpointMessages:
+    """A recorder keeps these between saves, as checkpoints are most of a save and never change."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Process, pb.Process]] = {}  # by id(), kept valid by the entry
+
+    def update(self, profile: Profile) -> None:
+        checkpoints = (each for process in profile.processes for each in process.checkpoints.all)
+        self._known = {
+            id(each): self._known.get(id(each)) or (each, _write_process(each))
+            for each in checkpoints
+        }
+
+    def __getitem__(self, checkpoint: Process) -> pb.Process:
+        return self._known[id(checkpoint)][1]
+
+
+def to_message(profile: Profile, checkpoints: CheckpointMessages | None = None) -> pb.Snapshot:
+    checkpoints = checkpoints or CheckpointMessages()
+    checkpoints.update(profile)
     return pb.Snapshot(
         magic=MAGIC,
         format_version=FORMAT_VERSION,
         opprof_version=VERSION,
         nested=profile.nested,
-        processes=map(_write_with_checkpoints, profile.processes),
+        processes=(_write_with_checkpoints(each, checkpoints) for each in profile.processes),
         **_write_warnings(profile.run_warnings),
         exit_code=profile.exit_code,
         saved_ns=time.time_ns() if profile.complete is False else 0,
@@ -89,14 +108,14 @@ def from_message(snapshot: pb.Snapshot) -> Profile:
     return Profile(processes, snapshot.nested, read_warnings(snapshot), exit_code)
 
 
-def _write_with_checkpoints(process: Process) -> pb.Process:
+def _write_with_checkpoints(process: Process, checkpoints: CheckpointMessages) -> pb.Process:
     message = _write_process(process)
     start, end, at_round_times, _ = process.checkpoints
     if start is not None:
-        message.steady_start.CopyFrom(_write_process(start))
+        message.steady_start.CopyFrom(checkpoints[start])
     if end is not None:
-        message.steady_end.CopyFrom(_write_process(end))
-    message.at_round_times.extend(map(_write_process, at_round_times))
+        message.steady_end.CopyFrom(checkpoints[end])
+    message.at_round_times.extend(checkpoints[each] for each in at_round_times)
     return message
 
 

@@ -322,16 +322,18 @@ class ThreadName(_message.Message):
     def __init__(self, tid: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class CpuUse(_message.Message):
-    __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "idle_ns"]
+    __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "idle_ns", "observer_ns"]
     WATCHED_NS_FIELD_NUMBER: _ClassVar[int]
     ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
     RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
     IDLE_NS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVER_NS_FIELD_NUMBER: _ClassVar[int]
     watched_ns: int
     on_cpu_ns: int
     runnable_ns: int
     idle_ns: int
-    def __init__(self, watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., idle_ns: _Optional[int] = ...) -> None: ...
+    observer_ns: int
+    def __init__(self, watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., idle_ns: _Optional[int] = ..., observer_ns: _Optional[int] = ...) -> None: ...
 
 class ThreadCount(_message.Message):
     __slots__ = ["framework", "count"]

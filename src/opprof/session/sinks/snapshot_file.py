@@ -12,6 +12,7 @@ from opprof.analysis.profile import Profile
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile, Overwritten
 from opprof.formats.snapshot.file import KIND, NothingRecorded, write
+from opprof.formats.snapshot.messages import CheckpointMessages
 from opprof.model.warnings import CodedWarning, Warn
 
 _SAVE_PERIOD_S = 3.0
@@ -22,6 +23,7 @@ class SnapshotFile:
         """Reserves the path, or raises OpprofError. The job is `job_pid` and its descendants."""
         self._job_pid = job_pid
         self._file = self._reserve(path)
+        self._checkpoints = CheckpointMessages()
         self._moved: CodedWarning | None = None
         self._kept_earlier: str | None = None
         self.period_s = None if self._file.is_stream else _SAVE_PERIOD_S
@@ -65,7 +67,7 @@ class SnapshotFile:
             return
         file = self._file
         try:
-            write(profile, file)
+            write(profile, file, self._checkpoints)
             self._kept_earlier = None
         except NothingRecorded:
             self._kept_earlier = f"nothing was recorded, so {file.path} keeps its earlier snapshot."

@@ -35,12 +35,13 @@ class ProcessTree:
 
     def new_pythons(self, connected: Collection[int]) -> list[int]:
         """Returns the Python processes in the tree that still need attaching to."""
-        try:
-            members = {self._root, *self._root.children(recursive=True)} - _ourselves()
-        except psutil.Error:
+        if not self._root.is_running():  # its pid may be another's by now
             return []
+        members = {self._root.pid, *procfs.descendants(self._root.pid)}
+        if os.getpid() in members:
+            members -= {each.pid for each in _ourselves()}
         found, present = [], set()
-        for pid in sorted(member.pid for member in members):
+        for pid in sorted(members):
             try:
                 stat = procfs.stat(pid)
                 program = pid, stat.started_s, stat.stack, stat.has_not_execed

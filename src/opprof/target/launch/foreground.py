@@ -11,6 +11,9 @@ from collections.abc import Mapping, Sequence
 from opprof.target.launch.command import exit_status, launch_error
 from opprof.target.launch.signals import STOPPING, SignalRelay, take_default_action
 
+# No SIGCHLD comes where opprof was started with that signal ignored.
+_LONGEST_WAIT_S = 0.5
+
 
 class ForegroundProgram:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -40,12 +43,13 @@ class ForegroundProgram:
 
     def wait(self) -> int:
         """Relays signals until the program ends, and returns its code. For the main thread."""
-        while self._process.poll() is None:
+        while True:
             self._pass_signals_on()
             self._stop_with_the_program()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(0.02)
-        return self._process.returncode
+            # A SIGCHLD that comes after this check ends the wait below.
+            if (return_code := self._process.poll()) is not None:
+                return return_code
+            self._relay.wait(_LONGEST_WAIT_S)
 
     def close(self) -> None:
         """Unblocks signals. Call this after the last save, which a late signal could prevent."""

@@ -56,6 +56,12 @@ class SignalRelay:
         # Started any earlier, the witness could catch a signal that the program never got.
         self._witness = _start_witness()
 
+    def wait(self, timeout_s: float) -> None:
+        """Sleeps until a signal comes, a child's SIGCHLD included, or until `take` is due."""
+        if self._due_at is not None:
+            timeout_s = min(timeout_s, max(self._due_at - time.monotonic(), 0))
+        self._collect(timeout_s)
+
     def take(self) -> list[tuple[int, bool]]:
         """Returns the received signals, and whether each was sent to the whole group."""
         self._collect()
@@ -79,8 +85,9 @@ class SignalRelay:
         self._collect()
         signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
-    def _collect(self) -> None:
-        while info := signal.sigtimedwait(_RELAYED, 0):
+    def _collect(self, timeout_s: float = 0) -> None:
+        while info := signal.sigtimedwait(_RELAYED, timeout_s):
+            timeout_s = 0
             if not _is_our_own(info):
                 self._note(info.si_signo)
 
