@@ -8,7 +8,6 @@ then falls into the measured turn, so its cost is counted up to a quarter too hi
 
 import contextlib
 import random
-import signal
 import socket
 import statistics
 import sys
@@ -22,7 +21,7 @@ import psutil
 import opprof
 from tools.bench.figure import Figure, mean_ratio
 from tools.bench.overhead import estimate_error
-from tools.bench.terminal import Terminal, observer_cpu_s, opprof_command
+from tools.bench.terminal import Terminal, frozen, observer_cpu_s, opprof_command
 
 _CONTROL, _PEER = "no profiler again (control)", "torch.profiler"
 _RECORD, _TOP = "opprof record", "opprof top"
@@ -99,18 +98,13 @@ def _measure_mode(mode: str, reference: _Worker) -> _Result:
 
 
 def _take_turns(worker: _Worker, reference: _Worker, mode: str) -> tuple[list[int], list[int]]:
-    def signal_opprof(number: int) -> None:
-        if mode in (_RECORD, _TOP):
-            worker.process.send_signal(number)
-
     own_ns: list[int] = []
     reference_ns: list[int] = []
     while sum(own_ns) < _MEASURED_S * 1e9:
-        signal_opprof(signal.SIGSTOP)
-        reference.steps_ns(_SETTLING_S)
-        reference_ns += reference.steps_ns(_REFERENCE_TURN_S)
-        worker.steps_ns(_SETTLING_S)
-        signal_opprof(signal.SIGCONT)
+        with frozen(worker.process.pid) if mode in (_RECORD, _TOP) else contextlib.nullcontext():
+            reference.steps_ns(_SETTLING_S)
+            reference_ns += reference.steps_ns(_REFERENCE_TURN_S)
+            worker.steps_ns(_SETTLING_S)
         own_ns += worker.steps_ns(_TURN_S, is_profiled=mode == _PEER)
     return own_ns, reference_ns
 

@@ -1,6 +1,7 @@
 """Runs opprof on a real terminal, and counts the CPU time of all that it starts."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import signal
@@ -13,7 +14,11 @@ from collections.abc import Iterator, Sequence
 
 import psutil
 
+from opprof import procfs
+
 COLUMNS, LINES = 200, 50
+_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+_ANY_THREAD = 0x40000000
 
 
 class Terminal:
@@ -37,8 +42,7 @@ class Terminal:
     ) -> Iterator[psutil.Popen]:
         """Runs a command, and kills it and its descendants at the end of the block."""
         process = psutil.Popen(
-            # With SIGCONT blocked, a benchmark can stop and continue it without its noticing.
-            ["setsid", "--ctty", "env", "--block-signal=CONT", "TERM=xterm-256color", *command],
+            ["setsid", "--ctty", "env", "TERM=xterm-256color", *command],
             stdin=self._other_end,
             stdout=self._other_end,
             stderr=self._other_end,
@@ -64,6 +68,21 @@ def opprof_command(*arguments: str) -> list[str]:
     """The variable OPPROF names another installation's command, to measure that instead."""
     other = os.environ.get("OPPROF")
     return [*([other] if other else [sys.executable, "-m", "opprof"]), *arguments]
+
+
+@contextlib.contextmanager
+def frozen(pid: int) -> Iterator[None]:
+    """Holds a child's threads still. It would notice a SIGCONT, and redraw or pass that on."""
+    ptrace = ctypes.CDLL(None).ptrace
+    tids = [tid for tid in procfs.threads(pid) if ptrace(_PTRACE_SEIZE, tid, None, None) == 0]
+    for tid in tids:
+        ptrace(_PTRACE_INTERRUPT, tid, None, None)
+        os.waitpid(tid, _ANY_THREAD)
+    try:
+        yield
+    finally:
+        for tid in tids:
+            ptrace(_PTRACE_DETACH, tid, None, None)
 
 
 def observer_cpu_s(viewer: psutil.Process, program: Sequence[str]) -> float:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -38,6 +39,14 @@ def test_each_signal_arrives_exactly_once(counting, send):
         for number in batch:
             send(counting.pid, number)
         assert sorted(int(counting.stdout.readline()) for _ in batch) == sorted(batch)
+    assert_no_more_arrive(counting)
+
+
+def test_no_signal_is_made_up_after_opprof_has_been_stopped_for_a_while(counting):
+    counting.send_signal(signal.SIGSTOP)
+    time.sleep(0.7)  # longer than any of its waits
+    counting.send_signal(signal.SIGCONT)
+    assert int(counting.stdout.readline()) == signal.SIGCONT
     assert_no_more_arrive(counting)
 
 

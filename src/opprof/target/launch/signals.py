@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import select
 import signal
 import subprocess
 import time
@@ -24,6 +25,7 @@ _RELAYED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 # `timeout` and service managers signal one process first, and the others a moment later.
 _GRACE_S = 0.05
 _PR_SET_DUMPABLE = 4
+_FULL_SIGNAL_SET = b"\xff" * 128
 
 
 class SignalRelay:
@@ -37,6 +39,8 @@ class SignalRelay:
         self._due_at: float | None = None
         self._usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
         self._witness: subprocess.Popen[bytes] | None = None
+        # It is readable while any signal is pending, and is never read.
+        self._pending = ctypes.CDLL(None).signalfd(-1, _FULL_SIGNAL_SET, os.O_CLOEXEC)
 
     @contextlib.contextmanager
     def launching(self) -> Iterator[None]:
@@ -60,7 +64,10 @@ class SignalRelay:
         """Sleeps until a signal comes, a child's SIGCHLD included, or until `take` is due."""
         if self._due_at is not None:
             timeout_s = min(timeout_s, max(self._due_at - time.monotonic(), 0))
-        self._collect(timeout_s)
+        # Python's sigtimedwait makes up a signal if opprof was stopped until after its timeout.
+        poller = select.poll()
+        poller.register(self._pending, select.POLLIN)
+        poller.poll(timeout_s * 1000)
 
     def take(self) -> list[tuple[int, bool]]:
         """Returns the received signals, and whether each was sent to the whole group."""
@@ -82,12 +89,12 @@ class SignalRelay:
 
     def close(self) -> None:
         _end(self._witness)
+        os.close(self._pending)
         self._collect()
         signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
-    def _collect(self, timeout_s: float = 0) -> None:
-        while info := signal.sigtimedwait(_RELAYED, timeout_s):
-            timeout_s = 0
+    def _collect(self) -> None:
+        while info := signal.sigtimedwait(_RELAYED, 0):
             if not _is_our_own(info):
                 self._note(info.si_signo)
 
