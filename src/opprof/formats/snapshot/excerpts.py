@@ -137,8 +137,17 @@ def _without(descriptor: int, start: int, end: int, cuts: _Cuts) -> bytes:
             raise ValueError("the file has shrunk")
         kept_from = at = 0
         while at < last:
-            field_at = at
-            tag, content_at, at = _field(block, at)
+            field_at, tag, low = at, block[at], block[at + 1]
+            # Most fields are rows, with one byte for the tag and one or two for the length.
+            is_row = tag & 0x87 == _LENGTH_DELIMITED
+            if is_row and low < 0x80:
+                content_at = at + 2
+                at = content_at + low
+            elif is_row and (high := block[at + 2]) < 0x80:
+                content_at = at + 3
+                at = content_at + (low & 0x7F | high << 7)
+            else:
+                tag, content_at, at = _field(block, at)
             if start + at > end:
                 raise ValueError("a field is longer than its message")
             if tag >> 3 in cuts:

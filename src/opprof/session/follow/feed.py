@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import threading
@@ -73,6 +74,14 @@ class Follower(Feed):
 
     def look(self) -> None:
         """Reads the files that have changed, and publishes a new job if anything is different."""
+        # A large job is half a million new objects, which the collector would walk several times.
+        gc.disable()
+        try:
+            self._look()
+        finally:
+            gc.enable()
+
+    def _look(self) -> None:
         self._list_files()
         self._read(self._files.values())
         nodes = self._judge()

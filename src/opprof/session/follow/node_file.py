@@ -81,6 +81,7 @@ class NodeFile:
         self.changed_s: float | None = None  # when `content` was seen to change
         self._has_looked = is_late
         self._version: object = None  # of the file when it was last read
+        self._hash = 0  # of what was read then
         self._attempt: object = None  # the same at the last attempt, with the degree of detail
         self._gaps_s: deque[float] = deque(maxlen=_GAPS_KEPT)
         self._meter = RateMeter()
@@ -124,9 +125,10 @@ class NodeFile:
             )
         known = self.content if self.is_detailed == is_detailed else None
         # The file of a dead node is no newer for being copied again.
-        if known is None or excerpt != known.saves[-1].excerpt:
+        if known is None or hash(excerpt) != self._hash:
             profile = excerpt.decode(known.profile if known else None)
             sources = frozenset([Readers(status.st_mode, status.st_gid)])
+            self._hash, excerpt = hash(excerpt), excerpt.for_subtracting()
             self.content = self._followed(known, replace(profile, sources=sources), excerpt, now_s)
             if version != self._version:
                 self._note_change(now_s, status.st_mtime, continues=len(self.content.saves) > 1)
@@ -175,7 +177,6 @@ def _continues(profile: Profile, earlier: Profile) -> bool:
 
 def _thinned(saves: Sequence[Save], newest: Save) -> tuple[Save, ...]:
     """Returns those of the earlier saves that a window may yet begin at."""
-    saves = [*saves[:-1], Save(saves[-1].time_s, saves[-1].excerpt.for_subtracting())]
     kept: list[Save] = []
     for save, following in zip(saves, [*saves[1:], newest], strict=True):
         age_s = newest.time_s - following.time_s
