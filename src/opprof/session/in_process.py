@@ -78,6 +78,7 @@ class Run:
         )
         self._sampler: ProcessSampler | None = None
         self._at_entry: Process | None = None
+        self._began_ns = 0
         self._result: Profile | None = None
 
     def __enter__(self) -> Run:
@@ -108,6 +109,7 @@ class Run:
         self._at_entry = self._sampler.totals()
         _update_cpu_time()
         self._sampler.thread_times.begin_block()
+        self._began_ns = time.monotonic_ns()
 
     @shielded_method
     def _end(self) -> None:
@@ -133,6 +135,7 @@ class Run:
         return self._result._repr_mimebundle_() if self._result and not self._sampler else None
 
     def _read(self, *, is_last: bool = False) -> Profile:
+        ended_ns = time.monotonic_ns()
         assert self._sampler is not None and self._at_entry is not None
         _agent().flush(self if is_last else None)
         _update_cpu_time()
@@ -141,7 +144,13 @@ class Run:
         process = self._sampler.process()
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)
-        process = replace(process, start_ns=self._at_entry.end_ns, startup_ns=0, complete=is_last)
+        # opprof's own reading is no part of the block, but other threads may have run meanwhile.
+        times = process.thread_times.values()
+        start_ns = min([self._began_ns, *(each.start_ns for each in times)])
+        end_ns = (
+            process.end_ns if process.gpu else max([ended_ns, *(each.end_ns for each in times)])
+        )
+        process = replace(process, start_ns=start_ns, end_ns=end_ns, startup_ns=0, complete=is_last)
         process = replace(
             process, is_whole_run=is_last and not self._sampler.segment.header("warmup_ns")
         )

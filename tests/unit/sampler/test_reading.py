@@ -3,6 +3,7 @@ import os
 import random
 import socket
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from opprof.sampler.process import ProcessSampler
 from opprof.sampler.schedule import SHORTEST_PERIOD_NS, Schedule
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
+from opprof.sampler.segment.totals import RowReader
 
 
 @pytest.fixture
@@ -134,6 +136,21 @@ def test_writer_and_model_agree_on_buckets():
         max(durations),
         sum(durations),
     )
+
+
+def test_a_blocks_duration_leaves_out_opprofs_own_reading(monkeypatch):
+    def timed_totals(sampler):
+        read_ns.append(time.monotonic_ns())
+        return totals(sampler)
+
+    read_ns, totals = [], ProcessSampler.totals
+    monkeypatch.setattr(ProcessSampler, "totals", timed_totals)
+    monkeypatch.setattr(RowReader, "poll", lambda *_, **__: read_ns.append(time.monotonic_ns()))
+    with opprof.profile() as run:
+        inside_ns = time.monotonic_ns()
+    [process] = run.result().processes
+    assert process.start_ns <= inside_ns <= process.end_ns
+    assert len(read_ns) == 4 and not any(process.start_ns < ns < process.end_ns for ns in read_ns)
 
 
 def test_rows_fill_whole_cache_lines():
