@@ -15,7 +15,7 @@ from torch import nn
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compute the mean loss of some batches.")
-    parser.add_argument("--fixed", action="store_true", help="run under inference_mode")
+    parser.add_argument("--fixed", action="store_true", help="build no graph, and keep numbers")
     arguments = parser.parse_args()
 
     layers = OrderedDict(hidden=nn.Linear(2048, 2048), relu=nn.ReLU(), head=nn.Linear(2048, 1))
@@ -23,7 +23,8 @@ def main() -> None:
     batch, losses = torch.rand(64, 2048), []
     with torch.inference_mode(arguments.fixed):
         for _ in range(600):
-            losses.append(model(batch).square().mean())
+            loss = model(batch).square().mean()
+            losses.append(loss.item() if arguments.fixed else loss)
     print(f"The mean loss is {sum(losses) / len(losses):.3f}.")
 
 

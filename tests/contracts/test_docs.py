@@ -33,7 +33,7 @@ def test_the_readmes_commands_run(tmp_path):
     assert calls(opprof.load(tmp_path / "run.opprof")) == {"infer_op": 20}
 
 
-def test_the_api_pages_examples_run(tmp_path):
+def test_the_python_examples_run(tmp_path):
     marks, generator, profiling = blocks(API, "python")
     with opprof.profile(frameworks="none") as marked:
         exec(marks, {})
@@ -41,7 +41,8 @@ def test_the_api_pages_examples_run(tmp_path):
         assert list(names["stream"]("two tokens")) == ["two", "tokens"]
     assert marked.result().ranges["decode"].calls == 2
     assert calls(marked.result()) == {"cos_sim": 1}
-    result = run(python(profiling), cwd=tmp_path)
+    (counting,) = blocks(ROOT / "docs" / "ci.md", "python")
+    result = run(python(profiling + counting), cwd=tmp_path)
     assert result.returncode == 0 and result.stdout.startswith("1 "), result.stderr
 
 
@@ -75,3 +76,24 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_readme_leads_to_every_page():
     assert [page for page in MANUAL if f"({page.relative_to(ROOT)})" not in prose(README)] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    folders = ("src", "instrument", "sampler", "tui", "scripts", "examples", "tests")
+    sources = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    named = {
+        page
+        for path in sources
+        if path.is_file() and path.suffix in ("", ".py", ".cpp", ".h", ".sh")
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(errors="replace"))
+    }
+    assert named and [page for page in named if not (ROOT / page).is_file()] == []
+
+
+def test_the_lines_that_sample_output_quotes_are_those_of_the_examples():
+    output = "".join(block for page in MANUAL for block in blocks(page, ""))
+    quoted = re.findall(r"^▸ (\w+\.py):(\d+):.*\n(?:  .*\n)*?  Now: +(.*)", output, re.MULTILINE)
+    assert quoted
+    for name, number, text in quoted:
+        lines = (ROOT / "examples" / name).read_text().splitlines()
+        assert lines[int(number) - 1].strip() == text, name

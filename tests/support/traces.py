@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-# docs/traces.md says where these traces from real GPUs are published.
+# CONTRIBUTING.md says where these traces from real GPUs are published.
 PUBLIC = Path(os.environ.get("OPPROF_TEST_TRACES", ""))
 needs_public_traces = pytest.mark.skipif(
     "OPPROF_TEST_TRACES" not in os.environ, reason="`scripts/check traces FOLDER` runs this"

@@ -1,4 +1,4 @@
-"""The rules that decide what limits a program. docs/verdict.md explains them.
+"""The rules that decide what limits a program. docs/reference/verdict.md explains them.
 
 To add one, write a function, put it in RULES, and word its code in formats/text/verdicts.py.
 """
