@@ -13,9 +13,10 @@
 
 namespace opprof {
 
-// A call that takes this long is always chosen at its end. Shorter ones are chosen about once in
-// this much time, so recording one for 2 µs costs 0.4%.
-constexpr uint64_t kLongCallNs = 1 << 19;
+// A long call is always chosen at its end. Shorter ones are chosen about once in a long call's
+// time. That is this much at first, and doubles a few times as an op's samples pile up: with cold
+// caches a sample takes several microseconds, and each further one adds less accuracy.
+constexpr uint64_t kFirstLongCallNs = 1 << 19;
 
 // All threads share this, and change it without a lock. A lost update only alters a later
 // probability, and a weight always comes from the probability that was used.
@@ -26,6 +27,9 @@ struct OpSampling {
   bool has_shapes;         // whether its calls are offered for their shapes
   bool was_skipped_start;  // whether the segment says so already
   bool was_skipped_end;
+  uint8_t doublings;
+
+  uint64_t long_call_ns() const { return kFirstLongCallNs << load(doublings); }
 };
 
 inline OpSampling op_sampling[kMaxNames];
@@ -88,16 +92,18 @@ inline bool awaits_shapes(ThreadState& thread) {
 [[gnu::noinline]] void choose_mark(ThreadState& thread, OpFrame& frame);
 
 [[gnu::noinline]] void record_breakdowns(ThreadState& thread, const OpFrame& frame,
-                                         uint64_t duration_ns, uint64_t lead_ns, bool is_drawn);
+                                         uint64_t duration_ns, uint64_t lead_ns, uint64_t long_ns,
+                                         bool is_drawn);
 
 // Offers a call that has ended. `lead_ns` is the time between the thread's previous op and it.
 inline void sample_call(ThreadState& thread, const OpFrame& frame, uint64_t duration_ns,
                         uint64_t lead_ns) {
   if (rarely(load(is_sampling_paused))) return;
-  const bool is_drawn = draw(thread, kLongCallNs) < duration_ns + lead_ns;
+  const uint64_t long_ns = op_sampling[frame.name].long_call_ns();
+  const bool is_drawn = draw(thread, long_ns) < duration_ns + lead_ns;
   const bool has_more = (frame.start_odds | load(exact_breakdowns)) != 0 || has_breakdowns(frame);
   if (rarely(is_drawn | has_more | !load(op_sampling[frame.name].was_skipped_end))) {
-    record_breakdowns(thread, frame, duration_ns, lead_ns, is_drawn);
+    record_breakdowns(thread, frame, duration_ns, lead_ns, long_ns, is_drawn);
   }
 }
 

@@ -86,6 +86,25 @@ def test_long_calls_are_exact():
     assert not any(row.sampled for by in ("line", "shape") for row in profile.rows(by))
 
 
+def test_a_late_line_gets_its_share_though_it_is_sampled_more_rarely():
+    def spin():
+        end_s = time.perf_counter() + 0.0001
+        while time.perf_counter() < end_s:
+            pass
+
+    with opprof.profile(frameworks=()) as block:
+        for _ in range(7000):
+            with opprof.op("spin"):
+                spin()
+        for _ in range(7000):
+            with opprof.op("spin"):
+                spin()
+    rows = block.result().rows("line")
+    assert [row.sampled for row in rows] == [True, True]
+    # The error is about 4%.
+    assert all(abs(row.calls - 7000) < 1400 for row in rows)
+
+
 def test_a_rare_long_call_of_a_mark_has_its_line_and_is_given_no_other_shape():
     with opprof.profile(frameworks=()) as block:
         for turn in range(50_000):
