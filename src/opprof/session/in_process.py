@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 import uuid
 from collections.abc import Iterable
@@ -54,6 +55,18 @@ def _update_cpu_time() -> None:
     Otherwise it is that of the last tick, and a block of a few milliseconds seems to have slept.
     """
     time.thread_time_ns()
+
+
+def _with_own_thread_ending(process: Process, end_ns: int) -> Process:
+    """Keeps the calling thread's reading of /proc from counting as the program's Python."""
+    tid = threading.get_native_id()
+    times = {
+        thread: each._replace(end_ns=end_ns)
+        if process.threads[thread] == tid and each.start_ns <= end_ns < each.end_ns
+        else each
+        for thread, each in process.thread_times.items()
+    }
+    return replace(process, thread_times=times)
 
 
 class Run:
@@ -145,6 +158,8 @@ class Run:
         if self._at_entry.ops or self._at_entry.ranges:
             process = process.since(self._at_entry)
         # opprof's own reading is no part of the block, but other threads may have run meanwhile.
+        if not process.gpu:  # or else the reading has waited for the block's work
+            process = _with_own_thread_ending(process, ended_ns)
         times = process.thread_times.values()
         start_ns = min([self._began_ns, *(each.start_ns for each in times)])
         end_ns = (

@@ -23,6 +23,7 @@ from opprof.sampler.schedule import SHORTEST_PERIOD_NS, Schedule
 from opprof.sampler.segment.mapping import Segment
 from opprof.sampler.segment.time_slices import MAX_SLICES, Slicer
 from opprof.sampler.segment.totals import RowReader
+from opprof.sampler.system.scheduler import ThreadTimes
 
 
 @pytest.fixture
@@ -151,6 +152,20 @@ def test_a_blocks_duration_leaves_out_opprofs_own_reading(monkeypatch):
     [process] = run.result().processes
     assert process.start_ns <= inside_ns <= process.end_ns
     assert len(read_ns) == 4 and not any(process.start_ns < ns < process.end_ns for ns in read_ns)
+
+
+def test_a_blocks_verdict_leaves_out_opprofs_own_reading(monkeypatch):
+    def timed_end(times):
+        read_ns.append(time.monotonic_ns())
+        mark_block_end(times)
+
+    read_ns, mark_block_end = [], ThreadTimes.mark_block_end
+    monkeypatch.setattr(ThreadTimes, "mark_block_end", timed_end)
+    with opprof.profile(gpu=False) as run:
+        np.sin(1.0)
+        inside_ns = time.monotonic_ns()
+    profile = run.result()
+    assert inside_ns <= profile.verdict.wall_time.end_ns == profile.processes[0].end_ns < read_ns[0]
 
 
 def test_rows_fill_whole_cache_lines():
