@@ -11,6 +11,7 @@ import ast
 import inspect
 import keyword
 import shlex
+import sys
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
@@ -23,6 +24,7 @@ from opprof.instrument.options import FLAGS
 
 _MAGIC_CALL = "get_ipython().run_cell_magic('opprof', "
 _MARKER = "get_ipython().opprof_cell"  # the call that takes the place of the magic's line
+_DEFAULT_NAME = "_opprof"
 _CELL, _VALUE = "_opprof_cell", "_opprof_value"  # variables that exist while the cell runs
 
 
@@ -38,7 +40,12 @@ def parser() -> _Parser:
         add_help=False,
     )
     add = made.add_argument
-    add("name", nargs="?", default="_opprof", help="the Profile's variable (default: _opprof)")
+    add(
+        "name",
+        nargs="?",
+        default=_DEFAULT_NAME,
+        help="the Profile's variable (default: %(default)s)",
+    )
     add("-q", "--quiet", action="store_true", help="show no report")
     for option, parameter in inspect.signature(api.profile).parameters.items():
         flag, default = FLAGS[option], parameter.default
@@ -64,6 +71,16 @@ class _ProfiledCell:
                 "as in `%%opprof before`, and put the code on the lines below."
             )
         self._variables = shell.user_ns
+        if self._is_taken():
+            kind = type(self._variables[self._name]).__name__
+            raise UsageError(
+                f"the Profile would replace your variable {self._name}, of type {kind}. Give it "
+                "another name, as in `%%opprof before`."
+            )
+
+    def _is_taken(self) -> bool:
+        is_free = self._name == _DEFAULT_NAME or self._name not in self._variables
+        return not (is_free or isinstance(self._variables[self._name], api.Profile))
 
     def __enter__(self) -> _ProfiledCell:
         return self
@@ -74,6 +91,11 @@ class _ProfiledCell:
             profile = self.run.result()
         except OpprofError:  # it could not begin, and the error that says why is on its way
             return
+        if self._is_taken():
+            print(
+                f"The cell set {self._name}, so the Profile is in {_DEFAULT_NAME}.", file=sys.stderr
+            )
+            self._name = _DEFAULT_NAME
         self._variables[self._name] = profile
         if not self._is_quiet:
             display(profile)

@@ -20,9 +20,14 @@ CELLS = {
     "awaits": "%%opprof -q awaited\nf(x)\nawait asyncio.sleep(0)\nnumpy.exp(x);",
     "raises": "%%opprof failed\nf(x)\n1 / 0\nf(x)",
     "interrupted": "%%opprof -q\nf(x)\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)",
+    "keeps_it": "interrupted = _opprof",
     "shows_a_tensor": "%%opprof -q shown\ntorch.ones(3)",
     "wrong_option": "%%opprof --stacks\nhas_run = True",
     "wrong_name": "%%opprof f(x)\nhas_run = True",
+    "taken_name": "%%opprof f\nhas_run = True",
+    "sets_its_name": "%%opprof -q out\nout = 7",
+    "reused_name": "%%opprof -q shown\ntorch.ones(3);",
+    "kept": "f.__name__, out, len(_opprof.ops)",
     "has_run": "'has_run' in globals()",
     "block": "with opprof.profile(memory=True) as run:\n    kept = torch.ones(1000)\nrun",
     "diff": "opprof.diff(first, awaited)",
@@ -53,7 +58,7 @@ CELLS = {
     ),
     "save": (
         "spanning.__exit__()\n"
-        "spanning, interrupted, block = spanning.result(), _opprof, run.result()\n"
+        "spanning, block = spanning.result(), run.result()\n"
         "for name in ('first awaited failed interrupted shown block trained collected again '\n"
         "             'secret late spanning').split():\n"
         "    globals()[name].save(f'{name}.opprof')\n"
@@ -165,6 +170,13 @@ def test_a_wrong_line_is_one_message_and_runs_nothing(outputs):
     assert "'f(x)' cannot be a variable" in said["wrong_name"]
     assert "Traceback" not in str(said)
     assert value_of(*outputs["has_run"]) is False
+
+
+def test_the_profile_replaces_no_variable_but_another_profile(outputs):
+    assert "would replace your variable f, of type function" in json.dumps(outputs["taken_name"])
+    assert "the Profile is in _opprof" in json.dumps(outputs["sets_its_name"])
+    assert outputs["reused_name"] == []
+    assert value_of(*outputs["kept"]) == ("f", 7, 0)
 
 
 def test_a_finished_run_and_a_diff_are_tables_but_not_within_a_list(outputs):
