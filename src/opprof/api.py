@@ -21,12 +21,27 @@ def load(
 
     `nested` gives a trace's inner ops rows of their own. Raises OpprofError for any other file.
     """
-    return loading.load((path, *more_paths), nested=nested)
+    paths = (path, *more_paths)
+    for each in paths:
+        if not isinstance(each, str | os.PathLike):
+            raise TypeError(
+                f"opprof needs a file's path, not {type(each).__name__}. To merge several files, "
+                "write opprof.load(*paths)."
+            )
+    return loading.load([os.path.expanduser(each) for each in paths], nested=nested)
 
 
-def diff(before: Profile | str | os.PathLike[str], after: Profile | str | os.PathLike[str]) -> Diff:
-    """Compare two profiles, or the files that hold them, as `opprof diff` does."""
-    return compare(*(each if isinstance(each, Profile) else load(each) for each in (before, after)))
+def diff(
+    before: Profile | Run | str | os.PathLike[str], after: Profile | Run | str | os.PathLike[str]
+) -> Diff:
+    """Compare two profiles, blocks or files, as `opprof diff` does."""
+    return compare(_as_profile(before), _as_profile(after))
+
+
+def _as_profile(source: Profile | Run | str | os.PathLike[str]) -> Profile:
+    if isinstance(source, Run):
+        return source.result()
+    return source if isinstance(source, Profile) else load(source)
 
 
 def profile(

@@ -276,7 +276,8 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that `opprof.load` and the commands open, or for "*.html" a page."""
-        if os.fspath(path).lower().endswith((".html", ".htm")):
+        path = os.path.expanduser(path)
+        if path.lower().endswith((".html", ".htm")):
             from opprof.formats.html import pages
 
             pages.save_page(self, path)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from opprof.analysis.profile import Profile
 from opprof.cli.console import FAILURE, say
+from opprof.errors import OpprofError
 from opprof.formats import text
 from opprof.instrument.options import Options
 from opprof.session.attached import AttachedSession
@@ -43,6 +44,11 @@ class Plan:
 
 def sinks_for(output: str | None, target: Sequence[str] | int) -> list[SnapshotFile]:
     """Reserves the output for a command or a pid. A command that cannot run is reported first."""
+    if output is not None and output.lower().endswith((".html", ".htm")):
+        raise OpprofError(
+            f"{output} would hold a snapshot, not a page. Use `-o run.opprof`, and then "
+            "`opprof report run.opprof --format html > report.html`."
+        )
     if not isinstance(target, int):
         runnable(target)
         target = os.getpid()

@@ -64,6 +64,24 @@ def test_an_export_replaces_an_empty_file_or_its_own_kind(source, tmp_path, firs
     assert [kind for kind in FORMATS if export(source, kind, output) == 0] == [first]
 
 
+@pytest.mark.parametrize("subcommand", ["record", "top"])
+def test_a_recording_is_not_named_like_a_page(tmp_path, subcommand, capfd):
+    assert main([subcommand, "-o", str(tmp_path / "run.html"), "--", "echo", "started"]) == 2
+    printed = capfd.readouterr()
+    assert not printed.out and "--format html" in printed.err and not os.listdir(tmp_path)
+
+
+def test_the_api_takes_paths_under_the_home_folder_and_blocks(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with opprof.profile() as block, opprof.op("a"):
+        pass
+    block.result().save("~/run.opprof")
+    assert os.listdir(tmp_path) == ["run.opprof"]
+    assert [op.name for op in opprof.diff("~/run.opprof", block).ops] == ["a"]
+    with pytest.raises(TypeError, match=r"not list\. .*load\(\*paths\)"):
+        opprof.load(["~/run.opprof"])
+
+
 def test_a_file_that_the_program_writes_is_kept_too(tmp_path):
     code = ONE_OP + "open('model.pt', 'w').write('weights')"
     result = cli("record", "-o", "model.pt", "--", *python(code), cwd=tmp_path)
