@@ -169,6 +169,16 @@ def test_rates_and_windows_hold_between_saves(cluster, as_if_large):
     assert len(cluster.job.nodes[0].content.saves) <= 12
 
 
+def test_a_node_that_died_early_does_not_return_to_the_window_when_the_job_ends(cluster):
+    view = View(cluster)
+    run_until(view, 30, {0: 3, 1: 3})
+    view.history.next_window()
+    run_until(view, 90, {0: 3})
+    run_until(view, 150, {})
+    assert [each.state for each in cluster.job.nodes] == ["silent", "silent"]
+    assert calls(view.shown) == {"mm": 100 * 12}
+
+
 def test_a_window_never_holds_what_came_before_following_began(cluster):
     cluster.now_s = 100
     cluster.save("n0", rank_at(0, 100))

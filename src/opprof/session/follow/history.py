@@ -185,12 +185,17 @@ def _window_start(node: Node, job: Job, window_s: int | None) -> Save | None:
     if window_s is None or (content := node.content) is None:
         return None
     # What a node did before it stopped leaves the window, while the others go on.
-    has_stopped = node.state not in RECORDING and any(e.state in RECORDING for e in job.nodes)
-    back_s = window_s - (job.time_s - node.saved_s if has_stopped else 0)
+    back_s = window_s - (0 if node.state in RECORDING else _end_s(job) - node.saved_s)
     if content.length_s <= back_s:
         return None
     old_enough = (each for each in content.saves[::-1] if content.time_s - each.time_s >= back_s)
     return next(old_enough, content.saves[0])
+
+
+def _end_s(job: Job) -> float:
+    """Returns when a window ends: now, or at the last save of a job that has stopped."""
+    members = (each for each in job.nodes if each.state in IN_THE_JOB)
+    return max(job.time_s if each.state in RECORDING else each.saved_s for each in members)
 
 
 def _is_before_reset(start: Save, node: Node, reset: Job | None) -> bool:
