@@ -10,6 +10,7 @@ from opprof.errors import OpprofError
 
 FAILURE = 2
 
+_MIN_WIDTH = 80
 _PLAIN_SYMBOLS = str.maketrans(
     {"µ": "u", "–": "-", "≈": "~", "…": "...", "→": "->", "±": "+-", "×": "x", "≥": ">="}
 )
@@ -23,12 +24,17 @@ def has_screen() -> bool:
         return False
 
 
-def output_width() -> int:
-    """Returns the terminal's columns, or 80 if there are fewer or stdout is no terminal."""
+def terminal_width() -> int | None:
+    """Returns the terminal's columns, but at least 80, or None if stdout is no terminal."""
     try:
-        return max(os.get_terminal_size(1).columns, 80)
+        columns = os.get_terminal_size(1).columns
     except OSError:
-        return 80
+        return None
+    return max(columns, _MIN_WIDTH) if columns else None  # a bare pty has no size
+
+
+def output_width() -> int:
+    return terminal_width() or _MIN_WIDTH
 
 
 def say(*messages: str) -> None:

@@ -9,11 +9,12 @@ import shutil
 
 from opprof.analysis.diff.compare import compare, require_comparable
 from opprof.analysis.profile import Profile
-from opprof.cli.console import has_screen, show
+from opprof.cli.console import has_screen, show, terminal_width
 from opprof.cli.inputs import open_files
 from opprof.errors import OpprofError
 from opprof.formats.output_file import OutputFile
 from opprof.formats.report.diff.table import diff_as_table
+from opprof.formats.report.fitting import Terminal
 from opprof.formats.report.table import as_table
 from opprof.formats.snapshot import file
 from opprof.instrument.options import FLAGS
@@ -60,6 +61,7 @@ def refuse_recording_options(arguments: argparse.Namespace) -> None:
 
 
 def print_tables(profile: Profile, baseline: Profile | None) -> None:
-    show(as_table(profile, profile.rows(), "op"))
+    width = terminal_width()
+    show(as_table(profile, profile.rows(), "op", terminal=Terminal(width) if width else None))
     if baseline is not None and profile.ops:
         show("\n" + diff_as_table(compare(baseline, profile)))

@@ -8,7 +8,7 @@ from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.op_table import grouping_named
 from opprof.analysis.profile import Profile
 from opprof.analysis.steady.warmup import without_warmup
-from opprof.cli.console import say, show
+from opprof.cli.console import say, show, terminal_width
 from opprof.cli.inputs import open_files
 from opprof.cli.pages import require_redirected
 from opprof.errors import OpprofError
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     by = "kernel" if arguments.by == "kernel" else grouping_named(arguments.by)
     profile = without_warmup(profile, arguments.warmup, needs_breakdowns=by in WORD_FOR)
     _require_recorded(profile, by)
-    report = Report(profile, by, COLUMNS[arguments.sort], arguments.limit, phases, arguments.files)
+    sort = COLUMNS[arguments.sort]
+    report = Report(profile, by, sort, arguments.limit, phases, arguments.files, terminal_width())
     show(FORMATS[format_name].render(report))
     if not FORMATS[format_name].has_warnings:
         say(*profile.warnings)

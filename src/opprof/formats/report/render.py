@@ -11,6 +11,7 @@ from opprof.analysis.op_table import Grouping, OpStats
 from opprof.analysis.profile import Profile
 from opprof.formats.report.classic import as_classic
 from opprof.formats.report.columns import sort_rows
+from opprof.formats.report.fitting import Terminal
 from opprof.formats.report.kernels import sort_kernels
 from opprof.formats.report.records import Records, as_csv, as_json, kernel_records, op_records
 from opprof.formats.report.table import as_kernel_table, as_table
@@ -24,6 +25,7 @@ class Report(NamedTuple):
     limit: int | None
     phases: Sequence[Phase]  # those that have rows of their own in the classic table
     files: Sequence[str] = ()  # those that the profile was read from
+    width: int | None = None  # the terminal's, if the table goes to one
 
     def rows(self, by: Grouping) -> list[OpStats]:
         return sort_rows(self.profile.rows(by), self.sort)[: self.limit]
@@ -37,9 +39,10 @@ class Report(NamedTuple):
         return op_records(self.profile, self.rows(self.by), self.by)
 
     def table(self) -> str:
+        terminal = Terminal(self.width, self.sort) if self.width else None
         if self.by == "kernel":
-            return as_kernel_table(self.profile, self.kernels(), self.limit)
-        return as_table(self.profile, self.rows(self.by), self.by, self.limit)
+            return as_kernel_table(self.profile, self.kernels(), self.limit, terminal)
+        return as_table(self.profile, self.rows(self.by), self.by, self.limit, terminal)
 
     def classic(self) -> str:
         by_ratio = self.sort.key == "ratio"

@@ -13,6 +13,7 @@ from opprof.analysis.profile import Profile
 from opprof.formats import text
 from opprof.formats.report import sections
 from opprof.formats.report.compiles import compile_lines
+from opprof.formats.report.fitting import Terminal, fitted
 from opprof.formats.report.hangs import stack_lines
 from opprof.formats.report.op_columns import Column, op_columns
 from opprof.formats.report.sections import Block, Table
@@ -30,21 +31,28 @@ _SLOWEST_STEPS_LISTED = 3
 
 
 def as_table(
-    profile: Profile, rows: Sequence[OpStats], by: Grouping, limit: int | None = None
+    profile: Profile,
+    rows: Sequence[OpStats],
+    by: Grouping,
+    limit: int | None = None,
+    terminal: Terminal | None = None,
 ) -> str:
     """Formats the report. `limit` applies to the other tables, as `rows` is cut already."""
     if profile.gpu and not profile.ops:
-        return as_kernel_table(profile, profile.kernels[:limit], limit)
+        return as_kernel_table(profile, profile.kernels[:limit], limit, terminal)
     if not rows:
-        return _page(profile, [], limit)
+        return _page(profile, [], limit, terminal)
     table = op_table(op_columns(profile, rows, by), rows)
-    return _page(profile, [table, *sections.unlisted_gpu_time(profile, rows)], limit)
+    return _page(profile, [table, *sections.unlisted_gpu_time(profile, rows)], limit, terminal)
 
 
 def as_kernel_table(
-    profile: Profile, kernels: Sequence[KernelStats], limit: int | None = None
+    profile: Profile,
+    kernels: Sequence[KernelStats],
+    limit: int | None = None,
+    terminal: Terminal | None = None,
 ) -> str:
-    return _page(profile, sections.kernels(profile, kernels), limit)
+    return _page(profile, sections.kernels(profile, kernels), limit, terminal)
 
 
 def op_table(columns: Sequence[Column], rows: Sequence[OpStats]) -> Table:
@@ -53,7 +61,9 @@ def op_table(columns: Sequence[Column], rows: Sequence[OpStats]) -> Table:
     return Table(cells, [index for index, each in enumerate(columns) if each.figure is None])
 
 
-def _page(profile: Profile, table: Sequence[Block], limit: int | None) -> str:
+def _page(
+    profile: Profile, table: Sequence[Block], limit: int | None, terminal: Terminal | None
+) -> str:
     facts = describe_run(profile)
     heading = [*describe_calls(profile), *sections.gpu_work(profile)]
     parts: list[Iterable[Block]] = [
@@ -62,7 +72,7 @@ def _page(profile: Profile, table: Sequence[Block], limit: int | None) -> str:
         sections.other_findings(profile),
         sections.open_calls(profile, limit),
         stack_lines(profile.hang.processes) if profile.hang else [],
-        _advice_lines(profile),
+        _advice_lines(profile, min(terminal.width, _ADVICE_WIDTH) if terminal else _ADVICE_WIDTH),
         sections.functions(profile, limit),
         table,
         sections.fused_kernels(profile, limit),
@@ -75,6 +85,8 @@ def _page(profile: Profile, table: Sequence[Block], limit: int | None) -> str:
         sections.ranges(profile, limit),
         [*sections.lost_events(profile), *sections.warnings(profile)],
     ]
+    if terminal:
+        parts = [fitted(part, terminal) for part in parts]
     return "\n\n".join("\n".join(lines) for part in parts if (lines := _lines(part))) + "\n"
 
 
@@ -155,5 +167,5 @@ def describe_calls(profile: Profile) -> list[str]:
     return [f"{calls} in {wall}, {in_ops} inside ops: {', '.join(phases)}"]
 
 
-def _advice_lines(profile: Profile) -> list[str]:
-    return [line for advice in profile.advice for line in describe_advice(advice, _ADVICE_WIDTH)]
+def _advice_lines(profile: Profile, width: int) -> list[str]:
+    return [line for advice in profile.advice for line in describe_advice(advice, width)]
