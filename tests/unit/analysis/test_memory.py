@@ -164,3 +164,15 @@ def test_a_simulated_cgroup_above_the_process_limits_it(files, tmp_path, monkeyp
         (tmp_path / name).write_text(content)
     monkeypatch.setattr(resident_memory, "cgroup_folders", lambda *_: [inner, tmp_path])
     assert resident_memory.headroom(1) == (2500, "cgroup")
+
+
+def test_the_fix_for_an_evaluation_loop_keeps_no_tensor():
+    fix = proposal(process(op_counters={"nodes_made": {OpName("aten::mm", "torch"): 5}})).fix
+    assert "inference_mode" in fix and ".item()" in fix and "clone" not in fix
+
+
+def test_small_tensors_that_stay_are_named_without_being_blamed_for_all_the_growth():
+    small = tensors([n / 1000 for n in range(40)], is_leak_check=True)
+    found = proposal(process(memory=memory(tensors=small)))
+    assert found.line == "/app/train.py:7" and "are only 100 B a step" in found.evidence
+    assert ".item()" in found.fix and "If it still grows" in found.fix

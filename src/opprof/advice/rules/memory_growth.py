@@ -9,7 +9,7 @@ from opprof.advice.proposal import Proposal
 from opprof.advice.rules import recompiles
 from opprof.advice.rules.autograd_in_inference import SWITCH_OFF
 from opprof.analysis.memory.growth import Growth
-from opprof.analysis.memory.summary import LiveTensors, MemoryUse
+from opprof.analysis.memory.summary import LiveTensors, MemoryUse, steady_rate
 from opprof.analysis.profile import Profile
 from opprof.analysis.steady.bounds import is_set_up, last_op_ns
 from opprof.formats import text
@@ -22,6 +22,7 @@ _MIN_SHARE_IN_TENSORS = 0.05  # a graph of tiny tensors takes far more than thei
 _MAX_SHARE_IN_TENSORS = 2  # tensors that grow faster than the process are freed again later
 _MAX_SHARE_AFTER_EXIT = 0.1
 _MIN_COMPILING = 0.25  # of the time
+_KEEP_NUMBERS = "results.append(loss.item())  # or .tolist(): even tiny tensors pin memory"
 
 
 def find(profile: Profile) -> Proposal | None:
@@ -64,6 +65,8 @@ def _on_the_cpu(uses: list[MemoryUse], judged: Process, is_recompiling: bool) ->
     # A compiler keeps all that it has compiled, so the rule `recompiles` has the cause and the fix.
     if is_recompiling and use.process.id == judged.id:
         return None
+    if row := _small_kept_tensors(use, leak):
+        return _for_small_tensors(evidence, row)
     if not _were_tensors_followed(use):
         return Proposal(
             evidence=f"{evidence} Tensors were not followed for long enough to name a line.",
@@ -98,7 +101,7 @@ def _for_tensors(evidence: str, use: MemoryUse, rows: list[LiveTensors]) -> Prop
         counters = use.process.op_counters
         if counters.get("nodes_made") and not counters.get("nodes_run"):
             framework = "torch" if "torch" in use.process.frameworks else "paddle"
-            fix = f"{SWITCH_OFF[framework]}\n    results.append(output.clone())  # not a view"
+            fix = f"{SWITCH_OFF[framework]}\n    {_KEEP_NUMBERS}"
     else:
         things, action = "arrays", "Stop keeping these arrays, or views of them."
         fix = "results.append(array.copy())  # a view keeps all of its base"
@@ -110,6 +113,34 @@ def _for_tensors(evidence: str, use: MemoryUse, rows: list[LiveTensors]) -> Prop
         source=rows[0].source,
         costs_ns=None,
     )
+
+
+def _for_small_tensors(evidence: str, row: LiveTensors) -> Proposal:
+    assert row.growth
+    return Proposal(
+        evidence=(
+            f"{evidence} The tensors that stay from this line are only {rate_in_words(row.growth)}"
+            ", but they can stop the allocator from reusing the memory around them."
+        ),
+        action="Keep numbers instead of these small tensors.",
+        fix=f"{_KEEP_NUMBERS}\n# If it still grows, look for another list, dict or cache.",
+        line=row.line,
+        source=row.source,
+        costs_ns=None,
+    )
+
+
+def _small_kept_tensors(use: MemoryUse, leak: Growth) -> LiveTensors | None:
+    """Returns the fastest growing of the CPU's rows that are too small to explain the leak."""
+    if use.tensors is None or not use.process.frameworks.keys() & {"torch", "paddle"}:
+        return None
+    small = (
+        row
+        for row in use.tensors.lines
+        if row.line and row.device is None
+        if 0 < steady_rate(row.growth) < _MIN_SHARE_IN_TENSORS * leak.bytes_per_second
+    )
+    return next(small, None)
 
 
 def _kept_tensors(use: MemoryUse, device: int | None, leak: Growth) -> list[LiveTensors]:
