@@ -31,7 +31,7 @@ def notice_import(module: str) -> None:
         _native.cuda.hook_cupti()
         _native.cuda.hook_nccl()
     elif module == "cupy" or any(map(_native.cuda.is_loaded, _OF_CUDA_BUILDS)):
-        notes.add("no_gpu", "this machine has no NVIDIA driver. In a container, add --gpus all")
+        notes.add("lacks_driver", module)
 
 
 def _cupti_folders(viewers_packages: str) -> list[str]:

@@ -16,6 +16,7 @@ from opprof.sampler.gpu.ring import GpuRing
 Notes = Sequence[tuple[str, str]]
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
+_KERNEL_MODULE = "/proc/driver/nvidia"  # a container sees this even if it was given no GPU
 _SEARCH_PERIOD_S = 3.0
 _LOSSES = {
     "dropped": Warn.GPU_DROPPED,
@@ -67,6 +68,8 @@ def why_no_gpu(ring: GpuRing, notes: Notes, is_unnoticed: bool) -> tuple[str, bo
     state = ring.field("state")
     if causes := [cause for key, cause in notes if key == "no_gpu"]:
         return NoGpu.FAILED.format(cause=causes[0]), True
+    if "lacks_driver" in dict(notes) and os.path.exists(_KERNEL_MODULE):
+        return NoGpu.OUT_OF_REACH, True
     if state == gpu_layout.GpuState.FAILED:
         return NoGpu.FAILED.format(cause=_failure(notes)), True
     if state == gpu_layout.GpuState.PAUSED:

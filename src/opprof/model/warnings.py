@@ -270,6 +270,9 @@ class NoGpu:
     UNNOTICED = FAILED.format(
         cause="the driver did not tell opprof when CUDA started. Attach with --pid instead"
     )
+    OUT_OF_REACH = FAILED.format(
+        cause="the program cannot reach the NVIDIA driver. In a container, add --gpus all"
+    )
     NOT_REPORTED = "The program has started CUDA, but CUPTI has reported no GPU work."
     NO_DRIVER = "No GPU: this machine has no NVIDIA driver."
     NOT_USED = "No GPU work: the program has not used CUDA."

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from opprof.instrument.gpu_layout import GpuState
+from opprof.sampler.gpu import notes
 from tests.support.gpu.building import environment
 from tests.support.helpers import calls, run
 
@@ -49,12 +52,20 @@ def test_tracing_that_yields_nothing_is_not_an_idle_gpu(simulate):
     assert_only_the_cpu(recorded, "has started CUDA", "no GPU work")
 
 
-@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a driver")
-def test_no_driver_is_a_warning_only_for_a_program_that_could_use_one(record):
-    marks = "import opprof\nwith opprof.op('work'): pass"
-    plain = record([sys.executable, "-c", marks]).profile
-    assert not plain.warnings and "no NVIDIA driver" in plain.processes[0].why_no_gpu
-    assert_only_the_cpu(record([sys.executable, "-c", f"import cupy\n{marks}"]), "no NVIDIA driver")
+@pytest.mark.skipif(
+    notes.has_driver() or os.path.exists("/proc/driver/nvidia"), reason="this machine has a driver"
+)
+def test_no_driver_is_a_warning_only_in_a_container_whose_host_has_one(record, monkeypatch):
+    program = "import cupy, opprof\nwith opprof.op('work'): pass"
+    recorded = record([sys.executable, "-c", program])
+    assert not recorded.profile.warnings and not recorded.stderr
+    assert "no NVIDIA driver" in recorded.profile.processes[0].why_no_gpu
+
+    monkeypatch.setattr(notes, "_KERNEL_MODULE", "/proc")
+    ring = SimpleNamespace(field=lambda _: GpuState.WAITING)
+    reason, is_a_fault = notes.why_no_gpu(ring, [("lacks_driver", "cupy")], False)
+    assert is_a_fault and "--gpus all" in reason
+    assert not notes.why_no_gpu(ring, [], False)[1]
 
 
 def test_dropped_untimed_and_unreadable_records_are_counted(simulate):

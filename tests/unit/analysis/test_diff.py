@@ -6,6 +6,7 @@ from opprof.analysis.diff.compare import compare
 from opprof.analysis.diff.student import THREE_SIGMA, quantile
 from opprof.model.keys import OpName
 from opprof.model.process import OpSlices, Slices
+from opprof.model.warnings import Warn
 from tests.support import builders, published
 
 AVERAGES = {name: 1000 * (1 + index) for index, name in enumerate("abcdefg")}
@@ -168,3 +169,12 @@ def test_the_cause_is_the_phase_that_moved():
 )
 def test_the_quantiles_of_students_t(confidence, freedom, tabulated):
     assert quantile(confidence, freedom) == pytest.approx(tabulated, abs=0.001)
+
+
+def test_a_warning_that_both_runs_have_is_given_once():
+    def run(*texts):
+        warnings = tuple(Warn.GPU_NOT_RECORDED.of(reason=each) for each in texts)
+        return builders.profile({"a": builders.totals([1000])}, warnings=warnings)
+
+    diff = compare(run("Shared."), run("Shared.", "New."))
+    assert diff.warnings == ("after: New.", "both: Shared.")

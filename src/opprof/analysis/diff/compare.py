@@ -179,5 +179,11 @@ def _warnings(before: Profile, after: Profile) -> tuple[str, ...]:
         for side, profile in sides.items()
         if profile.exit_code
     ]
-    own = [f"{side}: {each}" for side, profile in sides.items() for each in profile.warnings]
-    return (*failures, *own)
+    shared = [each for each in before.warnings if each in after.warnings]
+    own = [
+        f"{side}: {each}"
+        for side, profile in sides.items()
+        for each in profile.warnings
+        if each not in shared
+    ]
+    return (*failures, *own, *(f"both: {each}" for each in shared))
