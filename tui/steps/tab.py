@@ -16,6 +16,7 @@ from opprof.analysis.steps.summary import StepStats, StepSummary
 from opprof.formats import text
 from opprof.formats.report.table import aligned
 from opprof.formats.text.steps import (
+    between_ops_name,
     describe_left_out,
     describe_slowness,
     describe_stages,
@@ -225,7 +226,8 @@ def _compared(slow: StepStats, typical: StepStats | None) -> Iterator[list[str]]
         usual_ns = typical.between_ops_ns if typical else None
         paused_ns = typical.pauses_ns.total() if typical else 0
         usual = None if usual_ns is None else OpSum(0, usual_ns - paused_ns)
-        rows.append(("(between ops)", OpSum(0, between_ns - slow.pauses_ns.total()), usual, False))
+        name = f"({between_ops_name(slow.has_other_threads)})"
+        rows.append((name, OpSum(0, between_ns - slow.pauses_ns.total()), usual, False))
         for pause, ns in slow.pauses_ns.items():
             usual = OpSum(0, typical.pauses_ns[pause]) if typical and typical.is_whole else None
             rows.append((f"({pause.name})", OpSum(0, ns), usual, False))

@@ -47,6 +47,7 @@ class Excess(NamedTuple):
     # Estimates for the whole step, which are 0 unless they can account for much of the excess.
     throttled_ns: int = 0
     page_faults: int = 0
+    has_other_threads: bool = False  # whether they run ops too, which a kept step does not hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,11 @@ class StepStats:
     @property
     def is_whole(self) -> bool:
         return not self.step.timeline.missing
+
+    @property
+    def has_other_threads(self) -> bool:
+        """Whether other threads run ops too. Those count towards `between_ops_ns`."""
+        return any(key.thread != self.step.thread for key in self.process.ops)
 
     @property
     def split_ns(self) -> Split:
@@ -112,6 +118,7 @@ class StepStats:
         return largest._replace(
             throttled_ns=throttled_ns(self.process, self.step, largest.ns),
             page_faults=extra_page_faults(self.process, self.step, largest.ns),
+            has_other_threads=self.has_other_threads,
         )
 
     def part_excess_over(self, typical: StepStats | None) -> tuple[StepPart, float] | None:

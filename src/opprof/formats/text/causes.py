@@ -32,7 +32,7 @@ CAUSE_NAMES: Mapping[str, CauseName] = {
     "import": CauseName("imports", "imports"),
     "compile": CauseName("compiling", "compiling"),
     "input": CauseName("input", "waiting for data"),
-    "requests": CauseName("idle", "waiting for requests"),
+    "requests": CauseName("idle", "waiting for requests or services"),
     "ranks": CauseName("collectives", "waiting in collectives"),
     "device": CauseName("device wait", "waiting for a device"),
     "asleep": CauseName("blocked", "sleep or blocking calls"),

@@ -85,6 +85,10 @@ def describe_slowness(steps: StepSummary, slow: StepStats) -> str:
     return describe_excess(excess)
 
 
+def between_ops_name(has_other_threads: bool) -> str:
+    return "between this thread's ops" if has_other_threads else "between ops"
+
+
 def describe_excess(excess: Excess | None) -> str:
     if excess is None:
         return text.MISSING
@@ -92,10 +96,9 @@ def describe_excess(excess: Excess | None) -> str:
         where = f"in {excess.op.name}"
     elif excess.pause is not None:
         where = excess.pause.name if excess.pause.framework == "gil" else f"in {excess.pause.name}"
-    elif excess.after is None:
-        where = "between ops, the longest gap before the first op"
     else:
-        where = f"between ops, the longest gap after {excess.after.name}"
+        gap = f"after {excess.after.name}" if excess.after else "before the first op"
+        where = f"{between_ops_name(excess.has_other_threads)}, the longest gap {gap}"
     if excess.throttled_ns:
         where += f"; throttled for ≈{text.duration(excess.throttled_ns)}"
     if excess.page_faults:

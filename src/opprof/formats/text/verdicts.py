@@ -162,10 +162,12 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "gpu-partly-recorded": "No verdict: the GPU's work was recorded only in part.",
     "maybe-gpu-bound": "Perhaps GPU-bound: the GPU works for between {gpu_at_least} and "
     "{gpu_at_most} of the time.",
-    "idle": "Idle: the program waits for requests {requests} of the time.",
+    # An event loop waits for both in one system call, so they cannot be told apart.
+    "idle": "Idle: the program waits for requests, or for a service that it calls, {requests} of "
+    "the time.",
     "no-requests": lambda server: (
-        f"Idle: the program has waited {text.duration(server['idle_ns'])} for a request that runs "
-        "an op."
+        f"Idle: the program has waited {text.duration(server['idle_ns'])} for requests, or for a "
+        "service that it calls, and has run no op meanwhile."
     ),
     "input-bound": _input_bound,
     "cpu-starved": "Starved of CPU: the program waits for a CPU {waiting_for_cpu} of the time.",
