@@ -207,6 +207,7 @@ class MainScreen(Screen[None]):
     def _reset(self) -> None:
         self.read_feed()
         self._view.history.reset()
+        self._refresher.note_reset()
         self._update()
 
     def action_undo_reset(self) -> None:

@@ -20,7 +20,7 @@ _TIMES_MORE_FOR_A_TIMELINE = 5
 _FREE_CORE = 0.5  # of idle CPUs, on average
 _LONGEST_PERIOD_S = 5.0
 # The first figures change fastest, and the user is waiting for them.
-_QUICK_READINGS = 10
+_QUICK_READINGS, _QUICK_READINGS_AFTER_RESET = 10, 3
 _COSTS_KEPT = 5
 
 
@@ -46,13 +46,13 @@ class Refresher:
         self._screen_cpu_s = time.thread_time()
         self._other_cpu_s = 0.0  # of the latest reading, on other threads
         self._is_waiting = False
-        self._readings_with_ops = 0
+        self._quick_readings_left = _QUICK_READINGS
         self._cpu_use: dict[str, CpuUse] = {}  # by process
         self._has_free_core = True
 
     def period_s(self, *, shows_timeline: bool) -> float:
         view = self._view
-        if not view.feed.is_recording or self._readings_with_ops < _QUICK_READINGS:
+        if not view.feed.is_recording or self._quick_readings_left > 0:
             return view.reading_period_s
         share = _SHARE if self._has_free_core else _SHARE_WITH_NO_FREE_CORE
         if shows_timeline or any(process.gpu for process in view.every_process.processes):
@@ -60,6 +60,10 @@ class Refresher:
         # The median leaves out the readings between which the user pressed many keys.
         affordable_s = statistics.median(self._costs_s) / share
         return max(min(affordable_s, _LONGEST_PERIOD_S), view.reading_period_s)
+
+    def note_reset(self) -> None:
+        """A reset empties the table, which would look stuck until the next slow reading."""
+        self._quick_readings_left = max(self._quick_readings_left, _QUICK_READINGS_AFTER_RESET)
 
     def ask_if_due(self, *, shows_timeline: bool) -> None:
         """Call it each `reading_period_s`."""
@@ -90,7 +94,7 @@ class Refresher:
         # The screen's thread meets any error here again, and reports it.
         with log.suppress(Exception):
             self._note_cpu_use(reading.totals)
-            self._readings_with_ops += bool(reading.totals.has_data)
+            self._quick_readings_left -= bool(reading.totals.has_data)
             self._prepare(reading)
         self._other_cpu_s = time.thread_time() - began_s + reading.cpu_s
         self._is_waiting = False

@@ -91,6 +91,18 @@ async def test_reset_starts_from_zero_and_can_be_undone(viewer):
 
 
 @on_screen()
+async def test_a_screen_that_refreshes_rarely_fills_soon_after_a_reset(viewer):
+    refresher = viewer.pilot.app.screen._refresher
+    refresher._quick_readings_left = 0
+    refresher._costs_s.extend([1.0] * 5)
+    assert refresher.period_s(shows_timeline=False) == 5
+    refresher.ask = lambda: None  # so that no quick reading is used up on a busy machine
+    await viewer.press("r")
+    await viewer.line_with("since reset")
+    assert refresher.period_s(shows_timeline=False) <= 0.5
+
+
+@on_screen()
 async def test_a_click_opens_the_details_which_follow_the_op_as_the_order_changes(viewer):
     await viewer.pilot.click(OpTable, offset=(3, 2))
     text = await viewer.text()
