@@ -150,3 +150,11 @@ def test_a_window_is_judged_by_its_own_time():
         thread_times={1: ThreadTime(0, 2 * WALL_NS, 2 * WALL_NS, WALL_NS + 9000, 0)},
     )
     assert judge([later.since(earlier)]).text.startswith("Waiting: the thread is blocked 99%")
+
+
+def test_a_run_of_under_a_millisecond_is_not_called_python_bound():
+    process = one_op(0.1, compute=1)
+    shorter = {1: ThreadTime(0, WALL_NS // 2, WALL_NS // 2, WALL_NS // 2, 0)}
+    assert judge([process]).code == "python-bound"
+    verdict = judge([replace(process, end_ns=WALL_NS // 2, thread_times=shorter)])
+    assert (verdict.kind, verdict.code) == ("unknown", "too-short") and "loop" in verdict.text

@@ -48,6 +48,7 @@ _MUCH_IN_OTHER_THREADS = 0.1
 # ONNX Runtime's profiler adds about 5 µs to a node, and Paddle's about as much to an op. Shapes,
 # memory events and a slower machine make that several times as long.
 _MAX_PROFILER_NS_PER_CALL = 25_000
+_MIN_NS_FOR_OVERHEAD = 1_000_000
 _MAX_GAIN = 100  # a larger bound would rest on a remainder that is too small to measure
 
 
@@ -237,6 +238,12 @@ def _profiler_overhead(figures: Figures) -> Verdict | None:
     return Verdict("profiler-overhead", {"overhead": limits["overhead"]})
 
 
+def _too_short(figures: Figures) -> Verdict | None:
+    """Applies where first calls and opprof's own work may be most of the overhead."""
+    running_ns = figures.wall.wall_ns * (1 - figures.waiting_for_cpu)
+    return Verdict("too-short", {}) if running_ns < _MIN_NS_FOR_OVERHEAD else None
+
+
 def _overhead_bound(figures: Figures) -> Verdict:
     code = "overhead-bound"
     python, scheduling = figures.python, figures.wall.scheduling
@@ -283,5 +290,6 @@ RULES: tuple[Callable[[Figures], Verdict | None], ...] = (
     _waiting,
     _sleep_not_measured,
     _profiler_overhead,
+    _too_short,
     _overhead_bound,
 )

@@ -185,6 +185,8 @@ _WORDING: dict[str, str | Callable[[Evidence], str]] = {
     "measured whether the thread ran or slept then.",
     "profiler-overhead": "Undecided: {overhead} of the time is outside kernels, but that includes "
     "the profiler's own work. Record the program with opprof to tell them apart.",
+    "too-short": "Undecided: it ran for under a millisecond, which is too short to judge. Repeat "
+    "the work in a loop.",
     "python-bound": _python_bound,
     "maybe-python-bound": _maybe_python_bound,
     "overhead-bound": _overhead_bound,
