@@ -99,7 +99,7 @@ def test_a_late_line_gets_its_share_though_it_is_sampled_more_rarely():
         for _ in range(7000):
             with opprof.op("spin"):
                 spin()
-    rows = block.result().rows("line")
+    rows = [row for row in block.result().rows("line") if str(row.group).startswith(__file__)]
     assert [row.sampled for row in rows] == [True, True]
     # The error is about 4%.
     assert all(abs(row.calls - 7000) < 1400 for row in rows)

@@ -29,7 +29,12 @@ def test_a_collection_explains_a_slow_step_as_the_programs_callbacks_time_it(rec
         verdict["between_ops"]["gc_ns"] / verdict["wall_ns"]
     )
     assert sum(verdict["causes"].values()) == pytest.approx(1)
-    assert (verdict["between_ops"]["gil_ns"], verdict["between_ops"]["compile_ns"]) == (0, None)
+    assert verdict["between_ops"]["compile_ns"] is None
+    # The heap grows, so a slow run gets a leak check, which takes the GIL for a moment to start.
+    has_leak_check = profile.processes[0].memory.tensors is not None
+    [steady_time] = profile.steady.processes[0].thread_times.values()
+    gil_ns = steady_time.paused_ns("gil") if has_leak_check else 0
+    assert verdict["between_ops"]["gil_ns"] == gil_ns
     report = cli("report", snapshot).stdout
     assert "in full garbage collection" in report and "garbage" in verdict["text"]
 

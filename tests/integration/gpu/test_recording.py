@@ -249,7 +249,7 @@ def test_a_lost_op_does_not_pass_its_work_to_the_one_around_it(simulate):
         os.kill(os.getppid(), signal.SIGSTOP)
         with opprof.op("outer"):
             with opprof.op("inner"): cuda.launch("kernel")
-            for _ in range(70_000):
+            for _ in range(270_000):  # more than a ring holds
                 with opprof.op("filler"): pass
         os.kill(os.getppid(), signal.SIGCONT)
         """

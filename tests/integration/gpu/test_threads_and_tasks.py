@@ -55,7 +55,7 @@ def test_the_report_says_that_gpu_time_needs_the_lost_events(simulate, snapshot)
         cuda.init()
         os.kill(os.getppid(), signal.SIGSTOP)
         with opprof.op("lost"): cuda.launch("kernel")
-        for _ in range(70_000):
+        for _ in range(270_000):  # more than a ring holds
             with opprof.op("filler"): pass
         os.kill(os.getppid(), signal.SIGCONT)
         """
