@@ -40,3 +40,10 @@ def test_the_profilers_own_steps_win_and_inference_is_not_split(tmp_path):
     events += [op("aten::linear", 1010 + 100 * index, 50) for index in range(3)]
     steps = load(tmp_path / "trace.json", events).steps
     assert (steps.kind, steps.count) == ("marked", 3) and not any(steps.split_ns.values())
+
+
+def test_steps_before_the_clocks_zero_survive_a_snapshot(tmp_path):
+    events = [event for index in range(5) for event in iteration(-2000 + 800 * index)]
+    trace = load(tmp_path / "trace.json", events)
+    trace.save(tmp_path / "run.opprof")
+    assert opprof.load(tmp_path / "run.opprof").processes[0].steps == trace.processes[0].steps

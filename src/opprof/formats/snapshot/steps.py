@@ -80,7 +80,7 @@ def _write_kept(step: KeptStep) -> pb.Steps.Kept:
 def _read_kept(step: pb.Steps.Kept, thread_count: int) -> KeptStep:
     require(step.thread < thread_count, "a step's thread is not listed")
     end_ns = step.start_ns + step.duration_ns
-    require(0 <= step.start_ns <= end_ns < MAX_TIME_NS, "a step's time is impossible")
+    require(-MAX_TIME_NS < step.start_ns <= end_ns < MAX_TIME_NS, "a step's time is impossible")
     return KeptStep(
         **read_fields(step, ("number", "thread", "start_ns", "duration_ns")),
         timeline=read_timeline(step.timeline, thread_count),
