@@ -27,7 +27,7 @@ _CONTROL, _PEER = "no profiler again (control)", "torch.profiler"
 _RECORD, _TOP = "opprof record", "opprof top"
 _SETS = 4
 _TURN_S, _REFERENCE_TURN_S = 0.4, 0.1
-_WARMUP_S, _MEASURED_S = 15, 30
+_WARMUP_S, _MEASURED_S = 15, 20
 # OpenMP's threads spin for a while after their last op, and caches are cold after another's turn.
 _SETTLING_S = 0.02
 

@@ -1,12 +1,21 @@
 # Runs tests of the native code under sanitizers, and fails on any report, from any child process.
 #
 #   scripts/check sanitizers address [PYTEST ARGS]   ASan and UBSan
+#   scripts/check sanitizers greenlets [PYTEST ARGS] the same for greenlets, without stack checks
 #   scripts/check sanitizers thread [PYTEST ARGS]    TSan
+
+# greenlet copies the C stack, red zones included, which ASan would report.
+with_greenlets="greenlet or gevent or (test_generators and tally)"
+chosen="not ($with_greenlets)"
 
 case ${1:-} in
   address) flags=address,undefined runtime=libasan.so tests=(tests/integration/{agent,adapters}) ;;
-  thread) flags=thread runtime=libtsan.so tests=(tests/integration/agent/test_{races,steps,limits}.py) ;;
-  *) fail "name a sanitizer: address or thread" ;;
+  greenlets)
+    flags="address,undefined --param=asan-stack=0" runtime=libasan.so chosen=$with_greenlets
+    tests=(tests/integration/{agent,adapters})
+    ;;
+  thread) flags=thread runtime=libtsan.so chosen=test tests=(tests/integration/agent/test_{races,steps,limits}.py) ;;
+  *) fail "name a sanitizer: address, greenlets or thread" ;;
 esac
 root=$PWD/build/$1
 shift
@@ -36,7 +45,9 @@ export LD_LIBRARY_PATH=$(echo "$PWD"/.venv/lib/*/site-packages/paddle/libs)
 
 # The sanitizers' own memory would fail the tests of ours, and of `ulimit -v`. A wrong layout is
 # meant to read wild addresses, and glibc's heap checks take the sanitizer's place.
-[ $# -gt 0 ] || set -- "${tests[@]}" -k "not (64_mb or 60000 or wrong_frame_layout or heap_checks)"
+left_out="64_mb or 60000 or wrong_frame_layout or heap_checks"
+left_out+=" or limit_on_memory or recorded_on_request or limits_itself"
+[ $# -gt 0 ] || set -- "${tests[@]}" -k "($chosen) and not ($left_out)"
 status=0
 LD_PRELOAD=$preload setarch -R "$root/venv/bin/python" -m pytest -q "$@" || status=$?
 # One test asks torch for that much.
