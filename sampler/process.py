@@ -193,6 +193,7 @@ class ProcessSampler:
             self._activity = self._read_activity(has_run_ops=bool(ends_ns))
             if ends_ns:
                 self._schedule.note_ops(self._end_ns, self._activity)
+                self._schedule.note_long_steps(self._steps.time_in_long_steps_ns())
             self._checkpointer.note(started_ns, self._end_ns, self._activity)
         return set(ends_ns)
 

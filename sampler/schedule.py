@@ -27,6 +27,8 @@ class Schedule:
         self._last_op_ns = now_ns
         self._polled_ns = 0
         self._polled_with_ops_ns = 0
+        self._long_steps_ns = 0
+        self._has_new_long_step = False
 
     def note_ops(self, now_ns: int, activity: Activity) -> None:
         """Takes note that ops have ended. New kinds of op, or of step, begin a new phase."""
@@ -40,10 +42,19 @@ class Schedule:
             self._busy_ns += min(now_ns - self._last_op_ns, _LONGEST_GAP_NS)
         self._last_op_ns = now_ns
 
+    def note_long_steps(self, total_ns: int) -> None:
+        """Takes the time in the long steps that are kept.
+
+        A poll follows each new one, so that the kernel's counts can be told apart by step.
+        """
+        self._has_new_long_step |= total_ns != self._long_steps_ns
+        self._long_steps_ns = total_ns
+
     def note_poll(self, now_ns: int, *, has_run_ops: bool) -> None:
         self._polled_ns = now_ns
         if has_run_ops:
             self._polled_with_ops_ns = now_ns
+            self._has_new_long_step = False
 
     def glance_period_ns(self, now_ns: int) -> float:
         period_ns = (now_ns - self._phase_start_ns) * _GLANCE_SHARE
@@ -54,4 +65,4 @@ class Schedule:
         if not has_run_ops:
             return now_ns - self._polled_ns >= _LONGEST_POLL_PERIOD_NS
         period_ns = min(self._busy_ns * _POLL_SHARE, _LONGEST_POLL_PERIOD_NS)
-        return now_ns - self._polled_with_ops_ns >= period_ns
+        return self._has_new_long_step or now_ns - self._polled_with_ops_ns >= period_ns

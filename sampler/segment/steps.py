@@ -12,7 +12,7 @@ from opprof.instrument import layout
 from opprof.model.arrays import only_used
 from opprof.model.gpu import Gpu
 from opprof.model.histogram import Histogram
-from opprof.model.steps import STEP_KINDS, STEP_PARTS, KeptStep, PartTimes, Steps
+from opprof.model.steps import LONG_STEP_NS, STEP_KINDS, STEP_PARTS, KeptStep, PartTimes, Steps
 from opprof.model.timeline import Label, Missing, Timeline
 from opprof.model.totals import MAX_FIGURE, MAX_TIME_NS, Timing, Totals
 from opprof.sampler.segment.events import Batch, as_timeline_events, end_ns
@@ -54,6 +54,10 @@ class StepReader:
             order_reads()
             if sequence % 2 == 0 and sequence == self._part["sequence"]:
                 break
+
+    def time_in_long_steps_ns(self) -> int:
+        durations_ns: list[int] = self._part["kept"]["duration_ns"][: layout.SLOWEST_STEPS].tolist()
+        return sum(each for each in durations_ns if each >= LONG_STEP_NS)
 
     def collect_gpu_work(self, now_ns: int, *, is_final: bool) -> None:
         """Copies the GPU events of the kept steps, before newer events push them out."""

@@ -50,7 +50,8 @@ class KernelCounters:
         lengths_ns = np.maximum(np.diff(times_ns), 1)
         found = []
         per_second = faults[1:] * 1e9 / lengths_ns
-        if faults[1:][per_second >= _MIN_FAULTS_PER_SECOND].sum() >= _MIN_FAULTS:
+        in_bursts = faults[1:][per_second >= _MIN_FAULTS_PER_SECOND].sum()
+        if max(in_bursts, faults[1:].max()) >= _MIN_FAULTS:
             found.append(CounterSeries(PAGE_FAULTS, times_ns, np.append(per_second.round(), 0)))
         shares = _held_ns(np.diff(throttled_ns), lengths_ns, on_cpu_ns[1:]) / lengths_ns
         if shares.any():

@@ -124,7 +124,7 @@ def _add_recording_options(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=values.path_on_this_host,
         metavar="FILE",
-        help="write a snapshot here, every few seconds and at the end; {host} is the host's name",
+        help="write a snapshot here, every 3 to 30 s and at the end; {host} is the host's name",
     )
     on_the_gpu = parser.add_mutually_exclusive_group()
     for name, flag in FLAGS.items():

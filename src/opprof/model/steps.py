@@ -12,6 +12,8 @@ from opprof.model.timeline import Timeline
 from opprof.model.totals import Totals
 
 SLOWEST_KEPT = 10
+# The kernel's counters are read at most every 40 ms, which says too little about a shorter step.
+LONG_STEP_NS = 80_000_000
 
 # What a step is. Where a program has several kinds, only the last in this order is counted.
 StepKind = Literal["model", "batch", "backward", "training", "marked"]

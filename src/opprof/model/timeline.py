@@ -13,7 +13,7 @@ from opprof.model.arrays import have_equal_fields
 # The most events that a recording keeps, over all its processes. The newest stay. GPU work and
 # counter samples count as events.
 MAX_EVENTS = 200_000
-# The same for opened files. A recording is rewritten every few seconds, but a file is read once.
+# The same for opened files. A recording is read again and again, but a file only once.
 MAX_OPENED_EVENTS = 2_000_000
 
 EVENT = np.dtype(

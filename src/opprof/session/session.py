@@ -19,7 +19,7 @@ from opprof.session.feed import Feed, Reading
 from opprof.session.hang_notices import HangNotices
 
 # Until the recording ends, a sink is written less often the longer that takes, and with few events.
-_WRITING_SHARE, _WRITING_RESERVE_S = 0.002, 0.2
+_WRITING_SHARE, _WRITING_RESERVE_S = 0.002, 0.06
 _LONGEST_WRITING_PERIOD_S = 30.0
 _BRIEF_EVENTS = 20_000
 _FRESH_S = 0.1

@@ -219,7 +219,11 @@ def test_polls_get_rarer_until_the_program_does_something_new():
     assert polls(1, 2, loading) == 25
     polls(2, 100, loading)
     assert polls(100, 110, loading) == 5
-    assert polls(110, 111, loading._replace(rows=20)) == 25
+    schedule.note_long_steps(10**8)
+    assert polls(110, 111, loading) == 1
+    schedule.note_long_steps(10**8)
+    assert polls(111, 112, loading) == 0
+    assert polls(112, 113, loading._replace(rows=20)) == 25
 
 
 def test_slices_stay_few_and_even_however_long_the_run():
