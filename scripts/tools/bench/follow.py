@@ -4,7 +4,6 @@ The files are copies of a real recorder's periodic saves of a transformer that t
 """
 
 import asyncio
-import gc
 import multiprocessing
 import os
 import resource
@@ -19,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from opprof.cli.screen import tune_interpreter
 from opprof.formats.snapshot import snapshot_pb2 as pb
 from opprof.session.follow.feed import Follower
 from opprof.tui.app import OpprofApp
@@ -118,7 +118,7 @@ def _write_nodes(content: bytes, folder: Path) -> int:
 
 
 def _view(folder: str, writer: Connection) -> tuple[dict[str, list[float]], float]:
-    gc.freeze()  # as the command does
+    tune_interpreter()  # as the command does
     times_s = asyncio.run(_refresh_times_s(Follower([folder]), writer.recv, writer.send))
     return times_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 

@@ -108,12 +108,17 @@ class Profile:
         """One row for each collective and number of ranks; the longest first."""
         return ShortList(collective_stats(self.processes))
 
-    @cached_property
+    @property
     def steady(self) -> Profile:
         """The run without its start-up and its tail, or itself if they cannot be told apart."""
+        return self if self._steady_part is None else self._steady_part
+
+    @cached_property
+    def _steady_part(self) -> Profile | None:
+        """None stands for the whole. A profile that cached itself would wait for the collector."""
         parts = steady_parts(self.processes)
         is_whole = all(map(operator.is_, parts, self.processes))
-        return self if is_whole else replace(self, processes=parts)
+        return None if is_whole else replace(self, processes=parts)
 
     @cached_property
     def open_calls(self) -> Sequence[OpenCall]:

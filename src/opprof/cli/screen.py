@@ -25,6 +25,8 @@ _INTERRUPT_TIMEOUT_S = 5.0
 _OUTPUT_PERIOD_S = 0.1
 # Answering a key takes the GIL several times, perhaps from a thread that analyses a reading.
 _SWITCH_INTERVAL_S = 0.001
+# A full collection walks a minute of readings, which holds up a key, and it finds little garbage.
+_COLLECTIONS_BETWEEN_FULL_ONES = 100
 
 _Result = TypeVar("_Result")
 
@@ -100,14 +102,19 @@ def run_screen(app: App[_Result]) -> _Result | None:
         for stream in saved:
             os.dup2(terminal, stream)
         os.close(terminal)
-    gc.freeze()  # or each full collection would walk all of Textual and NumPy again
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    tune_interpreter()
     try:
         return app.run()
     finally:
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)
+
+
+def tune_interpreter() -> None:
+    gc.freeze()  # or each full collection would walk all of Textual and NumPy again
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_BETWEEN_FULL_ONES)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 
 def _end_program(program: TerminalProgram, printer: _OutputPrinter) -> None:

@@ -14,7 +14,9 @@ from opprof.session.rates import RateMeter
 
 WINDOWS_S = (None, 10, 60)
 
-_MIN_SPACING_S = 0.5
+# Large readings are kept further apart, which bounds the memory that a minute of them takes.
+_SPACING_PER_ROW_S = 0.01
+_MIN_SPACING_S, _MAX_SPACING_S = 0.5, 5.0
 
 ProcessKey = tuple[str, int]
 
@@ -75,7 +77,7 @@ class History:
         self.count += 1
         self._meter.add(time_s, profile)
         readings = self._readings
-        if len(readings) > 1 and time_s - readings[-2].time_s < _MIN_SPACING_S:
+        if len(readings) > 1 and time_s - readings[-2].time_s < _spacing_s(profile):
             readings.pop()
         if readings:
             # A copy lacks the cached analysis, which takes far more memory than the totals do.
@@ -114,7 +116,7 @@ class History:
             return f"since reset {text.clock(round((now.time_s - start.time_s) * 1e9))}"
         if self.window_s is None:
             return "since start"
-        # After a stall there may be no reading from just that long ago.
+        # There may be no reading from just that long ago.
         return f"last {self.window_s if start is None else int(now.time_s - start.time_s)} s"
 
     def _ends(self) -> tuple[_Entry, _Entry | None]:
@@ -125,3 +127,8 @@ class History:
                 if now.time_s - reading.time_s >= self.window_s:
                     return now, reading if start is None or reading.time_s > start.time_s else start
         return now, start
+
+
+def _spacing_s(profile: Profile) -> float:
+    rows = sum(len(each.ops) + len(each.ranges) for each in profile.processes)
+    return min(max(rows * _SPACING_PER_ROW_S, _MIN_SPACING_S), _MAX_SPACING_S)

@@ -6,7 +6,6 @@ import os
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from opprof.analysis.profile import Profile
@@ -59,16 +58,6 @@ class Job(Profile):
     time_s: float = 0  # when the nodes were judged
     # The chosen process's node with its lines, layers and events, if the job lacks those.
     closeup: Job | None = field(default=None, compare=False)
-
-    @property
-    def steady(self) -> Profile:
-        return self._steady_part or self
-
-    @cached_property
-    def _steady_part(self) -> Profile | None:
-        """A job that cached itself would keep its 100 MB until the next full collection."""
-        steady = vars(Profile)["steady"].func(self)
-        return None if steady is self else steady
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Merges the files anew, as only a part of each has been read."""
