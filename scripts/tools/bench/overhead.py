@@ -27,6 +27,9 @@ _BASELINE = "no profiler"
 _NESTED = "opprof --nested"
 _OTHER = "the other opprof"
 UNTIMED_ROUNDS = 3
+# With short blocks, these are a program's first half second. Sampling is densest then, and the
+# pages of the ring are touched for the first time, so they also get a figure of their own.
+_FIRST_ROUNDS = 30
 
 
 class Comparison(NamedTuple):
@@ -45,7 +48,7 @@ COMPARISONS = {
     "tiny_mlp": Comparison(
         "torch.profiler",
         steps=2,
-        rounds=30,
+        rounds=200,
         sets=10,
         at_most=1.05,
         nested_at_most=1.20,
@@ -68,9 +71,9 @@ COMPARISONS = {
     "compiled_distilgpt2": Comparison("torch.profiler", steps=1, rounds=30, sets=3, at_most=1.02),
     "jax_step": Comparison("jax.profiler", steps=1, rounds=30, sets=6, at_most=1.02),
     "jax_tiny_step": Comparison("jax.profiler", steps=4, rounds=20, sets=5, at_most=1.02),
-    "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=30, sets=10, at_most=1.05),
+    "paddle_predictor": Comparison("paddle.profiler", steps=20, rounds=200, sets=10, at_most=1.05),
     "paddle_predictor_without_onednn": Comparison(
-        "paddle.profiler", steps=40, rounds=30, sets=10, at_most=1.05
+        "paddle.profiler", steps=40, rounds=200, sets=10, at_most=1.05
     ),
     "paddle_dynamic": Comparison("paddle.profiler", steps=10, rounds=30, sets=6),
 }
@@ -80,9 +83,9 @@ class _Set(NamedTuple):
     blocks_ns: dict[str, list[int]]
     estimates: dict[str, float]  # opprof's own, of the ratio
 
-    def ratio(self, mode: str) -> float:
-        pairs = zip(self.blocks_ns[mode], self.blocks_ns[_BASELINE], strict=True)
-        return statistics.median(a / b for a, b in pairs)
+    def ratio(self, mode: str, rounds: int | None = None) -> float:
+        pairs = list(zip(self.blocks_ns[mode], self.blocks_ns[_BASELINE], strict=True))
+        return statistics.median(a / b for a, b in pairs[:rounds])
 
 
 def measure(name: str) -> Iterator[Figure]:
@@ -96,6 +99,9 @@ def measure(name: str) -> Iterator[Figure]:
         if mode in sets[0].estimates:
             estimate = statistics.mean(each.estimates[mode] for each in sets)
             yield estimate_error(estimate, measured.value)
+            if comparison.rounds > _FIRST_ROUNDS:
+                at_first = [each.ratio(mode, _FIRST_ROUNDS) for each in sets]
+                yield mean_ratio(f"  in the first {_FIRST_ROUNDS} rounds", at_first)
     ours = _named(comparison.flags)
     if _OTHER in sets[0].blocks_ns:
         ratios = [1 + each.ratio(ours) - each.ratio(_OTHER) for each in sets]
