@@ -234,3 +234,25 @@ def test_a_setting_that_changes_the_final_phase_is_timed_to_the_exit():
 
 def test_more_marked_steps_pass_beside_a_shorter_tail():
     assert not fails(with_tail(3000, kind="marked"), with_tail(0, count=900, kind="marked"))
+
+
+def test_a_steady_state_that_begins_in_mid_step_is_no_change():
+    def until(end_ms, calls):
+        return builders.process(
+            {"mm": builders.totals([10 * MS] * calls)},
+            end_ns=end_ms * MS,
+            thread_times={0: ThreadTime(0, end_ms * MS)},
+            is_whole_run=True,
+        )
+
+    # Each step takes 100 ms, and ends with its op. The poll comes just before the third ends.
+    whole = until(800, 8)
+    cut = replace(whole, checkpoints=Checkpoints(until(299, 2), None))
+    total = compare(*(Profile((each,), exit_code=0) for each in (whole, cut))).total
+    assert total.change == pytest.approx(-0.165) and total.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("time_ratio", "verdict"), [(1.02, "inconclusive"), (2, "slower")])
+def test_fewer_and_longer_calls_are_slower_only_if_their_sum_clearly_is(time_ratio, verdict):
+    [op] = compare(run([MS] * 640), run([8 * MS * time_ratio] * 80)).ops
+    assert op.verdict == verdict

@@ -189,7 +189,8 @@ class OpJudge:
         time_change = self._time_change(change, old_calls, new_calls)
         # An op whose calls grew longer but fewer, as with larger batches, is not slower.
         moves = (change or 0, plain.change or 0, time_change or 0)
-        if verdict in ("faster", "slower") and min(moves) * max(moves) <= 0:
+        has_time_moved = exceeds(time_change or 0, max(noise or 0, MIN_CHANGE))
+        if verdict in ("faster", "slower") and (min(moves) * max(moves) <= 0 or not has_time_moved):
             verdict = "inconclusive"
         calls_change = self._calls_change(op, old_calls, new_calls)
         return replace(

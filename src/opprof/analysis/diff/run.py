@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from opprof.analysis.op_table import OpStats
 from opprof.analysis.profile import Profile
@@ -19,6 +20,11 @@ _MIN_SHARE_OF_OPS = 0.2
 _MIN_AWAKE = 0.9
 _MIN_IDLE = 0.1
 _MIN_STEPS = 20  # so that a part of a step at each end hardly matters
+
+
+class _Share(NamedTuple):
+    share: float
+    calls: int  # in the steady state
 
 
 class TimedRun:
@@ -78,18 +84,29 @@ class TimedRun:
 
         Its bounds fall on polls, so they leave out more steps in one run than in another.
         """
-        return self._share_of({op: row.calls for op, row in self.rows.items()})
+        return self._share_of(self._calls).share
 
-    def _share_of(self, calls: Mapping[OpName, int]) -> float:
+    @property
+    def steady_share_error(self) -> float:
+        """How far that share may be off, relatively. A poll can fall anywhere between two calls."""
+        share, calls = self._share_of(self._calls)
+        return 1 / calls if share < 1 else 0
+
+    @property
+    def _calls(self) -> dict[OpName, int]:
+        return {op: row.calls for op, row in self.rows.items()}
+
+    def _share_of(self, calls: Mapping[OpName, int]) -> _Share:
         """Returns the steady state's share of these calls, for the median op by time."""
         shares = sorted(
-            (row.calls / calls[op], row.self_ns) for op, row in self.steady_rows.items()
+            (_Share(row.calls / calls[op], row.calls), row.self_ns)
+            for op, row in self.steady_rows.items()
         )
         remaining_ns = sum(ns for _, ns in shares) / 2
         for share, ns in shares:
             if (remaining_ns := remaining_ns - ns) <= 0:
                 return share
-        return 1.0
+        return _Share(1.0, 0)
 
     def steady_share_of(self, op: OpName) -> float:
         """The same for one op. A last validation that is left out has none of backward's calls."""
@@ -155,7 +172,7 @@ class TimedRun:
             op: row.calls + self.rows[op].calls - later.get(op, row).calls
             for op, row in self.steady_rows.items()
         }
-        return self.wall_ns / self._share_of(until_tail) + self.until_exit_ns
+        return self.wall_ns / self._share_of(until_tail).share + self.until_exit_ns
 
     @property
     def is_often_idle(self) -> bool:

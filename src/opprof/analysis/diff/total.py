@@ -150,7 +150,8 @@ def _total(basis: Basis, before: TimedRun, after: TimedRun) -> Total | None:
     covers_wall_time = basis != "rate" and (basis != "step" or _steps_fill(before, after))
     within = within_runs(before, after, in_ops_only=not covers_wall_time)
     crowding = from_other_programs(before, after) * (1 if after_ns > before_ns else -1)
-    log_noise = math.hypot(within, between_runs(before, after)) + max(crowding, 0)
+    from_cuts = [run.steady_share_error for run in (before, after) if basis == "wall"]
+    log_noise = math.hypot(within, between_runs(before, after), *from_cuts) + max(crowding, 0)
     return Total(basis, before_ns, after_ns, math.expm1(log_noise))
 
 
