@@ -20,6 +20,7 @@ sys.dont_write_bytecode = False
 # A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would
 # inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 class Recorded(NamedTuple):
