@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -80,6 +81,9 @@ def wait_for(condition, timeout=60):
 
 
 def find_python(version):
+    # Under a sanitizer, the one on PATH has another build of opprof than the one being tested.
+    if version == sysconfig.get_python_version():
+        return sys.executable
     environment = os.environ | {"PYENV_VERSION": version}
     if path := shutil.which(f"python{version}"):
         ask = [path, "-c", "import sys; print(sys.executable)"]
