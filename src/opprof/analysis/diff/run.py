@@ -78,23 +78,23 @@ class TimedRun:
             if process.id == self.driving_process.id or _in_ops_ns(process) >= max(enough_ns, 1)
         ]
 
-    @cached_property
+    @property
     def steady_share(self) -> float:
         """The share of the main loop's calls that the steady state holds.
 
         Its bounds fall on polls, so they leave out more steps in one run than in another.
         """
-        return self._share_of(self._calls).share
+        return self._share_of_run.share
 
     @property
     def steady_share_error(self) -> float:
         """How far that share may be off, relatively. A poll can fall anywhere between two calls."""
-        share, calls = self._share_of(self._calls)
+        share, calls = self._share_of_run
         return 1 / calls if share < 1 else 0
 
-    @property
-    def _calls(self) -> dict[OpName, int]:
-        return {op: row.calls for op, row in self.rows.items()}
+    @cached_property
+    def _share_of_run(self) -> _Share:
+        return self._share_of({op: row.calls for op, row in self.rows.items()})
 
     def _share_of(self, calls: Mapping[OpName, int]) -> _Share:
         """Returns the steady state's share of these calls, for the median op by time."""
