@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from collections.abc import Collection, Sequence
 
 from opprof import log, procfs
@@ -13,6 +15,9 @@ from opprof.sampler.system.request_waits import RequestWaits, State
 _CPU_RESERVE_S = 0.02
 # The shares of a CPU that sampling may take. Most processes never turn out to be servers.
 _CPU_SHARE, _CPU_SHARE_FOR_A_SERVER = 0.001, 0.005
+# A server is recognised by the kernel's tables of sockets. On a large host one reading of them
+# takes the whole reserve, and paying for it would leave the server's first seconds unsampled.
+_FREE_TABLE_READINGS = 3
 
 
 class MainThreadWatcher:
@@ -26,6 +31,7 @@ class MainThreadWatcher:
         self._budget = CpuBudget(_CPU_SHARE, _CPU_RESERVE_S)
         self._polled_ns = now_ns
         self._blocked_after_ns = 0
+        self._squared_spans = 0
         self._own_tids: dict[int, int] = {}  # from our PID namespace to the process's
         self._older_threads: Collection[int] = ()  # those that were there before it served
         self._latest: int | None = None  # the thread that ran the last op
@@ -37,11 +43,18 @@ class MainThreadWatcher:
         is_own = self._pid == os.getpid()  # a block is polled only as it begins and ends
         with log.suppress(OSError, ValueError, LookupError):  # the process may be ending
             if not (is_own or self._budget.is_spent):
-                with self._budget.charging():
-                    self._add_sample(now_ns, self._sample(with_ops))
+                self._add_sample(now_ns, self._charged_sample(with_ops))
         with log.suppress(OSError, ValueError):
             if latest is not None or is_own:
                 self._extend_to(now_ns)
+
+    def _charged_sample(self, with_ops: Sequence[int]) -> State:
+        began_s, earlier_readings = time.thread_time(), self._waits.table_readings
+        try:
+            return self._sample(with_ops)
+        finally:
+            if not earlier_readings < self._waits.table_readings <= _FREE_TABLE_READINGS:
+                self._budget.charge(time.thread_time() - began_s)
 
     def _sample(self, with_ops: Sequence[int]) -> State:
         """Returns "running" if any thread works, "requests" for an idle server, or "blocked"."""
@@ -60,7 +73,7 @@ class MainThreadWatcher:
             self._budget.share = _CPU_SHARE_FOR_A_SERVER
             self.figures = self.figures._replace(serving_from_ns=self._polled_ns)
         if not self.figures.is_serving:
-            return "blocked"
+            return "running" if "running" in states else "blocked"
         # A new thread may be handling a request. An old one with no ops may be BLAS's, and spin.
         newer = (tid for tid in others if tid not in self._older_threads)
         if "running" in states or "running" in map(self._waits.state_of, newer):
@@ -76,11 +89,13 @@ class MainThreadWatcher:
         return self._latest != self._own_tids[self._pid]
 
     def _add_sample(self, now_ns: int, state: State) -> None:
-        figures = self.figures
-        span_ns = max(now_ns - max(self._sampled_ns, figures.serving_from_ns), 0)
+        figures, span_ns = self.figures, now_ns - self._sampled_ns
         self._sampled_ns = now_ns
-        if figures.is_serving and state != "running":
-            self._blocked_after_ns += span_ns
+        self._squared_spans += span_ns**2
+        # The first sample of a server does not tell since when it has been one.
+        if state == "running" or figures.serving_from_ns == now_ns:
+            return
+        self._blocked_after_ns += span_ns
         if state == "requests":
             self.figures = figures._replace(idle_after_ns=figures.idle_after_ns + span_ns)
 
@@ -96,11 +111,14 @@ class MainThreadWatcher:
         if self._first is None:
             self._first = now_ns, on_cpu_ns, runnable_ns
             self.idle_before_ns = figures.idle_after_ns
+            self._squared_spans = 0
             return
+        unsampled_ns = now_ns - self._sampled_ns
         self.figures = self.figures._replace(
             watched_ns=now_ns - self._first[0],
             on_cpu_ns=on_cpu_ns - self._first[1],
             runnable_ns=runnable_ns - self._first[2],
             blocked_ns=figures.blocked_ns + blocked_ns,
             idle_ns=figures.idle_ns + figures.idle_after_ns,
+            sampling_error_ns=math.isqrt(self._squared_spans + unsampled_ns**2),
         )

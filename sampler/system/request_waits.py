@@ -41,6 +41,7 @@ _POLL_ENTRY = struct.Struct("ihh")
 class RequestWaits:
     def __init__(self, pid: int) -> None:
         self._pid = pid
+        self.table_readings = 0
         self._is_for_requests: dict[str, bool] = {}  # by a socket's name, such as "socket:[123]"
 
     def state_of(self, tid: int) -> State:
@@ -84,6 +85,7 @@ class RequestWaits:
 
     def _read_sockets(self) -> dict[str, bool]:
         """Returns for each socket whether it listens, or was accepted by one that does."""
+        self.table_readings += 1
         process = psutil.Process(self._pid)
         tcp = process.net_connections("tcp")
         ports = {each.laddr[1] for each in tcp if each.status == psutil.CONN_LISTEN and each.laddr}

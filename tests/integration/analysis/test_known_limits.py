@@ -13,7 +13,7 @@ import pytest
 
 import opprof
 from opprof.formats.report.verdict import verdict_lines
-from tests.support.helpers import assert_one_message, cli, program_command, python, report_json
+from tests.support.helpers import assert_one_message, cli, program_command, python, report_json, run
 
 
 @pytest.fixture
@@ -111,6 +111,51 @@ def test_a_server_with_few_requests_is_idle(judge, kind):
     assert verdict.kind == "idle", verdict.text
     assert_is_of_the_main_thread(profile)
     assert verdict.causes["requests"] > 0.5
+
+
+# Simulated: a host so large that each of the kernel's tables of sockets takes 15 ms to read.
+SLOW_TABLES = """
+import psutil, time
+
+def read_slowly(process, kind, read=psutil.Process.net_connections):
+    end_s = time.thread_time() + 0.015
+    while time.thread_time() < end_s:
+        pass
+    return read(process, kind)
+
+psutil.Process.net_connections = read_slowly
+"""
+# Simulated: a sample early in the run is so costly that no other follows.
+SAMPLING_STOPS = """
+from opprof.sampler.system.main_thread import MainThreadWatcher
+
+def poll(watcher, *arguments, poll=MainThreadWatcher.poll):
+    if watcher.figures.idle_ns > 0.2e9:
+        watcher._budget.charge(1)
+    poll(watcher, *arguments)
+
+MainThreadWatcher.poll = poll
+"""
+
+
+def judge_a_server(snapshot, simulation):
+    recorder = f"{simulation}\nimport runpy\nrunpy.run_module('opprof', run_name='__main__')"
+    server = program_command("verdict_cases", "server", "ThreadingTCPServer")
+    result = run(python(recorder, "record", "-o", snapshot, "--", *server))
+    assert result.returncode == 0, result.stderr
+    return opprof.load(snapshot).verdict
+
+
+def test_slow_tables_of_sockets_do_not_stop_the_sampling_of_a_server(snapshot):
+    verdict = judge_a_server(snapshot, SLOW_TABLES)
+    assert verdict.kind == "idle" and verdict.causes["requests"] > 0.5, verdict.text
+    wall = verdict.wall_time
+    assert wall.process.main_thread.sampling_error_ns < wall.wall_ns / 2
+
+
+def test_time_that_was_not_sampled_is_not_called_python(snapshot):
+    verdict = judge_a_server(snapshot, SAMPLING_STOPS)
+    assert verdict.kind == "idle" and verdict.causes["python"] < 0.25, verdict.text
 
 
 def test_a_server_that_was_never_asked_is_not_judged_by_its_loading(judge):

@@ -61,7 +61,7 @@ def full():
         lost_events=5,
         memory=builders.memory(),
         startup_ns=7,
-        main_thread=MainThread(9, 4, 1, 3, 2, 1, 5),
+        main_thread=MainThread(9, 4, 1, 3, 2, 1, 5, 2),
         loaders={Loader(0, "/a.py:2", 4, True): LoaderWait(9, 8, 2, 3)},
         compiled=Compiled(
             (CompiledFunction("f", "torch", "/a.py:1", 2, 9, ("x changed",), "too often"),),

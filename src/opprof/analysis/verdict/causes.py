@@ -7,7 +7,6 @@ such a function, and give it a name in formats/text/causes.py.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, get_args
@@ -52,8 +51,6 @@ FRAMEWORK_CAUSES: tuple[Cause, ...] = (
     *("infershape", "alloc", "dispatch"),
     *("launches", "tiny_ops", "executor"),
 )
-
-_SAMPLING_PERIOD_NS = 40_000_000
 
 
 class Split:
@@ -203,10 +200,11 @@ def _other_threads(split: Split) -> None:
 def _requests(split: Split) -> None:
     """Divides a server's remaining sleep as the samples of its threads do."""
     wall, main = split.wall, split.wall.process.main_thread
-    if not (blocked_ns := main.blocked_ns + wall.idle_after_ns):
+    blocked_ns = main.blocked_ns + wall.idle_after_ns
+    if not (main.is_serving and blocked_ns):
         return
     # A thread that lives for one request is too brief to be timed, but the samples see it run.
-    at_most = (blocked_ns + _sampling_error_ns(wall)) / wall.wall_ns
+    at_most = (blocked_ns + main.sampling_error_ns) / wall.wall_ns
     split.move(split.of("asleep") - at_most, "python", ("asleep",))
     idle_ns = main.idle_ns + wall.idle_after_ns
     split.move(split.of("asleep") * idle_ns / blocked_ns, "requests", ("asleep",))
@@ -231,13 +229,9 @@ def _only_others_in_ops(wall: WallTime) -> float:
 
 
 def _surely_idle(wall: WallTime) -> float:
-    between_requests_ns = max(wall.process.main_thread.idle_ns - _sampling_error_ns(wall), 0)
+    main = wall.process.main_thread
+    between_requests_ns = max(main.idle_ns - main.sampling_error_ns, 0)
     return (between_requests_ns + wall.idle_after_ns) / wall.wall_ns
-
-
-def _sampling_error_ns(wall: WallTime) -> float:
-    """Returns two standard errors of a time that was sampled while requests came."""
-    return math.sqrt(_SAMPLING_PERIOD_NS * (wall.wall_ns - wall.idle_after_ns))
 
 
 def _own_time(wall: WallTime) -> ThreadTime:

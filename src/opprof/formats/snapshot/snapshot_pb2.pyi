@@ -258,7 +258,7 @@ class WarningCode(_message.Message):
     def __init__(self, code: _Optional[str] = ..., framework: _Optional[str] = ...) -> None: ...
 
 class MainThread(_message.Message):
-    __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "blocked_ns", "idle_ns", "idle_after_ns", "serving_from_ns"]
+    __slots__ = ["watched_ns", "on_cpu_ns", "runnable_ns", "blocked_ns", "idle_ns", "idle_after_ns", "serving_from_ns", "sampling_error_ns"]
     WATCHED_NS_FIELD_NUMBER: _ClassVar[int]
     ON_CPU_NS_FIELD_NUMBER: _ClassVar[int]
     RUNNABLE_NS_FIELD_NUMBER: _ClassVar[int]
@@ -266,6 +266,7 @@ class MainThread(_message.Message):
     IDLE_NS_FIELD_NUMBER: _ClassVar[int]
     IDLE_AFTER_NS_FIELD_NUMBER: _ClassVar[int]
     SERVING_FROM_NS_FIELD_NUMBER: _ClassVar[int]
+    SAMPLING_ERROR_NS_FIELD_NUMBER: _ClassVar[int]
     watched_ns: int
     on_cpu_ns: int
     runnable_ns: int
@@ -273,7 +274,8 @@ class MainThread(_message.Message):
     idle_ns: int
     idle_after_ns: int
     serving_from_ns: int
-    def __init__(self, watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., blocked_ns: _Optional[int] = ..., idle_ns: _Optional[int] = ..., idle_after_ns: _Optional[int] = ..., serving_from_ns: _Optional[int] = ...) -> None: ...
+    sampling_error_ns: int
+    def __init__(self, watched_ns: _Optional[int] = ..., on_cpu_ns: _Optional[int] = ..., runnable_ns: _Optional[int] = ..., blocked_ns: _Optional[int] = ..., idle_ns: _Optional[int] = ..., idle_after_ns: _Optional[int] = ..., serving_from_ns: _Optional[int] = ..., sampling_error_ns: _Optional[int] = ...) -> None: ...
 
 class Interval(_message.Message):
     __slots__ = ["start_ns", "end_ns"]
