@@ -281,8 +281,10 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that `opprof.load` and the commands open, or for "*.html" a page."""
+        from opprof.formats.output_file import is_page_name
+
         path = os.path.expanduser(path)
-        if path.lower().endswith((".html", ".htm")):
+        if is_page_name(path):
             from opprof.formats.html import pages
 
             pages.save_page(self, path)

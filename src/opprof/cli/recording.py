@@ -14,6 +14,7 @@ from opprof.analysis.profile import Profile
 from opprof.cli.console import FAILURE, say
 from opprof.errors import OpprofError
 from opprof.formats import text
+from opprof.formats.output_file import is_page_name
 from opprof.instrument.options import Options
 from opprof.session.attached import AttachedSession
 from opprof.session.launched import LaunchedSession
@@ -44,7 +45,7 @@ class Plan:
 
 def sinks_for(output: str | None, target: Sequence[str] | int) -> list[SnapshotFile]:
     """Reserves the output for a command or a pid. A command that cannot run is reported first."""
-    if output is not None and output.lower().endswith((".html", ".htm")):
+    if output is not None and is_page_name(output):
         raise OpprofError(
             f"{output} would hold a snapshot, not a page. Use `-o run.opprof`, and then "
             "`opprof report run.opprof --format html > report.html`."

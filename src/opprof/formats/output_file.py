@@ -27,6 +27,10 @@ _HEAD_BYTES = 1 << 16
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
+def is_page_name(path: str) -> bool:
+    return path.lower().endswith((".html", ".htm"))
+
+
 class Kind(NamedTuple):
     name: str
     opening: bytes  # what every such file begins with, once it is unpacked

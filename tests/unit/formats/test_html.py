@@ -125,6 +125,21 @@ def test_a_histogram_holds_every_call_within_its_chart(latencies):
     assert charts.distribution(Histogram(), "call") is None
 
 
+def test_a_diff_is_saved_as_its_page_and_is_as_private_as_either_run(tmp_path):
+    private, page = tmp_path / "run.opprof", tmp_path / "diff.html"
+    PROFILES["details"]().save(private)
+    private.chmod(0o600)
+    diff = opprof.diff(PROFILES["details"](), private)
+    diff.save(page)
+    assert page.read_text() == pages.diff_page(diff)
+    assert stat.S_IMODE(page.stat().st_mode) == 0o600
+
+    with pytest.raises(opprof.OpprofError, match=r"must end in \.html"):
+        diff.save(tmp_path / "diff.json")
+    with pytest.raises(opprof.OpprofError, match="share too few ops"):
+        replace(diff, total=None).save(page)
+
+
 def test_saving_replaces_only_a_page_of_ours_and_keeps_a_private_run_private(tmp_path):
     source, page = tmp_path / "run.opprof", tmp_path / "run.html"
     builders.two_hosts().save(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from opprof.analysis.diff.ops import OpChange, OpJudge
 from opprof.analysis.diff.run import TimedRun
 from opprof.analysis.diff.total import Total, headline, work_ratio
 from opprof.analysis.diff.total_noise import between_runs
-from opprof.analysis.profile import Profile
+from opprof.analysis.profile import Profile, Readers
 from opprof.errors import OpprofError
 from opprof.model.reprs import ShortTuple
 from opprof.model.steps import STEP_PARTS, StepPart
@@ -53,6 +54,7 @@ class Diff:
     coverage: float  # the lesser share of a run's time in ops that is in ops that both have
     warnings: tuple[str, ...]
     complete: tuple[bool | None, bool | None]
+    sources: frozenset[Readers]  # who may read the files of both runs
 
     @property
     def between_ops_effect(self) -> float | None:
@@ -73,6 +75,12 @@ class Diff:
         raise OpprofError(f"neither run has an op called {name}. {remedy}")
 
     # The formats import this module, so these methods import them only when they are called.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page of `opprof diff --format html`."""
+        from opprof.formats.html import pages
+
+        pages.save_diff_page(self, os.path.expanduser(path))
 
     def _repr_html_(self) -> str | None:
         from opprof.formats.html import fragments
@@ -136,6 +144,7 @@ def compare(before: Profile, after: Profile) -> Diff:
         coverage=min(_coverage(old, new), _coverage(new, old)),
         warnings=_warnings(before, after),
         complete=(before.complete, after.complete),
+        sources=before.sources | after.sources,
     )
 
 

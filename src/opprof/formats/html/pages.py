@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from opprof.analysis.diff.compare import Diff
+from opprof.analysis.diff.gate import nothing_in_common
 from opprof.analysis.diff.ops import OpChange
 from opprof.analysis.metrics import COLUMNS
 from opprof.analysis.profile import Profile
+from opprof.errors import OpprofError
 from opprof.formats.html.charts import stacked
 from opprof.formats.html.diff_view import diff_grid, diff_overview, diff_sections
 from opprof.formats.html.flame_graph import flame_graph
@@ -18,7 +20,7 @@ from opprof.formats.html.op_grid import op_grid
 from opprof.formats.html.overview import overview
 from opprof.formats.html.rendering import render_page
 from opprof.formats.html.report_sections import further_sections
-from opprof.formats.output_file import Kind, OutputFile, PathLike
+from opprof.formats.output_file import Kind, OutputFile, PathLike, is_page_name
 from opprof.formats.report import sections
 from opprof.formats.report.hangs import stack_lines
 from opprof.formats.report.render import Report
@@ -71,6 +73,14 @@ def diff_page(
 def save_page(profile: Profile, path: PathLike) -> None:
     output = OutputFile(path, KIND)
     output.write([report_page(profile).encode()], profile.sources)
+
+
+def save_diff_page(diff: Diff, path: str) -> None:
+    if not is_page_name(path):
+        raise OpprofError(f"a diff is saved as a page, so {path} must end in .html.")
+    if diff.total is None:
+        raise nothing_in_common()
+    OutputFile(path, KIND).write([diff_page(diff).encode()], diff.sources)
 
 
 def _as_arguments(files: Sequence[str]) -> str:
