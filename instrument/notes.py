@@ -55,6 +55,8 @@ def describe_process(identity: str) -> None:
             room -= len(argument) + len("argument= ")
     if "RANK" in os.environ:
         add("rank", os.environ["RANK"])
+    if "WORLD_SIZE" in os.environ:
+        add("world_size", os.environ["WORLD_SIZE"])
     add("python", sys.version.partition(" ")[0])
     describe_variables()
     for key, value in list(_kept):

@@ -282,8 +282,11 @@ class ProcessSampler:
         def noted(wanted: str) -> list[str]:
             return [value for key, value in notes if key == wanted]
 
+        def noted_number(wanted: str) -> int | None:
+            numbers = [int(each) for each in noted(wanted) if each.isdecimal() and len(each) < 10]
+            return numbers[-1] if numbers else None
+
         ops, ranges = self._rows.totals()
-        ranks = [int(rank) for rank in noted("rank") if rank.isdecimal() and len(rank) < 10]
         versions = (framework.partition(" ") for framework in noted("framework"))
         return Process(
             id=self.id,
@@ -291,7 +294,8 @@ class ProcessSampler:
             host=socket.gethostname(),
             command=tuple(noted("argument")),
             epoch=self._epoch,
-            rank=ranks[-1] if ranks else None,
+            rank=noted_number("rank"),
+            world_size=noted_number("world_size"),
             frameworks={name: version for name, _, version in versions},
             environment=self._environment.environment(dict(notes), ops),
             unseen_frameworks=tuple(dict.fromkeys(noted("unseen"))),

@@ -66,7 +66,7 @@ _DESCRIPTION = (
     *("id", "pid", "host", "command", "epoch", "rank", "exit_code", "frameworks", "complete"),
     *("wall_offset_ns", "start_ns", "end_ns", "threads", "thread_names", "device_names"),
     *("warnings", "why_no_gpu", "gpu_is_partial", "gpu_unobserved", "gpu_was_interrupted"),
-    *("environment", "is_whole_run"),
+    *("environment", "is_whole_run", "world_size"),
     *("startup_ns", "unseen_frameworks", "compiled"),
 )
 
@@ -84,6 +84,7 @@ class Process:
     command: tuple[str, ...]
     epoch: int = 1
     rank: int | None = None
+    world_size: int | None = None  # how many ranks its job has, on all nodes
     exit_code: int | None = None
     frameworks: Mapping[str, str] = field(default_factory=dict)  # their versions
     environment: Environment = field(default_factory=Environment)

@@ -91,6 +91,7 @@ def test_prometheus_has_the_counts_of_the_snapshot(tmp_path, snapshot):
         compute = by("op", 'opprof_op_phase_seconds_total{phase="compute"}')
         steps_s = by("kind", "opprof_step_seconds_sum")["marked"]
         assert sum(by("kind", "opprof_verdict").values()) == 1
+        assert by("job", "opprof_held_up") == {"opprof": 0}
         for panel in json.loads((EXAMPLES / "grafana.json").read_text())["panels"]:
             for target in panel["targets"]:
                 text = target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
@@ -114,16 +115,21 @@ def test_prometheus_has_the_counts_of_the_snapshot(tmp_path, snapshot):
 
 
 @needs_prometheus
-def test_the_alert_fires_for_a_stuck_program_alone(tmp_path):
+def test_the_alerts_fire_for_a_stuck_program_and_later_for_one_that_is_held_up(tmp_path):
+    def check(time, instances):
+        expression = 'count by (instance) (ALERTS{alertstate="firing"})'
+        firing = [{"labels": f'{{instance="{each}"}}', "value": 1} for each in instances]
+        return {"expr": expression, "eval_time": time, "exp_samples": firing}
+
     series = [
-        {"series": 'opprof_verdict{kind="stuck", instance="a"}', "values": "1 1 1 1"},
-        {"series": 'opprof_verdict{kind="stuck", instance="b"}', "values": "0 0 0 0"},
-        {"series": 'opprof_verdict{kind="idle", instance="b"}', "values": "1 1 1 1"},
+        {"series": 'opprof_verdict{kind="stuck", instance="a"}', "values": "1x6"},
+        {"series": 'opprof_verdict{kind="stuck", instance="b"}', "values": "0x6"},
+        {"series": 'opprof_verdict{kind="idle", instance="b"}', "values": "1x6"},
+        {"series": 'opprof_held_up{instance="b"}', "values": "0x6"},
+        {"series": 'opprof_held_up{instance="c"}', "values": "1x6"},
     ]
-    firing = {"labels": '{instance="a"}', "value": 1}
-    expression = 'count by (instance) (ALERTS{alertstate="firing"})'
-    check = {"expr": expression, "eval_time": "3m", "exp_samples": [firing]}
-    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    checks = [check("3m", "a"), check("6m", "ac")]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
     path = tmp_path / "test.yml"
     path.write_text(json.dumps({"rule_files": [str(EXAMPLES / "alerts.yml")], "tests": [test]}))
     result = run(["promtool", "test", "rules", path])

@@ -93,6 +93,7 @@ def test_two_nodes_are_recorded_apart_and_opened_together(tmp_path, port):
     assert places == {(hosts[0], 0), (hosts[1], 1)}
     assert {op["name"]: op["calls"] for op in report["ops"]}["aten::linear"] == 2 * STEPS
     apart = [opprof.load(path) for path in files]
+    assert [[one.world_size for one in ranks_of(each.processes)] for each in apart] == [[2], [2]]
     assert report["duration_ns"] < sum(each.duration_ns for each in apart)
 
     whole = tmp_path / "job.opprof"

@@ -67,7 +67,12 @@ def test_one_node_alone_cannot_soon_tell():
     assert verdict(rank(2, 20, "all_reduce"), rank(3, 20, "all_reduce")).kind != "stuck"
     text = verdict(rank(2, 40, "all_reduce"), rank(3, 40, "all_reduce")).text
     assert text.startswith("Held up: Ranks 2 and 3 have waited 40 s") and "other nodes" in text
-    assert verdict(rank(0, 40, "all_reduce"), rank(1, 40, "all_reduce")).kind == "stuck"
+
+
+@pytest.mark.parametrize(("world_size", "kind"), [(None, "stuck"), (2, "stuck"), (4, "waiting")])
+def test_the_first_node_is_stuck_only_if_it_has_all_the_ranks(world_size, kind):
+    ranks = (replace(rank(each, 40, "all_reduce"), world_size=world_size) for each in (0, 1))
+    assert verdict(*ranks).kind == kind
 
 
 def test_the_stages_of_a_pipeline_are_no_mismatch():

@@ -53,6 +53,7 @@ def full():
         stored,
         epoch=2,
         rank=3,
+        world_size=4,
         is_whole_run=True,
         environment=Environment("3.12.1", "Xeon", 8, 1.5, {"torch": 4}, {"OMP_NUM_THREADS": "4"}),
         cpu_use=CpuUse(9, 8, 7, 6),

@@ -190,9 +190,16 @@ def _may_end(others: Sequence[Process], waiters: Sequence[_Waiter], patience_ns:
         return False
     if any(each.stall and _is_at_work(each.stall) for each in others):
         return True
-    # It is the first rank that evaluates and saves, and other nodes' files do not have it.
-    ranks = {each.rank for each in (*others, *(each.stalled.process for each in waiters))}
-    return not others and patience_ns == BUSY_NS and ranks.isdisjoint({0, None})
+    is_nobody_elsewhere = not others and patience_ns == BUSY_NS
+    return is_nobody_elsewhere and _lacks_ranks([each.stalled.process for each in waiters])
+
+
+def _lacks_ranks(processes: Sequence[Process]) -> bool:
+    """Returns whether the job has further ranks than these, as on other nodes."""
+    ranks = {each.rank for each in processes}
+    if None in ranks:
+        return False
+    return 0 not in ranks or len(ranks) < max(each.world_size or 0 for each in processes)
 
 
 def _is_at_work(stall: Stall) -> bool:

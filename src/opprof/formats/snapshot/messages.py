@@ -65,6 +65,7 @@ _PLAIN_FIELDS = (
     "is_whole_run",
     "startup_ns",
     "collectives_made",
+    "world_size",
 )
 
 

@@ -15,7 +15,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from opprof.analysis.profile import Profile
-from opprof.analysis.verdict.rules import Kind
+from opprof.analysis.verdict.rules import Kind, Verdict
 from opprof.model.counters import MEMORY_USED
 from opprof.model.histogram import BUCKET_COUNT, SUB_BUCKET_BITS, Histogram, bucket_start
 from opprof.session.feed import Reading
@@ -52,7 +52,7 @@ class JobCollector(Collector):
             return [
                 *_counters(self._totals),
                 _steps(self._totals),
-                _verdict(self._history.shown()),
+                *_verdict_gauges(self._history.shown().verdict),
                 *_gpu_gauges(reading.totals),
             ]
 
@@ -108,12 +108,14 @@ def _count_below(histogram: Histogram, bucket: int) -> int:
     return int(histogram.counts[: max(bucket - histogram.first_bucket, 0)].sum())
 
 
-def _verdict(recent: Profile) -> Metric:
+def _verdict_gauges(verdict: Verdict) -> Iterator[Metric]:
     help_text = "1 for what has limited the program in the last minute, and 0 for the other kinds."
     family = GaugeMetricFamily("opprof_verdict", help_text, labels=["kind"])
     for kind in get_args(Kind):
-        family.add_metric([kind], int(kind == recent.verdict.kind))
-    return family
+        family.add_metric([kind], int(kind == verdict.kind))
+    yield family
+    help_text = "1 while nothing advances because of a wait for something that may be at work."
+    yield GaugeMetricFamily("opprof_held_up", help_text, int(verdict.code == "held-up"))
 
 
 def _gpu_gauges(profile: Profile) -> Iterator[Metric]:
