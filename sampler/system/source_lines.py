@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import stat
+import sys
 import time
 from collections.abc import Collection, Iterator
-from importlib.util import decode_source
+from importlib.util import cache_from_source, decode_source
 
 from opprof import log, procfs
 from opprof.model.masking import masked_source
@@ -41,7 +43,7 @@ def lines_of(pid: int, path: str, *, even_if_edited: bool = False) -> list[str]:
     folder = procfs.path(f"{pid}/root" if path.startswith("/") else f"{pid}/cwd")
     try:
         if os.path.exists(folder):
-            if not even_if_edited and _is_newer_than(pid, f"{folder}/{path}"):
+            if not even_if_edited and _is_edited(pid, folder, path):
                 return []
             return _read(f"{folder}/{path}", os.stat(procfs.path(str(pid))).st_uid)
         return _read(path, os.geteuid()) if path.startswith("/") else []  # the process has ended
@@ -50,12 +52,22 @@ def lines_of(pid: int, path: str, *, even_if_edited: bool = False) -> list[str]:
         return []
 
 
-def _is_newer_than(pid: int, path: str) -> bool:
-    if pid == os.getpid():
-        return False  # a session that uses profile() often reloads what it has edited
+def _is_edited(pid: int, folder: str, path: str) -> bool:
+    modified_s = os.stat(f"{folder}/{path}").st_mtime
     process_age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - procfs.stat(pid).started_s
     # A time in the future is that of a file server with another clock, and says nothing.
-    return -_CLOCK_ERROR_S < time.time() - os.stat(path).st_mtime < process_age_s - _CLOCK_ERROR_S
+    is_newer = -_CLOCK_ERROR_S < time.time() - modified_s < process_age_s - _CLOCK_ERROR_S
+    return is_newer and not (pid == os.getpid() and _was_loaded_since(path, modified_s))
+
+
+def _was_loaded_since(path: str, modified_s: float) -> bool:
+    """Returns whether this process runs the file's present text, as a notebook does on a reload."""
+    # A plain getattr would make a lazy module load.
+    files = (inspect.getattr_static(each, "__file__", None) for each in list(sys.modules.values()))
+    if path not in files:
+        return True  # %run and runpy read a file each time
+    bytecode = cache_from_source(path)  # an import rewrites it if the source has changed
+    return os.path.exists(bytecode) and os.stat(bytecode).st_mtime >= modified_s
 
 
 def _read(path: str, owner: int) -> list[str]:

@@ -14,7 +14,7 @@ from opprof.model.timeline import MAX_EVENTS
 from opprof.sampler.system.source_lines import read_source_lines
 from tests.support.agent import agent_module
 from tests.support.exports import read_chrome, read_perfetto, read_pprof
-from tests.support.helpers import PROGRAMS, cli, find_python, program_command, python
+from tests.support.helpers import PROGRAMS, cli, find_python, program_command, python, run
 
 TOKENS = 6
 
@@ -251,6 +251,35 @@ def test_the_text_of_a_file_that_was_edited_meanwhile_is_left_out(record, tmp_pa
         "main.py:3": None,
         "kept.py:3": "with opprof.op('a'): pass",
     }
+
+
+EDITS_AND_RELOADS = """
+import importlib, json, opprof, pathlib, runpy, time
+import model
+
+def quoted(call):
+    with opprof.profile() as run:
+        call()
+    return [each.source for each in run.result().sites.values()]
+
+texts = {"imported": quoted(model.run)}
+time.sleep(0.6)
+for name in ("model.py", "script.py"):
+    pathlib.Path(name).write_text("import opprof\\ndef run():\\n    with opprof.op('new'): pass\\n")
+texts["edited"] = quoted(model.run)
+texts["reloaded"] = quoted(importlib.reload(model).run)
+texts["run"] = quoted(runpy.run_path("script.py")["run"])
+print(json.dumps(texts))
+"""
+
+
+def test_a_block_quotes_an_edited_file_only_once_it_is_reloaded(tmp_path):
+    old, new = "with opprof.op('before'): pass", "with opprof.op('new'): pass"
+    (tmp_path / "model.py").write_text(f"import opprof\ndef run():\n    {old}\n")
+    result = run(python(EDITS_AND_RELOADS), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    texts = json.loads(result.stdout)
+    assert texts == {"imported": [old], "edited": [None], "reloaded": [new], "run": [new]}
 
 
 def test_source_is_read_from_regular_files_only(tmp_path):
