@@ -1,7 +1,7 @@
 // What the native core needs to know about x86-64.
 #pragma once
 
-#include <x86intrin.h>
+#include <xmmintrin.h>
 
 #include <cstdint>
 
@@ -14,7 +14,8 @@ namespace opprof::cpu {
 // The counter is trusted only where the kernel keeps its own time by it.
 constexpr const char* kClockSource = "tsc\n";
 
-inline uint64_t ticks() { return __rdtsc(); }
+// __rdtsc needs <x86intrin.h>, which takes longer to parse than all else in a file.
+inline uint64_t ticks() { return __builtin_ia32_rdtsc(); }
 
 // The bit of MXCSR that an instruction sets if one of its operands is denormal.
 constexpr uint32_t kDenormalFlag = _MM_EXCEPT_DENORM;
