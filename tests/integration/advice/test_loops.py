@@ -45,8 +45,9 @@ def test_a_cache_in_paddle_gets_no_advice_to_join_it_later(tmp_path):
 
 def test_the_demos_cos_sim_is_found_and_the_diff_shows_the_fix(tmp_path):
     before, after = tmp_path / "before.opprof", tmp_path / "after.opprof"
-    assert cli("demo", "-o", before).returncode == 0
-    assert cli("demo", "-o", after, "--cache-shapes").returncode == 0
+    # In 1,000 runs the mended op takes 9 ms, so one preemption would leave its change inconclusive.
+    assert cli("demo", "--repeat", 6000, "-o", before).returncode == 0
+    assert cli("demo", "--repeat", 6000, "-o", after, "--cache-shapes").returncode == 0
     (advice,) = (each for each in opprof.load(before).advice if each.rule == "repeated-infershape")
     assert advice.text.startswith("cos_sim ") and advice.fix == "opprof demo --cache-shapes"
     assert not any("cos_sim" in each.text for each in opprof.load(after).advice)
