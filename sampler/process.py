@@ -141,6 +141,9 @@ class ProcessSampler:
             return True  # it may have ended
         self._just_run = self._follow(alive=True, is_final=False)
         has_run_ops, now_ns = bool(self._just_run), self._now_ns()
+        # A server's idle time and a GPU's load are sampled at glances, so those keep their rate.
+        if not has_run_ops or self._main_thread.is_idle or self.gpu.is_in_use:
+            self._schedule.note_break(now_ns)
         if self._checkpointer.is_due or self._schedule.is_poll_due(now_ns, has_run_ops=has_run_ops):
             return True
         self._memory.glance(now_ns, rss_bytes, has_run_ops=has_run_ops)

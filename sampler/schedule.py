@@ -12,6 +12,9 @@ from opprof.sampler.checkpoints import Activity
 SHORTEST_PERIOD_NS = 40_000_000
 _LONGEST_GLANCE_PERIOD_NS = 250_000_000
 _LONGEST_POLL_PERIOD_NS = 2_000_000_000
+# Each glance delays a step of a model that uses every core. At four a second, they would set the
+# p99 of steps of a few milliseconds. So a long run without a break gets fewer.
+_LONGEST_GLANCE_PERIOD_IN_A_LOOP_NS = 1_000_000_000
 # The periods are these shares of the time for which the present phase of the program has run.
 _GLANCE_SHARE, _POLL_SHARE = 1 / 100, 1 / 32
 # More time without ops is not counted, so that a short loop after a long wait is seen in detail.
@@ -25,6 +28,7 @@ class Schedule:
         self._phase_start_ns = now_ns
         self._busy_ns = 0
         self._last_op_ns = now_ns
+        self._last_break_ns = now_ns
         self._polled_ns = 0
         self._polled_with_ops_ns = 0
         self._long_steps_ns = 0
@@ -42,6 +46,10 @@ class Schedule:
             self._busy_ns += min(now_ns - self._last_op_ns, _LONGEST_GAP_NS)
         self._last_op_ns = now_ns
 
+    def note_break(self, now_ns: int) -> None:
+        """Takes note that the program is not in an unbroken loop on the CPU."""
+        self._last_break_ns = now_ns
+
     def note_long_steps(self, total_ns: int) -> None:
         """Takes the time in the long steps that are kept.
 
@@ -57,6 +65,9 @@ class Schedule:
             self._has_new_long_step = False
 
     def glance_period_ns(self, now_ns: int) -> float:
+        unbroken_ns = self._last_op_ns - max(self._phase_start_ns, self._last_break_ns)
+        if unbroken_ns * _POLL_SHARE > _LONGEST_GLANCE_PERIOD_NS:
+            return min(unbroken_ns * _POLL_SHARE, _LONGEST_GLANCE_PERIOD_IN_A_LOOP_NS)
         period_ns = (now_ns - self._phase_start_ns) * _GLANCE_SHARE
         return min(max(period_ns, SHORTEST_PERIOD_NS), _LONGEST_GLANCE_PERIOD_NS)
 

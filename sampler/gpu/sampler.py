@@ -75,6 +75,12 @@ class GpuSampler:
     def has_begun(self) -> bool:
         return bool(self._ring.field("name_count"))
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether the program has started CUDA, even if CUPTI cannot record it."""
+        idle_states = gpu_layout.GpuState.OFF, gpu_layout.GpuState.WAITING
+        return self._ring.field("state") not in idle_states
+
     def skip_backlog(self) -> None:
         self._ring.skip_backlog()
         self._counts_from_ns = self._now_ns()
@@ -117,11 +123,7 @@ class GpuSampler:
         state = self._ring.field("state")
         if state == gpu_layout.GpuState.WAITING:
             self._unnoticed_cuda.check()
-        elif (
-            state != gpu_layout.GpuState.OFF
-            and self._nvml.is_due
-            and self._segment.header("started_ns")
-        ):
+        elif self.is_in_use and self._nvml.is_due and self._segment.header("started_ns"):
             noted = self._segment.notes()
             has_cupti = state in (gpu_layout.GpuState.RECORDING, gpu_layout.GpuState.FINISHED)
             is_sampling = has_cupti and self._segment.part("control")["wants_gpu_counters"]

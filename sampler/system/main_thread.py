@@ -24,6 +24,7 @@ class MainThreadWatcher:
     def __init__(self, pid: int, now_ns: int) -> None:
         self.figures = MainThread()
         self.idle_before_ns = 0  # how long it waited for requests before its first op
+        self.is_idle = False  # whether the last sample found it waiting for requests
         self._pid = pid
         self._waits = RequestWaits(pid)
         self._first: tuple[int, int, int] | None = None  # the time, and the scheduler's two sums
@@ -92,6 +93,7 @@ class MainThreadWatcher:
         figures, span_ns = self.figures, now_ns - self._sampled_ns
         self._sampled_ns = now_ns
         self._squared_spans += span_ns**2
+        self.is_idle = state == "requests"
         # The first sample of a server does not tell since when it has been one.
         if state == "running" or figures.serving_from_ns == now_ns:
             return

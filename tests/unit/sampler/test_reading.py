@@ -226,6 +226,18 @@ def test_polls_get_rarer_until_the_program_does_something_new():
     assert polls(112, 113, loading._replace(rows=20)) == 25
 
 
+def test_only_a_long_loop_without_a_break_is_glanced_at_once_a_second():
+    def period_s(at_s, activity):
+        schedule.note_ops(at_s * 10**9, activity)
+        return schedule.glance_period_ns(at_s * 10**9) / 1e9
+
+    schedule, loop = Schedule(0), Activity(5, 0, 0, 0)
+    assert [period_s(at_s, loop) for at_s in (0, 5, 16, 32, 100)] == [0.04, 0.05, 0.5, 1, 1]
+    schedule.note_break(101 * 10**9)
+    assert [period_s(at_s, loop) for at_s in (102, 108, 140)] == [0.25, 0.25, 1]
+    assert period_s(141, loop._replace(rows=20)) == 0.04
+
+
 def test_slices_stay_few_and_even_however_long_the_run():
     slicer, key = Slicer(), OpKey(OpName("a", "user"), 0)
     for tick in range(1, 100_001):
