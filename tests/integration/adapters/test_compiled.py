@@ -117,6 +117,23 @@ def test_marks_custom_ops_and_a_compile_that_fails(record):
     assert [each.function for each in profile.compiles if each.eager] == ["<lambda>"]
 
 
+def test_recompiles_after_a_graph_break_are_blamed_on_the_call_and_not_on_the_break(record):
+    code = """import time, torch
+def backend(graph, inputs):
+    time.sleep(0.5 if "cos" in graph.code else 0)
+    return graph
+def model(x):
+    x = x.sin()
+    torch._dynamo.graph_break()
+    return x.cos()
+compiled = torch.compile(model, backend=backend, dynamic=False)
+for step in range(80):
+    compiled(torch.ones(2 + step // 20))
+"""
+    [advice] = record(python(code)).profile.advice
+    assert (advice.rule, advice.site) == ("recompiles", "<string>:11")
+
+
 def test_a_function_that_is_compiled_too_often_falls_back_to_eager(record):
     code = """
 import torch

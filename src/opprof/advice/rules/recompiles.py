@@ -56,7 +56,7 @@ def find(profile: Profile) -> Proposal | None:
     wall, costs_ns = judged(profile), times_ns(profile)
     if not any(costs_ns.values()):
         return None
-    function = max(costs_ns, key=costs_ns.__getitem__)
+    function = _first_part(max(costs_ns, key=costs_ns.__getitem__), costs_ns)
     all_ns = time_of(wall).paused_ns("compile") or 0
     cost_ns = min(sum(costs_ns.values()), all_ns)
     # Without the recompiles, the first compiles among them would be start-up.
@@ -76,6 +76,21 @@ def find(profile: Profile) -> Proposal | None:
         # A call that compiles also takes the framework's slow way before and after that.
         costs_ns=with_cold_caches(profile, saved_ns, most_of_the_rest=1),
     )
+
+
+def _first_part(function: Compile, costs_ns: dict[Compile, int]) -> Compile:
+    """Goes from the rest of a function after a graph break to its start, if both were recompiled.
+
+    The rest is called at the break, but what changes comes in at the call of the start.
+    """
+    wanted = function.function.partition(" from line ")[0], _file_of(function)
+    recompiled = (each for each, ns in costs_ns.items() if ns)
+    starts = [each for each in recompiled if (each.function, _file_of(each)) == wanted]
+    return max(starts, key=costs_ns.__getitem__, default=function)
+
+
+def _file_of(function: Compile) -> str:
+    return (function.site or "").rpartition(":")[0]
 
 
 def _pause_names(function: Compile) -> tuple[str, str]:
