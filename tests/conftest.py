@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -32,6 +33,14 @@ class Recorded(NamedTuple):
 @pytest.fixture
 def snapshot(tmp_path):
     return tmp_path / "run.opprof"
+
+
+@pytest.fixture
+def no_automatic_gc():
+    """For a test that lists its own process's events, as a collection would add one at random."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def read_loaders(segment: Segment, now_ns: int) -> Loaders:
         if wait_ns >= 2**63:
             wait_ns = max(wait_ns - 2**64 + now_ns, 0)
         wait = LoaderWait(batches, wait_ns, epochs, min(turnover_ns, wait_ns))
-        is_valid = thread < segment.header("thread_count") and workers < _MAX_WORKERS
+        is_valid = thread < len(segment.threads()) and workers < _MAX_WORKERS
         if is_valid and wait_ns and max(wait) < MAX_FIGURE:
             line = numbered_site(decode(site[:length].tobytes())) or None
             found.append((Loader(thread, line, workers, bool(is_persistent)), wait))

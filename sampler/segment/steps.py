@@ -88,7 +88,7 @@ class StepReader:
             tuple(sorted(filter(None, slowest), key=lambda step: -step.duration_ns)),
             typical,
             parts_ns=_parts(sums["part_ns"]),
-            thread=thread if thread < self._segment.header("thread_count") else None,
+            thread=thread if thread < len(self._segment.threads()) else None,
             prefill=others if sums["is_generating"] else None,
             decode=decode if sums["is_generating"] else None,
             steps_without_ops=int(sums["steps_without_ops"]),

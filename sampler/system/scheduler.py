@@ -56,7 +56,7 @@ class ThreadTimes:
         self._earlier_hooks_ns = self._read_hooks_ns()
         self._since_ns = self._now_ns()
         self._pauses.poll()
-        all_threads = range(self._segment.header("thread_count"))
+        all_threads = range(len(self._segment.threads()))
         self._earlier_pauses_ns = self._pauses.sums(dict.fromkeys(all_threads, MAX_FIGURE))
 
     def begin_block(self) -> None:

@@ -27,7 +27,7 @@ from opprof.sampler.system.scheduler import ThreadTimes
 
 
 @pytest.fixture
-def memory():
+def memory(no_automatic_gc):
     """A private copy of a real segment."""
     with opprof.profile():
         for _ in range(3):
@@ -79,6 +79,17 @@ def test_wild_counts_and_indexes_do_not_crash_the_reader(memory):
     assert read(memory, alive=False).ops["copied"].calls == 3
 
 
+def test_a_wild_thread_count_does_not_let_the_steps_name_an_unlisted_thread():
+    with opprof.profile():
+        with opprof.step(), opprof.op("a"):
+            pass
+        memory = bytearray(_native.active_segment())
+    segment = layout.Segment.from_buffer(memory)
+    segment.header.thread_count, segment.steps.sums.thread = 2**20, 2**12
+    stored = snapshot.from_message(snapshot.to_message(read(memory, alive=False)))
+    assert stored.processes[0].steps.thread is None
+
+
 WILD = st.one_of(st.integers(0, 20), st.integers(0, 2**20), st.integers(0, 2**64 - 1))
 
 
@@ -123,6 +134,7 @@ def test_warnings_that_find_no_room_are_counted():
     )
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_writer_and_model_agree_on_buckets():
     assert histogram.BUCKET_COUNT == layout.HISTOGRAM_BUCKETS
     with opprof.profile() as run:
@@ -172,6 +184,7 @@ def test_rows_fill_whole_cache_lines():
     assert layout.Segment.rows.offset % 64 == ctypes.sizeof(layout.Row) % 64 == 0
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_rings_that_nobody_reads_still_fill_the_timeline():
     with opprof.profile() as run:
         for name, count in (("old", 400_000), ("new", MAX_EVENTS)):
@@ -187,6 +200,7 @@ def test_rings_that_nobody_reads_still_fill_the_timeline():
     assert gap.reason == "expired" and gap.end_ns <= timeline.ends_ns.min()
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_events_that_were_overwritten_after_a_capture_are_marked_as_lost():
     with opprof.profile():
         sampler, mark = (
