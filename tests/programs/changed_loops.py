@@ -21,15 +21,16 @@ CHANGES = {
     "most_doubled": [(name, ms if name == "project" else ms * 2) for name, ms in PLAIN],
 }
 change, *flags = sys.argv[1:]
+unit_s = 0.004 if "slowly" in flags else 0.001
 
 
 def one_round():
     for name, ms in CHANGES.get(change, PLAIN):
         if name is None:
-            time.sleep(ms / 1000)
+            time.sleep(ms * unit_s)
         else:
             with opprof.op(name):
-                time.sleep(ms / 1000)
+                time.sleep(ms * unit_s)
 
 
 def loop():

@@ -24,6 +24,7 @@ def test_a_result_survives_saving_and_loading(snapshot):
     assert isinstance(opprof.load(str(snapshot)), opprof.Profile)
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_each_block_starts_from_zero_and_sees_nothing_outside():
     mark("a")
     for times in (5, 2):

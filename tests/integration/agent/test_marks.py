@@ -51,6 +51,7 @@ def test_no_mark_is_shorter_than_its_spins_and_all_fit_in_the_time_around_them()
     assert outer.alloc_ns is None and outer.phases["infershape"].calls == 1
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_events_are_on_the_monotonic_clock():
     brackets = []
     with opprof.profile() as run:

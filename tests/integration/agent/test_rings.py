@@ -104,6 +104,7 @@ def test_while_threads_take_each_others_blocks_each_event_is_read_right_or_count
     assert read + reader.lost == count * each
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_a_step_that_ends_on_another_thread_keeps_its_events():
     with opprof.profile() as recording:
         step = opprof.step().__enter__()

@@ -74,6 +74,7 @@ def test_a_server_under_load_matches_its_own_tally(start_recording, snapshot, se
 
 
 @LOOPS
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_waiting_is_in_total_but_not_in_self_or_phases(loop):
     async def serve():
         with opprof.op("serve"), opprof.phase("compute"):

@@ -89,6 +89,7 @@ def test_they_pass_through_when_the_log_of_phases_is_full(probe, name, outer_pha
     assert event_names(run.result()).count("alloc") == 100
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_each_phase_gets_its_own_time(probe):
     sleep = CFUNCTYPE(None)(lambda: time.sleep(0.05))
     wait, alloc = as_phase(sleep, Phase.WAIT), as_phase(probe.nothing, Phase.ALLOC)
@@ -120,6 +121,7 @@ def test_phases_nested_past_the_limit_are_all_left_again(probe):
     assert run.result().ops["deep"].other_ns >= 49e6
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_an_op_may_end_within_a_phase(probe):
     alloc, early = as_phase(probe.nothing, Phase.ALLOC), opprof.op("early")
     end = CFUNCTYPE(None)(lambda: early.__exit__(None, None, None))
@@ -150,6 +152,7 @@ def test_leaving_a_phase_of_one_op_hides_no_phase_of_another(probe):
     assert "compute" in run.result().ops["late"].phases
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_the_phases_of_an_open_op_stay_out_of_the_next_recording(probe):
     lasting = opprof.op("lasting")
     with opprof.profile():
@@ -161,6 +164,7 @@ def test_the_phases_of_an_open_op_stay_out_of_the_next_recording(probe):
     assert event_names(run.result()) == ["next"]
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_phases_and_ranges_are_in_the_ring_in_the_order_of_their_ends(probe):
     alloc = as_phase(probe.nothing, Phase.ALLOC)
     with opprof.profile() as run, opprof.op("outer"), opprof.range("inner"):

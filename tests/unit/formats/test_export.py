@@ -132,6 +132,7 @@ def test_gpu_work_that_was_cut_off_is_marked(read):
     assert any("some GPU work may be lost" in each for each in found.slices)
 
 
+@pytest.mark.usefixtures("no_automatic_gc")
 def test_a_recording_with_phases(read):
     with opprof.profile() as run:
         for _ in range(50):
