@@ -61,7 +61,8 @@ def test_threads_that_wait_for_the_cpus_results_wait_for_no_device(record):
 def test_work_in_the_background_bounds_the_gain_without_overhead(record):
     verdict = record(program_command("jax_models", "products_behind_python")).profile.verdict
     busy = least_busy_share(verdict.wall_time)
-    assert busy > 0 and (verdict.kind != "overhead" or verdict.most_gain <= 1.001 / busy)
+    gain = verdict.most_gain or 100  # a larger one is left out
+    assert busy > 0 and (verdict.kind != "overhead" or gain <= 1.001 / busy)
 
 
 def test_each_kind_of_recompile_has_its_reason(record):

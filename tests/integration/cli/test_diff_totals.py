@@ -95,7 +95,7 @@ def largest_effect(diff):
 )
 def test_the_time_per_marked_step(recorded, gate, change, verdict, cause):
     # On a busy machine each sleep ends some milliseconds late, which would hide a change of 2 ms.
-    flags = "steps slowly" if change.endswith(("halved", "doubled")) else "steps"
+    flags = "steps slowly" if change.startswith(("all_", "most_")) else "steps"
     before, after = recorded(f"plain {flags}"), recorded(f"{change} {flags}")
     status, diff = gate(before, after)
     assert (diff["total"]["basis"], diff["total"]["verdict"]) == ("step", verdict)
