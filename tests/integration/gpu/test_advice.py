@@ -42,7 +42,7 @@ _LOOPS = {
             time.sleep(0.02)
     """,
     "launch-bound": """
-            for _ in range(500):
+            for _ in range(2000):  # a run of under 50 ms gets no advice
                 with opprof.op("add"):  # blamed
                     kernel(1e-6)
     """,
