@@ -54,7 +54,9 @@ class MainThreadWatcher:
         try:
             return self._sample(with_ops)
         finally:
-            if not earlier_readings < self._waits.table_readings <= _FREE_TABLE_READINGS:
+            readings = self._waits.table_readings
+            is_free = readings > earlier_readings and readings <= _FREE_TABLE_READINGS
+            if not is_free:
                 self._budget.charge(time.thread_time() - began_s)
 
     def _sample(self, with_ops: Sequence[int]) -> State:
